@@ -1,0 +1,84 @@
+//! An exact limit that takers and givers enforce without sharing a cache line.
+//!
+//! Use is the difference of two totals that only rise. Givers add to a stripe of their own. A
+//! taker compares with a cached sum of the stripes, and adds them up again only when that looks
+//! too small. The closed flag lives in the taken total, so a close and a take cannot disagree.
+
+use crossbeam_utils::CachePadded;
+
+use crate::sizes::STRIPES;
+use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use crate::sync::{AtomicU64, fence_after_rmw, thread_number};
+
+const CLOSED: u64 = 1 << 63;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Denied {
+    Full,
+    Closed,
+}
+
+pub(crate) struct Budget {
+    taken: AtomicU64,
+    /// At most the sum of `returned`.
+    returned_cached: AtomicU64,
+    returned: Box<[CachePadded<AtomicU64>; STRIPES]>,
+}
+
+impl Budget {
+    pub(crate) fn new() -> Self {
+        Self {
+            taken: AtomicU64::new(0),
+            returned_cached: AtomicU64::new(0),
+            returned: Box::new(std::array::from_fn(|_| CachePadded::new(AtomicU64::new(0)))),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn take(&self, amount: u64, limit: u64) -> Result<(), Denied> {
+        let mut returned = self.returned_cached.load(Acquire);
+        let mut taken = self.taken.load(Relaxed);
+        loop {
+            if taken & CLOSED != 0 {
+                return Err(Denied::Closed);
+            }
+            if (taken + amount).saturating_sub(returned) > limit {
+                returned = self.sum_returned();
+                self.returned_cached.store(returned, Release);
+                if (taken + amount).saturating_sub(returned) > limit {
+                    return Err(Denied::Full);
+                }
+            }
+            match self.taken.compare_exchange(taken, taken + amount, Relaxed, Relaxed) {
+                Ok(_) => return Ok(()),
+                Err(current) => taken = current,
+            }
+        }
+    }
+
+    /// Ends with a full barrier, so the caller can go on to look for parked takers.
+    #[inline]
+    pub(crate) fn give_back(&self, amount: u64) {
+        self.returned[thread_number() % STRIPES].fetch_add(amount, SeqCst);
+        fence_after_rmw();
+    }
+
+    pub(crate) fn close(&self) {
+        self.taken.fetch_or(CLOSED, AcqRel);
+    }
+
+    pub(crate) fn used(&self) -> u64 {
+        let returned = self.sum_returned();
+        (self.taken.load(Acquire) & !CLOSED).saturating_sub(returned)
+    }
+
+    /// Whether nothing is in use, and nothing ever will be.
+    pub(crate) fn is_closed_and_unused(&self) -> bool {
+        let taken = self.taken.load(Acquire);
+        taken & CLOSED != 0 && taken & !CLOSED == self.sum_returned()
+    }
+
+    fn sum_returned(&self) -> u64 {
+        self.returned.iter().map(|stripe| stripe.load(Acquire)).sum()
+    }
+}

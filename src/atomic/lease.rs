@@ -1,0 +1,222 @@
+//! The lease word of a message. Ack, nack, extend and expiry race on it by compare-and-swap.
+//!
+//! ```text
+//!  63          47 46                     4    3     2     0
+//! | generation   | time, in milliseconds  | counts | state |
+//! ```
+//!
+//! 1. Anyone may move the word out of `Leased`. Only the lane's owner moves it out of any other
+//!    state, so there the owner can use a plain store.
+//! 2. `Acked` and `Removed` are final. The thread that sets one accounts for the message.
+//! 3. The generation is the low bits of the receive count. The whole count is stored before the
+//!    word, and a holder checks both, so a wrapped generation does not revive an old lease.
+//!
+//! Two state values are free. One is for a transaction to pin a lease while it commits.
+
+use crate::sizes::GENERATION_BITS;
+use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::sync::{AtomicU32, AtomicU64};
+use crate::time::Time;
+
+const STATE_MASK: u64 = 0b111;
+const COUNTS: u64 = 0b1000;
+const TIME_SHIFT: u32 = 4;
+const TIME_MASK: u64 = ((1 << Time::MILLIS_BITS) - 1) << TIME_SHIFT;
+const GENERATION_SHIFT: u32 = u64::BITS - GENERATION_BITS;
+const _: () = assert!(TIME_SHIFT + Time::MILLIS_BITS <= GENERATION_SHIFT);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LeaseState {
+    /// Never received, and visible after the queue's delay.
+    Fresh,
+    /// Visible from the word's time, which a send delay or a nack set.
+    Waiting,
+    /// In flight until the word's time.
+    Leased,
+    /// Visible again, because its lease ran out at the word's time.
+    Expired,
+    Acked,
+    /// Purged, dead-lettered, redriven or past its retention.
+    Removed,
+}
+
+/// What a holder does with its lease.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Settlement {
+    Ack,
+    Nack { visible_at: Time, counted: bool },
+    Extend { deadline: Time },
+}
+
+/// One reading of the word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Snapshot(u64);
+
+impl Snapshot {
+    #[inline]
+    pub(crate) fn state(self) -> LeaseState {
+        match self.0 & STATE_MASK {
+            0 => LeaseState::Fresh,
+            1 => LeaseState::Waiting,
+            2 => LeaseState::Leased,
+            3 => LeaseState::Expired,
+            4 => LeaseState::Acked,
+            _ => LeaseState::Removed,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn time(self) -> Time {
+        Time::from_millis((self.0 & TIME_MASK) >> TIME_SHIFT)
+    }
+
+    /// Whether the latest receive counts as an attempt.
+    #[inline]
+    pub(crate) fn counts(self) -> bool {
+        self.0 & COUNTS != 0
+    }
+
+    #[inline]
+    pub(crate) fn is_leased(self) -> bool {
+        self.state() == LeaseState::Leased
+    }
+
+    #[inline]
+    pub(crate) fn is_final(self) -> bool {
+        matches!(self.state(), LeaseState::Acked | LeaseState::Removed)
+    }
+
+    #[inline]
+    fn of_generation(receive_count: u32) -> Self {
+        Self(u64::from(receive_count) << GENERATION_SHIFT)
+    }
+
+    #[inline]
+    fn with_state(self, state: LeaseState) -> Self {
+        Self(self.0 & !STATE_MASK | state as u64)
+    }
+
+    #[inline]
+    fn with_time(self, time: Time) -> Self {
+        Self(self.0 & !TIME_MASK | time.millis() << TIME_SHIFT)
+    }
+
+    #[inline]
+    fn with_counts(self, counts: bool) -> Self {
+        Self(self.0 & !COUNTS | if counts { COUNTS } else { 0 })
+    }
+
+    #[inline]
+    fn settled(self, settlement: Settlement) -> Self {
+        match settlement {
+            Settlement::Ack => self.with_state(LeaseState::Acked),
+            Settlement::Nack { visible_at, counted } => self
+                .with_state(LeaseState::Waiting)
+                .with_time(visible_at)
+                .with_counts(counted && self.counts()),
+            Settlement::Extend { deadline } => {
+                self.with_state(LeaseState::Leased).with_time(deadline)
+            }
+        }
+    }
+}
+
+pub(crate) struct Lease {
+    word: AtomicU64,
+    receive_count: AtomicU32,
+}
+
+impl Lease {
+    /// With no `visible_at`, the message follows the queue's delay.
+    #[inline]
+    pub(crate) fn new(visible_at: Option<Time>, receive_count: u32) -> Self {
+        let fresh = Snapshot::of_generation(receive_count);
+        let word =
+            visible_at.map_or(fresh, |at| fresh.with_state(LeaseState::Waiting).with_time(at));
+        Self { word: AtomicU64::new(word.0), receive_count: AtomicU32::new(receive_count) }
+    }
+
+    #[inline]
+    pub(crate) fn load(&self) -> Snapshot {
+        Snapshot(self.word.load(Acquire))
+    }
+
+    #[inline]
+    pub(crate) fn receive_count(&self) -> u32 {
+        self.receive_count.load(Relaxed)
+    }
+
+    /// Whether `word`, loaded before this call, belongs to the receive with that count (rule 3).
+    #[inline]
+    pub(crate) fn is_generation(&self, word: Snapshot, receive_count: u32) -> bool {
+        word.0 >> GENERATION_SHIFT == Snapshot::of_generation(receive_count).0 >> GENERATION_SHIFT
+            && self.receive_count() == receive_count
+    }
+
+    /// Starts a lease on a visible message, and returns its receive count. Owner only.
+    #[inline]
+    pub(crate) fn grant(&self, deadline: Time, counts: bool) -> u32 {
+        let receive_count = self.receive_count().wrapping_add(1);
+        let word = Snapshot::of_generation(receive_count)
+            .settled(Settlement::Extend { deadline })
+            .with_counts(counts);
+        self.receive_count.store(receive_count, Relaxed);
+        self.word.store(word.0, Release);
+        receive_count
+    }
+
+    /// Applies `settlement` if that receive's lease is still live.
+    #[inline]
+    pub(crate) fn settle(
+        &self,
+        receive_count: u32,
+        now: Time,
+        settlement: Settlement,
+    ) -> Result<Snapshot, Snapshot> {
+        self.update(|word| {
+            let live = word.is_leased() && now < word.time();
+            (live && self.is_generation(word, receive_count)).then(|| word.settled(settlement))
+        })
+    }
+
+    /// Applies `settlement` whoever holds the lease, unless the message has gone. Owner only.
+    pub(crate) fn overrule(&self, settlement: Settlement) -> Result<Snapshot, Snapshot> {
+        self.update(|word| (!word.is_final()).then(|| word.settled(settlement)))
+    }
+
+    /// Ends the lease if its deadline has passed.
+    pub(crate) fn expire(&self, now: Time) -> Result<Snapshot, Snapshot> {
+        self.update(|word| {
+            (word.is_leased() && word.time() <= now).then(|| word.with_state(LeaseState::Expired))
+        })
+    }
+
+    /// Ends the lease, if there is one, at no cost to the message.
+    pub(crate) fn revoke(&self) -> bool {
+        let release = Settlement::Nack { visible_at: Time::ZERO, counted: false };
+        self.update(|word| word.is_leased().then(|| word.settled(release))).is_ok()
+    }
+
+    /// Makes the lease, if there is one, count as an attempt.
+    pub(crate) fn start_counting(&self) {
+        let _ = self
+            .update(|word| (word.is_leased() && !word.counts()).then(|| word.with_counts(true)));
+    }
+
+    /// Returns false if the message had gone already (rule 2). Owner only.
+    pub(crate) fn remove(&self) -> bool {
+        self.update(|word| (!word.is_final()).then(|| word.with_state(LeaseState::Removed))).is_ok()
+    }
+
+    /// Returns the word that was replaced, or the one that `transition` declined.
+    #[inline]
+    fn update(
+        &self,
+        transition: impl Fn(Snapshot) -> Option<Snapshot>,
+    ) -> Result<Snapshot, Snapshot> {
+        self.word
+            .fetch_update(AcqRel, Acquire, |word| transition(Snapshot(word)).map(|next| next.0))
+            .map(Snapshot)
+            .map_err(Snapshot)
+    }
+}

@@ -1,0 +1,16 @@
+//! The lock-free pieces, and the only module with `unsafe`.
+//!
+//! Each type keeps its atomics private and offers named transitions. `loom-tests` runs these
+//! files as they are.
+
+#![allow(unsafe_code)]
+
+mod budget;
+mod inbox;
+mod lease;
+mod owner;
+
+pub(crate) use budget::{Budget, Denied};
+pub(crate) use inbox::{Inbox, Linked};
+pub(crate) use lease::{Lease, LeaseState, Settlement, Snapshot};
+pub(crate) use owner::{Handoffs, Owned, Owner};

@@ -1,0 +1,136 @@
+//! The state word of a lane: a value with one owner at a time, which others need not wait for.
+//!
+//! 1. The thread that changes `OWNED` from clear to set is the owner, until it clears the bit.
+//!    Only the owner touches the value. Setting the bit acquires, and clearing it releases.
+//! 2. A thread that has left work for the owner sets `DIRTY`, with release ordering.
+//! 3. Only the owner clears `DIRTY`, with acquire ordering, and it then makes another pass.
+//! 4. A set `DIRTY` bit holds one count in [`Handoffs`], until the pass of rule 3 has ended.
+
+use std::mem::ManuallyDrop;
+
+use crate::sizes::OWNER_PASSES_MAX;
+use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::sync::{AtomicU32, AtomicUsize, Backoff, UnsafeCell};
+
+const OWNED: u32 = 0b01;
+const DIRTY: u32 = 0b10;
+
+pub(crate) struct Owned<T> {
+    state: AtomicU32,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: by rule 1 one thread at a time reaches the value, as with a mutex.
+unsafe impl<T: Send> Sync for Owned<T> {}
+
+impl<T> Owned<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self { state: AtomicU32::new(0), value: UnsafeCell::new(value) }
+    }
+
+    #[inline]
+    pub(crate) fn try_own(&self) -> Option<Owner<'_, T>> {
+        (self.state.fetch_or(OWNED, Acquire) & OWNED == 0).then(|| Owner(self))
+    }
+
+    /// Takes ownership, or else makes sure that the owner sees what this thread has done so far.
+    #[inline]
+    pub(crate) fn own_or_hand_off(&self, handoffs: &Handoffs) -> Option<Owner<'_, T>> {
+        self.try_own().or_else(|| self.mark_dirty(handoffs))
+    }
+
+    #[cold]
+    fn mark_dirty(&self, handoffs: &Handoffs) -> Option<Owner<'_, T>> {
+        handoffs.begin();
+        // The owner may have left since `try_own`, so this can take ownership after all.
+        let before = self.state.fetch_or(OWNED | DIRTY, AcqRel);
+        if before & DIRTY != 0 {
+            handoffs.end();
+        }
+        (before & OWNED == 0).then(|| Owner(self))
+    }
+
+    /// Waits for ownership about as long as a running owner keeps it.
+    #[inline]
+    pub(crate) fn own_soon(&self) -> Option<Owner<'_, T>> {
+        self.try_own().or_else(|| {
+            let backoff = Backoff::new();
+            while self.state.load(Relaxed) & OWNED != 0 && !backoff.is_completed() {
+                backoff.snooze();
+            }
+            self.try_own()
+        })
+    }
+
+    /// Waits for ownership. For cold paths.
+    pub(crate) fn own(&self) -> Owner<'_, T> {
+        let backoff = Backoff::new();
+        loop {
+            if let Some(owner) = self.try_own() {
+                return owner;
+            }
+            while self.state.load(Relaxed) & OWNED != 0 {
+                backoff.snooze();
+            }
+        }
+    }
+}
+
+/// Proof of ownership. End it with [`finish`](Self::finish).
+#[must_use]
+pub(crate) struct Owner<'a, T>(&'a Owned<T>);
+
+impl<T> Owner<'_, T> {
+    #[inline]
+    pub(crate) fn with<R>(&mut self, access: impl FnOnce(&mut T) -> R) -> R {
+        // SAFETY: an `Owner` exists only for the thread that set `OWNED` (rule 1), and
+        // `&mut self` keeps that thread from making a second reference.
+        self.0.value.with_mut(|value| access(unsafe { &mut *value }))
+    }
+
+    /// Lets go, after one call of `pass` for each time that other threads have left work.
+    ///
+    /// The passes are bounded. The last one is told so, and must arrange for a later owner,
+    /// because work left during it stays marked but undone.
+    #[inline]
+    pub(crate) fn finish(mut self, handoffs: &Handoffs, mut pass: impl FnMut(&mut T, bool)) {
+        for number in 1..=OWNER_PASSES_MAX {
+            if self.0.state.compare_exchange(OWNED, 0, Release, Relaxed).is_ok() {
+                let _already_released = ManuallyDrop::new(self);
+                return;
+            }
+            self.0.state.swap(OWNED, Acquire);
+            self.with(|value| pass(value, number == OWNER_PASSES_MAX));
+            handoffs.end();
+        }
+    }
+}
+
+impl<T> Drop for Owner<'_, T> {
+    fn drop(&mut self) {
+        self.0.state.fetch_and(!OWNED, Release);
+    }
+}
+
+/// Counts work that its caller was told is done, but whose result is not yet in the ready queue.
+///
+/// While it is not zero, an empty ready queue does not prove that nothing is ready.
+pub(crate) struct Handoffs(AtomicUsize);
+
+impl Handoffs {
+    pub(crate) fn new() -> Self {
+        Self(AtomicUsize::new(0))
+    }
+
+    pub(crate) fn begin(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn end(&self) {
+        self.0.fetch_sub(1, Release);
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.0.load(Acquire) == 0
+    }
+}

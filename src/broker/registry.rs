@@ -1,0 +1,128 @@
+//! A broker's queues, by name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::moves::DeadLetterMover;
+use crate::clock::{Clock, Driver};
+use crate::config::QueueConfig;
+use crate::engine::{Engine, Parts, Unit};
+use crate::error::{Error, Result};
+use crate::limits::{self, check_name, quote};
+use crate::message::Content;
+use crate::seed::queue_seed;
+use crate::sync::{Mutex, MutexGuard};
+
+type Shared = Arc<Engine<Content>>;
+
+/// A lane's owner takes this lock to find a dead-letter queue, so no other is taken inside it
+/// that could wait for a lane.
+pub(crate) struct Registry {
+    clock: Clock,
+    seed: Option<u64>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    queues: BTreeMap<Arc<str>, Shared>,
+    /// Started with the first queue, where a failure can be reported.
+    driver: Option<Driver>,
+    created: u64,
+    closed: bool,
+}
+
+impl Registry {
+    pub(super) fn new(clock: Clock, seed: Option<u64>) -> Self {
+        Self { clock, seed, state: Mutex::default() }
+    }
+
+    fn lock_open(&self) -> Result<MutexGuard<'_, State>> {
+        Some(self.state.lock()).filter(|state| !state.closed).ok_or(Error::BrokerClosed)
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Result<Shared> {
+        check_queue_name(name)?;
+        self.lock_open()?.queues.get(name).cloned().ok_or_else(|| not_found(name))
+    }
+
+    pub(super) fn list(&self) -> Result<Vec<Shared>> {
+        Ok(self.lock_open()?.queues.values().cloned().collect())
+    }
+
+    pub(super) fn remove(&self, name: &str) -> Result<Shared> {
+        check_queue_name(name)?;
+        self.lock_open()?.queues.remove(name).ok_or_else(|| not_found(name))
+    }
+
+    pub(super) fn find_or_create(
+        self: &Arc<Self>,
+        name: &str,
+        config: &QueueConfig,
+    ) -> Result<Shared> {
+        check_queue_name(name)?;
+        self.validate(name, config)?;
+        let mut state = self.lock_open()?;
+        if let Some(existing) = state.queues.get(name) {
+            return Ok(existing.clone());
+        }
+        if state.queues.len() >= limits::QUEUES {
+            let remedy =
+                format!("a broker holds {} queues, so use groups or delete some", limits::QUEUES);
+            return Err(Error::invalid(
+                "queue",
+                format!("{} is one too many", quote(name)),
+                remedy,
+            ));
+        }
+        state.created += 1;
+        let parts = Parts {
+            name: name.into(),
+            config: config.clone(),
+            unit: Unit::Bytes,
+            seed: queue_seed(self.seed, state.created)?,
+            dead_letters: Some(Box::new(DeadLetterMover(Arc::downgrade(self)))),
+        };
+        let driver = match &mut state.driver {
+            Some(driver) => driver,
+            none => none.insert(self.clock.start()?),
+        };
+        let engine = Engine::new(parts, |engine| driver.attach(engine));
+        state.queues.insert(name.into(), engine.clone());
+        Ok(engine)
+    }
+
+    /// Checks the config of the queue `name`, by itself and against its dead-letter queue.
+    pub(crate) fn validate(&self, name: &str, config: &QueueConfig) -> Result<()> {
+        config.validate()?;
+        let Some(target) = config.get_dead_letter_queue().filter(|&target| target != name) else {
+            return Ok(());
+        };
+        let remedy = match self.lock_open()?.queues.get(target).map(|target| target.kind()) {
+            Some(kind) if kind == config.kind() => return Ok(()),
+            Some(kind) => format!("it is a {kind} queue, so name a {} one", config.kind()),
+            None => "there is no such queue, so create it first".to_owned(),
+        };
+        Err(Error::invalid("dead_letter_queue", quote(target), remedy))
+    }
+
+    /// Stops everything but inspection, and returns the queues.
+    pub(super) fn close(&self) -> Vec<Shared> {
+        let mut state = self.state.lock();
+        state.closed = true;
+        let (driver, engines) =
+            (state.driver.take(), Vec::from_iter(state.queues.values().cloned()));
+        drop(state);
+        engines.iter().for_each(|engine| engine.close_with_broker());
+        driver.inspect(Driver::stop);
+        engines
+    }
+}
+
+fn check_queue_name(name: &str) -> Result<()> {
+    check_name("queue name", name, limits::QUEUE_NAME_BYTES)
+}
+
+fn not_found(name: &str) -> Error {
+    Error::QueueNotFound { name: name.to_owned() }
+}

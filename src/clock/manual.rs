@@ -1,0 +1,95 @@
+//! Time that moves only when a test says so.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, SystemTime};
+
+use super::agenda::{Agenda, Next};
+use crate::sync::Mutex;
+use crate::time::Time;
+
+/// 2024-01-01T00:00:00Z.
+const START: Time = Time::from_millis(1_704_067_200_000);
+
+/// A clock for tests. It stands still until it is advanced, and starts no thread.
+///
+/// Clones share one time, and one clock can serve several brokers.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use laneq::{Broker, ManualClock, Message, QueueConfig};
+/// # laneq::blocking::wait(async {
+/// let clock = ManualClock::new();
+/// let broker = Broker::builder().clock(&clock).memory();
+/// let queue = broker.create_queue("jobs", QueueConfig::fifo()).await?;
+/// queue.send(Message::new("resize").group("photo-1")).await?;
+///
+/// drop(queue.receive().await?);
+/// clock.advance(Duration::from_secs(30));
+/// assert_eq!(queue.receive().await?.receive_count(), 2);
+/// # Ok::<(), laneq::Error>(()) }).unwrap();
+/// ```
+#[derive(Clone)]
+pub struct ManualClock(Arc<Shared>);
+
+struct Shared {
+    micros: AtomicU64,
+    advancing: Mutex<()>,
+    agenda: Agenda,
+}
+
+impl ManualClock {
+    /// A clock that shows midnight UTC on 1 January 2024.
+    pub fn new() -> Self {
+        Self(Arc::new(Shared {
+            micros: AtomicU64::new(START.micros()),
+            advancing: Mutex::default(),
+            agenda: Agenda::default(),
+        }))
+    }
+
+    /// The time that it shows.
+    pub fn now(&self) -> SystemTime {
+        self.time().to_system()
+    }
+
+    /// Moves time on, and fires each timer on the way, at its own time, before it returns.
+    ///
+    /// The clock counts microseconds, and stops in the year 2200.
+    pub fn advance(&self, by: Duration) {
+        let _one_at_a_time = self.0.advancing.lock();
+        let target = self.time().advanced_by(by);
+        while let Next::Fire(appointment) = self.0.agenda.next(target) {
+            self.0.micros.fetch_max(appointment.due.micros(), SeqCst);
+            appointment.keep();
+        }
+        self.0.micros.store(target.micros(), SeqCst);
+        // Another thread may have set a timer after the loop's last look.
+        while let Next::Fire(appointment) = self.0.agenda.next(target) {
+            appointment.keep();
+        }
+    }
+
+    #[inline]
+    pub(super) fn time(&self) -> Time {
+        Time::from_micros(self.0.micros.load(SeqCst))
+    }
+
+    pub(super) fn agenda(&self) -> &Agenda {
+        &self.0.agenda
+    }
+}
+
+impl Default for ManualClock {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for ManualClock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ManualClock").field("elapsed", &self.time().since(START)).finish()
+    }
+}

@@ -1,0 +1,56 @@
+//! Real time, and the thread that fires timers on it.
+
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, Thread};
+use std::time::Instant;
+
+use super::agenda::{Agenda, Next};
+use crate::error::{Error, Result};
+use crate::time::Time;
+
+pub(crate) struct SystemTimer {
+    origin: Time,
+    started: Instant,
+    thread: OnceLock<Thread>,
+    pub(super) agenda: Agenda,
+}
+
+impl SystemTimer {
+    pub(super) fn start() -> Result<Arc<Self>> {
+        let timer = Arc::new(Self {
+            origin: Time::wall_clock(),
+            started: Instant::now(),
+            thread: OnceLock::new(),
+            agenda: Agenda::default(),
+        });
+        let shared = timer.clone();
+        let handle = thread::Builder::new()
+            .name("laneq-timers".to_owned())
+            .spawn(move || shared.run())
+            .map_err(|cause| Error::system("start the timer thread", cause))?;
+        timer.thread.get_or_init(|| handle.thread().clone());
+        Ok(timer)
+    }
+
+    #[inline]
+    pub(super) fn now(&self) -> Time {
+        self.origin.advanced_by(self.started.elapsed())
+    }
+
+    pub(super) fn wake(&self) {
+        if let Some(thread) = self.thread.get() {
+            thread.unpark();
+        }
+    }
+
+    fn run(&self) {
+        loop {
+            match self.agenda.next(self.now()) {
+                Next::Fire(appointment) => appointment.keep(),
+                Next::Sleep(Time::NEVER) => thread::park(),
+                Next::Sleep(until) => thread::park_timeout(until.since(self.now())),
+                Next::Stop => return,
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Tokio's time, and the task that fires timers on it.
+
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use super::agenda::{Agenda, Next};
+use crate::error::{Error, Result};
+use crate::time::Time;
+
+/// A clock that follows [`tokio::time`], so that it pauses and skips ahead with it.
+///
+/// A task on the runtime fires the timers, so the runtime must have its time driver enabled and
+/// must outlive the broker.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use laneq::{Broker, Message, QueueConfig, TokioClock};
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> laneq::Result<()> {
+/// // In a `#[tokio::test(start_paused = true)]`:
+/// let broker = Broker::builder().clock(TokioClock::current()?).memory();
+/// let queue = broker.create_queue("jobs", QueueConfig::fifo()).await?;
+/// let tomorrow = Duration::from_secs(24 * 60 * 60);
+/// queue.send(Message::new("remind").group("user-1").delay(tomorrow)).await?;
+/// queue.receive().await?.ack().await // returns at once
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct TokioClock {
+    runtime: Handle,
+    origin: Time,
+    started: Instant,
+}
+
+impl TokioClock {
+    /// The clock of the runtime that this is called in. It fails outside one.
+    pub fn current() -> Result<Self> {
+        let runtime = Handle::try_current()
+            .map_err(|cause| Error::system("find a tokio runtime for `TokioClock`", cause))?;
+        // On a whole millisecond, as deadlines are, so that advancing by a timeout just reaches it.
+        let origin = Time::from_millis(Time::wall_clock().millis());
+        Ok(Self { runtime, origin, started: Instant::now() })
+    }
+
+    pub(super) fn start(&self) -> Arc<TokioTimer> {
+        let timer =
+            TokioTimer { clock: self.clone(), agenda: Agenda::default(), woken: Notify::new() };
+        let timer = Arc::new(timer);
+        self.runtime.spawn(timer.clone().run());
+        timer
+    }
+}
+
+pub(crate) struct TokioTimer {
+    clock: TokioClock,
+    woken: Notify,
+    pub(super) agenda: Agenda,
+}
+
+impl TokioTimer {
+    pub(super) fn now(&self) -> Time {
+        // Paused time belongs to a runtime, and the caller may be on a plain thread.
+        let _context = self.clock.runtime.enter();
+        self.clock.origin.advanced_by(self.clock.started.elapsed())
+    }
+
+    pub(super) fn wake(&self) {
+        self.woken.notify_one();
+    }
+
+    async fn run(self: Arc<Self>) {
+        loop {
+            match self.agenda.next(self.now()) {
+                Next::Fire(appointment) => {
+                    appointment.keep();
+                    tokio::task::coop::consume_budget().await;
+                }
+                Next::Sleep(Time::NEVER) => self.woken.notified().await,
+                Next::Sleep(until) => {
+                    let deadline = self.clock.started + until.since(self.clock.origin);
+                    let _either_way = timeout_at(deadline, self.woken.notified()).await;
+                }
+                Next::Stop => return,
+            }
+        }
+    }
+}

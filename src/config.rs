@@ -1,0 +1,352 @@
+//! The settings of a queue.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+use crate::limits::{self, check_name, check_range};
+use crate::time::Span;
+
+/// What one key is charged against [`QueueConfig::max_window_bytes`].
+pub(crate) const WINDOW_BYTES_PER_KEY: u64 = 40;
+
+/// Whether a queue keeps order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum QueueKind {
+    /// Each group is delivered in order, and repeated sends are dropped.
+    Fifo,
+    /// Every message is independent. There is no deduplication, and a group is only a label.
+    Standard,
+}
+
+impl fmt::Display for QueueKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Fifo => "FIFO",
+            Self::Standard => "standard",
+        })
+    }
+}
+
+/// Where a deduplication key must be unique.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DedupScope {
+    /// The same key in another group is a duplicate.
+    #[default]
+    Queue,
+    /// Each group has its own keys.
+    Group,
+}
+
+/// What happens to a message that keeps failing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PoisonPolicy {
+    /// It is retried in place for ever.
+    #[default]
+    Retry,
+    /// After this many attempts it stays at the head, and its group stops until it is repaired.
+    HoldAfter(u32),
+    /// After this many attempts it moves to the dead-letter queue, and its group goes on.
+    DeadLetterAfter(u32),
+}
+
+impl PoisonPolicy {
+    pub(crate) fn max_attempts(self) -> Option<u32> {
+        match self {
+            Self::Retry => None,
+            Self::HoldAfter(attempts) | Self::DeadLetterAfter(attempts) => Some(attempts),
+        }
+    }
+}
+
+/// The settings of a queue. The defaults never lose or reorder a message.
+///
+/// Values are checked when the config is applied. Durations round up to whole milliseconds.
+///
+/// ```
+/// # use std::time::Duration;
+/// let config = laneq::QueueConfig::fifo()
+///     .visibility_timeout(Duration::from_secs(120))
+///     .dedup_window(Duration::from_secs(3600))
+///     .hold_after(5);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct QueueConfig {
+    kind: QueueKind,
+    visibility_timeout: Option<Duration>,
+    delay: Duration,
+    retention: Option<Duration>,
+    dedup_window: Duration,
+    dedup_scope: DedupScope,
+    content_dedup: bool,
+    require_dedup_id: bool,
+    poison_policy: PoisonPolicy,
+    dead_letter_queue: Option<String>,
+    count_every_receive: bool,
+    max_body_bytes: u64,
+    max_backlog_bytes: u64,
+    max_group_bytes: Option<u64>,
+    max_window_bytes: u64,
+}
+
+impl QueueConfig {
+    /// A queue that keeps each group in order and drops repeated sends.
+    pub fn fifo() -> Self {
+        Self {
+            kind: QueueKind::Fifo,
+            visibility_timeout: Some(Duration::from_secs(30)),
+            delay: Duration::ZERO,
+            retention: None,
+            dedup_window: Duration::from_secs(5 * 60),
+            dedup_scope: DedupScope::Queue,
+            content_dedup: false,
+            require_dedup_id: false,
+            poison_policy: PoisonPolicy::Retry,
+            dead_letter_queue: None,
+            count_every_receive: false,
+            max_body_bytes: 1 << 20,
+            max_backlog_bytes: 1 << 30,
+            max_group_bytes: None,
+            max_window_bytes: 2 << 30,
+        }
+    }
+
+    /// A queue of independent messages, with no order and no deduplication.
+    pub fn standard() -> Self {
+        Self { kind: QueueKind::Standard, dedup_window: Duration::ZERO, ..Self::fifo() }
+    }
+
+    /// How long a receiver has before the message is offered again. Default: 30 seconds.
+    ///
+    /// With `None` a lease never expires, so a dropped delivery blocks its group until
+    /// [`revoke_lease`](crate::Queue::revoke_lease).
+    pub fn visibility_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.visibility_timeout = timeout.into();
+        self
+    }
+
+    /// How long a message waits before its first delivery, unless it has its own delay.
+    /// Default: none.
+    ///
+    /// On a FIFO queue a change also applies to the messages that are already waiting.
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.delay = delay;
+        self
+    }
+
+    /// Removes messages this long after they were sent, even in flight or held. Default: never.
+    pub fn retention(mut self, retention: impl Into<Option<Duration>>) -> Self {
+        self.retention = retention.into();
+        self
+    }
+
+    /// How long a key is remembered, from its accepted send. Zero turns deduplication off.
+    /// Default: 5 minutes.
+    ///
+    /// A change applies to the keys that are live, and revives none that has expired.
+    pub fn dedup_window(mut self, window: Duration) -> Self {
+        self.dedup_window = window;
+        self
+    }
+
+    /// Where a key must be unique. A change forgets every key. Default: the whole queue.
+    pub fn dedup_scope(mut self, scope: DedupScope) -> Self {
+        self.dedup_scope = scope;
+        self
+    }
+
+    /// Treats a message with no ID as if its ID were the BLAKE3 hash of its body, in lowercase
+    /// hex. Default: off.
+    pub fn content_dedup(mut self, enabled: bool) -> Self {
+        self.content_dedup = enabled;
+        self
+    }
+
+    /// Refuses a message that has no ID, unless content deduplication gives it one. Default: off.
+    pub fn require_dedup_id(mut self, required: bool) -> Self {
+        self.require_dedup_id = required;
+        self
+    }
+
+    /// After `attempts` failures, stops the group with the message at its head, so that order is
+    /// never broken. [`resume_group`](crate::Queue::resume_group) or
+    /// [`dead_letter_head`](crate::Queue::dead_letter_head) starts it again.
+    pub fn hold_after(self, attempts: u32) -> Self {
+        self.poison_policy(PoisonPolicy::HoldAfter(attempts))
+    }
+
+    /// After `attempts` failures, moves the message to `queue` and lets its group go on.
+    pub fn dead_letter_after(self, attempts: u32, queue: impl Into<String>) -> Self {
+        self.poison_policy(PoisonPolicy::DeadLetterAfter(attempts)).dead_letter_queue(queue)
+    }
+
+    /// What happens to a message that keeps failing. Default: it is retried in place.
+    pub fn poison_policy(mut self, policy: PoisonPolicy) -> Self {
+        self.poison_policy = policy;
+        self
+    }
+
+    /// Where dead letters go, by policy or by hand. It must exist and be of the same kind.
+    pub fn dead_letter_queue(mut self, queue: impl Into<String>) -> Self {
+        self.dead_letter_queue = Some(queue.into());
+        self
+    }
+
+    /// Counts a failure against every message of a leading run, as Amazon SQS does. By default it
+    /// counts only against the one at the head, because the others were never started.
+    pub fn count_every_receive(mut self, enabled: bool) -> Self {
+        self.count_every_receive = enabled;
+        self
+    }
+
+    /// The largest body. Default: 1 MiB.
+    pub fn max_body_bytes(mut self, bytes: u64) -> Self {
+        self.max_body_bytes = bytes;
+        self
+    }
+
+    /// The most that the queue holds, in flight included. Default: 1 GiB.
+    ///
+    /// A message counts as its body, group, ID and attributes, plus 200 bytes, 64 for each
+    /// attribute, and the reason of a dead letter.
+    pub fn max_backlog_bytes(mut self, bytes: u64) -> Self {
+        self.max_backlog_bytes = bytes;
+        self
+    }
+
+    /// The most that one group holds, so that a stuck group cannot fill the queue.
+    /// Default: half of the backlog limit.
+    pub fn max_group_bytes(mut self, bytes: u64) -> Self {
+        self.max_group_bytes = Some(bytes);
+        self
+    }
+
+    /// The memory of the deduplication window, at 40 bytes a key. At the limit, sends with a new
+    /// key are refused: no key is ever evicted. Default: 2 GiB.
+    pub fn max_window_bytes(mut self, bytes: u64) -> Self {
+        self.max_window_bytes = bytes;
+        self
+    }
+
+    /// Checks everything that does not depend on other queues.
+    pub(crate) fn validate(&self) -> Result<()> {
+        Span::or_unlimited("visibility_timeout", self.visibility_timeout)?;
+        Span::checked("delay", self.delay)?;
+        Span::checked("dedup_window", self.dedup_window)?;
+        if Span::or_unlimited("retention", self.retention)? == Span::ZERO {
+            let remedy = "use 1ms or more, or `None` to keep messages until they are acked";
+            return Err(Error::invalid("retention", "0s", remedy));
+        }
+        check_range("max_body_bytes", self.max_body_bytes, 1, limits::BODY_BYTES)?;
+        check_range("max_backlog_bytes", self.max_backlog_bytes, 1, u64::MAX)?;
+        check_range("max_group_bytes", self.get_max_group_bytes(), 1, u64::MAX)?;
+        check_range("max_window_bytes", self.max_window_bytes, WINDOW_BYTES_PER_KEY, u64::MAX)?;
+        if let Some(attempts) = self.poison_policy.max_attempts() {
+            check_range("attempts of the poison policy", attempts.into(), 1, u64::MAX)?;
+        }
+        match (&self.dead_letter_queue, self.poison_policy) {
+            (Some(name), _) => check_name("dead_letter_queue", name, limits::QUEUE_NAME_BYTES)?,
+            (None, PoisonPolicy::DeadLetterAfter(_)) => return Err(no_dead_letter_queue()),
+            (None, _) => {}
+        }
+        self.validate_kind()
+    }
+
+    fn validate_kind(&self) -> Result<()> {
+        let fifo_only = [
+            ("dedup_window", !self.dedup_window.is_zero()),
+            ("dedup_scope", self.dedup_scope != DedupScope::Queue),
+            ("content_dedup", self.content_dedup),
+            ("require_dedup_id", self.require_dedup_id),
+            ("max_group_bytes", self.max_group_bytes.is_some()),
+        ];
+        match fifo_only.into_iter().find(|&(_, set)| set) {
+            Some((field, _)) if self.kind == QueueKind::Standard => {
+                let remedy = "leave it out, or use `QueueConfig::fifo()`";
+                Err(Error::invalid(field, "set on a standard queue", remedy))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Each setting that differs in `new`, as `name: old -> new`.
+    pub(crate) fn changes(&self, new: &Self) -> Vec<String> {
+        macro_rules! compare {
+            ($($field:ident),*) => {{
+                // Taking the struct apart makes a forgotten field a compile error.
+                let Self { $($field),* } = self;
+                [$((*$field != new.$field).then(|| {
+                    format!("{}: {:?} -> {:?}", stringify!($field), $field, new.$field)
+                })),*]
+            }};
+        }
+        let changes = compare!(
+            kind,
+            visibility_timeout,
+            delay,
+            retention,
+            dedup_window,
+            dedup_scope,
+            content_dedup,
+            require_dedup_id,
+            poison_policy,
+            dead_letter_queue,
+            count_every_receive,
+            max_body_bytes,
+            max_backlog_bytes,
+            max_group_bytes,
+            max_window_bytes
+        );
+        changes.into_iter().flatten().collect()
+    }
+}
+
+pub(crate) fn no_dead_letter_queue() -> Error {
+    Error::invalid("dead_letter_queue", "not set", "name one with `QueueConfig::dead_letter_queue`")
+}
+
+macro_rules! getters {
+    ($($getter:ident => $field:ident: $type:ty,)*) => {$(
+        #[doc = concat!("The value of [`", stringify!($field), "`](Self::", stringify!($field), ").")]
+        pub fn $getter(&self) -> $type {
+            self.$field
+        }
+    )*};
+}
+
+/// Reading a config back.
+impl QueueConfig {
+    /// FIFO or standard.
+    pub fn kind(&self) -> QueueKind {
+        self.kind
+    }
+
+    getters! {
+        get_visibility_timeout => visibility_timeout: Option<Duration>,
+        get_delay => delay: Duration,
+        get_retention => retention: Option<Duration>,
+        get_dedup_window => dedup_window: Duration,
+        get_dedup_scope => dedup_scope: DedupScope,
+        get_content_dedup => content_dedup: bool,
+        get_require_dedup_id => require_dedup_id: bool,
+        get_poison_policy => poison_policy: PoisonPolicy,
+        get_count_every_receive => count_every_receive: bool,
+        get_max_body_bytes => max_body_bytes: u64,
+        get_max_backlog_bytes => max_backlog_bytes: u64,
+        get_max_window_bytes => max_window_bytes: u64,
+    }
+
+    /// The value of [`max_group_bytes`](Self::max_group_bytes), or its default.
+    pub fn get_max_group_bytes(&self) -> u64 {
+        self.max_group_bytes.unwrap_or(self.max_backlog_bytes.div_ceil(2))
+    }
+
+    /// The value of [`dead_letter_queue`](Self::dead_letter_queue).
+    pub fn get_dead_letter_queue(&self) -> Option<&str> {
+        self.dead_letter_queue.as_deref()
+    }
+}

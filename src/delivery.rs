@@ -1,0 +1,123 @@
+//! A received message, and the ways to name its lease.
+
+use std::fmt;
+use std::ops::Deref;
+use std::time::{Duration, SystemTime};
+
+use crate::engine::{Action, Grant};
+use crate::envelope::Envelope;
+use crate::error::Result;
+use crate::message::Content;
+use crate::nack::Nack;
+use crate::receipt::Receipt;
+use crate::time::Time;
+
+/// A received message, leased until it is settled or its visibility timeout ends.
+///
+/// Its body and history are on the [`Envelope`] that it dereferences to. Dropping it settles
+/// nothing: the message comes back when the lease ends, and its group waits until then.
+///
+/// On a FIFO queue, a call after the lease has ended changes nothing and returns
+/// [`Error::LeaseLost`](crate::Error::LeaseLost). On a standard queue there is no order to
+/// protect, so it acts on the message for as long as that exists.
+#[must_use = "ack or nack it, or its group waits for the lease to end"]
+pub struct Delivery(Envelope);
+
+impl Delivery {
+    #[inline]
+    pub(crate) fn new(grant: Grant<Content>) -> Self {
+        Self(Envelope(grant))
+    }
+
+    #[inline]
+    pub(crate) fn grant(&self) -> &Grant<Content> {
+        &self.0.0
+    }
+
+    /// Removes the message for good, and lets its group go on. Repeating it does no harm.
+    #[inline]
+    pub async fn ack(&self) -> Result<()> {
+        self.grant().settle(Action::Ack)
+    }
+
+    /// Gives the message back at once, as a failed attempt. It keeps its place in its group.
+    pub async fn nack(&self) -> Result<()> {
+        self.nack_with(Nack::new()).await
+    }
+
+    /// As [`nack`](Self::nack), but the message and its group wait for `delay` first.
+    pub async fn nack_after(&self, delay: Duration) -> Result<()> {
+        self.nack_with(Nack::new().after(delay)).await
+    }
+
+    /// Gives the message back with a delay, a reason, or at no cost to its attempts.
+    pub async fn nack_with(&self, nack: Nack) -> Result<()> {
+        self.grant().settle(Action::nack(&nack)?)
+    }
+
+    /// Makes the lease end `timeout` from now, which may also be sooner than before.
+    pub async fn extend(&self, timeout: Duration) -> Result<()> {
+        self.grant().settle(Action::extend(timeout)?)
+    }
+
+    /// When the lease ends, unless it is unlimited. It does not see extensions made by receipt.
+    pub fn deadline(&self) -> Option<SystemTime> {
+        self.grant().deadline.load().finite().map(Time::to_system)
+    }
+
+    /// A printable token that settles this delivery through its [`Queue`](crate::Queue).
+    pub fn receipt(&self) -> Receipt {
+        self.grant().receipt()
+    }
+}
+
+impl Deref for Delivery {
+    type Target = Envelope;
+
+    #[inline]
+    fn deref(&self) -> &Envelope {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.debug("Delivery", f).finish_non_exhaustive()
+    }
+}
+
+/// What names a lease: a [`Delivery`], a [`Receipt`], or a reference to either. It is sealed.
+pub trait AsReceipt: sealed::Sealed {}
+
+pub(crate) mod sealed {
+    pub enum Handle<'a> {
+        Delivery(&'a super::Delivery),
+        Receipt(&'a super::Receipt),
+    }
+
+    pub trait Sealed {
+        fn handle(&self) -> Handle<'_>;
+    }
+}
+
+impl<T: sealed::Sealed> AsReceipt for T {}
+
+impl sealed::Sealed for Delivery {
+    #[inline]
+    fn handle(&self) -> sealed::Handle<'_> {
+        sealed::Handle::Delivery(self)
+    }
+}
+
+impl sealed::Sealed for Receipt {
+    fn handle(&self) -> sealed::Handle<'_> {
+        sealed::Handle::Receipt(self)
+    }
+}
+
+impl<T: sealed::Sealed> sealed::Sealed for &T {
+    #[inline]
+    fn handle(&self) -> sealed::Handle<'_> {
+        T::handle(self)
+    }
+}

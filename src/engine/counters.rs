@@ -1,0 +1,59 @@
+//! A queue's totals, striped so that threads do not share a cache line to count.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam_utils::CachePadded;
+
+use crate::sizes::STRIPES;
+use crate::stats::Totals;
+use crate::sync::thread_number;
+
+#[derive(Clone, Copy)]
+pub(super) enum Count {
+    Duplicates,
+    Received,
+    Redelivered,
+    Acked,
+    LeasesExpired,
+    LateAcks,
+    DeadLettered,
+    Redriven,
+    Purged,
+    ExpiredByRetention,
+    EmptyReceives,
+}
+
+const KINDS: usize = Count::EmptyReceives as usize + 1;
+
+pub(super) struct Counters([CachePadded<[AtomicU64; KINDS]>; STRIPES]);
+
+impl Counters {
+    pub(super) fn new() -> Self {
+        Self(Default::default())
+    }
+
+    /// Returns a number that rises with each call on this thread.
+    #[inline]
+    pub(super) fn add(&self, count: Count, amount: u64) -> u64 {
+        self.0[thread_number() % STRIPES][count as usize].fetch_add(amount, Relaxed)
+    }
+
+    pub(super) fn totals(&self, sent: u64) -> Totals {
+        let sum = |count: Count| self.0.iter().map(|row| row[count as usize].load(Relaxed)).sum();
+        Totals {
+            sent,
+            duplicates: sum(Count::Duplicates),
+            received: sum(Count::Received),
+            redelivered: sum(Count::Redelivered),
+            acked: sum(Count::Acked),
+            leases_expired: sum(Count::LeasesExpired),
+            late_acks: sum(Count::LateAcks),
+            dead_lettered: sum(Count::DeadLettered),
+            redriven: sum(Count::Redriven),
+            purged: sum(Count::Purged),
+            expired_by_retention: sum(Count::ExpiredByRetention),
+            empty_receives: sum(Count::EmptyReceives),
+        }
+    }
+}

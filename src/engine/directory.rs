@@ -1,0 +1,63 @@
+//! Finds a lane by the fingerprint of its group.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use super::Payload;
+use super::fingerprint::Fingerprint;
+use super::lane::Lane;
+use crate::sizes::DIRECTORY_PARTS;
+use crate::sync::Map;
+
+type Part<P> = Map<Fingerprint, Arc<Lane<P>>>;
+
+/// Split by ranges of fingerprints, so that a listing can resume without reading everything.
+pub(super) struct Directory<P: Payload> {
+    parts: [Part<P>; DIRECTORY_PARTS],
+}
+
+impl<P: Payload> Directory<P> {
+    pub(super) fn new() -> Self {
+        Self { parts: std::array::from_fn(|_| Map::new()) }
+    }
+
+    #[inline]
+    pub(super) fn part(&self, key: Fingerprint) -> &Part<P> {
+        &self.parts[key.shard(DIRECTORY_PARTS)]
+    }
+
+    pub(super) fn get(&self, key: Fingerprint) -> Option<Arc<Lane<P>>> {
+        self.part(key).get(key)
+    }
+
+    pub(super) fn remove_if_inbox_empty(&self, lane: &Lane<P>) -> bool {
+        self.part(lane.key).remove_if(lane.key, |lane| lane.inbox.is_empty())
+    }
+
+    /// Calls `action` with no lock held, so that it may wait for the lane.
+    pub(super) fn for_each(&self, mut action: impl FnMut(&Arc<Lane<P>>)) {
+        let mut lanes = Vec::new();
+        for part in &self.parts {
+            part.for_each(|_, lane| lanes.push(lane.clone()));
+            lanes.drain(..).for_each(|lane| action(&lane));
+        }
+    }
+
+    /// The lanes after `cursor`, in the order of their keys.
+    pub(super) fn after(&self, cursor: Option<Fingerprint>) -> impl Iterator<Item = Arc<Lane<P>>> {
+        let first = cursor.map_or(0, |cursor| cursor.shard(DIRECTORY_PARTS));
+        self.parts[first..].iter().flat_map(move |part| {
+            let mut keys = Vec::new();
+            part.for_each(|key, _| keys.extend((Some(key) > cursor).then_some(Reverse(key))));
+            // A heap, because a page usually needs only the first few.
+            let mut keys = BinaryHeap::from(keys);
+            std::iter::from_fn(move || keys.pop()).filter_map(|Reverse(key)| part.get(key))
+        })
+    }
+
+    /// Gives back the memory of maps that are mostly empty.
+    pub(super) fn shrink(&self) {
+        self.parts.iter().for_each(Map::shrink_if_sparse);
+    }
+}

@@ -1,0 +1,73 @@
+//! 128-bit keyed hashes, which stand in for group names and deduplication IDs.
+//!
+//! The key is secret, so nobody can choose colliding names. By chance, a send to a window of a
+//! billion keys collides with probability below 10^-29.
+
+use std::hash::{Hash, Hasher};
+
+use bytes::Buf;
+use siphasher::sip128::SipHasher13;
+
+/// Two words rather than a `u128`, whose alignment would pad what holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Fingerprint {
+    high: u64,
+    low: u64,
+}
+
+impl Fingerprint {
+    /// Which of `count` shards this belongs to. Shards are in the order of their fingerprints.
+    #[inline]
+    pub(crate) fn shard(self, count: usize) -> usize {
+        (((self.high >> 32) * count as u64) >> 32) as usize
+    }
+
+    /// A hash that is independent of the shard.
+    #[inline]
+    pub(crate) fn table_hash(self) -> u64 {
+        self.low
+    }
+}
+
+impl Hash for Fingerprint {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.table_hash());
+    }
+}
+
+impl From<u128> for Fingerprint {
+    fn from(bits: u128) -> Self {
+        Self { high: (bits >> 64) as u64, low: bits as u64 }
+    }
+}
+
+impl From<Fingerprint> for u128 {
+    fn from(fingerprint: Fingerprint) -> Self {
+        u128::from(fingerprint.high) << 64 | u128::from(fingerprint.low)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Secret(u64, u64);
+
+impl Secret {
+    /// A queue's public identity and its secret.
+    pub(crate) fn from_seed(seed: [u8; 32]) -> (u64, Self) {
+        let mut words = &seed[..];
+        (words.get_u64(), Self(words.get_u64(), words.get_u64()))
+    }
+
+    #[inline]
+    pub(crate) fn fingerprint(self, name: &[u8]) -> Fingerprint {
+        let hash = SipHasher13::new_with_keys(self.0, self.1).hash(name);
+        Fingerprint { high: hash.h2, low: hash.h1 }
+    }
+
+    /// A secret for one group's IDs. Nothing is concatenated, so no two pairs are confused.
+    #[inline]
+    pub(crate) fn within(self, group: Fingerprint) -> Self {
+        // Receipts show a group's fingerprint, so it cannot be the key by itself.
+        Self(self.0 ^ group.high, self.1 ^ group.low)
+    }
+}

@@ -1,0 +1,138 @@
+//! Looking at a queue without changing it. Each lane is owned only while it is read.
+
+use std::collections::BTreeMap;
+
+use super::turn::Turn;
+use super::{CLOSED, Engine, PAUSED, Payload, View};
+use crate::error::Result;
+use crate::group::{
+    Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, HeadInfo, MessageState,
+};
+use crate::limits::check_range;
+use crate::stats::{Stats, Totals};
+use crate::sync::Ordering::Relaxed;
+
+impl<P: Payload> Engine<P> {
+    pub(crate) fn totals(&self) -> Totals {
+        self.counters.totals(self.admission.last_sequence.load(Relaxed))
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let mut stats = Stats::default();
+        self.directory.for_each(|lane| lane.visit(|turn| add_lane(&mut stats, turn)));
+        self.sweep_window(self.now());
+        Stats {
+            window_keys: self.admission.keys.used(),
+            backlog: self.admission.backlog.used(),
+            paused: self.has_status(PAUSED),
+            closed: self.has_status(CLOSED),
+            totals: self.totals(),
+            ..stats
+        }
+    }
+
+    pub(crate) fn group(&self, name: &str) -> Result<Option<GroupInfo>> {
+        Ok(self.find_lane(name)?.and_then(|lane| lane.visit(|turn| self.describe(turn))))
+    }
+
+    pub(crate) fn groups(&self, query: &GroupQuery) -> Result<GroupPage> {
+        self.check_has_groups()?;
+        check_range("page limit", query.limit as u64, 1, u64::MAX)?;
+        let mut matches = self
+            .directory
+            .after(query.after.as_ref().map(|cursor| cursor.0.into()))
+            .filter_map(|lane| Some((lane.key, lane.visit(|turn| self.describe(turn))?)))
+            .filter(|(_, group)| !query.blocked_only || group.blocked.is_some());
+        let (keys, groups): (Vec<_>, Vec<_>) = matches.by_ref().take(query.limit).unzip();
+        let next = matches.next().and(keys.last()).map(|&key| GroupCursor(key.into()));
+        Ok(GroupPage { groups, next })
+    }
+
+    /// `None` for an empty lane that waits to be reclaimed.
+    fn describe(&self, turn: &Turn<'_, P>) -> Option<GroupInfo> {
+        let (backlog, now) = (&turn.core.backlog, turn.now());
+        if backlog.head().is_none() && !backlog.paused {
+            return None;
+        }
+        let state = backlog.head().and_then(|head| backlog.state_of(head, &self.rules, now));
+        let blocked = match (backlog.hold, state) {
+            (Some(reason), _) => Some(Blocked::Held(reason)),
+            _ if backlog.paused => Some(Blocked::Paused),
+            // No state: the head was acked an instant ago, and the lane has not heard yet.
+            (_, Some(MessageState::InFlight) | None) => Some(Blocked::InFlight),
+            (_, Some(MessageState::Delayed)) if backlog.head()?.was_received() => {
+                Some(Blocked::BackingOff)
+            }
+            (_, Some(MessageState::Delayed)) => Some(Blocked::Delayed),
+            _ => self.has_status(PAUSED).then_some(Blocked::QueuePaused),
+        };
+        let head = turn.head().map(|head| {
+            let in_flight = state == Some(MessageState::InFlight);
+            let waits = in_flight || state == Some(MessageState::Delayed);
+            let visible_at = head.node.visible_at(head.node.lease.load(), &self.rules);
+            HeadInfo {
+                id: head.id(),
+                age: now.since(head.sent_at()),
+                receive_count: head.receive_count,
+                attempts: head.attempts,
+                last_error: head.last_error(),
+                lease_age: in_flight.then(|| now.since(head.node.last_received_at.load())),
+                next_retry: visible_at.finite().filter(|_| waits).map(|at| at.to_system()),
+            }
+        });
+        let census = backlog.census(&self.rules, now);
+        Some(GroupInfo {
+            name: turn.lane().name.to_string(),
+            depth: census.depth,
+            in_flight: census.in_flight,
+            blocked,
+            paused: backlog.paused,
+            head,
+        })
+    }
+
+    /// The `limit` messages with the lowest sequence numbers above `after`.
+    pub(crate) fn peek(
+        &self,
+        group: Option<&str>,
+        after: u64,
+        limit: usize,
+    ) -> Result<impl Iterator<Item = (View<P>, MessageState)>> {
+        check_range("peek limit", limit as u64, 1, u64::MAX)?;
+        let mut oldest = BTreeMap::new();
+        self.for_each_lane(group, |lane| {
+            let newest_kept = oldest.keys().next_back().filter(|_| oldest.len() == limit).copied();
+            let found: Vec<_> = lane.visit(|turn| {
+                let backlog = &turn.core.backlog;
+                backlog
+                    .after(after)
+                    .take_while(|node| newest_kept.is_none_or(|newest| node.sequence < newest))
+                    .filter_map(|node| {
+                        let state = backlog.state_of(node, &self.rules, turn.now())?;
+                        Some((node.sequence, (View::of(lane, node), state)))
+                    })
+                    .take(limit)
+                    .collect()
+            });
+            oldest.extend(found);
+            while oldest.len() > limit {
+                oldest.pop_last();
+            }
+        })?;
+        Ok(oldest.into_values())
+    }
+}
+
+fn add_lane<P: Payload>(stats: &mut Stats, turn: &Turn<'_, P>) {
+    let backlog = &turn.core.backlog;
+    let census = backlog.census(turn.rules(), turn.now());
+    stats.visible += census.depth - census.in_flight - census.delayed;
+    stats.in_flight += census.in_flight;
+    stats.delayed += census.delayed;
+    stats.groups += u64::from(census.depth > 0 || backlog.paused);
+    stats.in_flight_groups += u64::from(census.in_flight > 0);
+    stats.held_groups += u64::from(backlog.hold.is_some());
+    stats.paused_groups += u64::from(backlog.paused);
+    let age = backlog.head().map(|head| turn.now().since(head.sent_at));
+    stats.oldest_age = stats.oldest_age.max(age);
+}

@@ -1,0 +1,136 @@
+//! One group: a state word, an inbox, and the core that its owner works on.
+
+use std::sync::Arc;
+
+use super::backlog::Backlog;
+use super::effects::Effects;
+use super::fingerprint::Fingerprint;
+use super::ready::Ticket;
+use super::stored::Stored;
+use super::timers::Slot;
+use super::turn::Turn;
+use super::{Engine, Payload};
+use crate::atomic::{Inbox, Owned, Owner};
+use crate::sync::AtomicU64;
+use crate::sync::Ordering::{Acquire, Relaxed, Release};
+use crate::time::Time;
+
+pub(crate) struct Lane<P: Payload> {
+    pub(super) engine: Arc<Engine<P>>,
+    pub(super) key: Fingerprint,
+    /// On a standard queue, the label of the lane's one message, which may be empty.
+    pub(super) name: Box<str>,
+    pub(super) inbox: Inbox<Stored<P>>,
+    pub(super) core: Owned<Core<P>>,
+    pub(super) ticket: Ticket,
+    /// Written only with the lane's directory entry locked.
+    weight_added: AtomicU64,
+    weight_removed: AtomicU64,
+}
+
+/// What only the owner sees.
+pub(super) struct Core<P> {
+    pub(super) backlog: Backlog<P>,
+    /// The latest time that any owner brought, so that the lane's time never runs backwards.
+    pub(super) now: Time,
+    /// When the lane's pending checkup is due, or `NEVER`.
+    pub(super) checkup_at: Time,
+    /// The lane's exact timer, or `Slot::NONE`.
+    pub(super) alarm: Slot,
+    /// Ranks the lane among those whose timers fall on the same millisecond.
+    pub(super) rank: u32,
+    /// A message has arrived since the checkup was booked, so the lane is likely to be used again.
+    pub(super) recently_used: bool,
+    /// The lane has left the directory, for good.
+    pub(super) retired: bool,
+}
+
+impl<P: Payload> Lane<P> {
+    pub(super) fn new(engine: &Arc<Engine<P>>, key: Fingerprint, name: &str) -> Arc<Self> {
+        Arc::new(Self {
+            engine: engine.clone(),
+            key,
+            name: name.into(),
+            inbox: Inbox::new(),
+            core: Owned::new(Core {
+                backlog: Backlog::new(),
+                now: Time::ZERO,
+                checkup_at: Time::NEVER,
+                alarm: Slot::NONE,
+                rank: 0,
+                recently_used: false,
+                retired: false,
+            }),
+            ticket: Ticket::new(),
+            weight_added: AtomicU64::new(0),
+            weight_removed: AtomicU64::new(0),
+        })
+    }
+
+    /// The caller has the lane's directory entry locked.
+    #[inline]
+    pub(super) fn weight(&self) -> u64 {
+        self.weight_added.load(Relaxed) - self.weight_removed.load(Acquire)
+    }
+
+    /// The caller has the lane's directory entry locked.
+    #[inline]
+    pub(super) fn add_weight(&self, weight: u64) {
+        self.weight_added.store(self.weight_added.load(Relaxed) + weight, Relaxed);
+    }
+
+    /// Frees the room of messages that have left. Follow it with [`Engine::announce_room`].
+    #[inline]
+    pub(super) fn remove_weight(&self, weight: u64) {
+        self.weight_removed.fetch_add(weight, Release);
+        self.engine.admission.backlog.give_back(weight);
+    }
+
+    /// Has the core look at the inbox and the lease words, on this thread or on the owner's.
+    #[inline]
+    pub(super) fn notify(self: &Arc<Self>, now: Time, effects: &mut Effects<P>) {
+        if let Some(owner) = self.core.own_or_hand_off(&self.engine.handoffs) {
+            self.take_turn(owner, now, effects, |_| ());
+        }
+    }
+
+    /// Waits for ownership, and runs `action` on an up-to-date core. For cold paths.
+    pub(super) fn visit<R>(self: &Arc<Self>, action: impl FnOnce(&mut Turn<'_, P>) -> R) -> R {
+        self.visit_briefly(|turn| {
+            turn.catch_up();
+            action(turn)
+        })
+    }
+
+    /// As `visit`, without first finishing whatever work the core has left.
+    pub(super) fn visit_briefly<R>(
+        self: &Arc<Self>,
+        action: impl FnOnce(&mut Turn<'_, P>) -> R,
+    ) -> R {
+        let mut effects = Effects::new();
+        let result = self.take_turn(self.core.own(), self.engine.now(), &mut effects, action);
+        effects.run(self);
+        result
+    }
+
+    /// Runs `action`, publishes the lane's new state, serves other threads' changes and lets go.
+    #[inline]
+    pub(super) fn take_turn<R>(
+        self: &Arc<Self>,
+        mut owner: Owner<'_, Core<P>>,
+        now: Time,
+        effects: &mut Effects<P>,
+        action: impl FnOnce(&mut Turn<'_, P>) -> R,
+    ) -> R {
+        let result = owner.with(|core| {
+            let mut turn = Turn::new(self, core, now, effects);
+            let result = action(&mut turn);
+            turn.end(false);
+            result
+        });
+        owner.finish(&self.engine.handoffs, |core, last| {
+            Turn::new(self, core, self.engine.now(), effects).end(last);
+        });
+        result
+    }
+}

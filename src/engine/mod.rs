@@ -1,0 +1,320 @@
+//! One in-process queue, generic over what a message carries.
+//!
+//! ```text
+//! send ─▶ window shard ─▶ directory ─▶ lane inbox ─▶ backlog ─▶ ready queue ─▶ receive
+//!                                                       ▲                        │
+//!                                           timers ─────┴──── lease word ◀── settle
+//! ```
+//!
+//! Locks nest in this order only: the config, a window shard, a lane's ownership, a directory
+//! shard. Nothing waits for ownership while it holds a shard or owns another lane. Wakers, log
+//! subscribers and destructors of payloads run last, as [`effects`], with nothing held.
+
+mod backlog;
+mod counters;
+mod directory;
+mod effects;
+mod fingerprint;
+mod inspect;
+mod lane;
+mod log;
+mod ready;
+mod receive;
+mod repair;
+mod rules;
+mod send;
+mod settle;
+mod stored;
+mod timekeeping;
+mod timers;
+mod turn;
+mod view;
+mod waiters;
+mod window;
+
+use std::sync::{Arc, Weak};
+
+use crossbeam_utils::CachePadded;
+
+pub(crate) use self::receive::{Receiver, Request};
+pub(crate) use self::rules::Unit;
+pub(crate) use self::send::{Arrival, Outgoing, Past, Route};
+pub(crate) use self::settle::Action;
+pub(crate) use self::view::{Grant, View};
+
+use self::counters::Counters;
+use self::directory::Directory;
+use self::fingerprint::Secret;
+use self::log::Log;
+use self::ready::ReadyQueue;
+use self::rules::Rules;
+use self::timers::Timers;
+use self::waiters::{Topic, Waiters};
+use self::window::Window;
+use crate::atomic::{Budget, Handoffs};
+use crate::config::{QueueConfig, QueueKind};
+use crate::error::{Error, Result};
+use crate::group::HoldReason;
+use crate::id::MessageId;
+use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sync::{AtomicU32, AtomicU64, Mutex, fence};
+use crate::time::Time;
+
+/// What a message carries.
+pub(crate) trait Payload: Send + Sync + Sized + 'static {
+    /// The ID that the message had in the queue it came from, if it keeps it here.
+    fn original_id(&self) -> Option<MessageId> {
+        None
+    }
+}
+
+/// The engine's view of its clock, and of whatever runs its timers.
+pub(crate) trait Timekeeper: Send + Sync {
+    fn now(&self) -> Time;
+
+    /// Asks for a call of [`Timed::fire_timers`] at `due` or sooner. It never waits for a lane.
+    fn fire_at(&self, due: Time);
+
+    /// Whether a thread fires timers on time. If not, a receive fires those that are due.
+    fn is_punctual(&self) -> bool;
+}
+
+/// A clock's view of an engine.
+pub(crate) trait Timed: Send + Sync {
+    /// When [`fire_timers`](Self::fire_timers) should next be called.
+    fn next_timer(&self) -> Time;
+
+    /// Fires a bounded number of the timers that are due, after any round that is under way.
+    fn fire_timers(&self);
+}
+
+/// Takes the messages that a queue gives up on.
+pub(crate) trait DeadLetters<P: Payload>: Send + Sync {
+    /// Enqueues a copy of `message` in the queue `target`. The caller owns the message's lane.
+    fn accept(&self, target: &str, message: &View<P>, now: Time) -> Result<Arrival<P>, HoldReason>;
+}
+
+/// What a queue is made from. The config has been validated.
+pub(crate) struct Parts<P: Payload> {
+    pub(crate) name: Arc<str>,
+    pub(crate) config: QueueConfig,
+    pub(crate) unit: Unit,
+    /// Random bytes, for the queue's identity and its fingerprint key.
+    pub(crate) seed: [u8; 32],
+    pub(crate) dead_letters: Option<Box<dyn DeadLetters<P>>>,
+}
+
+const PAUSED: u32 = 0b0001;
+const CLOSED: u32 = 0b0010;
+const DELETED: u32 = 0b0100;
+const BROKER_CLOSED: u32 = 0b1000;
+
+/// Lanes point back to their engine, so that a delivery needs no shared reference count.
+/// [`dismantle`](Self::dismantle) must be called to break those cycles.
+pub(crate) struct Engine<P: Payload> {
+    name: Arc<str>,
+    id: u64,
+    secret: Secret,
+    config: Mutex<QueueConfig>,
+    rules: Rules,
+    status: AtomicU32,
+    timekeeper: Box<dyn Timekeeper>,
+    dead_letters: Option<Box<dyn DeadLetters<P>>>,
+    admission: CachePadded<Admission>,
+    window: Window,
+    directory: Directory<P>,
+    ready: ReadyQueue<P>,
+    handoffs: CachePadded<Handoffs>,
+    timers: Timers<P>,
+    receivers: CachePadded<Waiters>,
+    /// Senders that wait for room, and callers that wait for the queue to drain.
+    senders: CachePadded<Waiters>,
+    counters: Counters,
+    log: Log,
+}
+
+/// Everything shared that a send writes, together on one cache line.
+#[repr(C)]
+struct Admission {
+    last_sequence: AtomicU64,
+    backlog: Budget,
+    keys: Budget,
+    last_anonymous_lane: AtomicU64,
+}
+
+impl<P: Payload> Engine<P> {
+    pub(crate) fn new(
+        parts: Parts<P>,
+        attach: impl FnOnce(Weak<Self>) -> Box<dyn Timekeeper>,
+    ) -> Arc<Self> {
+        let Parts { name, config, unit, seed, dead_letters } = parts;
+        let rules = Rules::new(&config, unit);
+        let (id, secret) = Secret::from_seed(seed);
+        Arc::new_cyclic(|engine| Self {
+            name,
+            id,
+            secret,
+            window: Window::new(rules.kind, rules.window.load()),
+            config: Mutex::new(config),
+            rules,
+            status: AtomicU32::new(0),
+            timekeeper: attach(engine.clone()),
+            dead_letters,
+            admission: CachePadded::new(Admission {
+                last_sequence: AtomicU64::new(0),
+                backlog: Budget::new(),
+                keys: Budget::new(),
+                last_anonymous_lane: AtomicU64::new(0),
+            }),
+            directory: Directory::new(),
+            ready: ReadyQueue::new(),
+            handoffs: CachePadded::new(Handoffs::new()),
+            timers: Timers::new(),
+            receivers: CachePadded::new(Waiters::new()),
+            senders: CachePadded::new(Waiters::new()),
+            counters: Counters::new(),
+            log: Log::default(),
+        })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn kind(&self) -> QueueKind {
+        self.rules.kind
+    }
+
+    pub(crate) fn check_kind(&self, needed: QueueKind, remedy: &'static str) -> Result<()> {
+        match self.kind() {
+            kind if kind == needed => Ok(()),
+            kind => Err(Error::WrongKind { name: self.name().to_owned(), kind, remedy }),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Time {
+        self.timekeeper.now()
+    }
+
+    pub(crate) fn config(&self) -> QueueConfig {
+        self.config.lock().clone()
+    }
+
+    pub(crate) fn max_body_bytes(&self) -> u64 {
+        self.rules.max_body.load()
+    }
+
+    /// Applies a validated config of the same kind, and returns what changed.
+    pub(crate) fn reconfigure(&self, new: QueueConfig) -> Vec<String> {
+        let mut config = self.config.lock();
+        let changes = config.changes(&new);
+        if changes.is_empty() {
+            return changes;
+        }
+        let old = std::mem::replace(&mut *config, new.clone());
+        let new_scope = old.get_dedup_scope() != new.get_dedup_scope();
+        let window = Rules::window_of(&new);
+        // The shards first: a send that sees the new rules must find its shard ready for them.
+        self.window.reset(window, new_scope, self.now(), &self.admission.keys);
+        self.rules.apply(&new);
+        drop(config);
+
+        fence(SeqCst);
+        self.expect_timer(self.window_due());
+        self.senders.wake_all();
+        let head_rules =
+            |c: &QueueConfig| (c.get_delay(), c.get_retention(), c.get_poison_policy());
+        if head_rules(&old) != head_rules(&new) {
+            self.directory.for_each(|lane| lane.visit(|_| ()));
+        }
+        changes
+    }
+
+    /// Fails once the queue is deleted or its broker is closed.
+    #[inline]
+    pub(crate) fn check_alive(&self) -> Result<()> {
+        match self.status.load(Acquire) {
+            status if status & (DELETED | BROKER_CLOSED) == 0 => Ok(()),
+            status if status & DELETED != 0 => Err(Error::QueueDeleted),
+            _ => Err(Error::BrokerClosed),
+        }
+    }
+
+    /// As `check_alive`, but what a closed broker still holds can be inspected.
+    pub(crate) fn check_not_deleted(&self) -> Result<()> {
+        if self.has_status(DELETED) { Err(Error::QueueDeleted) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn has_status(&self, bits: u32) -> bool {
+        self.status.load(Acquire) & bits != 0
+    }
+
+    pub(crate) fn pause(&self) {
+        self.status.fetch_or(PAUSED, Relaxed);
+    }
+
+    pub(crate) fn resume(&self) {
+        self.status.fetch_and(!PAUSED, Release);
+        fence(SeqCst);
+        self.receivers.wake_all();
+    }
+
+    /// Refuses further sends. What is in the queue can still be received.
+    pub(crate) fn close(&self) {
+        self.stop(CLOSED);
+    }
+
+    /// Refuses everything but inspection.
+    pub(crate) fn close_with_broker(&self) {
+        self.stop(BROKER_CLOSED);
+    }
+
+    pub(crate) fn delete(&self) {
+        self.stop(DELETED);
+        self.dismantle();
+    }
+
+    fn stop(&self, reason: u32) {
+        // The status first, so that a send denied by the budget finds the right reason.
+        self.status.fetch_or(reason, Release);
+        self.admission.backlog.close();
+        fence(SeqCst);
+        self.receivers.wake_all();
+        self.senders.wake_all();
+    }
+
+    /// Drops every message, key and lane.
+    pub(crate) fn dismantle(&self) {
+        self.stop(BROKER_CLOSED);
+        self.directory.for_each(|lane| drop(lane.visit(|turn| turn.abandon())));
+        self.directory.shrink();
+        self.forget_keys();
+        self.unlink_lanes();
+    }
+
+    fn unlink_lanes(&self) {
+        self.ready.clear();
+        self.timers.clear();
+    }
+
+    #[inline]
+    fn is_drained(&self) -> bool {
+        self.has_status(CLOSED) && self.admission.backlog.is_closed_and_unused()
+    }
+
+    /// Waits until the queue is closed to sends and empty.
+    pub(crate) async fn drained(&self) -> Result<()> {
+        let mut seat = self.senders.seat();
+        std::future::poll_fn(|cx| {
+            seat.park(Topic::Drain, cx.waker());
+            if self.is_drained() {
+                return std::task::Poll::Ready(Ok(()));
+            }
+            self.check_alive()?;
+            std::task::Poll::Pending
+        })
+        .await
+    }
+}

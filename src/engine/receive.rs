@@ -1,0 +1,269 @@
+//! Receiving: take lanes from the ready queue, and lease what is at their front.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+use crossbeam_utils::atomic::AtomicCell;
+use smallvec::SmallVec;
+
+use super::backlog::{Head, Leased};
+use super::counters::Count;
+use super::effects::Effects;
+use super::ready::Entry;
+use super::timers::{Slot, Target};
+use super::waiters::{Place, Topic};
+use super::{Engine, Grant, PAUSED, Payload, View};
+use crate::error::{Error, Result};
+use crate::sync::Ordering::SeqCst;
+use crate::sync::{Backoff, fence};
+use crate::time::{Span, Time};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    /// At least 1.
+    pub(crate) max: usize,
+    /// `None` for the queue's own.
+    pub(crate) visibility: Option<Span>,
+    pub(crate) leading_run: bool,
+}
+
+impl Request {
+    pub(crate) const ONE: Self = Self { max: 1, visibility: None, leading_run: false };
+}
+
+impl<P: Payload> Engine<P> {
+    /// Gives `sink` what is ready now, which may be nothing.
+    #[inline]
+    pub(crate) fn try_receive(
+        &self,
+        request: Request,
+        sink: &mut impl FnMut(Grant<P>),
+    ) -> Result<()> {
+        let backoff = Backoff::new();
+        while !self.take_ready(request, sink)? {
+            // Contention is not emptiness: a send or an ack that has returned may have left its
+            // lane's owner to make the lane ready.
+            if self.has_status(PAUSED) || (self.handoffs.is_idle() && self.ready.is_empty()) {
+                self.counters.add(Count::EmptyReceives, 1);
+                break;
+            }
+            backoff.snooze();
+        }
+        Ok(())
+    }
+
+    /// Gives `sink` at least one message, unless `wait` passes first.
+    ///
+    /// Nothing is leased until the poll that completes the future, so dropping it loses nothing.
+    #[inline]
+    pub(crate) async fn receive(
+        self: &Arc<Self>,
+        request: Request,
+        wait: Span,
+        mut sink: impl FnMut(Grant<P>),
+    ) -> Result<()> {
+        if wait == Span::ZERO {
+            return self.try_receive(request, &mut sink);
+        }
+        if self.take_ready(request, &mut sink)? {
+            return Ok(());
+        }
+        let mut receiver = Receiver::new(self.clone(), true);
+        receiver.give_up_at = self.now().after(wait);
+        poll_fn(|cx| receiver.poll(cx.waker(), request, &mut sink)).await
+    }
+
+    #[inline]
+    pub(crate) fn try_receive_one(&self) -> Result<Option<Grant<P>>> {
+        let mut found = None;
+        self.try_receive(Request::ONE, &mut |grant| found = Some(grant))?;
+        Ok(found)
+    }
+
+    #[inline]
+    pub(crate) async fn receive_one(
+        self: &Arc<Self>,
+        request: Request,
+        wait: Span,
+    ) -> Result<Option<Grant<P>>> {
+        let mut found = None;
+        self.receive(request, wait, |grant| found = Some(grant)).await?;
+        Ok(found)
+    }
+
+    #[inline]
+    pub(crate) async fn receive_next(self: &Arc<Self>) -> Result<Grant<P>> {
+        loop {
+            if let Some(grant) = self.receive_one(Request::ONE, Span::UNLIMITED).await? {
+                return Ok(grant);
+            }
+        }
+    }
+
+    /// Returns whether it took anything.
+    #[inline]
+    fn take_ready(&self, request: Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
+        self.check_alive()?;
+        if self.has_status(PAUSED) {
+            return Ok(false);
+        }
+        let mut now = None;
+        let mut taken = 0;
+        // A lane whose lease is very short comes round again. One batch must not chase it.
+        let mut lanes_left = if request.max > 1 { self.ready.len() } else { 1 };
+        while taken == 0 || (taken < request.max && lanes_left > 0) {
+            let Some(entry) = self.ready.pop() else {
+                if taken == 0 && self.fire_overdue_timers() {
+                    lanes_left = self.ready.len();
+                    continue;
+                }
+                break;
+            };
+            lanes_left = lanes_left.saturating_sub(1);
+            let now = *now.get_or_insert_with(|| self.now());
+            let max = if request.leading_run { request.max - taken } else { 1 };
+            taken += self.lease(entry, Request { max, ..request }, now, sink);
+        }
+        Ok(taken > 0)
+    }
+
+    /// Leases from one lane, and returns how many messages that gave.
+    #[inline]
+    fn lease(
+        &self,
+        entry: Entry<P>,
+        request: Request,
+        now: Time,
+        sink: &mut impl FnMut(Grant<P>),
+    ) -> usize {
+        let visibility = request.visibility.unwrap_or_else(|| self.rules.visibility.load());
+        let mut run = SmallVec::<[Leased<P>; 1]>::new();
+        let mut effects = Effects::new();
+        let deadline = entry.lane.core.own_soon().map(|owner| {
+            entry.lane.take_turn(owner, now, &mut effects, |turn| {
+                let (now, deadline) = (turn.now(), turn.now().after(visibility));
+                if self.ready.redeem(&entry) && turn.advance() == Head::Ready {
+                    let take = |leased| run.push(leased);
+                    turn.backlog().lease_run(&self.rules, (now, deadline), request.max, take);
+                    turn.core.rank = self.counters.add(Count::Received, run.len() as u64) as u32;
+                }
+                deadline
+            })
+        });
+        let Some(deadline) = deadline else {
+            // Its owner is slow or not running. Other groups must not wait for it.
+            self.ready.put_back(entry);
+            self.ready_queue_reshuffled();
+            return 0;
+        };
+        effects.run(&entry.lane);
+
+        let count = run.len();
+        let lanes = std::iter::repeat_n(entry.lane, count);
+        for (Leased { node, receive_count, attempts, redelivered }, lane) in
+            run.into_iter().zip(lanes)
+        {
+            if redelivered {
+                self.counters.add(Count::Redelivered, 1);
+            }
+            let view = View { lane, node, receive_count, attempts };
+            view.log_received();
+            sink(Grant { view, deadline: AtomicCell::new(deadline) });
+        }
+        count
+    }
+
+    #[cold]
+    pub(super) fn tidy_ready_queue(&self) {
+        if self.ready.is_untidy() {
+            self.handoffs.begin();
+            self.ready.tidy();
+            self.handoffs.end();
+            self.ready_queue_reshuffled();
+        }
+    }
+
+    /// Follows putting entries back, since others may have found the ready queue empty meanwhile.
+    #[cold]
+    fn ready_queue_reshuffled(&self) {
+        fence(SeqCst);
+        self.receivers.wake_one(Topic::Message);
+        if self.check_alive().is_err() {
+            self.unlink_lanes();
+        }
+    }
+}
+
+/// A receive that waits. Dropping it passes on any wake-up that it has not used.
+pub(crate) struct Receiver<P: Payload> {
+    engine: Arc<Engine<P>>,
+    /// It is polled or dropped after each wake-up, as a future is and a stream may not be.
+    dependable: bool,
+    place: Option<Place>,
+    give_up_at: Time,
+    alarm: Slot,
+}
+
+impl<P: Payload> Receiver<P> {
+    pub(crate) fn new(engine: Arc<Engine<P>>, dependable: bool) -> Self {
+        Self { engine, dependable, place: None, give_up_at: Time::NEVER, alarm: Slot::NONE }
+    }
+
+    pub(crate) fn poll(
+        &mut self,
+        waker: &Waker,
+        request: Request,
+        sink: &mut impl FnMut(Grant<P>),
+    ) -> Poll<Result<()>> {
+        let mut result = self.attempt(request, sink);
+        if result.is_pending() {
+            self.park(waker);
+            result = self.attempt(request, sink);
+        }
+        if result.is_ready() {
+            self.leave();
+        }
+        result
+    }
+
+    fn attempt(&self, request: Request, sink: &mut impl FnMut(Grant<P>)) -> Poll<Result<()>> {
+        let engine = &self.engine;
+        if engine.take_ready(request, sink)? {
+            Poll::Ready(Ok(()))
+        } else if engine.is_drained() {
+            Poll::Ready(Err(Error::Drained))
+        } else if self.give_up_at != Time::NEVER && self.give_up_at <= engine.now() {
+            Poll::Ready(engine.try_receive(request, sink))
+        } else {
+            Poll::Pending
+        }
+    }
+
+    fn park(&mut self, waker: &Waker) {
+        let engine = &self.engine;
+        if self.give_up_at != Time::NEVER {
+            // Ranked last, so that a message due at the same moment is still received.
+            let target = Target::Task(waker.clone());
+            self.alarm = engine.timers.replace(self.alarm, self.give_up_at, u32::MAX, target);
+            engine.expect_timer(self.give_up_at);
+        }
+        self.place =
+            Some(engine.receivers.park(self.place, Topic::Message, waker, self.dependable));
+    }
+
+    fn leave(&mut self) {
+        let Some(place) = self.place.take() else { return };
+        self.engine.timers.cancel(std::mem::replace(&mut self.alarm, Slot::NONE));
+        self.engine.receivers.leave(place);
+        if !self.engine.ready.is_empty() {
+            self.engine.receivers.wake_one(Topic::Message);
+        }
+    }
+}
+
+impl<P: Payload> Drop for Receiver<P> {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}

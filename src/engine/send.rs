@@ -1,0 +1,323 @@
+//! Sending: deduplicate, admit, number and enqueue.
+//!
+//! A send locks its window shard and then its directory entry, and takes its sequence number and
+//! pushes inside both. So a group's messages are in sequence order, and a retry is told
+//! "duplicate" only when the original is in place, where no later message can overtake it.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::counters::Count;
+use super::effects::Effects;
+use super::fingerprint::Fingerprint;
+use super::lane::Lane;
+use super::stored::Stored;
+use super::waiters::Topic;
+use super::{Engine, Payload};
+use crate::atomic::{Denied, Lease};
+use crate::config::QueueKind;
+use crate::error::{Error, Limit, Result, SendError};
+use crate::id::{MessageId, Sent};
+use crate::limits::{self, check_name, quote};
+use crate::sync::Ordering::Relaxed;
+use crate::time::{Span, Time};
+
+/// The lane that a message goes to, and the key that it is deduplicated by.
+#[derive(Clone, Copy)]
+pub(crate) struct Route {
+    lane: Fingerprint,
+    key: Option<Fingerprint>,
+}
+
+/// What the engine needs to know of a message, beside its payload.
+#[derive(Clone, Copy)]
+pub(crate) struct Outgoing<'a> {
+    pub(crate) route: Route,
+    pub(crate) group: &'a str,
+    pub(crate) weight: u32,
+    pub(crate) delay: Option<Span>,
+    pub(crate) past: Option<&'a Past>,
+}
+
+/// What a dead letter brings along from its source.
+pub(crate) struct Past {
+    pub(crate) sent_at: Time,
+    pub(crate) first_received_at: Time,
+    pub(crate) receive_count: u32,
+}
+
+/// A message that is in its lane. Call [`finish`](Self::finish) once nothing is held.
+#[must_use]
+pub(crate) struct Arrival<P: Payload> {
+    sequence: u64,
+    lane: Arc<Lane<P>>,
+    effects: Effects<P>,
+}
+
+impl<P: Payload> Arrival<P> {
+    #[inline]
+    pub(crate) fn finish(self) {
+        self.effects.run(&self.lane);
+    }
+}
+
+impl<P: Payload> Engine<P> {
+    /// Checks a message's group and ID against the queue's rules, and fingerprints them.
+    #[inline]
+    pub(crate) fn route(
+        &self,
+        group: Option<&str>,
+        id: Option<&str>,
+        body: Option<&[u8]>,
+    ) -> Result<Route> {
+        let mut route = self.route_without_key(group)?;
+        let secret = match self.rules.group_scope.load() {
+            true => self.secret.within(route.lane),
+            false => self.secret,
+        };
+        let body = body.filter(|_| self.rules.content_dedup.load());
+        let window_is_on = self.rules.window.load() != Span::ZERO;
+        if let Some(id) = id {
+            if self.kind() == QueueKind::Standard {
+                let remedy = "a standard queue does not deduplicate, so leave it out or use FIFO";
+                return Err(Error::invalid("dedup_id", quote(id), remedy));
+            }
+            check_name("dedup_id", id, limits::DEDUP_ID_BYTES)?;
+            route.key = window_is_on.then(|| secret.fingerprint(id.as_bytes()));
+        } else if let Some(body) = body {
+            route.key =
+                window_is_on.then(|| secret.fingerprint(blake3::hash(body).to_hex().as_bytes()));
+        } else if self.rules.require_id.load() {
+            let remedy = "this queue requires one, so set it or turn on `content_dedup`";
+            return Err(Error::invalid("dedup_id", "not set", remedy));
+        }
+        Ok(route)
+    }
+
+    /// For a message that bypasses the window.
+    #[inline]
+    pub(crate) fn route_without_key(&self, group: Option<&str>) -> Result<Route> {
+        let lane = match (self.kind(), group) {
+            (QueueKind::Fifo, Some(group)) => self.lane_key(group)?,
+            (QueueKind::Fifo, None) => {
+                let remedy = "a FIFO queue orders by group, so set one with `Message::group`";
+                return Err(Error::invalid("group", "not set", remedy));
+            }
+            (QueueKind::Standard, label) => {
+                label.map_or(Ok(()), |label| check_name("group", label, limits::GROUP_BYTES))?;
+                let number = self.admission.last_anonymous_lane.fetch_add(1, Relaxed);
+                self.secret.fingerprint(&number.to_le_bytes())
+            }
+        };
+        Ok(Route { lane, key: None })
+    }
+
+    #[inline]
+    pub(super) fn lane_key(&self, group: &str) -> Result<Fingerprint> {
+        check_name("group", group, limits::GROUP_BYTES)?;
+        Ok(self.secret.fingerprint(group.as_bytes()))
+    }
+
+    #[inline]
+    pub(crate) fn send(
+        self: &Arc<Self>,
+        message: Outgoing<'_>,
+        payload: P,
+        now: Time,
+    ) -> Result<Sent, SendError<P>> {
+        match self.send_once(message, payload, now) {
+            // Expired keys are freed lazily, and must not count against a new one.
+            Err(refused) if matches!(refused.error(), Error::Full { limit: Limit::Window, .. }) => {
+                self.sweep_window(now);
+                self.send_once(message, refused.into_message(), now)
+            }
+            result => result,
+        }
+    }
+
+    #[inline]
+    fn send_once(
+        self: &Arc<Self>,
+        message: Outgoing<'_>,
+        payload: P,
+        now: Time,
+    ) -> Result<Sent, SendError<P>> {
+        if let Err(error) = self.check_alive() {
+            return Err(SendError::new(error, payload));
+        }
+        let mut shard = message.route.key.map(|key| (self.window.lock(key), key));
+        if let Some(original) = shard.as_ref().and_then(|(shard, key)| shard.find(*key, now)) {
+            drop(shard);
+            self.counters.add(Count::Duplicates, 1);
+            return Ok(Sent::new(MessageId::new(self.id, original), true));
+        }
+        let arrival = match self.enqueue(message, payload, now) {
+            Ok(arrival) => arrival,
+            Err(refused) => {
+                drop(shard);
+                if matches!(refused.error(), Error::Full { limit: Limit::Backlog, .. }) {
+                    // The key that it briefly reserved may have turned another sender away.
+                    self.senders.wake_one(Topic::WindowRoom);
+                }
+                return Err(refused);
+            }
+        };
+        if let Some((shard, key)) = &mut shard {
+            shard.insert(*key, arrival.sequence, now);
+            if shard.len() == 1 {
+                self.window.note_expiry(shard);
+                self.expect_timer(self.window_due());
+            }
+        }
+        drop(shard);
+        let sent = Sent::new(MessageId::new(self.id, arrival.sequence), false);
+        arrival.finish();
+        Ok(sent)
+    }
+
+    /// Puts a message in its lane, without a look at the window. It never waits for a lane, so
+    /// the caller may own one.
+    #[inline]
+    pub(crate) fn enqueue(
+        self: &Arc<Self>,
+        message: Outgoing<'_>,
+        payload: P,
+        now: Time,
+    ) -> Result<Arrival<P>, SendError<P>> {
+        let key = message.route.lane;
+        let (lane, sequence) = self.directory.part(key).update(key, |existing, created| {
+            let group_weight = existing.map_or(0, |lane| lane.weight());
+            if let Err(error) = self.admit(&message, group_weight) {
+                return Err(SendError::new(error, payload));
+            }
+            let lane =
+                existing.unwrap_or_else(|| created.insert(Lane::new(self, key, message.group)));
+            let sequence = self.admission.last_sequence.fetch_add(1, Relaxed) + 1;
+            lane.add_weight(message.weight.into());
+            lane.inbox.push(self.store(&message, sequence, payload, now));
+            Ok((lane.clone(), sequence))
+        })?;
+        let mut effects = Effects::new();
+        lane.notify(now, &mut effects);
+        Ok(Arrival { sequence, lane, effects })
+    }
+
+    /// Reserves room for a message and its key, or for neither.
+    #[inline]
+    fn admit(&self, message: &Outgoing<'_>, group_weight: u64) -> Result<()> {
+        let weight = u64::from(message.weight);
+        let (max_group, max_backlog) = (self.rules.max_group.load(), self.rules.max_backlog.load());
+        if group_weight + weight > max_group {
+            return Err(self.refusal(
+                message,
+                Limit::GroupBacklog(message.group.into()),
+                max_group,
+            ));
+        }
+        let (max_keys, keyed) = (self.rules.max_keys.load(), message.route.key.is_some());
+        if keyed && self.admission.keys.take(1, max_keys).is_err() {
+            return Err(self.refusal(message, Limit::Window, max_keys));
+        }
+        self.admission.backlog.take(weight, max_backlog).map_err(|denied| {
+            self.admission.keys.give_back(keyed.into());
+            match denied {
+                Denied::Full => self.refusal(message, Limit::Backlog, max_backlog),
+                Denied::Closed => self.closed_error(),
+            }
+        })
+    }
+
+    /// The error for a limit, unless there is a reason that waiting would not cure.
+    #[cold]
+    fn refusal(&self, message: &Outgoing<'_>, limit: Limit, max: u64) -> Error {
+        let unit = if limit == Limit::Window { "keys" } else { self.rules.unit.name() };
+        let largest = self.rules.max_group.load().min(self.rules.max_backlog.load());
+        if self.has_status(super::CLOSED) {
+            self.closed_error()
+        } else if u64::from(message.weight) > largest {
+            let remedy = format!(
+                "the backlog limits leave room for at most {largest}, so send less or raise \
+                 `max_backlog_bytes` and `max_group_bytes`"
+            );
+            Error::invalid("message size", format!("{} bytes", message.weight), remedy)
+        } else {
+            Error::Full { limit, max, unit }
+        }
+    }
+
+    fn closed_error(&self) -> Error {
+        self.check_alive().err().unwrap_or(Error::QueueClosed)
+    }
+
+    #[inline]
+    fn store(&self, message: &Outgoing<'_>, sequence: u64, payload: P, now: Time) -> Stored<P> {
+        // On a standard queue the delay is fixed now. On FIFO it follows later changes.
+        let fixed_delay = || (self.kind() == QueueKind::Standard).then(|| self.rules.delay.load());
+        let visible_at = message.delay.or_else(fixed_delay).map(|delay| {
+            self.rules.note_delay(delay);
+            now.after_delay(delay)
+        });
+        let (sent_at, receive_count) =
+            message.past.map_or((now, 0), |past| (past.sent_at, past.receive_count));
+        let lease = Lease::new(visible_at, receive_count);
+        let stored = Stored::new(sequence, sent_at, message.weight, lease, payload);
+        if let Some(past) = message.past {
+            stored.first_received_at.store(past.first_received_at);
+        }
+        stored
+    }
+
+    /// Repeats `send` whenever the limit that refused it may have room.
+    pub(crate) async fn send_when_room<M>(
+        &self,
+        message: M,
+        send: impl Fn(M) -> Result<Sent, SendError<M>>,
+    ) -> Result<Sent, SendError<M>> {
+        let mut message = Some(message);
+        let mut seat = self.senders.seat();
+        poll_fn(|cx| {
+            let mut parked_on = None;
+            while let Some(attempt) = message.take() {
+                let refused = match send(attempt) {
+                    Ok(sent) => return Poll::Ready(Ok(sent)),
+                    Err(refused) => refused,
+                };
+                let Some(topic) = self.topic_of(refused.error()) else {
+                    return Poll::Ready(Err(refused));
+                };
+                message = Some(refused.into_message());
+                if parked_on.replace(topic) == Some(topic) {
+                    break;
+                }
+                seat.park(topic, cx.waker());
+                if topic == Topic::WindowRoom {
+                    self.expect_timer(self.window_due());
+                }
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    fn topic_of(&self, error: &Error) -> Option<Topic> {
+        let Error::Full { limit, .. } = error else { return None };
+        Some(match limit {
+            Limit::Backlog => Topic::Room,
+            Limit::GroupBacklog(group) => Topic::GroupRoom(self.lane_key(group).ok()?),
+            Limit::Window => Topic::WindowRoom,
+        })
+    }
+
+    /// Tells those who wait that messages have left `lane`.
+    #[inline]
+    pub(super) fn announce_room(&self, lane: Fingerprint) {
+        if self.is_drained() {
+            self.receivers.wake_all();
+            self.senders.wake_all();
+        } else if !self.senders.is_empty() {
+            self.senders.wake_one(Topic::Room);
+            self.senders.wake_one(Topic::GroupRoom(lane));
+        }
+    }
+}

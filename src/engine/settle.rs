@@ -1,0 +1,199 @@
+//! Ack, nack and extend: one compare-and-swap on the lease word, then a word to the lane.
+
+use std::time::Duration;
+
+use crossbeam_utils::atomic::AtomicCell;
+
+use super::counters::Count;
+use super::effects::Effects;
+use super::stored::Failure;
+use super::{Engine, Grant, Payload, View};
+use crate::atomic::{LeaseState, Settlement, Snapshot};
+use crate::config::QueueKind;
+use crate::error::{Error, LeaseEnd, Result};
+use crate::nack::Nack;
+use crate::receipt::Receipt;
+use crate::time::{Span, Time};
+
+/// What a receiver asks for, with its durations checked.
+#[derive(Clone, Copy)]
+pub(crate) enum Action<'a> {
+    Ack,
+    Nack { delay: Span, counted: bool, reason: Option<&'a str> },
+    Extend(Span),
+}
+
+impl<'a> Action<'a> {
+    pub(crate) fn nack(nack: &'a Nack) -> Result<Self> {
+        let delay = Span::checked("nack delay", nack.delay)?;
+        Ok(Self::Nack { delay, counted: !nack.uncounted, reason: nack.reason.as_deref() })
+    }
+
+    pub(crate) fn extend(timeout: Duration) -> Result<Self> {
+        Span::checked("lease extension", timeout).map(Self::Extend)
+    }
+
+    #[inline]
+    fn at(self, now: Time) -> Settlement {
+        match self {
+            Self::Ack => Settlement::Ack,
+            Self::Nack { delay, counted, .. } => {
+                Settlement::Nack { visible_at: now.after_delay(delay), counted }
+            }
+            Self::Extend(timeout) => Settlement::Extend { deadline: now.after(timeout) },
+        }
+    }
+}
+
+impl<P: Payload> Grant<P> {
+    #[inline]
+    pub(crate) fn settle(&self, action: Action<'_>) -> Result<()> {
+        self.settle_at(action, self.view.engine().now())
+    }
+
+    #[inline]
+    fn settle_at(&self, action: Action<'_>, now: Time) -> Result<()> {
+        self.view.engine().check_alive()?;
+        let settlement = action.at(now);
+        let transition = || self.view.node.lease.settle(self.view.receive_count, now, settlement);
+        match self.with_reason(action, transition) {
+            Ok(before) => self.follow_up(before, settlement, now),
+            Err(word) => return self.settle_late(word, action, now),
+        }
+        Ok(())
+    }
+
+    /// Runs `transition`, and if it succeeds records why a nack failed.
+    #[inline]
+    fn with_reason(
+        &self,
+        action: Action<'_>,
+        transition: impl FnOnce() -> Result<Snapshot, Snapshot>,
+    ) -> Result<Snapshot, Snapshot> {
+        let Action::Nack { reason, counted, .. } = action else { return transition() };
+        // A failure with no reason given must not inherit that of an earlier one.
+        let outdates_reason = counted && self.view.receive_count > 1;
+        if reason.is_none() && !outdates_reason {
+            return transition();
+        }
+        let reason = reason.map(|reason| Box::new(Failure::Nacked(reason.into())));
+        let mut failure = self.view.node.failure.lock();
+        transition().inspect(|_| *failure = reason)
+    }
+
+    /// Accounts for a transition, and tells the lane of it.
+    #[inline]
+    fn follow_up(&self, before: Snapshot, settlement: Settlement, now: Time) {
+        let View { lane, node, .. } = &self.view;
+        let mut effects = Effects::new();
+        match settlement {
+            Settlement::Ack => {
+                lane.engine.counters.add(Count::Acked, 1);
+                lane.remove_weight(node.weight.into());
+                effects.freed_room = true;
+            }
+            Settlement::Nack { .. } => {}
+            Settlement::Extend { deadline } => {
+                self.deadline.store(deadline);
+                // The lane finds out about a later deadline when its timer fires.
+                if !before.is_leased() || deadline < before.time() {
+                    lane.visit(|turn| turn.backlog().note_deadline(deadline));
+                }
+                return;
+            }
+        }
+        lane.notify(now, &mut effects);
+        effects.run(lane);
+    }
+
+    /// Handles a call whose lease is not live. `word` is what it found instead.
+    #[cold]
+    fn settle_late(&self, word: Snapshot, action: Action<'_>, now: Time) -> Result<()> {
+        let View { lane, node, receive_count, .. } = &self.view;
+        let is_ack = matches!(action, Action::Ack);
+        let is_ours = node.lease.is_generation(word, *receive_count);
+        let (cause, deadline) = match word.state() {
+            LeaseState::Acked if is_ack && is_ours => return Ok(()),
+            LeaseState::Acked | LeaseState::Removed => (LeaseEnd::Removed, self.deadline.load()),
+            _ if !is_ours => (LeaseEnd::Superseded, self.deadline.load()),
+            LeaseState::Leased | LeaseState::Expired => (LeaseEnd::Expired, word.time()),
+            LeaseState::Fresh | LeaseState::Waiting => (LeaseEnd::Released, self.deadline.load()),
+        };
+        let late_by = now.since(deadline);
+        let lost = |cause| {
+            let receive_count = (cause != LeaseEnd::Removed).then(|| node.lease.receive_count());
+            Error::LeaseLost { cause, late_by, receive_count }
+        };
+        let is_fifo = lane.engine.kind() == QueueKind::Fifo;
+        if is_ack && (is_fifo || !word.is_final()) {
+            lane.engine.counters.add(Count::LateAcks, 1);
+            self.view.warn_late_ack(late_by);
+        }
+        if is_fifo {
+            return Err(lost(cause));
+        }
+        // With no order to protect, any receipt acts on its message for as long as that exists.
+        let settlement = action.at(now);
+        match lane.visit(|_| self.with_reason(action, || node.lease.overrule(settlement))) {
+            Ok(before) => self.follow_up(before, settlement, now),
+            Err(_) if is_ack => {}
+            Err(_) => return Err(lost(LeaseEnd::Removed)),
+        }
+        Ok(())
+    }
+}
+
+impl<P: Payload> Engine<P> {
+    #[inline]
+    pub(crate) fn settle_grant(
+        &self,
+        grant: &Grant<P>,
+        action: Action<'_>,
+        now: Time,
+    ) -> Result<()> {
+        self.check_issuer(grant.view.engine().id)?;
+        grant.settle_at(action, now)
+    }
+
+    pub(crate) fn settle_receipt(
+        &self,
+        receipt: &Receipt,
+        action: Action<'_>,
+        now: Time,
+    ) -> Result<()> {
+        self.check_alive()?;
+        self.check_issuer(receipt.queue)?;
+        let view = self.directory.get(receipt.lane.into()).and_then(|lane| {
+            lane.visit(|turn| {
+                turn.backlog().find(receipt.sequence).map(|node| View::of(&lane, node))
+            })
+        });
+        let Some(view) = view.filter(|view| !view.node.lease.load().is_final()) else {
+            return self.settle_departed(receipt, action, now);
+        };
+        let view = View { receive_count: receipt.receive_count, ..view };
+        Grant { view, deadline: AtomicCell::new(receipt.deadline) }.settle_at(action, now)
+    }
+
+    /// Nothing records how a message left. An ack that is not late is taken to be a repeat.
+    fn settle_departed(&self, receipt: &Receipt, action: Action<'_>, now: Time) -> Result<()> {
+        let late_by = now.since(receipt.deadline);
+        if matches!(action, Action::Ack) {
+            if now < receipt.deadline || self.kind() == QueueKind::Standard {
+                return Ok(());
+            }
+            self.counters.add(Count::LateAcks, 1);
+            self.warn_late_ack(receipt.sequence, late_by);
+        }
+        Err(Error::LeaseLost { cause: LeaseEnd::Removed, late_by, receive_count: None })
+    }
+
+    #[inline]
+    fn check_issuer(&self, issuer: u64) -> Result<()> {
+        if issuer == self.id {
+            return Ok(());
+        }
+        let remedy = format!("settle it where it was received, not on {:?}", self.name());
+        Err(Error::invalid("receipt", "issued by another queue", remedy))
+    }
+}

@@ -1,0 +1,88 @@
+//! One message in a lane.
+
+use std::sync::Arc;
+
+use crossbeam_utils::atomic::AtomicCell;
+
+use super::rules::Rules;
+use crate::atomic::{Lease, LeaseState, Linked, Snapshot};
+use crate::sync::Mutex;
+use crate::time::{Span, Time};
+
+/// The one allocation of a message, shared by its lane and its deliveries.
+pub(crate) type Node<P> = Arc<Linked<Stored<P>>>;
+
+/// Only the lane's owner writes the cells. A delivery reads them after the receive that did.
+pub(crate) struct Stored<P> {
+    pub(crate) lease: Lease,
+    pub(crate) sequence: u64,
+    pub(crate) sent_at: Time,
+    /// What it counts against the backlog limits.
+    pub(crate) weight: u32,
+    /// Counted attempts, except the latest receive, which the lease word speaks for.
+    pub(crate) earlier_attempts: AtomicCell<u32>,
+    /// `NEVER` until then.
+    pub(crate) first_received_at: AtomicCell<Time>,
+    /// `NEVER` until then.
+    pub(crate) last_received_at: AtomicCell<Time>,
+    /// Locked around the transition that it explains, so that the two are seen together.
+    pub(crate) failure: Mutex<Option<Box<Failure>>>,
+    pub(crate) payload: P,
+}
+
+/// Why the last attempt failed.
+pub(crate) enum Failure {
+    LeaseExpired,
+    Nacked(Box<str>),
+}
+
+impl<P> Stored<P> {
+    #[inline]
+    pub(crate) fn new(sequence: u64, sent_at: Time, weight: u32, lease: Lease, payload: P) -> Self {
+        Self {
+            lease,
+            sequence,
+            sent_at,
+            weight,
+            earlier_attempts: AtomicCell::new(0),
+            first_received_at: AtomicCell::new(Time::NEVER),
+            last_received_at: AtomicCell::new(Time::NEVER),
+            failure: Mutex::new(None),
+            payload,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn attempts(&self, word: Snapshot) -> u32 {
+        self.earlier_attempts.load().saturating_add(word.counts().into())
+    }
+
+    /// When the message can next be received, if nothing else happens to it.
+    #[inline]
+    pub(crate) fn visible_at(&self, word: Snapshot, rules: &Rules) -> Time {
+        match word.state() {
+            LeaseState::Fresh => self.sent_at.after_delay(rules.delay.load()),
+            LeaseState::Expired => Time::ZERO,
+            _ => word.time(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn retained_until(&self, rules: &Rules) -> Time {
+        match rules.retention.load() {
+            Span::UNLIMITED => Time::NEVER,
+            retention => self.sent_at.after(retention),
+        }
+    }
+
+    pub(crate) fn was_received(&self) -> bool {
+        self.last_received_at.load() != Time::NEVER
+    }
+
+    pub(crate) fn last_error(&self) -> Option<String> {
+        self.failure.lock().as_deref().map(|failure| match failure {
+            Failure::LeaseExpired => "the lease expired".to_owned(),
+            Failure::Nacked(reason) => reason.to_string(),
+        })
+    }
+}

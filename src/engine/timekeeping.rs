@@ -1,0 +1,114 @@
+//! Fires a queue's timers: leases, delays, retention, timed waits, reclaiming and the window.
+
+use super::timers::{Slot, Target};
+use super::waiters::Topic;
+use super::{Engine, Payload, Timed};
+use crate::sizes::SLICE;
+use crate::time::{Span, Time};
+
+/// How long expired keys may linger while no sender waits for their room. Lookups ignore them.
+const WINDOW_SWEEP_SLACK: Span = Span::from_millis(1000);
+
+impl<P: Payload> Timed for Engine<P> {
+    fn next_timer(&self) -> Time {
+        self.timers.next_due()
+    }
+
+    fn fire_timers(&self) {
+        let _round = self.timers.begin_round();
+        self.fire_round();
+    }
+}
+
+impl<P: Payload> Engine<P> {
+    /// Stands in for the timer thread on clocks that have none. Returns true if anything was due.
+    pub(super) fn fire_overdue_timers(&self) -> bool {
+        !self.timekeeper.is_punctual()
+            && self.timers.try_begin_round().is_some_and(|_round| self.fire_round())
+    }
+
+    fn fire_round(&self) -> bool {
+        let now = self.now();
+        if self.next_timer() > now {
+            return false;
+        }
+        self.timers.forget_next_due();
+        // Should a waker or a destructor panic, the remaining timers are still due.
+        let mut next = NextRound { engine: self, due: now };
+        if self.window_due() <= now {
+            self.sweep_window(now);
+        }
+        next.due = self.fire_checkups(now).min(self.fire_exact(now)).min(self.window_due());
+        true
+    }
+
+    fn fire_exact(&self, now: Time) -> Time {
+        for _ in 0..SLICE {
+            match self.timers.pop_exact(now) {
+                Ok((_, Target::Task(waker))) => waker.wake(),
+                Ok((slot, Target::Lane(lane))) => lane.visit_briefly(|turn| {
+                    if turn.core.alarm == slot {
+                        turn.core.alarm = Slot::NONE;
+                    }
+                }),
+                Err(next) => return next,
+            }
+        }
+        now
+    }
+
+    fn fire_checkups(&self, now: Time) -> Time {
+        let mut next = now;
+        let mut reclaimed = false;
+        for _ in 0..SLICE {
+            match self.timers.pop_checkup(now) {
+                Ok(lane) => reclaimed |= lane.visit_briefly(|turn| turn.checkup()),
+                Err(due) => {
+                    next = due;
+                    break;
+                }
+            }
+        }
+        if reclaimed {
+            self.directory.shrink();
+        }
+        next
+    }
+
+    /// Makes sure that timers are fired at `due`.
+    pub(super) fn expect_timer(&self, due: Time) {
+        if self.timers.expect(due) {
+            self.timekeeper.fire_at(due);
+        }
+    }
+
+    pub(super) fn window_due(&self) -> Time {
+        let slack = if self.senders.is_empty() { WINDOW_SWEEP_SLACK } else { Span::ZERO };
+        self.window.next_expiry().after(slack)
+    }
+
+    /// Frees the keys that have expired.
+    pub(super) fn sweep_window(&self, now: Time) {
+        if self.window.sweep(now, &self.admission.keys) {
+            self.expect_timer(self.window_due());
+            self.senders.wake_one(Topic::WindowRoom);
+        }
+    }
+
+    /// Empties the window.
+    pub(crate) fn forget_keys(&self) {
+        self.window.clear(&self.admission.keys);
+        self.senders.wake_one(Topic::WindowRoom);
+    }
+}
+
+struct NextRound<'a, P: Payload> {
+    engine: &'a Engine<P>,
+    due: Time,
+}
+
+impl<P: Payload> Drop for NextRound<'_, P> {
+    fn drop(&mut self) {
+        self.engine.expect_timer(self.due);
+    }
+}

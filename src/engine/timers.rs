@@ -1,0 +1,139 @@
+//! A queue's timers, as data.
+//!
+//! Most leases end within a moment, long before their deadline. So a lane with a distant deadline
+//! first books a *checkup*: always about a second away, so a lock-free FIFO keeps them in order,
+//! and one checkup covers every lease of that second. Only a lane that still needs its timer then,
+//! or needs one sooner, takes an *exact* slot in the sorted map.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::Payload;
+use super::lane::Lane;
+use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
+use crate::sync::{AtomicU64, Mutex, MutexGuard, SegQueue, fence};
+use crate::time::Time;
+
+const CHECKUP_MILLIS: u64 = 1000;
+/// Checkups fall on multiples of this, so that the timer thread wakes for many at once.
+const CHECKUP_GRID_MILLIS: u64 = 64;
+
+#[inline]
+pub(super) fn checkup_after(now: Time) -> Time {
+    Time::from_millis((now.millis() + CHECKUP_MILLIS).next_multiple_of(CHECKUP_GRID_MILLIS))
+}
+
+/// The key of an exact timer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Slot {
+    pub(super) due: Time,
+    rank: u32,
+    serial: u32,
+}
+
+impl Slot {
+    pub(super) const NONE: Self = Self { due: Time::NEVER, rank: 0, serial: 0 };
+}
+
+pub(super) enum Target<P: Payload> {
+    Lane(Arc<Lane<P>>),
+    Task(Waker),
+}
+
+struct Exact<P: Payload> {
+    slots: BTreeMap<Slot, Target<P>>,
+    next_serial: u32,
+}
+
+type Checkup<P> = (Time, Arc<Lane<P>>);
+
+pub(super) struct Timers<P: Payload> {
+    checkups: SegQueue<Checkup<P>>,
+    /// The first checkup, taken out of a queue that has no peek.
+    next_checkup: Mutex<Option<Checkup<P>>>,
+    exact: Mutex<Exact<P>>,
+    /// No timer is due before this, except while a round is being fired.
+    next_due: AtomicU64,
+    round: Mutex<()>,
+}
+
+impl<P: Payload> Timers<P> {
+    pub(super) fn new() -> Self {
+        Self {
+            checkups: SegQueue::new(),
+            next_checkup: Mutex::new(None),
+            exact: Mutex::new(Exact { slots: BTreeMap::new(), next_serial: 0 }),
+            next_due: AtomicU64::new(Time::NEVER.micros()),
+            round: Mutex::new(()),
+        }
+    }
+
+    pub(super) fn book_checkup(&self, due: Time, lane: Arc<Lane<P>>) {
+        self.checkups.push((due, lane));
+    }
+
+    /// Cancels `old`, which may be `NONE` or have fired, and takes a new slot.
+    pub(super) fn replace(&self, old: Slot, due: Time, rank: u32, target: Target<P>) -> Slot {
+        self.cancel(old);
+        let mut exact = self.exact.lock();
+        exact.next_serial = exact.next_serial.wrapping_add(1);
+        let slot = Slot { due, rank, serial: exact.next_serial };
+        exact.slots.insert(slot, target);
+        slot
+    }
+
+    pub(super) fn cancel(&self, slot: Slot) {
+        if slot != Slot::NONE {
+            let _dropped_after_the_lock = self.exact.lock().slots.remove(&slot);
+        }
+    }
+
+    /// The first exact timer if it is due, or else when one will be.
+    pub(super) fn pop_exact(&self, now: Time) -> Result<(Slot, Target<P>), Time> {
+        let mut exact = self.exact.lock();
+        let first = exact.slots.first_entry().ok_or(Time::NEVER)?;
+        if first.key().due <= now { Ok(first.remove_entry()) } else { Err(first.key().due) }
+    }
+
+    /// The first checkup if it is due, or else when one will be.
+    pub(super) fn pop_checkup(&self, now: Time) -> Result<Arc<Lane<P>>, Time> {
+        let mut next = self.next_checkup.lock();
+        let (due, lane) = next.take().or_else(|| self.checkups.pop()).ok_or(Time::NEVER)?;
+        if due <= now {
+            return Ok(lane);
+        }
+        *next = Some((due, lane));
+        Err(due)
+    }
+
+    pub(super) fn next_due(&self) -> Time {
+        Time::from_micros(self.next_due.load(Acquire))
+    }
+
+    /// To be called after adding a timer. Returns true if it is now the first.
+    pub(super) fn expect(&self, due: Time) -> bool {
+        // Pairs with `forget_next_due`: that round finds the timer, or this finds the reset.
+        fence(SeqCst);
+        let due = due.micros();
+        due < self.next_due.load(Relaxed) && due < self.next_due.fetch_min(due, SeqCst)
+    }
+
+    pub(super) fn forget_next_due(&self) {
+        self.next_due.swap(Time::NEVER.micros(), SeqCst);
+        fence(SeqCst);
+    }
+
+    pub(super) fn begin_round(&self) -> MutexGuard<'_, ()> {
+        self.round.lock()
+    }
+
+    pub(super) fn try_begin_round(&self) -> Option<MutexGuard<'_, ()>> {
+        self.round.try_lock()
+    }
+
+    pub(super) fn clear(&self) {
+        while self.pop_checkup(Time::NEVER).is_ok() {}
+        while self.pop_exact(Time::NEVER).is_ok() {}
+    }
+}

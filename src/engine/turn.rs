@@ -1,0 +1,240 @@
+//! What a lane's owner does: run the group's rules, then publish the outcome to the ready queue
+//! and the timers.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::backlog::{Backlog, Head, Observer};
+use super::counters::Count;
+use super::effects::{Effects, Event};
+use super::lane::{Core, Lane};
+use super::rules::Rules;
+use super::stored::Node;
+use super::timers::{Slot, Target, checkup_after};
+use super::{Arrival, Payload, View};
+use crate::atomic::LeaseState;
+use crate::config::QueueKind;
+use crate::group::HoldReason;
+use crate::time::Time;
+
+pub(super) struct Turn<'a, P: Payload> {
+    pub(super) core: &'a mut Core<P>,
+    books: Books<'a, P>,
+    /// The turn is a checkup, so a distant timer is now worth its exact slot.
+    is_checkup: bool,
+}
+
+/// Counts at once, so that nobody sees a change before its count, and defers everything else.
+struct Books<'a, P: Payload> {
+    lane: &'a Arc<Lane<P>>,
+    effects: &'a mut Effects<P>,
+}
+
+impl<P: Payload> Books<'_, P> {
+    fn removed(&mut self, message: &Node<P>, how: Count) {
+        self.lane.engine.counters.add(how, 1);
+        self.lane.remove_weight(message.weight.into());
+        self.effects.freed_room = true;
+    }
+}
+
+impl<P: Payload> Observer<P> for Books<'_, P> {
+    fn lease_expired(&mut self, message: &Node<P>) {
+        self.lane.engine.counters.add(Count::LeasesExpired, 1);
+        self.effects.push(Event::LeaseExpired(View::of(self.lane, message)));
+    }
+
+    fn retention_ended(&mut self, message: &Node<P>) {
+        self.removed(message, Count::ExpiredByRetention);
+    }
+
+    #[inline]
+    fn discard(&mut self, message: Node<P>) {
+        self.effects.discard(message);
+    }
+}
+
+impl<'a, P: Payload> Turn<'a, P> {
+    #[inline]
+    pub(super) fn new(
+        lane: &'a Arc<Lane<P>>,
+        core: &'a mut Core<P>,
+        now: Time,
+        effects: &'a mut Effects<P>,
+    ) -> Self {
+        core.now = core.now.max(now);
+        Self { core, books: Books { lane, effects }, is_checkup: false }
+    }
+
+    #[inline]
+    pub(super) fn now(&self) -> Time {
+        self.core.now
+    }
+
+    #[inline]
+    pub(super) fn lane(&self) -> &'a Arc<Lane<P>> {
+        self.books.lane
+    }
+
+    #[inline]
+    pub(super) fn rules(&self) -> &'a Rules {
+        &self.lane().engine.rules
+    }
+
+    #[inline]
+    pub(super) fn backlog(&mut self) -> &mut Backlog<P> {
+        &mut self.core.backlog
+    }
+
+    /// Takes in new messages and applies the rules. The result is never `Poisoned`.
+    #[inline]
+    pub(super) fn advance(&mut self) -> Head {
+        self.books.lane.inbox.drain(|message| {
+            self.core.backlog.push(message);
+            self.core.recently_used = true;
+        });
+        loop {
+            match self.core.backlog.advance(self.rules(), self.core.now, &mut self.books) {
+                Head::Poisoned => self.apply_poison_policy(),
+                head => return head,
+            }
+        }
+    }
+
+    /// Advances for as long as it takes.
+    pub(super) fn catch_up(&mut self) {
+        while self.advance() == Head::Unfinished {}
+    }
+
+    #[cold]
+    fn apply_poison_policy(&mut self) {
+        if self.rules().dead_letter_poison.load() {
+            let _held_instead = self.dead_letter_head();
+        } else {
+            self.hold(HoldReason::Poison);
+        }
+    }
+
+    fn hold(&mut self, reason: HoldReason) {
+        self.core.backlog.hold = Some(reason);
+        if let Some(head) = self.head() {
+            self.books.effects.push(Event::Held(head, reason));
+        }
+    }
+
+    pub(super) fn head(&self) -> Option<View<P>> {
+        self.core.backlog.head().map(|head| View::of(self.lane(), head))
+    }
+
+    /// Moves the head, which is not in flight, to the dead-letter queue, or else holds the group.
+    pub(super) fn dead_letter_head(&mut self) -> Result<(), HoldReason> {
+        let Some(head) = self.head() else { return Ok(()) };
+        let dead_letters = self.lane().engine.dead_letters.as_deref();
+        let arrival = dead_letters
+            .zip(self.rules().dead_letter_queue())
+            .ok_or(HoldReason::DeadLetterQueueGone)
+            .and_then(|(mover, target)| mover.accept(&target, &head, self.now()))
+            .inspect_err(|&reason| self.hold(reason))?;
+        self.moved_out(&head, arrival, Count::DeadLettered);
+        self.books.effects.push(Event::DeadLettered(head));
+        Ok(())
+    }
+
+    /// Removes a message, not in flight, of which another lane has just taken a copy.
+    pub(super) fn moved_out(&mut self, message: &View<P>, arrival: Arrival<P>, how: Count) {
+        if message.node.lease.remove() {
+            self.books.removed(&message.node, how);
+        }
+        self.books.effects.push(Event::Arrived(arrival));
+    }
+
+    /// Takes every message. The caller accounts for them.
+    pub(super) fn take_all(&mut self) -> VecDeque<Node<P>> {
+        self.core.backlog.take_all(&mut self.books)
+    }
+
+    /// Takes every message, and retires the lane. The queue takes no more sends.
+    pub(super) fn abandon(&mut self) -> VecDeque<Node<P>> {
+        let messages = self.take_all();
+        self.retire();
+        messages
+    }
+
+    /// Reclaims the lane, and says so, if it has been idle since the checkup was booked.
+    pub(super) fn checkup(&mut self) -> bool {
+        self.core.checkup_at = Time::NEVER;
+        self.is_checkup = true;
+        if self.advance() == Head::Empty && !self.core.backlog.paused && !self.core.recently_used {
+            self.retire();
+        }
+        self.core.retired
+    }
+
+    fn retire(&mut self) {
+        let lane = self.lane();
+        // A send pushes with the entry locked, so it is either seen here or makes a new lane.
+        if !self.core.retired && lane.engine.directory.remove_if_inbox_empty(lane) {
+            self.core.retired = true;
+            lane.engine.timers.cancel(std::mem::replace(&mut self.core.alarm, Slot::NONE));
+            self.books.effects.tidy_ready_queue |= lane.engine.ready.withdraw(lane);
+        }
+    }
+
+    /// Advances, and publishes the result. With `unfinished`, asks for another turn at once.
+    #[inline]
+    pub(super) fn end(mut self, unfinished: bool) {
+        let head = self.advance();
+        if self.core.retired {
+            return;
+        }
+        let lane = self.lane();
+        let unfinished = unfinished || head == Head::Unfinished;
+        if head == Head::Ready || unfinished {
+            self.books.effects.readied |= lane.engine.ready.offer(lane, self.jumps_the_queue());
+        } else {
+            self.books.effects.tidy_ready_queue |= lane.engine.ready.withdraw(lane);
+        }
+        if unfinished {
+            self.wake_at(self.now());
+        } else if head != Head::Empty {
+            self.wake_at(self.core.backlog.next_change(self.rules(), self.now()));
+        } else if self.core.checkup_at == Time::NEVER && !self.core.backlog.paused {
+            self.book_checkup(checkup_after(self.now()));
+        }
+    }
+
+    /// On a standard queue, a message whose lease expired comes back ahead of later sends.
+    #[inline]
+    fn jumps_the_queue(&self) -> bool {
+        self.rules().kind == QueueKind::Standard
+            && self
+                .core
+                .backlog
+                .head()
+                .is_some_and(|head| head.lease.load().state() == LeaseState::Expired)
+    }
+
+    /// Makes sure of a turn no later than `time`.
+    #[inline]
+    fn wake_at(&mut self, time: Time) {
+        if time >= self.core.checkup_at.min(self.core.alarm.due) {
+            return;
+        }
+        let checkup_at = checkup_after(self.now());
+        if checkup_at <= time && !self.is_checkup {
+            return self.book_checkup(checkup_at);
+        }
+        let (lane, rank) = (self.lane(), self.core.rank);
+        let target = Target::Lane(lane.clone());
+        self.core.alarm = lane.engine.timers.replace(self.core.alarm, time, rank, target);
+        lane.engine.expect_timer(time);
+    }
+
+    fn book_checkup(&mut self, due: Time) {
+        let lane = self.lane();
+        self.core.checkup_at = due;
+        self.core.recently_used = false;
+        lane.engine.timers.book_checkup(due, lane.clone());
+        lane.engine.expect_timer(due);
+    }
+}

@@ -1,0 +1,96 @@
+//! A message as seen from outside its lane.
+
+use std::sync::Arc;
+
+use crossbeam_utils::atomic::AtomicCell;
+
+use super::lane::Lane;
+use super::stored::Node;
+use super::{Engine, Payload};
+use crate::id::MessageId;
+use crate::receipt::Receipt;
+use crate::time::Time;
+
+/// A message, with its counts as they were when the view was taken.
+pub(crate) struct View<P: Payload> {
+    pub(super) lane: Arc<Lane<P>>,
+    pub(super) node: Node<P>,
+    pub(crate) receive_count: u32,
+    pub(crate) attempts: u32,
+}
+
+impl<P: Payload> View<P> {
+    pub(super) fn of(lane: &Arc<Lane<P>>, node: &Node<P>) -> Self {
+        Self {
+            lane: lane.clone(),
+            node: node.clone(),
+            receive_count: node.lease.receive_count(),
+            attempts: node.attempts(node.lease.load()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn engine(&self) -> &Arc<Engine<P>> {
+        &self.lane.engine
+    }
+
+    #[inline]
+    pub(crate) fn payload(&self) -> &P {
+        &self.node.payload
+    }
+
+    pub(crate) fn id(&self) -> MessageId {
+        let own_id = || MessageId::new(self.engine().id, self.sequence());
+        self.payload().original_id().unwrap_or_else(own_id)
+    }
+
+    /// Empty for a message with no group.
+    #[inline]
+    pub(crate) fn group(&self) -> &str {
+        &self.lane.name
+    }
+
+    #[inline]
+    pub(crate) fn sequence(&self) -> u64 {
+        self.node.sequence
+    }
+
+    pub(crate) fn sent_at(&self) -> Time {
+        self.node.sent_at
+    }
+
+    /// `NEVER` if it has not been received.
+    pub(crate) fn first_received_at(&self) -> Time {
+        self.node.first_received_at.load()
+    }
+
+    pub(crate) fn last_error(&self) -> Option<String> {
+        self.node.last_error()
+    }
+}
+
+/// A message, and the lease on it that one receive was given.
+pub(crate) struct Grant<P: Payload> {
+    pub(crate) view: View<P>,
+    /// As far as the holder knows. The lease word decides.
+    pub(crate) deadline: AtomicCell<Time>,
+}
+
+/// For a message that was only looked at, and will not be settled.
+impl<P: Payload> From<View<P>> for Grant<P> {
+    fn from(view: View<P>) -> Self {
+        Self { view, deadline: AtomicCell::new(Time::ZERO) }
+    }
+}
+
+impl<P: Payload> Grant<P> {
+    pub(crate) fn receipt(&self) -> Receipt {
+        Receipt {
+            queue: self.view.engine().id,
+            lane: self.view.lane.key.into(),
+            sequence: self.view.sequence(),
+            receive_count: self.view.receive_count,
+            deadline: self.deadline.load(),
+        }
+    }
+}

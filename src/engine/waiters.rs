@@ -1,0 +1,148 @@
+//! Parked futures, woken in the order in which they first parked.
+//!
+//! A waiter parks and then checks its condition. A waker changes the condition and then checks
+//! for waiters. Each has a `SeqCst` fence in between, so at least one sees the other.
+
+use std::collections::BTreeMap;
+use std::task::Waker;
+
+use smallvec::SmallVec;
+
+use super::fingerprint::Fingerprint;
+use crate::sync::Ordering::{Relaxed, SeqCst};
+use crate::sync::{AtomicUsize, Mutex, fence};
+
+/// What a waiter waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Topic {
+    Message,
+    Room,
+    GroupRoom(Fingerprint),
+    WindowRoom,
+    Drain,
+}
+
+/// A waiter's place in line. It keeps it when it is woken in vain.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    topic: Topic,
+    number: u64,
+}
+
+struct Parked {
+    waker: Waker,
+    /// A future is polled or dropped after a wake-up. A stream may be neither.
+    dependable: bool,
+}
+
+#[derive(Default)]
+struct List {
+    parked: BTreeMap<Place, Parked>,
+    next_number: u64,
+}
+
+pub(super) struct Waiters {
+    /// The length of the list, so that the usual case of no waiters takes no lock.
+    len: AtomicUsize,
+    list: Mutex<List>,
+}
+
+impl Waiters {
+    pub(super) fn new() -> Self {
+        Self { len: AtomicUsize::new(0), list: Mutex::default() }
+    }
+
+    pub(super) fn seat(&self) -> Seat<'_> {
+        Seat { waiters: self, place: None }
+    }
+
+    pub(super) fn park(
+        &self,
+        place: Option<Place>,
+        topic: Topic,
+        waker: &Waker,
+        dependable: bool,
+    ) -> Place {
+        let parked = Parked { waker: waker.clone(), dependable };
+        let (place, _old_waker) = self.edit(|list| {
+            list.next_number += 1;
+            let place = place.unwrap_or(Place { topic, number: list.next_number });
+            (place, list.parked.insert(place, parked))
+        });
+        fence(SeqCst);
+        place
+    }
+
+    pub(super) fn leave(&self, place: Place) {
+        self.edit(|list| list.parked.remove(&place));
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.len.load(Relaxed) == 0
+    }
+
+    /// Wakes waiters on `topic`, in order, up to and including the first dependable one.
+    #[inline]
+    pub(super) fn wake_one(&self, topic: Topic) {
+        if !self.is_empty() {
+            self.wake_first(topic);
+        }
+    }
+
+    fn wake_first(&self, topic: Topic) {
+        let mut woken = SmallVec::<[Waker; 2]>::new();
+        self.edit(|list| {
+            let line = Place { topic, number: 0 }..=Place { topic, number: u64::MAX };
+            for (_, parked) in list.parked.extract_if(line, |_, _| true) {
+                woken.push(parked.waker);
+                if parked.dependable {
+                    break;
+                }
+            }
+        });
+        woken.into_iter().for_each(Waker::wake);
+    }
+
+    pub(super) fn wake_all(&self) {
+        let parked = self.edit(|list| std::mem::take(&mut list.parked));
+        parked.into_values().for_each(|parked| parked.waker.wake());
+    }
+
+    /// The result outlives the lock, so that wakers are woken and dropped without it.
+    fn edit<R>(&self, change: impl FnOnce(&mut List) -> R) -> R {
+        let mut list = self.list.lock();
+        let result = change(&mut list);
+        self.len.store(list.parked.len(), Relaxed);
+        result
+    }
+}
+
+/// A future's place among the waiters. On leaving it wakes the next in line, since what it was
+/// woken for may be enough for two, or may have gone unused.
+pub(super) struct Seat<'a> {
+    waiters: &'a Waiters,
+    place: Option<Place>,
+}
+
+impl Seat<'_> {
+    pub(super) fn park(&mut self, topic: Topic, waker: &Waker) {
+        if self.place.is_some_and(|place| place.topic != topic) {
+            self.leave();
+        }
+        self.place = Some(self.waiters.park(self.place, topic, waker, true));
+    }
+
+    fn leave(&mut self) {
+        if let Some(place) = self.place.take() {
+            self.waiters.leave(place);
+            self.waiters.wake_one(place.topic);
+        }
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}

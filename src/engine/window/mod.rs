@@ -1,0 +1,84 @@
+//! The deduplication window: the keys of recent sends, in shards that each have a short lock.
+
+mod ring;
+mod shard;
+
+use crossbeam_utils::CachePadded;
+
+pub(crate) use self::shard::Shard;
+use super::fingerprint::Fingerprint;
+use crate::atomic::Budget;
+use crate::config::QueueKind;
+use crate::sizes::WINDOW_SHARDS;
+use crate::sync::Ordering::SeqCst;
+use crate::sync::{AtomicU64, Mutex, MutexGuard};
+use crate::time::{Span, Time};
+
+pub(super) struct Window {
+    shards: Box<[CachePadded<Mutex<Shard>>]>,
+    /// No key expires before this, except while a sweep is under way.
+    next_expiry: AtomicU64,
+    sweeping: Mutex<()>,
+}
+
+impl Window {
+    pub(super) fn new(kind: QueueKind, length: Span) -> Self {
+        let count = if kind == QueueKind::Fifo { WINDOW_SHARDS } else { 1 };
+        Self {
+            shards: (0..count).map(|_| CachePadded::new(Mutex::new(Shard::new(length)))).collect(),
+            next_expiry: AtomicU64::new(Time::NEVER.micros()),
+            sweeping: Mutex::new(()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn lock(&self, key: Fingerprint) -> MutexGuard<'_, Shard> {
+        self.shards[key.shard(self.shards.len())].lock()
+    }
+
+    pub(super) fn next_expiry(&self) -> Time {
+        Time::from_micros(self.next_expiry.load(SeqCst))
+    }
+
+    /// Must be told when a shard gets its first key. The caller has the shard locked.
+    pub(super) fn note_expiry(&self, shard: &Shard) {
+        self.next_expiry.fetch_min(shard.next_expiry().micros(), SeqCst);
+    }
+
+    /// Returns the expired keys to `budget`. Returns false, quickly, if there can be none.
+    pub(super) fn sweep(&self, now: Time, budget: &Budget) -> bool {
+        let sweeping = self.sweeping.lock();
+        let due = self.next_expiry() <= now;
+        if due {
+            self.edit_shards(sweeping, budget, |shard| shard.expire(now));
+        }
+        due
+    }
+
+    pub(super) fn clear(&self, budget: &Budget) {
+        self.edit_shards(self.sweeping.lock(), budget, Shard::clear);
+    }
+
+    /// Changes the window's length, and with `forget` empties it.
+    pub(super) fn reset(&self, length: Span, forget: bool, now: Time, budget: &Budget) {
+        self.edit_shards(self.sweeping.lock(), budget, |shard| {
+            let forgotten = if forget { shard.clear() } else { 0 };
+            forgotten + shard.set_length(length, now)
+        });
+    }
+
+    /// `edit` returns how many keys it removed.
+    fn edit_shards(
+        &self,
+        _sweeping: MutexGuard<'_, ()>,
+        budget: &Budget,
+        edit: impl Fn(&mut Shard) -> usize,
+    ) {
+        self.next_expiry.swap(Time::NEVER.micros(), SeqCst);
+        for shard in &self.shards {
+            let mut shard = shard.lock();
+            budget.give_back(edit(&mut shard) as u64);
+            self.note_expiry(&shard);
+        }
+    }
+}

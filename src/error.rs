@@ -1,0 +1,273 @@
+//! What can go wrong.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::config::QueueKind;
+use crate::group::HoldReason;
+
+/// The result of most operations.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. Each message names the cause and the remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An argument or a setting is out of bounds. Trying again will not help.
+    #[error("invalid {field}: {value}; {remedy}")]
+    #[non_exhaustive]
+    Invalid {
+        /// The argument or setting.
+        field: &'static str,
+        /// What was given, escaped and shortened.
+        value: Box<str>,
+        /// What would be accepted.
+        remedy: Box<str>,
+    },
+
+    /// A send met a limit. It can succeed later.
+    #[error("{limit} is full at {max} {unit}; {}", limit.remedy())]
+    #[non_exhaustive]
+    Full {
+        /// Which limit.
+        limit: Limit,
+        /// Its value.
+        max: u64,
+        /// What it counts: `"bytes"`, `"messages"` or `"keys"`.
+        unit: &'static str,
+    },
+
+    /// The lease was over, so the ack, nack or extension changed nothing.
+    #[error("{}", describe_lost_lease(*cause, *late_by, *receive_count))]
+    #[non_exhaustive]
+    LeaseLost {
+        /// How it ended.
+        cause: LeaseEnd,
+        /// How long ago its deadline was. Zero if it ended early and the deadline is still ahead.
+        late_by: Duration,
+        /// How often the message has been received, if it is still in the queue.
+        receive_count: Option<u32>,
+    },
+
+    /// No queue has this name.
+    #[error("there is no queue named {name:?}; create it with `create_queue`")]
+    #[non_exhaustive]
+    QueueNotFound {
+        /// The name that was looked up.
+        name: String,
+    },
+
+    /// The group has no messages.
+    #[error("group {group:?} has no messages; `groups` lists those that do")]
+    #[non_exhaustive]
+    GroupNotFound {
+        /// The name that was looked up.
+        group: String,
+    },
+
+    /// The operation needs the other kind of queue.
+    #[error("queue {name:?} is a {kind} queue, and a queue's kind cannot change; {remedy}")]
+    #[non_exhaustive]
+    WrongKind {
+        /// The queue.
+        name: String,
+        /// The kind that it is.
+        kind: QueueKind,
+        /// What to do instead.
+        remedy: &'static str,
+    },
+
+    /// The dead-letter queue did not take the message, so its group is now held.
+    #[error("the message stays and its group is held: {reason}")]
+    #[non_exhaustive]
+    DeadLetterRefused {
+        /// What was wrong with the dead-letter queue.
+        reason: HoldReason,
+    },
+
+    /// A redrive moved what it could. The rest are still in the dead-letter queue, in order.
+    #[error(
+        "moved {moved} messages and left {remaining}; redrive again once this is fixed: {cause}"
+    )]
+    #[non_exhaustive]
+    RedriveIncomplete {
+        /// Messages that were moved.
+        moved: u64,
+        /// Messages that were not.
+        remaining: u64,
+        /// The first obstacle.
+        cause: Box<Error>,
+    },
+
+    /// A message could not be moved, because a receiver has it.
+    #[error("a message of group {group:?} is in flight; settle it, or revoke its lease")]
+    #[non_exhaustive]
+    InFlight {
+        /// The message's group.
+        group: String,
+    },
+
+    /// The queue takes no more sends.
+    #[error("the queue is closed to sends; send to another queue")]
+    QueueClosed,
+
+    /// The queue is closed to sends and empty, so nothing will ever arrive.
+    #[error("the queue is closed and has no messages left; stop receiving")]
+    Drained,
+
+    /// The queue behind this handle was deleted.
+    #[error("the queue was deleted; get a new handle from `create_queue`")]
+    QueueDeleted,
+
+    /// The broker was closed, or every handle to it and to its queues was dropped.
+    #[error("the broker is closed; keep a handle to it or to a queue, and close it last")]
+    BrokerClosed,
+
+    /// The operating system or the async runtime refused something.
+    #[error("could not {action}: {cause}")]
+    #[non_exhaustive]
+    System {
+        /// What was tried.
+        action: &'static str,
+        /// What the system said.
+        cause: String,
+    },
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn invalid(
+        field: &'static str,
+        value: impl fmt::Display,
+        remedy: impl Into<Box<str>>,
+    ) -> Self {
+        Self::Invalid { field, value: value.to_string().into(), remedy: remedy.into() }
+    }
+
+    pub(crate) fn system(action: &'static str, cause: impl fmt::Display) -> Self {
+        Self::System { action, cause: cause.to_string() }
+    }
+}
+
+/// A limit that a send can meet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    /// The backlog of the whole queue.
+    Backlog,
+    /// The backlog of the named group. Other groups can still be sent to.
+    GroupBacklog(Box<str>),
+    /// The memory of the deduplication window.
+    Window,
+}
+
+impl Limit {
+    fn remedy(&self) -> &'static str {
+        match self {
+            Self::Backlog => "ack messages, raise the backlog limit, or wait with `send_wait`",
+            Self::GroupBacklog(_) => {
+                "see whether the group is blocked, raise the group limit, or wait with `send_wait`"
+            }
+            Self::Window => {
+                "raise `max_window_bytes`, shorten `dedup_window`, or wait with `send_wait`"
+            }
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Backlog => f.write_str("the queue's backlog"),
+            Self::GroupBacklog(group) => write!(f, "the backlog of group {group:?}"),
+            Self::Window => f.write_str("the deduplication window"),
+        }
+    }
+}
+
+/// How a lease ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LeaseEnd {
+    /// Its deadline passed.
+    Expired,
+    /// It was nacked or revoked, and the message waits to be received again.
+    Released,
+    /// The message has been received again since.
+    Superseded,
+    /// The message has left the queue: acked, dead-lettered, purged or past its retention.
+    Removed,
+}
+
+fn describe_lost_lease(cause: LeaseEnd, late_by: Duration, receive_count: Option<u32>) -> String {
+    let cause = match cause {
+        LeaseEnd::Expired => "the lease expired",
+        LeaseEnd::Released => "the lease was nacked or revoked",
+        LeaseEnd::Superseded => "the lease ended and the message was received again",
+        LeaseEnd::Removed => "the message has left the queue",
+    };
+    let count = receive_count.map(|count| format!(", receive count {count}")).unwrap_or_default();
+    format!(
+        "{cause} ({late_by:?} past the deadline{count}), so nothing changed; \
+         settle each delivery once, and extend the lease or raise the visibility timeout \
+         if the work needs longer"
+    )
+}
+
+/// A refused send. It hands the message back.
+///
+/// `?` turns it into an [`Error`], which drops the message.
+pub struct SendError<M>(Box<(Error, M)>);
+
+impl<M> SendError<M> {
+    #[cold]
+    pub(crate) fn new(error: Error, message: M) -> Self {
+        Self(Box::new((error, message)))
+    }
+
+    #[cold]
+    pub(crate) fn map<N>(self, convert: impl FnOnce(M) -> N) -> SendError<N> {
+        let (error, message) = self.into_parts();
+        SendError::new(error, convert(message))
+    }
+
+    /// Why the send was refused.
+    pub fn error(&self) -> &Error {
+        &self.0.0
+    }
+
+    /// The message that was refused.
+    pub fn message(&self) -> &M {
+        &self.0.1
+    }
+
+    /// The message, unchanged, to send again.
+    pub fn into_message(self) -> M {
+        self.0.1
+    }
+
+    /// Both the reason and the message.
+    pub fn into_parts(self) -> (Error, M) {
+        *self.0
+    }
+}
+
+impl<M> fmt::Debug for SendError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SendError").field("error", self.error()).finish_non_exhaustive()
+    }
+}
+
+impl<M> fmt::Display for SendError<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error().fmt(f)
+    }
+}
+
+impl<M> std::error::Error for SendError<M> {}
+
+impl<M> From<SendError<M>> for Error {
+    fn from(refused: SendError<M>) -> Self {
+        refused.into_parts().0
+    }
+}

@@ -1,0 +1,68 @@
+//! The identity of a message, and the reply to a send.
+
+use std::fmt;
+
+/// Names one message, and never another. It prints in the shape of a UUID.
+///
+/// A message keeps its ID in a dead-letter queue. A redrive gives it a new one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MessageId {
+    queue: u64,
+    sequence: u64,
+}
+
+impl MessageId {
+    pub(crate) fn new(queue: u64, sequence: u64) -> Self {
+        Self { queue, sequence }
+    }
+}
+
+impl fmt::Display for MessageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { queue, sequence } = *self;
+        write!(
+            f,
+            "{:08x}-{:04x}-{:04x}-{:04x}-{:012x}",
+            queue >> 32,
+            (queue >> 16) & 0xffff,
+            queue & 0xffff,
+            sequence >> 48,
+            sequence & 0xffff_ffff_ffff,
+        )
+    }
+}
+
+impl fmt::Debug for MessageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MessageId({self})")
+    }
+}
+
+/// The reply to a successful send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sent {
+    id: MessageId,
+    duplicate: bool,
+}
+
+impl Sent {
+    pub(crate) fn new(id: MessageId, duplicate: bool) -> Self {
+        Self { id, duplicate }
+    }
+
+    /// The message's ID. For a duplicate, the original's.
+    pub fn id(&self) -> MessageId {
+        self.id
+    }
+
+    /// A number that rises within a group and never repeats in a queue. For a duplicate, the
+    /// original's.
+    pub fn sequence(&self) -> u64 {
+        self.id.sequence
+    }
+
+    /// Whether the window already held this key, so that nothing was enqueued.
+    pub fn is_duplicate(&self) -> bool {
+        self.duplicate
+    }
+}

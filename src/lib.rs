@@ -1,0 +1,93 @@
+//! A FIFO queue engine to embed: ordered message groups, deduplication and leases.
+//!
+//! Each message group is a *lane*. A lane delivers in order, yields nothing while its head is in
+//! flight, and never delays another lane. A window drops repeated sends, by ID or by content.
+//!
+//! ```
+//! use laneq::{Broker, Message, QueueConfig};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> laneq::Result<()> {
+//! let broker = Broker::memory();
+//! let orders = broker.create_queue("orders", QueueConfig::fifo()).await?;
+//!
+//! let debit = Message::new("debit 20").group("account-7").dedup_id("txn-91");
+//! assert!(!orders.send(debit.clone()).await?.is_duplicate());
+//! assert!(orders.send(debit).await?.is_duplicate());
+//!
+//! let delivery = orders.receive().await?;
+//! assert_eq!(delivery.body(), "debit 20");
+//! delivery.ack().await?;
+//! # Ok(()) }
+//! ```
+//!
+//! # Where to start
+//!
+//! | To | Use |
+//! |---|---|
+//! | Queue bytes from async code, under any executor | [`Broker`] and [`Queue`] |
+//! | Do the same from plain threads | [`blocking`] |
+//! | Pass Rust values between threads or tasks | [`Lanes`] |
+//! | Test timeouts without sleeping | [`ManualClock`] |
+//! | Find out why a group is stuck | [`Queue::group`] and [`Queue::groups`] |
+//!
+//! # Delivery is at least once
+//!
+//! The window removes repeated *sends*. A message is still delivered again if its lease ends
+//! before the ack, so an effect outside the queue happens exactly once only if it is idempotent.
+//!
+//! # Logging
+//!
+//! The engine emits [`tracing`](https://docs.rs/tracing) events with the target `laneq`: each
+//! receive at debug level, and a rate-limited warning for an expired lease, a late ack, a held
+//! group and a dead letter.
+
+#![deny(missing_docs)]
+
+pub mod blocking;
+pub mod limits;
+
+mod atomic;
+mod attribute;
+mod batch;
+mod broker;
+mod clock;
+mod config;
+mod delivery;
+mod engine;
+mod envelope;
+mod error;
+mod group;
+mod id;
+mod lanes;
+mod message;
+mod nack;
+mod queue;
+mod receipt;
+mod seed;
+mod sizes;
+mod stats;
+mod sync;
+mod time;
+
+pub use bytes::Bytes;
+
+pub use crate::attribute::AttributeValue;
+pub use crate::batch::BatchResults;
+pub use crate::broker::{Broker, BrokerBuilder, CloseReport};
+#[cfg(feature = "tokio")]
+pub use crate::clock::TokioClock;
+pub use crate::clock::{Clock, ManualClock};
+pub use crate::config::{DedupScope, PoisonPolicy, QueueConfig, QueueKind};
+pub use crate::delivery::{AsReceipt, Delivery};
+pub use crate::envelope::{DeadLetter, Envelope};
+pub use crate::error::{Error, LeaseEnd, Limit, Result, SendError};
+pub use crate::group::{
+    Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, HeadInfo, HoldReason, MessageState,
+};
+pub use crate::id::{MessageId, Sent};
+pub use crate::lanes::{Lanes, LanesBuilder, Leased};
+pub use crate::message::Message;
+pub use crate::nack::Nack;
+pub use crate::queue::{Deliveries, PeekQuery, Peeked, Queue, ReceiveOptions, Redrive};
+pub use crate::receipt::Receipt;
+pub use crate::stats::{Stats, Totals};

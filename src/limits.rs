@@ -1,0 +1,60 @@
+//! The fixed limits on input. Those that a queue can set are on [`QueueConfig`].
+//!
+//! [`QueueConfig`]: crate::QueueConfig
+
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+
+/// The most queues in one broker.
+pub const QUEUES: usize = 100_000;
+/// The longest queue name, in bytes of UTF-8.
+pub const QUEUE_NAME_BYTES: usize = 256;
+/// The longest group name, in bytes of UTF-8.
+pub const GROUP_BYTES: usize = 1024;
+/// The longest deduplication ID, in bytes of UTF-8.
+pub const DEDUP_ID_BYTES: usize = 1024;
+/// The highest value of [`QueueConfig::max_body_bytes`](crate::QueueConfig::max_body_bytes).
+pub const BODY_BYTES: u64 = 1 << 30;
+/// The most attributes on one message.
+pub const ATTRIBUTES: usize = 256;
+/// The longest attribute name, in bytes of UTF-8.
+pub const ATTRIBUTE_NAME_BYTES: usize = 1024;
+/// The most bytes in all the attribute names and values of one message.
+pub const ATTRIBUTE_BYTES: usize = 2 << 20;
+/// The part of a failure reason that is kept, in bytes. A longer one is cut, not refused.
+pub const REASON_BYTES: usize = 4096;
+/// The longest timeout, delay, wait, window or retention period: 3,650 days.
+pub const DURATION: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
+
+/// Refuses a name that is empty or longer than `max` bytes.
+#[inline]
+pub(crate) fn check_name(field: &'static str, name: &str, max: usize) -> Result<()> {
+    if (1..=max).contains(&name.len()) { Ok(()) } else { Err(bad_name(field, name, max)) }
+}
+
+#[cold]
+fn bad_name(field: &'static str, name: &str, max: usize) -> Error {
+    let value = format!("{} ({} bytes)", quote(name), name.len());
+    Error::invalid(field, value, format!("use 1 to {max} bytes"))
+}
+
+/// Refuses a number outside `min..=max`.
+#[inline]
+pub(crate) fn check_range(field: &'static str, value: u64, min: u64, max: u64) -> Result<()> {
+    if (min..=max).contains(&value) {
+        return Ok(());
+    }
+    let remedy = match max {
+        u64::MAX => format!("use {min} or more"),
+        _ => format!("use {min} to {max}"),
+    };
+    Err(Error::invalid(field, value, remedy))
+}
+
+/// The start of a user's text, escaped so that it is safe in a log or a terminal.
+pub(crate) fn quote(text: &str) -> String {
+    let start = &text[..text.floor_char_boundary(48)];
+    let ellipsis = if start.len() < text.len() { "..." } else { "" };
+    format!("{start:?}{ellipsis}")
+}

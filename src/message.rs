@@ -1,0 +1,200 @@
+//! A message to send, and the part of it that a queue keeps.
+
+use std::fmt;
+use std::time::Duration;
+
+use arrayvec::ArrayString;
+use bytes::Bytes;
+
+use crate::attribute::{AttributeValue, Attributes};
+use crate::engine::Payload;
+use crate::envelope::DeadLetter;
+use crate::error::{Error, Result};
+use crate::id::MessageId;
+
+/// What a message counts against the backlog limits, beside its own bytes.
+pub(crate) const OVERHEAD_BYTES: usize = 200;
+
+/// A message to send. It is checked against the [`limits`](crate::limits) when it is sent.
+///
+/// ```
+/// let message = laneq::Message::new("debit 20")
+///     .group("account-7")
+///     .dedup_id("txn-91")
+///     .attribute("currency", "EUR")
+///     .attribute("priority", 3);
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Message {
+    pub(crate) group: Option<Name>,
+    pub(crate) delay: Option<Duration>,
+    pub(crate) content: Content,
+}
+
+impl Message {
+    /// A message with this body, which may be any bytes, or none.
+    #[inline]
+    pub fn new(body: impl Into<Bytes>) -> Self {
+        let content = Content { body: body.into(), dedup_id: None, extras: None };
+        Self { group: None, delay: None, content }
+    }
+
+    /// The group within which it keeps its order. A FIFO queue requires one.
+    #[inline]
+    pub fn group(mut self, group: impl AsRef<str>) -> Self {
+        self.group = Some(Name::new(group.as_ref()));
+        self
+    }
+
+    /// Drops this send if another with the same ID was accepted inside the queue's window.
+    #[inline]
+    pub fn dedup_id(mut self, id: impl AsRef<str>) -> Self {
+        self.content.dedup_id = Some(Name::new(id.as_ref()));
+        self
+    }
+
+    /// Delivers it no sooner than `delay` after the send, in place of the queue's delay. On a FIFO
+    /// queue the later messages of its group wait behind it.
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.delay = Some(delay);
+        self
+    }
+
+    /// Sets an attribute, replacing any of the same name. Content deduplication ignores them.
+    pub fn attribute(mut self, name: impl AsRef<str>, value: impl Into<AttributeValue>) -> Self {
+        self.content.extras.get_or_insert_default().attributes.set(name.as_ref(), value.into());
+        self
+    }
+
+    /// The body.
+    pub fn body(&self) -> &Bytes {
+        &self.content.body
+    }
+
+    /// The value of [`group`](Self::group).
+    #[inline]
+    pub fn get_group(&self) -> Option<&str> {
+        self.group.as_ref().map(Name::as_str)
+    }
+
+    /// The value of [`dedup_id`](Self::dedup_id).
+    #[inline]
+    pub fn get_dedup_id(&self) -> Option<&str> {
+        self.content.dedup_id()
+    }
+
+    /// The value of [`delay`](Self::delay).
+    pub fn get_delay(&self) -> Option<Duration> {
+        self.delay
+    }
+
+    /// The value of one [`attribute`](Self::attribute).
+    pub fn get_attribute(&self, name: &str) -> Option<&AttributeValue> {
+        self.content.attribute(name)
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Message")
+            .field("group", &self.get_group())
+            .field("dedup_id", &self.get_dedup_id())
+            .field("body_bytes", &self.body().len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A string that needs no allocation up to the length of a UUID and a little more.
+#[derive(Clone)]
+pub(crate) enum Name {
+    Short(ArrayString<40>),
+    Long(Box<str>),
+}
+
+impl Name {
+    #[inline]
+    fn new(text: &str) -> Self {
+        ArrayString::from(text).map_or_else(|_| Self::Long(text.into()), Self::Short)
+    }
+
+    #[inline]
+    pub(crate) fn as_str(&self) -> &str {
+        match self {
+            Self::Short(text) => text,
+            Self::Long(text) => text,
+        }
+    }
+}
+
+/// The payload of a [`Queue`](crate::Queue)'s engine.
+#[derive(Clone)]
+pub(crate) struct Content {
+    pub(crate) body: Bytes,
+    dedup_id: Option<Name>,
+    extras: Option<Box<Extras>>,
+}
+
+/// What most messages do without.
+#[derive(Clone, Default)]
+struct Extras {
+    attributes: Attributes,
+    dead_letter: Option<Box<DeadLetter>>,
+}
+
+impl Content {
+    #[inline]
+    pub(crate) fn dedup_id(&self) -> Option<&str> {
+        self.dedup_id.as_ref().map(Name::as_str)
+    }
+
+    pub(crate) fn attribute(&self, name: &str) -> Option<&AttributeValue> {
+        self.extras.as_ref()?.attributes.get(name)
+    }
+
+    pub(crate) fn attributes(&self) -> impl Iterator<Item = (&str, &AttributeValue)> {
+        self.extras.iter().flat_map(|extras| extras.attributes.iter())
+    }
+
+    pub(crate) fn dead_letter(&self) -> Option<&DeadLetter> {
+        self.extras.as_ref()?.dead_letter.as_deref()
+    }
+
+    /// A copy that is, or is no longer, a dead letter.
+    pub(crate) fn with_dead_letter(&self, dead_letter: Option<DeadLetter>) -> Self {
+        let attributes = self.extras.as_ref().map(|extras| extras.attributes.clone());
+        let extras = Extras {
+            attributes: attributes.unwrap_or_default(),
+            dead_letter: dead_letter.map(Box::new),
+        };
+        let needed = extras.dead_letter.is_some() || self.attributes().next().is_some();
+        let extras = needed.then(|| Box::new(extras));
+        Self { body: self.body.clone(), dedup_id: self.dedup_id.clone(), extras }
+    }
+
+    #[inline]
+    pub(crate) fn validate(&self, max_body_bytes: u64) -> Result<()> {
+        if self.body.len() as u64 > max_body_bytes {
+            let remedy = format!("use at most {max_body_bytes} bytes, or raise `max_body_bytes`");
+            return Err(Error::invalid("body", format!("{} bytes", self.body.len()), remedy));
+        }
+        self.extras.as_ref().map_or(Ok(()), |extras| extras.attributes.validate())
+    }
+
+    /// What it counts against the backlog limits. Valid content is far below `u32::MAX`.
+    #[inline]
+    pub(crate) fn weight(&self, group: &str) -> u32 {
+        let extras = self.extras.as_ref().map_or(0, |extras| {
+            let reason = extras.dead_letter.as_ref().and_then(|letter| letter.reason.as_ref());
+            extras.attributes.weight() + reason.map_or(0, String::len)
+        });
+        let names = group.len() + self.dedup_id().map_or(0, str::len);
+        (OVERHEAD_BYTES + self.body.len() + names + extras) as u32
+    }
+}
+
+impl Payload for Content {
+    fn original_id(&self) -> Option<MessageId> {
+        self.dead_letter().map(|letter| letter.id)
+    }
+}

@@ -1,0 +1,125 @@
+//! Looking at a queue without changing it.
+
+use std::fmt;
+use std::ops::Deref;
+
+use super::Queue;
+use crate::envelope::Envelope;
+use crate::error::Result;
+use crate::group::{GroupInfo, GroupPage, GroupQuery, MessageState};
+use crate::stats::{Stats, Totals};
+
+/// # Inspection
+///
+/// None of these takes a lease or counts as a receive. They also work after the broker is closed.
+impl Queue {
+    /// What the queue holds and has done. It reads every group, so with very many groups prefer
+    /// [`totals`](Self::totals) in a tight loop.
+    pub async fn stats(&self) -> Result<Stats> {
+        self.engine.check_not_deleted()?;
+        Ok(self.engine.stats())
+    }
+
+    /// What the queue has done, in constant time.
+    pub async fn totals(&self) -> Result<Totals> {
+        self.engine.check_not_deleted()?;
+        Ok(self.engine.totals())
+    }
+
+    /// One group of a FIFO queue, or `None` if it is empty and not paused.
+    ///
+    /// ```
+    /// # use laneq::{Blocked, Broker, Message, QueueConfig};
+    /// # laneq::blocking::wait(async {
+    /// # let queue = Broker::memory().create_queue("jobs", QueueConfig::fifo()).await?;
+    /// # queue.send(Message::new("debit 20").group("account-7")).await?;
+    /// let delivery = queue.receive().await?;
+    /// let group = queue.group("account-7").await?.unwrap();
+    /// assert_eq!(group.blocked, Some(Blocked::InFlight));
+    /// # Ok::<(), laneq::Error>(()) }).unwrap();
+    /// ```
+    pub async fn group(&self, name: impl AsRef<str>) -> Result<Option<GroupInfo>> {
+        self.engine.check_not_deleted()?;
+        self.engine.group(name.as_ref())
+    }
+
+    /// One page of the groups of a FIFO queue, each with its depth and why it is blocked.
+    pub async fn groups(&self, query: GroupQuery) -> Result<GroupPage> {
+        self.engine.check_not_deleted()?;
+        self.engine.groups(&query)
+    }
+
+    /// Messages in the order in which they were sent, whatever state they are in.
+    pub async fn peek(&self, query: PeekQuery) -> Result<Vec<Peeked>> {
+        self.engine.check_not_deleted()?;
+        let found = self.engine.peek(query.group.as_deref(), query.after, query.limit)?;
+        Ok(found.map(|(view, state)| Peeked { envelope: Envelope(view.into()), state }).collect())
+    }
+}
+
+/// Which messages to [`peek`](Queue::peek) at. By default, the oldest 10 of the whole queue.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct PeekQuery {
+    group: Option<String>,
+    after: u64,
+    limit: usize,
+}
+
+impl PeekQuery {
+    /// The oldest 10 of the whole queue.
+    pub fn new() -> Self {
+        Self { group: None, after: 0, limit: 10 }
+    }
+
+    /// Only this group.
+    pub fn group(mut self, group: impl AsRef<str>) -> Self {
+        self.group = Some(group.as_ref().to_owned());
+        self
+    }
+
+    /// Only messages with a higher [`sequence`](Envelope::sequence), for the next page.
+    pub fn after(mut self, sequence: u64) -> Self {
+        self.after = sequence;
+        self
+    }
+
+    /// The most messages to return: 1 or more.
+    pub fn limit(mut self, limit: usize) -> Self {
+        self.limit = limit;
+        self
+    }
+}
+
+impl Default for PeekQuery {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// A message that was only looked at. It dereferences to its [`Envelope`].
+pub struct Peeked {
+    envelope: Envelope,
+    state: MessageState,
+}
+
+impl Peeked {
+    /// What it was doing.
+    pub fn state(&self) -> MessageState {
+        self.state
+    }
+}
+
+impl Deref for Peeked {
+    type Target = Envelope;
+
+    fn deref(&self) -> &Envelope {
+        &self.envelope
+    }
+}
+
+impl fmt::Debug for Peeked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.debug("Peeked", f).field("state", &self.state).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,97 @@
+//! The handle to one queue. Each file here is one family of its methods.
+
+mod inspect;
+mod receive;
+mod repair;
+mod send;
+mod settle;
+mod stream;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use self::inspect::{PeekQuery, Peeked};
+pub use self::receive::ReceiveOptions;
+pub use self::repair::Redrive;
+pub use self::stream::Deliveries;
+use crate::broker::Broker;
+use crate::config::{QueueConfig, QueueKind};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::message::Content;
+
+/// A handle to one queue. Clones share it, and keep its broker alive.
+///
+/// The futures work under any executor. In memory they are ready at once unless they must wait,
+/// so a loop that always finds work never yields to other tasks by itself. Dropping one loses no
+/// message and no wake-up.
+#[derive(Clone)]
+pub struct Queue {
+    engine: Arc<Engine<Content>>,
+    broker: Broker,
+}
+
+/// # Settings and lifetime
+impl Queue {
+    pub(crate) fn new(engine: Arc<Engine<Content>>, broker: Broker) -> Self {
+        Self { engine, broker }
+    }
+
+    /// The queue's name.
+    pub fn name(&self) -> &str {
+        self.engine.name()
+    }
+
+    /// FIFO or standard.
+    pub fn kind(&self) -> QueueKind {
+        self.engine.kind()
+    }
+
+    /// The current settings.
+    pub async fn config(&self) -> Result<QueueConfig> {
+        self.engine.check_not_deleted()?;
+        Ok(self.engine.config())
+    }
+
+    /// Replaces all the settings, and logs what changed. Live leases keep their deadlines.
+    ///
+    /// ```
+    /// # use laneq::{Broker, QueueConfig};
+    /// # laneq::blocking::wait(async {
+    /// # let queue = Broker::memory().create_queue("jobs", QueueConfig::fifo()).await?;
+    /// queue.reconfigure(queue.config().await?.hold_after(5)).await?;
+    /// # Ok::<(), laneq::Error>(()) }).unwrap();
+    /// ```
+    pub async fn reconfigure(&self, config: QueueConfig) -> Result<()> {
+        self.engine.check_alive()?;
+        self.engine.check_kind(config.kind(), "use another name, or delete the queue first")?;
+        self.broker.registry().validate(self.name(), &config)?;
+        let changes = self.engine.reconfigure(config).join(", ");
+        if !changes.is_empty() {
+            tracing::info!(target: "laneq", queue = ?self.name(), %changes, "reconfigured");
+        }
+        Ok(())
+    }
+
+    /// Refuses all further sends, for good. What the queue holds can still be received.
+    ///
+    /// Once the last message has left, streams end and waiting receives return
+    /// [`Error::Drained`](crate::Error::Drained).
+    pub async fn close(&self) -> Result<()> {
+        self.engine.check_alive()?;
+        self.engine.close();
+        Ok(())
+    }
+
+    /// Waits until the queue is [closed](Self::close) and empty. Messages that are in flight,
+    /// delayed, paused or held keep it waiting.
+    pub async fn drained(&self) -> Result<()> {
+        self.engine.drained().await
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue").field("name", &self.name()).field("kind", &self.kind()).finish()
+    }
+}

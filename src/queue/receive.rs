@@ -1,0 +1,116 @@
+//! Receiving, singly and in batches.
+
+use std::time::Duration;
+
+use super::Queue;
+use crate::delivery::Delivery;
+use crate::engine::Request;
+use crate::error::Result;
+use crate::limits::check_range;
+use crate::time::Span;
+
+/// The details of one receive. By default it waits for ever, with the queue's visibility timeout.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ReceiveOptions {
+    /// The outer `None` is the queue's own, and the inner one is unlimited.
+    visibility_timeout: Option<Option<Duration>>,
+    wait: Option<Duration>,
+    leading_run: bool,
+}
+
+impl ReceiveOptions {
+    /// Waits for ever, with the queue's visibility timeout, for one message of each group.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The length of the leases, in place of the queue's. With `None` they never expire.
+    pub fn visibility_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.visibility_timeout = Some(timeout.into());
+        self
+    }
+
+    /// Gives up with nothing after `wait`. Zero does not wait at all.
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.wait = Some(wait);
+        self
+    }
+
+    /// Lets a batch take all the visible messages at the front of a group, as Amazon SQS does.
+    ///
+    /// The caller must then process each group's messages in order, and stop at its first failure.
+    pub fn leading_run(mut self) -> Self {
+        self.leading_run = true;
+        self
+    }
+
+    #[inline]
+    pub(super) fn request(&self, max: usize) -> Result<Request> {
+        check_range("batch size", max as u64, 1, u64::MAX)?;
+        let visibility = |timeout| Span::or_unlimited("visibility_timeout", timeout);
+        let visibility = self.visibility_timeout.map(visibility).transpose()?;
+        Ok(Request { max, visibility, leading_run: self.leading_run })
+    }
+
+    #[inline]
+    fn checked_wait(&self) -> Result<Span> {
+        Span::or_unlimited("wait", self.wait)
+    }
+}
+
+/// # Receiving
+///
+/// Groups are served in the order in which they became ready. A receive that would wait on a queue
+/// that is closed and empty returns [`Error::Drained`](crate::Error::Drained).
+impl Queue {
+    /// Waits for the next message.
+    #[inline]
+    pub async fn receive(&self) -> Result<Delivery> {
+        self.engine.receive_next().await.map(Delivery::new)
+    }
+
+    /// The next message, or `None` at once if no group is ready.
+    #[inline]
+    pub async fn try_receive(&self) -> Result<Option<Delivery>> {
+        Ok(self.engine.try_receive_one()?.map(Delivery::new))
+    }
+
+    /// The next message, or `None` after `wait` on the broker's clock.
+    pub async fn receive_timeout(&self, wait: Duration) -> Result<Option<Delivery>> {
+        self.receive_with(ReceiveOptions::new().wait(wait)).await
+    }
+
+    /// The next message, or `None` after the options' wait.
+    pub async fn receive_with(&self, options: ReceiveOptions) -> Result<Option<Delivery>> {
+        let (request, wait) = (options.request(1)?, options.checked_wait()?);
+        Ok(self.engine.receive_one(request, wait).await?.map(Delivery::new))
+    }
+
+    /// Waits for one message, and returns it with whatever else is ready, up to `max` in all.
+    ///
+    /// Each is from a different group, so they can be processed in parallel.
+    #[inline]
+    pub async fn receive_batch(&self, max: usize) -> Result<Vec<Delivery>> {
+        self.receive_batch_with(max, ReceiveOptions::new()).await
+    }
+
+    /// As [`receive_batch`](Self::receive_batch). It is empty if the options' wait passes first.
+    #[inline]
+    pub async fn receive_batch_with(
+        &self,
+        max: usize,
+        options: ReceiveOptions,
+    ) -> Result<Vec<Delivery>> {
+        let (request, wait) = (options.request(max)?, options.checked_wait()?);
+        let mut batch = Vec::new();
+        let sink = |grant| {
+            if batch.is_empty() {
+                batch.reserve(max.min(128));
+            }
+            batch.push(Delivery::new(grant));
+        };
+        self.engine.receive(request, wait, sink).await?;
+        Ok(batch)
+    }
+}

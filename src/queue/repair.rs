@@ -1,0 +1,119 @@
+//! An operator's tools.
+
+use super::Queue;
+use crate::broker::redrive_one;
+use crate::error::Result;
+use crate::id::MessageId;
+
+/// # Repair
+///
+/// The methods that name a group need a FIFO queue.
+impl Queue {
+    /// Stops all deliveries. Sends, live leases and timers go on.
+    pub async fn pause(&self) -> Result<()> {
+        self.engine.check_alive()?;
+        self.engine.pause();
+        Ok(())
+    }
+
+    /// Undoes [`pause`](Self::pause). Groups that are paused or held stay so.
+    pub async fn resume(&self) -> Result<()> {
+        self.engine.check_alive()?;
+        self.engine.resume();
+        Ok(())
+    }
+
+    /// Stops one group's deliveries, even before it has any messages.
+    pub async fn pause_group(&self, group: impl AsRef<str>) -> Result<()> {
+        self.engine.pause_group(group.as_ref())
+    }
+
+    /// Starts a paused or held group again, and returns whether it was either. The head of a held
+    /// group gets all its attempts anew.
+    pub async fn resume_group(&self, group: impl AsRef<str>) -> Result<bool> {
+        self.engine.resume_group(group.as_ref())
+    }
+
+    /// Ends every hold, and returns how many there were. Paused groups stay paused.
+    pub async fn resume_held(&self) -> Result<u64> {
+        self.engine.resume_held()
+    }
+
+    /// Ends a group's leases at no cost to their messages, and returns how many there were.
+    pub async fn revoke_lease(&self, group: impl AsRef<str>) -> Result<u64> {
+        self.engine.revoke_leases(group.as_ref())
+    }
+
+    /// Moves a group's first message to the [dead-letter
+    /// queue](crate::QueueConfig::dead_letter_queue), even if it is in flight, and ends a hold.
+    pub async fn dead_letter_head(&self, group: impl AsRef<str>) -> Result<MessageId> {
+        self.engine.dead_letter_head(group.as_ref())
+    }
+
+    /// Removes a group's messages, in flight included, and returns how many there were.
+    pub async fn purge_group(&self, group: impl AsRef<str>) -> Result<u64> {
+        self.engine.purge_group(group.as_ref())
+    }
+
+    /// Removes every message, in flight included, and returns how many there were.
+    ///
+    /// The window keeps its keys, so a producer's retry does not bring a purged message back.
+    pub async fn purge(&self) -> Result<u64> {
+        self.engine.purge()
+    }
+
+    /// As [`purge`](Self::purge), and empties the window too, as Amazon SQS does.
+    pub async fn purge_and_forget(&self) -> Result<u64> {
+        self.engine.check_alive()?;
+        // The keys first: a send in between must not lose its key and keep its message.
+        self.engine.forget_keys();
+        self.engine.purge()
+    }
+
+    /// Moves messages from this dead-letter queue back to their source, and returns how many.
+    ///
+    /// Each joins the end of its group as a new message, with a new ID and no receives. The order
+    /// within a group is kept, and none is dropped as a duplicate. If one cannot move, it and the
+    /// rest of its group stay, the other groups move, and the result is
+    /// [`Error::RedriveIncomplete`](crate::Error::RedriveIncomplete).
+    pub async fn redrive(&self, redrive: Redrive) -> Result<u64> {
+        let registry = self.broker.registry();
+        let target = redrive.target.map(|name| registry.find(&name)).transpose()?;
+        self.engine.redrive(redrive.group.as_deref(), redrive.limit, |message, now| {
+            redrive_one(registry, target.as_ref(), message, now)
+        })
+    }
+}
+
+/// Which messages a [`redrive`](Queue::redrive) moves, and where.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Redrive {
+    group: Option<String>,
+    target: Option<String>,
+    limit: u64,
+}
+
+impl Redrive {
+    /// Every message that is in the queue when the redrive starts.
+    pub fn all() -> Self {
+        Self { group: None, target: None, limit: u64::MAX }
+    }
+
+    /// The messages of one group.
+    pub fn group(group: impl AsRef<str>) -> Self {
+        Self { group: Some(group.as_ref().to_owned()), ..Self::all() }
+    }
+
+    /// To this queue, which must be of the same kind, rather than to each message's source.
+    pub fn to(mut self, queue: impl AsRef<str>) -> Self {
+        self.target = Some(queue.as_ref().to_owned());
+        self
+    }
+
+    /// At most this many messages.
+    pub fn limit(mut self, limit: u64) -> Self {
+        self.limit = limit;
+        self
+    }
+}

@@ -1,0 +1,107 @@
+//! Sending, singly and in batches.
+
+use std::collections::BTreeMap;
+
+use super::Queue;
+use crate::batch::{BatchResults, in_chunks};
+use crate::config::QueueKind;
+use crate::engine::{Outgoing, Route};
+use crate::error::{Error, Result, SendError};
+use crate::id::Sent;
+use crate::message::{Message, Name};
+use crate::time::{Span, Time};
+
+/// # Sending
+impl Queue {
+    /// Enqueues a message, or finds that it is a duplicate. It never waits: past a limit it fails
+    /// with [`Error::Full`]. Every refusal hands the message back and leaves no key behind.
+    #[inline]
+    pub async fn send(&self, message: Message) -> Result<Sent, SendError<Message>> {
+        self.send_now(message)
+    }
+
+    /// As [`send`](Self::send), but waits for room instead of failing with [`Error::Full`].
+    ///
+    /// Dropping the future before it completes drops the message unsent.
+    pub async fn send_wait(&self, message: Message) -> Result<Sent, SendError<Message>> {
+        self.engine.send_when_room(message, |message| self.send_now(message)).await
+    }
+
+    /// Sends any number of messages in order, with a result for each.
+    ///
+    /// On a FIFO queue, once an entry has met a limit, the later ones of its group are refused
+    /// too, so that sending the refused ones again keeps their order.
+    ///
+    /// The outer error is for a store that fails as a whole, which memory does not.
+    pub async fn send_batch(
+        &self,
+        messages: impl IntoIterator<Item = Message>,
+    ) -> Result<BatchResults<Sent, SendError<Message>>> {
+        let mut stalled = StalledGroups::default();
+        Ok(in_chunks(messages, |chunk, results| {
+            let now = self.engine.now();
+            for message in chunk.drain(..) {
+                let checked = stalled.check(&message).and_then(|()| self.check(&message));
+                let result = self.send_checked(message, checked, now);
+                if let Err(refused) = &result
+                    && self.kind() == QueueKind::Fifo
+                {
+                    stalled.note(refused);
+                }
+                results.push(result);
+            }
+        }))
+    }
+
+    #[inline]
+    fn send_now(&self, message: Message) -> Result<Sent, SendError<Message>> {
+        let checked = self.check(&message);
+        self.send_checked(message, checked, self.engine.now())
+    }
+
+    #[inline]
+    fn check(&self, message: &Message) -> Result<(Route, Option<Span>)> {
+        message.content.validate(self.engine.max_body_bytes())?;
+        let delay = message.delay.map(|delay| Span::checked("delay", delay)).transpose()?;
+        let route =
+            self.engine.route(message.get_group(), message.get_dedup_id(), Some(message.body()))?;
+        Ok((route, delay))
+    }
+
+    #[inline]
+    fn send_checked(
+        &self,
+        message: Message,
+        checked: Result<(Route, Option<Span>)>,
+        now: Time,
+    ) -> Result<Sent, SendError<Message>> {
+        let (route, delay) = match checked {
+            Ok(checked) => checked,
+            Err(error) => return Err(SendError::new(error, message)),
+        };
+        let group = message.group.as_ref().map_or("", Name::as_str);
+        let weight = message.content.weight(group);
+        let outgoing = Outgoing { route, group, weight, delay, past: None };
+        self.engine.send(outgoing, message.content, now).map_err(|refused| {
+            refused.map(|content| Message { group: message.group, delay: message.delay, content })
+        })
+    }
+}
+
+/// The groups of a batch that have met a limit, with the error that each met.
+#[derive(Default)]
+struct StalledGroups(BTreeMap<Box<str>, Error>);
+
+impl StalledGroups {
+    #[inline]
+    fn check(&self, message: &Message) -> Result<()> {
+        message.get_group().and_then(|group| self.0.get(group)).cloned().map_or(Ok(()), Err)
+    }
+
+    fn note(&mut self, refused: &SendError<Message>) {
+        if let (Error::Full { .. }, Some(group)) = (refused.error(), refused.message().get_group())
+        {
+            self.0.insert(group.into(), refused.error().clone());
+        }
+    }
+}

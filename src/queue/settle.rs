@@ -1,0 +1,93 @@
+//! Ack, nack and extend through the queue: by receipt, and in batches.
+
+use std::time::Duration;
+
+use super::Queue;
+use crate::batch::{BatchResults, in_chunks};
+use crate::delivery::AsReceipt;
+use crate::delivery::sealed::Handle;
+use crate::engine::Action;
+use crate::error::Result;
+use crate::nack::Nack;
+use crate::time::Time;
+
+/// # Settling
+///
+/// Each method does what the one of the same name on [`Delivery`](crate::Delivery) does, and takes
+/// a delivery or its [`Receipt`](crate::Receipt).
+impl Queue {
+    /// Removes the message for good, and lets its group go on.
+    ///
+    /// Nothing is kept of a message that has left. So an ack by receipt that finds none succeeds
+    /// until the receipt's own deadline, as a repeat, and after that is reported as late.
+    pub async fn ack(&self, receipt: impl AsReceipt) -> Result<()> {
+        self.settle(&receipt, Action::Ack, self.engine.now())
+    }
+
+    /// Gives the message back at once, as a failed attempt.
+    pub async fn nack(&self, receipt: impl AsReceipt) -> Result<()> {
+        self.nack_with(receipt, Nack::new()).await
+    }
+
+    /// As [`nack`](Self::nack), but the message and its group wait for `delay` first.
+    pub async fn nack_after(&self, receipt: impl AsReceipt, delay: Duration) -> Result<()> {
+        self.nack_with(receipt, Nack::new().after(delay)).await
+    }
+
+    /// Gives the message back with a delay, a reason, or at no cost to its attempts.
+    pub async fn nack_with(&self, receipt: impl AsReceipt, nack: Nack) -> Result<()> {
+        self.settle(&receipt, Action::nack(&nack)?, self.engine.now())
+    }
+
+    /// Makes the lease end `timeout` from now.
+    pub async fn extend(&self, receipt: impl AsReceipt, timeout: Duration) -> Result<()> {
+        self.settle(&receipt, Action::extend(timeout)?, self.engine.now())
+    }
+
+    /// Acks any number of messages, with a result for each.
+    pub async fn ack_batch(
+        &self,
+        receipts: impl IntoIterator<Item: AsReceipt>,
+    ) -> Result<BatchResults<()>> {
+        self.settle_batch(receipts, Action::Ack)
+    }
+
+    /// Nacks any number of messages in the same way, with a result for each.
+    pub async fn nack_batch(
+        &self,
+        receipts: impl IntoIterator<Item: AsReceipt>,
+        nack: Nack,
+    ) -> Result<BatchResults<()>> {
+        self.settle_batch(receipts, Action::nack(&nack)?)
+    }
+
+    /// Makes any number of leases end `timeout` from now, with a result for each.
+    pub async fn extend_batch(
+        &self,
+        receipts: impl IntoIterator<Item: AsReceipt>,
+        timeout: Duration,
+    ) -> Result<BatchResults<()>> {
+        self.settle_batch(receipts, Action::extend(timeout)?)
+    }
+
+    #[inline]
+    fn settle_batch(
+        &self,
+        receipts: impl IntoIterator<Item: AsReceipt>,
+        action: Action<'_>,
+    ) -> Result<BatchResults<()>> {
+        self.engine.check_alive()?;
+        Ok(in_chunks(receipts, |chunk, results| {
+            let now = self.engine.now();
+            results.extend(chunk.iter().map(|receipt| self.settle(receipt, action, now)));
+        }))
+    }
+
+    #[inline]
+    fn settle(&self, receipt: &impl AsReceipt, action: Action<'_>, now: Time) -> Result<()> {
+        match receipt.handle() {
+            Handle::Delivery(delivery) => self.engine.settle_grant(delivery.grant(), action, now),
+            Handle::Receipt(receipt) => self.engine.settle_receipt(receipt, action, now),
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Internal sizes. They shrink under fuzzing, so that short inputs cross every boundary.
+
+const fn pick(shipped: u32, fuzzed: u32) -> u32 {
+    if cfg!(fuzzing) { fuzzed } else { shipped }
+}
+
+/// Enough that rebuilding one shard's index is a short pause at the default memory limit.
+pub(crate) const WINDOW_SHARDS: usize = pick(256, 2) as usize;
+/// Keys in one chunk of a shard's ring. A power of two.
+pub(crate) const CHUNK_KEYS: u32 = pick(128, 4);
+/// How far a key's time and sequence number may lie from those of its chunk.
+pub(crate) const CHUNK_OFFSET_MAX: u32 = pick(u32::MAX, 15);
+/// Maps in the lane directory. A page of groups reads only the maps it needs.
+pub(crate) const DIRECTORY_PARTS: usize = pick(64, 2) as usize;
+/// Bits of the receive count that the lease word repeats.
+pub(crate) const GENERATION_BITS: u32 = pick(17, 2);
+/// Copies of each hot counter, so that threads rarely share one.
+pub(crate) const STRIPES: usize = pick(16, 2) as usize;
+/// Passes that a lane's owner makes for other threads before it lets go.
+pub(crate) const OWNER_PASSES_MAX: u32 = 8;
+/// Messages that one pass removes, or timers that one round fires, before others get a turn.
+pub(crate) const SLICE: usize = pick(1024, 4) as usize;
+/// Outdated ready-queue entries that are never worth a clean-up.
+pub(crate) const STALE_ENTRIES_IGNORED: usize = pick(64, 2) as usize;

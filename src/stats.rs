@@ -1,0 +1,78 @@
+//! A queue in numbers.
+
+use std::time::Duration;
+
+/// What a queue holds now, and what it has done.
+///
+/// The figures are exact while nothing else uses the queue. Under load, each group is read at a
+/// slightly different moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Messages that are neither in flight nor delayed, including those behind a blocked head.
+    pub visible: u64,
+    /// Messages with a live lease.
+    pub in_flight: u64,
+    /// Messages waiting out a send delay or a nack delay.
+    pub delayed: u64,
+    /// Groups that have messages or are paused. On a standard queue each message is a group.
+    pub groups: u64,
+    /// Groups with a message in flight.
+    pub in_flight_groups: u64,
+    /// Groups stopped by the poison policy, or by a dead-letter queue that refused their head.
+    pub held_groups: u64,
+    /// Groups paused one by one.
+    pub paused_groups: u64,
+    /// The time since the oldest message was sent.
+    pub oldest_age: Option<Duration>,
+    /// Live keys in the deduplication window.
+    pub window_keys: u64,
+    /// What counts against the backlog limit: bytes for a queue, values for `Lanes`.
+    pub backlog: u64,
+    /// Whether the whole queue is paused.
+    pub paused: bool,
+    /// Whether the queue is closed to sends.
+    pub closed: bool,
+    /// Counts since the queue was created.
+    pub totals: Totals,
+}
+
+impl Stats {
+    /// All the messages in the queue: visible, in flight and delayed.
+    pub fn messages(&self) -> u64 {
+        self.visible + self.in_flight + self.delayed
+    }
+}
+
+/// What a queue has done since it was created.
+///
+/// Every message is accounted for: `sent` is the sum of `acked`, `dead_lettered`, `redriven`,
+/// `purged`, `expired_by_retention` and the messages still in the queue.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Messages enqueued, including those that arrived as dead letters or by redrive.
+    pub sent: u64,
+    /// Sends dropped by the window.
+    pub duplicates: u64,
+    /// Deliveries, first and repeated.
+    pub received: u64,
+    /// Deliveries of a message that this queue had delivered before.
+    pub redelivered: u64,
+    /// Messages removed by an ack.
+    pub acked: u64,
+    /// Leases that ran out.
+    pub leases_expired: u64,
+    /// Acks that came after their lease had ended.
+    pub late_acks: u64,
+    /// Messages moved to the dead-letter queue.
+    pub dead_lettered: u64,
+    /// Messages moved out of this queue by a redrive.
+    pub redriven: u64,
+    /// Messages removed by a purge.
+    pub purged: u64,
+    /// Messages removed by the retention period.
+    pub expired_by_retention: u64,
+    /// Receives that returned without a message.
+    pub empty_receives: u64,
+}
