@@ -1,1 +1,10 @@
+//! The workload and the subjects that every benchmark shares.
 
+mod input;
+mod rig;
+pub mod subjects;
+mod workload;
+
+pub use input::{Input, Producer};
+pub use rig::{Contender, Rig, Timed};
+pub use workload::{Dedup, Groups, Runners, Workload};

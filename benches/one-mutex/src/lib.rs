@@ -1,0 +1,39 @@
+//! The sequential core and the window of laneq, from the shipped files, behind one mutex.
+//!
+//! Beside the real engine it shows what the lock-free part buys. It has no limits, counters,
+//! waiters or timer thread and never reclaims a group, all of which is in its favour.
+
+// The mounted files have much that this driver does not use.
+#![allow(dead_code, unused_imports)]
+
+mod driver;
+
+pub use driver::{Delivery, OneMutex, Prepared};
+
+#[path = "../../../src/atomic/mod.rs"]
+mod atomic;
+#[path = "../../../src/config.rs"]
+mod config;
+#[path = "../../../src/error.rs"]
+mod error;
+#[path = "../../../src/group.rs"]
+mod group;
+#[path = "../../../src/id.rs"]
+mod id;
+#[path = "../../../src/limits.rs"]
+mod limits;
+#[path = "../../../src/sizes.rs"]
+mod sizes;
+#[path = "../../../src/sync.rs"]
+mod sync;
+#[path = "../../../src/time.rs"]
+mod time;
+
+#[path = "../../../src/engine"]
+mod engine {
+    pub(crate) mod backlog;
+    pub(crate) mod fingerprint;
+    pub(crate) mod rules;
+    pub(crate) mod stored;
+    pub(crate) mod window;
+}

@@ -1,0 +1,54 @@
+//! What is sent, and by how many.
+
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Groups {
+    Uniform(u32),
+    /// The group of rank `k` gets a share proportional to `1 / k`.
+    Zipf(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dedup {
+    Id,
+    Content,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Runners {
+    /// Each thread sends, receives and acks in turn, and never waits.
+    Threads(usize),
+    /// This many producer tasks and as many consumer tasks, which wait, on all cores.
+    Tasks(usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Workload {
+    pub groups: Groups,
+    pub batch: usize,
+    pub body_bytes: usize,
+    pub dedup: Dedup,
+    pub duplicate_percent: u32,
+    pub runners: Runners,
+    pub window: Duration,
+    /// Keys that are put in the window before anything is timed.
+    pub keys: u64,
+    /// Messages that wait in the queue throughout.
+    pub waiting: u64,
+}
+
+impl Workload {
+    /// Every other workload differs from this in one respect.
+    pub const STANDARD: Self = Self {
+        groups: Groups::Uniform(1000),
+        batch: 1,
+        body_bytes: 100,
+        dedup: Dedup::Id,
+        duplicate_percent: 0,
+        runners: Runners::Threads(1),
+        window: Duration::from_secs(300),
+        keys: 2_000_000,
+        waiting: 1000,
+    };
+}
