@@ -1,1 +1,43 @@
+//! Loom models of the files that laneq ships, mounted over this crate's `sync` and `sizes`.
+//!
+//! `pieces` checks each type of `atomic` alone. `races` drives the whole engine, through `harness`.
+//!
+//! | `unsafe` in `src/atomic` | Reached by `pieces::` |
+//! |---|---|
+//! | `Owner::with`, `Sync for Owned` | `owner::one_owner_at_a_time` |
+//! | `Linked::relink`, its call in `push` | `inbox::two_pushes_against_a_drain` |
+//! | `drain`: both `relink` calls, `Arc::from_raw` | the same, and `inbox::two_drains_share_nothing` |
+//! | `Send` and `Sync for Linked` | `inbox::dropping_frees_what_was_not_drained` |
 
+#![cfg(test)]
+
+/// The models leave much of the library's surface unused.
+macro_rules! mount {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[allow(dead_code, unused_imports, clippy::enum_variant_names, clippy::wrong_self_convention)]
+        #[path = $path]
+        mod $name;
+    )*};
+}
+
+mount! {
+    atomic: "../../src/atomic/mod.rs",
+    config: "../../src/config.rs",
+    engine: "../../src/engine/mod.rs",
+    error: "../../src/error.rs",
+    group: "../../src/group.rs",
+    id: "../../src/id.rs",
+    limits: "../../src/limits.rs",
+    nack: "../../src/nack.rs",
+    receipt: "../../src/receipt.rs",
+    stats: "../../src/stats.rs",
+    time: "../../src/time.rs",
+}
+
+mod explore;
+mod harness;
+mod pieces;
+mod races;
+mod sizes;
+mod sync;
+mod task;

@@ -1,0 +1,336 @@
+//! The only module that calls the engine: a queue of numbers, on a clock that moves by hand.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicIsize;
+use std::time::Duration;
+
+use crate::config::QueueConfig;
+use crate::engine::{
+    Action, Arrival, DeadLetters, Engine, Grant, Outgoing, Parts, Payload, Request, Timed,
+    Timekeeper, Unit, View,
+};
+use crate::error::{Error, LeaseEnd, Result, SendError};
+use crate::group::HoldReason;
+use crate::id::Sent;
+use crate::receipt::Receipt;
+use crate::stats::{Stats, Totals};
+use crate::sync::Ordering::Relaxed;
+use crate::sync::{AtomicU64, Mutex};
+use crate::task::Task;
+use crate::time::{Span, Time};
+
+/// The length of a lease, in milliseconds. It is short enough to need an exact timer.
+pub(crate) const LEASE: u64 = 100;
+/// Long enough for a lane's next checkup to fall due.
+pub(crate) const CHECKUP: u64 = 1100;
+
+pub(crate) fn fifo() -> QueueConfig {
+    QueueConfig::fifo().visibility_timeout(Duration::from_millis(LEASE))
+}
+
+/// A payload that counts how many of its kind are alive.
+struct Value {
+    number: u32,
+    alive: Arc<AtomicIsize>,
+}
+
+impl Value {
+    fn new(number: u32, alive: &Arc<AtomicIsize>) -> Self {
+        alive.fetch_add(1, Relaxed);
+        Self { number, alive: alive.clone() }
+    }
+}
+
+impl Payload for Value {}
+
+impl Drop for Value {
+    fn drop(&mut self) {
+        self.alive.fetch_sub(1, Relaxed);
+    }
+}
+
+struct Clock {
+    /// Relaxed, because reading a real clock synchronises nothing.
+    millis: AtomicU64,
+    /// Behind a lock, as the agenda of the library's clocks is.
+    booked: Mutex<Time>,
+}
+
+impl Timekeeper for Arc<Clock> {
+    fn now(&self) -> Time {
+        Time::from_millis(self.millis.load(Relaxed))
+    }
+
+    fn fire_at(&self, due: Time) {
+        let mut booked = self.booked.lock();
+        *booked = due.min(*booked);
+    }
+
+    fn is_punctual(&self) -> bool {
+        true
+    }
+}
+
+/// Where dead letters go. It is set after both queues exist.
+type Target = Arc<std::sync::OnceLock<std::sync::Weak<Engine<Value>>>>;
+
+impl DeadLetters<Value> for Target {
+    fn accept(
+        &self,
+        _: &str,
+        message: &View<Value>,
+        now: Time,
+    ) -> Result<Arrival<Value>, HoldReason> {
+        let target = self.get().and_then(|target| target.upgrade());
+        let target = target.ok_or(HoldReason::DeadLetterQueueGone)?;
+        let (group, value) = (message.group(), message.payload());
+        let route = target.route_without_key(Some(group)).unwrap();
+        let outgoing = Outgoing { route, group, weight: 1, delay: None, past: None };
+        let copy = Value::new(value.number, &value.alive);
+        target.enqueue(outgoing, copy, now).map_err(|_| HoldReason::DeadLetterQueueFull)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Queue {
+    engine: Arc<Engine<Value>>,
+    clock: Arc<Clock>,
+    target: Target,
+    alive: Arc<AtomicIsize>,
+}
+
+impl Queue {
+    /// The limits of `config` count messages.
+    pub(crate) fn new(config: QueueConfig) -> Self {
+        config.validate().unwrap();
+        let clock = Arc::new(Clock { millis: AtomicU64::new(0), booked: Mutex::new(Time::NEVER) });
+        let target = Target::default();
+        let parts = Parts {
+            name: "model".into(),
+            config,
+            unit: Unit::Messages,
+            seed: [7; 32],
+            dead_letters: Some(Box::new(target.clone())),
+        };
+        let engine = Engine::new(parts, |_| Box::new(clock.clone()));
+        Self { engine, clock, target, alive: Arc::default() }
+    }
+
+    /// A queue with `numbers` waiting in group "a".
+    pub(crate) fn holding(config: QueueConfig, numbers: &[u32]) -> Self {
+        let queue = Self::new(config);
+        numbers.iter().for_each(|&number| queue.send("a", number));
+        queue
+    }
+
+    pub(crate) fn dead_letter_into(&self, target: &Self) {
+        self.target.set(Arc::downgrade(&target.engine)).unwrap();
+    }
+
+    fn offer(&self, group: &str, id: Option<&str>, value: Value) -> Result<Sent, SendError<Value>> {
+        let route = self.engine.route(Some(group), id, None).unwrap();
+        let outgoing = Outgoing { route, group, weight: 1, delay: None, past: None };
+        self.engine.send(outgoing, value, self.engine.now())
+    }
+
+    pub(crate) fn try_send(&self, group: &str, id: Option<&str>, number: u32) -> Result<Sent> {
+        Ok(self.offer(group, id, Value::new(number, &self.alive))?)
+    }
+
+    pub(crate) fn send(&self, group: &str, number: u32) {
+        self.try_send(group, None, number).unwrap();
+    }
+
+    pub(crate) fn send_when_room(
+        &self,
+        group: &'static str,
+        id: Option<&'static str>,
+        number: u32,
+    ) -> Task<Result<Sent>> {
+        let (queue, value) = (self.clone(), Value::new(number, &self.alive));
+        Task::new(async move {
+            Ok(queue.engine.send_when_room(value, |value| queue.offer(group, id, value)).await?)
+        })
+    }
+
+    pub(crate) fn try_receive(&self) -> Option<Delivery> {
+        self.engine.try_receive_one().unwrap().map(Delivery::new)
+    }
+
+    /// Receives a message that must be ready.
+    #[track_caller]
+    pub(crate) fn take(&self) -> Delivery {
+        self.try_receive().expect("no message is ready")
+    }
+
+    /// Receives the leading run of a group, which must be `N` long.
+    pub(crate) fn take_run<const N: usize>(&self) -> [Delivery; N] {
+        let mut run = Vec::new();
+        let request = Request { max: N, leading_run: true, ..Request::ONE };
+        self.engine.try_receive(request, &mut |grant| run.push(Delivery::new(grant))).unwrap();
+        run.try_into().ok().expect("the run is too short")
+    }
+
+    pub(crate) fn receive(&self) -> Task<Result<Delivery>> {
+        let engine = self.engine.clone();
+        Task::new(async move { engine.receive_next().await.map(Delivery::new) })
+    }
+
+    pub(crate) fn receive_within(&self, millis: u64) -> Task<Option<Delivery>> {
+        let (engine, wait) = (self.engine.clone(), Span::from_millis(millis));
+        Task::new(async move {
+            engine.receive_one(Request::ONE, wait).await.unwrap().map(Delivery::new)
+        })
+    }
+
+    pub(crate) fn drained(&self) -> Task<Result<()>> {
+        let engine = self.engine.clone();
+        Task::new(async move { engine.drained().await })
+    }
+
+    pub(crate) fn ack_receipt(&self, receipt: &Receipt) -> Settled {
+        settled(self.engine.settle_receipt(receipt, Action::Ack, self.engine.now()))
+    }
+
+    pub(crate) fn purge(&self) -> u64 {
+        self.engine.purge().unwrap()
+    }
+
+    pub(crate) fn close(&self) {
+        self.engine.close();
+    }
+
+    pub(crate) fn delete(&self) {
+        self.engine.delete();
+    }
+
+    pub(crate) fn pause(&self) {
+        self.engine.pause();
+    }
+
+    pub(crate) fn resume(&self) {
+        self.engine.resume();
+    }
+
+    pub(crate) fn pause_group(&self, group: &str) {
+        self.engine.pause_group(group).unwrap();
+    }
+
+    pub(crate) fn resume_group(&self, group: &str) -> bool {
+        self.engine.resume_group(group).unwrap()
+    }
+
+    /// Gives every lane a turn, which would make up for a lost one. So call it last.
+    pub(crate) fn stats(&self) -> Stats {
+        self.engine.stats()
+    }
+
+    pub(crate) fn totals(&self) -> Totals {
+        self.engine.totals()
+    }
+
+    /// Moves the clock, and fires nothing.
+    pub(crate) fn skip(&self, millis: u64) {
+        self.clock.millis.fetch_add(millis, Relaxed);
+    }
+
+    /// Does what a timer thread does: fires only if the engine has booked a time that has come.
+    pub(crate) fn fire(&self) {
+        let now = self.clock.now();
+        loop {
+            let mut booked = self.clock.booked.lock();
+            if *booked > now {
+                return;
+            }
+            *booked = Time::NEVER;
+            drop(booked);
+            self.engine.fire_timers();
+            self.clock.fire_at(self.engine.next_timer());
+        }
+    }
+
+    pub(crate) fn advance(&self, millis: u64) {
+        self.skip(millis);
+        self.fire();
+    }
+
+    /// Receives and acks all that is ready, and returns it. That must leave the queue empty, with
+    /// every message accounted for.
+    pub(crate) fn finish(self) -> Vec<u32> {
+        let mut numbers = Vec::new();
+        while let Some(delivery) = self.try_receive() {
+            assert_eq!(delivery.ack(), Settled::Done);
+            numbers.push(delivery.number());
+        }
+        let stats = self.stats();
+        assert_eq!((stats.messages(), stats.backlog), (0, 0), "stranded, after {numbers:?}");
+        let Totals { sent, acked, purged, dead_lettered, .. } = stats.totals;
+        assert_eq!(sent, acked + purged + dead_lettered, "{:?}", stats.totals);
+        self.engine.dismantle();
+        numbers
+    }
+
+    /// Whether dropping this, the last handle, frees the engine and every payload.
+    pub(crate) fn drop_frees_everything(self) -> bool {
+        let (engine, alive) = (Arc::downgrade(&self.engine), self.alive.clone());
+        drop(self);
+        engine.strong_count() == 0 && alive.load(Relaxed) == 0
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Delivery(Rc<Grant<Value>>);
+
+impl Delivery {
+    fn new(grant: Grant<Value>) -> Self {
+        Self(Rc::new(grant))
+    }
+
+    pub(crate) fn number(&self) -> u32 {
+        self.0.view.payload().number
+    }
+
+    pub(crate) fn receive_count(&self) -> u32 {
+        self.0.view.receive_count
+    }
+
+    pub(crate) fn receipt(&self) -> Receipt {
+        self.0.receipt()
+    }
+
+    pub(crate) fn ack(&self) -> Settled {
+        settled(self.0.settle(Action::Ack))
+    }
+
+    pub(crate) fn nack(&self) -> Settled {
+        settled(self.0.settle(Action::Nack { delay: Span::ZERO, counted: true, reason: None }))
+    }
+
+    pub(crate) fn extend(&self, millis: u64) -> Settled {
+        settled(self.0.settle(Action::Extend(Span::from_millis(millis))))
+    }
+}
+
+/// What came of an ack, a nack or an extension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Settled {
+    Done,
+    Expired,
+    Released,
+    Superseded,
+    Removed,
+}
+
+fn settled(result: Result<()>) -> Settled {
+    match result {
+        Ok(()) => Settled::Done,
+        Err(Error::LeaseLost { cause, .. }) => match cause {
+            LeaseEnd::Expired => Settled::Expired,
+            LeaseEnd::Released => Settled::Released,
+            LeaseEnd::Superseded => Settled::Superseded,
+            LeaseEnd::Removed => Settled::Removed,
+        },
+        Err(error) => panic!("{error}"),
+    }
+}

@@ -1,0 +1,125 @@
+//! The state word. Loom itself fails any two accesses to the value that are not ordered.
+
+use std::rc::Rc;
+
+use crate::atomic::{Handoffs, Owned, Owner};
+use crate::explore::Bound::{Exhaustive, Preemptions};
+use crate::explore::{explore, race, race3};
+use crate::sizes::OWNER_PASSES_MAX;
+use crate::sync::AtomicU32;
+use crate::sync::Ordering::Relaxed;
+
+/// Work is posted, and an owner publishes how much it has seen. Only the word orders the two.
+struct Desk {
+    posted: AtomicU32,
+    published: AtomicU32,
+    core: Owned<u32>,
+    handoffs: Handoffs,
+}
+
+impl Desk {
+    fn new() -> Rc<Self> {
+        let (posted, published) = (AtomicU32::new(0), AtomicU32::new(0));
+        Rc::new(Self { posted, published, core: Owned::new(0), handoffs: Handoffs::new() })
+    }
+
+    /// Returns whether it was told of a last pass.
+    fn serve(&self, mut owner: Owner<'_, u32>) -> bool {
+        let work = |turns: &mut u32| {
+            *turns += 1;
+            self.published.store(self.posted.load(Relaxed), Relaxed);
+        };
+        owner.with(work);
+        let (mut passes, mut told) = (0, false);
+        owner.finish(&self.handoffs, |turns, last| {
+            work(turns);
+            passes += 1;
+            assert_eq!(last, passes == OWNER_PASSES_MAX);
+            told = last;
+        });
+        assert!(passes <= OWNER_PASSES_MAX);
+        told
+    }
+
+    /// Returns `None` if the work was handed off.
+    fn post(&self) -> Option<bool> {
+        self.posted.fetch_add(1, Relaxed);
+        self.core.own_or_hand_off(&self.handoffs).map(|owner| self.serve(owner))
+    }
+}
+
+#[test]
+fn one_owner_at_a_time() {
+    explore(Preemptions(3), [2, 3], || {
+        let add = |mut owner: Owner<'_, u32>| owner.with(|value| *value += 1);
+        let core = Rc::new(Owned::new(0));
+        let ((), (), patient) = race3(
+            &core,
+            move |core| add(core.own()),
+            |core| {
+                let mut owner = core.own();
+                owner.with(|value| *value += 1);
+                owner.finish(&Handoffs::new(), |_, _| panic!("nobody left work"));
+            },
+            move |core| core.own_soon().map(add).is_some(),
+        );
+        let total = core.try_own().unwrap().with(|value| *value);
+        assert_eq!(total, 2 + u32::from(patient));
+        total
+    });
+}
+
+#[test]
+fn a_hand_off_is_never_lost() {
+    explore(Exhaustive, [(true, true), (true, false), (false, true)], || {
+        let desk = Desk::new();
+        let (a, b) = race(&desk, |desk| desk.post(), |desk| desk.post());
+        assert_eq!(desk.published.load(Relaxed), 2);
+        assert!(desk.handoffs.is_idle());
+        (a.is_some(), b.is_some())
+    });
+}
+
+#[test]
+fn two_hand_offs_share_one_mark() {
+    explore(Preemptions(3), [()], || {
+        let desk = Desk::new();
+        race3(&desk, |desk| desk.post(), |desk| desk.post(), |desk| desk.post());
+        assert_eq!(desk.published.load(Relaxed), 3);
+        assert!(desk.handoffs.is_idle());
+    });
+}
+
+#[test]
+fn idle_means_that_handed_off_work_is_published() {
+    explore(Exhaustive, [false, true], || {
+        let (_, idle) = race(
+            &Desk::new(),
+            |desk| desk.serve(desk.core.own()),
+            |desk| {
+                desk.post();
+                let idle = desk.handoffs.is_idle();
+                assert!(!idle || desk.published.load(Relaxed) == 1);
+                idle
+            },
+        );
+        idle
+    });
+}
+
+#[test]
+fn work_left_during_the_last_pass_stays_marked() {
+    explore(Preemptions(5), [(false, false), (true, false), (true, true)], || {
+        let desk = Desk::new();
+        let (a, b) = race(
+            &desk,
+            |desk| desk.post() == Some(true),
+            |desk| (0..=OWNER_PASSES_MAX).filter(|_| desk.post() == Some(true)).count() > 0,
+        );
+        let (told, marked) = (a || b, !desk.handoffs.is_idle());
+        assert!(marked || desk.published.load(Relaxed) == OWNER_PASSES_MAX + 2);
+        desk.serve(desk.core.try_own().unwrap());
+        assert!(desk.handoffs.is_idle());
+        (told, marked)
+    });
+}

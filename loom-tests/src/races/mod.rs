@@ -1,0 +1,10 @@
+//! The whole engine. Messages are numbers, and most models return the order of their delivery.
+
+mod closing;
+mod leases;
+mod purging;
+mod receiving;
+mod room;
+mod sending;
+mod timers;
+mod waiting;

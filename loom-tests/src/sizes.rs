@@ -1,0 +1,13 @@
+//! The library's sizes, small enough that a few operations cross each boundary.
+
+pub(crate) const WINDOW_SHARDS: usize = 2;
+pub(crate) const CHUNK_KEYS: u32 = 2;
+pub(crate) const CHUNK_OFFSET_MAX: u32 = 15;
+/// One is enough, because the stand-in for `Map` gives two keys a lock each.
+pub(crate) const DIRECTORY_PARTS: usize = 1;
+pub(crate) const GENERATION_BITS: u32 = 2;
+pub(crate) const STRIPES: usize = 2;
+/// One ordinary pass, and the last.
+pub(crate) const OWNER_PASSES_MAX: u32 = 2;
+pub(crate) const SLICE: usize = 2;
+pub(crate) const STALE_ENTRIES_IGNORED: usize = 0;

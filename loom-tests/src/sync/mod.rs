@@ -1,0 +1,65 @@
+//! The library's `sync` facade, over loom's types.
+
+mod map;
+mod seg_queue;
+
+use std::cell::Cell;
+
+pub(crate) use loom::cell::UnsafeCell;
+pub(crate) use loom::sync::MutexGuard;
+pub(crate) use loom::sync::atomic::{
+    AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+};
+
+pub(crate) use self::map::Map;
+pub(crate) use self::seg_queue::SegQueue;
+
+/// What the library runs everywhere but on x86.
+pub(crate) fn fence_after_rmw() {
+    fence(Ordering::SeqCst);
+}
+
+loom::thread_local!(static THREAD_NUMBER: Cell<usize> = Cell::new(0));
+
+pub(crate) fn thread_number() -> usize {
+    THREAD_NUMBER.with(Cell::get)
+}
+
+pub(crate) fn set_thread_number(number: usize) {
+    THREAD_NUMBER.with(|cell| cell.set(number));
+}
+
+/// Yields to another thread, and runs out of patience after one try.
+pub(crate) struct Backoff(Cell<bool>);
+
+impl Backoff {
+    pub(crate) fn new() -> Self {
+        Self(Cell::new(false))
+    }
+
+    pub(crate) fn snooze(&self) {
+        self.0.set(true);
+        crate::explore::spin();
+    }
+
+    pub(crate) fn is_completed(&self) -> bool {
+        self.0.get()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(loom::sync::Mutex::new(value))
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap()
+    }
+
+    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        self.0.try_lock().ok()
+    }
+}
