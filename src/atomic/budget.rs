@@ -37,7 +37,8 @@ impl Budget {
     #[inline]
     pub(crate) fn take(&self, amount: u64, limit: u64) -> Result<(), Denied> {
         let mut returned = self.returned_cached.load(Acquire);
-        let mut taken = self.taken.load(Relaxed);
+        // Acquire, so that a taker who is denied sees why the budget was closed.
+        let mut taken = self.taken.load(Acquire);
         loop {
             if taken & CLOSED != 0 {
                 return Err(Denied::Closed);
@@ -49,7 +50,7 @@ impl Budget {
                     return Err(Denied::Full);
                 }
             }
-            match self.taken.compare_exchange(taken, taken + amount, Relaxed, Relaxed) {
+            match self.taken.compare_exchange(taken, taken + amount, Relaxed, Acquire) {
                 Ok(_) => return Ok(()),
                 Err(current) => taken = current,
             }

@@ -156,7 +156,7 @@ impl<P: Payload> Engine<P> {
             Ok(arrival) => arrival,
             Err(refused) => {
                 drop(shard);
-                if matches!(refused.error(), Error::Full { limit: Limit::Backlog, .. }) {
+                if !matches!(refused.error(), Error::Full { limit: Limit::Window, .. }) {
                     // The key that it briefly reserved may have turned another sender away.
                     self.senders.wake_one(Topic::WindowRoom);
                 }

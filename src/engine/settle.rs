@@ -169,7 +169,8 @@ impl<P: Payload> Engine<P> {
             })
         });
         let Some(view) = view.filter(|view| !view.node.lease.load().is_final()) else {
-            return self.settle_departed(receipt, action, now);
+            // The lease may have run out, and the message left, since `now` was read.
+            return self.settle_departed(receipt, action, self.now());
         };
         let view = View { receive_count: receipt.receive_count, ..view };
         Grant { view, deadline: AtomicCell::new(receipt.deadline) }.settle_at(action, now)

@@ -184,10 +184,11 @@ impl<'a, P: Payload> Turn<'a, P> {
     #[inline]
     pub(super) fn end(mut self, unfinished: bool) {
         let head = self.advance();
-        if self.core.retired {
+        let lane = self.lane();
+        // Even a retired lane needs a later owner, or a hand-off would be pending for ever.
+        if self.core.retired && !(unfinished && lane.engine.check_alive().is_ok()) {
             return;
         }
-        let lane = self.lane();
         let unfinished = unfinished || head == Head::Unfinished;
         if head == Head::Ready || unfinished {
             self.books.effects.readied |= lane.engine.ready.offer(lane, self.jumps_the_queue());
