@@ -197,6 +197,16 @@ impl Lease {
         self.update(|word| word.is_leased().then(|| word.settled(release))).is_ok()
     }
 
+    /// Ends any lease or backoff, and uncounts the latest receive. A send delay stays. Owner only.
+    pub(crate) fn forgive(&self, was_received: bool) {
+        let release = Settlement::Nack { visible_at: Time::ZERO, counted: false };
+        let _ = self.update(|word| match word.state() {
+            LeaseState::Expired => Some(word.with_counts(false)),
+            LeaseState::Waiting | LeaseState::Leased if was_received => Some(word.settled(release)),
+            _ => None,
+        });
+    }
+
     /// Makes the lease, if there is one, count as an attempt.
     pub(crate) fn start_counting(&self) {
         let _ = self

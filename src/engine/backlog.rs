@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::rules::Rules;
 use super::stored::{Failure, Node};
-use crate::atomic::{LeaseState, Settlement};
+use crate::atomic::LeaseState;
 use crate::group::{HoldReason, MessageState};
 use crate::sizes::SLICE;
 use crate::time::{Span, Time};
@@ -211,8 +211,7 @@ impl<P> Backlog<P> {
     pub(crate) fn release_hold(&mut self) -> bool {
         let held = self.hold.take().is_some();
         if let Some(head) = self.head().filter(|_| held) {
-            let _ =
-                head.lease.overrule(Settlement::Nack { visible_at: Time::ZERO, counted: false });
+            head.lease.forgive(head.was_received());
             head.earlier_attempts.store(0);
         }
         held

@@ -104,6 +104,28 @@ impl<P: Payload> Engine<P> {
     /// Returns whether it took anything.
     #[inline]
     fn take_ready(&self, request: Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
+        let visibility = || request.visibility.unwrap_or_else(|| self.rules.visibility.load());
+        if request.max > 1 && visibility() == Span::ZERO {
+            return self.take_and_expire(request, sink);
+        }
+        self.take_lanes(request, sink)
+    }
+
+    /// Leases of no length end only once the batch is whole, or it would meet its own messages.
+    #[cold]
+    fn take_and_expire(&self, request: Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
+        let mut batch = Vec::new();
+        let request = Request { visibility: Some(Span::UNLIMITED), ..request };
+        let took = self.take_lanes(request, &mut |grant| batch.push(grant))?;
+        for grant in &batch {
+            let _lost_meanwhile = grant.settle(super::Action::Extend(Span::ZERO));
+        }
+        batch.into_iter().for_each(sink);
+        Ok(took)
+    }
+
+    #[inline]
+    fn take_lanes(&self, request: Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
         self.check_alive()?;
         if self.has_status(PAUSED) {
             return Ok(false);

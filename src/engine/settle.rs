@@ -72,7 +72,9 @@ impl<P: Payload> Grant<P> {
     ) -> Result<Snapshot, Snapshot> {
         let Action::Nack { reason, counted, .. } = action else { return transition() };
         // A failure with no reason given must not inherit that of an earlier one.
-        let outdates_reason = counted && self.view.receive_count > 1;
+        let may_have_failed =
+            self.view.receive_count > 1 || self.view.engine().kind() == QueueKind::Standard;
+        let outdates_reason = counted && may_have_failed;
         if reason.is_none() && !outdates_reason {
             return transition();
         }
