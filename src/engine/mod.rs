@@ -35,6 +35,7 @@ mod window;
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
+use crossbeam_utils::atomic::AtomicCell;
 
 pub(crate) use self::receive::{Receiver, Request};
 pub(crate) use self::rules::Unit;
@@ -119,6 +120,8 @@ pub(crate) struct Engine<P: Payload> {
     rules: Rules,
     status: AtomicU32,
     timekeeper: Box<dyn Timekeeper>,
+    /// When the broker closed, or `NEVER`. What remains must not age while it is inspected.
+    frozen_at: AtomicCell<Time>,
     dead_letters: Option<Box<dyn DeadLetters<P>>>,
     admission: CachePadded<Admission>,
     window: Window,
@@ -159,6 +162,7 @@ impl<P: Payload> Engine<P> {
             rules,
             status: AtomicU32::new(0),
             timekeeper: attach(engine.clone()),
+            frozen_at: AtomicCell::new(Time::NEVER),
             dead_letters,
             admission: CachePadded::new(Admission {
                 last_sequence: AtomicU64::new(0),
@@ -194,7 +198,7 @@ impl<P: Payload> Engine<P> {
 
     #[inline]
     pub(crate) fn now(&self) -> Time {
-        self.timekeeper.now()
+        self.timekeeper.now().min(self.frozen_at.load())
     }
 
     pub(crate) fn config(&self) -> QueueConfig {
@@ -268,6 +272,7 @@ impl<P: Payload> Engine<P> {
 
     /// Refuses everything but inspection.
     pub(crate) fn close_with_broker(&self) {
+        self.frozen_at.store(self.now());
         self.stop(BROKER_CLOSED);
     }
 

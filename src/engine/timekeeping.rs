@@ -11,7 +11,7 @@ const WINDOW_SWEEP_SLACK: Span = Span::from_millis(1000);
 
 impl<P: Payload> Timed for Engine<P> {
     fn next_timer(&self) -> Time {
-        self.timers.next_due()
+        if self.frozen_at.load() == Time::NEVER { self.timers.next_due() } else { Time::NEVER }
     }
 
     fn fire_timers(&self) {
