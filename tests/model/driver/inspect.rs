@@ -1,0 +1,50 @@
+//! Compares all that inspection shows.
+
+use laneq::{GroupInfo, GroupQuery, PeekQuery, Queue, QueueKind, Result};
+
+use super::translate::refusal;
+use super::{Driver, at_once};
+use crate::reference::Snapshot;
+
+impl Driver {
+    pub(super) fn inspect(&mut self) {
+        for queue in 0..self.queues.len() {
+            let real = self.snapshot(&self.queues[queue]).map_err(refusal);
+            self.compare(&real, |model| model.snapshot(queue));
+            if let Ok(snapshot) = &real {
+                self.reached.note_snapshot(snapshot);
+            }
+        }
+    }
+
+    fn snapshot(&self, queue: &Queue) -> Result<Snapshot> {
+        // The totals first: they visit no group, so they show what the timers did unaided.
+        let totals = at_once(queue.totals())?;
+        let stats = at_once(queue.stats())?;
+        assert_eq!(totals, stats.totals, "inspection changed the totals");
+        let left = totals.acked + totals.dead_lettered + totals.redriven + totals.purged;
+        assert_eq!(totals.sent, left + totals.expired_by_retention + stats.messages());
+
+        let messages = at_once(queue.peek(PeekQuery::new().limit(usize::MAX)))?;
+        let mut groups = Vec::new();
+        if queue.kind() == QueueKind::Fifo {
+            groups = list(queue, GroupQuery::new().limit(2))?;
+            let blocked = list(queue, GroupQuery::new().limit(1).blocked_only())?;
+            assert!(groups.iter().filter(|group| group.blocked.is_some()).eq(&blocked));
+            groups.sort_by(|one, other| one.name.cmp(&other.name));
+        }
+        let groups = groups.into_iter().map(|group| self.ids.group(group)).collect();
+        Ok(Snapshot { stats, messages: self.ids.peeked(&messages), groups })
+    }
+}
+
+/// Every page, by way of printed cursors.
+fn list(queue: &Queue, mut query: GroupQuery) -> Result<Vec<GroupInfo>> {
+    let mut groups = Vec::new();
+    loop {
+        let page = at_once(queue.groups(query.clone()))?;
+        groups.extend(page.groups);
+        let Some(next) = page.next else { return Ok(groups) };
+        query = query.after(Some(next.to_string().parse()?));
+    }
+}

@@ -1,0 +1,116 @@
+//! The operations of a test case.
+//!
+//! A queue is named, and means the latest of that name, even if it has been deleted. Deliveries
+//! and waiters are counted back from the newest, and wrap. An operation on nothing is skipped.
+
+use std::time::Duration;
+
+use laneq::QueueConfig;
+
+use crate::reference::{Letter, Request, Verdict};
+
+pub type Name = &'static str;
+
+#[derive(Clone, Debug)]
+pub enum Op {
+    /// Creates the queue, or else applies the config to it.
+    Create(Name, QueueConfig),
+    Reconfigure(Name, QueueConfig),
+    Delete(Name),
+    Close(Name),
+    CloseBroker,
+
+    Send(Name, Letter),
+    SendBatch(Name, Vec<Letter>),
+    /// Sends the last refused message again.
+    Retry(Name),
+    /// Becomes a waiter if there is no room.
+    SendWait(Name, Letter),
+    /// Becomes a waiter if it must wait.
+    Receive(Name, Request),
+    /// The next item of a new stream. It becomes a waiter if it must wait.
+    StreamNext(Name),
+    /// Becomes a waiter if the queue is not drained.
+    AwaitDrained(Name),
+    Settle {
+        delivery: usize,
+        via: Via,
+        verdict: Verdict,
+    },
+    /// On the queue of the first delivery.
+    SettleBatch {
+        deliveries: Vec<usize>,
+        by_receipt: bool,
+        verdict: Verdict,
+    },
+
+    /// Polls a waiter, woken or not.
+    Poll(usize),
+    Cancel(usize),
+    /// Polls the woken waiters as an executor would, then checks that no wake-up was lost.
+    RunWaiters,
+
+    Advance(Duration),
+    /// To this many microseconds past the next end of a lease, delay or retention period.
+    AdvanceToTimer(i8),
+    /// To this many microseconds past the expiry of the oldest key.
+    AdvanceToKeyExpiry(Name, i8),
+
+    Pause(Name),
+    Resume(Name),
+    PauseGroup(Name, String),
+    ResumeGroup(Name, String),
+    ResumeHeld(Name),
+    RevokeLease(Name, String),
+    DeadLetterHead(Name, String),
+    PurgeGroup(Name, String),
+    Purge(Name),
+    PurgeAndForget(Name),
+    Redrive {
+        from: Name,
+        group: Option<String>,
+        to: Option<Name>,
+        limit: u64,
+    },
+
+    /// Compares all that inspection shows of every queue.
+    Inspect,
+    Group(Name, String),
+    Peek {
+        queue: Name,
+        group: Option<String>,
+        after: u64,
+        limit: usize,
+    },
+}
+
+/// How a lease is named when it is settled.
+#[derive(Clone, Copy, Debug)]
+pub enum Via {
+    /// A method of the delivery.
+    Delivery,
+    /// The receipt as it was printed on arrival, which knows of no extension.
+    FirstReceipt,
+    /// The receipt as the delivery prints it now.
+    Receipt,
+    /// The delivery, passed to a queue that may not be its own.
+    DeliveryOn(Name),
+    /// The receipt, passed to a queue that may not be its own.
+    ReceiptOn(Name),
+}
+
+impl Request {
+    /// One message, without waiting.
+    pub const ONE: Self =
+        Self { max: 1, leading_run: false, visibility: None, wait: Some(Duration::ZERO) };
+}
+
+impl Letter {
+    pub fn new(group: &str, body: &str) -> Self {
+        Self { group: Some(group.to_owned()), body: body.into(), ..Self::default() }
+    }
+
+    pub fn dedup_id(self, id: &str) -> Self {
+        Self { dedup_id: Some(id.to_owned()), ..self }
+    }
+}

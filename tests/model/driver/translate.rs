@@ -1,0 +1,161 @@
+//! Between the library's types and the model's.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use laneq::{
+    Delivery, Envelope, Error, GroupInfo, Message, MessageId, MessageState, Nack, Peeked,
+    ReceiveOptions, SendError, Sent,
+};
+
+use crate::reference::{
+    Accepted, Answer, GroupState, HeadState, Id, Letter, NEVER, Origin, QueueNo, Refusal, Request,
+    Seen, Time,
+};
+
+pub fn time(time: SystemTime) -> Time {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap()
+}
+
+pub fn deadline(delivery: &Delivery) -> Time {
+    delivery.deadline().map_or(NEVER, time)
+}
+
+pub fn message(letter: &Letter) -> Message {
+    let mut message = Message::new(letter.body.clone());
+    message = letter.group.iter().fold(message, Message::group);
+    message = letter.dedup_id.iter().fold(message, Message::dedup_id);
+    message = letter.delay.into_iter().fold(message, Message::delay);
+    letter.attributes.iter().fold(message, |message, (name, value)| message.attribute(name, value))
+}
+
+pub fn options(request: Request) -> ReceiveOptions {
+    let mut options = ReceiveOptions::new();
+    options = request.visibility.into_iter().fold(options, ReceiveOptions::visibility_timeout);
+    options = request.wait.into_iter().fold(options, ReceiveOptions::wait);
+    if request.leading_run { options.leading_run() } else { options }
+}
+
+pub fn nack(delay: Time, counted: bool, reason: &Option<String>) -> Nack {
+    let nack = reason.iter().fold(Nack::new().after(delay), Nack::reason);
+    if counted { nack } else { nack.uncounted() }
+}
+
+pub fn refusal(error: Error) -> Refusal {
+    assert!(!error.to_string().is_empty());
+    match error {
+        Error::Invalid { field, .. } => Refusal::Invalid(field),
+        Error::Full { limit, max, .. } => Refusal::Full(limit, max),
+        Error::LeaseLost { cause, late_by, receive_count, .. } => {
+            Refusal::LeaseLost { cause, late_by, receive_count }
+        }
+        Error::QueueNotFound { .. } => Refusal::QueueNotFound,
+        Error::GroupNotFound { .. } => Refusal::GroupNotFound,
+        Error::WrongKind { .. } => Refusal::WrongKind,
+        Error::DeadLetterRefused { reason, .. } => Refusal::DeadLetterRefused(reason),
+        Error::RedriveIncomplete { moved, remaining, cause, .. } => {
+            Refusal::RedriveIncomplete { moved, remaining, cause: refusal(*cause).into() }
+        }
+        Error::InFlight { .. } => Refusal::InFlight,
+        Error::QueueClosed => Refusal::QueueClosed,
+        Error::Drained => Refusal::Drained,
+        Error::QueueDeleted => Refusal::QueueDeleted,
+        Error::BrokerClosed => Refusal::BrokerClosed,
+        other => panic!("the model has no such error: {other}"),
+    }
+}
+
+/// Which message each real ID names. It also checks that IDs and messages pair off one to one.
+#[derive(Default)]
+pub struct Ids {
+    of_real: BTreeMap<MessageId, Id>,
+    of_model: BTreeMap<Id, MessageId>,
+}
+
+impl Ids {
+    pub fn learn(&mut self, real: MessageId, id: Id) {
+        assert_eq!(*self.of_real.entry(real).or_insert(id), id, "two messages share {real}");
+        assert_eq!(*self.of_model.entry(id).or_insert(real), real, "{id:?} has two IDs");
+    }
+
+    pub fn get(&self, real: MessageId) -> Id {
+        *self.of_real.get(&real).unwrap_or_else(|| panic!("no send made {real}"))
+    }
+
+    pub fn sent(
+        &mut self,
+        queue: QueueNo,
+        letter: &Letter,
+        result: Result<Sent, SendError<Message>>,
+    ) -> Answer<Accepted> {
+        let sent = result.map_err(|refused| {
+            let (error, back) = refused.into_parts();
+            assert_eq!(
+                (&back.body()[..], back.get_group(), back.get_dedup_id(), back.get_delay()),
+                (
+                    &letter.body[..],
+                    letter.group.as_deref(),
+                    letter.dedup_id.as_deref(),
+                    letter.delay
+                ),
+                "a refused message must come back unchanged"
+            );
+            refusal(error)
+        })?;
+        let id = (queue, sent.sequence());
+        self.learn(sent.id(), id);
+        Ok(Accepted { id, duplicate: sent.is_duplicate() })
+    }
+
+    pub fn seen(&self, envelope: &Envelope) -> Seen {
+        let attributes = envelope.attributes();
+        Seen {
+            id: self.get(envelope.id()),
+            sequence: envelope.sequence(),
+            letter: Letter {
+                body: envelope.body().to_vec(),
+                group: Some(envelope.group().to_owned()).filter(|group| !group.is_empty()),
+                dedup_id: envelope.dedup_id().map(str::to_owned),
+                delay: None,
+                attributes: attributes
+                    .map(|(k, v)| (k.into(), v.as_text().unwrap().into()))
+                    .collect(),
+            },
+            receive_count: envelope.receive_count(),
+            attempts: envelope.attempts(),
+            sent_at: time(envelope.sent_at()),
+            first_received_at: envelope.first_received_at().map(time),
+            last_error: envelope.last_error(),
+            origin: envelope.dead_letter().map(|dead| Origin {
+                source: dead.source.clone(),
+                receive_count: dead.receive_count,
+                reason: dead.reason.clone(),
+                sent_at: time(dead.sent_at),
+                moved_at: time(dead.moved_at),
+            }),
+        }
+    }
+
+    pub fn peeked(&self, found: &[Peeked]) -> Vec<(Seen, MessageState)> {
+        found.iter().map(|peeked| (self.seen(peeked), peeked.state())).collect()
+    }
+
+    pub fn group(&self, info: GroupInfo) -> GroupState {
+        GroupState {
+            name: info.name,
+            depth: info.depth,
+            in_flight: info.in_flight,
+            blocked: info.blocked,
+            paused: info.paused,
+            head: info.head.map(|head| HeadState {
+                id: self.get(head.id),
+                age: head.age,
+                receive_count: head.receive_count,
+                attempts: head.attempts,
+                last_error: head.last_error,
+                lease_age: head.lease_age,
+                next_retry: head.next_retry.map(time),
+            }),
+        }
+    }
+}

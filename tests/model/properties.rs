@@ -1,0 +1,116 @@
+//! The fuzz targets, fed with seeded random bytes.
+//!
+//! `LANEQ_SEED=n` replays one case, and `LANEQ_CASES=n` runs that many.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use arbitrary::{Arbitrary, Unstructured};
+
+use crate::cases::{api, dedup, receipt};
+use crate::driver::{Reached, run};
+
+fn setting(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")))
+}
+
+/// Runs the cases, and fails unless each of `outcomes` was reached by several of them.
+fn check<C: for<'a> Arbitrary<'a>>(
+    test: &str,
+    (cases, max_bytes): (u64, usize),
+    outcomes: &[&str],
+    run: impl Fn(C) -> Reached,
+) {
+    let replay = setting("LANEQ_SEED");
+    let seeds = replay.map_or(0..setting("LANEQ_CASES").unwrap_or(cases), |seed| seed..seed + 1);
+    let mut counts = BTreeMap::<_, u64>::new();
+    for seed in seeds.clone() {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut bytes = vec![0; rng.usize(max_bytes / 8..=max_bytes)];
+        rng.fill(&mut bytes);
+        let case = C::arbitrary_take_rest(Unstructured::new(&bytes)).unwrap();
+        let Ok(reached) = catch_unwind(AssertUnwindSafe(|| run(case))) else {
+            panic!(
+                "seed {seed} failed; replay it with \
+                 `LANEQ_SEED={seed} LANEQ_TRACE=1 cargo test --test model {test}`"
+            );
+        };
+        reached.0.into_keys().for_each(|outcome| *counts.entry(outcome).or_default() += 1);
+    }
+    println!("cases that reached each outcome: {counts:#?}");
+    let ran = seeds.end - seeds.start;
+    if ran >= cases {
+        let count = |outcome: &str| counts.get(outcome).copied().unwrap_or(0);
+        let rare: Vec<_> = outcomes.iter().filter(|outcome| count(outcome) < 3).collect();
+        assert!(rare.is_empty(), "hardly any case reached {rare:?}");
+        assert!(count("undecided") < ran / 20, "too many cases were cut short");
+    }
+}
+
+#[test]
+fn deduplication_follows_the_model() {
+    let outcomes = [
+        "accepted retry",
+        "duplicate",
+        "duplicate after the ack",
+        "duplicate by content",
+        "duplicate in a batch",
+        "edge of the window",
+        "full backlog",
+        "full group",
+        "full window",
+        "purge",
+        "reused ID",
+        "woken sender",
+    ];
+    check("deduplication_follows", (400, 600), &outcomes, |dedup::Case(ops)| run(&ops));
+}
+
+#[test]
+fn the_api_follows_the_model() {
+    let outcomes = [
+        "ack",
+        "broker closed",
+        "cancellation",
+        "dead letter",
+        "dead letter refused",
+        "delay",
+        "drained",
+        "duplicate",
+        "expired receipt",
+        "full backlog",
+        "full group",
+        "full window",
+        "hold for a full queue",
+        "hold for a missing queue",
+        "incomplete redrive",
+        "invalid",
+        "leading run",
+        "lease expiry",
+        "paused group",
+        "poison hold",
+        "purge",
+        "queue closed",
+        "queue deleted",
+        "receipt of a removed message",
+        "redelivery",
+        "redrive",
+        "released receipt",
+        "retention",
+        "superseded receipt",
+        "tied dead letters",
+        "woken by draining",
+        "woken receiver",
+        "woken sender",
+        "wrong kind",
+    ];
+    check("the_api_follows", (1500, 1600), &outcomes, |api::Case(ops)| run(&ops));
+}
+
+#[test]
+fn a_damaged_receipt_settles_nothing() {
+    check("a_damaged_receipt", (2000, 160), &["damaged", "intact"], |case| {
+        Reached([(if receipt::run(&case) { "damaged" } else { "intact" }, 1)].into())
+    });
+}

@@ -1,0 +1,114 @@
+//! What inspection shows, counted afresh each time.
+
+use laneq::{Blocked, MessageState, Stats};
+
+use super::group::{Group, Lease};
+use super::queue::Queue;
+use super::{
+    Answer, GroupState, HeadState, Model, QueueNo, Refusal, Seen, Snapshot, Time, require,
+};
+
+impl Model {
+    /// A closed broker can still be inspected.
+    fn readable(&self, queue: QueueNo) -> Answer<&Queue> {
+        Some(&self.queues[queue]).filter(|queue| !queue.deleted).ok_or(Refusal::QueueDeleted)
+    }
+
+    pub fn snapshot(&self, number: QueueNo) -> Answer<Snapshot> {
+        let queue = self.readable(number)?;
+        let named = queue.groups.iter().filter(|_| queue.is_fifo());
+        Ok(Snapshot {
+            stats: self.stats(number)?,
+            messages: self.peek(number, None, 0, usize::MAX)?,
+            groups: named.map(|(key, group)| queue.describe(&key.0, group, self.now)).collect(),
+        })
+    }
+
+    pub fn stats(&self, number: QueueNo) -> Answer<Stats> {
+        let queue = self.readable(number)?;
+        let mut stats = Stats::default();
+        for group in queue.groups.values() {
+            for index in 0..group.messages.len() {
+                match group.state_of(index, &queue.config, self.now) {
+                    MessageState::InFlight => stats.in_flight += 1,
+                    MessageState::Delayed => stats.delayed += 1,
+                    _ => stats.visible += 1,
+                }
+            }
+            stats.groups += 1;
+            stats.in_flight_groups += u64::from(group.messages.iter().any(|m| m.in_flight()));
+            stats.held_groups += u64::from(group.hold.is_some());
+            stats.paused_groups += u64::from(group.paused);
+        }
+        stats.oldest_age = queue.messages().map(|m| self.now - m.seen.sent_at).max();
+        stats.window_keys = queue.window.len() as u64;
+        stats.backlog = queue.backlog();
+        stats.paused = queue.paused;
+        stats.closed = queue.closed;
+        stats.totals = queue.totals.clone();
+        Ok(stats)
+    }
+
+    pub fn peek(
+        &self,
+        queue: QueueNo,
+        group: Option<&str>,
+        after: u64,
+        limit: usize,
+    ) -> Answer<Vec<(Seen, MessageState)>> {
+        let queue = self.readable(queue)?;
+        require(limit > 0, "peek limit")?;
+        let mut found = Vec::new();
+        for key in queue.select(group)? {
+            let group = &queue.groups[&key];
+            for (index, message) in group.messages.iter().enumerate() {
+                found.push((message.seen.clone(), group.state_of(index, &queue.config, self.now)));
+            }
+        }
+        found.retain(|(seen, _)| seen.sequence > after);
+        found.sort_by_key(|(seen, _)| seen.sequence);
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    pub fn group_state(&self, queue: QueueNo, name: &str) -> Answer<Option<GroupState>> {
+        let queue = self.readable(queue)?;
+        let group = queue.groups.get(&queue.group_key(name)?);
+        Ok(group.map(|group| queue.describe(name, group, self.now)))
+    }
+}
+
+impl Queue {
+    fn describe(&self, name: &str, group: &Group, now: Time) -> GroupState {
+        let head = group.messages.first();
+        let waiting = head.filter(|head| head.visible_at(&self.config) > now);
+        let blocked = match (group.hold, waiting.map(|head| head.lease)) {
+            (Some(reason), _) => Some(Blocked::Held(reason)),
+            _ if group.paused => Some(Blocked::Paused),
+            (_, Some(Lease::Live { .. })) => Some(Blocked::InFlight),
+            (_, Some(Lease::NotYet { .. })) => Some(Blocked::Delayed),
+            (_, Some(_)) => Some(Blocked::BackingOff),
+            (_, None) => self.paused.then_some(Blocked::QueuePaused),
+        };
+        let next_retry = waiting.map(|head| head.visible_at(&self.config));
+        GroupState {
+            name: name.to_owned(),
+            depth: group.messages.len() as u64,
+            in_flight: group.messages.iter().filter(|m| m.in_flight()).count() as u64,
+            blocked,
+            paused: group.paused,
+            head: head.map(|head| HeadState {
+                id: head.seen.id,
+                age: now - head.seen.sent_at,
+                receive_count: head.seen.receive_count,
+                attempts: head.seen.attempts,
+                last_error: head.seen.last_error.clone(),
+                lease_age: match head.lease {
+                    Lease::Live { since, .. } => Some(now - since),
+                    _ => None,
+                },
+                next_retry: next_retry.filter(|&at| at != super::NEVER && group.hold.is_none()),
+            }),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Receiving and settling.
+
+use laneq::LeaseEnd;
+
+use super::group::Lease;
+use super::queue::{GroupKey, Queue};
+use super::{Answer, Claim, Model, QueueNo, Refusal, Request, Seen, Time, Verdict};
+use super::{check_duration, end_of, require};
+
+/// Messages, each with the end of its lease.
+pub type Batch = Vec<(Seen, Time)>;
+
+impl Model {
+    /// One poll of a receive that began at `began`, or `None` while it must go on waiting.
+    ///
+    /// Between groups that became ready together, the sequence numbers in `preferred` decide.
+    pub fn receive(
+        &mut self,
+        queue: QueueNo,
+        request: Request,
+        began: Time,
+        preferred: &[u64],
+    ) -> Answer<Option<Batch>> {
+        require(request.max > 0, "batch size")?;
+        check_duration(request.visibility.flatten(), "visibility_timeout")?;
+        check_duration(request.wait, "wait")?;
+        let now = self.now;
+        let queue = self.alive(queue)?;
+        let mut batch = Batch::new();
+        while batch.len() < request.max
+            && let Some(key) = queue.next_in_line(preferred.get(batch.len()).copied())
+        {
+            let max = if request.leading_run { request.max - batch.len() } else { 1 };
+            batch.extend(queue.lease_run(&key, Request { max, ..request }, now));
+        }
+        if batch.is_empty() {
+            if queue.is_drained() && request.wait != Some(Time::ZERO) {
+                return Err(Refusal::Drained);
+            }
+            if now < end_of(began, request.wait) {
+                return Ok(None);
+            }
+            queue.totals.empty_receives += 1;
+        }
+        Ok(Some(batch))
+    }
+
+    /// What a settling call checks before it looks at any lease.
+    pub fn check_verdict(verdict: &Verdict) -> Answer<()> {
+        match *verdict {
+            Verdict::Ack => Ok(()),
+            Verdict::Nack { delay, .. } => check_duration(delay, "nack delay"),
+            Verdict::Extend(timeout) => check_duration(timeout, "lease extension"),
+        }
+    }
+
+    /// What a batch checks before it settles its entries one by one.
+    pub fn begin_batch(&mut self, queue: QueueNo, verdict: &Verdict) -> Answer<()> {
+        Self::check_verdict(verdict)?;
+        self.alive(queue).map(drop)
+    }
+
+    pub fn settle(&mut self, number: QueueNo, claim: Claim, verdict: &Verdict) -> Answer<()> {
+        Self::check_verdict(verdict)?;
+        if claim.by_receipt {
+            self.alive(number)?;
+        }
+        require(claim.queue == number, "receipt")?;
+        let now = self.now;
+        self.alive(number)?.settle(claim, verdict, now)
+    }
+}
+
+impl Queue {
+    fn next_in_line(&self, preferred: Option<u64>) -> Option<GroupKey> {
+        let ready = self.groups.iter().filter(|(_, group)| group.place.is_some() && !self.paused);
+        let first = ready.min_by_key(|(_, group)| {
+            (group.place, Some(group.messages[0].seen.sequence) != preferred)
+        });
+        first.map(|(key, _)| key.clone())
+    }
+
+    fn lease_run(&mut self, key: &GroupKey, request: Request, now: Time) -> Batch {
+        let config = &self.config;
+        let until = end_of(now, request.visibility.unwrap_or(config.get_visibility_timeout()));
+        let group = self.groups.get_mut(key).unwrap();
+        group.place = None;
+        let run = group.messages.iter_mut().take_while(|m| m.is_deliverable(config, now));
+        let mut batch = Batch::new();
+        for message in run.take(request.max) {
+            self.totals.received += 1;
+            self.totals.redelivered += u64::from(!matches!(message.lease, Lease::NotYet { .. }));
+            message.lease = Lease::Live { since: now, until };
+            message.seen.receive_count += 1;
+            message.seen.first_received_at.get_or_insert(now);
+            message.charged = false;
+            message.charge(batch.is_empty() || config.get_count_every_receive());
+            batch.push((message.seen.clone(), until));
+        }
+        batch
+    }
+
+    fn settle(&mut self, claim: Claim, verdict: &Verdict, now: Time) -> Answer<()> {
+        let is_fifo = self.is_fifo();
+        let found = self.groups.values_mut().find_map(|group| {
+            let index = group.messages.iter().position(|m| m.seen.sequence == claim.sequence)?;
+            Some((group, index))
+        });
+        let Some((group, index)) = found else { return self.settle_departed(claim, verdict, now) };
+        let message = &mut group.messages[index];
+
+        let receive_count = message.seen.receive_count;
+        let ended = match message.lease {
+            _ if receive_count != claim.receive_count => {
+                Some((LeaseEnd::Superseded, claim.deadline))
+            }
+            Lease::Live { .. } => None,
+            Lease::Expired { at } => Some((LeaseEnd::Expired, at)),
+            _ => Some((LeaseEnd::Released, claim.deadline)),
+        };
+        if let Some((cause, deadline)) = ended {
+            self.totals.late_acks += u64::from(*verdict == Verdict::Ack);
+            // A standard queue has no order to protect, so it goes ahead.
+            if is_fifo {
+                let (late_by, receive_count) = (now.saturating_sub(deadline), Some(receive_count));
+                return Err(Refusal::LeaseLost { cause, late_by, receive_count });
+            }
+        }
+
+        match verdict {
+            Verdict::Ack => {
+                self.totals.acked += 1;
+                self.acked.insert(claim.sequence, receive_count);
+                group.acked.push(claim.sequence);
+                match index {
+                    0 => group.remove_head(),
+                    _ => drop(group.messages.remove(index)),
+                }
+            }
+            Verdict::Nack { delay, counted, reason } => {
+                message.lease = Lease::Released { visible_at: end_of(now, *delay) };
+                message.charge(message.charged && *counted);
+                if *counted || reason.is_some() {
+                    message.seen.last_error = reason.clone();
+                }
+            }
+            Verdict::Extend(timeout) => {
+                let since = if let Lease::Live { since, .. } = message.lease { since } else { now };
+                message.lease = Lease::Live { since, until: end_of(now, *timeout) };
+                if index == 0 {
+                    group.place = None;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn settle_departed(&mut self, claim: Claim, verdict: &Verdict, now: Time) -> Answer<()> {
+        if *verdict == Verdict::Ack {
+            // A receipt cannot tell how its message left, so it is believed until its deadline.
+            let is_repeat = match claim.by_receipt {
+                true => now < claim.deadline,
+                false => self.acked.get(&claim.sequence) == Some(&claim.receive_count),
+            };
+            if is_repeat || !self.is_fifo() {
+                return Ok(());
+            }
+            self.totals.late_acks += 1;
+        }
+        let late_by = now.saturating_sub(claim.deadline);
+        Err(Refusal::LeaseLost { cause: LeaseEnd::Removed, late_by, receive_count: None })
+    }
+}

@@ -1,0 +1,207 @@
+//! The reference model: a broker's documented rules over plain collections, with no shortcuts.
+//!
+//! It shares no code with the engine, and borrows only the library's plain data types. A call
+//! changes what it was asked to. [`Model::react`] then applies all that follows from it, such as a
+//! dead letter, and must come before the next call.
+//!
+//! The rules leave one thing open: the order of groups that change at the same moment. For a
+//! receive, the caller says which it prefers. For dead letters, where the order decides who gets
+//! the last room and which sequence number, `react` returns every state that can result.
+
+mod group;
+mod inspect;
+mod lease;
+mod queue;
+mod repair;
+mod send;
+mod time;
+mod types;
+
+use std::time::Duration;
+
+use laneq::{HoldReason, PoisonPolicy};
+
+use self::group::{Due, Group, Lease, Place};
+pub use self::lease::Batch;
+use self::queue::{GroupKey, Queue};
+pub use self::time::{END_OF_TIME, NEVER, Time, end_of};
+pub use self::types::*;
+
+/// The most possible states that are followed at once. Five tied dead letters make 120.
+const MAX_STATES: usize = 120;
+
+/// More states are possible than are worth following.
+#[derive(Debug)]
+pub struct Undecided;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    now: Time,
+    /// Counts calls and timer instants, to tell which group became ready first.
+    moment: u64,
+    queues: Vec<Queue>,
+    closed: bool,
+}
+
+impl Model {
+    pub fn new(now: Time) -> Self {
+        Self { now, moment: 0, queues: Vec::new(), closed: false }
+    }
+
+    pub fn close_broker(&mut self) {
+        self.closed = true;
+    }
+
+    /// Every state that can be reached by letting time pass until `target`.
+    pub fn advance_to(self, target: Time) -> Result<Vec<Self>, Undecided> {
+        let (mut open, mut arrived) = (vec![self], Vec::new());
+        while let Some(mut model) = open.pop() {
+            if model.now == target {
+                arrived.push(model);
+            } else {
+                model.now = model.next_timer().min(target);
+                open.extend(model.react()?);
+            }
+            if open.len() + arrived.len() > MAX_STATES {
+                return Err(Undecided);
+            }
+        }
+        Ok(arrived)
+    }
+
+    /// When a lease, a delay or a retention period next ends.
+    pub fn next_timer(&self) -> Time {
+        let queues = self.queues.iter().filter(|queue| !queue.deleted);
+        let times = queues.flat_map(|Queue { config, groups, .. }| {
+            let messages = groups.values().flat_map(|group| &group.messages);
+            messages.flat_map(|m| [m.visible_at(config), m.retained_until(config)])
+        });
+        times.filter(|&time| time > self.now).min().unwrap_or(NEVER)
+    }
+
+    /// How long until the oldest key of a queue's window expires.
+    pub fn next_key_expiry(&self, queue: QueueNo) -> Option<Duration> {
+        let queue = &self.queues[queue];
+        let oldest = queue.window.values().map(|&(_, accepted)| accepted).min()?;
+        Some(end_of(oldest, queue.config.get_dedup_window()).saturating_sub(self.now))
+    }
+
+    /// Applies all that is due, and returns every state that this can lead to.
+    pub fn react(mut self) -> Result<Vec<Self>, Undecided> {
+        self.expire();
+        let (mut open, mut finished) = (vec![self], Vec::new());
+        while !open.is_empty() {
+            let mut next = Vec::new();
+            for mut model in open {
+                model.line_up();
+                let mut choices = model.choices();
+                let Some(last) = choices.pop() else {
+                    model.finish_moment();
+                    add_new(&mut finished, model);
+                    continue;
+                };
+                for choice in choices {
+                    add_new(&mut next, model.clone().after(choice));
+                }
+                add_new(&mut next, model.after(last));
+                if next.len() + finished.len() > MAX_STATES {
+                    return Err(Undecided);
+                }
+            }
+            open = next;
+        }
+        Ok(finished)
+    }
+
+    fn expire(&mut self) {
+        for queue in self.queues.iter_mut().filter(|queue| !queue.deleted) {
+            queue.expire_keys(self.now);
+            for message in queue.groups.values_mut().flat_map(|group| &mut group.messages) {
+                if let Lease::Live { until, .. } = message.lease
+                    && until <= self.now
+                {
+                    message.lease = Lease::Expired { at: until };
+                    message.seen.last_error = Some("the lease expired".to_owned());
+                    queue.totals.leases_expired += 1;
+                }
+            }
+        }
+    }
+
+    /// The groups that could take the next step. Their order matters only around dead letters.
+    fn choices(&self) -> Vec<(QueueNo, GroupKey)> {
+        let (mut due, mut may_move) = (Vec::new(), false);
+        for (number, queue) in self.queues.iter().enumerate().filter(|(_, q)| !q.deleted) {
+            for (key, group) in &queue.groups {
+                if group.due(&queue.config, self.now).is_some() {
+                    due.push((number, key.clone()));
+                    may_move |= group.messages.iter().any(|m| m.is_poison(&queue.config))
+                        && matches!(
+                            queue.config.get_poison_policy(),
+                            PoisonPolicy::DeadLetterAfter(_)
+                        );
+                }
+            }
+        }
+        if !may_move {
+            due.truncate(1);
+        }
+        due
+    }
+
+    fn after(mut self, (queue, key): (QueueNo, GroupKey)) -> Self {
+        self.step(queue, &key);
+        self
+    }
+
+    /// Does one thing that is due in a group, and says whether there was any.
+    fn step(&mut self, number: QueueNo, key: &GroupKey) -> bool {
+        let queue = &mut self.queues[number];
+        match queue.groups[key].due(&queue.config, self.now) {
+            None => return false,
+            Some(Due::Retention) => {
+                queue.totals.expired_by_retention += 1;
+                self.group(number, key).remove_head();
+            }
+            Some(Due::Hold) => self.group(number, key).hold = Some(HoldReason::Poison),
+            Some(Due::DeadLetter) => drop(self.dead_letter(number, key)),
+        }
+        true
+    }
+
+    /// Gives a place to each group that has become ready, and takes it from those that are not.
+    fn line_up(&mut self) {
+        for queue in &mut self.queues {
+            let is_fifo = queue.is_fifo();
+            for group in queue.groups.values_mut() {
+                if group.due(&queue.config, self.now).is_some() {
+                    continue;
+                }
+                if !group.is_ready(&queue.config, self.now) {
+                    group.place = None;
+                } else if !is_fifo && matches!(group.messages[0].lease, Lease::Expired { .. }) {
+                    group.place.get_or_insert(Place::Returned(self.moment));
+                } else {
+                    group.place.get_or_insert(Place::Ordinary(self.moment));
+                }
+            }
+        }
+    }
+
+    fn finish_moment(&mut self) {
+        self.moment += 1;
+        for queue in &mut self.queues {
+            queue.groups.retain(|_, group| group.paused || !group.messages.is_empty());
+        }
+    }
+
+    fn group(&mut self, queue: QueueNo, key: &GroupKey) -> &mut Group {
+        self.queues[queue].groups.get_mut(key).unwrap()
+    }
+}
+
+fn add_new(states: &mut Vec<Model>, state: Model) {
+    if !states.contains(&state) {
+        states.push(state);
+    }
+}

@@ -1,0 +1,174 @@
+//! An operator's tools, and the moves between queues.
+
+use laneq::HoldReason;
+
+use super::group::{Group, Lease};
+use super::queue::GroupKey;
+use super::{Answer, Id, Model, Origin, QueueNo, Refusal, Time, require};
+
+impl Model {
+    pub fn set_paused(&mut self, queue: QueueNo, paused: bool) -> Answer<()> {
+        self.alive(queue).map(|queue| queue.paused = paused)
+    }
+
+    /// An unknown group is an empty one.
+    fn named_group(&mut self, queue: QueueNo, name: &str) -> Answer<&mut Group> {
+        let queue = self.alive(queue)?;
+        let key = queue.group_key(name)?;
+        Ok(queue.groups.entry(key).or_default())
+    }
+
+    pub fn pause_group(&mut self, queue: QueueNo, name: &str) -> Answer<()> {
+        self.queues[queue].group_key(name)?;
+        self.named_group(queue, name).map(|group| group.paused = true)
+    }
+
+    pub fn resume_group(&mut self, queue: QueueNo, name: &str) -> Answer<bool> {
+        let group = self.named_group(queue, name)?;
+        Ok(std::mem::take(&mut group.paused) | group.release_hold())
+    }
+
+    pub fn resume_held(&mut self, queue: QueueNo) -> Answer<u64> {
+        Ok(self.alive(queue)?.groups.values_mut().map(|g| u64::from(g.release_hold())).sum())
+    }
+
+    pub fn revoke_lease(&mut self, queue: QueueNo, name: &str) -> Answer<u64> {
+        Ok(self.named_group(queue, name)?.messages.iter_mut().map(|m| u64::from(m.revoke())).sum())
+    }
+
+    pub fn purge_group(&mut self, queue: QueueNo, name: &str) -> Answer<u64> {
+        let purged = empty(self.named_group(queue, name)?);
+        self.queues[queue].totals.purged += purged;
+        Ok(purged)
+    }
+
+    pub fn purge(&mut self, queue: QueueNo, forget: bool) -> Answer<u64> {
+        let queue = self.alive(queue)?;
+        let purged = queue.groups.values_mut().map(empty).sum();
+        queue.totals.purged += purged;
+        if forget {
+            queue.window.clear();
+        }
+        Ok(purged)
+    }
+
+    pub fn dead_letter_head(&mut self, queue: QueueNo, name: &str) -> Answer<Id> {
+        if !self.queues[queue].is_fifo() {
+            return Err(Refusal::WrongKind);
+        }
+        require(self.queues[queue].config.get_dead_letter_queue().is_some(), "dead_letter_queue")?;
+        let messages = &mut self.named_group(queue, name)?.messages;
+        let head = messages.first_mut().ok_or(Refusal::GroupNotFound)?;
+        head.revoke();
+        let id = head.seen.id;
+        self.dead_letter(queue, &(name.to_owned(), 0)).map_err(Refusal::DeadLetterRefused)?;
+        Ok(id)
+    }
+
+    /// Moves a group's head to the dead-letter queue, or else holds the group.
+    pub(super) fn dead_letter(&mut self, queue: QueueNo, key: &GroupKey) -> Result<(), HoldReason> {
+        let copied = self.copy_dead_letter(queue, key).map_err(|refusal| match refusal {
+            Refusal::Full(..) | Refusal::Invalid(_) => HoldReason::DeadLetterQueueFull,
+            _ => HoldReason::DeadLetterQueueGone,
+        });
+        self.queues[queue].totals.dead_lettered += u64::from(copied.is_ok());
+        match copied {
+            Ok(()) => self.group(queue, key).remove_head(),
+            Err(reason) => self.group(queue, key).hold = Some(reason),
+        }
+        copied
+    }
+
+    fn copy_dead_letter(&mut self, queue: QueueNo, key: &GroupKey) -> Answer<()> {
+        let (now, source) = (self.now, &self.queues[queue]);
+        let old = source.groups[key].messages[0].seen.clone();
+        let origin = Origin {
+            source: source.name.clone(),
+            receive_count: old.receive_count,
+            reason: old.last_error,
+            sent_at: old.sent_at,
+            moved_at: now,
+        };
+        let number = self.find(source.config.get_dead_letter_queue().unwrap())?;
+        self.check_same_kind(queue, number)?;
+        let target = &mut self.queues[number];
+        target.admit(&old.letter, Some(&origin), false)?;
+        let sent_at = if target.is_fifo() { now } else { old.sent_at };
+        let new = target.enqueue(number, &old.letter, sent_at);
+        new.lease = Lease::NotYet { delay: Some(Time::ZERO) };
+        new.seen.id = old.id;
+        new.seen.receive_count = old.receive_count;
+        new.seen.first_received_at = old.first_received_at;
+        new.seen.origin = Some(origin);
+        Ok(())
+    }
+
+    fn check_same_kind(&self, one: QueueNo, other: QueueNo) -> Answer<()> {
+        let same = self.queues[one].is_fifo() == self.queues[other].is_fifo();
+        if same { Ok(()) } else { Err(Refusal::WrongKind) }
+    }
+
+    /// Groups move oldest first, each in order and up to its first obstacle.
+    pub fn redrive(
+        &mut self,
+        queue: QueueNo,
+        group: Option<&str>,
+        to: Option<&str>,
+        limit: u64,
+    ) -> Answer<u64> {
+        let target = to.map(|name| self.find(name)).transpose()?;
+        let source = self.alive(queue)?;
+        let newest = source.totals.sent;
+        let mut keys = source.select(group)?;
+        keys.sort_by_key(|key| source.groups[key].messages.first().map(|m| m.seen.sequence));
+
+        let (mut moved, mut remaining, mut obstacle) = (0, 0, None);
+        for key in &keys {
+            loop {
+                let messages = &self.group(queue, key).messages;
+                let left = messages.iter().filter(|m| m.seen.sequence <= newest).count() as u64;
+                if left == 0 || moved == limit {
+                    break;
+                }
+                if let Err(refusal) = self.redrive_head(queue, key, target) {
+                    remaining += left;
+                    obstacle.get_or_insert(refusal);
+                    break;
+                }
+                moved += 1;
+                while self.step(queue, key) {}
+            }
+            self.line_up();
+            self.moment += 1;
+        }
+        match obstacle {
+            None => Ok(moved),
+            Some(cause) => {
+                Err(Refusal::RedriveIncomplete { moved, remaining, cause: cause.into() })
+            }
+        }
+    }
+
+    fn redrive_head(&mut self, queue: QueueNo, key: &GroupKey, to: Option<QueueNo>) -> Answer<()> {
+        let head = self.group(queue, key).messages[0].clone();
+        if head.in_flight() {
+            return Err(Refusal::InFlight);
+        }
+        let number = match (to, &head.seen.origin) {
+            (Some(target), _) => target,
+            (None, Some(origin)) => self.find(&origin.source)?,
+            (None, None) => return Err(Refusal::Invalid("redrive target")),
+        };
+        self.check_same_kind(queue, number)?;
+        self.queues[number].admit(&head.seen.letter, None, false)?;
+        self.queues[number].enqueue(number, &head.seen.letter, self.now);
+        self.queues[queue].totals.redriven += 1;
+        self.group(queue, key).remove_head();
+        Ok(())
+    }
+}
+
+fn empty(group: &mut Group) -> u64 {
+    group.hold = None;
+    std::mem::take(&mut group.messages).len() as u64
+}

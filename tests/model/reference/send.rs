@@ -1,0 +1,115 @@
+//! Sending: validation, the window and the limits.
+
+use laneq::{DedupScope, Limit, limits};
+
+use super::group::{Group, Lease, Stored, weight};
+use super::queue::{DedupKey, Queue};
+use super::{Accepted, Answer, Letter, Model, Origin, QueueNo, Refusal, Seen, Time};
+use super::{check_duration, check_name, require};
+
+impl Model {
+    pub fn send(&mut self, number: QueueNo, letter: &Letter) -> Answer<Accepted> {
+        let now = self.now;
+        let key = self.queues[number].check_letter(letter)?;
+        let queue = self.alive(number)?;
+        if let Some(&(original, _)) = key.as_ref().and_then(|key| queue.window.get(key)) {
+            queue.totals.duplicates += 1;
+            return Ok(Accepted { id: (number, original), duplicate: true });
+        }
+        queue.admit(letter, None, key.is_some())?;
+        let id = queue.enqueue(number, letter, now).seen.id;
+        if let Some(key) = key {
+            queue.window.insert(key, (id.1, now));
+        }
+        Ok(Accepted { id, duplicate: false })
+    }
+
+    /// Once an entry has met a limit, the later ones of its FIFO group share its fate.
+    pub fn send_batch(&mut self, queue: QueueNo, letters: &[Letter]) -> Vec<Answer<Accepted>> {
+        let mut answers: Vec<Answer<Accepted>> = Vec::new();
+        for letter in letters {
+            let stalled = letters.iter().zip(&answers).find(|(earlier, answer)| {
+                earlier.group == letter.group && matches!(answer, Err(Refusal::Full(..)))
+            });
+            answers.push(match stalled {
+                Some((_, answer)) if self.queues[queue].is_fifo() => answer.clone(),
+                _ => self.send(queue, letter),
+            });
+            self.line_up();
+            self.moment += 1;
+        }
+        answers
+    }
+}
+
+impl Queue {
+    /// Returns the key by which the message is deduplicated, if it is.
+    fn check_letter(&self, letter: &Letter) -> Answer<Option<DedupKey>> {
+        let config = &self.config;
+        require(letter.body.len() as u64 <= config.get_max_body_bytes(), "body")?;
+        for name in letter.attributes.keys() {
+            check_name(name, limits::ATTRIBUTE_NAME_BYTES, "attribute name")?;
+        }
+        check_duration(letter.delay, "delay")?;
+        match &letter.group {
+            Some(group) => check_name(group, limits::GROUP_BYTES, "group")?,
+            None => require(!self.is_fifo(), "group")?,
+        }
+        if let Some(id) = &letter.dedup_id {
+            require(self.is_fifo(), "dedup_id")?;
+            check_name(id, limits::DEDUP_ID_BYTES, "dedup_id")?;
+        }
+        let content = || config.get_content_dedup().then(|| blake3::hash(&letter.body).to_string());
+        let id = letter.dedup_id.clone().or_else(content);
+        require(id.is_some() || !config.get_require_dedup_id(), "dedup_id")?;
+        let scope = letter.group.clone().filter(|_| config.get_dedup_scope() == DedupScope::Group);
+        Ok(id.filter(|_| !config.get_dedup_window().is_zero()).map(|id| (scope, id)))
+    }
+
+    pub(super) fn admit(&self, letter: &Letter, origin: Option<&Origin>, key: bool) -> Answer<()> {
+        if self.closed {
+            return Err(Refusal::QueueClosed);
+        }
+        let weight = weight(letter, origin);
+        let max_backlog = self.config.get_max_backlog_bytes();
+        let max_group = if self.is_fifo() { self.config.get_max_group_bytes() } else { u64::MAX };
+        let max_keys = self.config.get_max_window_bytes() / 40;
+        // Waiting would never make room for it.
+        require(weight <= max_group.min(max_backlog), "message size")?;
+
+        let name = letter.group.clone().unwrap_or_default();
+        if self.groups.get(&(name.clone(), 0)).map_or(0, Group::weight) + weight > max_group {
+            Err(Refusal::Full(Limit::GroupBacklog(name.into()), max_group))
+        } else if key && self.window.len() as u64 >= max_keys {
+            Err(Refusal::Full(Limit::Window, max_keys))
+        } else if self.backlog() + weight > max_backlog {
+            Err(Refusal::Full(Limit::Backlog, max_backlog))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, number: QueueNo, letter: &Letter, now: Time) -> &mut Stored {
+        self.totals.sent += 1;
+        let sequence = self.totals.sent;
+        let (alone, delay) = match self.is_fifo() {
+            true => (0, letter.delay),
+            false => (sequence, letter.delay.or(Some(self.config.get_delay()))),
+        };
+        let seen = Seen {
+            id: (number, sequence),
+            sequence,
+            letter: Letter { delay: None, ..letter.clone() },
+            receive_count: 0,
+            attempts: 0,
+            sent_at: now,
+            first_received_at: None,
+            last_error: None,
+            origin: None,
+        };
+        let group = self.groups.entry((letter.group.clone().unwrap_or_default(), alone));
+        let messages = &mut group.or_default().messages;
+        messages.push(Stored { seen, lease: Lease::NotYet { delay }, charged: false });
+        messages.last_mut().unwrap()
+    }
+}

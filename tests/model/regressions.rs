@@ -1,0 +1,64 @@
+//! Each case in which the model once caught the engine, cut down to its essentials.
+
+use std::time::Duration;
+
+use laneq::QueueConfig;
+
+use crate::driver::{Op, Via, run};
+use crate::reference::{Letter, Request, Verdict};
+
+const LEASE: Duration = Duration::from_secs(30);
+
+fn send(group: &str) -> Op {
+    Op::Send("q", Letter::new(group, "body"))
+}
+
+fn settle_latest(verdict: Verdict) -> Op {
+    Op::Settle { delivery: 0, via: Via::Delivery, verdict }
+}
+
+#[test]
+fn a_batch_with_no_visibility_timeout_holds_each_message_once() {
+    run(&[
+        Op::Create("q", QueueConfig::standard().visibility_timeout(Duration::ZERO)),
+        send("a"),
+        send("b"),
+        Op::Receive("q", Request { max: 2, ..Request::ONE }),
+    ]);
+}
+
+#[test]
+fn an_expired_lease_is_still_reported_as_expired_after_a_resume() {
+    run(&[
+        Op::Create("q", QueueConfig::fifo().hold_after(1)),
+        send("a"),
+        Op::Receive("q", Request::ONE),
+        Op::Advance(LEASE),
+        Op::ResumeHeld("q"),
+        settle_latest(Verdict::Ack),
+    ]);
+}
+
+#[test]
+fn resuming_a_held_group_keeps_the_delay_of_its_head() {
+    run(&[
+        Op::Create("dead", QueueConfig::fifo()),
+        Op::Create("q", QueueConfig::fifo().delay(LEASE).dead_letter_queue("dead")),
+        Op::Delete("dead"),
+        send("a"),
+        Op::DeadLetterHead("q", "a".into()),
+        Op::ResumeHeld("q"),
+        Op::Receive("q", Request::ONE),
+    ]);
+}
+
+#[test]
+fn a_late_nack_with_no_reason_clears_the_earlier_reason() {
+    run(&[
+        Op::Create("q", QueueConfig::standard()),
+        send("a"),
+        Op::Receive("q", Request::ONE),
+        Op::Advance(LEASE),
+        settle_latest(Verdict::Nack { delay: Duration::ZERO, counted: true, reason: None }),
+    ]);
+}
