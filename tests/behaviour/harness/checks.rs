@@ -1,0 +1,63 @@
+//! How a case fails, and how it takes an error apart.
+
+use std::fmt::{self, Debug};
+use std::panic::Location;
+use std::time::Duration;
+
+use laneq::{Error, LeaseEnd, Limit};
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+/// An error that the case did not expect, with the line of its `?`.
+pub struct Failure(String);
+
+impl<E: std::error::Error> From<E> for Failure {
+    #[track_caller]
+    fn from(error: E) -> Self {
+        Self(format!("{}: {error}", Location::caller()))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+macro_rules! assert_matches {
+    ($value:expr, $pattern:pat $(if $guard:expr)?) => {
+        match $value {
+            $pattern $(if $guard)? => {}
+            other => panic!("expected {}, got {other:?}", stringify!($pattern $(if $guard)?)),
+        }
+    };
+}
+
+/// How the lease ended, how late the call was, and the message's receive count.
+#[track_caller]
+pub fn lost(result: Result<(), Error>) -> (LeaseEnd, Duration, Option<u32>) {
+    match result {
+        Err(Error::LeaseLost { cause, late_by, receive_count, .. }) => {
+            (cause, late_by, receive_count)
+        }
+        other => panic!("expected a lost lease, got {other:?}"),
+    }
+}
+
+/// The limit that refused a send, and its value.
+#[track_caller]
+pub fn full(result: Result<impl Debug, impl Into<Error>>) -> (Limit, u64) {
+    match result.map_err(Into::into) {
+        Err(Error::Full { limit, max, .. }) => (limit, max),
+        other => panic!("expected a full queue, got {other:?}"),
+    }
+}
+
+/// The text of an [`Error::Invalid`].
+#[track_caller]
+pub fn invalid(result: Result<impl Debug, impl Into<Error>>) -> String {
+    match result.map_err(Into::into) {
+        Err(error @ Error::Invalid { .. }) => error.to_string(),
+        other => panic!("expected invalid input, got {other:?}"),
+    }
+}

@@ -1,0 +1,32 @@
+//! What a broker does, whichever store is behind it.
+//!
+//! Each case is an `async fn` that gets a [`Fixture`](harness::Fixture), uses only the public API,
+//! and moves time by hand. The `cases!` list at the end of its file makes it one test for each
+//! store in `harness/stores.rs`. A case that is not listed is dead code, and does not compile.
+//!
+//! `A1` is the first message of group `A`, and `B2` the second of group `B`.
+
+#![deny(dead_code)]
+
+#[macro_use]
+mod harness;
+
+mod bad_input;
+mod batches;
+mod closing;
+mod dead_letters;
+mod dedup_settings;
+mod delays;
+mod inspection;
+mod leading_runs;
+mod messages;
+mod poison;
+mod promises;
+mod queues;
+mod receipts;
+mod receiving;
+mod redrive;
+mod repair;
+mod retention;
+mod standard;
+mod waking;
