@@ -1,0 +1,14 @@
+//! What exists only inside one process: `Lanes`, threads, clocks, log events and memory.
+
+mod auto_traits;
+mod blocking;
+mod lanes;
+mod logging;
+mod manual_clock;
+mod memory;
+mod ownership;
+mod panics;
+mod support;
+mod system_clock;
+#[cfg(feature = "tokio")]
+mod tokio_clock;

@@ -1,0 +1,137 @@
+//! An idle queue's memory returns to the baseline.
+//!
+//! On a manual clock all of a queue's work happens on the test's thread, so a count of that
+//! thread's allocations is exact, whatever other tests run beside it.
+
+#![allow(unsafe_code, reason = "a global allocator cannot be written without it")]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use laneq::blocking::wait;
+use laneq::{Message, Queue, QueueConfig, Result};
+
+use crate::support::{Flag, manual_queue, message, park, secs};
+
+thread_local! {
+    static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every call is passed to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        LIVE_BYTES.set(LIVE_BYTES.get() + layout.size() as isize);
+        // SAFETY: the caller makes the promises that this needs.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        LIVE_BYTES.set(LIVE_BYTES.get() - layout.size() as isize);
+        // SAFETY: the caller makes the promises that this needs.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// Fails if `work` leaves more than 64 KiB allocated, which allows for fixed-size tables.
+#[track_caller]
+fn assert_leaves_nothing(work: impl FnOnce() -> Result<()>) {
+    let baseline = LIVE_BYTES.get();
+    work().unwrap();
+    let left = LIVE_BYTES.get() - baseline;
+    assert!(left < 64 << 10, "{left} bytes are still allocated");
+}
+
+#[test]
+fn a_million_one_off_groups_and_ids_once_the_window_has_passed() {
+    let (clock, _broker, queue) = manual_queue(QueueConfig::fifo());
+    assert_leaves_nothing(|| {
+        for n in 0..1_000_000 {
+            let name = n.to_string();
+            queue.send(Message::new("").group(&name).dedup_id(&name))?;
+            queue.receive()?.ack()?;
+            if n % 10_000 == 0 {
+                clock.advance(secs(1));
+            }
+        }
+        clock.advance(secs(310));
+        Ok(())
+    });
+}
+
+#[test]
+fn timed_receives_that_end_empty_or_are_dropped() {
+    let (clock, _broker, queue) = manual_queue(QueueConfig::fifo());
+    let queue = Queue::from(queue);
+    assert_leaves_nothing(|| {
+        for _ in 0..100_000 {
+            let (receive, _) = park(queue.receive_timeout(secs(1)), Flag::default());
+            drop(park(queue.receive_timeout(secs(10_000_000)), Flag::default()));
+            clock.advance(secs(1));
+            assert!(wait(receive)?.is_none());
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_deep_group_that_is_consumed_but_for_one_message() {
+    let (_clock, _broker, queue) = manual_queue(QueueConfig::fifo());
+    assert_leaves_nothing(|| {
+        queue.send_batch(vec![message("A1"); 100_000])?.all_ok()?;
+        (1..100_000).try_for_each(|_| queue.receive()?.ack())
+    });
+}
+
+#[test]
+fn long_leases_and_delays_that_end_early() {
+    for config in [QueueConfig::fifo(), QueueConfig::standard()] {
+        let (clock, _broker, queue) = manual_queue(config.visibility_timeout(secs(86_400)));
+        assert_leaves_nothing(|| {
+            for name in (0..20_000).map(|n| n.to_string()) {
+                queue.send(Message::new("").group(&name))?;
+                queue.send(Message::new("").group(name + " later").delay(secs(86_400)))?;
+            }
+            let batch = queue.receive_batch(20_000)?;
+            clock.advance(secs(60));
+            queue.ack_batch(batch)?.all_ok()?;
+            assert_eq!(queue.purge()?, 20_000);
+            clock.advance(secs(60));
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn groups_that_are_purged_or_paused_with_no_receiver() {
+    let (clock, _broker, queue) = manual_queue(QueueConfig::fifo());
+    assert_leaves_nothing(|| {
+        for _ in 0..50_000 {
+            queue.send(message("A1"))?;
+            queue.pause_group("A")?;
+            queue.resume_group("A")?;
+            queue.purge_group("A")?;
+        }
+        clock.advance(secs(60));
+        Ok(())
+    });
+}
+
+#[test]
+fn brokers_that_are_dropped_in_the_middle_of_work() {
+    assert_leaves_nothing(|| {
+        for _ in 0..200 {
+            let (_clock, _broker, queue) = manual_queue(QueueConfig::fifo().content_dedup(true));
+            queue
+                .send_batch([message("A1"), message("B1"), message("C1").delay(secs(1))])?
+                .all_ok()?;
+            queue.pause_group("D")?;
+            drop(queue.receive()?);
+        }
+        Ok(())
+    });
+}
