@@ -138,6 +138,14 @@ impl Queue {
         Ok(self.offer(group, id, Value::new(number, &self.alive))?)
     }
 
+    /// Sends a message that no backlog has room for.
+    pub(crate) fn send_oversized(&self, group: &str, id: &str) -> Error {
+        let route = self.engine.route(Some(group), Some(id), None).unwrap();
+        let outgoing = Outgoing { route, group, weight: u32::MAX, delay: None, past: None };
+        let value = Value::new(0, &self.alive);
+        self.engine.send(outgoing, value, self.engine.now()).unwrap_err().into()
+    }
+
     pub(crate) fn send(&self, group: &str, number: u32) {
         self.try_send(group, None, number).unwrap();
     }

@@ -2,12 +2,15 @@
 //!
 //! `pieces` checks each type of `atomic` alone. `races` drives the whole engine, through `harness`.
 //!
-//! | `unsafe` in `src/atomic` | Reached by `pieces::` |
+//! | `unsafe` block in `src/atomic` | Model in `pieces` |
 //! |---|---|
-//! | `Owner::with`, `Sync for Owned` | `owner::one_owner_at_a_time` |
-//! | `Linked::relink`, its call in `push` | `inbox::two_pushes_against_a_drain` |
-//! | `drain`: both `relink` calls, `Arc::from_raw` | the same, and `inbox::two_drains_share_nothing` |
-//! | `Send` and `Sync for Linked` | `inbox::dropping_frees_what_was_not_drained` |
+//! | `Owner::with` | `owner::one_owner_at_a_time` |
+//! | `Linked::relink`, and its call in `push` | `inbox::two_pushes_against_a_drain` |
+//! | Both calls of `relink` in `drain` | `inbox::two_drains_share_nothing` |
+//! | `Arc::from_raw` in `drain` | `inbox::dropping_frees_what_was_not_drained` |
+//!
+//! The same models check what the `unsafe impl`s of `Send` and `Sync` claim: that no two threads
+//! reach an owned value or a link unordered.
 
 #![cfg(test)]
 

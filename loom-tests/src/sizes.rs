@@ -10,4 +10,4 @@ pub(crate) const STRIPES: usize = 2;
 /// One ordinary pass, and the last.
 pub(crate) const OWNER_PASSES_MAX: u32 = 2;
 pub(crate) const SLICE: usize = 2;
-pub(crate) const STALE_ENTRIES_IGNORED: usize = 0;
+pub(crate) const STALE_ENTRIES_IGNORED: usize = 1;

@@ -1,7 +1,7 @@
 //! Closing and deleting a queue. A lost wake-up is a deadlock.
 
 use crate::error::Error;
-use crate::explore::Bound::Preemptions;
+use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race, race3};
 use crate::harness::Settled::Done;
 use crate::harness::{Queue, fifo};
@@ -28,7 +28,7 @@ fn send_unless(queue: &Queue, refusal: Error) -> bool {
 
 #[test]
 fn close_against_send() {
-    explore(Preemptions(3), [(true, vec![1]), (false, vec![])], || {
+    explore(Preemptions(6), [(true, vec![1]), (false, vec![])], || {
         let queue = Queue::new(fifo());
         let (accepted, consumed) = race(
             &queue,
@@ -46,12 +46,12 @@ fn close_against_send() {
 
 #[test]
 fn close_against_a_waiting_receive() {
-    explore(Preemptions(5), [vec![]], || race(&Queue::new(fifo()), consume, Queue::close).0);
+    explore(Exhaustive, [vec![]], || race(&Queue::new(fifo()), consume, Queue::close).0);
 }
 
 #[test]
 fn close_against_the_last_ack_and_a_waiting_receive() {
-    explore(Preemptions(2), [vec![]], || {
+    explore(Preemptions(3), [vec![]], || {
         let queue = Queue::holding(fifo(), &[1]);
         let last = queue.take();
         race3(&queue, consume, Queue::close, move |_| assert_eq!(last.ack(), Done));
@@ -61,7 +61,7 @@ fn close_against_the_last_ack_and_a_waiting_receive() {
 
 #[test]
 fn waiting_for_the_drain_against_the_last_ack() {
-    explore(Preemptions(4), [vec![]], || {
+    explore(Exhaustive, [vec![]], || {
         let queue = Queue::holding(fifo(), &[1]);
         let last = queue.take();
         queue.close();
@@ -72,7 +72,7 @@ fn waiting_for_the_drain_against_the_last_ack() {
 
 #[test]
 fn close_against_a_waiting_sender() {
-    explore(Preemptions(4), [vec![1]], || {
+    explore(Exhaustive, [vec![1]], || {
         let queue = Queue::holding(fifo().max_group_bytes(1), &[1]);
         let (sent, ()) =
             race(&queue, |queue| queue.send_when_room("a", None, 2).wait(), Queue::close);
@@ -83,7 +83,7 @@ fn close_against_a_waiting_sender() {
 
 #[test]
 fn delete_against_send_leaks_nothing() {
-    explore(Preemptions(3), [false, true], || {
+    explore(Preemptions(6), [false, true], || {
         let queue = Queue::new(fifo());
         let (accepted, ()) =
             race(&queue, |queue| send_unless(queue, Error::QueueDeleted), Queue::delete);
@@ -94,7 +94,7 @@ fn delete_against_send_leaks_nothing() {
 
 #[test]
 fn delete_against_receive_leaks_nothing() {
-    explore(Preemptions(3), [false, true], || {
+    explore(Preemptions(6), [false, true], || {
         let queue = Queue::holding(fifo(), &[1, 2]);
         let receive = |queue: &Queue| {
             let result = queue.receive().wait();

@@ -1,7 +1,7 @@
 //! Settling a delivery, against expiry, a new lease and the rest of its batch.
 
 use crate::config::QueueConfig;
-use crate::explore::Bound::Preemptions;
+use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race, race3};
 use crate::harness::Settled::{Done, Expired, Released, Removed, Superseded};
 use crate::harness::{LEASE, Queue, fifo};
@@ -10,7 +10,7 @@ use crate::harness::{LEASE, Queue, fifo};
 fn ack_against_expiry_against_extend() {
     // An ack may find the lease overdue just before an extension that read the clock in time.
     let results = [(Done, Done), (Done, Removed), (Done, Expired)].into_iter();
-    explore(Preemptions(2), results.chain([(Expired, Expired), (Expired, Done)]), || {
+    explore(Preemptions(4), results.chain([(Expired, Expired), (Expired, Done)]), || {
         let queue = Queue::holding(fifo(), &[1, 2]);
         let (ack, (), extend) = race3(
             &(queue.clone(), queue.take()),
@@ -30,7 +30,7 @@ fn ack_against_expiry_against_extend() {
 
 #[test]
 fn an_extended_lease_ends_at_its_new_deadline() {
-    explore(Preemptions(4), [Done, Expired], || {
+    explore(Exhaustive, [Done, Expired], || {
         let queue = Queue::holding(fifo(), &[1]);
         let first = queue.take();
         let (extend, ()) =
@@ -47,7 +47,7 @@ fn an_extended_lease_ends_at_its_new_deadline() {
 
 #[test]
 fn ack_against_expiry_and_the_next_receive() {
-    explore(Preemptions(3), [Done, Expired, Superseded], || {
+    explore(Exhaustive, [Done, Expired, Superseded], || {
         let queue = Queue::holding(fifo(), &[1]);
         let first = queue.take();
         let (ack, again) = race(
@@ -67,7 +67,7 @@ fn ack_against_expiry_and_the_next_receive() {
 
 #[test]
 fn a_stale_receipt_against_a_new_lease() {
-    explore(Preemptions(3), [Released, Superseded], || {
+    explore(Exhaustive, [Released, Superseded], || {
         let queue = Queue::holding(fifo(), &[1, 2]);
         let first = queue.take();
         // After a nack the receipt's deadline is still ahead, so only its generation stops it.
@@ -83,7 +83,7 @@ fn a_stale_receipt_against_a_new_lease() {
 
 #[test]
 fn a_late_ack_on_a_standard_queue_against_a_new_lease() {
-    explore(Preemptions(3), [false, true], || {
+    explore(Preemptions(6), [false, true], || {
         let queue = Queue::holding(QueueConfig::standard(), &[1]);
         let first = queue.take();
         assert_eq!(first.nack(), Done);
@@ -100,7 +100,7 @@ fn a_late_ack_on_a_standard_queue_against_a_new_lease() {
 
 #[test]
 fn acks_of_one_batch_in_any_order() {
-    explore(Preemptions(4), [vec![3]], || {
+    explore(Exhaustive, [vec![3]], || {
         let queue = Queue::holding(fifo(), &[1, 2, 3]);
         let [first, second] = queue.take_run();
         assert_eq!(race(&queue, move |_| first.ack(), move |_| second.ack()), (Done, Done));
@@ -110,7 +110,7 @@ fn acks_of_one_batch_in_any_order() {
 
 #[test]
 fn a_nacked_head_keeps_its_place_before_an_acked_follower() {
-    explore(Preemptions(3), [vec![3]], || {
+    explore(Exhaustive, [vec![3]], || {
         let queue = Queue::holding(fifo(), &[1, 2, 3]);
         let [first, second] = queue.take_run();
         let (again, ack) = race(
@@ -129,7 +129,7 @@ fn a_nacked_head_keeps_its_place_before_an_acked_follower() {
 
 #[test]
 fn two_queues_dead_letter_into_each_other() {
-    explore(Preemptions(3), [(vec![2], vec![1])], || {
+    explore(Preemptions(6), [(vec![2], vec![1])], || {
         let config = fifo().dead_letter_after(1, "other");
         let (left, right) = (Queue::holding(config.clone(), &[1]), Queue::holding(config, &[2]));
         left.dead_letter_into(&right);

@@ -1,13 +1,13 @@
 //! Receives that do not wait.
 
-use crate::explore::Bound::Preemptions;
+use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race};
 use crate::harness::Settled::Done;
 use crate::harness::{Delivery, Queue, fifo};
 
 #[test]
 fn two_receivers_on_one_lane() {
-    explore(Preemptions(4), [(Some(1), None), (None, Some(1))], || {
+    explore(Exhaustive, [(Some(1), None), (None, Some(1))], || {
         let queue = Queue::holding(fifo(), &[1, 2]);
         let (a, b) = race(&queue, Queue::try_receive, Queue::try_receive);
         a.iter().chain(&b).for_each(|delivery| assert_eq!(delivery.ack(), Done));
@@ -19,7 +19,7 @@ fn two_receivers_on_one_lane() {
 #[test]
 fn two_receivers_that_ack_keep_the_order() {
     let shares = [(Some(1), None), (None, Some(1)), (Some(1), Some(2)), (Some(2), Some(1))];
-    explore(Preemptions(3), shares, || {
+    explore(Exhaustive, shares, || {
         let consume = |queue: &Queue| {
             let delivery = queue.try_receive()?;
             assert_eq!((delivery.receive_count(), delivery.ack()), (1, Done));
@@ -34,7 +34,7 @@ fn two_receivers_that_ack_keep_the_order() {
 
 #[test]
 fn try_receive_finds_a_send_that_has_returned() {
-    explore(Preemptions(3), [1, 2], || {
+    explore(Preemptions(6), [1, 2], || {
         let queue = Queue::new(fifo());
         let ((), first) = race(
             &queue,
@@ -52,7 +52,7 @@ fn try_receive_finds_a_send_that_has_returned() {
 
 #[test]
 fn try_receive_finds_what_an_ack_has_unblocked() {
-    explore(Preemptions(3), [vec![3]], || {
+    explore(Preemptions(6), [vec![3]], || {
         let queue = Queue::holding(fifo(), &[1, 2]);
         let first = queue.take();
         let ((), second) = race(
@@ -70,7 +70,7 @@ fn try_receive_finds_what_an_ack_has_unblocked() {
 
 #[test]
 fn try_receive_against_tidying_the_ready_queue() {
-    explore(Preemptions(3), [vec![1, 2]], || {
+    explore(Preemptions(6), [vec![1, 2]], || {
         let queue = Queue::new(fifo());
         [("a", 1), ("b", 2), ("c", 3)].into_iter().for_each(|(group, n)| queue.send(group, n));
         queue.pause_group("a");

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::config::{QueueConfig, WINDOW_BYTES_PER_KEY};
-use crate::explore::Bound::Preemptions;
+use crate::error::Error;
+use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race};
 use crate::harness::Settled::Done;
 use crate::harness::{Queue, fifo};
@@ -20,7 +21,7 @@ fn window_of_one_key() -> QueueConfig {
 
 #[test]
 fn a_refused_send_leaves_no_key() {
-    explore(Preemptions(3), [1, 2], || {
+    explore(Exhaustive, [1, 2], || {
         let queue = Queue::new(backlog_of(1));
         let (a, b) = race(
             &queue,
@@ -50,19 +51,19 @@ fn waiting_sender_against_an_ack(config: QueueConfig, group: &'static str) -> Ve
 
 #[test]
 fn a_waiting_sender_against_the_ack_that_frees_the_backlog() {
-    explore(Preemptions(3), [vec![2]], || waiting_sender_against_an_ack(backlog_of(1), "b"));
+    explore(Exhaustive, [vec![2]], || waiting_sender_against_an_ack(backlog_of(1), "b"));
 }
 
 #[test]
 fn a_waiting_sender_against_the_ack_that_frees_its_group() {
-    explore(Preemptions(3), [vec![2]], || {
+    explore(Preemptions(6), [vec![2]], || {
         waiting_sender_against_an_ack(fifo().max_group_bytes(1), "a")
     });
 }
 
 #[test]
 fn a_cancelled_sender_passes_its_wake_up_on() {
-    explore(Preemptions(4), [vec![3]], || {
+    explore(Exhaustive, [vec![3]], || {
         let queue = Queue::holding(backlog_of(1), &[1]);
         let first = queue.take();
         let [cancelled, next] = [2, 3].map(|n| queue.send_when_room("b", None, n).parked());
@@ -74,7 +75,7 @@ fn a_cancelled_sender_passes_its_wake_up_on() {
 
 #[test]
 fn a_waiting_sender_against_the_expiry_of_a_key() {
-    explore(Preemptions(3), [vec![1, 2]], || {
+    explore(Preemptions(5), [vec![1, 2]], || {
         let queue = Queue::new(window_of_one_key());
         queue.try_send("a", Some("one"), 1).unwrap();
         let (started, ()) = race(
@@ -86,5 +87,23 @@ fn a_waiting_sender_against_the_expiry_of_a_key() {
         queue.fire();
         started.unwrap_or_else(Task::resume).unwrap();
         queue.finish()
+    });
+}
+
+#[test]
+fn a_waiting_sender_against_a_key_that_is_given_back() {
+    // It waits only if the two keys are in different shards. Choose others if the hash changes.
+    explore(Exhaustive, [false, true], || {
+        let queue = Queue::new(backlog_of(1).max_window_bytes(WINDOW_BYTES_PER_KEY));
+        let (refusal, started) = race(
+            &queue,
+            |queue| queue.send_oversized("a", "one"),
+            |queue| queue.send_when_room("b", Some("two"), 1).start(),
+        );
+        assert!(matches!(refusal, Error::Invalid { .. }));
+        let waited = started.is_err();
+        started.unwrap_or_else(Task::resume).unwrap();
+        assert_eq!(queue.finish(), [1]);
+        waited
     });
 }

@@ -1,13 +1,13 @@
 //! Sends against each other, and against a lane that empties or goes away.
 
-use crate::explore::Bound::Preemptions;
-use crate::explore::{explore, race};
+use crate::explore::Bound::{Exhaustive, Preemptions};
+use crate::explore::{explore, race, race3};
 use crate::harness::Settled::Done;
 use crate::harness::{CHECKUP, Queue, fifo};
 
 #[test]
 fn two_sends_of_one_key() {
-    explore(Preemptions(4), [vec![1], vec![2]], || {
+    explore(Exhaustive, [vec![1], vec![2]], || {
         let queue = Queue::new(fifo());
         // Two groups, so that only the window stands between them.
         let (a, b) = race(
@@ -25,7 +25,7 @@ fn two_sends_of_one_key() {
 
 #[test]
 fn the_message_after_a_duplicate_does_not_overtake_the_original() {
-    explore(Preemptions(3), [false, true], || {
+    explore(Exhaustive, [false, true], || {
         let queue = Queue::new(fifo());
         let (_, retry) = race(
             &queue,
@@ -43,7 +43,7 @@ fn the_message_after_a_duplicate_does_not_overtake_the_original() {
 
 #[test]
 fn a_duplicate_means_that_the_original_can_be_received() {
-    explore(Preemptions(3), [false, true], || {
+    explore(Exhaustive, [false, true], || {
         let queue = Queue::new(fifo());
         let (_, retry) = race(
             &queue,
@@ -61,7 +61,7 @@ fn a_duplicate_means_that_the_original_can_be_received() {
 
 #[test]
 fn two_sends_to_a_new_group_are_delivered_in_sequence() {
-    explore(Preemptions(3), [vec![1, 2], vec![2, 1]], || {
+    explore(Exhaustive, [vec![1, 2], vec![2, 1]], || {
         let queue = Queue::new(fifo());
         let (a, b) = race(
             &queue,
@@ -77,7 +77,7 @@ fn two_sends_to_a_new_group_are_delivered_in_sequence() {
 
 #[test]
 fn send_against_the_ack_that_empties_the_lane() {
-    explore(Preemptions(4), [vec![2]], || {
+    explore(Exhaustive, [vec![2]], || {
         let queue = Queue::holding(fifo(), &[1]);
         let first = queue.take();
         race(&queue, |queue| queue.send("a", 2), move |_| assert_eq!(first.ack(), Done));
@@ -95,7 +95,7 @@ fn about_to_reclaim() -> Queue {
 
 #[test]
 fn send_against_reclaiming_the_lane() {
-    explore(Preemptions(3), [vec![3]], || {
+    explore(Exhaustive, [vec![3]], || {
         let queue = about_to_reclaim();
         race(&queue, |queue| queue.send("a", 2), Queue::fire);
         // Were 2 in a lane that has left the directory, 3 would not wait for it.
@@ -109,7 +109,7 @@ fn send_against_reclaiming_the_lane() {
 
 #[test]
 fn pausing_a_group_against_reclaiming_its_lane() {
-    explore(Preemptions(3), [vec![2]], || {
+    explore(Exhaustive, [vec![2]], || {
         let queue = about_to_reclaim();
         race(&queue, |queue| queue.pause_group("a"), Queue::fire);
         queue.send("a", 2);
@@ -120,21 +120,36 @@ fn pausing_a_group_against_reclaiming_its_lane() {
 }
 
 #[test]
-fn sends_that_outlast_the_owners_passes() {
-    explore(Preemptions(3), [vec![2, 3, 4]], || {
+fn an_ack_that_outlasts_the_owners_passes() {
+    explore(Preemptions(6), [vec![2, 3]], || {
         let queue = Queue::holding(fifo(), &[1]);
         let first = queue.take();
         race(
             &queue,
-            move |_| assert_eq!(first.ack(), Done),
-            |queue| {
-                for number in 2..=4 {
+            // Owns the lane for a while, and changes nothing.
+            |queue| queue.resume_group("a"),
+            move |queue| {
+                for number in [2, 3] {
                     queue.send("a", number);
                     // Lets the owner start its next pass, at no cost in preemptions.
                     loom::thread::yield_now();
                 }
+                assert_eq!(first.ack(), Done);
             },
         );
         queue.finish()
+    });
+}
+
+#[test]
+fn send_against_receive_against_ack() {
+    explore(Preemptions(4), [None, Some(2)], || {
+        let queue = Queue::holding(fifo(), &[1]);
+        let first = queue.take();
+        let ((), second, _) =
+            race3(&queue, |queue| queue.send("a", 2), Queue::try_receive, move |_| first.ack());
+        second.iter().for_each(|second| assert_eq!(second.ack(), Done));
+        assert_eq!(queue.finish().is_empty(), second.is_some());
+        second.map(|second| second.number())
     });
 }

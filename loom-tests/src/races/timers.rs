@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::explore::Bound::Preemptions;
+use crate::explore::Bound::Exhaustive;
 use crate::explore::{explore, race};
 use crate::harness::Settled::Done;
 use crate::harness::{CHECKUP, LEASE, Queue, fifo};
@@ -29,17 +29,17 @@ fn lease_against_a_round(lease: u64) -> Vec<u32> {
 
 #[test]
 fn booking_an_exact_timer_against_a_round() {
-    explore(Preemptions(4), [vec![1]], || lease_against_a_round(LEASE));
+    explore(Exhaustive, [vec![1]], || lease_against_a_round(LEASE));
 }
 
 #[test]
 fn booking_a_checkup_against_a_round() {
-    explore(Preemptions(4), [vec![1]], || lease_against_a_round(2 * CHECKUP));
+    explore(Exhaustive, [vec![1]], || lease_against_a_round(2 * CHECKUP));
 }
 
 #[test]
 fn shortening_a_lease_against_its_checkup() {
-    explore(Preemptions(3), [vec![1]], || {
+    explore(Exhaustive, [vec![1]], || {
         let queue = Queue::holding(fifo().visibility_timeout(Duration::from_secs(30)), &[1]);
         let first = queue.take();
         queue.skip(CHECKUP);
@@ -51,7 +51,7 @@ fn shortening_a_lease_against_its_checkup() {
 
 #[test]
 fn a_timed_receive_against_the_clock() {
-    explore(Preemptions(3), [true], || {
+    explore(Exhaustive, [true], || {
         let queue = Queue::new(fifo());
         let (started, ()) =
             race(&queue, |queue| queue.receive_within(10).start(), |queue| queue.advance(10));
