@@ -21,7 +21,9 @@ pub use self::reached::Reached;
 use self::settle::Held;
 use self::translate::Ids;
 use self::waiters::Waiter;
-use crate::reference::{Answer, END_OF_TIME, Id, Letter, Model, QueueNo, Time, Undecided};
+use crate::reference::{
+    Answer, END_OF_TIME, Id, Letter, MAX_STATES, Model, QueueNo, Time, Undecided,
+};
 
 /// Runs a case on a new broker. With `LANEQ_TRACE` set, prints each operation first.
 pub fn run(ops: &[Op]) -> Reached {
@@ -146,7 +148,7 @@ impl Driver {
         for model in std::mem::take(&mut self.models) {
             self.models.extend(change(model)?);
         }
-        if self.models.len() > 500 { Err(Undecided) } else { Ok(()) }
+        if self.models.len() > MAX_STATES { Err(Undecided) } else { Ok(()) }
     }
 
     fn advance(&mut self, by: Duration) -> Checked {

@@ -28,7 +28,8 @@ pub use self::time::{END_OF_TIME, NEVER, Time, end_of};
 pub use self::types::*;
 
 /// The most possible states that are followed at once. Five tied dead letters make 120.
-const MAX_STATES: usize = 120;
+/// A fuzzer is drawn to such cases, and would spend all its time on them.
+pub const MAX_STATES: usize = if cfg!(fuzzing) { 12 } else { 120 };
 
 /// More states are possible than are worth following.
 #[derive(Debug)]
