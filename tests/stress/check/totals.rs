@@ -1,0 +1,41 @@
+//! Each queue's own totals, against those that follow from the history.
+
+use laneq::Totals;
+
+use super::Checked;
+use super::leases::Stay;
+use crate::history::{Action, History, Outcome};
+
+pub fn agree(history: &History, stays: &[Stay], reported: &[Totals]) -> Checked {
+    for (queue, reported) in reported.iter().enumerate() {
+        let mut expected = Totals::default();
+        let mut unsettled = 0;
+        for stay in stays.iter().filter(|stay| stay.lane.queue == queue) {
+            let (leases, acked) = (stay.leases.len() as u64, u64::from(stay.moved_to.is_none()));
+            expected.sent += 1;
+            expected.received += leases;
+            expected.redelivered += leases - 1;
+            expected.acked += acked;
+            expected.dead_lettered += 1 - acked;
+            unsettled += leases - acked - stay.nacked;
+            let settles = stay.leases.iter().flat_map(|lease| &lease.settles);
+            let late = settles.filter(|settle| settle.action == Action::Ack && !settle.succeeded);
+            expected.late_acks += late.count() as u64;
+        }
+        let sends = history.sends.iter().filter(|send| send.lane.queue == queue);
+        expected.duplicates =
+            sends.filter(|send| matches!(send.outcome, Outcome::Duplicate(_))).count() as u64;
+        expected.empty_receives = history.empty_receives[queue];
+
+        let revokes = history.revokes.iter().filter(|revoke| revoke.lane.queue == queue);
+        let revoked: u64 = revokes.map(|revoke| revoke.leases).sum();
+        ensure!(revoked <= unsettled, "{revoked} leases were revoked of {unsettled} unsettled");
+        expected.leases_expired = unsettled - revoked;
+
+        ensure!(
+            *reported == expected,
+            "the totals of queue {queue} are {reported:#?}, but the history gives {expected:#?}"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! Real threads on the system clock. Each round records every call on a fresh queue, and then
+//! checks the history, so memory does not grow with the number of messages.
+//!
+//! `LANEQ_STRESS_SEED` sets the first round's seed, and `LANEQ_STRESS_MESSAGES` the messages of
+//! the whole run. A seed fixes the settings and each thread's choices, but not the interleaving.
+
+mod cancel;
+mod check;
+mod consumer;
+mod history;
+mod inspector;
+mod payload;
+mod plan;
+mod producer;
+mod round;
+mod target;
+mod watchdog;
+
+use std::time::Duration;
+
+use crate::history::Tally;
+use crate::plan::{Plan, Shape};
+
+fn setting(name: &str, default: u64) -> u64 {
+    let Ok(text) = std::env::var(name) else { return default };
+    let number = text.replace('_', "").parse();
+    number.unwrap_or_else(|_| panic!("{name} is {text:?}; set it to a whole number"))
+}
+
+fn first_seed() -> u64 {
+    setting("LANEQ_STRESS_SEED", 1)
+}
+
+fn run_and_check(plan: Plan) -> Tally {
+    let checked = round::run(plan).and_then(|(history, totals)| {
+        check::history(&history, &totals)?;
+        Ok(Tally::of(&history, &totals))
+    });
+    checked.unwrap_or_else(|violation| {
+        panic!("{violation}\n\nin {plan:?}\nstart from it with LANEQ_STRESS_SEED={}", plan.seed)
+    })
+}
+
+/// Runs rounds until this shape has had its third of the messages.
+fn stress(shape: Shape) {
+    let messages = setting("LANEQ_STRESS_MESSAGES", 450_000).div_ceil(3);
+    let (mut seed, mut tally) = (first_seed(), Tally::default());
+    while tally.messages < messages {
+        tally += run_and_check(Plan::new(shape, seed));
+        seed = seed.wrapping_add(1);
+    }
+    println!("{shape:?}: {tally:?}");
+}
+
+#[test]
+fn lanes() {
+    stress(Shape::Lanes);
+}
+
+#[test]
+fn queue() {
+    stress(Shape::Queue);
+}
+
+#[test]
+fn two_queues_that_dead_letter_into_each_other() {
+    stress(Shape::DeadLetterPair);
+}
+
+/// A lane is reclaimed after a second or two of idleness, which is longer than most rounds.
+#[test]
+fn groups_that_are_reclaimed_and_refilled() {
+    let plan = Plan::new(Shape::Queue, first_seed());
+    let spread_over = Duration::from_secs(4);
+    run_and_check(Plan { groups: 4_000, messages: 12_000, capacity: 256, spread_over, ..plan });
+}
