@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use crate::error::Error;
+use crate::sizes::BATCH_CHUNK;
 
 /// One result for each entry of a batch, in the same order. It dereferences to a slice.
 #[derive(Debug)]
@@ -42,10 +43,7 @@ impl<'a, T, E> IntoIterator for &'a BatchResults<T, E> {
     }
 }
 
-/// Entries that share one reading of the clock.
-pub(crate) const CHUNK: usize = 16;
-
-pub(crate) type Chunk<T> = arrayvec::ArrayVec<T, CHUNK>;
+pub(crate) type Chunk<T> = arrayvec::ArrayVec<T, BATCH_CHUNK>;
 
 /// Runs `process` on a few entries at a time. The caller's iterator may be slow, so it must not
 /// run between a reading of the clock and its use.
@@ -58,7 +56,7 @@ pub(crate) fn in_chunks<I, T, E>(
     let mut results = Vec::with_capacity(entries.size_hint().0.min(1 << 16));
     let mut chunk = Chunk::new();
     loop {
-        chunk.extend(entries.by_ref().take(CHUNK));
+        chunk.extend(entries.by_ref().take(BATCH_CHUNK));
         if chunk.is_empty() {
             return BatchResults(results);
         }

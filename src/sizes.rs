@@ -10,12 +10,16 @@ pub(crate) const WINDOW_SHARDS: usize = pick(256, 2) as usize;
 pub(crate) const CHUNK_KEYS: u32 = pick(128, 4);
 /// How far a key's time and sequence number may lie from those of its chunk.
 pub(crate) const CHUNK_OFFSET_MAX: u32 = pick(u32::MAX, 15);
+/// Keys that a shard adds to its index at once, so that their cache misses overlap.
+pub(crate) const INDEX_BATCH: usize = pick(16, 3) as usize;
+/// Entries of a batch that share a reading of the clock, and overlap their cache misses.
+pub(crate) const BATCH_CHUNK: usize = pick(16, 3) as usize;
 /// Maps in the lane directory. A page of groups reads only the maps it needs.
 pub(crate) const DIRECTORY_PARTS: usize = pick(64, 2) as usize;
 /// Bits of the receive count that the lease word repeats.
 pub(crate) const GENERATION_BITS: u32 = pick(17, 2);
-/// Copies of each hot counter, so that threads rarely share one.
-pub(crate) const STRIPES: usize = pick(16, 2) as usize;
+/// Threads that get a copy of each hot counter to themselves. Any others share one more.
+pub(crate) const STRIPES: usize = pick(32, 2) as usize;
 /// Passes that a lane's owner makes for other threads before it lets go.
 pub(crate) const OWNER_PASSES_MAX: u32 = 8;
 /// Messages that one pass removes, or timers that one round fires, before others get a turn.

@@ -63,12 +63,30 @@ impl Producer {
     }
 }
 
-/// Replaces what follows `prefix` with `value`, as letters that each stand for four bits.
+/// Every string of three letters from `a` to `p`, end to end, so that each stands for 12 bits.
+const TRIPLES: &str = {
+    const LETTERS: [u8; 3 << 12] = {
+        let mut letters = [0; 3 << 12];
+        let mut i = 0;
+        while i < letters.len() {
+            letters[i] = b'a' + (((i / 3) >> (4 * (i % 3))) & 15) as u8;
+            i += 1;
+        }
+        letters
+    };
+    match str::from_utf8(&LETTERS) {
+        Ok(text) => text,
+        Err(_) => unreachable!(),
+    }
+};
+
+/// Replaces what follows `prefix` with `value`. Formatting would cost a tenth of a message's time.
 #[inline]
 fn set_suffix<const DIGITS: usize>(text: &mut String, prefix: usize, value: u64) {
-    let digits: [u8; DIGITS] = std::array::from_fn(|i| b'a' + (value >> (4 * i) & 15) as u8);
     text.truncate(prefix);
-    text.push_str(str::from_utf8(&digits).expect("letters"));
+    for triple in 0..DIGITS / 3 {
+        text.push_str(&TRIPLES[3 * ((value >> (12 * triple)) as usize & 0xfff)..][..3]);
+    }
 }
 
 fn zipf_samples(count: u32, random: &mut fastrand::Rng) -> Arc<[u32]> {

@@ -8,7 +8,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::sizes::STRIPES;
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicU64, fence_after_rmw, thread_number};
+use crate::sync::{AtomicU64, fence, own_stripe};
 
 const CLOSED: u64 = 1 << 63;
 
@@ -22,7 +22,7 @@ pub(crate) struct Budget {
     taken: AtomicU64,
     /// At most the sum of `returned`.
     returned_cached: AtomicU64,
-    returned: Box<[CachePadded<AtomicU64>; STRIPES]>,
+    returned: Box<[CachePadded<AtomicU64>; STRIPES + 1]>,
 }
 
 impl Budget {
@@ -58,10 +58,18 @@ impl Budget {
     }
 
     /// Ends with a full barrier, so the caller can go on to look for parked takers.
-    #[inline]
     pub(crate) fn give_back(&self, amount: u64) {
-        self.returned[thread_number() % STRIPES].fetch_add(amount, SeqCst);
-        fence_after_rmw();
+        self.give_back_unfenced(amount);
+        fence(SeqCst);
+    }
+
+    /// For a caller that has a barrier of its own coming.
+    #[inline]
+    pub(crate) fn give_back_unfenced(&self, amount: u64) {
+        match own_stripe().map(|stripe| &self.returned[stripe]) {
+            Some(own) => own.store(own.load(Relaxed) + amount, Release),
+            None => _ = self.returned[STRIPES].fetch_add(amount, Release),
+        }
     }
 
     pub(crate) fn close(&self) {

@@ -5,12 +5,14 @@
 //! 1. Every pointer in the list came from `Arc::into_raw` in `push`, and owns that one reference.
 //! 2. A node's link belongs to the pushing thread until its compare-and-swap succeeds, which
 //!    releases, and then to the thread whose swap takes the list, which acquires.
-//! 3. `push` makes the node itself, so no node is ever in a list twice.
+//! 3. `push` takes a node that nobody else has, so no node is ever in a list twice.
 
 use std::marker::PhantomData;
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 use std::ptr;
-use std::sync::Arc;
+
+// With no weak count, freeing a node takes one atomic operation fewer.
+use triomphe::{Arc, UniqueArc};
 
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{AtomicPtr, UnsafeCell};
@@ -28,8 +30,12 @@ unsafe impl<T: Sync> Sync for Linked<T> {}
 
 impl<T> Linked<T> {
     #[inline]
-    pub(crate) fn new(value: T) -> Arc<Self> {
-        Arc::new(Self { next: UnsafeCell::new(ptr::null_mut()), value })
+    pub(crate) fn new(value: T) -> UniqueArc<Self> {
+        UniqueArc::new(Self { next: UnsafeCell::new(ptr::null_mut()), value })
+    }
+
+    pub(crate) fn into_value(node: UniqueArc<Self>) -> T {
+        UniqueArc::into_inner(node).value
     }
 
     /// Sets the link of `node` and returns the old one.
@@ -51,6 +57,12 @@ impl<T> Deref for Linked<T> {
     }
 }
 
+impl<T> DerefMut for Linked<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.value
+    }
+}
+
 pub(crate) struct Inbox<T> {
     newest: AtomicPtr<Linked<T>>,
     /// Makes the inbox `Send` and `Sync` exactly when what it holds is.
@@ -63,11 +75,11 @@ impl<T> Inbox<T> {
     }
 
     #[inline]
-    pub(crate) fn push(&self, value: T) {
-        let node = Arc::into_raw(Linked::new(value)).cast_mut();
+    pub(crate) fn push(&self, node: UniqueArc<Linked<T>>) {
+        let node = Arc::into_raw(node.shareable()).cast_mut();
         let mut newest = self.newest.load(Relaxed);
         loop {
-            // SAFETY: the node was made above and is not published yet (rules 1 and 2).
+            // SAFETY: the node is ours alone and is not published yet (rules 1 to 3).
             unsafe { Linked::relink(node, newest) };
             match self.newest.compare_exchange(newest, node, Release, Relaxed) {
                 Ok(_) => return,
@@ -84,9 +96,6 @@ impl<T> Inbox<T> {
     /// Takes everything pushed so far, oldest first.
     #[inline]
     pub(crate) fn drain(&self, mut take: impl FnMut(Arc<Linked<T>>)) {
-        if self.is_empty() {
-            return;
-        }
         let mut newest = self.newest.swap(ptr::null_mut(), Acquire);
         let mut oldest = ptr::null_mut();
         while !newest.is_null() {

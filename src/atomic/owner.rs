@@ -88,6 +88,21 @@ impl<T> Owner<'_, T> {
         self.0.value.with_mut(|value| access(unsafe { &mut *value }))
     }
 
+    /// Lets go. Returns false if other threads have left work, which then waits for the next owner.
+    #[inline]
+    pub(crate) fn leave(self) -> bool {
+        let clean = self.release_if_clean();
+        if clean {
+            let _already_released = ManuallyDrop::new(self);
+        }
+        clean
+    }
+
+    #[inline]
+    fn release_if_clean(&self) -> bool {
+        self.0.state.compare_exchange(OWNED, 0, Release, Relaxed).is_ok()
+    }
+
     /// Lets go, after one call of `pass` for each time that other threads have left work.
     ///
     /// The passes are bounded. The last one is told so, and must arrange for a later owner,
@@ -95,7 +110,7 @@ impl<T> Owner<'_, T> {
     #[inline]
     pub(crate) fn finish(mut self, handoffs: &Handoffs, mut pass: impl FnMut(&mut T, bool)) {
         for number in 1..=OWNER_PASSES_MAX {
-            if self.0.state.compare_exchange(OWNED, 0, Release, Relaxed).is_ok() {
+            if self.release_if_clean() {
                 let _already_released = ManuallyDrop::new(self);
                 return;
             }

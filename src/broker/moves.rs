@@ -80,5 +80,5 @@ fn copy(
         delay: past.map(|_| Span::ZERO),
         past,
     };
-    Ok(target.enqueue(outgoing, content, now)?)
+    Ok(target.enqueue(&outgoing, content, now)?)
 }

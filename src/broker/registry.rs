@@ -60,8 +60,11 @@ impl Registry {
         name: &str,
         config: &QueueConfig,
     ) -> Result<Shared> {
-        check_queue_name(name)?;
-        self.validate(name, config)?;
+        match self.find(name) {
+            Err(Error::QueueNotFound { .. }) => config.validate()?,
+            found => return found,
+        }
+        self.check_dead_letter_queue(name, config)?;
         let mut state = self.lock_open()?;
         if let Some(existing) = state.queues.get(name) {
             return Ok(existing.clone());
@@ -92,9 +95,8 @@ impl Registry {
         Ok(engine)
     }
 
-    /// Checks the config of the queue `name`, by itself and against its dead-letter queue.
-    pub(crate) fn validate(&self, name: &str, config: &QueueConfig) -> Result<()> {
-        config.validate()?;
+    /// Checks the config of the queue `name` against the queue that it names.
+    pub(crate) fn check_dead_letter_queue(&self, name: &str, config: &QueueConfig) -> Result<()> {
         let Some(target) = config.get_dead_letter_queue().filter(|&target| target != name) else {
             return Ok(());
         };

@@ -81,7 +81,7 @@ impl<P> Backlog<P> {
     }
 
     /// Applies everything that has happened up to `now`: acks, expired leases and retention.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn advance(&mut self, rules: &Rules, now: Time, to: &mut impl Observer<P>) -> Head {
         if self.earliest_deadline <= now {
             self.expire_leases(now, to);
@@ -117,7 +117,7 @@ impl<P> Backlog<P> {
         Head::Unfinished
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop_head(&mut self, to: &mut impl Observer<P>) {
         if let Some(head) = self.messages.pop_front() {
             to.discard(head);
@@ -169,15 +169,15 @@ impl<P> Backlog<P> {
     }
 
     /// Leases up to `max` visible messages from the front, stopping at the first that is not.
-    /// The head must be `Ready`.
-    #[inline]
+    /// The head must be `Ready`. Returns how many it leased.
+    #[inline(always)]
     pub(crate) fn lease_run(
         &mut self,
         rules: &Rules,
         (now, deadline): (Time, Time),
         max: usize,
         mut take: impl FnMut(Leased<P>),
-    ) {
+    ) -> usize {
         let mut leased = 0;
         for (index, node) in self.messages.iter().enumerate() {
             let word = node.lease.load();
@@ -205,6 +205,7 @@ impl<P> Backlog<P> {
                 break;
             }
         }
+        leased
     }
 
     /// Ends a hold, and gives the head all its attempts again.

@@ -7,7 +7,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::sizes::STRIPES;
 use crate::stats::Totals;
-use crate::sync::thread_number;
+use crate::sync::own_stripe;
 
 #[derive(Clone, Copy)]
 pub(super) enum Count {
@@ -26,17 +26,23 @@ pub(super) enum Count {
 
 const KINDS: usize = Count::EmptyReceives as usize + 1;
 
-pub(super) struct Counters([CachePadded<[AtomicU64; KINDS]>; STRIPES]);
+pub(super) struct Counters([CachePadded<[AtomicU64; KINDS]>; STRIPES + 1]);
 
 impl Counters {
     pub(super) fn new() -> Self {
-        Self(Default::default())
+        Self(std::array::from_fn(|_| CachePadded::default()))
     }
 
     /// Returns a number that rises with each call on this thread.
     #[inline]
     pub(super) fn add(&self, count: Count, amount: u64) -> u64 {
-        self.0[thread_number() % STRIPES][count as usize].fetch_add(amount, Relaxed)
+        let Some(stripe) = own_stripe() else {
+            return self.0[STRIPES][count as usize].fetch_add(amount, Relaxed);
+        };
+        let own = &self.0[stripe][count as usize];
+        let before = own.load(Relaxed);
+        own.store(before + amount, Relaxed);
+        before
     }
 
     pub(super) fn totals(&self, sent: u64) -> Totals {

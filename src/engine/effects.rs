@@ -1,14 +1,10 @@
 //! What a turn leaves to do once nothing is locked or owned, because it runs the user's code or
 //! takes long.
 
-use std::sync::Arc;
-
-use smallvec::SmallVec;
-
-use super::lane::Lane;
+use super::fingerprint::Fingerprint;
 use super::stored::Node;
 use super::waiters::Topic;
-use super::{Arrival, Payload, View};
+use super::{Arrival, Engine, Payload, View};
 use crate::group::HoldReason;
 
 /// The deferred work of one lane.
@@ -18,8 +14,14 @@ pub(super) struct Effects<P: Payload> {
     pub(super) readied: bool,
     pub(super) freed_room: bool,
     pub(super) tidy_ready_queue: bool,
-    discarded: SmallVec<[Node<P>; 2]>,
+    /// An ack discards one message and does nothing else, so that needs no allocation.
+    first_discarded: Option<Node<P>>,
+    rare: Option<Box<Rare<P>>>,
+}
+
+struct Rare<P: Payload> {
     events: Vec<Event<P>>,
+    discarded: Vec<Node<P>>,
 }
 
 pub(super) enum Event<P: Payload> {
@@ -37,47 +39,59 @@ impl<P: Payload> Effects<P> {
             readied: false,
             freed_room: false,
             tidy_ready_queue: false,
-            discarded: SmallVec::new(),
-            events: Vec::new(),
+            first_discarded: None,
+            rare: None,
         }
     }
 
     #[inline]
     pub(super) fn discard(&mut self, message: Node<P>) {
-        self.discarded.push(message);
+        match self.first_discarded {
+            None => self.first_discarded = Some(message),
+            Some(_) => self.rare().discarded.push(message),
+        }
     }
 
     pub(super) fn push(&mut self, event: Event<P>) {
-        self.events.push(event);
+        self.rare().events.push(event);
+    }
+
+    #[cold]
+    fn rare(&mut self) -> &mut Rare<P> {
+        self.rare
+            .get_or_insert_with(|| Box::new(Rare { events: Vec::new(), discarded: Vec::new() }))
     }
 
     /// Wakes first and drops last, so that a payload's destructor cannot cost a wake-up.
-    #[inline]
-    pub(super) fn run(self, lane: &Arc<Lane<P>>) {
-        let engine = &lane.engine;
-        if self.readied {
+    #[inline(always)]
+    pub(super) fn run(self, engine: &Engine<P>, lane: Fingerprint) {
+        let Self { readied, freed_room, tidy_ready_queue, first_discarded, rare } = self;
+        if readied {
             engine.receivers.wake_one(Topic::Message);
         }
-        if self.freed_room {
-            engine.announce_room(lane.key);
+        if freed_room {
+            engine.announce_room(lane);
         }
-        if self.tidy_ready_queue {
+        if tidy_ready_queue {
             engine.tidy_ready_queue();
         }
-        if !self.events.is_empty() {
-            run_events(self.events);
+        if let Some(rare) = rare {
+            rare.run();
         }
+        drop(first_discarded);
     }
 }
 
-#[cold]
-fn run_events<P: Payload>(events: Vec<Event<P>>) {
-    for event in events {
-        match event {
-            Event::LeaseExpired(message) => message.warn_lease_expired(),
-            Event::Held(message, reason) => message.warn_held(reason),
-            Event::DeadLettered(message) => message.warn_dead_lettered(),
-            Event::Arrived(arrival) => arrival.finish(),
+impl<P: Payload> Rare<P> {
+    #[cold]
+    fn run(self: Box<Self>) {
+        for event in self.events {
+            match event {
+                Event::LeaseExpired(message) => message.warn_lease_expired(),
+                Event::Held(message, reason) => message.warn_held(reason),
+                Event::DeadLettered(message) => message.warn_dead_lettered(),
+                Event::Arrived(arrival) => arrival.finish(),
+            }
         }
     }
 }

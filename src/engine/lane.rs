@@ -6,13 +6,13 @@ use super::backlog::Backlog;
 use super::effects::Effects;
 use super::fingerprint::Fingerprint;
 use super::ready::Ticket;
-use super::stored::Stored;
+use super::stored::{NewNode, Stored};
 use super::timers::Slot;
 use super::turn::Turn;
 use super::{Engine, Payload};
 use crate::atomic::{Inbox, Owned, Owner};
-use crate::sync::AtomicU64;
-use crate::sync::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
+use crate::sync::{AtomicU64, fence_after_rmw};
 use crate::time::Time;
 
 pub(crate) struct Lane<P: Payload> {
@@ -82,8 +82,38 @@ impl<P: Payload> Lane<P> {
     /// Frees the room of messages that have left. Follow it with [`Engine::announce_room`].
     #[inline]
     pub(super) fn remove_weight(&self, weight: u64) {
-        self.weight_removed.fetch_add(weight, Release);
-        self.engine.admission.backlog.give_back(weight);
+        self.engine.admission.backlog.give_back_unfenced(weight);
+        self.weight_removed.fetch_add(weight, SeqCst);
+        fence_after_rmw();
+    }
+
+    /// Takes a message, with the lane's directory entry locked. Returns false if the caller must
+    /// [`notify`](Self::notify) the lane once it has unlocked it.
+    ///
+    /// A lane that nobody owns skips the inbox. Serving other threads could dead-letter, which
+    /// locks a directory entry, so that is left to `notify`.
+    #[inline(always)]
+    pub(super) fn accept(
+        self: &Arc<Self>,
+        message: NewNode<P>,
+        now: Time,
+        effects: &mut Effects<P>,
+    ) -> bool {
+        let owner = if self.inbox.is_empty() { self.core.try_own() } else { None };
+        let Some(mut owner) = owner else {
+            self.inbox.push(message);
+            return false;
+        };
+        owner.with(|core| {
+            core.recently_used = true;
+            let is_head = core.backlog.head().is_none();
+            core.backlog.push(message.shareable());
+            if is_head {
+                // A new message has had no attempts, so this turn cannot dead-letter.
+                Turn::new(self, core, now, effects).end(false);
+            }
+        });
+        owner.leave()
     }
 
     /// Has the core look at the inbox and the lease words, on this thread or on the owner's.
@@ -109,12 +139,12 @@ impl<P: Payload> Lane<P> {
     ) -> R {
         let mut effects = Effects::new();
         let result = self.take_turn(self.core.own(), self.engine.now(), &mut effects, action);
-        effects.run(self);
+        effects.run(&self.engine, self.key);
         result
     }
 
     /// Runs `action`, publishes the lane's new state, serves other threads' changes and lets go.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_turn<R>(
         self: &Arc<Self>,
         mut owner: Owner<'_, Core<P>>,
@@ -128,9 +158,12 @@ impl<P: Payload> Lane<P> {
             turn.end(false);
             result
         });
-        owner.finish(&self.engine.handoffs, |core, last| {
-            Turn::new(self, core, self.engine.now(), effects).end(last);
-        });
+        owner.finish(&self.engine.handoffs, |core, last| self.serve_others(core, last, effects));
         result
+    }
+
+    #[cold]
+    fn serve_others(self: &Arc<Self>, core: &mut Core<P>, last: bool, effects: &mut Effects<P>) {
+        Turn::new(self, core, self.engine.now(), effects).end(last);
     }
 }

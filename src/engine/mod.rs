@@ -21,6 +21,7 @@ mod log;
 mod ready;
 mod receive;
 mod repair;
+mod room;
 mod rules;
 mod send;
 mod settle;
@@ -226,7 +227,7 @@ impl<P: Payload> Engine<P> {
 
         fence(SeqCst);
         self.expect_timer(self.window_due());
-        self.senders.wake_all();
+        Waiters::wake_all([&self.senders]);
         let head_rules =
             |c: &QueueConfig| (c.get_delay(), c.get_retention(), c.get_poison_policy());
         if head_rules(&old) != head_rules(&new) {
@@ -262,7 +263,7 @@ impl<P: Payload> Engine<P> {
     pub(crate) fn resume(&self) {
         self.status.fetch_and(!PAUSED, Release);
         fence(SeqCst);
-        self.receivers.wake_all();
+        Waiters::wake_all([&self.receivers]);
     }
 
     /// Refuses further sends. What is in the queue can still be received.
@@ -286,8 +287,7 @@ impl<P: Payload> Engine<P> {
         self.status.fetch_or(reason, Release);
         self.admission.backlog.close();
         fence(SeqCst);
-        self.receivers.wake_all();
-        self.senders.wake_all();
+        Waiters::wake_all([&self.receivers, &self.senders]);
     }
 
     /// Drops every message, key and lane.

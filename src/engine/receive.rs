@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use crossbeam_utils::atomic::AtomicCell;
-use smallvec::SmallVec;
 
-use super::backlog::{Head, Leased};
+use super::backlog::Leased;
 use super::counters::Count;
 use super::effects::Effects;
+use super::lane::Lane;
 use super::ready::Entry;
 use super::timers::{Slot, Target};
 use super::waiters::{Place, Topic};
@@ -117,7 +117,9 @@ impl<P: Payload> Engine<P> {
         let mut batch = Vec::new();
         let request = Request { visibility: Some(Span::UNLIMITED), ..request };
         let took = self.take_lanes(request, &mut |grant| batch.push(grant))?;
-        for grant in &batch {
+        // Each run from its end, or its head's departure would promote a lease that is over.
+        let runs = batch.chunk_by(|one, next| Arc::ptr_eq(&one.view.lane, &next.view.lane));
+        for grant in runs.flat_map(|run| run.iter().rev()) {
             let _lost_meanwhile = grant.settle(super::Action::Extend(Span::ZERO));
         }
         batch.into_iter().for_each(sink);
@@ -160,40 +162,47 @@ impl<P: Payload> Engine<P> {
         sink: &mut impl FnMut(Grant<P>),
     ) -> usize {
         let visibility = request.visibility.unwrap_or_else(|| self.rules.visibility.load());
-        let mut run = SmallVec::<[Leased<P>; 1]>::new();
-        let mut effects = Effects::new();
-        let deadline = entry.lane.core.own_soon().map(|owner| {
-            entry.lane.take_turn(owner, now, &mut effects, |turn| {
-                let (now, deadline) = (turn.now(), turn.now().after(visibility));
-                if self.ready.redeem(&entry) && turn.advance() == Head::Ready {
-                    let take = |leased| run.push(leased);
-                    turn.backlog().lease_run(&self.rules, (now, deadline), request.max, take);
-                    turn.core.rank = self.counters.add(Count::Received, run.len() as u64) as u32;
-                }
-                deadline
-            })
-        });
-        let Some(deadline) = deadline else {
+        let Some(owner) = entry.lane.core.own_soon() else {
             // Its owner is slow or not running. Other groups must not wait for it.
             self.ready.put_back(entry);
             self.ready_queue_reshuffled();
             return 0;
         };
-        effects.run(&entry.lane);
-
-        let count = run.len();
-        let lanes = std::iter::repeat_n(entry.lane, count);
-        for (Leased { node, receive_count, attempts, redelivered }, lane) in
-            run.into_iter().zip(lanes)
-        {
-            if redelivered {
-                self.counters.add(Count::Redelivered, 1);
+        // The last apart, because it is usually the only one, and can have the entry's lane.
+        let (mut earlier, mut last, mut effects) = (Vec::new(), None, Effects::new());
+        let deadline = entry.lane.take_turn(owner, now, &mut effects, |turn| {
+            let deadline = turn.now().after(visibility);
+            if self.ready.redeem(&entry) {
+                turn.lease(deadline, request.max, |leased| {
+                    if let Some(previous) = last.replace(leased) {
+                        earlier.push(previous);
+                    }
+                });
             }
-            let view = View { lane, node, receive_count, attempts };
-            view.log_received();
-            sink(Grant { view, deadline: AtomicCell::new(deadline) });
+            deadline
+        });
+        effects.run(self, entry.lane.key);
+
+        let Some(last) = last else { return 0 };
+        let count = earlier.len() + 1;
+        if count > 1 {
+            earlier
+                .into_iter()
+                .for_each(|leased| sink(self.grant(leased, entry.lane.clone(), deadline)));
         }
+        sink(self.grant(last, entry.lane, deadline));
         count
+    }
+
+    #[inline(always)]
+    fn grant(&self, leased: Leased<P>, lane: Arc<Lane<P>>, deadline: Time) -> Grant<P> {
+        let Leased { node, receive_count, attempts, redelivered } = leased;
+        if redelivered {
+            self.counters.add(Count::Redelivered, 1);
+        }
+        let view = View { lane, node, receive_count, attempts };
+        view.log_received();
+        Grant { view, deadline: AtomicCell::new(deadline) }
     }
 
     #[cold]

@@ -4,18 +4,16 @@
 //! pushes inside both. So a group's messages are in sequence order, and a retry is told
 //! "duplicate" only when the original is in place, where no later message can overtake it.
 
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
 
 use super::counters::Count;
 use super::effects::Effects;
 use super::fingerprint::Fingerprint;
 use super::lane::Lane;
-use super::stored::Stored;
+use super::stored::{NewNode, Stored};
 use super::waiters::Topic;
 use super::{Engine, Payload};
-use crate::atomic::{Denied, Lease};
+use crate::atomic::{Denied, Lease, Linked};
 use crate::config::QueueKind;
 use crate::error::{Error, Limit, Result, SendError};
 use crate::id::{MessageId, Sent};
@@ -26,7 +24,8 @@ use crate::time::{Span, Time};
 /// The lane that a message goes to, and the key that it is deduplicated by.
 #[derive(Clone, Copy)]
 pub(crate) struct Route {
-    lane: Fingerprint,
+    /// `None` leaves hashing the group for later, when it overlaps the window's cache miss.
+    lane: Option<Fingerprint>,
     key: Option<Fingerprint>,
 }
 
@@ -50,15 +49,14 @@ pub(crate) struct Past {
 /// A message that is in its lane. Call [`finish`](Self::finish) once nothing is held.
 #[must_use]
 pub(crate) struct Arrival<P: Payload> {
-    sequence: u64,
-    lane: Arc<Lane<P>>,
+    engine: Arc<Engine<P>>,
+    lane: Fingerprint,
     effects: Effects<P>,
 }
 
 impl<P: Payload> Arrival<P> {
-    #[inline]
     pub(crate) fn finish(self) {
-        self.effects.run(&self.lane);
+        self.effects.run(&self.engine, self.lane);
     }
 }
 
@@ -73,7 +71,9 @@ impl<P: Payload> Engine<P> {
     ) -> Result<Route> {
         let mut route = self.route_without_key(group)?;
         let secret = match self.rules.group_scope.load() {
-            true => self.secret.within(route.lane),
+            true => self
+                .secret
+                .within(*route.lane.insert(self.lane_of(route, group.unwrap_or_default()))),
             false => self.secret,
         };
         let body = body.filter(|_| self.rules.content_dedup.load());
@@ -99,7 +99,10 @@ impl<P: Payload> Engine<P> {
     #[inline]
     pub(crate) fn route_without_key(&self, group: Option<&str>) -> Result<Route> {
         let lane = match (self.kind(), group) {
-            (QueueKind::Fifo, Some(group)) => self.lane_key(group)?,
+            (QueueKind::Fifo, Some(group)) => {
+                check_name("group", group, limits::GROUP_BYTES)?;
+                None
+            }
             (QueueKind::Fifo, None) => {
                 let remedy = "a FIFO queue orders by group, so set one with `Message::group`";
                 return Err(Error::invalid("group", "not set", remedy));
@@ -107,39 +110,67 @@ impl<P: Payload> Engine<P> {
             (QueueKind::Standard, label) => {
                 label.map_or(Ok(()), |label| check_name("group", label, limits::GROUP_BYTES))?;
                 let number = self.admission.last_anonymous_lane.fetch_add(1, Relaxed);
-                self.secret.fingerprint(&number.to_le_bytes())
+                Some(self.secret.fingerprint(&number.to_le_bytes()))
             }
         };
         Ok(Route { lane, key: None })
     }
 
     #[inline]
-    pub(super) fn lane_key(&self, group: &str) -> Result<Fingerprint> {
-        check_name("group", group, limits::GROUP_BYTES)?;
-        Ok(self.secret.fingerprint(group.as_bytes()))
+    fn lane_of(&self, route: Route, group: &str) -> Fingerprint {
+        route.lane.unwrap_or_else(|| self.secret.fingerprint(group.as_bytes()))
     }
 
+    pub(super) fn lane_key(&self, group: &str) -> Result<Fingerprint> {
+        Ok(self.lane_of(self.route_without_key(Some(group))?, group))
+    }
+
+    /// Starts the cache misses of several sends together. It changes nothing.
     #[inline]
+    pub(crate) fn warm(&self, routes: impl Iterator<Item = Route>) {
+        self.window.warm(routes.filter_map(|route| route.key));
+    }
+
+    #[inline(always)]
     pub(crate) fn send(
         self: &Arc<Self>,
-        message: Outgoing<'_>,
+        message: &Outgoing<'_>,
         payload: P,
         now: Time,
     ) -> Result<Sent, SendError<P>> {
-        match self.send_once(message, payload, now) {
-            // Expired keys are freed lazily, and must not count against a new one.
-            Err(refused) if matches!(refused.error(), Error::Full { limit: Limit::Window, .. }) => {
-                self.sweep_window(now);
-                self.send_once(message, refused.into_message(), now)
-            }
-            result => result,
-        }
+        self.send_once(message, payload, now)
+            .or_else(|refused| self.send_again(message, refused, now))
     }
 
-    #[inline]
+    #[cold]
+    fn send_again(
+        self: &Arc<Self>,
+        message: &Outgoing<'_>,
+        mut refused: SendError<P>,
+        now: Time,
+    ) -> Result<Sent, SendError<P>> {
+        let window_is_full = |refused: &SendError<P>| {
+            matches!(refused.error(), Error::Full { limit: Limit::Window, .. })
+        };
+        if window_is_full(&refused) {
+            // Expired keys are freed lazily, and must not count against a new one.
+            self.sweep_window(now);
+            refused = match self.send_once(message, refused.into_message(), now) {
+                Ok(sent) => return Ok(sent),
+                Err(refused) => refused,
+            };
+        }
+        if !window_is_full(&refused) {
+            // The key that it briefly reserved may have turned another sender away.
+            self.senders.wake_one(Topic::WindowRoom);
+        }
+        Err(refused)
+    }
+
+    #[inline(always)]
     fn send_once(
         self: &Arc<Self>,
-        message: Outgoing<'_>,
+        message: &Outgoing<'_>,
         payload: P,
         now: Time,
     ) -> Result<Sent, SendError<P>> {
@@ -152,55 +183,60 @@ impl<P: Payload> Engine<P> {
             self.counters.add(Count::Duplicates, 1);
             return Ok(Sent::new(MessageId::new(self.id, original), true));
         }
-        let arrival = match self.enqueue(message, payload, now) {
-            Ok(arrival) => arrival,
-            Err(refused) => {
-                drop(shard);
-                if !matches!(refused.error(), Error::Full { limit: Limit::Window, .. }) {
-                    // The key that it briefly reserved may have turned another sender away.
-                    self.senders.wake_one(Topic::WindowRoom);
-                }
-                return Err(refused);
-            }
-        };
+        let node = self.store(message, payload, now);
+        let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
+        let sequence = self.place(message, lane, node, now, &mut effects)?;
         if let Some((shard, key)) = &mut shard {
-            shard.insert(*key, arrival.sequence, now);
+            shard.insert(*key, sequence, now);
             if shard.len() == 1 {
                 self.window.note_expiry(shard);
                 self.expect_timer(self.window_due());
             }
         }
         drop(shard);
-        let sent = Sent::new(MessageId::new(self.id, arrival.sequence), false);
-        arrival.finish();
-        Ok(sent)
+        effects.run(self, lane);
+        Ok(Sent::new(MessageId::new(self.id, sequence), false))
     }
 
     /// Puts a message in its lane, without a look at the window. It never waits for a lane, so
     /// the caller may own one.
-    #[inline]
     pub(crate) fn enqueue(
         self: &Arc<Self>,
-        message: Outgoing<'_>,
+        message: &Outgoing<'_>,
         payload: P,
         now: Time,
     ) -> Result<Arrival<P>, SendError<P>> {
-        let key = message.route.lane;
-        let (lane, sequence) = self.directory.part(key).update(key, |existing, created| {
-            let group_weight = existing.map_or(0, |lane| lane.weight());
-            if let Err(error) = self.admit(&message, group_weight) {
-                return Err(SendError::new(error, payload));
+        let node = self.store(message, payload, now);
+        let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
+        self.place(message, lane, node, now, &mut effects)?;
+        Ok(Arrival { engine: self.clone(), lane, effects })
+    }
+
+    /// Admits and numbers a message, and gives it to its lane. Returns its sequence number.
+    #[inline(always)]
+    fn place(
+        self: &Arc<Self>,
+        message: &Outgoing<'_>,
+        key: Fingerprint,
+        mut node: NewNode<P>,
+        now: Time,
+        effects: &mut Effects<P>,
+    ) -> Result<u64, SendError<P>> {
+        let (sequence, to_notify) = self.directory.part(key).update(key, |existing, created| {
+            if let Err(error) = self.admit(message, existing.map_or(0, |lane| lane.weight())) {
+                return Err(SendError::new(error, Linked::into_value(node).payload));
             }
             let lane =
                 existing.unwrap_or_else(|| created.insert(Lane::new(self, key, message.group)));
             let sequence = self.admission.last_sequence.fetch_add(1, Relaxed) + 1;
+            node.sequence = sequence;
             lane.add_weight(message.weight.into());
-            lane.inbox.push(self.store(&message, sequence, payload, now));
-            Ok((lane.clone(), sequence))
+            Ok((sequence, (!lane.accept(node, now, effects)).then(|| lane.clone())))
         })?;
-        let mut effects = Effects::new();
-        lane.notify(now, &mut effects);
-        Ok(Arrival { sequence, lane, effects })
+        if let Some(lane) = to_notify {
+            lane.notify(now, effects);
+        }
+        Ok(sequence)
     }
 
     /// Reserves room for a message and its key, or for neither.
@@ -250,8 +286,8 @@ impl<P: Payload> Engine<P> {
         self.check_alive().err().unwrap_or(Error::QueueClosed)
     }
 
-    #[inline]
-    fn store(&self, message: &Outgoing<'_>, sequence: u64, payload: P, now: Time) -> Stored<P> {
+    #[inline(always)]
+    fn store(&self, message: &Outgoing<'_>, payload: P, now: Time) -> NewNode<P> {
         // On a standard queue the delay is fixed now. On FIFO it follows later changes.
         let fixed_delay = || (self.kind() == QueueKind::Standard).then(|| self.rules.delay.load());
         let visible_at = message.delay.or_else(fixed_delay).map(|delay| {
@@ -261,63 +297,10 @@ impl<P: Payload> Engine<P> {
         let (sent_at, receive_count) =
             message.past.map_or((now, 0), |past| (past.sent_at, past.receive_count));
         let lease = Lease::new(visible_at, receive_count);
-        let stored = Stored::new(sequence, sent_at, message.weight, lease, payload);
+        let stored = Stored::node(sent_at, message.weight, lease, payload);
         if let Some(past) = message.past {
             stored.first_received_at.store(past.first_received_at);
         }
         stored
-    }
-
-    /// Repeats `send` whenever the limit that refused it may have room.
-    pub(crate) async fn send_when_room<M>(
-        &self,
-        message: M,
-        send: impl Fn(M) -> Result<Sent, SendError<M>>,
-    ) -> Result<Sent, SendError<M>> {
-        let mut message = Some(message);
-        let mut seat = self.senders.seat();
-        poll_fn(|cx| {
-            let mut parked_on = None;
-            while let Some(attempt) = message.take() {
-                let refused = match send(attempt) {
-                    Ok(sent) => return Poll::Ready(Ok(sent)),
-                    Err(refused) => refused,
-                };
-                let Some(topic) = self.topic_of(refused.error()) else {
-                    return Poll::Ready(Err(refused));
-                };
-                message = Some(refused.into_message());
-                if parked_on.replace(topic) == Some(topic) {
-                    break;
-                }
-                seat.park(topic, cx.waker());
-                if topic == Topic::WindowRoom {
-                    self.expect_timer(self.window_due());
-                }
-            }
-            Poll::Pending
-        })
-        .await
-    }
-
-    fn topic_of(&self, error: &Error) -> Option<Topic> {
-        let Error::Full { limit, .. } = error else { return None };
-        Some(match limit {
-            Limit::Backlog => Topic::Room,
-            Limit::GroupBacklog(group) => Topic::GroupRoom(self.lane_key(group).ok()?),
-            Limit::Window => Topic::WindowRoom,
-        })
-    }
-
-    /// Tells those who wait that messages have left `lane`.
-    #[inline]
-    pub(super) fn announce_room(&self, lane: Fingerprint) {
-        if self.is_drained() {
-            self.receivers.wake_all();
-            self.senders.wake_all();
-        } else if !self.senders.is_empty() {
-            self.senders.wake_one(Topic::Room);
-            self.senders.wake_one(Topic::GroupRoom(lane));
-        }
     }
 }

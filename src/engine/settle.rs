@@ -105,7 +105,7 @@ impl<P: Payload> Grant<P> {
             }
         }
         lane.notify(now, &mut effects);
-        effects.run(lane);
+        effects.run(&lane.engine, lane.key);
     }
 
     /// Handles a call whose lease is not live. `word` is what it found instead.

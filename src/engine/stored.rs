@@ -1,8 +1,7 @@
 //! One message in a lane.
 
-use std::sync::Arc;
-
 use crossbeam_utils::atomic::AtomicCell;
+use triomphe::{Arc, UniqueArc};
 
 use super::rules::Rules;
 use crate::atomic::{Lease, LeaseState, Linked, Snapshot};
@@ -11,6 +10,8 @@ use crate::time::{Span, Time};
 
 /// The one allocation of a message, shared by its lane and its deliveries.
 pub(crate) type Node<P> = Arc<Linked<Stored<P>>>;
+/// A node that is not in a lane yet.
+pub(crate) type NewNode<P> = UniqueArc<Linked<Stored<P>>>;
 
 /// Only the lane's owner writes the cells. A delivery reads them after the receive that did.
 pub(crate) struct Stored<P> {
@@ -37,11 +38,12 @@ pub(crate) enum Failure {
 }
 
 impl<P> Stored<P> {
-    #[inline]
-    pub(crate) fn new(sequence: u64, sent_at: Time, weight: u32, lease: Lease, payload: P) -> Self {
-        Self {
+    /// It gets its sequence number when it is admitted.
+    #[inline(always)]
+    pub(crate) fn node(sent_at: Time, weight: u32, lease: Lease, payload: P) -> NewNode<P> {
+        Linked::new(Self {
             lease,
-            sequence,
+            sequence: 0,
             sent_at,
             weight,
             earlier_attempts: AtomicCell::new(0),
@@ -49,7 +51,7 @@ impl<P> Stored<P> {
             last_received_at: AtomicCell::new(Time::NEVER),
             failure: Mutex::new(None),
             payload,
-        }
+        })
     }
 
     #[inline]

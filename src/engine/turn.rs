@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::backlog::{Backlog, Head, Observer};
+use super::backlog::{Backlog, Head, Leased, Observer};
 use super::counters::Count;
 use super::effects::{Effects, Event};
 use super::lane::{Core, Lane};
@@ -22,6 +22,8 @@ pub(super) struct Turn<'a, P: Payload> {
     books: Books<'a, P>,
     /// The turn is a checkup, so a distant timer is now worth its exact slot.
     is_checkup: bool,
+    /// The turn has leased the head, so it ends with no need to look at it again.
+    leased: bool,
 }
 
 /// Counts at once, so that nobody sees a change before its count, and defers everything else.
@@ -44,6 +46,7 @@ impl<P: Payload> Observer<P> for Books<'_, P> {
         self.effects.push(Event::LeaseExpired(View::of(self.lane, message)));
     }
 
+    #[cold]
     fn retention_ended(&mut self, message: &Node<P>) {
         self.removed(message, Count::ExpiredByRetention);
     }
@@ -63,7 +66,7 @@ impl<'a, P: Payload> Turn<'a, P> {
         effects: &'a mut Effects<P>,
     ) -> Self {
         core.now = core.now.max(now);
-        Self { core, books: Books { lane, effects }, is_checkup: false }
+        Self { core, books: Books { lane, effects }, is_checkup: false, leased: false }
     }
 
     #[inline]
@@ -87,17 +90,33 @@ impl<'a, P: Payload> Turn<'a, P> {
     }
 
     /// Takes in new messages and applies the rules. The result is never `Poisoned`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self) -> Head {
-        self.books.lane.inbox.drain(|message| {
-            self.core.backlog.push(message);
-            self.core.recently_used = true;
-        });
+        if !self.lane().inbox.is_empty() {
+            self.drain_inbox();
+        }
         loop {
             match self.core.backlog.advance(self.rules(), self.core.now, &mut self.books) {
                 Head::Poisoned => self.apply_poison_policy(),
                 head => return head,
             }
+        }
+    }
+
+    #[cold]
+    fn drain_inbox(&mut self) {
+        self.books.lane.inbox.drain(|message| self.core.backlog.push(message));
+        self.core.recently_used = true;
+    }
+
+    /// Leases up to `max` messages, if the group is ready. It must be the last thing a turn does.
+    #[inline(always)]
+    pub(super) fn lease(&mut self, deadline: Time, max: usize, take: impl FnMut(Leased<P>)) {
+        if self.advance() == Head::Ready {
+            let (rules, now) = (self.rules(), self.now());
+            let count = self.core.backlog.lease_run(rules, (now, deadline), max, take);
+            self.core.rank = self.lane().engine.counters.add(Count::Received, count as u64) as u32;
+            self.leased = count > 0 && now < deadline;
         }
     }
 
@@ -181,9 +200,9 @@ impl<'a, P: Payload> Turn<'a, P> {
     }
 
     /// Advances, and publishes the result. With `unfinished`, asks for another turn at once.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end(mut self, unfinished: bool) {
-        let head = self.advance();
+        let head = if self.leased { Head::Blocked } else { self.advance() };
         let lane = self.lane();
         // Even a retired lane needs a later owner, or a hand-off would be pending for ever.
         if self.core.retired && !(unfinished && lane.engine.check_alive().is_ok()) {
@@ -218,9 +237,13 @@ impl<'a, P: Payload> Turn<'a, P> {
     /// Makes sure of a turn no later than `time`.
     #[inline]
     fn wake_at(&mut self, time: Time) {
-        if time >= self.core.checkup_at.min(self.core.alarm.due) {
-            return;
+        if time < self.core.checkup_at.min(self.core.alarm.due) {
+            self.set_timer(time);
         }
+    }
+
+    #[cold]
+    fn set_timer(&mut self, time: Time) {
         let checkup_at = checkup_after(self.now());
         if checkup_at <= time && !self.is_checkup {
             return self.book_checkup(checkup_at);
@@ -231,6 +254,7 @@ impl<'a, P: Payload> Turn<'a, P> {
         lane.engine.expect_timer(time);
     }
 
+    #[cold]
     fn book_checkup(&mut self, due: Time) {
         let lane = self.lane();
         self.core.checkup_at = due;

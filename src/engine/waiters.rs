@@ -4,6 +4,7 @@
 //! for waiters. Each has a `SeqCst` fence in between, so at least one sees the other.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::task::Waker;
 
 use smallvec::SmallVec;
@@ -17,6 +18,8 @@ use crate::sync::{AtomicUsize, Mutex, fence};
 pub(super) enum Topic {
     Message,
     Room,
+    /// A second line for those who wait for `Room`, in the order of their messages' weights.
+    RoomFor(u32),
     GroupRoom(Fingerprint),
     WindowRoom,
     Drain,
@@ -86,14 +89,19 @@ impl Waiters {
     #[inline]
     pub(super) fn wake_one(&self, topic: Topic) {
         if !self.is_empty() {
-            self.wake_first(topic);
+            self.wake_first(topic, topic);
         }
     }
 
-    fn wake_first(&self, topic: Topic) {
+    /// Gives the lightest message a try at room that is too small for one of `weight`.
+    pub(super) fn wake_lighter_than(&self, weight: u32) {
+        self.wake_first(Topic::RoomFor(0), Topic::RoomFor(weight.saturating_sub(1)));
+    }
+
+    fn wake_first(&self, from: Topic, to: Topic) {
         let mut woken = SmallVec::<[Waker; 2]>::new();
         self.edit(|list| {
-            let line = Place { topic, number: 0 }..=Place { topic, number: u64::MAX };
+            let line = Place { topic: from, number: 0 }..=Place { topic: to, number: u64::MAX };
             for (_, parked) in list.parked.extract_if(line, |_, _| true) {
                 woken.push(parked.waker);
                 if parked.dependable {
@@ -101,12 +109,13 @@ impl Waiters {
                 }
             }
         });
-        woken.into_iter().for_each(Waker::wake);
+        wake_each(woken);
     }
 
-    pub(super) fn wake_all(&self) {
-        let parked = self.edit(|list| std::mem::take(&mut list.parked));
-        parked.into_values().for_each(|parked| parked.waker.wake());
+    /// Wakes every waiter of every list.
+    pub(super) fn wake_all<const N: usize>(lists: [&Self; N]) {
+        let parked = lists.map(|waiters| waiters.edit(|list| std::mem::take(&mut list.parked)));
+        wake_each(parked.into_iter().flatten().map(|(_, parked)| parked.waker));
     }
 
     /// The result outlives the lock, so that wakers are woken and dropped without it.
@@ -115,6 +124,14 @@ impl Waiters {
         let result = change(&mut list);
         self.len.store(list.parked.len(), Relaxed);
         result
+    }
+}
+
+/// They are off the list, so one that panics must not cost the others their only wake-up.
+fn wake_each(wakers: impl IntoIterator<Item = Waker>) {
+    let wake = |waker: Waker| catch_unwind(AssertUnwindSafe(|| waker.wake()));
+    if let Err(panic) = wakers.into_iter().map(wake).fold(Ok(()), Result::and) {
+        resume_unwind(panic);
     }
 }
 
@@ -133,7 +150,7 @@ impl Seat<'_> {
         self.place = Some(self.waiters.park(self.place, topic, waker, true));
     }
 
-    fn leave(&mut self) {
+    pub(super) fn leave(&mut self) {
         if let Some(place) = self.place.take() {
             self.waiters.leave(place);
             self.waiters.wake_one(place.topic);

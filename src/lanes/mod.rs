@@ -112,7 +112,7 @@ impl<T: Send + Sync + 'static> Lanes<T> {
         value: T,
     ) -> Result<Sent, SendError<T>> {
         let group = group.as_ref();
-        self.engine().send_when_room(value, |value| self.send_now(group, id, value)).await
+        self.engine().send_when_room(value, 1, |value| self.send_now(group, id, value)).await
     }
 
     #[inline]
@@ -124,7 +124,7 @@ impl<T: Send + Sync + 'static> Lanes<T> {
         };
         let outgoing = Outgoing { route, group, weight: 1, delay: None, past: None };
         engine
-            .send(outgoing, Value(value), engine.now())
+            .send(&outgoing, Value(value), engine.now())
             .map_err(|refused| refused.map(|value| value.0))
     }
 

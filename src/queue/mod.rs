@@ -53,7 +53,8 @@ impl Queue {
         Ok(self.engine.config())
     }
 
-    /// Replaces all the settings, and logs what changed. Live leases keep their deadlines.
+    /// Replaces all the settings, and logs what changed. Live leases keep their deadlines, and held
+    /// groups stay held until they are resumed.
     ///
     /// ```
     /// # use laneq::{Broker, QueueConfig};
@@ -65,7 +66,11 @@ impl Queue {
     pub async fn reconfigure(&self, config: QueueConfig) -> Result<()> {
         self.engine.check_alive()?;
         self.engine.check_kind(config.kind(), "use another name, or delete the queue first")?;
-        self.broker.registry().validate(self.name(), &config)?;
+        config.validate()?;
+        // One that has gone since it was named must not stand in the way of other changes.
+        if config.get_dead_letter_queue() != self.engine.config().get_dead_letter_queue() {
+            self.broker.registry().check_dead_letter_queue(self.name(), &config)?;
+        }
         let changes = self.engine.reconfigure(config).join(", ");
         if !changes.is_empty() {
             tracing::info!(target: "laneq", queue = ?self.name(), %changes, "reconfigured");

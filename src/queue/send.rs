@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Queue;
-use crate::batch::{BatchResults, in_chunks};
+use crate::batch::{BatchResults, Chunk, in_chunks};
 use crate::config::QueueKind;
 use crate::engine::{Outgoing, Route};
 use crate::error::{Error, Result, SendError};
@@ -22,9 +22,11 @@ impl Queue {
 
     /// As [`send`](Self::send), but waits for room instead of failing with [`Error::Full`].
     ///
+    /// Waiting sends take their turns, but any message that fits goes ahead of one that does not.
     /// Dropping the future before it completes drops the message unsent.
     pub async fn send_wait(&self, message: Message) -> Result<Sent, SendError<Message>> {
-        self.engine.send_when_room(message, |message| self.send_now(message)).await
+        let weight = message.content.weight(message.get_group().unwrap_or_default());
+        self.engine.send_when_room(message, weight, |message| self.send_now(message)).await
     }
 
     /// Sends any number of messages in order, with a result for each.
@@ -39,9 +41,11 @@ impl Queue {
     ) -> Result<BatchResults<Sent, SendError<Message>>> {
         let mut stalled = StalledGroups::default();
         Ok(in_chunks(messages, |chunk, results| {
+            let checks = Chunk::from_iter(chunk.iter().map(|message| self.check(message)));
             let now = self.engine.now();
-            for message in chunk.drain(..) {
-                let checked = stalled.check(&message).and_then(|()| self.check(&message));
+            self.engine.warm(checks.iter().flatten().map(|&(route, _)| route));
+            for (message, checked) in chunk.drain(..).zip(checks) {
+                let checked = stalled.check(&message).and(checked);
                 let result = self.send_checked(message, checked, now);
                 if let Err(refused) = &result
                     && self.kind() == QueueKind::Fifo
@@ -53,7 +57,6 @@ impl Queue {
         }))
     }
 
-    #[inline]
     fn send_now(&self, message: Message) -> Result<Sent, SendError<Message>> {
         let checked = self.check(&message);
         self.send_checked(message, checked, self.engine.now())
@@ -68,7 +71,7 @@ impl Queue {
         Ok((route, delay))
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_checked(
         &self,
         message: Message,
@@ -82,7 +85,7 @@ impl Queue {
         let group = message.group.as_ref().map_or("", Name::as_str);
         let weight = message.content.weight(group);
         let outgoing = Outgoing { route, group, weight, delay, past: None };
-        self.engine.send(outgoing, message.content, now).map_err(|refused| {
+        self.engine.send(&outgoing, message.content, now).map_err(|refused| {
             refused.map(|content| Message { group: message.group, delay: message.delay, content })
         })
     }

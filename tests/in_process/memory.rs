@@ -3,46 +3,15 @@
 //! On a manual clock all of a queue's work happens on the test's thread, so a count of that
 //! thread's allocations is exact, whatever other tests run beside it.
 
-#![allow(unsafe_code, reason = "a global allocator cannot be written without it")]
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use laneq::blocking::wait;
 use laneq::{Message, Queue, QueueConfig, Result};
 
 use crate::support::{Flag, manual_queue, message, park, secs};
 
-thread_local! {
-    static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: every call is passed to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        LIVE_BYTES.set(LIVE_BYTES.get() + layout.size() as isize);
-        // SAFETY: the caller makes the promises that this needs.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        LIVE_BYTES.set(LIVE_BYTES.get() - layout.size() as isize);
-        // SAFETY: the caller makes the promises that this needs.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
 /// Fails if `work` leaves more than 64 KiB allocated, which allows for fixed-size tables.
 #[track_caller]
 fn assert_leaves_nothing(work: impl FnOnce() -> Result<()>) {
-    let baseline = LIVE_BYTES.get();
-    work().unwrap();
-    let left = LIVE_BYTES.get() - baseline;
+    let left = allocation_counter::measure(|| work().unwrap()).bytes_current;
     assert!(left < 64 << 10, "{left} bytes are still allocated");
 }
 

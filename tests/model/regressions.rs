@@ -62,3 +62,19 @@ fn a_late_nack_with_no_reason_clears_the_earlier_reason() {
         settle_latest(Verdict::Nack { delay: Duration::ZERO, counted: true, reason: None }),
     ]);
 }
+
+#[test]
+fn a_run_with_no_visibility_timeout_charges_only_its_head() {
+    let whole_run = Request { max: 3, leading_run: true, ..Request::ONE };
+    run(&[
+        Op::Create("dead", QueueConfig::fifo()),
+        Op::Create("q", QueueConfig::fifo().dead_letter_after(2, "dead")),
+        send("a"),
+        send("a"),
+        send("a"),
+        Op::Receive("q", whole_run),
+        Op::Settle { delivery: 1, via: Via::Delivery, verdict: Verdict::Ack },
+        Op::Advance(LEASE),
+        Op::Receive("q", Request { visibility: Some(Some(Duration::ZERO)), ..whole_run }),
+    ]);
+}

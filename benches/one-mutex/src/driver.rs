@@ -8,7 +8,7 @@ use arrayvec::ArrayString;
 use bytes::Bytes;
 use hashbrown::HashTable;
 
-use crate::atomic::{Lease, Linked, Settlement};
+use crate::atomic::{Lease, Settlement};
 use crate::config::QueueConfig;
 use crate::engine::backlog::{Backlog, Head, Observer};
 use crate::engine::fingerprint::{Fingerprint, Secret};
@@ -144,8 +144,9 @@ impl State {
             (message.group, self.groups.len() - 1)
         });
         let group = entry.get().1;
-        let stored = Stored::new(self.last_sequence, now, 1, Lease::new(None, 0), message.content);
-        self.groups[group].backlog.push(Linked::new(stored));
+        let mut node = Stored::node(now, 1, Lease::new(None, 0), message.content);
+        node.sequence = self.last_sequence;
+        self.groups[group].backlog.push(node.shareable());
         self.advance(group, rules, now);
         true
     }

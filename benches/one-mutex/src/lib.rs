@@ -24,7 +24,7 @@ mod id;
 mod limits;
 #[path = "../../../src/sizes.rs"]
 mod sizes;
-#[path = "../../../src/sync.rs"]
+#[path = "../../../src/sync/mod.rs"]
 mod sync;
 #[path = "../../../src/time.rs"]
 mod time;

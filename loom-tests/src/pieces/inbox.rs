@@ -1,9 +1,10 @@
 //! The inbox. Loom itself fails any two accesses to a link that are not ordered.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
-use crate::atomic::Inbox;
+use triomphe::Arc;
+
+use crate::atomic::{Inbox, Linked};
 use crate::explore::Bound::Exhaustive;
 use crate::explore::{explore, race, race3};
 
@@ -22,8 +23,8 @@ fn two_pushes_against_a_drain() {
         let inbox = Rc::new(Inbox::new());
         let ((), (), early) = race3(
             &inbox,
-            |inbox| [1, 2].into_iter().for_each(|value| inbox.push(value)),
-            |inbox| inbox.push(9),
+            |inbox| [1, 2].into_iter().for_each(|value| inbox.push(Linked::new(value))),
+            |inbox| inbox.push(Linked::new(9)),
             |inbox| drain(inbox),
         );
         [early, drain(&inbox)].concat()
@@ -35,12 +36,12 @@ fn two_drains_share_nothing() {
     let splits = [(vec![], vec![1, 2]), (vec![1], vec![2]), (vec![1, 2], vec![])];
     explore(Exhaustive, splits, || {
         let inbox = Rc::new(Inbox::new());
-        inbox.push(1);
+        inbox.push(Linked::new(1));
         race(
             &inbox,
             |inbox| drain(inbox),
             |inbox| {
-                inbox.push(2);
+                inbox.push(Linked::new(2));
                 drain(inbox)
             },
         )
@@ -54,7 +55,7 @@ fn dropping_frees_what_was_not_drained() {
         let tokens = [token.clone(), token.clone()];
         let ((), kept) = race(
             &inbox,
-            |inbox| tokens.into_iter().for_each(|token| inbox.push(token)),
+            |inbox| tokens.into_iter().for_each(|token| inbox.push(Linked::new(token))),
             |inbox| {
                 let mut kept = Vec::new();
                 inbox.drain(|node| kept.push(node));

@@ -21,8 +21,9 @@ pub(crate) fn fence_after_rmw() {
 
 loom::thread_local!(static THREAD_NUMBER: Cell<usize> = Cell::new(0));
 
-pub(crate) fn thread_number() -> usize {
-    THREAD_NUMBER.with(Cell::get)
+/// The first threads have one, and the third shows the shared one at work.
+pub(crate) fn own_stripe() -> Option<usize> {
+    Some(THREAD_NUMBER.with(Cell::get)).filter(|&number| number < crate::sizes::STRIPES)
 }
 
 pub(crate) fn set_thread_number(number: usize) {

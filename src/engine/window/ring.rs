@@ -76,26 +76,28 @@ impl Ring {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, mut key: Key) -> Position {
+    pub(super) fn push(&mut self, mut key: Key) {
         // Threads read the clock before they lock, so times can arrive slightly out of order.
         self.newest_millis = self.newest_millis.max(key.accepted_millis);
         key.accepted_millis = self.newest_millis;
         self.len += 1;
-        let chunks = self.chunks.len();
         if let Some(chunk) = self.chunks.back_mut()
             && chunk.keys.len() < CHUNK_KEYS as usize
             && let Some(packed) = chunk.pack(key)
         {
-            let slot = chunk.keys.len();
             chunk.keys.push(packed);
-            return self.position(chunks - 1, slot);
+        } else {
+            self.start_chunk(key);
         }
+    }
+
+    fn start_chunk(&mut self, key: Key) {
         // A first chunk grows as needed, so that a quiet queue stays small.
-        let mut keys = Vec::with_capacity(if chunks == 0 { 1 } else { CHUNK_KEYS as usize });
+        let mut keys =
+            Vec::with_capacity(if self.chunks.is_empty() { 1 } else { CHUNK_KEYS as usize });
         keys.push(Packed { fingerprint: key.fingerprint, sequence: 0, millis: 0 });
         let (first_sequence, first_millis) = (key.sequence, key.accepted_millis);
         self.chunks.push_back(Chunk { first_sequence, first_millis, keys });
-        self.position(chunks, 0)
     }
 
     #[inline]
@@ -114,6 +116,16 @@ impl Ring {
 
     pub(super) fn oldest(&self) -> Option<Key> {
         self.get(self.start.wrapping_add(self.removed))
+    }
+
+    /// The last `count` keys to be pushed, less any that have been removed, newest first.
+    #[inline]
+    pub(super) fn newest(&self, count: u32) -> impl Iterator<Item = (Position, Key)> {
+        let keys = self.chunks.iter().enumerate().rev().flat_map(move |(number, chunk)| {
+            let slots = chunk.keys.iter().enumerate().rev();
+            slots.map(move |(slot, packed)| (self.position(number, slot), chunk.unpack(packed)))
+        });
+        keys.take(self.len.min(count as usize))
     }
 
     pub(super) fn for_each(&self, mut visit: impl FnMut(Position, Fingerprint)) {

@@ -88,11 +88,11 @@ impl Model {
     }
 
     pub fn create_queue(&mut self, name: &str, config: &QueueConfig) -> Answer<QueueNo> {
-        self.check_config(name, config)?;
         self.check_open()?;
         if let Ok(existing) = self.find(name) {
             return self.reconfigure(existing, config).map(|()| existing);
         }
+        self.check_config(name, config)?;
         self.queues.push(Queue {
             name: name.to_owned(),
             config: config.clone(),
@@ -142,7 +142,11 @@ impl Model {
             require(!config.get_require_dedup_id(), "require_dedup_id")?;
         }
         let Some(target) = target.filter(|&target| target != name) else { return Ok(()) };
-        self.check_open()?;
+        let current =
+            self.find(name).map(|queue| self.queues[queue].config.get_dead_letter_queue());
+        if current == Ok(Some(target)) {
+            return Ok(());
+        }
         let kind = self.find(target).map(|target| self.queues[target].config.kind());
         require(kind == Ok(config.kind()), "dead_letter_queue")
     }

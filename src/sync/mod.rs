@@ -2,6 +2,8 @@
 //!
 //! The `loom-tests` crate mounts those modules over its own version of this file.
 
+mod stripe;
+
 use std::hash::{BuildHasherDefault, Hash, Hasher};
 use std::sync::PoisonError;
 
@@ -23,13 +25,7 @@ pub(crate) fn fence_after_rmw() {
     }
 }
 
-/// A small number that is constant for a thread, and consecutive across threads.
-#[inline]
-pub(crate) fn thread_number() -> usize {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static NUMBER: usize = NEXT.fetch_add(1, Ordering::Relaxed));
-    NUMBER.with(|number| *number)
-}
+pub(crate) use self::stripe::own_stripe;
 
 /// `UnsafeCell` with loom's interface, which makes the extent of each access visible.
 pub(crate) struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
