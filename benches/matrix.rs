@@ -40,9 +40,8 @@ fn workloads() -> Vec<(String, Workload)> {
             Workload { runners: Runners::Threads(threads), ..STANDARD },
         );
     }
-    add("waiting=0".to_owned(), Workload { waiting: 0, ..STANDARD });
-    // With nothing waiting, so that consumers do park and are woken.
-    add("tasks=8+8".to_owned(), Workload { runners: Runners::Tasks(8), waiting: 0, ..STANDARD });
+    add("waiting=1000".to_owned(), Workload { waiting: 1000, ..STANDARD });
+    add("tasks=8+8".to_owned(), Workload { runners: Runners::Tasks(8), ..STANDARD });
     // Filling takes longer than this window, so from then on keys expire as fast as they come.
     let window = Duration::from_millis(500);
     add("steady-window".to_owned(), Workload { window, keys: 6_000_000, ..STANDARD });

@@ -10,8 +10,8 @@ pub(crate) const WINDOW_SHARDS: usize = pick(256, 2) as usize;
 pub(crate) const CHUNK_KEYS: u32 = pick(128, 4);
 /// How far a key's time and sequence number may lie from those of its chunk.
 pub(crate) const CHUNK_OFFSET_MAX: u32 = pick(u32::MAX, 15);
-/// Keys that a shard adds to its index at once, so that their cache misses overlap.
-pub(crate) const INDEX_BATCH: usize = pick(16, 3) as usize;
+/// Entries in one bucket of a shard's index: a cache line.
+pub(crate) const BUCKET_ENTRIES: usize = pick(16, 4) as usize;
 /// Entries of a batch that share a reading of the clock, and overlap their cache misses.
 pub(crate) const BATCH_CHUNK: usize = pick(16, 3) as usize;
 /// Maps in the lane directory. A page of groups reads only the maps it needs.

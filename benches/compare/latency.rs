@@ -18,7 +18,7 @@ const INTERVAL: Duration = Duration::from_micros(5);
 const MESSAGES: u32 = 2_000_000;
 
 fn row<S: Subject>() {
-    let workload = Workload { waiting: 0, ..Workload::STANDARD };
+    let workload = Workload::STANDARD;
     let subject = Rig::<S>::new(&workload).subject;
     let mut nanos = Histogram::<u64>::new_with_max(60_000_000_000, 3).unwrap();
     let start = Instant::now() + Duration::from_millis(10);

@@ -40,8 +40,7 @@ fn receiver(subject: &LaneqQueue) -> impl FnMut() -> Duration {
 }
 
 fn beside_blocked_group() {
-    let workload = Workload { waiting: 0, ..STANDARD };
-    let [alone, beside] = [(); 2].map(|()| Rig::<LaneqQueue>::new(&workload).subject);
+    let [alone, beside] = [(); 2].map(|()| Rig::<LaneqQueue>::new(&STANDARD).subject);
     let queue = Queue::from(beside.0.clone());
     for _ in 0..10_000_000 {
         queue.send(Message::new(vec![0; STANDARD.body_bytes]).group("blocked")).unwrap();

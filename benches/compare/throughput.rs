@@ -8,10 +8,15 @@ use crate::{chart, median};
 const ROUNDS: usize = 5;
 const SENDS: u64 = 2_000_000;
 
-const CASES: [(&str, Workload); 3] = [
+const CASES: [(&str, Workload); 4] = [
     ("1 thread", Workload::STANDARD),
     ("2 threads", Workload { runners: Runners::Threads(2), ..Workload::STANDARD }),
     ("1 thread, batches of 10", Workload { batch: 10, ..Workload::STANDARD }),
+    // With a backlog, a thread mostly receives what the other sent.
+    (
+        "2 threads, 1,000 waiting",
+        Workload { runners: Runners::Threads(2), waiting: 1000, ..Workload::STANDARD },
+    ),
 ];
 
 /// Millions of messages a second, for each of `ALL`.
@@ -31,7 +36,7 @@ pub fn report() {
     let results = CASES.map(|(name, workload)| (name, measure(&workload)));
     let baseline = ALL.iter().position(|contender| contender.name == Plain::NAME).unwrap();
     println!("| Million messages/s | {} |", CASES.map(|(name, _)| name).join(" | "));
-    println!("|---|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|");
     for (i, contender) in ALL.iter().enumerate() {
         let cells = results
             .map(|(_, rates)| format!("{:.2} ({:.1}x)", rates[i], rates[i] / rates[baseline]));

@@ -49,6 +49,6 @@ impl Workload {
         runners: Runners::Threads(1),
         window: Duration::from_secs(300),
         keys: 2_000_000,
-        waiting: 1000,
+        waiting: 0,
     };
 }

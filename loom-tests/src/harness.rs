@@ -131,7 +131,7 @@ impl Queue {
     fn offer(&self, group: &str, id: Option<&str>, value: Value) -> Result<Sent, SendError<Value>> {
         let route = self.engine.route(Some(group), id, None).unwrap();
         let outgoing = Outgoing { route, group, weight: 1, delay: None, past: None };
-        self.engine.send(&outgoing, value, self.engine.now())
+        self.engine.send(&outgoing, value, None)
     }
 
     pub(crate) fn try_send(&self, group: &str, id: Option<&str>, number: u32) -> Result<Sent> {
@@ -143,7 +143,7 @@ impl Queue {
         let route = self.engine.route(Some(group), Some(id), None).unwrap();
         let outgoing = Outgoing { route, group, weight: u32::MAX, delay: None, past: None };
         let value = Value::new(0, &self.alive);
-        self.engine.send(&outgoing, value, self.engine.now()).unwrap_err().into()
+        self.engine.send(&outgoing, value, None).unwrap_err().into()
     }
 
     pub(crate) fn send(&self, group: &str, number: u32) {

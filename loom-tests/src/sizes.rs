@@ -3,8 +3,7 @@
 pub(crate) const WINDOW_SHARDS: usize = 2;
 pub(crate) const CHUNK_KEYS: u32 = 2;
 pub(crate) const CHUNK_OFFSET_MAX: u32 = 15;
-pub(crate) const INDEX_BATCH: usize = 2;
-pub(crate) const BATCH_CHUNK: usize = 2;
+pub(crate) const BUCKET_ENTRIES: usize = 4;
 /// One is enough, because the stand-in for `Map` gives two keys a lock each.
 pub(crate) const DIRECTORY_PARTS: usize = 1;
 pub(crate) const GENERATION_BITS: u32 = 2;

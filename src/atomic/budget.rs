@@ -4,6 +4,8 @@
 //! taker compares with a cached sum of the stripes, and adds them up again only when that looks
 //! too small. The closed flag lives in the taken total, so a close and a take cannot disagree.
 
+use std::sync::Arc;
+
 use crossbeam_utils::CachePadded;
 
 use crate::sizes::STRIPES;
@@ -22,7 +24,22 @@ pub(crate) struct Budget {
     taken: AtomicU64,
     /// At most the sum of `returned`.
     returned_cached: AtomicU64,
-    returned: Box<[CachePadded<AtomicU64>; STRIPES + 1]>,
+    returned: Returns,
+}
+
+/// The givers' side of a budget. A clone lets them stay off the takers' cache line altogether.
+#[derive(Clone)]
+pub(crate) struct Returns(Arc<[CachePadded<AtomicU64>; STRIPES + 1]>);
+
+impl Returns {
+    /// It has no barrier. The caller needs one before it looks for parked takers.
+    #[inline]
+    pub(crate) fn add(&self, amount: u64) {
+        match own_stripe().map(|stripe| &self.0[stripe]) {
+            Some(own) => own.store(own.load(Relaxed) + amount, Release),
+            None => _ = self.0[STRIPES].fetch_add(amount, Release),
+        }
+    }
 }
 
 impl Budget {
@@ -30,7 +47,9 @@ impl Budget {
         Self {
             taken: AtomicU64::new(0),
             returned_cached: AtomicU64::new(0),
-            returned: Box::new(std::array::from_fn(|_| CachePadded::new(AtomicU64::new(0)))),
+            returned: Returns(Arc::new(std::array::from_fn(|_| {
+                CachePadded::new(AtomicU64::new(0))
+            }))),
         }
     }
 
@@ -59,17 +78,12 @@ impl Budget {
 
     /// Ends with a full barrier, so the caller can go on to look for parked takers.
     pub(crate) fn give_back(&self, amount: u64) {
-        self.give_back_unfenced(amount);
+        self.returned.add(amount);
         fence(SeqCst);
     }
 
-    /// For a caller that has a barrier of its own coming.
-    #[inline]
-    pub(crate) fn give_back_unfenced(&self, amount: u64) {
-        match own_stripe().map(|stripe| &self.returned[stripe]) {
-            Some(own) => own.store(own.load(Relaxed) + amount, Release),
-            None => _ = self.returned[STRIPES].fetch_add(amount, Release),
-        }
+    pub(crate) fn returns(&self) -> Returns {
+        self.returned.clone()
     }
 
     pub(crate) fn close(&self) {
@@ -88,6 +102,6 @@ impl Budget {
     }
 
     fn sum_returned(&self) -> u64 {
-        self.returned.iter().map(|stripe| stripe.load(Acquire)).sum()
+        self.returned.0.iter().map(|stripe| stripe.load(Acquire)).sum()
     }
 }

@@ -10,7 +10,7 @@ mod inbox;
 mod lease;
 mod owner;
 
-pub(crate) use budget::{Budget, Denied};
+pub(crate) use budget::{Budget, Denied, Returns};
 pub(crate) use inbox::{Inbox, Linked};
 pub(crate) use lease::{Lease, LeaseState, Settlement, Snapshot};
 pub(crate) use owner::{Handoffs, Owned, Owner};

@@ -2,15 +2,29 @@
 
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
-use std::time::Instant;
+use std::time::Duration;
 
 use super::agenda::{Agenda, Next};
 use crate::error::{Error, Result};
 use crate::time::Time;
 
+/// Read directly, because `Instant`'s arithmetic is a hundred instructions, three times a message.
+#[cfg(unix)]
+#[inline]
+fn monotonic() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+#[cfg(not(unix))]
+fn monotonic() -> Duration {
+    static START: OnceLock<std::time::Instant> = OnceLock::new();
+    START.get_or_init(std::time::Instant::now).elapsed()
+}
+
 pub(crate) struct SystemTimer {
     origin: Time,
-    started: Instant,
+    started: Duration,
     thread: OnceLock<Thread>,
     pub(super) agenda: Agenda,
 }
@@ -19,7 +33,7 @@ impl SystemTimer {
     pub(super) fn start() -> Result<Arc<Self>> {
         let timer = Arc::new(Self {
             origin: Time::wall_clock(),
-            started: Instant::now(),
+            started: monotonic(),
             thread: OnceLock::new(),
             agenda: Agenda::default(),
         });
@@ -34,7 +48,7 @@ impl SystemTimer {
 
     #[inline]
     pub(super) fn now(&self) -> Time {
-        self.origin.advanced_by(self.started.elapsed())
+        self.origin.advanced_by(monotonic().saturating_sub(self.started))
     }
 
     pub(super) fn wake(&self) {

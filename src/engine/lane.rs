@@ -15,16 +15,18 @@ use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sync::{AtomicU64, fence_after_rmw};
 use crate::time::Time;
 
+/// In this order, for [`prefetch`](Self::prefetch).
+#[repr(C)]
 pub(crate) struct Lane<P: Payload> {
     pub(super) engine: Arc<Engine<P>>,
     pub(super) key: Fingerprint,
     /// On a standard queue, the label of the lane's one message, which may be empty.
     pub(super) name: Box<str>,
-    pub(super) inbox: Inbox<Stored<P>>,
-    pub(super) core: Owned<Core<P>>,
-    pub(super) ticket: Ticket,
     /// Written only with the lane's directory entry locked.
     weight_added: AtomicU64,
+    pub(super) inbox: Inbox<Stored<P>>,
+    pub(super) ticket: Ticket,
+    pub(super) core: Owned<Core<P>>,
     weight_removed: AtomicU64,
 }
 
@@ -43,6 +45,11 @@ pub(super) struct Core<P> {
     pub(super) recently_used: bool,
     /// The lane has left the directory, for good.
     pub(super) retired: bool,
+}
+
+#[inline(always)]
+fn prefetch<T>(field: &T) {
+    prefetch_index::prefetch_index(std::slice::from_ref(field), 0);
 }
 
 impl<P: Payload> Lane<P> {
@@ -67,6 +74,14 @@ impl<P: Payload> Lane<P> {
         })
     }
 
+    /// Asks for the lane's cache lines all at once. A turn would miss on one after another.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        prefetch(&self.engine);
+        prefetch(&self.core);
+        prefetch(&self.weight_removed);
+    }
+
     /// The caller has the lane's directory entry locked.
     #[inline]
     pub(super) fn weight(&self) -> u64 {
@@ -82,7 +97,7 @@ impl<P: Payload> Lane<P> {
     /// Frees the room of messages that have left. Follow it with [`Engine::announce_room`].
     #[inline]
     pub(super) fn remove_weight(&self, weight: u64) {
-        self.engine.admission.backlog.give_back_unfenced(weight);
+        self.engine.backlog_returns.add(weight);
         self.weight_removed.fetch_add(weight, SeqCst);
         fence_after_rmw();
     }

@@ -53,7 +53,7 @@ use self::rules::Rules;
 use self::timers::Timers;
 use self::waiters::{Topic, Waiters};
 use self::window::Window;
-use crate::atomic::{Budget, Handoffs};
+use crate::atomic::{Budget, Handoffs, Returns};
 use crate::config::{QueueConfig, QueueKind};
 use crate::error::{Error, Result};
 use crate::group::HoldReason;
@@ -125,6 +125,7 @@ pub(crate) struct Engine<P: Payload> {
     frozen_at: AtomicCell<Time>,
     dead_letters: Option<Box<dyn DeadLetters<P>>>,
     admission: CachePadded<Admission>,
+    backlog_returns: Returns,
     window: Window,
     directory: Directory<P>,
     ready: ReadyQueue<P>,
@@ -154,6 +155,7 @@ impl<P: Payload> Engine<P> {
         let Parts { name, config, unit, seed, dead_letters } = parts;
         let rules = Rules::new(&config, unit);
         let (id, secret) = Secret::from_seed(seed);
+        let backlog = Budget::new();
         Arc::new_cyclic(|engine| Self {
             name,
             id,
@@ -165,9 +167,10 @@ impl<P: Payload> Engine<P> {
             timekeeper: attach(engine.clone()),
             frozen_at: AtomicCell::new(Time::NEVER),
             dead_letters,
+            backlog_returns: backlog.returns(),
             admission: CachePadded::new(Admission {
                 last_sequence: AtomicU64::new(0),
-                backlog: Budget::new(),
+                backlog,
                 keys: Budget::new(),
                 last_anonymous_lane: AtomicU64::new(0),
             }),

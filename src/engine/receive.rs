@@ -144,6 +144,7 @@ impl<P: Payload> Engine<P> {
                 }
                 break;
             };
+            entry.lane.prefetch();
             lanes_left = lanes_left.saturating_sub(1);
             let now = *now.get_or_insert_with(|| self.now());
             let max = if request.leading_run { request.max - taken } else { 1 };

@@ -125,21 +125,23 @@ impl<P: Payload> Engine<P> {
         Ok(self.lane_of(self.route_without_key(Some(group))?, group))
     }
 
-    /// Starts the cache misses of several sends together. It changes nothing.
+    /// Starts the cache miss of a send that will soon follow. It changes nothing.
     #[inline]
-    pub(crate) fn warm(&self, routes: impl Iterator<Item = Route>) {
-        self.window.warm(routes.filter_map(|route| route.key));
+    pub(crate) fn prefetch(&self, route: Route) {
+        if let Some(key) = route.key {
+            self.window.prefetch(key);
+        }
     }
 
+    /// A batch passes the time that it has read. Otherwise it is read at the cheapest moment.
     #[inline(always)]
     pub(crate) fn send(
         self: &Arc<Self>,
         message: &Outgoing<'_>,
         payload: P,
-        now: Time,
+        now: Option<Time>,
     ) -> Result<Sent, SendError<P>> {
-        self.send_once(message, payload, now)
-            .or_else(|refused| self.send_again(message, refused, now))
+        self.send_once(message, payload, now).or_else(|refused| self.send_again(message, refused))
     }
 
     #[cold]
@@ -147,15 +149,14 @@ impl<P: Payload> Engine<P> {
         self: &Arc<Self>,
         message: &Outgoing<'_>,
         mut refused: SendError<P>,
-        now: Time,
     ) -> Result<Sent, SendError<P>> {
         let window_is_full = |refused: &SendError<P>| {
             matches!(refused.error(), Error::Full { limit: Limit::Window, .. })
         };
         if window_is_full(&refused) {
             // Expired keys are freed lazily, and must not count against a new one.
-            self.sweep_window(now);
-            refused = match self.send_once(message, refused.into_message(), now) {
+            self.sweep_window(self.now());
+            refused = match self.send_once(message, refused.into_message(), None) {
                 Ok(sent) => return Ok(sent),
                 Err(refused) => refused,
             };
@@ -172,19 +173,22 @@ impl<P: Payload> Engine<P> {
         self: &Arc<Self>,
         message: &Outgoing<'_>,
         payload: P,
-        now: Time,
+        now: Option<Time>,
     ) -> Result<Sent, SendError<P>> {
         if let Err(error) = self.check_alive() {
             return Err(SendError::new(error, payload));
         }
         let mut shard = message.route.key.map(|key| (self.window.lock(key), key));
+        shard.iter().for_each(|(shard, key)| shard.prefetch(*key));
+        // Most sends are not duplicates, so this work is done while the cache miss is served.
+        let now = now.unwrap_or_else(|| self.now());
+        let node = self.store(message, payload, now);
+        let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
         if let Some(original) = shard.as_ref().and_then(|(shard, key)| shard.find(*key, now)) {
             drop(shard);
             self.counters.add(Count::Duplicates, 1);
             return Ok(Sent::new(MessageId::new(self.id, original), true));
         }
-        let node = self.store(message, payload, now);
-        let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
         let sequence = self.place(message, lane, node, now, &mut effects)?;
         if let Some((shard, key)) = &mut shard {
             shard.insert(*key, sequence, now);
@@ -223,6 +227,7 @@ impl<P: Payload> Engine<P> {
         effects: &mut Effects<P>,
     ) -> Result<u64, SendError<P>> {
         let (sequence, to_notify) = self.directory.part(key).update(key, |existing, created| {
+            existing.inspect(|lane| lane.prefetch());
             if let Err(error) = self.admit(message, existing.map_or(0, |lane| lane.weight())) {
                 return Err(SendError::new(error, Linked::into_value(node).payload));
             }

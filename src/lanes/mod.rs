@@ -123,9 +123,7 @@ impl<T: Send + Sync + 'static> Lanes<T> {
             Err(error) => return Err(SendError::new(error, value)),
         };
         let outgoing = Outgoing { route, group, weight: 1, delay: None, past: None };
-        engine
-            .send(&outgoing, Value(value), engine.now())
-            .map_err(|refused| refused.map(|value| value.0))
+        engine.send(&outgoing, Value(value), None).map_err(|refused| refused.map(|value| value.0))
     }
 
     /// Blocks the thread until a value is ready. Once the lanes are closed and empty it returns

@@ -78,7 +78,8 @@ impl Queue {
         Ok(())
     }
 
-    /// Refuses all further sends, for good. What the queue holds can still be received.
+    /// Refuses all further sends, for good. What the queue holds can still be received, and a
+    /// retry of an accepted send is still answered as a duplicate.
     ///
     /// Once the last message has left, streams end and waiting receives return
     /// [`Error::Drained`](crate::Error::Drained).

@@ -29,7 +29,7 @@ impl Queue {
     }
 
     /// Starts a paused or held group again, and returns whether it was either. The head of a held
-    /// group gets all its attempts anew.
+    /// group gets all its attempts anew, and is offered at once even if its last nack had a delay.
     pub async fn resume_group(&self, group: impl AsRef<str>) -> Result<bool> {
         self.engine.resume_group(group.as_ref())
     }

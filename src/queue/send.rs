@@ -41,12 +41,14 @@ impl Queue {
     ) -> Result<BatchResults<Sent, SendError<Message>>> {
         let mut stalled = StalledGroups::default();
         Ok(in_chunks(messages, |chunk, results| {
-            let checks = Chunk::from_iter(chunk.iter().map(|message| self.check(message)));
+            let check =
+                |message| self.check(message).inspect(|&(route, _)| self.engine.prefetch(route));
+            let mut checks = Chunk::new();
+            checks.extend(chunk.iter().map(check));
             let now = self.engine.now();
-            self.engine.warm(checks.iter().flatten().map(|&(route, _)| route));
-            for (message, checked) in chunk.drain(..).zip(checks) {
+            for (message, checked) in chunk.drain(..).zip(checks.drain(..)) {
                 let checked = stalled.check(&message).and(checked);
-                let result = self.send_checked(message, checked, now);
+                let result = self.send_checked(message, checked, Some(now));
                 if let Err(refused) = &result
                     && self.kind() == QueueKind::Fifo
                 {
@@ -59,7 +61,7 @@ impl Queue {
 
     fn send_now(&self, message: Message) -> Result<Sent, SendError<Message>> {
         let checked = self.check(&message);
-        self.send_checked(message, checked, self.engine.now())
+        self.send_checked(message, checked, None)
     }
 
     #[inline]
@@ -76,7 +78,7 @@ impl Queue {
         &self,
         message: Message,
         checked: Result<(Route, Option<Span>)>,
-        now: Time,
+        now: Option<Time>,
     ) -> Result<Sent, SendError<Message>> {
         let (route, delay) = match checked {
             Ok(checked) => checked,

@@ -131,6 +131,8 @@ impl State {
     #[inline]
     fn send(&mut self, message: Prepared, rules: &Rules, now: Time) -> bool {
         let shard = &mut self.window[message.key.shard(WINDOW_SHARDS)];
+        shard.prefetch(message.key);
+        let mut node = Stored::node(now, 1, Lease::new(None, 0), message.content);
         if shard.find(message.key, now).is_some() {
             return false;
         }
@@ -144,7 +146,6 @@ impl State {
             (message.group, self.groups.len() - 1)
         });
         let group = entry.get().1;
-        let mut node = Stored::node(now, 1, Lease::new(None, 0), message.content);
         node.sequence = self.last_sequence;
         self.groups[group].backlog.push(node.shareable());
         self.advance(group, rules, now);

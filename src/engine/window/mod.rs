@@ -1,16 +1,16 @@
 //! The deduplication window: the keys of recent sends, in shards that each have a short lock.
 
+mod index;
 mod ring;
 mod shard;
 
-use arrayvec::ArrayVec;
 use crossbeam_utils::CachePadded;
 
 pub(crate) use self::shard::Shard;
 use super::fingerprint::Fingerprint;
 use crate::atomic::Budget;
 use crate::config::QueueKind;
-use crate::sizes::{BATCH_CHUNK, WINDOW_SHARDS};
+use crate::sizes::WINDOW_SHARDS;
 use crate::sync::Ordering::SeqCst;
 use crate::sync::{AtomicU64, Mutex, MutexGuard};
 use crate::time::{Span, Time};
@@ -42,13 +42,11 @@ impl Window {
         &self.shards[key.shard(self.shards.len())]
     }
 
-    /// Brings into the cache what a lookup of each key will read.
     #[inline]
-    pub(super) fn warm(&self, keys: impl Iterator<Item = Fingerprint>) {
-        // All the locks first: on some processors no load overtakes an atomic operation.
-        let lock = |key: Fingerprint| Some((self.shard(key).try_lock()?, key));
-        let shards = ArrayVec::<_, BATCH_CHUNK>::from_iter(keys.filter_map(lock).take(BATCH_CHUNK));
-        shards.iter().for_each(|(shard, key)| shard.warm(*key));
+    pub(super) fn prefetch(&self, key: Fingerprint) {
+        if let Some(shard) = self.shard(key).try_lock() {
+            shard.prefetch(key);
+        }
     }
 
     pub(super) fn next_expiry(&self) -> Time {

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use prefetch_index::prefetch_index;
+
 use crate::engine::fingerprint::Fingerprint;
 use crate::sizes::{CHUNK_KEYS, CHUNK_OFFSET_MAX};
 
@@ -76,7 +78,25 @@ impl Ring {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, mut key: Key) {
+    pub(super) fn start(&self) -> Position {
+        self.start
+    }
+
+    /// Every key's position is less than this far from the start.
+    #[inline]
+    pub(super) fn span(&self) -> usize {
+        self.chunks.len() * CHUNK_KEYS as usize
+    }
+
+    #[inline]
+    pub(super) fn prefetch_end(&self) {
+        if let Some(chunk) = self.chunks.back() {
+            prefetch_index(std::slice::from_ref(chunk), 0);
+        }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, mut key: Key) -> Position {
         // Threads read the clock before they lock, so times can arrive slightly out of order.
         self.newest_millis = self.newest_millis.max(key.accepted_millis);
         key.accepted_millis = self.newest_millis;
@@ -85,10 +105,14 @@ impl Ring {
             && chunk.keys.len() < CHUNK_KEYS as usize
             && let Some(packed) = chunk.pack(key)
         {
+            let slot = chunk.keys.len();
             chunk.keys.push(packed);
-        } else {
-            self.start_chunk(key);
+            // For the pushes to come: no processor follows the ends of so many rings by itself.
+            prefetch_index(&chunk.keys, slot + 3);
+            return self.position(self.chunks.len() - 1, slot);
         }
+        self.start_chunk(key);
+        self.position(self.chunks.len() - 1, 0)
     }
 
     fn start_chunk(&mut self, key: Key) {
@@ -116,16 +140,6 @@ impl Ring {
 
     pub(super) fn oldest(&self) -> Option<Key> {
         self.get(self.start.wrapping_add(self.removed))
-    }
-
-    /// The last `count` keys to be pushed, less any that have been removed, newest first.
-    #[inline]
-    pub(super) fn newest(&self, count: u32) -> impl Iterator<Item = (Position, Key)> {
-        let keys = self.chunks.iter().enumerate().rev().flat_map(move |(number, chunk)| {
-            let slots = chunk.keys.iter().enumerate().rev();
-            slots.map(move |(slot, packed)| (self.position(number, slot), chunk.unpack(packed)))
-        });
-        keys.take(self.len.min(count as usize))
     }
 
     pub(super) fn for_each(&self, mut visit: impl FnMut(Position, Fingerprint)) {
