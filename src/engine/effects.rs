@@ -84,7 +84,7 @@ impl<P: Payload> Effects<P> {
 
 impl<P: Payload> Rare<P> {
     #[cold]
-    fn run(self: Box<Self>) {
+    fn run(self) {
         for event in self.events {
             match event {
                 Event::LeaseExpired(message) => message.warn_lease_expired(),
