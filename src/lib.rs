@@ -91,3 +91,8 @@ pub use crate::nack::Nack;
 pub use crate::queue::{Deliveries, PeekQuery, Peeked, Queue, ReceiveOptions, Redrive};
 pub use crate::receipt::Receipt;
 pub use crate::stats::{Stats, Totals};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
+struct ExamplesInTheManual;
