@@ -196,6 +196,13 @@ impl QueueConfig {
         self
     }
 
+    /// Undoes [`dead_letter_queue`](Self::dead_letter_queue). A policy that needs one must be
+    /// changed too.
+    pub fn without_dead_letter_queue(mut self) -> Self {
+        self.dead_letter_queue = None;
+        self
+    }
+
     /// Counts a failure against every message of a leading run, as Amazon SQS does. By default it
     /// counts only against the one at the head, because the others were never started.
     pub fn count_every_receive(mut self, enabled: bool) -> Self {
@@ -219,9 +226,9 @@ impl QueueConfig {
     }
 
     /// The most that one group holds, so that a stuck group cannot fill the queue.
-    /// Default: half of the backlog limit.
-    pub fn max_group_bytes(mut self, bytes: u64) -> Self {
-        self.max_group_bytes = Some(bytes);
+    /// Default, and with `None`: half of the backlog limit.
+    pub fn max_group_bytes(mut self, bytes: impl Into<Option<u64>>) -> Self {
+        self.max_group_bytes = bytes.into();
         self
     }
 

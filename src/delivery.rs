@@ -41,6 +41,9 @@ impl Delivery {
     }
 
     /// Gives the message back at once, as a failed attempt. It keeps its place in its group.
+    ///
+    /// With no poison policy, a message that always fails then comes back in a busy loop, which
+    /// never yields to other tasks. [`nack_after`](Self::nack_after) avoids that.
     pub async fn nack(&self) -> Result<()> {
         self.nack_with(Nack::new()).await
     }

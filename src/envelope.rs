@@ -79,7 +79,8 @@ impl Envelope {
         self.view().first_received_at().finite().map(Time::to_system)
     }
 
-    /// The reason for its last failure in this queue.
+    /// The reason for its last failure in this queue, which may be later than this delivery or
+    /// peek. That of a dead letter is in [`dead_letter`](Self::dead_letter).
     pub fn last_error(&self) -> Option<String> {
         self.view().last_error()
     }

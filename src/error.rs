@@ -9,7 +9,7 @@ use crate::group::HoldReason;
 /// The result of most operations.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why an operation failed. Each message names the cause and the remedy.
+/// Why an operation failed. Each message names the cause, and the remedy where there is one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -44,6 +44,7 @@ pub enum Error {
         /// How it ended.
         cause: LeaseEnd,
         /// How long ago its deadline was. Zero if it ended early and the deadline is still ahead.
+        /// Once the message has gone or failed again, extensions made by receipt are not counted.
         late_by: Duration,
         /// How often the message has been received, if it is still in the queue.
         receive_count: Option<u32>,
@@ -66,7 +67,7 @@ pub enum Error {
     },
 
     /// The operation needs the other kind of queue.
-    #[error("queue {name:?} is a {kind} queue, and a queue's kind cannot change; {remedy}")]
+    #[error("queue {name:?} is a {kind} queue; {remedy}")]
     #[non_exhaustive]
     WrongKind {
         /// The queue.
@@ -156,7 +157,7 @@ pub enum Limit {
     /// The backlog of the whole queue.
     Backlog,
     /// The backlog of the named group. Other groups can still be sent to.
-    GroupBacklog(Box<str>),
+    GroupBacklog(String),
     /// The memory of the deduplication window.
     Window,
 }
@@ -164,9 +165,12 @@ pub enum Limit {
 impl Limit {
     fn remedy(&self) -> &'static str {
         match self {
-            Self::Backlog => "ack messages, raise the backlog limit, or wait with `send_wait`",
+            Self::Backlog => {
+                "ack messages, wait with `send_wait`, or raise `max_backlog_bytes` (on `Lanes`, `capacity`)"
+            }
             Self::GroupBacklog(_) => {
-                "see whether the group is blocked, raise the group limit, or wait with `send_wait`"
+                "see whether the group is blocked, wait with `send_wait`, or raise \
+                 `max_group_bytes` (on `Lanes`, `group_capacity`)"
             }
             Self::Window => {
                 "raise `max_window_bytes`, shorten `dedup_window`, or wait with `send_wait`"
@@ -186,7 +190,7 @@ impl fmt::Display for Limit {
 }
 
 /// How a lease ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LeaseEnd {
     /// Its deadline passed.
@@ -200,18 +204,18 @@ pub enum LeaseEnd {
 }
 
 fn describe_lost_lease(cause: LeaseEnd, late_by: Duration, receive_count: Option<u32>) -> String {
-    let cause = match cause {
-        LeaseEnd::Expired => "the lease expired",
-        LeaseEnd::Released => "the lease was nacked or revoked",
-        LeaseEnd::Superseded => "the lease ended and the message was received again",
-        LeaseEnd::Removed => "the message has left the queue",
+    const TOO_SLOW: &str = "extend the lease, or raise the visibility timeout";
+    let (cause, remedy) = match cause {
+        LeaseEnd::Expired => ("the lease expired", TOO_SLOW),
+        LeaseEnd::Superseded => ("the lease ended and the message was received again", TOO_SLOW),
+        LeaseEnd::Released => ("the lease was nacked or revoked", "settle each delivery once"),
+        LeaseEnd::Removed => ("the message has left the queue", "there is nothing left to settle"),
     };
-    let count = receive_count.map(|count| format!(", receive count {count}")).unwrap_or_default();
-    format!(
-        "{cause} ({late_by:?} past the deadline{count}), so nothing changed; \
-         settle each delivery once, and extend the lease or raise the visibility timeout \
-         if the work needs longer"
-    )
+    let lateness = (!late_by.is_zero()).then(|| format!("{late_by:?} past the deadline"));
+    let count = receive_count.map(|count| format!("receive count {count}"));
+    let details = Vec::from_iter(lateness.into_iter().chain(count)).join(", ");
+    let details = if details.is_empty() { details } else { format!(" ({details})") };
+    format!("{cause}{details}, so nothing changed; {remedy}")
 }
 
 /// A refused send. It hands the message back.
@@ -264,7 +268,11 @@ impl<M> fmt::Display for SendError<M> {
     }
 }
 
-impl<M> std::error::Error for SendError<M> {}
+impl<M> std::error::Error for SendError<M> {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.error())
+    }
+}
 
 impl<M> From<SendError<M>> for Error {
     fn from(refused: SendError<M>) -> Self {

@@ -47,10 +47,10 @@ pub struct HeadInfo {
 }
 
 /// Why a group yields nothing. Where several apply, the first in this list is given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Blocked {
-    /// It is stopped until it is resumed or its head is dead-lettered.
+    /// It is stopped until it is resumed or its head is dead-lettered or purged.
     Held(HoldReason),
     /// It was paused.
     Paused,
@@ -78,7 +78,7 @@ impl fmt::Display for Blocked {
 }
 
 /// Why a group is held. It prints with the remedy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum HoldReason {
     /// The head used up its attempts under [`HoldAfter`](crate::PoisonPolicy::HoldAfter).
@@ -94,9 +94,11 @@ impl fmt::Display for HoldReason {
         let (cause, remedy) = match self {
             Self::Poison => ("its head used up its attempts", "fix the cause"),
             Self::DeadLetterQueueFull => ("the dead-letter queue is full", "make room there"),
-            Self::DeadLetterQueueGone => ("the dead-letter queue is gone", "create it again"),
+            Self::DeadLetterQueueGone => {
+                ("the dead-letter queue is deleted or closed", "configure an open one")
+            }
         };
-        write!(f, "{cause}; {remedy}, then resume the group or dead-letter its head")
+        write!(f, "{cause}; {remedy}, then resume the group, or else dead-letter or purge its head")
     }
 }
 
@@ -174,7 +176,7 @@ impl FromStr for GroupCursor {
 }
 
 /// What one message is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MessageState {
     /// It waits for its turn.

@@ -1,8 +1,12 @@
 //! The identity of a message, and the reply to a send.
 
 use std::fmt;
+use std::str::FromStr;
 
-/// Names one message, and never another. It prints in the shape of a UUID.
+use crate::error::{Error, Result};
+use crate::limits::quote;
+
+/// Names one message, and never another. It prints in the shape of a UUID, and parses back.
 ///
 /// A message keeps its ID in a dead-letter queue. A redrive gives it a new one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,6 +33,18 @@ impl fmt::Display for MessageId {
             sequence >> 48,
             sequence & 0xffff_ffff_ffff,
         )
+    }
+}
+
+impl FromStr for MessageId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let bits = u128::from_str_radix(&text.replacen('-', "", 4), 16).ok();
+        let id = bits.map(|bits| Self::new((bits >> 64) as u64, bits as u64));
+        id.filter(|id| id.to_string().eq_ignore_ascii_case(text)).ok_or_else(|| {
+            Error::invalid("message ID", quote(text), "pass the 36 characters of a printed ID")
+        })
     }
 }
 

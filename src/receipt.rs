@@ -1,6 +1,7 @@
 //! The printable form of a lease.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use base64::Engine as _;
@@ -32,7 +33,7 @@ const CHARACTERS: usize = BYTES / 3 * 4;
 /// queue.ack(text.parse::<Receipt>()?).await?;
 /// # Ok::<(), laneq::Error>(()) }).unwrap();
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub struct Receipt {
     pub(crate) queue: u64,
     pub(crate) lane: u128,
@@ -43,6 +44,11 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// Without the deadline, which an extension changes.
+    fn lease(&self) -> (u64, u128, u64, u32) {
+        (self.queue, self.lane, self.sequence, self.receive_count)
+    }
+
     fn encode(&self) -> [u8; BYTES] {
         let mut bytes = [0; BYTES];
         let (fields, checksum) = bytes.split_at_mut(FIELD_BYTES);
@@ -73,6 +79,20 @@ impl Receipt {
         };
         // Encoding again checks the version and the checksum at once.
         (receipt.encode() == bytes).then_some(receipt)
+    }
+}
+
+impl PartialEq for Receipt {
+    fn eq(&self, other: &Self) -> bool {
+        self.lease() == other.lease()
+    }
+}
+
+impl Eq for Receipt {}
+
+impl Hash for Receipt {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.lease().hash(state);
     }
 }
 

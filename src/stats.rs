@@ -9,7 +9,7 @@ use std::time::Duration;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Messages that are neither in flight nor delayed, including those behind a blocked head.
+    /// Messages that are neither in flight nor delayed, including those of a blocked group.
     pub visible: u64,
     /// Messages with a live lease.
     pub in_flight: u64,
@@ -33,7 +33,7 @@ pub struct Stats {
     pub paused: bool,
     /// Whether the queue is closed to sends.
     pub closed: bool,
-    /// Counts since the queue was created.
+    /// Counts since this broker opened the queue.
     pub totals: Totals,
 }
 
@@ -44,7 +44,7 @@ impl Stats {
     }
 }
 
-/// What a queue has done since it was created.
+/// What a queue has done since this broker created or opened it.
 ///
 /// Every message is accounted for: `sent` is the sum of `acked`, `dead_lettered`, `redriven`,
 /// `purged`, `expired_by_retention` and the messages still in the queue.

@@ -275,7 +275,7 @@ impl Queue {
         assert_eq!((stats.messages(), stats.backlog), (0, 0), "stranded, after {numbers:?}");
         let Totals { sent, acked, purged, dead_lettered, .. } = stats.totals;
         assert_eq!(sent, acked + purged + dead_lettered, "{:?}", stats.totals);
-        self.engine.dismantle();
+        self.engine.dismantle(false);
         numbers
     }
 

@@ -20,7 +20,8 @@ impl BrokerBuilder {
         self
     }
 
-    /// Makes message IDs, receipts and the order of listed groups the same in every run.
+    /// Makes message IDs and the order of listed groups the same in every run, and on a manual
+    /// clock receipts too.
     ///
     /// It is for tests: whoever knows the seed can work out the keys of the queues' hashes.
     pub fn seed(mut self, seed: u64) -> Self {

@@ -19,7 +19,7 @@ use crate::stats::Stats;
 /// A set of named queues. Clones share it.
 ///
 /// It lives until it is [closed](Self::close), or until it and all its [`Queue`] handles are
-/// dropped.
+/// dropped. Then it logs a warning for each queue that still had messages.
 #[derive(Clone)]
 pub struct Broker(Arc<Owner>);
 
@@ -28,8 +28,10 @@ struct Owner(Arc<Registry>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
+        // `close` has reported what remains. Otherwise nobody has been told.
+        let unexpected = !self.0.is_closed();
         for engine in self.0.close() {
-            engine.dismantle();
+            engine.dismantle(unexpected);
         }
     }
 }
@@ -84,7 +86,7 @@ impl Broker {
     /// Stops every queue, wakes every waiter with
     /// [`Error::BrokerClosed`](crate::Error::BrokerClosed), and reports what remains.
     ///
-    /// Handles can still inspect and [`peek`](Queue::peek) at what remains. To finish the work
+    /// In memory, handles can still [`peek`](Queue::peek) at what remains. To finish the work
     /// first, [`close`](Queue::close) each queue and await [`drained`](Queue::drained).
     pub async fn close(&self) -> Result<CloseReport> {
         let engines = self.registry().close();

@@ -56,7 +56,8 @@ pub(crate) fn redrive_one(
         (Some(target), _) => copy(message, target, None, now),
         (None, Some(letter)) => copy(message, &registry.find(&letter.source)?, None, now),
         (None, None) => {
-            let remedy = "a message that is no dead letter has no source, so use `Redrive::to`";
+            let remedy = "a message here is no dead letter, so call `redrive` on the dead-letter \
+                          queue, or name a target with `Redrive::to`";
             Err(Error::invalid("redrive target", "not set", remedy))
         }
     }

@@ -41,6 +41,10 @@ impl Registry {
         Some(self.state.lock()).filter(|state| !state.closed).ok_or(Error::BrokerClosed)
     }
 
+    pub(super) fn is_closed(&self) -> bool {
+        self.state.lock().closed
+    }
+
     pub(crate) fn find(&self, name: &str) -> Result<Shared> {
         check_queue_name(name)?;
         self.lock_open()?.queues.get(name).cloned().ok_or_else(|| not_found(name))

@@ -49,6 +49,8 @@ pub(crate) struct Backlog<P> {
     messages: VecDeque<Node<P>>,
     /// No lease ends before this.
     earliest_deadline: Time,
+    /// No message's own delay ends after this.
+    delayed_until: Time,
     /// How many messages at the front have ever been leased. The rest need no look.
     touched: usize,
     /// The last message to leave was acked, so the holder of the next one has started on it.
@@ -63,6 +65,7 @@ impl<P> Backlog<P> {
             // Most groups are shallow, and the default first allocation is for four.
             messages: VecDeque::with_capacity(1),
             earliest_deadline: Time::NEVER,
+            delayed_until: Time::ZERO,
             touched: 0,
             head_promoted: false,
             hold: None,
@@ -72,6 +75,7 @@ impl<P> Backlog<P> {
 
     #[inline]
     pub(crate) fn push(&mut self, message: Node<P>) {
+        self.delayed_until = self.delayed_until.max(message.lease.load().time());
         self.messages.push_back(message);
     }
 
@@ -142,8 +146,9 @@ impl<P> Backlog<P> {
             }
             let mut failure = message.failure.lock();
             match message.lease.expire(now) {
-                Ok(_) => {
-                    *failure = Some(Box::new(Failure::LeaseExpired));
+                Ok(word) => {
+                    let (receive_count, deadline) = (message.lease.receive_count(), word.time());
+                    *failure = Some(Box::new(Failure::LeaseExpired { receive_count, deadline }));
                     to.lease_expired(message);
                 }
                 Err(word) if word.is_leased() => {
@@ -268,7 +273,10 @@ impl<P> Backlog<P> {
 
     /// Looks only at the messages that have been leased, or are young enough to be delayed.
     pub(crate) fn census(&self, rules: &Rules, now: Time) -> Census {
-        let longest_delay = Span::from_millis(rules.longest_delay.load());
+        let longest_delay = match self.delayed_until > now {
+            true => Span::from_millis(rules.longest_delay.load()),
+            false => rules.delay.load(),
+        };
         let young = self.messages.range(self.touched..).rev();
         let young = young.take_while(|node| node.sent_at.after_delay(longest_delay) > now);
         let mut census = Census { depth: self.messages.len() as u64, ..Census::default() };

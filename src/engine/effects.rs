@@ -20,6 +20,8 @@ pub(super) struct Effects<P: Payload> {
 }
 
 struct Rare<P: Payload> {
+    /// Messages that were moved to other lanes, which have effects of their own.
+    arrivals: Vec<Arrival<P>>,
     events: Vec<Event<P>>,
     discarded: Vec<Node<P>>,
 }
@@ -28,8 +30,6 @@ pub(super) enum Event<P: Payload> {
     LeaseExpired(View<P>),
     Held(View<P>, HoldReason),
     DeadLettered(View<P>),
-    /// A message was moved to another lane, which has effects of its own.
-    Arrived(Arrival<P>),
 }
 
 impl<P: Payload> Effects<P> {
@@ -56,10 +56,15 @@ impl<P: Payload> Effects<P> {
         self.rare().events.push(event);
     }
 
+    pub(super) fn finish_later(&mut self, arrival: Arrival<P>) {
+        self.rare().arrivals.push(arrival);
+    }
+
     #[cold]
     fn rare(&mut self) -> &mut Rare<P> {
-        self.rare
-            .get_or_insert_with(|| Box::new(Rare { events: Vec::new(), discarded: Vec::new() }))
+        self.rare.get_or_insert_with(|| {
+            Box::new(Rare { arrivals: Vec::new(), events: Vec::new(), discarded: Vec::new() })
+        })
     }
 
     /// Wakes first and drops last, so that a payload's destructor cannot cost a wake-up.
@@ -85,12 +90,12 @@ impl<P: Payload> Effects<P> {
 impl<P: Payload> Rare<P> {
     #[cold]
     fn run(self) {
+        self.arrivals.into_iter().for_each(Arrival::finish);
         for event in self.events {
             match event {
                 Event::LeaseExpired(message) => message.warn_lease_expired(),
                 Event::Held(message, reason) => message.warn_held(reason),
                 Event::DeadLettered(message) => message.warn_dead_lettered(),
-                Event::Arrived(arrival) => arrival.finish(),
             }
         }
     }

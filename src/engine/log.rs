@@ -78,7 +78,7 @@ impl<P: Payload> View<P> {
     }
 
     pub(super) fn warn_held(&self, reason: HoldReason) {
-        warning!(held, self, last_error = ?self.last_error(), "a group is held: {reason}");
+        warning!(held, self, last_error = ?self.last_error().unwrap_or_default(), "a group is held: {reason}");
     }
 
     pub(super) fn warn_dead_lettered(&self) {
@@ -86,7 +86,7 @@ impl<P: Payload> View<P> {
             dead_lettered,
             self,
             dead_letter_queue = ?self.engine().rules.dead_letter_queue().unwrap_or_default(),
-            last_error = ?self.last_error(),
+            last_error = ?self.last_error().unwrap_or_default(),
             "a message was moved to the dead-letter queue; fix the cause of its last error, \
              then redrive it"
         );
@@ -97,6 +97,16 @@ const LATE_ACK: &str = "an ack came after its lease had ended, so the work may r
                         extend the lease or raise the visibility timeout";
 
 impl<P: Payload> Engine<P> {
+    pub(super) fn warn_abandoned(&self, messages: usize) {
+        tracing::warn!(
+            target: "laneq",
+            queue = ?self.name(),
+            messages,
+            "the last handle was dropped, and these messages with it; close the queue and let it \
+             drain first"
+        );
+    }
+
     /// For a receipt whose message has gone, so that nothing more is known of it.
     pub(super) fn warn_late_ack(&self, sequence: u64, late_by: Duration) {
         if let Some(suppressed) = self.log.late_ack.admit(self.now()) {

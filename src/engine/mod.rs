@@ -282,7 +282,7 @@ impl<P: Payload> Engine<P> {
 
     pub(crate) fn delete(&self) {
         self.stop(DELETED);
-        self.dismantle();
+        self.dismantle(false);
     }
 
     fn stop(&self, reason: u32) {
@@ -293,13 +293,19 @@ impl<P: Payload> Engine<P> {
         Waiters::wake_all([&self.receivers, &self.senders]);
     }
 
-    /// Drops every message, key and lane.
-    pub(crate) fn dismantle(&self) {
+    /// Drops every message, key and lane, with a warning if that is `unexpected`.
+    pub(crate) fn dismantle(&self, unexpected: bool) {
         self.stop(BROKER_CLOSED);
-        self.directory.for_each(|lane| drop(lane.visit(|turn| turn.abandon())));
+        // Dropped last, so that a destructor that panics leaves no cycle behind.
+        let mut messages = Vec::new();
+        self.directory.for_each(|lane| messages.push(lane.visit(|turn| turn.abandon())));
         self.directory.shrink();
         self.forget_keys();
         self.unlink_lanes();
+        let count = messages.iter().map(|lane| lane.len()).sum();
+        if unexpected && count > 0 {
+            self.warn_abandoned(count);
+        }
     }
 
     fn unlink_lanes(&self) {

@@ -97,6 +97,11 @@ impl<P: Payload> Engine<P> {
             .map_err(|reason| Error::DeadLetterRefused { reason })
     }
 
+    pub(crate) fn purge_head(&self, group: &str) -> Result<MessageId> {
+        self.repair(group, |turn| turn.purge_head())?
+            .ok_or_else(|| Error::GroupNotFound { group: group.to_owned() })
+    }
+
     pub(crate) fn purge_group(&self, group: &str) -> Result<u64> {
         self.check_alive()?;
         Ok(self.find_lane(group)?.map_or(0, |lane| self.purge_lane(&lane)))

@@ -35,15 +35,20 @@ impl<P: Payload> Engine<P> {
                 }
                 seat.park(topic, cx.waker());
                 match topic {
-                    Topic::Room => seat_by_weight.park(Topic::RoomFor(weight), cx.waker()),
+                    Topic::Room => seat_by_weight.park(Topic::RoomFor(None, weight), cx.waker()),
+                    Topic::GroupRoom(lane) => {
+                        seat_by_weight.park(Topic::RoomFor(Some(lane), weight), cx.waker());
+                    }
                     _ => seat_by_weight.leave(),
                 }
                 if topic == Topic::WindowRoom {
                     self.expect_timer(self.window_due());
                 }
             }
-            if parked_on == Some(Topic::Room) {
-                self.senders.wake_lighter_than(weight);
+            match parked_on {
+                Some(Topic::Room) => self.senders.wake_lighter_than(None, weight),
+                Some(Topic::GroupRoom(lane)) => self.senders.wake_lighter_than(Some(lane), weight),
+                _ => {}
             }
             Poll::Pending
         })

@@ -11,6 +11,7 @@ use super::effects::Effects;
 use super::fingerprint::Fingerprint;
 use super::lane::Lane;
 use super::stored::{NewNode, Stored};
+use super::timekeeping::SENDS_PER_HELP;
 use super::waiters::Topic;
 use super::{Engine, Payload};
 use crate::atomic::{Denied, Lease, Linked};
@@ -199,6 +200,9 @@ impl<P: Payload> Engine<P> {
         }
         drop(shard);
         effects.run(self, lane);
+        if sequence % SENDS_PER_HELP == 0 {
+            self.help_with_checkups(now);
+        }
         Ok(Sent::new(MessageId::new(self.id, sequence), false))
     }
 

@@ -117,7 +117,10 @@ impl<P: Payload> Grant<P> {
         let (cause, deadline) = match word.state() {
             LeaseState::Acked if is_ack && is_ours => return Ok(()),
             LeaseState::Acked | LeaseState::Removed => (LeaseEnd::Removed, self.deadline.load()),
-            _ if !is_ours => (LeaseEnd::Superseded, self.deadline.load()),
+            _ if !is_ours => (
+                LeaseEnd::Superseded,
+                node.expiry_of(*receive_count).unwrap_or(self.deadline.load()),
+            ),
             LeaseState::Leased | LeaseState::Expired => (LeaseEnd::Expired, word.time()),
             LeaseState::Fresh | LeaseState::Waiting => (LeaseEnd::Released, self.deadline.load()),
         };

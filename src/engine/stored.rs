@@ -33,7 +33,7 @@ pub(crate) struct Stored<P> {
 
 /// Why the last attempt failed.
 pub(crate) enum Failure {
-    LeaseExpired,
+    LeaseExpired { receive_count: u32, deadline: Time },
     Nacked(Box<str>),
 }
 
@@ -81,9 +81,20 @@ impl<P> Stored<P> {
         self.last_received_at.load() != Time::NEVER
     }
 
+    /// When that receive's lease ran out, if that is the last failure. Its holder may not know,
+    /// because an extension by receipt changes neither the receipt nor the delivery.
+    pub(crate) fn expiry_of(&self, receive: u32) -> Option<Time> {
+        match *self.failure.lock().as_deref()? {
+            Failure::LeaseExpired { receive_count, deadline } if receive_count == receive => {
+                Some(deadline)
+            }
+            _ => None,
+        }
+    }
+
     pub(crate) fn last_error(&self) -> Option<String> {
         self.failure.lock().as_deref().map(|failure| match failure {
-            Failure::LeaseExpired => "the lease expired".to_owned(),
+            Failure::LeaseExpired { .. } => "the lease expired".to_owned(),
             Failure::Nacked(reason) => reason.to_string(),
         })
     }

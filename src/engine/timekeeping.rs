@@ -9,6 +9,11 @@ use crate::time::{Span, Time};
 /// How long expired keys may linger while no sender waits for their room. Lookups ignore them.
 const WINDOW_SWEEP_SLACK: Span = Span::from_millis(1000);
 
+/// One send in this many looks for checkups that the timer thread has not got to.
+pub(super) const SENDS_PER_HELP: u64 = 32;
+/// How late a checkup must be for that.
+const OVERDUE_MILLIS: u64 = 100;
+
 impl<P: Payload> Timed for Engine<P> {
     fn next_timer(&self) -> Time {
         if self.frozen_at.load() == Time::NEVER { self.timers.next_due() } else { Time::NEVER }
@@ -73,6 +78,17 @@ impl<P: Payload> Engine<P> {
             self.directory.shrink();
         }
         next
+    }
+
+    /// Many threads make lanes faster than one reclaims them, so senders share that work when it
+    /// falls behind. The caller holds nothing.
+    #[cold]
+    pub(super) fn help_with_checkups(&self, now: Time) {
+        let overdue = Time::from_millis(now.millis().saturating_sub(OVERDUE_MILLIS));
+        for _ in 0..4 * SENDS_PER_HELP {
+            let Ok(lane) = self.timers.pop_checkup(overdue) else { break };
+            lane.visit_briefly(|turn| turn.checkup());
+        }
     }
 
     /// Makes sure that timers are fired at `due`.

@@ -15,6 +15,7 @@ use super::{Arrival, Payload, View};
 use crate::atomic::LeaseState;
 use crate::config::QueueKind;
 use crate::group::HoldReason;
+use crate::id::MessageId;
 use crate::time::Time;
 
 pub(super) struct Turn<'a, P: Payload> {
@@ -164,7 +165,20 @@ impl<'a, P: Payload> Turn<'a, P> {
         if message.node.lease.remove() {
             self.books.removed(&message.node, how);
         }
-        self.books.effects.push(Event::Arrived(arrival));
+        self.books.effects.finish_later(arrival);
+    }
+
+    /// Removes the head, even in flight, and returns its ID.
+    pub(super) fn purge_head(&mut self) -> Option<MessageId> {
+        loop {
+            let head = self.head()?;
+            if head.node.lease.remove() {
+                self.books.removed(&head.node, Count::Purged);
+                return Some(head.id());
+            }
+            // An ack won the race, so there is a new head.
+            self.catch_up();
+        }
     }
 
     /// Takes every message. The caller accounts for them.

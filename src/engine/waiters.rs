@@ -4,7 +4,7 @@
 //! for waiters. Each has a `SeqCst` fence in between, so at least one sees the other.
 
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
 use smallvec::SmallVec;
@@ -18,8 +18,8 @@ use crate::sync::{AtomicUsize, Mutex, fence};
 pub(super) enum Topic {
     Message,
     Room,
-    /// A second line for those who wait for `Room`, in the order of their messages' weights.
-    RoomFor(u32),
+    /// A second line for those who wait for `Room` or a `GroupRoom`, in the order of their weights.
+    RoomFor(Option<Fingerprint>, u32),
     GroupRoom(Fingerprint),
     WindowRoom,
     Drain,
@@ -94,8 +94,8 @@ impl Waiters {
     }
 
     /// Gives the lightest message a try at room that is too small for one of `weight`.
-    pub(super) fn wake_lighter_than(&self, weight: u32) {
-        self.wake_first(Topic::RoomFor(0), Topic::RoomFor(weight.saturating_sub(1)));
+    pub(super) fn wake_lighter_than(&self, lane: Option<Fingerprint>, weight: u32) {
+        self.wake_first(Topic::RoomFor(lane, 0), Topic::RoomFor(lane, weight.saturating_sub(1)));
     }
 
     fn wake_first(&self, from: Topic, to: Topic) {
@@ -127,11 +127,10 @@ impl Waiters {
     }
 }
 
-/// They are off the list, so one that panics must not cost the others their only wake-up.
+/// A waker that panics is not the caller's fault, and must not cut short what the caller owes others.
 fn wake_each(wakers: impl IntoIterator<Item = Waker>) {
-    let wake = |waker: Waker| catch_unwind(AssertUnwindSafe(|| waker.wake()));
-    if let Err(panic) = wakers.into_iter().map(wake).fold(Ok(()), Result::and) {
-        resume_unwind(panic);
+    for waker in wakers {
+        let _reported_by_the_panic_hook = catch_unwind(AssertUnwindSafe(|| waker.wake()));
     }
 }
 

@@ -1,21 +1,28 @@
 //! A value received from [`Lanes`](super::Lanes).
 
 use std::fmt;
-use std::ops::Deref;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::Value;
 use crate::engine::{Action, Grant};
 use crate::error::Result;
+use crate::id::MessageId;
 use crate::nack::Nack;
+use crate::time::Time;
 
-/// A received value, which it dereferences to. It settles as a [`Delivery`](crate::Delivery) does.
+/// A received [value](Self::value) and its lease. It settles as a [`Delivery`](crate::Delivery) does.
 ///
 /// Dropping it settles nothing: the value comes back when the lease ends.
 #[must_use = "ack or nack it, or its group waits for the lease to end"]
 pub struct Leased<T: Send + Sync + 'static>(pub(super) Grant<Value<T>>);
 
 impl<T: Send + Sync + 'static> Leased<T> {
+    /// What was sent.
+    #[inline]
+    pub fn value(&self) -> &T {
+        &self.0.view.payload().0
+    }
+
     /// Removes the value for good, and lets its group go on.
     #[inline]
     pub fn ack(&self) -> Result<()> {
@@ -42,6 +49,21 @@ impl<T: Send + Sync + 'static> Leased<T> {
         self.0.settle(Action::extend(timeout)?)
     }
 
+    /// When the lease ends, unless it is unlimited.
+    pub fn deadline(&self) -> Option<SystemTime> {
+        self.0.deadline.load().finite().map(Time::to_system)
+    }
+
+    /// The ID that its send returned, and that log events give.
+    pub fn id(&self) -> MessageId {
+        self.0.view.id()
+    }
+
+    /// The receives that count towards [`hold_after`](super::LanesBuilder::hold_after).
+    pub fn attempts(&self) -> u32 {
+        self.0.view.attempts
+    }
+
     /// The group that it was sent to.
     pub fn group(&self) -> &str {
         self.0.view.group()
@@ -58,21 +80,12 @@ impl<T: Send + Sync + 'static> Leased<T> {
     }
 }
 
-impl<T: Send + Sync + 'static> Deref for Leased<T> {
-    type Target = T;
-
-    #[inline]
-    fn deref(&self) -> &T {
-        &self.0.view.payload().0
-    }
-}
-
 impl<T: fmt::Debug + Send + Sync + 'static> fmt::Debug for Leased<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Leased")
             .field("group", &self.group())
             .field("receive_count", &self.receive_count())
-            .field("value", &**self)
+            .field("value", self.value())
             .finish()
     }
 }

@@ -14,7 +14,7 @@ use crate::clock::Driver;
 use crate::engine::{Engine, Outgoing, Payload, Request};
 use crate::error::{Result, SendError};
 use crate::group::{GroupInfo, GroupPage, GroupQuery};
-use crate::id::Sent;
+use crate::id::{MessageId, Sent};
 use crate::stats::{Stats, Totals};
 use crate::time::Span;
 
@@ -32,7 +32,7 @@ use crate::time::Span;
 ///
 /// let mut balance = 100;
 /// for change in lanes.iter() {
-///     balance += *change;
+///     balance += change.value();
 ///     change.ack()?;
 /// }
 /// assert_eq!(balance, 85);
@@ -48,7 +48,7 @@ struct Owner<T: Send + Sync + 'static> {
 impl<T: Send + Sync + 'static> Drop for Owner<T> {
     fn drop(&mut self) {
         self.driver.stop();
-        self.engine.dismantle();
+        self.engine.dismantle(true);
     }
 }
 
@@ -153,8 +153,9 @@ impl<T: Send + Sync + 'static> Lanes<T> {
     }
 
     /// Receives until the lanes are closed and empty.
-    pub fn iter(&self) -> impl Iterator<Item = Leased<T>> {
-        std::iter::from_fn(|| self.receive().ok())
+    pub fn iter(&self) -> impl Iterator<Item = Leased<T>> + use<T> {
+        let lanes = self.clone();
+        std::iter::from_fn(move || lanes.receive().ok())
     }
 
     /// Refuses all further sends. Unlike a channel, dropping the senders does not do this.
@@ -195,6 +196,11 @@ impl<T: Send + Sync + 'static> Lanes<T> {
     /// See [`Queue::revoke_lease`](crate::Queue::revoke_lease).
     pub fn revoke_lease(&self, group: impl AsRef<str>) -> Result<u64> {
         self.engine().revoke_leases(group.as_ref())
+    }
+
+    /// See [`Queue::purge_head`](crate::Queue::purge_head).
+    pub fn purge_head(&self, group: impl AsRef<str>) -> Result<MessageId> {
+        self.engine().purge_head(group.as_ref())
     }
 
     /// See [`Queue::purge_group`](crate::Queue::purge_group).

@@ -11,7 +11,8 @@ use crate::stats::{Stats, Totals};
 
 /// # Inspection
 ///
-/// None of these takes a lease or counts as a receive. They also work after the broker is closed.
+/// None of these takes a lease or counts as a receive. In memory they also work after the broker is
+/// closed.
 impl Queue {
     /// What the queue holds and has done. It reads every group, so with very many groups prefer
     /// [`totals`](Self::totals) in a tight loop.

@@ -65,7 +65,10 @@ impl Queue {
     /// ```
     pub async fn reconfigure(&self, config: QueueConfig) -> Result<()> {
         self.engine.check_alive()?;
-        self.engine.check_kind(config.kind(), "use another name, or delete the queue first")?;
+        self.engine.check_kind(
+            config.kind(),
+            "a kind cannot change, so use another name or delete the queue",
+        )?;
         config.validate()?;
         // One that has gone since it was named must not stand in the way of other changes.
         if config.get_dead_letter_queue() != self.engine.config().get_dead_letter_queue() {
@@ -78,7 +81,10 @@ impl Queue {
         Ok(())
     }
 
-    /// Refuses all further sends, for good. What the queue holds can still be received, and a
+    /// Refuses all further sends through this broker, dead letters and redrives included. It is
+    /// not a setting of the queue, and `create_queue` does not undo it.
+    ///
+    /// What the queue holds can still be received, and a
     /// retry of an accepted send is still answered as a duplicate.
     ///
     /// Once the last message has left, streams end and waiting receives return

@@ -50,6 +50,11 @@ impl Queue {
         self.engine.dead_letter_head(group.as_ref())
     }
 
+    /// Removes a group's first message, even if it is in flight, and ends a hold.
+    pub async fn purge_head(&self, group: impl AsRef<str>) -> Result<MessageId> {
+        self.engine.purge_head(group.as_ref())
+    }
+
     /// Removes a group's messages, in flight included, and returns how many there were.
     pub async fn purge_group(&self, group: impl AsRef<str>) -> Result<u64> {
         self.engine.purge_group(group.as_ref())

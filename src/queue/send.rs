@@ -31,10 +31,11 @@ impl Queue {
 
     /// Sends any number of messages in order, with a result for each.
     ///
-    /// On a FIFO queue, once an entry has met a limit, the later ones of its group are refused
-    /// too, so that sending the refused ones again keeps their order.
+    /// On a FIFO queue, once an entry is refused with [`Error::Full`], the later ones of its group
+    /// are too, so that sending them again keeps their order. An invalid entry fails alone.
     ///
-    /// The outer error is for a store that fails as a whole, which memory does not.
+    /// Every refusal is in its entry, with its message. The outer error is for a store that fails
+    /// and cannot tell what was sent, which never happens in memory.
     pub async fn send_batch(
         &self,
         messages: impl IntoIterator<Item = Message>,

@@ -43,7 +43,7 @@ impl Queue {
 /// The [`Stream`] of a queue's messages, from [`Queue::stream`].
 ///
 /// It fetches nothing ahead, so each lease starts when its message is yielded. It never yields a
-/// message while another of the same group is in flight, so spawning a task for each is safe.
+/// message while another of the same group is in flight, so spawning a task for each keeps order.
 /// After an error it ends.
 #[must_use = "a stream does nothing until it is polled"]
 pub struct Deliveries {

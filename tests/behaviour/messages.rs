@@ -95,6 +95,15 @@ async fn debug_output_leaves_the_body_out(t: &Fixture) -> Outcome {
     Ok(())
 }
 
+async fn a_printed_id_parses_back(t: &Fixture) -> Outcome {
+    let id = t.queue(fifo()).await?.send(message("A1")).await?.id();
+    assert_eq!(id.to_string().parse(), Ok(id));
+    for damaged in [String::new(), id.to_string().replace('-', ""), format!("{id}0")] {
+        assert!(invalid(damaged.parse::<laneq::MessageId>()).contains("message ID"));
+    }
+    Ok(())
+}
+
 cases! {
     any_bytes_or_none_are_a_body,
     any_utf8_up_to_the_limit_is_a_distinct_group_and_id,
@@ -103,4 +112,5 @@ cases! {
     the_last_error_is_that_of_the_last_failure,
     a_long_reason_is_cut_between_characters,
     debug_output_leaves_the_body_out,
+    a_printed_id_parses_back,
 }

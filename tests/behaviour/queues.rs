@@ -104,6 +104,15 @@ async fn a_queue_made_again_starts_empty_and_old_handles_stay_dead(t: &Fixture) 
     Ok(())
 }
 
+async fn a_dead_letter_queue_that_has_gone_can_be_kept_or_unset(t: &Fixture) -> Outcome {
+    let (queue, dead) = t.with_dead_letters(3).await?;
+    t.broker().delete_queue(dead.name()).await?;
+    queue.reconfigure(queue.config().await?.hold_after(3)).await?;
+    queue.reconfigure(queue.config().await?.without_dead_letter_queue()).await?;
+    assert_eq!(queue.config().await?, fifo().hold_after(3));
+    Ok(())
+}
+
 cases! {
     handles_to_one_name_share_one_queue,
     a_lookup_creates_nothing,
@@ -115,4 +124,5 @@ cases! {
     live_leases_keep_their_deadlines_when_the_timeout_changes,
     deleting_a_queue_fails_its_waiters_and_handles,
     a_queue_made_again_starts_empty_and_old_handles_stay_dead,
+    a_dead_letter_queue_that_has_gone_can_be_kept_or_unset,
 }

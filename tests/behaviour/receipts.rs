@@ -112,6 +112,27 @@ async fn an_extension_can_shorten_a_lease_or_end_it(t: &Fixture) -> Outcome {
     Ok(())
 }
 
+async fn lateness_counts_from_an_extension_made_by_receipt(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    queue.put("A1").await?;
+    let receipt = queue.take("A1").await?.receipt();
+    queue.extend(&receipt, secs(600)).await?;
+    t.advance(secs(601)).await;
+    let _second = queue.take("A1").await?;
+    assert_eq!(lost(queue.ack(receipt).await), (LeaseEnd::Superseded, secs(1), Some(2)));
+    Ok(())
+}
+
+async fn an_extension_leaves_the_receipt_equal(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    queue.put("A1").await?;
+    let delivery = queue.take("A1").await?;
+    let before = delivery.receipt();
+    delivery.extend(secs(600)).await?;
+    assert_eq!(delivery.receipt(), before);
+    Ok(())
+}
+
 cases! {
     a_printed_receipt_settles_without_its_delivery,
     each_receive_has_a_new_receipt_that_is_safe_in_a_url,
@@ -121,4 +142,6 @@ cases! {
     an_extension_counts_from_now_and_keeps_the_receipt_valid,
     lateness_is_counted_from_the_extended_deadline,
     an_extension_can_shorten_a_lease_or_end_it,
+    lateness_counts_from_an_extension_made_by_receipt,
+    an_extension_leaves_the_receipt_equal,
 }

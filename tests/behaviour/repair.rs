@@ -155,6 +155,18 @@ async fn purges_that_race_with_sends_and_acks_count_each_message_once(t: &Fixtur
     Ok(())
 }
 
+async fn purging_the_head_of_a_held_group_lets_the_rest_go_on(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo().hold_after(1)).await?;
+    queue.put("A1 A2 A3").await?;
+    let head = queue.take("A1").await?;
+    head.nack().await?;
+    assert_eq!(queue.purge_head("A").await?, head.id());
+    assert_eq!(queue.consume().await?, "A2 A3");
+    assert_eq!(queue.totals().await?.purged, 1);
+    assert!(matches!(queue.purge_head("A").await, Err(Error::GroupNotFound { .. })));
+    Ok(())
+}
+
 cases! {
     a_paused_queue_delivers_nothing_while_sends_and_leases_go_on,
     a_group_can_be_paused_before_it_has_messages,
@@ -168,4 +180,5 @@ cases! {
     a_purge_removes_visible_in_flight_and_delayed_messages,
     a_purge_keeps_the_keys_unless_told_to_forget_them,
     purges_that_race_with_sends_and_acks_count_each_message_once,
+    purging_the_head_of_a_held_group_lets_the_rest_go_on,
 }

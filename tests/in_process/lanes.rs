@@ -15,7 +15,7 @@ struct Job(usize);
 
 fn consume(lanes: &Lanes<Job>) -> Vec<usize> {
     let received = std::iter::from_fn(|| lanes.try_receive());
-    received.inspect(|job| job.ack().unwrap()).map(|job| job.0).collect()
+    received.inspect(|job| job.ack().unwrap()).map(|job| job.value().0).collect()
 }
 
 #[test]
@@ -25,7 +25,7 @@ fn a_group_is_ordered_and_blocks_only_itself() -> Result<()> {
     lanes.send("A", Job(2))?;
     lanes.send("B", Job(3))?;
     let head = lanes.receive()?;
-    assert_eq!((&*head, head.group(), head.sequence()), (&Job(1), "A", sent.sequence()));
+    assert_eq!((head.value(), head.group(), head.sequence()), (&Job(1), "A", sent.sequence()));
     assert_eq!(consume(&lanes), [3]);
     head.nack()?;
     assert_eq!(consume(&lanes), [1, 2]);
@@ -56,7 +56,7 @@ fn after_an_expiry_two_receivers_share_the_value_and_only_the_second_can_ack() -
     assert!(lanes.try_receive().is_none());
     clock.advance(secs(1));
     let second = lanes.receive()?;
-    assert!(std::ptr::eq(&*first, &*second));
+    assert!(std::ptr::eq(first.value(), second.value()));
     assert!(matches!(first.ack(), Err(Error::LeaseLost { receive_count: Some(2), .. })));
     second.ack()
 }
@@ -132,7 +132,7 @@ fn threads_pass_values_in_order_through_a_small_capacity() {
         for _ in 0..3 {
             consumers.spawn(|| {
                 for job in lanes.iter() {
-                    done[job.group().parse::<usize>().unwrap()].lock().unwrap().push(job.0);
+                    done[job.group().parse::<usize>().unwrap()].lock().unwrap().push(job.value().0);
                     job.ack().unwrap();
                 }
             });
@@ -170,7 +170,7 @@ async fn a_task_for_each_value_keeps_each_groups_order() -> Result<()> {
         let record = record.clone();
         tokio::spawn(async move {
             tokio::task::yield_now().await;
-            record.send(job.0).unwrap();
+            record.send(job.value().0).unwrap();
             job.ack().unwrap();
         });
     }

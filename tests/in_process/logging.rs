@@ -154,3 +154,16 @@ fn opening_a_queue_logs_only_what_changed() {
     assert_one_line(&logged(Level::INFO, open), &["reconfigured", "changes=delay: 0ns -> 5s"]);
     assert_eq!(logged(Level::INFO, open), [""; 0]);
 }
+
+#[test]
+fn dropping_a_broker_with_messages_warns_unless_it_was_closed() {
+    let abandon = |close: bool| {
+        logged(Level::WARN, || {
+            let (_clock, broker, queue) = manual_queue(QueueConfig::fifo());
+            queue.send_batch([message("A1"), message("B1")])?.all_ok()?;
+            if close { broker.close().map(drop) } else { Ok(()) }
+        })
+    };
+    assert_one_line(&abandon(false), &["last handle was dropped", r#"queue="jobs" messages=2"#]);
+    assert_eq!(abandon(true), [""; 0]);
+}

@@ -4,9 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Wake;
 
-use laneq::{Lanes, Result};
+use laneq::{Lanes, Queue, QueueConfig, Result};
 
-use crate::support::{Flag, PATIENCE, manual_lanes, park, secs};
+use crate::support::{Drops, Flag, PATIENCE, manual_lanes, manual_queue, message, park, secs};
 
 /// Panics when it is dropped, if it is armed.
 #[derive(Debug)]
@@ -68,10 +68,10 @@ fn a_waker_that_panics_in_a_send() -> Result<()> {
     let (_clock, lanes) = manual_lanes(Lanes::builder());
     let (broken, _) = park(lanes.receive_async(), PanickingWaker);
     let (_receive, woken) = park(lanes.receive_async(), Flag::default());
-    assert!(panics(|| lanes.send("A", 1)));
+    lanes.send("A", 1)?;
     drop(broken);
     assert!(woken.is_set());
-    assert_eq!(lanes.try_receive().as_deref(), Some(&1));
+    assert_eq!(lanes.try_receive().unwrap().value(), &1);
     Ok(())
 }
 
@@ -80,7 +80,7 @@ fn a_waker_that_panics_in_a_close_costs_the_others_no_wake_up() {
     let (_clock, lanes) = manual_lanes(Lanes::<u8>::builder());
     let (broken, _) = park(lanes.receive_async(), PanickingWaker);
     let (_receive, woken) = park(lanes.receive_async(), Flag::default());
-    assert!(panics(|| lanes.close()));
+    lanes.close();
     drop(broken);
     assert!(woken.is_set());
 }
@@ -110,5 +110,31 @@ fn the_timer_thread_outlives_a_waker_that_panics() -> Result<()> {
     for _ in 0..2 {
         assert_eq!(lanes.receive_timeout(PATIENCE)?.unwrap().receive_count(), 2);
     }
+    Ok(())
+}
+
+#[test]
+fn a_destructor_that_panics_in_the_last_drop_leaks_no_other_value() -> Result<()> {
+    let (drops, (_clock, lanes)) = (Drops::default(), manual_lanes(Lanes::builder()));
+    for n in 0..1000 {
+        lanes.send(n.to_string(), (Bomb(n == 0), drops.token()))?;
+    }
+    assert!(panics(|| drop(lanes)));
+    assert_eq!(drops.count(), 1000);
+    Ok(())
+}
+
+#[test]
+fn a_waker_that_panics_costs_the_dead_letter_queue_no_wake_up() -> Result<()> {
+    let (_clock, broker, dead) = manual_queue(QueueConfig::fifo());
+    let source =
+        broker.create_queue("source", QueueConfig::fifo().dead_letter_after(1, dead.name()))?;
+    source.send_batch([message("A1"), message("A2")])?.all_ok()?;
+    let head = source.receive()?;
+    let (source, dead) = (Queue::from(source), Queue::from(dead));
+    let _broken = park(source.receive(), PanickingWaker);
+    let (_receive, woken) = park(dead.receive(), Flag::default());
+    head.nack()?;
+    assert!(woken.is_set());
     Ok(())
 }

@@ -85,3 +85,17 @@ async fn an_idle_queue_sets_no_timers() -> Result<()> {
     assert!((1..10).contains(&(parks() - before)), "{} wake-ups in a day", parks() - before);
     Ok(())
 }
+
+/// The timer task never gets to run here, as a timer thread may not under heavy load.
+#[tokio::test(start_paused = true)]
+async fn senders_take_over_timers_that_have_fallen_behind() -> Result<()> {
+    let queue = queue().await?;
+    queue.send(message("A1")).await?;
+    drop(queue.receive().await?);
+    // The first poll moves the clock, and only the second would yield.
+    futures_lite::future::poll_once(advance(secs(60))).await;
+    assert_eq!(queue.totals().await?.leases_expired, 0);
+    queue.send_batch(vec![message("B1"); 32]).await?.all_ok()?;
+    assert_eq!(queue.totals().await?.leases_expired, 1);
+    Ok(())
+}

@@ -128,7 +128,7 @@ impl Held {
     /// Its group, token, sequence number and receive count.
     pub fn describe(&self) -> (u32, Token, u64, u32) {
         let (group, body, sequence, receive_count) = match self {
-            Self::Value(it) => (it.group(), it.as_ref(), it.sequence(), it.receive_count()),
+            Self::Value(it) => (it.group(), it.value().as_ref(), it.sequence(), it.receive_count()),
             Self::Message(it) => (it.group(), &it.body()[..], it.sequence(), it.receive_count()),
         };
         (group.parse().expect("a group is a number"), token_of(body), sequence, receive_count)

@@ -105,7 +105,7 @@ impl Subject for LaneqLanes {
     #[inline]
     fn ack(&self, leased: Leased<Bytes>) -> u64 {
         leased.ack().unwrap();
-        read(&leased)
+        read(leased.value())
     }
 
     async fn wait_and_complete(&self) {

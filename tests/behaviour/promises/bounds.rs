@@ -172,6 +172,19 @@ async fn a_waiting_send_goes_on_when_the_keys_are_forgotten(t: &Fixture) -> Outc
     Ok(())
 }
 
+async fn a_waiting_send_that_fits_its_group_goes_ahead_of_one_that_does_not(
+    t: &Fixture,
+) -> Outcome {
+    let queue = t.queue(fifo().max_group_bytes(2 * SIZE)).await?;
+    queue.put("A1 A2").await?;
+    let mut large = t.waiting(queue.send_wait(message("A3 and some more"))).await;
+    let small = t.waiting(queue.send_wait(message("A4"))).await;
+    queue.take("A1").await?.ack().await?;
+    assert!(large.still_waits().await);
+    small.woken().await?;
+    Ok(())
+}
+
 cases! {
     a_full_backlog_refuses_a_send_and_hands_it_back,
     a_message_takes_room_until_it_is_acked,
@@ -187,4 +200,5 @@ cases! {
     backpressure_from_many_threads_loses_nothing,
     one_off_groups_and_keys_are_gone_once_the_window_passes,
     a_waiting_send_goes_on_when_the_keys_are_forgotten,
+    a_waiting_send_that_fits_its_group_goes_ahead_of_one_that_does_not,
 }

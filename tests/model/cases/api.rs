@@ -164,6 +164,7 @@ fn repair(u: &mut Unstructured<'_>, q: Name) -> Result<Op> {
         10..=12 => Op::ResumeHeld(q),
         13..=14 => Op::RevokeLease(q, group(u)?),
         15..=17 => Op::DeadLetterHead(q, group(u)?),
+        18 if u.ratio(1, 2)? => Op::PurgeHead(q, group(u)?),
         18 => Op::PurgeGroup(q, group(u)?),
         19 => pick(u, &[Op::Purge(q), Op::PurgeAndForget(q)])?,
         20..=21 => Op::Group(q, group(u)?),

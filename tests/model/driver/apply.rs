@@ -84,6 +84,12 @@ impl Driver {
                 let real = real.map(|id| self.ids.get(id)).map_err(refusal);
                 self.check(real, |model| model.dead_letter_head(queue, group))
             }
+            Op::PurgeHead(q, group) => {
+                let queue = number!(q);
+                let real = at_once(self.queues[queue].purge_head(group));
+                let real = real.map(|id| self.ids.get(id)).map_err(refusal);
+                self.check(real, |model| model.purge_head(queue, group))
+            }
             Op::Redrive { from, group, to, limit } => {
                 self.redrive(number!(from), group.as_deref(), *to, *limit)
             }

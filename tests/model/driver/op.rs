@@ -63,6 +63,7 @@ pub enum Op {
     ResumeHeld(Name),
     RevokeLease(Name, String),
     DeadLetterHead(Name, String),
+    PurgeHead(Name, String),
     PurgeGroup(Name, String),
     Purge(Name),
     PurgeAndForget(Name),

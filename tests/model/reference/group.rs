@@ -30,6 +30,8 @@ pub struct Stored {
     pub lease: Lease,
     /// Whether the latest receive is one of `seen.attempts`.
     pub charged: bool,
+    /// The receive count and deadline of the lease whose expiry is the last error.
+    pub expiry: Option<(u32, Time)>,
 }
 
 /// What a message counts against the backlog limits.

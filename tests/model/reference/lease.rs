@@ -112,7 +112,8 @@ impl Queue {
         let receive_count = message.seen.receive_count;
         let ended = match message.lease {
             _ if receive_count != claim.receive_count => {
-                Some((LeaseEnd::Superseded, claim.deadline))
+                let expiry = message.expiry.filter(|&(count, _)| count == claim.receive_count);
+                Some((LeaseEnd::Superseded, expiry.map_or(claim.deadline, |(_, at)| at)))
             }
             Lease::Live { .. } => None,
             Lease::Expired { at } => Some((LeaseEnd::Expired, at)),
@@ -142,6 +143,7 @@ impl Queue {
                 message.charge(message.charged && *counted);
                 if *counted || reason.is_some() {
                     message.seen.last_error = reason.clone();
+                    message.expiry = None;
                 }
             }
             Verdict::Extend(timeout) => {

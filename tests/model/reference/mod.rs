@@ -122,6 +122,7 @@ impl Model {
                     && until <= self.now
                 {
                     message.lease = Lease::Expired { at: until };
+                    message.expiry = Some((message.seen.receive_count, until));
                     message.seen.last_error = Some("the lease expired".to_owned());
                     queue.totals.leases_expired += 1;
                 }

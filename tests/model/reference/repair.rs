@@ -36,6 +36,14 @@ impl Model {
         Ok(self.named_group(queue, name)?.messages.iter_mut().map(|m| u64::from(m.revoke())).sum())
     }
 
+    pub fn purge_head(&mut self, queue: QueueNo, name: &str) -> Answer<Id> {
+        let group = self.named_group(queue, name)?;
+        let id = group.messages.first().ok_or(Refusal::GroupNotFound)?.seen.id;
+        group.remove_head();
+        self.queues[queue].totals.purged += 1;
+        Ok(id)
+    }
+
     pub fn purge_group(&mut self, queue: QueueNo, name: &str) -> Answer<u64> {
         let purged = empty(self.named_group(queue, name)?);
         self.queues[queue].totals.purged += purged;

@@ -79,7 +79,7 @@ impl Queue {
 
         let name = letter.group.clone().unwrap_or_default();
         if self.groups.get(&(name.clone(), 0)).map_or(0, Group::weight) + weight > max_group {
-            Err(Refusal::Full(Limit::GroupBacklog(name.into()), max_group))
+            Err(Refusal::Full(Limit::GroupBacklog(name), max_group))
         } else if key && self.window.len() as u64 >= max_keys {
             Err(Refusal::Full(Limit::Window, max_keys))
         } else if self.backlog() + weight > max_backlog {
@@ -109,7 +109,12 @@ impl Queue {
         };
         let group = self.groups.entry((letter.group.clone().unwrap_or_default(), alone));
         let messages = &mut group.or_default().messages;
-        messages.push(Stored { seen, lease: Lease::NotYet { delay }, charged: false });
+        messages.push(Stored {
+            seen,
+            lease: Lease::NotYet { delay },
+            charged: false,
+            expiry: None,
+        });
         messages.last_mut().unwrap()
     }
 }
