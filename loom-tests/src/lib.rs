@@ -1,6 +1,7 @@
 //! Loom models of the files that laneq ships, mounted over this crate's `sync` and `sizes`.
 //!
 //! `pieces` checks each type of `atomic` alone. `races` drives the whole engine, through `harness`.
+//! `window` does so on one thread, for the sake of the small sizes.
 //!
 //! | `unsafe` block in `src/atomic` | Model in `pieces` |
 //! |---|---|
@@ -44,3 +45,4 @@ mod races;
 mod sizes;
 mod sync;
 mod task;
+mod window;

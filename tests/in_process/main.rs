@@ -5,6 +5,7 @@ mod blocking;
 mod lanes;
 mod logging;
 mod manual_clock;
+mod many_threads;
 mod memory;
 mod ownership;
 mod panics;

@@ -5,6 +5,8 @@ use std::rc::Rc;
 use crate::atomic::{Budget, Denied};
 use crate::explore::Bound::Exhaustive;
 use crate::explore::{explore, race, race3};
+use crate::sizes::STRIPES;
+use crate::sync::set_thread_number;
 
 fn using(amount: u64) -> Rc<Budget> {
     let budget = Budget::new();
@@ -63,5 +65,20 @@ fn one_of_the_last_two_givers_sees_it_unused() {
         budget.close();
         let (a, b) = race(&budget, give, give);
         a || b
+    });
+}
+
+#[test]
+fn givers_with_and_without_a_stripe_of_their_own() {
+    explore(Exhaustive, [0], || {
+        let give_as = |thread: usize, amount: u64| {
+            move |budget: &Rc<Budget>| {
+                set_thread_number(thread);
+                budget.returns().add(amount);
+            }
+        };
+        let budget = using(7);
+        race3(&budget, give_as(0, 1), give_as(STRIPES, 2), give_as(STRIPES + 1, 4));
+        budget.used()
     });
 }

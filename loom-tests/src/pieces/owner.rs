@@ -81,6 +81,29 @@ fn a_hand_off_is_never_lost() {
 }
 
 #[test]
+fn leaving_reports_work_that_was_handed_off() {
+    explore(Exhaustive, [(true, false), (false, true)], || {
+        let desk = Desk::new();
+        let (clean, handed_off) = race(
+            &desk,
+            |desk| {
+                let Some(mut owner) = desk.core.try_own() else { return true };
+                owner.with(|turns| *turns += 1);
+                let clean = owner.leave();
+                if !clean {
+                    desk.serve(desk.core.own());
+                }
+                clean
+            },
+            |desk| desk.post().is_none(),
+        );
+        assert_eq!(desk.published.load(Relaxed), 1);
+        assert!(desk.handoffs.is_idle());
+        (clean, handed_off)
+    });
+}
+
+#[test]
 fn two_hand_offs_share_one_mark() {
     explore(Preemptions(3), [()], || {
         let desk = Desk::new();

@@ -62,6 +62,26 @@ fn a_waiting_sender_against_the_ack_that_frees_its_group() {
 }
 
 #[test]
+fn parking_against_an_ack_that_books_no_timer() {
+    explore(Preemptions(3), [false, true], || {
+        // The first ack books the lane's checkup. That has a fence, which would hide a missing one.
+        let queue = Queue::holding(backlog_of(1), &[1]);
+        assert_eq!(queue.take().ack(), Done);
+        queue.send("a", 2);
+        let second = queue.take();
+        let (started, ()) = race(
+            &queue,
+            |queue| queue.send_when_room("b", None, 3).start(),
+            move |_| assert_eq!(second.ack(), Done),
+        );
+        let waited = started.is_err();
+        started.unwrap_or_else(Task::resume).unwrap();
+        assert_eq!(queue.finish(), [3]);
+        waited
+    });
+}
+
+#[test]
 fn a_cancelled_sender_passes_its_wake_up_on() {
     explore(Exhaustive, [vec![3]], || {
         let queue = Queue::holding(backlog_of(1), &[1]);

@@ -76,6 +76,25 @@ fn two_sends_to_a_new_group_are_delivered_in_sequence() {
 }
 
 #[test]
+fn a_direct_send_does_not_overtake_the_inbox() {
+    explore(Preemptions(5), [vec![1, 2, 3], vec![1, 3, 2]], || {
+        let queue = Queue::holding(fifo(), &[1]);
+        let (a, b) = race(
+            &queue,
+            |queue| queue.try_send("a", None, 2).unwrap().sequence(),
+            |queue| {
+                // Owns the lane for a while, which turns the other send to the inbox.
+                queue.resume_group("a");
+                queue.try_send("a", None, 3).unwrap().sequence()
+            },
+        );
+        let delivered = queue.finish();
+        assert_eq!(delivered, if a < b { [1, 2, 3] } else { [1, 3, 2] });
+        delivered
+    });
+}
+
+#[test]
 fn send_against_the_ack_that_empties_the_lane() {
     explore(Exhaustive, [vec![2]], || {
         let queue = Queue::holding(fifo(), &[1]);
