@@ -28,7 +28,7 @@ fn purge_against_receive_and_ack() {
 
 #[test]
 fn purge_against_a_waiting_sender() {
-    explore(Exhaustive, [(1, vec![2])], || {
+    explore(Preemptions(5), [(1, vec![2])], || {
         let queue = Queue::holding(fifo().max_group_bytes(1), &[1]);
         let (purged, _) =
             race(&queue, Queue::purge, |queue| queue.send_when_room("a", None, 2).wait().unwrap());

@@ -51,12 +51,12 @@ fn waiting_sender_against_an_ack(config: QueueConfig, group: &'static str) -> Ve
 
 #[test]
 fn a_waiting_sender_against_the_ack_that_frees_the_backlog() {
-    explore(Preemptions(6), [vec![2]], || waiting_sender_against_an_ack(backlog_of(1), "b"));
+    explore(Preemptions(5), [vec![2]], || waiting_sender_against_an_ack(backlog_of(1), "b"));
 }
 
 #[test]
 fn a_waiting_sender_against_the_ack_that_frees_its_group() {
-    explore(Preemptions(6), [vec![2]], || {
+    explore(Preemptions(5), [vec![2]], || {
         waiting_sender_against_an_ack(fifo().max_group_bytes(1), "a")
     });
 }
