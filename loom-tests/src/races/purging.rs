@@ -1,6 +1,6 @@
 //! Purge. Every message is counted once, as purged or as acked.
 
-use crate::explore::Bound::{Exhaustive, Preemptions};
+use crate::explore::Bound::Preemptions;
 use crate::explore::{explore, race};
 use crate::harness::Settled::{Done, Removed};
 use crate::harness::{Queue, fifo};
