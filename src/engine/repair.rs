@@ -196,6 +196,8 @@ fn redrive_head<P: Payload>(
         return Err(Error::InFlight { group: head.group().to_owned() });
     }
     turn.moved_out(head, accept(head, turn.now())?, Count::Redriven);
+    // As after a receive. Otherwise its place would depend on where the slices happen to end.
+    turn.leave_ready_queue();
     turn.catch_up();
     Ok(())
 }

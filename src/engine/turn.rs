@@ -209,8 +209,15 @@ impl<'a, P: Payload> Turn<'a, P> {
         if !self.core.retired && lane.engine.directory.remove_if_inbox_empty(lane) {
             self.core.retired = true;
             lane.engine.timers.cancel(std::mem::replace(&mut self.core.alarm, Slot::NONE));
-            self.books.effects.tidy_ready_queue |= lane.engine.ready.withdraw(lane);
+            self.leave_ready_queue();
         }
+    }
+
+    /// If the lane is ready when the turn ends, it joins at the back.
+    #[inline]
+    pub(super) fn leave_ready_queue(&mut self) {
+        let lane = self.lane();
+        self.books.effects.tidy_ready_queue |= lane.engine.ready.withdraw(lane);
     }
 
     /// Advances, and publishes the result. With `unfinished`, asks for another turn at once.
@@ -226,7 +233,7 @@ impl<'a, P: Payload> Turn<'a, P> {
         if head == Head::Ready || unfinished {
             self.books.effects.readied |= lane.engine.ready.offer(lane, self.jumps_the_queue());
         } else {
-            self.books.effects.tidy_ready_queue |= lane.engine.ready.withdraw(lane);
+            self.leave_ready_queue();
         }
         if unfinished {
             self.wake_at(self.now());

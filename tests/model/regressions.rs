@@ -78,3 +78,20 @@ fn a_run_with_no_visibility_timeout_charges_only_its_head() {
         Op::Receive("q", Request { visibility: Some(Some(Duration::ZERO)), ..whole_run }),
     ]);
 }
+
+#[test]
+fn a_redrive_puts_a_group_at_the_back_of_the_line_whatever_its_depth() {
+    for depth in [1, 1025] {
+        let mut ops = vec![Op::Create("q", QueueConfig::fifo())];
+        ops.push(Op::SendBatch("q", vec![Letter::new("a", "body"); depth]));
+        ops.push(send("b"));
+        ops.push(Op::Redrive {
+            from: "q",
+            group: Some("a".into()),
+            to: Some("q"),
+            limit: u64::MAX,
+        });
+        ops.push(Op::Receive("q", Request::ONE));
+        run(&ops);
+    }
+}

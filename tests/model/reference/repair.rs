@@ -144,6 +144,7 @@ impl Model {
                     break;
                 }
                 moved += 1;
+                self.group(queue, key).place = None;
                 while self.step(queue, key) {}
             }
             self.line_up();
