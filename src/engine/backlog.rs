@@ -84,6 +84,12 @@ impl<P> Backlog<P> {
         self.messages.front()
     }
 
+    /// The head, for a receive, and the next, for its ack. In a deep group both have gone cold.
+    #[inline]
+    pub(crate) fn prefetch_front(&self) {
+        self.messages.iter().take(2).for_each(|message| message.prefetch());
+    }
+
     /// Applies everything that has happened up to `now`: acks, expired leases and retention.
     #[inline(always)]
     pub(crate) fn advance(&mut self, rules: &Rules, now: Time, to: &mut impl Observer<P>) -> Head {

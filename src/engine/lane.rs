@@ -6,7 +6,7 @@ use super::backlog::Backlog;
 use super::effects::Effects;
 use super::fingerprint::Fingerprint;
 use super::ready::Ticket;
-use super::stored::{NewNode, Stored};
+use super::stored::{NewNode, Stored, prefetch};
 use super::timers::Slot;
 use super::turn::Turn;
 use super::{Engine, Payload};
@@ -45,11 +45,6 @@ pub(super) struct Core<P> {
     pub(super) recently_used: bool,
     /// The lane has left the directory, for good.
     pub(super) retired: bool,
-}
-
-#[inline(always)]
-fn prefetch<T>(field: &T) {
-    prefetch_index::prefetch_index(std::slice::from_ref(field), 0);
 }
 
 impl<P: Payload> Lane<P> {

@@ -37,7 +37,21 @@ pub(crate) enum Failure {
     Nacked(Box<str>),
 }
 
+/// Starts to load the cache line of `field`.
+#[inline(always)]
+pub(crate) fn prefetch<T>(field: &T) {
+    prefetch_index::prefetch_index(std::slice::from_ref(field), 0);
+}
+
 impl<P> Stored<P> {
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        prefetch(&self.lease);
+        prefetch(&self.payload);
+        prefetch(&self.sent_at);
+        prefetch(&self.last_received_at);
+    }
+
     /// It gets its sequence number when it is admitted.
     #[inline(always)]
     pub(crate) fn node(sent_at: Time, weight: u32, lease: Lease, payload: P) -> NewNode<P> {

@@ -113,6 +113,7 @@ impl<'a, P: Payload> Turn<'a, P> {
     /// Leases up to `max` messages, if the group is ready. It must be the last thing a turn does.
     #[inline(always)]
     pub(super) fn lease(&mut self, deadline: Time, max: usize, take: impl FnMut(Leased<P>)) {
+        self.core.backlog.prefetch_front();
         if self.advance() == Head::Ready {
             let (rules, now) = (self.rules(), self.now());
             let count = self.core.backlog.lease_run(rules, (now, deadline), max, take);

@@ -106,6 +106,7 @@ impl OneMutex {
             let Some(group) = state.ready.pop_front() else { break };
             let Group { backlog, queued } = &mut state.groups[group];
             *queued = false;
+            backlog.prefetch_front();
             backlog.lease_run(&self.rules, (now, deadline), 1, |leased| {
                 sink(Delivery { group, node: leased.node, receive_count: leased.receive_count });
             });
