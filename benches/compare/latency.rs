@@ -17,7 +17,16 @@ use laneq_benches::{Producer, Rig, Workload};
 const INTERVAL: Duration = Duration::from_micros(5);
 const MESSAGES: u32 = 2_000_000;
 
-fn row<S: Subject>() {
+pub const ROWS: [fn() -> String; 6] = [
+    row::<LaneqQueue>,
+    row::<LaneqLanes>,
+    row::<CoreBehindMutex>,
+    row::<Plain>,
+    row::<TokioChannel>,
+    row::<CrossbeamChannel>,
+];
+
+fn row<S: Subject>() -> String {
     let workload = Workload::STANDARD;
     let subject = Rig::<S>::new(&workload).subject;
     let mut nanos = Histogram::<u64>::new_with_max(60_000_000_000, 3).unwrap();
@@ -46,16 +55,11 @@ fn row<S: Subject>() {
         }
     });
     let micros = |quantile| format!("{:.1}", nanos.value_at_quantile(quantile) as f64 / 1e3);
-    println!("| {} | {} |", S::NAME, [0.5, 0.9, 0.99, 0.999, 1.0].map(micros).join(" | "));
+    format!("| {} | {} |", S::NAME, [0.5, 0.9, 0.99, 0.999, 1.0].map(micros).join(" | "))
 }
 
 pub fn report() {
     println!("| Microseconds from send to ack | p50 | p90 | p99 | p99.9 | Max |");
     println!("|---|--:|--:|--:|--:|--:|");
-    row::<LaneqQueue>();
-    row::<LaneqLanes>();
-    row::<CoreBehindMutex>();
-    row::<Plain>();
-    row::<TokioChannel>();
-    row::<CrossbeamChannel>();
+    crate::print_rows("latency", ROWS.len());
 }

@@ -1,9 +1,11 @@
 //! Messages a second for every subject, side by side.
 
+use std::array::from_fn;
+
 use laneq_benches::subjects::{ALL, Plain, Subject};
 use laneq_benches::{Runners, Workload};
 
-use crate::{chart, median};
+use crate::{chart, isolated, median};
 
 const ROUNDS: usize = 5;
 const SENDS: u64 = 2_000_000;
@@ -22,18 +24,23 @@ const CASES: [(&str, Workload); 4] = [
 /// Millions of messages a second, for each of `ALL`.
 pub type Rates = [f64; ALL.len()];
 
+/// The rate of one subject in one case. `number` counts through the subjects of each case in turn.
+pub fn measure(number: usize) -> String {
+    let (contender, (_, workload)) = (ALL[number % ALL.len()], CASES[number / ALL.len()]);
+    // Freeing millions of strings would take longer than the measurement.
+    let rig = Box::leak((contender.prepare)(&workload));
+    (SENDS as f64 / rig.time(SENDS).as_secs_f64() / 1e6).to_string()
+}
+
 /// The subjects take turns, so that a slow spell of the machine falls on all of them.
-fn measure(workload: &Workload) -> Rates {
-    let round = |_| ALL.map(|contender| (contender.prepare)(workload).time(SENDS));
-    let rounds: [_; ROUNDS] = std::array::from_fn(round);
-    let rate = |seconds: f64| SENDS as f64 / seconds / 1e6;
-    std::array::from_fn(|i| {
-        median(rounds.iter().map(|times| rate(times[i].as_secs_f64())).collect())
-    })
+fn median_rates(case: usize) -> Rates {
+    let rate = |subject| isolated("throughput", case * ALL.len() + subject).parse().unwrap();
+    let rounds: [Rates; ROUNDS] = from_fn(|_| from_fn(rate));
+    from_fn(|subject| median(rounds.iter().map(|rates| rates[subject]).collect()))
 }
 
 pub fn report() {
-    let results = CASES.map(|(name, workload)| (name, measure(&workload)));
+    let results = from_fn::<_, { CASES.len() }, _>(|case| (CASES[case].0, median_rates(case)));
     let baseline = ALL.iter().position(|contender| contender.name == Plain::NAME).unwrap();
     println!("| Million messages/s | {} |", CASES.map(|(name, _)| name).join(" | "));
     println!("|---|--:|--:|--:|--:|");
