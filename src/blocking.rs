@@ -16,13 +16,14 @@
 //! ```
 
 use std::ops::Deref;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use crate::delivery::sealed::{Handle, Sealed};
 use crate::{
     AsReceipt, BatchResults, CloseReport, Envelope, GroupInfo, GroupPage, GroupQuery, Message,
     MessageId, Nack, PeekQuery, Peeked, QueueConfig, QueueKind, Receipt, ReceiveOptions, Redrive,
-    Result, SendError, Sent, Stats, Totals,
+    Result, SalvageReport, SendError, Sent, Stats, Totals,
 };
 
 /// Runs one of this crate's futures to its end on the current thread.
@@ -87,7 +88,20 @@ impl Broker {
         Self(crate::Broker::memory())
     }
 
+    /// See [`laneq::Broker::open`](crate::Broker::open). For other settings, [`wait`] for
+    /// [`BrokerBuilder::open`](crate::BrokerBuilder::open) and convert the result.
+    pub fn open(directory: impl AsRef<Path>) -> Result<Self> {
+        wait(crate::Broker::open(directory)).map(Self)
+    }
+
+    /// See [`laneq::Broker::salvage`](crate::Broker::salvage).
+    pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<SalvageReport> {
+        wait(crate::Broker::salvage(from, to))
+    }
+
     forward! { Broker:
+        fn sync() -> Result<()>;
+        fn backup(directory: impl AsRef<Path>) -> Result<()>;
         fn create_queue(name: impl AsRef<str>, config: QueueConfig) -> Result<Queue> => Queue;
         fn queue(name: impl AsRef<str>) -> Result<Queue> => Queue;
         fn list_queues() -> Result<Vec<Queue>> => wrap_all;

@@ -280,6 +280,11 @@ impl QueueConfig {
         }
     }
 
+    /// `None` while it follows the backlog limit.
+    pub(crate) fn own_max_group_bytes(&self) -> Option<u64> {
+        self.max_group_bytes
+    }
+
     /// Each setting that differs in `new`, as `name: old -> new`.
     pub(crate) fn changes(&self, new: &Self) -> Vec<String> {
         macro_rules! compare {

@@ -21,23 +21,28 @@ use crate::time::Time;
 /// [`Error::LeaseLost`](crate::Error::LeaseLost). On a standard queue there is no order to
 /// protect, so it acts on the message for as long as that exists.
 #[must_use = "ack or nack it, or its group waits for the lease to end"]
-pub struct Delivery(Envelope);
+pub struct Delivery(pub(crate) Envelope);
 
 impl Delivery {
     #[inline]
     pub(crate) fn new(grant: Grant<Content>) -> Self {
-        Self(Envelope(grant))
+        Self(Envelope::new(grant))
     }
 
     #[inline]
     pub(crate) fn grant(&self) -> &Grant<Content> {
-        &self.0.0
+        &self.0.grant
+    }
+
+    #[inline]
+    fn settle(&self, action: Action<'_>) -> impl Future<Output = Result<()>> + use<'_> {
+        self.grant().view.engine().confirm(self.grant().settle(action))
     }
 
     /// Removes the message for good, and lets its group go on. Repeating it does no harm.
     #[inline]
     pub async fn ack(&self) -> Result<()> {
-        self.grant().settle(Action::Ack)
+        self.settle(Action::Ack).await
     }
 
     /// Gives the message back at once, as a failed attempt. It keeps its place in its group.
@@ -55,12 +60,12 @@ impl Delivery {
 
     /// Gives the message back with a delay, a reason, or at no cost to its attempts.
     pub async fn nack_with(&self, nack: Nack) -> Result<()> {
-        self.grant().settle(Action::nack(&nack)?)
+        self.settle(Action::nack(&nack)?).await
     }
 
     /// Makes the lease end `timeout` from now, which may also be sooner than before.
     pub async fn extend(&self, timeout: Duration) -> Result<()> {
-        self.grant().settle(Action::extend(timeout)?)
+        self.settle(Action::extend(timeout)?).await
     }
 
     /// When the lease ends, unless it is unlimited. It does not see extensions made by receipt.

@@ -13,12 +13,21 @@ use crate::time::Time;
 
 /// A message and its history. [`Delivery`](crate::Delivery) and [`Peeked`](crate::Peeked) both
 /// dereference to it.
-pub struct Envelope(pub(crate) Grant<Content>);
+pub struct Envelope {
+    pub(crate) grant: Grant<Content>,
+    /// Here and not in the queue, so that it is freed when the caller has finished with it.
+    pub(crate) body_from_disk: Option<Box<Bytes>>,
+}
 
 impl Envelope {
     #[inline]
+    pub(crate) fn new(grant: Grant<Content>) -> Self {
+        Self { grant, body_from_disk: None }
+    }
+
+    #[inline]
     fn view(&self) -> &View<Content> {
-        &self.0.view
+        &self.grant.view
     }
 
     /// The ID that its send returned.
@@ -29,7 +38,7 @@ impl Envelope {
     /// The body. Cloning it copies no bytes.
     #[inline]
     pub fn body(&self) -> &Bytes {
-        &self.view().payload().body
+        self.body_from_disk.as_deref().unwrap_or(&self.view().payload().body)
     }
 
     /// Its group. Empty if it was sent to a standard queue without one.

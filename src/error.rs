@@ -1,6 +1,8 @@
 //! What can go wrong.
 
 use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::config::QueueKind;
@@ -124,6 +126,81 @@ pub enum Error {
     #[error("the broker is closed; keep a handle to it or to a queue, and close it last")]
     BrokerClosed,
 
+    /// The store stopped, or the broker was closed, while this change was on its way to disk. It
+    /// has happened wholly or not at all, and only the reopened store can say which.
+    #[error(
+        "the change may or may not have been stored, so reopen the store and repeat it, a send \
+         with the same deduplication ID: {cause}"
+    )]
+    #[non_exhaustive]
+    OutcomeUnknown {
+        /// What stopped it.
+        cause: Box<Error>,
+    },
+
+    /// The store stopped earlier, so this call changed nothing. All that was reported as done is
+    /// there when it is opened again.
+    #[error("the store has stopped, so fix the cause and open it again: {cause}")]
+    #[non_exhaustive]
+    StoreFailed {
+        /// What stopped it.
+        cause: Box<Error>,
+    },
+
+    /// The file system refused something.
+    #[error("could not {action} {path:?}: {cause}{}", io_remedy(*kind))]
+    #[non_exhaustive]
+    Io {
+        /// What was tried.
+        action: &'static str,
+        /// The file or directory.
+        path: Box<Path>,
+        /// For example [`StorageFull`](io::ErrorKind::StorageFull).
+        kind: io::ErrorKind,
+        /// What the system said.
+        cause: Box<str>,
+    },
+
+    /// Data that had been synced is not as it was written. The store has not been changed.
+    #[error(
+        "{file:?} is damaged at byte {offset}: {found}; restore a backup, or copy what is left to \
+         a new directory with `Broker::salvage`"
+    )]
+    #[non_exhaustive]
+    Damaged {
+        /// The file.
+        file: PathBuf,
+        /// Where the first bad record begins.
+        offset: u64,
+        /// What is wrong there.
+        found: &'static str,
+    },
+
+    /// Another broker, in this process or another, has the store open.
+    #[error(
+        "the store in {path:?} is in use; close the broker that has it open, or share that one"
+    )]
+    #[non_exhaustive]
+    StoreInUse {
+        /// The store's directory.
+        path: PathBuf,
+    },
+
+    /// The store was written by a later version of this crate.
+    #[error(
+        "the store in {path:?} has format {version}, and this version of laneq reads up to format \
+         {supported}; upgrade laneq"
+    )]
+    #[non_exhaustive]
+    NewerFormat {
+        /// The store's directory.
+        path: PathBuf,
+        /// Its format.
+        version: u32,
+        /// The newest format that this version reads.
+        supported: u32,
+    },
+
     /// The operating system or the async runtime refused something.
     #[error("could not {action}: {cause}")]
     #[non_exhaustive]
@@ -147,6 +224,17 @@ impl Error {
 
     pub(crate) fn system(action: &'static str, cause: impl fmt::Display) -> Self {
         Self::System { action, cause: cause.to_string() }
+    }
+}
+
+fn io_remedy(kind: io::ErrorKind) -> &'static str {
+    use io::ErrorKind::*;
+    match kind {
+        StorageFull | QuotaExceeded => "; free some space on that disk",
+        PermissionDenied | ReadOnlyFilesystem => "; use a directory that this user can write to",
+        NotADirectory => "; a store is a directory, so name one, or a path that is free",
+        NotFound => "; check the path",
+        _ => "",
     }
 }
 

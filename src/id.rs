@@ -19,6 +19,10 @@ impl MessageId {
     pub(crate) fn new(queue: u64, sequence: u64) -> Self {
         Self { queue, sequence }
     }
+
+    pub(crate) fn parts(self) -> (u64, u64) {
+        (self.queue, self.sequence)
+    }
 }
 
 impl fmt::Display for MessageId {

@@ -25,7 +25,8 @@
 //! | To | Use |
 //! |---|---|
 //! | Queue bytes from async code, under any executor | [`Broker`] and [`Queue`] |
-//! | Do the same from plain threads | [`blocking`] |
+//! | Keep queues through a crash or a power cut | [`Broker::open`] |
+//! | Use either from plain threads | [`blocking`] |
 //! | Pass Rust values between threads or tasks | [`Lanes`] |
 //! | Test timeouts without sleeping | [`ManualClock`] |
 //! | Find out why a group is stuck | [`Queue::group`] and [`Queue::groups`] |
@@ -45,19 +46,25 @@
 
 pub mod blocking;
 pub mod limits;
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub mod simulation;
 
 mod atomic;
 mod attribute;
+mod background;
 mod batch;
 mod broker;
 mod clock;
 mod config;
 mod delivery;
+mod durable;
 mod engine;
 mod envelope;
 mod error;
 mod group;
 mod id;
+mod journal;
 mod lanes;
 mod message;
 mod nack;
@@ -79,6 +86,7 @@ pub use crate::clock::TokioClock;
 pub use crate::clock::{Clock, ManualClock};
 pub use crate::config::{DedupScope, PoisonPolicy, QueueConfig, QueueKind};
 pub use crate::delivery::{AsReceipt, Delivery};
+pub use crate::durable::{Gap, LostMessage, SalvageReport};
 pub use crate::envelope::{DeadLetter, Envelope};
 pub use crate::error::{Error, LeaseEnd, Limit, Result, SendError};
 pub use crate::group::{

@@ -2,6 +2,7 @@
 //!
 //! [`QueueConfig`]: crate::QueueConfig
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
@@ -26,6 +27,8 @@ pub const ATTRIBUTE_BYTES: usize = 2 << 20;
 pub const REASON_BYTES: usize = 4096;
 /// The longest timeout, delay, wait, window or retention period: 3,650 days.
 pub const DURATION: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
+/// The values of [`BrokerBuilder::segment_bytes`](crate::BrokerBuilder::segment_bytes).
+pub const SEGMENT_BYTES: RangeInclusive<u64> = 1 << 10..=1 << 30;
 
 /// Refuses a name that is empty or longer than `max` bytes.
 #[inline]

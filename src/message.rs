@@ -7,6 +7,7 @@ use arrayvec::ArrayString;
 use bytes::Bytes;
 
 use crate::attribute::{AttributeValue, Attributes};
+use crate::durable::{BodyOnDisk, QueueRecorder};
 use crate::engine::Payload;
 use crate::envelope::DeadLetter;
 use crate::error::{Error, Result};
@@ -140,6 +141,8 @@ pub(crate) struct Content {
 struct Extras {
     attributes: Attributes,
     dead_letter: Option<Box<DeadLetter>>,
+    /// If this is set, the content's own `body` is empty.
+    body_on_disk: Option<BodyOnDisk>,
 }
 
 impl Content {
@@ -160,14 +163,28 @@ impl Content {
         self.extras.as_ref()?.dead_letter.as_deref()
     }
 
+    #[inline]
+    pub(crate) fn body_on_disk(&self) -> Option<BodyOnDisk> {
+        self.extras.as_ref()?.body_on_disk
+    }
+
+    /// Returns the body that it had in memory.
+    pub(crate) fn leave_body_on_disk(&mut self, place: BodyOnDisk) -> Bytes {
+        self.extras.get_or_insert_default().body_on_disk = Some(place);
+        std::mem::take(&mut self.body)
+    }
+
     /// A copy that is, or is no longer, a dead letter.
     pub(crate) fn with_dead_letter(&self, dead_letter: Option<DeadLetter>) -> Self {
         let attributes = self.extras.as_ref().map(|extras| extras.attributes.clone());
         let extras = Extras {
             attributes: attributes.unwrap_or_default(),
             dead_letter: dead_letter.map(Box::new),
+            body_on_disk: self.body_on_disk(),
         };
-        let needed = extras.dead_letter.is_some() || self.attributes().next().is_some();
+        let needed = extras.dead_letter.is_some()
+            || extras.body_on_disk.is_some()
+            || self.attributes().next().is_some();
         let extras = needed.then(|| Box::new(extras));
         Self { body: self.body.clone(), dedup_id: self.dedup_id.clone(), extras }
     }
@@ -186,7 +203,8 @@ impl Content {
     pub(crate) fn weight(&self, group: &str) -> u32 {
         let extras = self.extras.as_ref().map_or(0, |extras| {
             let reason = extras.dead_letter.as_ref().and_then(|letter| letter.reason.as_ref());
-            extras.attributes.weight() + reason.map_or(0, String::len)
+            let body = extras.body_on_disk.map_or(0, |body| body.bytes as usize);
+            extras.attributes.weight() + reason.map_or(0, String::len) + body
         });
         let names = group.len() + self.dedup_id().map_or(0, str::len);
         (OVERHEAD_BYTES + self.body.len() + names + extras) as u32
@@ -194,7 +212,9 @@ impl Content {
 }
 
 impl Payload for Content {
-    fn original_id(&self) -> Option<MessageId> {
-        self.dead_letter().map(|letter| letter.id)
+    type Recorder = QueueRecorder;
+
+    fn origin(&self) -> Option<(MessageId, u32)> {
+        self.dead_letter().map(|letter| (letter.id, letter.receive_count))
     }
 }

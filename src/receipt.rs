@@ -14,7 +14,9 @@ use crate::limits::quote;
 use crate::time::Time;
 
 const VERSION: u8 = 1;
-const FIELD_BYTES: usize = 1 + 8 + 16 + 8 + 4 + 8;
+/// Enough for every time, in microseconds.
+const DEADLINE_BYTES: usize = 7;
+const FIELD_BYTES: usize = 1 + 8 + 16 + 8 + 4 + 4 + DEADLINE_BYTES;
 const CHECKSUM_BYTES: usize = 6;
 const BYTES: usize = FIELD_BYTES + CHECKSUM_BYTES;
 const CHARACTERS: usize = BYTES / 3 * 4;
@@ -39,14 +41,16 @@ pub struct Receipt {
     pub(crate) lane: u128,
     pub(crate) sequence: u64,
     pub(crate) receive_count: u32,
+    /// Which opening of a store gave it out.
+    pub(crate) epoch: u32,
     /// Lets a late call be told how late it is, even after the message has gone.
     pub(crate) deadline: Time,
 }
 
 impl Receipt {
     /// Without the deadline, which an extension changes.
-    fn lease(&self) -> (u64, u128, u64, u32) {
-        (self.queue, self.lane, self.sequence, self.receive_count)
+    fn lease(&self) -> (u64, u128, u64, u32, u32) {
+        (self.queue, self.lane, self.sequence, self.receive_count, self.epoch)
     }
 
     fn encode(&self) -> [u8; BYTES] {
@@ -58,7 +62,8 @@ impl Receipt {
         writer.put_u128(self.lane);
         writer.put_u64(self.sequence);
         writer.put_u32(self.receive_count);
-        writer.put_u64(self.deadline.micros());
+        writer.put_u32(self.epoch);
+        writer.put_uint(self.deadline.micros(), DEADLINE_BYTES);
         checksum.copy_from_slice(&blake3::hash(fields).as_bytes()[..CHECKSUM_BYTES]);
         bytes
     }
@@ -75,7 +80,8 @@ impl Receipt {
             lane: reader.get_u128(),
             sequence: reader.get_u64(),
             receive_count: reader.get_u32(),
-            deadline: Time::from_micros(reader.get_u64()),
+            epoch: reader.get_u32(),
+            deadline: Time::from_micros(reader.get_uint(DEADLINE_BYTES)),
         };
         // Encoding again checks the version and the checksum at once.
         (receipt.encode() == bytes).then_some(receipt)

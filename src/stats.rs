@@ -46,11 +46,13 @@ impl Stats {
 
 /// What a queue has done since this broker created or opened it.
 ///
-/// Every message is accounted for: `sent` is the sum of `acked`, `dead_lettered`, `redriven`,
-/// `purged`, `expired_by_retention` and the messages still in the queue.
+/// Every message is accounted for: `recovered` and `sent` add up to `acked`, `dead_lettered`,
+/// `redriven`, `purged`, `expired_by_retention` and the messages still in the queue.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Totals {
+    /// Messages that were in the store when it was opened.
+    pub recovered: u64,
     /// Messages enqueued, including those that arrived as dead letters or by redrive.
     pub sent: u64,
     /// Sends dropped by the window.

@@ -17,10 +17,15 @@ impl Time {
     pub(crate) const ZERO: Self = Self(0);
     pub(crate) const NEVER: Self = Self::from_millis((1 << Self::MILLIS_BITS) - 1);
     /// Clocks stop here, in the year 2200, so that every finite deadline is before `NEVER`.
-    const CLOCK_MAX: Self = Self::from_millis(7_258_118_400_000);
+    pub(crate) const CLOCK_MAX: Self = Self::from_millis(7_258_118_400_000);
 
     pub(crate) fn wall_clock() -> Self {
-        Self::ZERO.advanced_by(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+        Self::from_system(SystemTime::now())
+    }
+
+    /// Undoes [`to_system`](Self::to_system).
+    pub(crate) fn from_system(time: SystemTime) -> Self {
+        Self::ZERO.advanced_by(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
     }
 
     pub(crate) const fn from_micros(micros: u64) -> Self {

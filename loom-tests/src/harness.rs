@@ -42,7 +42,9 @@ impl Value {
     }
 }
 
-impl Payload for Value {}
+impl Payload for Value {
+    type Recorder = dyn crate::engine::Recorder<Self>;
+}
 
 impl Drop for Value {
     fn drop(&mut self) {
@@ -112,6 +114,7 @@ impl Queue {
             unit: Unit::Messages,
             seed: [7; 32],
             dead_letters: Some(Box::new(target.clone())),
+            recorder: None,
         };
         let engine = Engine::new(parts, |_| Box::new(clock.clone()));
         Self { engine, clock, target, alive: Arc::default() }

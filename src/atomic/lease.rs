@@ -13,6 +13,8 @@
 //!
 //! Two state values are free. One is for a transaction to pin a lease while it commits.
 
+use crossbeam_utils::atomic::AtomicCell;
+
 use crate::sizes::GENERATION_BITS;
 use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::{AtomicU32, AtomicU64};
@@ -121,19 +123,59 @@ impl Snapshot {
     }
 }
 
+/// A lease, taken apart for a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SavedLease {
+    pub(crate) state: LeaseState,
+    pub(crate) time: Time,
+    pub(crate) counts: bool,
+    pub(crate) receive_count: u32,
+    pub(crate) epoch: u32,
+}
+
+impl SavedLease {
+    pub(crate) const FRESH: Self = Self {
+        state: LeaseState::Fresh,
+        time: Time::ZERO,
+        counts: false,
+        receive_count: 0,
+        epoch: 0,
+    };
+}
+
 pub(crate) struct Lease {
     word: AtomicU64,
     receive_count: AtomicU32,
+    /// The store's, at the latest receive. A power cut can lose a receive, and then the same count
+    /// is given out again. Owner only.
+    pub(crate) epoch: AtomicCell<u32>,
 }
 
 impl Lease {
     /// With no `visible_at`, the message follows the queue's delay.
     #[inline]
     pub(crate) fn new(visible_at: Option<Time>, receive_count: u32) -> Self {
-        let fresh = Snapshot::of_generation(receive_count);
-        let word =
-            visible_at.map_or(fresh, |at| fresh.with_state(LeaseState::Waiting).with_time(at));
-        Self { word: AtomicU64::new(word.0), receive_count: AtomicU32::new(receive_count) }
+        let fresh = SavedLease { receive_count, ..SavedLease::FRESH };
+        let waiting = |time| SavedLease { state: LeaseState::Waiting, time, ..fresh };
+        Self::restore(visible_at.map_or(fresh, waiting))
+    }
+
+    #[inline]
+    pub(crate) fn restore(saved: SavedLease) -> Self {
+        let SavedLease { state, time, counts, receive_count, epoch } = saved;
+        let word = Snapshot::of_generation(receive_count).with_state(state).with_time(time);
+        Self {
+            word: AtomicU64::new(word.with_counts(counts).0),
+            receive_count: AtomicU32::new(receive_count),
+            epoch: AtomicCell::new(epoch),
+        }
+    }
+
+    /// Owner only.
+    pub(crate) fn save(&self) -> SavedLease {
+        let (word, receive_count, epoch) = (self.load(), self.receive_count(), self.epoch.load());
+        let (state, time, counts) = (word.state(), word.time(), word.counts());
+        SavedLease { state, time, counts, receive_count, epoch }
     }
 
     #[inline]
@@ -165,6 +207,27 @@ impl Lease {
         receive_count
     }
 
+    /// Undoes a [`grant`](Self::grant) that nobody has seen, unless more has happened since than
+    /// its expiry. Owner only, and only where settling is too.
+    pub(crate) fn rescind(&self, receive_count: u32) -> bool {
+        let word = self.load();
+        let is_untouched = matches!(word.state(), LeaseState::Leased | LeaseState::Expired)
+            && self.is_generation(word, receive_count);
+        if is_untouched {
+            let earlier = receive_count.wrapping_sub(1);
+            self.receive_count.store(earlier, Relaxed);
+            let word = Snapshot::of_generation(earlier).with_state(LeaseState::Waiting);
+            self.word.store(word.0, Release);
+        }
+        is_untouched
+    }
+
+    /// Whether `word`, loaded before this call, is that receive's lease, and has not run out.
+    #[inline]
+    pub(crate) fn is_live(&self, word: Snapshot, receive_count: u32, now: Time) -> bool {
+        word.is_leased() && now < word.time() && self.is_generation(word, receive_count)
+    }
+
     /// Applies `settlement` if that receive's lease is still live.
     #[inline]
     pub(crate) fn settle(
@@ -173,10 +236,7 @@ impl Lease {
         now: Time,
         settlement: Settlement,
     ) -> Result<Snapshot, Snapshot> {
-        self.update(|word| {
-            let live = word.is_leased() && now < word.time();
-            (live && self.is_generation(word, receive_count)).then(|| word.settled(settlement))
-        })
+        self.update(|word| self.is_live(word, receive_count, now).then(|| word.settled(settlement)))
     }
 
     /// Applies `settlement` whoever holds the lease, unless the message has gone. Owner only.
@@ -207,10 +267,10 @@ impl Lease {
         });
     }
 
-    /// Makes the lease, if there is one, count as an attempt.
-    pub(crate) fn start_counting(&self) {
-        let _ = self
-            .update(|word| (word.is_leased() && !word.counts()).then(|| word.with_counts(true)));
+    /// Makes the lease, if there is one, count as an attempt. Returns whether that is a change.
+    pub(crate) fn start_counting(&self) -> bool {
+        self.update(|word| (word.is_leased() && !word.counts()).then(|| word.with_counts(true)))
+            .is_ok()
     }
 
     /// Returns false if the message had gone already (rule 2). Owner only.

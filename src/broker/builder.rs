@@ -1,16 +1,22 @@
 //! The settings of a broker.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::open::DiskSettings;
 use super::{Broker, Owner, Registry};
+use crate::background;
 use crate::clock::Clock;
+use crate::error::Result;
 
 /// Makes a [`Broker`]. The last call chooses where it keeps its queues.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct BrokerBuilder {
-    clock: Clock,
-    seed: Option<u64>,
+    pub(super) clock: Clock,
+    pub(super) seed: Option<u64>,
+    pub(crate) on_disk: DiskSettings,
 }
 
 impl BrokerBuilder {
@@ -31,6 +37,57 @@ impl BrokerBuilder {
 
     /// A broker that keeps everything in memory.
     pub fn memory(self) -> Broker {
-        Broker(Arc::new(Owner(Arc::new(Registry::new(self.clock, self.seed)))))
+        let registry = Arc::new(Registry::new(self.clock, self.seed));
+        Broker(Arc::new(Owner { registry, writer: None }))
+    }
+
+    /// As [`Broker::open`], with these settings.
+    pub async fn open(self, directory: impl AsRef<Path>) -> Result<Broker> {
+        let directory = directory.as_ref().to_owned();
+        background::run("laneq-open", move || self.recover(&directory)?.spawn_writer()).await
+    }
+}
+
+/// # Settings for [`open`](Self::open)
+///
+/// They last for one run, and are not stored. A broker in memory ignores them.
+impl BrokerBuilder {
+    /// Replies once a change is with the operating system, and syncs at this interval. Default:
+    /// `None`, which syncs before every reply.
+    ///
+    /// A crash of the process still loses nothing. **A power cut or a crash of the operating system
+    /// can lose the changes of the last interval**, and of the sync that follows it: sends that
+    /// were reported as done vanish with their keys, even if a consumer has seen them, and acked
+    /// messages come back. The store is then as it was at some earlier moment, so order holds, and
+    /// no message is in two queues. [`Broker::sync`] closes the gap on demand.
+    pub fn sync_every(mut self, interval: impl Into<Option<Duration>>) -> Self {
+        self.on_disk.tuning.sync_every = interval.into();
+        self
+    }
+
+    /// Keeps the leases of the last run, with their deadlines and [`Receipt`](crate::Receipt)s, for
+    /// consumers that live in other processes. Default: they end at once, as failed attempts.
+    ///
+    /// A power cut can lose the receives of its last second, and so their leases.
+    pub fn keep_leases(mut self, keep: bool) -> Self {
+        self.on_disk.keep_leases = keep;
+        self
+    }
+
+    /// The memory for the bodies of waiting messages, in all queues together. Default: 128 MiB.
+    ///
+    /// A body that does not fit when it is sent is read from disk for each delivery. Bodies of up
+    /// to 256 bytes and all attributes are always in memory, and are not counted.
+    pub fn body_cache_bytes(mut self, bytes: u64) -> Self {
+        self.on_disk.body_cache_bytes = bytes;
+        self
+    }
+
+    /// The size at which the store begins a new file. Default: 32 MiB.
+    ///
+    /// The store takes up to twice the room of its live data, and a few of these.
+    pub fn segment_bytes(mut self, bytes: u64) -> Self {
+        self.on_disk.tuning.segment_bytes = bytes;
+        self
     }
 }

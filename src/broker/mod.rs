@@ -2,37 +2,49 @@
 
 mod builder;
 mod moves;
+mod open;
 mod registry;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 pub use self::builder::BrokerBuilder;
 pub(crate) use self::moves::redrive_one;
 pub(crate) use self::registry::Registry;
+use crate::background;
 use crate::config::QueueConfig;
-use crate::error::Result;
+use crate::durable::SalvageReport;
+use crate::error::{Error, Result};
 use crate::queue::Queue;
 use crate::stats::Stats;
 
 /// A set of named queues. Clones share it.
 ///
 /// It lives until it is [closed](Self::close), or until it and all its [`Queue`] handles are
-/// dropped. Then it logs a warning for each queue that still had messages.
+/// dropped. In memory, that drop logs a warning for each queue that still had messages. On disk, it
+/// blocks for a last sync, so that the directory can be opened again at once.
 #[derive(Clone)]
 pub struct Broker(Arc<Owner>);
 
 /// The engines hold the registry weakly and this not at all, so it goes with the last handle.
-struct Owner(Arc<Registry>);
+struct Owner {
+    registry: Arc<Registry>,
+    writer: Option<JoinHandle<()>>,
+}
 
 impl Drop for Owner {
     fn drop(&mut self) {
         // `close` has reported what remains. Otherwise nobody has been told.
-        let unexpected = !self.0.is_closed();
-        for engine in self.0.close() {
-            engine.dismantle(unexpected);
-        }
+        let unexpected = !self.registry.is_closed() && self.registry.store().is_none();
+        let engines = self.registry.close();
+        // The writer wakes tasks, and so can be the one to drop the last handle.
+        let writer =
+            self.writer.take().filter(|writer| writer.thread().id() != thread::current().id());
+        let _has_told_its_waiters = writer.map(JoinHandle::join);
+        engines.iter().for_each(|engine| engine.dismantle(unexpected));
     }
 }
 
@@ -42,13 +54,52 @@ impl Broker {
         Self::builder().memory()
     }
 
-    /// For a broker with another clock, or with repeatable IDs.
+    /// A broker that keeps its queues in `directory`, which is made if need be.
+    ///
+    /// A change is reported as done only once it would survive a power cut. Calls that overlap
+    /// share one sync, so throughput comes from many tasks or from batches. Messages that were in
+    /// flight when the last run ended are offered again, and that attempt counts.
+    ///
+    /// ```
+    /// # use laneq::{Broker, Message, QueueConfig};
+    /// # let directory = tempfile::tempdir().unwrap();
+    /// # laneq::blocking::wait(async {
+    /// let broker = Broker::open(&directory).await?;
+    /// let orders = broker.create_queue("orders", QueueConfig::fifo()).await?;
+    /// let debit = Message::new("debit 20").group("account-7").dedup_id("txn-91");
+    /// orders.send(debit.clone()).await?;
+    /// broker.close().await?;
+    ///
+    /// let orders = Broker::open(&directory).await?.queue("orders").await?;
+    /// assert!(orders.send(debit).await?.is_duplicate());
+    /// assert_eq!(orders.receive().await?.body(), "debit 20");
+    /// # Ok::<(), laneq::Error>(()) }).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::StoreInUse`], [`Error::NewerFormat`] and [`Error::Damaged`] leave the store as it
+    /// is. If a write or a sync fails later, the calls that were waiting get
+    /// [`Error::OutcomeUnknown`], and all later ones [`Error::StoreFailed`]. The directory is then
+    /// free to be opened again.
+    pub async fn open(directory: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open(directory).await
+    }
+
+    /// Copies all that can be read of the damaged store in `from` to the new directory `to`, and
+    /// reports the rest. It changes nothing in `from`, which must not be open.
+    pub async fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<SalvageReport> {
+        let (from, to) = (from.as_ref().to_owned(), to.as_ref().to_owned());
+        background::run("laneq-salvage", move || Self::builder().salvage(&from, &to)).await
+    }
+
+    /// For another clock, repeatable IDs, or other settings of the store.
     pub fn builder() -> BrokerBuilder {
         BrokerBuilder::default()
     }
 
     pub(crate) fn registry(&self) -> &Registry {
-        &self.0.0
+        &self.0.registry
     }
 
     /// Creates a queue. If it exists, opens it, applies `config` and logs what changed.
@@ -56,7 +107,7 @@ impl Broker {
     /// The name can be any UTF-8 up to [`QUEUE_NAME_BYTES`](crate::limits::QUEUE_NAME_BYTES). A
     /// queue's kind cannot change, and its dead-letter queue must be created first.
     pub async fn create_queue(&self, name: impl AsRef<str>, config: QueueConfig) -> Result<Queue> {
-        let engine = self.0.0.find_or_create(name.as_ref(), &config)?;
+        let engine = self.0.registry.find_or_create(name.as_ref(), &config)?;
         let queue = Queue::new(engine, self.clone());
         queue.reconfigure(config).await?;
         Ok(queue)
@@ -74,22 +125,54 @@ impl Broker {
     }
 
     /// Deletes a queue with its messages and keys. Its waiters and handles get
-    /// [`Error::QueueDeleted`](crate::Error::QueueDeleted).
+    /// [`Error::QueueDeleted`].
     ///
     /// A queue that sends its dead letters here holds their groups instead, until one of the same
     /// name is created and they are resumed.
     pub async fn delete_queue(&self, name: impl AsRef<str>) -> Result<()> {
-        self.registry().remove(name.as_ref())?.delete();
-        Ok(())
+        let engine = self.registry().find(name.as_ref())?;
+        // From before the name is free, so that no crash finds two queues that have it.
+        let together = engine.together();
+        let deleted = self.registry().remove(name.as_ref()).map(|engine| engine.delete());
+        drop(together);
+        engine.confirm(deleted).await
+    }
+
+    /// Returns once every change so far would survive a power cut, receives included. It is for a
+    /// store that [syncs at intervals](BrokerBuilder::sync_every). In memory it does nothing.
+    pub async fn sync(&self) -> Result<()> {
+        self.registry().check_open()?;
+        match self.registry().store() {
+            Some(store) => store.journal.sync().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Copies the store, as it is at one moment during the call, to a new or empty directory. The
+    /// queues go on meanwhile. The copy is checked and synced, and [`open`](Self::open) opens it.
+    ///
+    /// Compaction waits for it, so the store grows by all that is written in that time.
+    pub async fn backup(&self, directory: impl AsRef<Path>) -> Result<()> {
+        self.registry().check_open()?;
+        let remedy = "only a broker from `Broker::open` has a store to back up";
+        let in_memory = || Error::invalid("broker", "in memory", remedy);
+        let directory = directory.as_ref().to_owned();
+        self.registry().store().ok_or_else(in_memory)?.journal.back_up(&directory).await
     }
 
     /// Stops every queue, wakes every waiter with
-    /// [`Error::BrokerClosed`](crate::Error::BrokerClosed), and reports what remains.
+    /// [`Error::BrokerClosed`], and reports what remains.
     ///
     /// In memory, handles can still [`peek`](Queue::peek) at what remains. To finish the work
     /// first, [`close`](Queue::close) each queue and await [`drained`](Queue::drained).
+    ///
+    /// On disk, what remains is kept. When this returns, even with the error of a store that has
+    /// failed, the directory can be opened again.
     pub async fn close(&self) -> Result<CloseReport> {
         let engines = self.registry().close();
+        if let Some(store) = self.registry().store() {
+            store.journal.closed().await?;
+        }
         let queues = engines.iter().map(|engine| (engine.name().to_owned(), engine.stats()));
         Ok(CloseReport { queues: queues.collect() })
     }

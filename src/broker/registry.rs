@@ -6,12 +6,14 @@ use std::sync::Arc;
 use super::moves::DeadLetterMover;
 use crate::clock::{Clock, Driver};
 use crate::config::QueueConfig;
-use crate::engine::{Engine, Parts, Unit};
+use crate::durable::{Identity, QueueRecorder, Store};
+use crate::engine::{DeadLetters, Engine, Parts, Recorder, Unit};
 use crate::error::{Error, Result};
 use crate::limits::{self, check_name, quote};
 use crate::message::Content;
 use crate::seed::queue_seed;
 use crate::sync::{Mutex, MutexGuard};
+use crate::time::Time;
 
 type Shared = Arc<Engine<Content>>;
 
@@ -20,6 +22,7 @@ type Shared = Arc<Engine<Content>>;
 pub(crate) struct Registry {
     clock: Clock,
     seed: Option<u64>,
+    store: Option<Arc<Store>>,
     state: Mutex<State>,
 }
 
@@ -28,17 +31,33 @@ struct State {
     queues: BTreeMap<Arc<str>, Shared>,
     /// Started with the first queue, where a failure can be reported.
     driver: Option<Driver>,
-    created: u64,
+    /// The number of the latest queue, which is its name in a store.
+    created: u32,
     closed: bool,
 }
 
 impl Registry {
     pub(super) fn new(clock: Clock, seed: Option<u64>) -> Self {
-        Self { clock, seed, state: Mutex::default() }
+        Self { clock, seed, store: None, state: Mutex::default() }
+    }
+
+    pub(super) fn with_store(self, store: &Arc<Store>, driver: &Driver, created: u32) -> Self {
+        let state = State { driver: Some(driver.clone()), created, ..State::default() };
+        Self { store: Some(store.clone()), state: Mutex::new(state), ..self }
+    }
+
+    /// `None` in memory.
+    pub(crate) fn store(&self) -> Option<&Arc<Store>> {
+        self.store.as_ref()
     }
 
     fn lock_open(&self) -> Result<MutexGuard<'_, State>> {
-        Some(self.state.lock()).filter(|state| !state.closed).ok_or(Error::BrokerClosed)
+        let refusal = || self.store().map_or(Error::BrokerClosed, |store| store.journal.refusal());
+        Some(self.state.lock()).filter(|state| !state.closed).ok_or_else(refusal)
+    }
+
+    pub(super) fn check_open(&self) -> Result<()> {
+        self.lock_open().map(drop)
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -82,20 +101,48 @@ impl Registry {
                 remedy,
             ));
         }
-        state.created += 1;
-        let parts = Parts {
-            name: name.into(),
-            config: config.clone(),
-            unit: Unit::Bytes,
-            seed: queue_seed(self.seed, state.created)?,
-            dead_letters: Some(Box::new(DeadLetterMover(Arc::downgrade(self)))),
-        };
+        let used_up = || Error::system("number the queue", "4 billion have been created");
+        state.created = state.created.checked_add(1).ok_or_else(used_up)?;
+        let identity =
+            Identity { name: name.into(), seed: queue_seed(self.seed, state.created.into())? };
+        let recorder =
+            self.store().map(|store| QueueRecorder::new(store, state.created, identity.clone()));
+        let engine = self.add(&mut state, identity, config.clone(), recorder)?;
+        // With the lock held, so that nothing of the queue is recorded before it.
+        engine.recorder().inspect(|recorder| recorder.configured(config, false, engine.now()));
+        Ok(engine)
+    }
+
+    /// Adds a queue of the store. `None` if there is one of that name.
+    pub(crate) fn restore(
+        self: &Arc<Self>,
+        identity: Identity,
+        config: QueueConfig,
+        recorder: Box<QueueRecorder>,
+    ) -> Option<Shared> {
+        let mut state = self.state.lock();
+        let is_new = !state.queues.contains_key(&identity.name);
+        // It cannot fail, because a store's clock is running already.
+        is_new.then(|| self.add(&mut state, identity, config, Some(recorder)).ok())?
+    }
+
+    fn add(
+        self: &Arc<Self>,
+        state: &mut State,
+        Identity { name, seed }: Identity,
+        config: QueueConfig,
+        recorder: Option<Box<QueueRecorder>>,
+    ) -> Result<Shared> {
         let driver = match &mut state.driver {
             Some(driver) => driver,
-            none => none.insert(self.clock.start()?),
+            none => none.insert(self.clock.start(Time::ZERO)?),
         };
+        let dead_letters: Option<Box<dyn DeadLetters<Content>>> =
+            Some(Box::new(DeadLetterMover(Arc::downgrade(self))));
+        let parts =
+            Parts { name: name.clone(), config, unit: Unit::Bytes, seed, dead_letters, recorder };
         let engine = Engine::new(parts, |engine| driver.attach(engine));
-        state.queues.insert(name.into(), engine.clone());
+        state.queues.insert(name, engine.clone());
         Ok(engine)
     }
 
@@ -115,12 +162,15 @@ impl Registry {
     /// Stops everything but inspection, and returns the queues.
     pub(super) fn close(&self) -> Vec<Shared> {
         let mut state = self.state.lock();
+        let store = self.store().filter(|_| !state.closed);
+        store.inspect(|store| store.prepare_to_close());
         state.closed = true;
         let (driver, engines) =
             (state.driver.take(), Vec::from_iter(state.queues.values().cloned()));
         drop(state);
         engines.iter().for_each(|engine| engine.close_with_broker());
         driver.inspect(Driver::stop);
+        store.inspect(|store| store.close(&engines));
         engines
     }
 }

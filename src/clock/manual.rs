@@ -15,7 +15,8 @@ const START: Time = Time::from_millis(1_704_067_200_000);
 
 /// A clock for tests. It stands still until it is advanced, and starts no thread.
 ///
-/// Clones share one time, and one clock can serve several brokers.
+/// Clones share one time, and one clock can serve several brokers. Opening a store that has seen a
+/// later time advances the clock to it.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -59,8 +60,12 @@ impl ManualClock {
     ///
     /// The clock counts microseconds, and stops in the year 2200.
     pub fn advance(&self, by: Duration) {
+        self.advance_to(|now| now.advanced_by(by));
+    }
+
+    pub(super) fn advance_to(&self, target: impl FnOnce(Time) -> Time) {
         let _one_at_a_time = self.0.advancing.lock();
-        let target = self.time().advanced_by(by);
+        let target = target(self.time());
         while let Next::Fire(appointment) = self.0.agenda.next(target) {
             self.0.micros.fetch_max(appointment.due.micros(), SeqCst);
             appointment.keep();

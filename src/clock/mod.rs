@@ -38,12 +38,17 @@ impl Clock {
         Self(Source::System)
     }
 
-    pub(crate) fn start(&self) -> Result<Driver> {
+    /// A store passes the last time that it logged, so that time never runs backwards for it.
+    pub(crate) fn start(&self, not_before: Time) -> Result<Driver> {
+        let not_before = not_before.min(Time::CLOCK_MAX);
         Ok(match &self.0 {
-            Source::System => Driver::System(SystemTimer::start()?),
-            Source::Manual(clock) => Driver::Manual(clock.clone()),
+            Source::System => Driver::System(SystemTimer::start(not_before)?),
+            Source::Manual(clock) => {
+                clock.advance_to(|now| now.max(not_before));
+                Driver::Manual(clock.clone())
+            }
             #[cfg(feature = "tokio")]
-            Source::Tokio(clock) => Driver::Tokio(clock.start()),
+            Source::Tokio(clock) => Driver::Tokio(clock.start(not_before)),
         })
     }
 }
@@ -82,6 +87,16 @@ impl Driver {
         Box::new(Attachment { number: self.agenda().add(queue), driver: self.clone() })
     }
 
+    #[inline]
+    pub(crate) fn now(&self) -> Time {
+        match self {
+            Self::System(timer) => timer.now(),
+            Self::Manual(clock) => clock.time(),
+            #[cfg(feature = "tokio")]
+            Self::Tokio(timer) => timer.now(),
+        }
+    }
+
     pub(crate) fn stop(&self) {
         // A manual clock has nothing running, and may serve other brokers.
         if !matches!(self, Self::Manual(_)) {
@@ -116,12 +131,7 @@ struct Attachment {
 
 impl Timekeeper for Attachment {
     fn now(&self) -> Time {
-        match &self.driver {
-            Driver::System(timer) => timer.now(),
-            Driver::Manual(clock) => clock.time(),
-            #[cfg(feature = "tokio")]
-            Driver::Tokio(timer) => timer.now(),
-        }
+        self.driver.now()
     }
 
     fn fire_at(&self, due: Time) {

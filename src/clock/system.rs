@@ -30,9 +30,9 @@ pub(crate) struct SystemTimer {
 }
 
 impl SystemTimer {
-    pub(super) fn start() -> Result<Arc<Self>> {
+    pub(super) fn start(not_before: Time) -> Result<Arc<Self>> {
         let timer = Arc::new(Self {
-            origin: Time::wall_clock(),
+            origin: Time::wall_clock().max(not_before),
             started: monotonic(),
             thread: OnceLock::new(),
             agenda: Agenda::default(),

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::agenda::{Agenda, Next};
 use crate::error::{Error, Result};
-use crate::time::Time;
+use crate::time::{Span, Time};
 
 /// A clock that follows [`tokio::time`], so that it pauses and skips ahead with it.
 ///
@@ -45,9 +45,11 @@ impl TokioClock {
         Ok(Self { runtime, origin, started: Instant::now() })
     }
 
-    pub(super) fn start(&self) -> Arc<TokioTimer> {
-        let timer =
+    pub(super) fn start(&self, not_before: Time) -> Arc<TokioTimer> {
+        let mut timer =
             TokioTimer { clock: self.clone(), agenda: Agenda::default(), woken: Notify::new() };
+        let behind = Span::rounded_up(not_before.since(timer.now()));
+        timer.clock.origin = self.origin.after(behind);
         let timer = Arc::new(timer);
         self.runtime.spawn(timer.clone().run());
         timer

@@ -21,8 +21,9 @@ pub(crate) enum Head {
     Unfinished,
 }
 
-/// Is told what [`Backlog::advance`] does.
+/// Is told what a [`Backlog`] does by itself.
 pub(crate) trait Observer<P> {
+    fn changed(&mut self, message: &Node<P>, hold: Option<HoldReason>);
     fn lease_expired(&mut self, message: &Node<P>);
     fn retention_ended(&mut self, message: &Node<P>);
     /// The backlog no longer needs a message that has been accounted for.
@@ -79,6 +80,26 @@ impl<P> Backlog<P> {
         self.messages.push_back(message);
     }
 
+    /// As `push`, for a message with a past. With `touched`, it may have been leased.
+    pub(crate) fn restore(&mut self, message: Node<P>, touched: bool, hold: Option<HoldReason>) {
+        let word = message.lease.load();
+        if word.is_leased() {
+            self.note_deadline(word.time());
+        }
+        if self.messages.is_empty() {
+            self.hold = hold;
+        }
+        self.push(message);
+        if touched || word.is_leased() {
+            self.touched = self.messages.len();
+        }
+    }
+
+    /// The group's hold, if `message` is its head.
+    pub(crate) fn hold_on(&self, message: &Node<P>) -> Option<HoldReason> {
+        self.hold.filter(|_| self.head().is_some_and(|head| head.sequence == message.sequence))
+    }
+
     #[inline]
     pub(crate) fn head(&self) -> Option<&Node<P>> {
         self.messages.front()
@@ -112,8 +133,8 @@ impl<P> Backlog<P> {
             }
             let promoted = std::mem::take(&mut self.head_promoted);
             return if word.is_leased() {
-                if promoted {
-                    head.lease.start_counting();
+                if promoted && head.lease.start_counting() {
+                    to.changed(head, self.hold);
                 }
                 Head::Blocked
             } else if self.hold.is_none() && rules.is_poison(head.attempts(word)) {
@@ -155,6 +176,8 @@ impl<P> Backlog<P> {
                 Ok(word) => {
                     let (receive_count, deadline) = (message.lease.receive_count(), word.time());
                     *failure = Some(Box::new(Failure::LeaseExpired { receive_count, deadline }));
+                    drop(failure);
+                    to.changed(message, self.hold_on(message));
                     to.lease_expired(message);
                 }
                 Err(word) if word.is_leased() => {
@@ -220,18 +243,24 @@ impl<P> Backlog<P> {
     }
 
     /// Ends a hold, and gives the head all its attempts again.
-    pub(crate) fn release_hold(&mut self) -> bool {
+    pub(crate) fn release_hold(&mut self, to: &mut impl Observer<P>) -> bool {
         let held = self.hold.take().is_some();
         if let Some(head) = self.head().filter(|_| held) {
             head.lease.forgive(head.was_received());
             head.earlier_attempts.store(0);
+            to.changed(head, None);
         }
         held
     }
 
     /// Ends every live lease at no cost to its message, and returns how many there were.
-    pub(crate) fn revoke_leases(&mut self) -> u64 {
-        self.messages.range(..self.touched).map(|node| u64::from(node.lease.revoke())).sum()
+    pub(crate) fn revoke_leases(&mut self, to: &mut impl Observer<P>) -> u64 {
+        let mut revoked = 0;
+        for node in self.messages.range(..self.touched).filter(|node| node.lease.revoke()) {
+            to.changed(node, self.hold_on(node));
+            revoked += 1;
+        }
+        revoked
     }
 
     /// Empties the backlog in time that does not depend on its depth. The caller accounts for
@@ -267,11 +296,10 @@ impl<P> Backlog<P> {
         now: Time,
     ) -> Option<MessageState> {
         let word = node.lease.load();
-        let is_head = self.head().is_some_and(|head| head.sequence == node.sequence);
-        Some(match self.hold {
+        Some(match self.hold_on(node) {
             _ if word.is_final() => return None,
             _ if word.is_leased() => MessageState::InFlight,
-            Some(reason) if is_head => MessageState::Held(reason),
+            Some(reason) => MessageState::Held(reason),
             _ if node.visible_at(word, rules) > now => MessageState::Delayed,
             _ => MessageState::Visible,
         })

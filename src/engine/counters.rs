@@ -14,6 +14,9 @@ pub(super) enum Count {
     Duplicates,
     Received,
     Redelivered,
+    /// Receives that were undone, because their caller had gone.
+    Rescinded,
+    RescindedRedeliveries,
     Acked,
     LeasesExpired,
     LateAcks,
@@ -45,13 +48,16 @@ impl Counters {
         before
     }
 
-    pub(super) fn totals(&self, sent: u64) -> Totals {
-        let sum = |count: Count| self.0.iter().map(|row| row[count as usize].load(Relaxed)).sum();
+    pub(super) fn totals(&self, recovered: u64, sent: u64) -> Totals {
+        let sum = |count: Count| -> u64 {
+            self.0.iter().map(|row| row[count as usize].load(Relaxed)).sum()
+        };
         Totals {
+            recovered,
             sent,
             duplicates: sum(Count::Duplicates),
-            received: sum(Count::Received),
-            redelivered: sum(Count::Redelivered),
+            received: sum(Count::Received).saturating_sub(sum(Count::Rescinded)),
+            redelivered: sum(Count::Redelivered).saturating_sub(sum(Count::RescindedRedeliveries)),
             acked: sum(Count::Acked),
             leases_expired: sum(Count::LeasesExpired),
             late_acks: sum(Count::LateAcks),

@@ -14,7 +14,8 @@ use crate::sync::Ordering::Relaxed;
 
 impl<P: Payload> Engine<P> {
     pub(crate) fn totals(&self) -> Totals {
-        self.counters.totals(self.admission.last_sequence.load(Relaxed))
+        let sent = self.admission.last_sequence.load(Relaxed) - (u64::from(self.epoch) << 32);
+        self.counters.totals(self.recovered.load(), sent)
     }
 
     pub(crate) fn stats(&self) -> Stats {

@@ -153,6 +153,11 @@ impl<P: Payload> Lane<P> {
         result
     }
 
+    /// Runs no rule and serves no other thread. Only for a queue that is not running.
+    pub(super) fn without_a_turn<R>(&self, action: impl FnOnce(&mut Core<P>) -> R) -> R {
+        self.core.own().with(action)
+    }
+
     /// Runs `action`, publishes the lane's new state, serves other threads' changes and lets go.
     #[inline(always)]
     pub(super) fn take_turn<R>(

@@ -7,8 +7,9 @@
 //! ```
 //!
 //! Locks nest in this order only: the config, a window shard, a lane's ownership, a directory
-//! shard. Nothing waits for ownership while it holds a shard or owns another lane. Wakers, log
-//! subscribers and destructors of payloads run last, as [`effects`], with nothing held.
+//! shard, the [`recorder`]'s. Nothing waits for ownership while it holds a shard or owns another
+//! lane. Wakers, log subscribers and destructors of payloads run last, as [`effects`], with nothing
+//! held.
 
 mod backlog;
 mod counters;
@@ -20,7 +21,9 @@ mod lane;
 mod log;
 mod ready;
 mod receive;
+mod recorder;
 mod repair;
+mod restore;
 mod room;
 mod rules;
 mod send;
@@ -39,10 +42,14 @@ use crossbeam_utils::CachePadded;
 use crossbeam_utils::atomic::AtomicCell;
 
 pub(crate) use self::receive::{Receiver, Request};
+pub(crate) use self::recorder::{Label, Recorder};
 pub(crate) use self::rules::Unit;
 pub(crate) use self::send::{Arrival, Outgoing, Past, Route};
 pub(crate) use self::settle::Action;
+pub(crate) use self::stored::{Failure, History};
 pub(crate) use self::view::{Grant, View};
+pub(crate) use self::waiters::wake_each;
+pub(crate) use self::window::Key;
 
 use self::counters::Counters;
 use self::directory::Directory;
@@ -60,12 +67,16 @@ use crate::group::HoldReason;
 use crate::id::MessageId;
 use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{AtomicU32, AtomicU64, Mutex, fence};
-use crate::time::Time;
+use crate::time::{Span, Time};
 
 /// What a message carries.
 pub(crate) trait Payload: Send + Sync + Sized + 'static {
-    /// The ID that the message had in the queue it came from, if it keeps it here.
-    fn original_id(&self) -> Option<MessageId> {
+    /// `dyn Recorder<Self>`, if it is never stored.
+    type Recorder: Recorder<Self> + ?Sized;
+
+    /// The ID and the receive count that the message had in the queue it came from, if it keeps
+    /// them here.
+    fn origin(&self) -> Option<(MessageId, u32)> {
         None
     }
 }
@@ -104,11 +115,13 @@ pub(crate) struct Parts<P: Payload> {
     /// Random bytes, for the queue's identity and its fingerprint key.
     pub(crate) seed: [u8; 32],
     pub(crate) dead_letters: Option<Box<dyn DeadLetters<P>>>,
+    pub(crate) recorder: Option<Box<P::Recorder>>,
 }
 
 const PAUSED: u32 = 0b0001;
 const CLOSED: u32 = 0b0010;
 const DELETED: u32 = 0b0100;
+/// By a call, or by the failure of its store.
 const BROKER_CLOSED: u32 = 0b1000;
 
 /// Lanes point back to their engine, so that a delivery needs no shared reference count.
@@ -124,6 +137,13 @@ pub(crate) struct Engine<P: Payload> {
     /// When the broker closed, or `NEVER`. What remains must not age while it is inspected.
     frozen_at: AtomicCell<Time>,
     dead_letters: Option<Box<dyn DeadLetters<P>>>,
+    recorder: Option<Box<P::Recorder>>,
+    /// The recorder's, or zero. It is the high half of the first sequence number.
+    epoch: u32,
+    /// The messages that the queue began with.
+    recovered: AtomicCell<u64>,
+    /// Above the rank of every lane that the queue began with.
+    first_rank: AtomicCell<u32>,
     admission: CachePadded<Admission>,
     backlog_returns: Returns,
     window: Window,
@@ -152,7 +172,8 @@ impl<P: Payload> Engine<P> {
         parts: Parts<P>,
         attach: impl FnOnce(Weak<Self>) -> Box<dyn Timekeeper>,
     ) -> Arc<Self> {
-        let Parts { name, config, unit, seed, dead_letters } = parts;
+        let Parts { name, config, unit, seed, dead_letters, recorder } = parts;
+        let epoch = recorder.as_ref().map_or(0, |recorder| recorder.epoch());
         let rules = Rules::new(&config, unit);
         let (id, secret) = Secret::from_seed(seed);
         let backlog = Budget::new();
@@ -167,9 +188,13 @@ impl<P: Payload> Engine<P> {
             timekeeper: attach(engine.clone()),
             frozen_at: AtomicCell::new(Time::NEVER),
             dead_letters,
+            recorder,
+            epoch,
+            recovered: AtomicCell::new(0),
+            first_rank: AtomicCell::new(0),
             backlog_returns: backlog.returns(),
             admission: CachePadded::new(Admission {
-                last_sequence: AtomicU64::new(0),
+                last_sequence: AtomicU64::new(u64::from(epoch) << 32),
                 backlog,
                 keys: Budget::new(),
                 last_anonymous_lane: AtomicU64::new(0),
@@ -222,9 +247,15 @@ impl<P: Payload> Engine<P> {
         }
         let old = std::mem::replace(&mut *config, new.clone());
         let new_scope = old.get_dedup_scope() != new.get_dedup_scope();
-        let window = Rules::window_of(&new);
+        let (window, now) = (Rules::window_of(&new), self.now());
+        let together = self.together();
+        self.record(|recorder| recorder.configured(&new, self.has_status(PAUSED), now));
+        if new_scope || window.min(Rules::window_of(&old)) == Span::ZERO {
+            self.record_keys_forgotten();
+        }
+        drop(together);
         // The shards first: a send that sees the new rules must find its shard ready for them.
-        self.window.reset(window, new_scope, self.now(), &self.admission.keys);
+        self.keys_freed(self.window.reset(window, new_scope, now, &self.admission.keys));
         self.rules.apply(&new);
         drop(config);
 
@@ -245,8 +276,13 @@ impl<P: Payload> Engine<P> {
         match self.status.load(Acquire) {
             status if status & (DELETED | BROKER_CLOSED) == 0 => Ok(()),
             status if status & DELETED != 0 => Err(Error::QueueDeleted),
-            _ => Err(Error::BrokerClosed),
+            _ => Err(self.broker_closed()),
         }
+    }
+
+    #[cold]
+    fn broker_closed(&self) -> Error {
+        self.recorder().map_or(Error::BrokerClosed, Recorder::refusal)
     }
 
     /// As `check_alive`, but what a closed broker still holds can be inspected.
@@ -260,11 +296,16 @@ impl<P: Payload> Engine<P> {
     }
 
     pub(crate) fn pause(&self) {
+        let config = self.config.lock();
+        self.record(|recorder| recorder.configured(&config, true, self.now()));
         self.status.fetch_or(PAUSED, Relaxed);
     }
 
     pub(crate) fn resume(&self) {
+        let config = self.config.lock();
+        self.record(|recorder| recorder.configured(&config, false, self.now()));
         self.status.fetch_and(!PAUSED, Release);
+        drop(config);
         fence(SeqCst);
         Waiters::wake_all([&self.receivers]);
     }
@@ -281,6 +322,7 @@ impl<P: Payload> Engine<P> {
     }
 
     pub(crate) fn delete(&self) {
+        let _together = self.together();
         self.stop(DELETED);
         self.dismantle(false);
     }
@@ -299,8 +341,12 @@ impl<P: Payload> Engine<P> {
         // Dropped last, so that a destructor that panics leaves no cycle behind.
         let mut messages = Vec::new();
         self.directory.for_each(|lane| messages.push(lane.visit(|turn| turn.abandon())));
+        if self.has_status(DELETED) {
+            messages.iter().for_each(|messages| self.record_removals(messages));
+            self.record(Recorder::deleted);
+        }
         self.directory.shrink();
-        self.forget_keys();
+        self.clear_window();
         self.unlink_lanes();
         let count = messages.iter().map(|lane| lane.len()).sum();
         if unexpected && count > 0 {

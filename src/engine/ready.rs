@@ -20,6 +20,10 @@ impl Ticket {
         Self(AtomicU32::new(0))
     }
 
+    pub(super) fn is_queued(&self) -> bool {
+        self.0.load(Relaxed) % 2 == 1
+    }
+
     /// Moves the ticket on if it is not yet in that state, and returns its new number.
     #[inline]
     fn set_queued(&self, queued: bool) -> Option<u32> {
@@ -124,6 +128,11 @@ impl<P: Payload> ReadyQueue<P> {
                 }
             }
         }
+    }
+
+    /// Empties it. The tickets stay as they are, so no lane joins again.
+    pub(super) fn take_live(&self) -> impl Iterator<Item = Arc<Lane<P>>> {
+        std::iter::from_fn(|| self.pop()).filter(Entry::is_live).map(|entry| entry.lane)
     }
 
     pub(super) fn clear(&self) {

@@ -118,7 +118,7 @@ impl<P: Payload> Engine<P> {
         let request = Request { visibility: Some(Span::UNLIMITED), ..request };
         let took = self.take_lanes(request, &mut |grant| batch.push(grant))?;
         // Each run from its end, or its head's departure would promote a lease that is over.
-        let runs = batch.chunk_by(|one, next| Arc::ptr_eq(&one.view.lane, &next.view.lane));
+        let runs = batch.chunk_by(|one, next| one.view.is_in_lane_of(&next.view));
         for grant in runs.flat_map(|run| run.iter().rev()) {
             let _lost_meanwhile = grant.settle(super::Action::Extend(Span::ZERO));
         }

@@ -47,7 +47,7 @@ impl<P: Payload> Engine<P> {
                 )
             })?;
             let reclaimed_first = lane.visit(|turn| {
-                turn.backlog().paused = true;
+                turn.set_paused(true);
                 turn.core.retired
             });
             if !reclaimed_first {
@@ -58,22 +58,21 @@ impl<P: Payload> Engine<P> {
 
     /// Returns whether the group was paused or held.
     pub(crate) fn resume_group(&self, group: &str) -> Result<bool> {
-        self.repair(group, |turn| {
-            std::mem::take(&mut turn.backlog().paused) | turn.backlog().release_hold()
-        })
+        let _together = self.together();
+        self.repair(group, |turn| turn.set_paused(false) | turn.release_hold())
     }
 
     pub(crate) fn resume_held(&self) -> Result<u64> {
         self.check_alive()?;
-        let mut resumed = 0;
-        self.directory.for_each(|lane| {
-            resumed += u64::from(lane.visit(|turn| turn.backlog().release_hold()));
-        });
+        let (mut resumed, _together) = (0, self.together());
+        self.directory
+            .for_each(|lane| resumed += u64::from(lane.visit(|turn| turn.release_hold())));
         Ok(resumed)
     }
 
     pub(crate) fn revoke_leases(&self, group: &str) -> Result<u64> {
-        self.repair(group, |turn| turn.backlog().revoke_leases())
+        let _together = self.together();
+        self.repair(group, |turn| turn.revoke_leases())
     }
 
     pub(crate) fn dead_letter_head(&self, group: &str) -> Result<MessageId> {
@@ -104,18 +103,29 @@ impl<P: Payload> Engine<P> {
 
     pub(crate) fn purge_group(&self, group: &str) -> Result<u64> {
         self.check_alive()?;
+        let _together = self.together();
         Ok(self.find_lane(group)?.map_or(0, |lane| self.purge_lane(&lane)))
     }
 
     pub(crate) fn purge(&self) -> Result<u64> {
         self.check_alive()?;
-        let mut purged = 0;
+        let (mut purged, _together) = (0, self.together());
         self.directory.for_each(|lane| purged += self.purge_lane(lane));
         Ok(purged)
     }
 
+    pub(crate) fn purge_and_forget(&self) -> Result<u64> {
+        self.check_alive()?;
+        let _together = self.together();
+        // The keys first: a send in between must not lose its key and keep its message.
+        self.forget_keys();
+        self.purge()
+    }
+
+    /// The caller keeps changes [`together`](Self::together), so these can be recorded after the turn.
     fn purge_lane(&self, lane: &Arc<Lane<P>>) -> u64 {
         let messages = lane.visit(|turn| turn.take_all());
+        self.record_removals(&messages);
         self.counters.add(Count::Purged, messages.len() as u64);
         lane.remove_weight(messages.iter().map(|message| u64::from(message.weight)).sum());
         self.announce_room(lane.key);
@@ -195,7 +205,9 @@ fn redrive_head<P: Payload>(
     if word.is_leased() || word.is_final() {
         return Err(Error::InFlight { group: head.group().to_owned() });
     }
+    let together = head.engine().together();
     turn.moved_out(head, accept(head, turn.now())?, Count::Redriven);
+    drop(together);
     // As after a receive. Otherwise its place would depend on where the slices happen to end.
     turn.leave_ready_queue();
     turn.catch_up();

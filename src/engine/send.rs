@@ -111,7 +111,8 @@ impl<P: Payload> Engine<P> {
             (QueueKind::Standard, label) => {
                 label.map_or(Ok(()), |label| check_name("group", label, limits::GROUP_BYTES))?;
                 let number = self.admission.last_anonymous_lane.fetch_add(1, Relaxed);
-                Some(self.secret.fingerprint(&number.to_le_bytes()))
+                let name = [number, self.epoch.into()].map(u64::to_le_bytes);
+                Some(self.secret.fingerprint(name.as_flattened()))
             }
         };
         Ok(Route { lane, key: None })
@@ -183,7 +184,7 @@ impl<P: Payload> Engine<P> {
         shard.iter().for_each(|(shard, key)| shard.prefetch(*key));
         // Most sends are not duplicates, so this work is done while the cache miss is served.
         let now = now.unwrap_or_else(|| self.now());
-        let node = self.store(message, payload, now);
+        let node = self.new_node(message, payload, now);
         let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
         if let Some(original) = shard.as_ref().and_then(|(shard, key)| shard.find(*key, now)) {
             drop(shard);
@@ -214,7 +215,7 @@ impl<P: Payload> Engine<P> {
         payload: P,
         now: Time,
     ) -> Result<Arrival<P>, SendError<P>> {
-        let node = self.store(message, payload, now);
+        let node = self.new_node(message, payload, now);
         let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
         self.place(message, lane, node, now, &mut effects)?;
         Ok(Arrival { engine: self.clone(), lane, effects })
@@ -239,6 +240,9 @@ impl<P: Payload> Engine<P> {
                 existing.unwrap_or_else(|| created.insert(Lane::new(self, key, message.group)));
             let sequence = self.admission.last_sequence.fetch_add(1, Relaxed) + 1;
             node.sequence = sequence;
+            self.record(|_| {
+                self.record_arrival(&mut node, (key, message.group), message.route.key)
+            });
             lane.add_weight(message.weight.into());
             Ok((sequence, (!lane.accept(node, now, effects)).then(|| lane.clone())))
         })?;
@@ -296,7 +300,7 @@ impl<P: Payload> Engine<P> {
     }
 
     #[inline(always)]
-    fn store(&self, message: &Outgoing<'_>, payload: P, now: Time) -> NewNode<P> {
+    fn new_node(&self, message: &Outgoing<'_>, payload: P, now: Time) -> NewNode<P> {
         // On a standard queue the delay is fixed now. On FIFO it follows later changes.
         let fixed_delay = || (self.kind() == QueueKind::Standard).then(|| self.rules.delay.load());
         let visible_at = message.delay.or_else(fixed_delay).map(|delay| {

@@ -7,8 +7,9 @@ use crossbeam_utils::atomic::AtomicCell;
 use super::counters::Count;
 use super::effects::Effects;
 use super::stored::Failure;
+use super::turn::Turn;
 use super::{Engine, Grant, Payload, View};
-use crate::atomic::{LeaseState, Settlement, Snapshot};
+use crate::atomic::{Lease, LeaseState, Settlement, Snapshot};
 use crate::config::QueueKind;
 use crate::error::{Error, LeaseEnd, Result};
 use crate::nack::Nack;
@@ -56,11 +57,55 @@ impl<P: Payload> Grant<P> {
         self.view.engine().check_alive()?;
         let settlement = action.at(now);
         let transition = || self.view.node.lease.settle(self.view.receive_count, now, settlement);
-        match self.with_reason(action, transition) {
+        let outcome = match self.view.engine().recorder() {
+            None => self.with_reason(action, transition),
+            Some(_) => self.as_owner(action, transition),
+        };
+        match outcome {
             Ok(before) => self.follow_up(before, settlement, now),
             Err(word) => return self.settle_late(word, action, now),
         }
         Ok(())
+    }
+
+    /// As `with_reason`, and the store hears of it before the lane can act on it.
+    #[inline(never)]
+    fn as_owner(
+        &self,
+        action: Action<'_>,
+        transition: impl FnOnce() -> Result<Snapshot, Snapshot>,
+    ) -> Result<Snapshot, Snapshot> {
+        self.view.lane.visit_briefly(|turn| self.in_turn(turn, action, transition))
+    }
+
+    fn in_turn(
+        &self,
+        turn: &mut Turn<'_, P>,
+        action: Action<'_>,
+        transition: impl FnOnce() -> Result<Snapshot, Snapshot>,
+    ) -> Result<Snapshot, Snapshot> {
+        self.with_reason(action, transition).inspect(|_| turn.record(&self.view.node))
+    }
+
+    /// Undoes the receive, which never reached its caller. Only on a queue with a store.
+    pub(crate) fn rescind(&self) {
+        let View { lane, node, receive_count, .. } = &self.view;
+        lane.visit_briefly(|turn| {
+            if turn.backlog().hold_on(node).is_some() || !node.lease.rescind(*receive_count) {
+                return;
+            }
+            let earlier = node.lease.receive_count();
+            if earlier == 0 {
+                node.first_received_at.store(Time::NEVER);
+            }
+            if earlier == node.payload.origin().map_or(0, |(_, receives)| receives) {
+                node.last_received_at.store(Time::NEVER);
+            } else {
+                lane.engine.counters.add(Count::RescindedRedeliveries, 1);
+            }
+            lane.engine.counters.add(Count::Rescinded, 1);
+            turn.record(node);
+        });
     }
 
     /// Runs `transition`, and if it succeeds records why a nack failed.
@@ -139,7 +184,7 @@ impl<P: Payload> Grant<P> {
         }
         // With no order to protect, any receipt acts on its message for as long as that exists.
         let settlement = action.at(now);
-        match lane.visit(|_| self.with_reason(action, || node.lease.overrule(settlement))) {
+        match lane.visit(|turn| self.in_turn(turn, action, || node.lease.overrule(settlement))) {
             Ok(before) => self.follow_up(before, settlement, now),
             Err(_) if is_ack => {}
             Err(_) => return Err(lost(LeaseEnd::Removed)),
@@ -170,15 +215,25 @@ impl<P: Payload> Engine<P> {
         self.check_issuer(receipt.queue)?;
         let view = self.directory.get(receipt.lane.into()).and_then(|lane| {
             lane.visit(|turn| {
-                turn.backlog().find(receipt.sequence).map(|node| View::of(&lane, node))
+                let node = turn.backlog().find(receipt.sequence)?;
+                let receive_count = self.receive_named_by(receipt, &node.lease);
+                Some(View { receive_count, ..View::of(&lane, node) })
             })
         });
         let Some(view) = view.filter(|view| !view.node.lease.load().is_final()) else {
             // The lease may have run out, and the message left, since `now` was read.
             return self.settle_departed(receipt, action, self.now());
         };
-        let view = View { receive_count: receipt.receive_count, ..view };
         Grant { view, deadline: AtomicCell::new(receipt.deadline) }.settle_at(action, now)
+    }
+
+    /// Zero, which no lease has, if a power cut lost that receive. Its count may be given out again.
+    fn receive_named_by(&self, receipt: &Receipt, lease: &Lease) -> u32 {
+        let Receipt { receive_count, epoch, .. } = *receipt;
+        let was_kept = epoch == self.epoch
+            || receive_count < lease.receive_count()
+            || (receive_count, epoch) == (lease.receive_count(), lease.epoch.load());
+        if was_kept { receive_count } else { 0 }
     }
 
     /// Nothing records how a message left. An ack that is not late is taken to be a repeat.

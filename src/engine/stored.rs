@@ -4,7 +4,8 @@ use crossbeam_utils::atomic::AtomicCell;
 use triomphe::{Arc, UniqueArc};
 
 use super::rules::Rules;
-use crate::atomic::{Lease, LeaseState, Linked, Snapshot};
+use crate::atomic::{Lease, LeaseState, Linked, SavedLease, Snapshot};
+use crate::group::HoldReason;
 use crate::sync::Mutex;
 use crate::time::{Span, Time};
 
@@ -32,9 +33,47 @@ pub(crate) struct Stored<P> {
 }
 
 /// Why the last attempt failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Failure {
     LeaseExpired { receive_count: u32, deadline: Time },
     Nacked(Box<str>),
+    Interrupted,
+}
+
+/// All that changes about a message, as a store keeps it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct History {
+    pub(crate) lease: SavedLease,
+    pub(crate) earlier_attempts: u32,
+    pub(crate) first_received_at: Time,
+    pub(crate) last_received_at: Time,
+    pub(crate) failure: Option<Failure>,
+    /// Its group's, if it is the head.
+    pub(crate) hold: Option<HoldReason>,
+}
+
+impl History {
+    /// That of a message that was sent with no delay of its own, and has waited since.
+    pub(crate) const NONE: Self = Self {
+        lease: SavedLease::FRESH,
+        earlier_attempts: 0,
+        first_received_at: Time::NEVER,
+        last_received_at: Time::NEVER,
+        failure: None,
+        hold: None,
+    };
+
+    /// Ends a lease whose holder died with the process, and says whether there was one. The
+    /// attempt still counts, because this message may be what killed it.
+    pub(crate) fn interrupt(&mut self, now: Time) -> bool {
+        let was_leased = self.lease.state == LeaseState::Leased;
+        if was_leased {
+            self.lease.state = LeaseState::Expired;
+            self.lease.time = self.lease.time.min(now.after(Span::ZERO));
+            self.failure = Some(Failure::Interrupted);
+        }
+        was_leased
+    }
 }
 
 /// Starts to load the cache line of `field`.
@@ -66,6 +105,31 @@ impl<P> Stored<P> {
             failure: Mutex::new(None),
             payload,
         })
+    }
+
+    pub(crate) fn with_history(
+        sent_at: Time,
+        weight: u32,
+        past: History,
+        payload: P,
+    ) -> NewNode<P> {
+        let mut node = Self::node(sent_at, weight, Lease::restore(past.lease), payload);
+        node.earlier_attempts.store(past.earlier_attempts);
+        node.first_received_at.store(past.first_received_at);
+        node.last_received_at.store(past.last_received_at);
+        node.failure = Mutex::new(past.failure.map(Box::new));
+        node
+    }
+
+    pub(crate) fn history(&self, hold: Option<HoldReason>) -> History {
+        History {
+            lease: self.lease.save(),
+            earlier_attempts: self.earlier_attempts.load(),
+            first_received_at: self.first_received_at.load(),
+            last_received_at: self.last_received_at.load(),
+            failure: self.failure.lock().as_deref().cloned(),
+            hold,
+        }
     }
 
     #[inline]
@@ -110,6 +174,7 @@ impl<P> Stored<P> {
         self.failure.lock().as_deref().map(|failure| match failure {
             Failure::LeaseExpired { .. } => "the lease expired".to_owned(),
             Failure::Nacked(reason) => reason.to_string(),
+            Failure::Interrupted => "the broker stopped while it was in flight".to_owned(),
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::timers::{Slot, Target};
 use super::waiters::Topic;
-use super::{Engine, Payload, Timed};
+use super::{Engine, Payload, Recorder, Timed};
 use crate::sizes::SLICE;
 use crate::time::{Span, Time};
 
@@ -105,16 +105,26 @@ impl<P: Payload> Engine<P> {
 
     /// Frees the keys that have expired.
     pub(super) fn sweep_window(&self, now: Time) {
-        if self.window.sweep(now, &self.admission.keys) {
+        if let Some(count) = self.window.sweep(now, &self.admission.keys) {
+            self.keys_freed(count);
             self.expect_timer(self.window_due());
             self.senders.wake_one(Topic::WindowRoom);
         }
     }
 
-    /// Empties the window.
-    pub(crate) fn forget_keys(&self) {
-        self.window.clear(&self.admission.keys);
+    /// Empties the window, for good.
+    pub(super) fn forget_keys(&self) {
+        self.record_keys_forgotten();
+        self.clear_window();
+    }
+
+    pub(super) fn clear_window(&self) {
+        self.keys_freed(self.window.clear(&self.admission.keys));
         self.senders.wake_one(Topic::WindowRoom);
+    }
+
+    pub(super) fn keys_freed(&self, count: u64) {
+        self.record(|recorder| recorder.keys_freed(count));
     }
 }
 

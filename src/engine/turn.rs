@@ -11,7 +11,7 @@ use super::lane::{Core, Lane};
 use super::rules::Rules;
 use super::stored::Node;
 use super::timers::{Slot, Target, checkup_after};
-use super::{Arrival, Payload, View};
+use super::{Arrival, Payload, Recorder, View};
 use crate::atomic::LeaseState;
 use crate::config::QueueKind;
 use crate::group::HoldReason;
@@ -35,13 +35,21 @@ struct Books<'a, P: Payload> {
 
 impl<P: Payload> Books<'_, P> {
     fn removed(&mut self, message: &Node<P>, how: Count) {
-        self.lane.engine.counters.add(how, 1);
+        let (engine, moved) =
+            (&self.lane.engine, matches!(how, Count::DeadLettered | Count::Redriven));
+        engine.record(|recorder| recorder.removed(message.sequence, &message.payload, moved));
+        engine.counters.add(how, 1);
         self.lane.remove_weight(message.weight.into());
         self.effects.freed_room = true;
     }
 }
 
 impl<P: Payload> Observer<P> for Books<'_, P> {
+    #[cold]
+    fn changed(&mut self, message: &Node<P>, hold: Option<HoldReason>) {
+        self.lane.engine.record_state(message, hold);
+    }
+
     fn lease_expired(&mut self, message: &Node<P>) {
         self.lane.engine.counters.add(Count::LeasesExpired, 1);
         self.effects.push(Event::LeaseExpired(View::of(self.lane, message)));
@@ -112,12 +120,17 @@ impl<'a, P: Payload> Turn<'a, P> {
 
     /// Leases up to `max` messages, if the group is ready. It must be the last thing a turn does.
     #[inline(always)]
-    pub(super) fn lease(&mut self, deadline: Time, max: usize, take: impl FnMut(Leased<P>)) {
+    pub(super) fn lease(&mut self, deadline: Time, max: usize, mut take: impl FnMut(Leased<P>)) {
         self.core.backlog.prefetch_front();
         if self.advance() == Head::Ready {
-            let (rules, now) = (self.rules(), self.now());
-            let count = self.core.backlog.lease_run(rules, (now, deadline), max, take);
-            self.core.rank = self.lane().engine.counters.add(Count::Received, count as u64) as u32;
+            let (engine, now) = (&self.lane().engine, self.now());
+            let count =
+                self.core.backlog.lease_run(&engine.rules, (now, deadline), max, |leased| {
+                    engine.record(|_| engine.record_receive(&leased.node));
+                    take(leased);
+                });
+            let earlier = engine.counters.add(Count::Received, count as u64);
+            self.core.rank = engine.first_rank.load().wrapping_add(earlier as u32);
             self.leased = count > 0 && now < deadline;
         }
     }
@@ -139,8 +152,32 @@ impl<'a, P: Payload> Turn<'a, P> {
     fn hold(&mut self, reason: HoldReason) {
         self.core.backlog.hold = Some(reason);
         if let Some(head) = self.head() {
+            self.record(&head.node);
             self.books.effects.push(Event::Held(head, reason));
         }
+    }
+
+    /// Tells the store of a change to a message of this lane.
+    pub(super) fn record(&mut self, message: &Node<P>) {
+        self.books.changed(message, self.core.backlog.hold_on(message));
+    }
+
+    pub(super) fn release_hold(&mut self) -> bool {
+        self.core.backlog.release_hold(&mut self.books)
+    }
+
+    pub(super) fn revoke_leases(&mut self) -> u64 {
+        self.core.backlog.revoke_leases(&mut self.books)
+    }
+
+    /// Returns whether that is a change.
+    pub(super) fn set_paused(&mut self, paused: bool) -> bool {
+        let changes = std::mem::replace(&mut self.core.backlog.paused, paused) != paused;
+        if changes && !self.core.retired {
+            let lane = self.lane();
+            lane.engine.record(|recorder| recorder.group_paused(&lane.name, paused));
+        }
+        changes
     }
 
     pub(super) fn head(&self) -> Option<View<P>> {
@@ -150,7 +187,8 @@ impl<'a, P: Payload> Turn<'a, P> {
     /// Moves the head, which is not in flight, to the dead-letter queue, or else holds the group.
     pub(super) fn dead_letter_head(&mut self) -> Result<(), HoldReason> {
         let Some(head) = self.head() else { return Ok(()) };
-        let dead_letters = self.lane().engine.dead_letters.as_deref();
+        let engine = &self.lane().engine;
+        let (dead_letters, _together) = (engine.dead_letters.as_deref(), engine.together());
         let arrival = dead_letters
             .zip(self.rules().dead_letter_queue())
             .ok_or(HoldReason::DeadLetterQueueGone)

@@ -39,9 +39,13 @@ impl<P: Payload> View<P> {
         &self.node.payload
     }
 
+    pub(crate) fn is_in_lane_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.lane, &other.lane)
+    }
+
     pub(crate) fn id(&self) -> MessageId {
         let own_id = || MessageId::new(self.engine().id, self.sequence());
-        self.payload().original_id().unwrap_or_else(own_id)
+        self.payload().origin().map_or_else(own_id, |(id, _)| id)
     }
 
     /// Empty for a message with no group.
@@ -84,12 +88,19 @@ impl<P: Payload> From<View<P>> for Grant<P> {
 }
 
 impl<P: Payload> Grant<P> {
+    /// Whether an ack would still be in time.
+    pub(crate) fn is_live(&self, now: Time) -> bool {
+        let lease = &self.view.node.lease;
+        lease.is_live(lease.load(), self.view.receive_count, now)
+    }
+
     pub(crate) fn receipt(&self) -> Receipt {
         Receipt {
             queue: self.view.engine().id,
             lane: self.view.lane.key.into(),
             sequence: self.view.sequence(),
             receive_count: self.view.receive_count,
+            epoch: self.view.engine().epoch,
             deadline: self.deadline.load(),
         }
     }

@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::limits::{self, check_name, check_range};
 use crate::message::OVERHEAD_BYTES;
 use crate::seed::queue_seed;
+use crate::time::Time;
 
 /// Makes [`Lanes`]. Settings that [`QueueConfig`] also has mean the same, with the same defaults.
 #[must_use]
@@ -91,9 +92,15 @@ impl<T: Send + Sync + 'static> LanesBuilder<T> {
         check_range("group_capacity", config.get_max_group_bytes(), 1, u64::MAX)?;
         config.validate()?;
         let seed = queue_seed(None, 0)?;
-        let parts =
-            Parts { name: name.into(), config, unit: Unit::Messages, seed, dead_letters: None };
-        let driver = clock.start()?;
+        let parts = Parts {
+            name: name.into(),
+            config,
+            unit: Unit::Messages,
+            seed,
+            dead_letters: None,
+            recorder: None,
+        };
+        let driver = clock.start(Time::ZERO)?;
         let engine = Engine::new(parts, |engine| driver.attach(engine));
         Ok(Lanes(Arc::new(Owner { engine, driver })))
     }

@@ -54,7 +54,9 @@ impl<T: Send + Sync + 'static> Drop for Owner<T> {
 
 struct Value<T>(T);
 
-impl<T: Send + Sync + 'static> Payload for Value<T> {}
+impl<T: Send + Sync + 'static> Payload for Value<T> {
+    type Recorder = dyn crate::engine::Recorder<Self>;
+}
 
 impl<T: Send + Sync + 'static> Lanes<T> {
     /// Lanes with the defaults of [`LanesBuilder`].

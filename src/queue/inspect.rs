@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use super::Queue;
+use crate::engine::Grant;
 use crate::envelope::Envelope;
 use crate::error::Result;
 use crate::group::{GroupInfo, GroupPage, GroupQuery, MessageState};
@@ -11,8 +12,9 @@ use crate::stats::{Stats, Totals};
 
 /// # Inspection
 ///
-/// None of these takes a lease or counts as a receive. In memory they also work after the broker is
-/// closed.
+/// None of these takes a lease or counts as a receive. They also work after the broker is closed,
+/// except for a peek at a body that is only on disk. The counts and the groups can include changes
+/// that are still on their way to disk.
 impl Queue {
     /// What the queue holds and has done. It reads every group, so with very many groups prefer
     /// [`totals`](Self::totals) in a tight loop.
@@ -53,8 +55,24 @@ impl Queue {
     /// Messages in the order in which they were sent, whatever state they are in.
     pub async fn peek(&self, query: PeekQuery) -> Result<Vec<Peeked>> {
         self.engine.check_not_deleted()?;
-        let found = self.engine.peek(query.group.as_deref(), query.after, query.limit)?;
-        Ok(found.map(|(view, state)| Peeked { envelope: Envelope(view.into()), state }).collect())
+        let (mut page, mut after) = (Vec::new(), query.after);
+        loop {
+            let wanted = query.limit - page.len();
+            let found = self.engine.peek(query.group.as_deref(), after, wanted)?;
+            let peeked =
+                |(view, state)| Peeked { envelope: Envelope::new(Grant::from(view)), state };
+            let mut found = Vec::from_iter(found.map(peeked));
+            let Some(store) = self.engine.store() else { return Ok(found) };
+            let _stopped = store.journal.committed().await;
+            store.fetch_bodies(found.iter_mut().map(|one| &mut one.envelope).collect()).await?;
+            let is_last = found.len() < wanted;
+            after = found.last().map_or(after, |last| last.sequence());
+            // Others make up for messages that have left meanwhile, since a short page is the last.
+            page.extend(found.into_iter().filter(|one| !one.lacks_body()));
+            if is_last || page.len() == query.limit {
+                return Ok(page);
+            }
+        }
     }
 }
 

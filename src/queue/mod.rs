@@ -23,8 +23,11 @@ use crate::message::Content;
 /// A handle to one queue. Clones share it, and keep its broker alive.
 ///
 /// The futures work under any executor. In memory they are ready at once unless they must wait,
-/// so a loop that always finds work never yields to other tasks by itself. Dropping one loses no
-/// message and no wake-up.
+/// so a loop that always finds work never yields to other tasks by itself. On disk, a change is
+/// made in the first poll, and the future then waits for it to be stored.
+///
+/// Dropping a future loses no message and no wake-up. A change happens wholly or not at all, and a
+/// receive is undone.
 #[derive(Clone)]
 pub struct Queue {
     engine: Arc<Engine<Content>>,
@@ -78,11 +81,11 @@ impl Queue {
         if !changes.is_empty() {
             tracing::info!(target: "laneq", queue = ?self.name(), %changes, "reconfigured");
         }
-        Ok(())
+        self.engine.confirm(Ok(())).await
     }
 
     /// Refuses all further sends through this broker, dead letters and redrives included. It is
-    /// not a setting of the queue, and `create_queue` does not undo it.
+    /// not a setting of the queue: `create_queue` does not undo it, and a store does not keep it.
     ///
     /// What the queue holds can still be received, and a
     /// retry of an accepted send is still answered as a duplicate.
@@ -98,7 +101,8 @@ impl Queue {
     /// Waits until the queue is [closed](Self::close) and empty. Messages that are in flight,
     /// delayed, paused or held keep it waiting.
     pub async fn drained(&self) -> Result<()> {
-        self.engine.drained().await
+        let drained = self.engine.drained().await;
+        self.engine.confirm(drained).await
     }
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Queue;
 use crate::delivery::Delivery;
+use crate::durable::Handout;
 use crate::engine::Request;
 use crate::error::Result;
 use crate::limits::check_range;
@@ -63,16 +64,28 @@ impl ReceiveOptions {
 ///
 /// Groups are served in the order in which they became ready. A receive that would wait on a queue
 /// that is closed and empty returns [`Error::Drained`](crate::Error::Drained).
+///
+/// On disk, a receive that has found a message waits until the send is stored and the receive is
+/// with the operating system, whatever its own timeout.
 impl Queue {
     /// Waits for the next message.
     #[inline]
     pub async fn receive(&self) -> Result<Delivery> {
+        while self.is_on_disk() {
+            if let Some(delivery) = self.receive_stored(Request::ONE, Span::UNLIMITED).await?.pop()
+            {
+                return Ok(delivery);
+            }
+        }
         self.engine.receive_next().await.map(Delivery::new)
     }
 
     /// The next message, or `None` at once if no group is ready.
     #[inline]
     pub async fn try_receive(&self) -> Result<Option<Delivery>> {
+        if self.is_on_disk() {
+            return Ok(self.receive_stored(Request::ONE, Span::ZERO).await?.pop());
+        }
         Ok(self.engine.try_receive_one()?.map(Delivery::new))
     }
 
@@ -84,6 +97,9 @@ impl Queue {
     /// The next message, or `None` after the options' wait.
     pub async fn receive_with(&self, options: ReceiveOptions) -> Result<Option<Delivery>> {
         let (request, wait) = (options.request(1)?, options.checked_wait()?);
+        if self.is_on_disk() {
+            return Ok(self.receive_stored(request, wait).await?.pop());
+        }
         Ok(self.engine.receive_one(request, wait).await?.map(Delivery::new))
     }
 
@@ -103,6 +119,9 @@ impl Queue {
         options: ReceiveOptions,
     ) -> Result<Vec<Delivery>> {
         let (request, wait) = (options.request(max)?, options.checked_wait()?);
+        if self.is_on_disk() {
+            return self.receive_stored(request, wait).await;
+        }
         let mut batch = Vec::new();
         let sink = |grant| {
             if batch.is_empty() {
@@ -112,5 +131,32 @@ impl Queue {
         };
         self.engine.receive(request, wait, sink).await?;
         Ok(batch)
+    }
+
+    #[inline]
+    pub(super) fn is_on_disk(&self) -> bool {
+        self.engine.store().is_some()
+    }
+
+    /// Boxed, so that the futures of a queue in memory stay small.
+    #[inline(never)]
+    fn receive_stored(
+        &self,
+        request: Request,
+        mut wait: Span,
+    ) -> impl Future<Output = Result<Vec<Delivery>>> {
+        Box::pin(async move {
+            let give_up_at = self.engine.now().after(wait);
+            loop {
+                let mut handout = Handout::default();
+                self.engine.receive(request, wait, |grant| handout.push(grant)).await?;
+                let found_none = handout.is_empty();
+                let deliveries = handout.complete().await?;
+                if found_none || !deliveries.is_empty() {
+                    return Ok(deliveries);
+                }
+                wait = Span::rounded_up(give_up_at.since(self.engine.now()));
+            }
+        })
     }
 }

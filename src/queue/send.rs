@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::Queue;
 use crate::batch::{BatchResults, Chunk, in_chunks};
 use crate::config::QueueKind;
+use crate::durable::Store;
 use crate::engine::{Outgoing, Route};
 use crate::error::{Error, Result, SendError};
 use crate::id::Sent;
@@ -13,20 +14,29 @@ use crate::time::{Span, Time};
 
 /// # Sending
 impl Queue {
-    /// Enqueues a message, or finds that it is a duplicate. It never waits: past a limit it fails
-    /// with [`Error::Full`]. Every refusal hands the message back and leaves no key behind.
+    /// Enqueues a message, or finds that it is a duplicate. It never waits for room: past a limit
+    /// it fails with [`Error::Full`]. Every refusal hands the message back and leaves no key behind.
+    ///
+    /// On disk it returns once the message is stored, or for a duplicate, the original. After
+    /// [`Error::OutcomeUnknown`], or if the future is dropped, the message may have been sent.
     #[inline]
     pub async fn send(&self, message: Message) -> Result<Sent, SendError<Message>> {
-        self.send_now(message)
+        let Some(store) = self.engine.store() else { return self.send_now(message) };
+        let sent = self.send_now(message.clone())?;
+        confirm_send(store, sent, message).await
     }
 
     /// As [`send`](Self::send), but waits for room instead of failing with [`Error::Full`].
     ///
     /// Waiting sends take their turns, but any message that fits goes ahead of one that does not.
-    /// Dropping the future before it completes drops the message unsent.
+    /// Dropping the future while it waits for room drops the message unsent.
     pub async fn send_wait(&self, message: Message) -> Result<Sent, SendError<Message>> {
         let weight = message.content.weight(message.get_group().unwrap_or_default());
-        self.engine.send_when_room(message, weight, |message| self.send_now(message)).await
+        let stored = self.engine.store().map(|store| (store, message.clone()));
+        let sent =
+            self.engine.send_when_room(message, weight, |message| self.send_now(message)).await?;
+        let Some((store, message)) = stored else { return Ok(sent) };
+        confirm_send(store, sent, message).await
     }
 
     /// Sends any number of messages in order, with a result for each.
@@ -35,13 +45,31 @@ impl Queue {
     /// are too, so that sending them again keeps their order. An invalid entry fails alone.
     ///
     /// Every refusal is in its entry, with its message. The outer error is for a store that fails
-    /// and cannot tell what was sent, which never happens in memory.
+    /// and cannot tell what was sent, which never happens in memory. A crash keeps all the accepted
+    /// entries, or none.
     pub async fn send_batch(
         &self,
         messages: impl IntoIterator<Item = Message>,
     ) -> Result<BatchResults<Sent, SendError<Message>>> {
+        let Some(store) = self.engine.store() else { return Ok(self.send_all(messages)) };
+        // The caller's iterator may be slow, and no commit can be made during the batch.
+        let messages = Vec::from_iter(messages);
+        let together = self.engine.together();
+        let results = self.send_all(messages);
+        drop(together);
+        if results.iter().any(Result::is_ok) {
+            store.journal.committed().await?;
+        }
+        Ok(results)
+    }
+
+    #[inline]
+    fn send_all(
+        &self,
+        messages: impl IntoIterator<Item = Message>,
+    ) -> BatchResults<Sent, SendError<Message>> {
         let mut stalled = StalledGroups::default();
-        Ok(in_chunks(messages, |chunk, results| {
+        in_chunks(messages, |chunk, results| {
             let check =
                 |message| self.check(message).inspect(|&(route, _)| self.engine.prefetch(route));
             let mut checks = Chunk::new();
@@ -57,7 +85,7 @@ impl Queue {
                 }
                 results.push(result);
             }
-        }))
+        })
     }
 
     fn send_now(&self, message: Message) -> Result<Sent, SendError<Message>> {
@@ -92,6 +120,14 @@ impl Queue {
             refused.map(|content| Message { group: message.group, delay: message.delay, content })
         })
     }
+}
+
+async fn confirm_send(
+    store: &Store,
+    sent: Sent,
+    copy: Message,
+) -> Result<Sent, SendError<Message>> {
+    store.journal.committed().await.map(|()| sent).map_err(|error| SendError::new(error, copy))
 }
 
 /// The groups of a batch that have met a limit, with the error that each met.

@@ -21,7 +21,7 @@ impl Queue {
     /// Nothing is kept of a message that has left. So an ack by receipt that finds none succeeds
     /// until the receipt's own deadline, as a repeat, and after that is reported as late.
     pub async fn ack(&self, receipt: impl AsReceipt) -> Result<()> {
-        self.settle(&receipt, Action::Ack, self.engine.now())
+        self.engine.confirm(self.settle(&receipt, Action::Ack, self.engine.now())).await
     }
 
     /// Gives the message back at once, as a failed attempt.
@@ -36,12 +36,14 @@ impl Queue {
 
     /// Gives the message back with a delay, a reason, or at no cost to its attempts.
     pub async fn nack_with(&self, receipt: impl AsReceipt, nack: Nack) -> Result<()> {
-        self.settle(&receipt, Action::nack(&nack)?, self.engine.now())
+        self.engine.confirm(self.settle(&receipt, Action::nack(&nack)?, self.engine.now())).await
     }
 
     /// Makes the lease end `timeout` from now.
     pub async fn extend(&self, receipt: impl AsReceipt, timeout: Duration) -> Result<()> {
-        self.settle(&receipt, Action::extend(timeout)?, self.engine.now())
+        self.engine
+            .confirm(self.settle(&receipt, Action::extend(timeout)?, self.engine.now()))
+            .await
     }
 
     /// Acks any number of messages, with a result for each.
@@ -49,7 +51,7 @@ impl Queue {
         &self,
         receipts: impl IntoIterator<Item: AsReceipt>,
     ) -> Result<BatchResults<()>> {
-        self.settle_batch(receipts, Action::Ack)
+        self.engine.confirm(self.settle_batch(receipts, Action::Ack)).await
     }
 
     /// Nacks any number of messages in the same way, with a result for each.
@@ -58,7 +60,7 @@ impl Queue {
         receipts: impl IntoIterator<Item: AsReceipt>,
         nack: Nack,
     ) -> Result<BatchResults<()>> {
-        self.settle_batch(receipts, Action::nack(&nack)?)
+        self.engine.confirm(self.settle_batch(receipts, Action::nack(&nack)?)).await
     }
 
     /// Makes any number of leases end `timeout` from now, with a result for each.
@@ -67,7 +69,7 @@ impl Queue {
         receipts: impl IntoIterator<Item: AsReceipt>,
         timeout: Duration,
     ) -> Result<BatchResults<()>> {
-        self.settle_batch(receipts, Action::extend(timeout)?)
+        self.engine.confirm(self.settle_batch(receipts, Action::extend(timeout)?)).await
     }
 
     #[inline]

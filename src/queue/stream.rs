@@ -10,6 +10,7 @@ use futures_core::{FusedStream, Stream};
 
 use super::{Queue, ReceiveOptions};
 use crate::delivery::Delivery;
+use crate::durable::Handout;
 use crate::engine::Receiver;
 use crate::error::{Error, Result};
 use crate::message::Content;
@@ -34,6 +35,7 @@ impl Queue {
         Deliveries {
             receiver: Receiver::new(self.engine.clone(), false),
             options: ReceiveOptions::new(),
+            handout: None,
             ended: false,
             queue: self.clone(),
         }
@@ -45,13 +47,20 @@ impl Queue {
 /// It fetches nothing ahead, so each lease starts when its message is yielded. It never yields a
 /// message while another of the same group is in flight, so spawning a task for each keeps order.
 /// After an error it ends.
+///
+/// On disk a poll can lease a message that only a later poll yields. Dropping the stream undoes that
+/// receive. A stream that is kept and not polled keeps the group waiting until the lease ends.
 #[must_use = "a stream does nothing until it is polled"]
 pub struct Deliveries {
     receiver: Receiver<Content>,
     options: ReceiveOptions,
+    /// On disk, a message that is leased, and waits for its receive to be written.
+    handout: Option<Completion>,
     ended: bool,
     queue: Queue,
 }
+
+type Completion = Pin<Box<dyn Future<Output = Result<Vec<Delivery>>> + Send + Sync>>;
 
 impl Deliveries {
     /// The length of the leases, in place of the queue's. With `None` they never expire.
@@ -66,10 +75,24 @@ impl Deliveries {
     }
 
     fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Delivery>>> {
-        let mut delivery = None;
-        let sink = &mut |grant| delivery = Some(Delivery::new(grant));
-        ready!(self.receiver.poll(cx.waker(), self.options.request(1)?, sink))?;
-        Poll::Ready(Ok(delivery))
+        loop {
+            if let Some(handout) = &mut self.handout {
+                let completed = ready!(handout.as_mut().poll(cx));
+                self.handout = None;
+                if let Some(delivery) = completed?.pop() {
+                    return Poll::Ready(Ok(Some(delivery)));
+                }
+            }
+            let mut found = None;
+            let sink = &mut |grant| found = Some(grant);
+            ready!(self.receiver.poll(cx.waker(), self.options.request(1)?, sink))?;
+            let Some(grant) = found.take_if(|_| self.queue.is_on_disk()) else {
+                return Poll::Ready(Ok(found.map(Delivery::new)));
+            };
+            let mut handout = Handout::default();
+            handout.push(grant);
+            self.handout = Some(Box::pin(handout.complete()));
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Every concurrency primitive that `atomic` and `engine` use.
+//! Every concurrency primitive that `atomic`, `engine` and the journal's hand-off use.
 //!
 //! The `loom-tests` crate mounts those modules over its own version of this file.
 
@@ -6,6 +6,7 @@ mod stripe;
 
 use std::hash::{BuildHasherDefault, Hash, Hasher};
 use std::sync::PoisonError;
+use std::time::Duration;
 
 pub(crate) use crossbeam_queue::SegQueue;
 pub(crate) use crossbeam_utils::Backoff;
@@ -61,6 +62,32 @@ impl<T> Mutex<T> {
             Err(std::sync::TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
             Err(std::sync::TryLockError::WouldBlock) => None,
         }
+    }
+}
+
+pub(crate) struct Condvar(std::sync::Condvar);
+
+impl Condvar {
+    pub(crate) fn new() -> Self {
+        Self(std::sync::Condvar::new())
+    }
+
+    /// `None` waits for ever. It may return for no reason.
+    pub(crate) fn wait<'a, T>(
+        &self,
+        guard: MutexGuard<'a, T>,
+        timeout: Option<Duration>,
+    ) -> MutexGuard<'a, T> {
+        match timeout {
+            None => self.0.wait(guard).unwrap_or_else(PoisonError::into_inner),
+            Some(time) => {
+                self.0.wait_timeout(guard, time).unwrap_or_else(PoisonError::into_inner).0
+            }
+        }
+    }
+
+    pub(crate) fn notify_one(&self) {
+        self.0.notify_one();
     }
 }
 

@@ -28,5 +28,7 @@ mod receiving;
 mod redrive;
 mod repair;
 mod retention;
+#[path = "../sim_disk/mod.rs"]
+mod sim_disk;
 mod standard;
 mod waking;

@@ -6,6 +6,7 @@ mod shard;
 
 use crossbeam_utils::CachePadded;
 
+pub(crate) use self::ring::Key;
 pub(crate) use self::shard::Shard;
 use super::fingerprint::Fingerprint;
 use crate::atomic::Budget;
@@ -58,40 +59,51 @@ impl Window {
         self.next_expiry.fetch_min(shard.next_expiry().micros(), SeqCst);
     }
 
-    /// Returns the expired keys to `budget`. Returns false, quickly, if there can be none.
-    pub(super) fn sweep(&self, now: Time, budget: &Budget) -> bool {
-        let sweeping = self.sweeping.lock();
-        let due = self.next_expiry() <= now;
-        if due {
-            self.edit_shards(sweeping, budget, |shard| shard.expire(now));
+    /// Fills an empty window. Each index is built once, at the end, while it fits in the cache.
+    pub(super) fn restore(&self, keys: impl Iterator<Item = Key>) {
+        let mut shards = Vec::from_iter(self.shards.iter().map(|shard| shard.lock()));
+        keys.for_each(|key| shards[key.fingerprint.shard(self.shards.len())].push_unindexed(key));
+        for shard in shards.iter_mut().filter(|shard| shard.len() > 0) {
+            shard.rebuild_index();
+            self.note_expiry(shard);
         }
-        due
     }
 
-    pub(super) fn clear(&self, budget: &Budget) {
-        self.edit_shards(self.sweeping.lock(), budget, Shard::clear);
+    /// Gives the expired keys back to `budget`, and counts them. `None`, quickly, if none is due.
+    pub(super) fn sweep(&self, now: Time, budget: &Budget) -> Option<u64> {
+        let sweeping = self.sweeping.lock();
+        (self.next_expiry() <= now)
+            .then(|| self.edit_shards(sweeping, budget, |shard| shard.expire(now)))
+    }
+
+    pub(super) fn clear(&self, budget: &Budget) -> u64 {
+        self.edit_shards(self.sweeping.lock(), budget, Shard::clear)
     }
 
     /// Changes the window's length, and with `forget` empties it.
-    pub(super) fn reset(&self, length: Span, forget: bool, now: Time, budget: &Budget) {
+    pub(super) fn reset(&self, length: Span, forget: bool, now: Time, budget: &Budget) -> u64 {
         self.edit_shards(self.sweeping.lock(), budget, |shard| {
             let forgotten = if forget { shard.clear() } else { 0 };
             forgotten + shard.set_length(length, now)
-        });
+        })
     }
 
-    /// `edit` returns how many keys it removed.
+    /// `edit` returns how many keys it removed, and so does this.
     fn edit_shards(
         &self,
         _sweeping: MutexGuard<'_, ()>,
         budget: &Budget,
         edit: impl Fn(&mut Shard) -> usize,
-    ) {
+    ) -> u64 {
         self.next_expiry.swap(Time::NEVER.micros(), SeqCst);
+        let mut total = 0;
         for shard in &self.shards {
             let mut shard = shard.lock();
-            budget.give_back(edit(&mut shard) as u64);
+            let removed = edit(&mut shard) as u64;
+            budget.give_back(removed);
             self.note_expiry(&shard);
+            total += removed;
         }
+        total
     }
 }

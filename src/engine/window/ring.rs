@@ -11,10 +11,10 @@ use crate::sizes::{CHUNK_KEYS, CHUNK_OFFSET_MAX};
 pub(super) type Position = u32;
 
 #[derive(Clone, Copy)]
-pub(super) struct Key {
-    pub(super) fingerprint: Fingerprint,
-    pub(super) sequence: u64,
-    pub(super) accepted_millis: u64,
+pub(crate) struct Key {
+    pub(crate) fingerprint: Fingerprint,
+    pub(crate) sequence: u64,
+    pub(crate) accepted_millis: u64,
 }
 
 /// A key with its numbers relative to those of its chunk.

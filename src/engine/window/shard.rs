@@ -63,8 +63,13 @@ impl Shard {
         }
     }
 
+    /// The key cannot be found until the index is rebuilt.
+    pub(super) fn push_unindexed(&mut self, key: Key) {
+        self.ring.push(key);
+    }
+
     #[cold]
-    fn rebuild_index(&mut self) {
+    pub(super) fn rebuild_index(&mut self) {
         // From a half to as much again to spare, by chance, so that shards do not rebuild in step.
         let chance = self.ring.oldest().map_or(0, |key| key.fingerprint.table_hash() as usize % 64);
         let spare = self.len() * (64 + chance) / 128;

@@ -42,7 +42,11 @@ fn check_accounts(name: &str, stats: &Stats) {
     let totals = &stats.totals;
     let moved = totals.dead_lettered + totals.redriven;
     let left = totals.acked + moved + totals.purged + totals.expired_by_retention;
-    assert_eq!(totals.sent, left + stats.messages(), "{name} lost count of messages: {stats:#?}");
+    assert_eq!(
+        totals.recovered + totals.sent,
+        left + stats.messages(),
+        "{name} lost count of messages: {stats:#?}"
+    );
     assert_eq!(stats.backlog == 0, stats.messages() == 0, "{name} lost count of bytes: {stats:#?}");
 }
 

@@ -1,0 +1,105 @@
+//! The value of a `Queue` record.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::BufMut;
+
+use super::{Input, put_one_of, put_text};
+use crate::config::{DedupScope, PoisonPolicy, QueueConfig, QueueKind};
+use crate::limits;
+
+const KINDS: [QueueKind; 2] = [QueueKind::Fifo, QueueKind::Standard];
+const SCOPES: [DedupScope; 2] = [DedupScope::Queue, DedupScope::Group];
+const UNLIMITED: u64 = u64::MAX;
+
+/// What a queue keeps for life.
+#[derive(Clone)]
+pub(crate) struct Identity {
+    pub(crate) name: Arc<str>,
+    /// Its IDs and the key of its fingerprints follow from this.
+    pub(crate) seed: [u8; 32],
+}
+
+pub(crate) struct SavedQueue {
+    pub(crate) identity: Identity,
+    pub(crate) config: QueueConfig,
+    pub(crate) paused: bool,
+}
+
+pub(crate) fn put_queue(
+    out: &mut Vec<u8>,
+    identity: &Identity,
+    config: &QueueConfig,
+    paused: bool,
+) {
+    out.put_slice(&identity.seed);
+    put_text(out, &identity.name);
+    out.put_u8(paused.into());
+    put_one_of(out, &KINDS, config.kind());
+    put_duration(out, config.get_visibility_timeout());
+    put_duration(out, Some(config.get_delay()));
+    put_duration(out, config.get_retention());
+    put_duration(out, Some(config.get_dedup_window()));
+    put_one_of(out, &SCOPES, config.get_dedup_scope());
+    out.put_u8(config.get_content_dedup().into());
+    out.put_u8(config.get_require_dedup_id().into());
+    let (policy, attempts) = match config.get_poison_policy() {
+        PoisonPolicy::Retry => (0, 0),
+        PoisonPolicy::HoldAfter(attempts) => (1, attempts),
+        PoisonPolicy::DeadLetterAfter(attempts) => (2, attempts),
+    };
+    out.put_u8(policy);
+    out.put_u32_le(attempts);
+    out.put_u8(config.get_count_every_receive().into());
+    out.put_u64_le(config.get_max_body_bytes());
+    out.put_u64_le(config.get_max_backlog_bytes());
+    out.put_u64_le(config.own_max_group_bytes().unwrap_or(0));
+    out.put_u64_le(config.get_max_window_bytes());
+    put_text(out, config.get_dead_letter_queue().unwrap_or_default());
+}
+
+pub(crate) fn get_queue(value: &[u8]) -> Option<SavedQueue> {
+    let mut input = Input(value);
+    let seed = input.bytes(32)?.try_into().ok()?;
+    let name = input.text(limits::QUEUE_NAME_BYTES).filter(|name| !name.is_empty())?.into();
+    let paused = input.flag()?;
+    let config = match input.one_of(&KINDS)? {
+        QueueKind::Fifo => QueueConfig::fifo(),
+        QueueKind::Standard => QueueConfig::standard(),
+    };
+    let config = config
+        .visibility_timeout(get_duration(&mut input)?)
+        .delay(get_duration(&mut input)??)
+        .retention(get_duration(&mut input)?)
+        .dedup_window(get_duration(&mut input)??)
+        .dedup_scope(input.one_of(&SCOPES)?)
+        .content_dedup(input.flag()?)
+        .require_dedup_id(input.flag()?)
+        .poison_policy(match (input.u8()?, input.u32()?) {
+            (0, 0) => PoisonPolicy::Retry,
+            (1, attempts) => PoisonPolicy::HoldAfter(attempts),
+            (2, attempts) => PoisonPolicy::DeadLetterAfter(attempts),
+            _ => return None,
+        })
+        .count_every_receive(input.flag()?)
+        .max_body_bytes(input.u64()?)
+        .max_backlog_bytes(input.u64()?)
+        .max_group_bytes(Some(input.u64()?).filter(|&bytes| bytes != 0))
+        .max_window_bytes(input.u64()?);
+    let config = match input.text(limits::QUEUE_NAME_BYTES)? {
+        "" => config,
+        target => config.dead_letter_queue(target),
+    };
+    config.validate().ok()?;
+    input.end(SavedQueue { identity: Identity { name, seed }, config, paused })
+}
+
+/// In nanoseconds, so that a config reads back as it was given. The longest fits fifty times over.
+fn put_duration(out: &mut Vec<u8>, duration: Option<Duration>) {
+    out.put_u64_le(duration.map_or(UNLIMITED, |duration| duration.as_nanos() as u64));
+}
+
+fn get_duration(input: &mut Input<'_>) -> Option<Option<Duration>> {
+    input.u64().map(|nanos| (nanos != UNLIMITED).then(|| Duration::from_nanos(nanos)))
+}

@@ -1,0 +1,101 @@
+//! Makes queues from what a store holds.
+
+use std::sync::Arc;
+
+use super::codec::{self, SavedQueue};
+use super::{QueueRecorder, Store};
+use crate::broker::Registry;
+use crate::engine::{Engine, History, Recorder};
+use crate::error::Result;
+use crate::journal::{Contents, Kind};
+use crate::message::Content;
+use crate::time::Time;
+
+const UNREADABLE: &str = "a record passes its checksum but makes no sense";
+
+pub(crate) struct Loader<'a> {
+    pub(crate) store: &'a Arc<Store>,
+    pub(crate) registry: &'a Arc<Registry>,
+    pub(crate) keep_leases: bool,
+    pub(crate) now: Time,
+}
+
+/// A queue that is filled, and not yet running.
+pub(crate) struct Loaded {
+    engine: Arc<Engine<Content>>,
+    order: Vec<u64>,
+}
+
+impl Loaded {
+    pub(crate) fn start(self) {
+        self.engine.start(self.order.into_iter());
+    }
+}
+
+impl Loader<'_> {
+    pub(crate) fn load(&self, contents: &mut Contents) -> Result<Vec<Loaded>> {
+        let numbers = Vec::from_iter(contents.queues());
+        numbers
+            .into_iter()
+            .filter_map(|queue| self.load_queue(contents, queue).transpose())
+            .collect()
+    }
+
+    /// `None` for a deleted queue, of which only bodies are left that moved to others.
+    fn load_queue(&self, contents: &mut Contents, number: u32) -> Result<Option<Loaded>> {
+        let Some(entry) = contents.entries(number, Kind::Queue).next() else {
+            return match contents.entries(number, Kind::Message).next() {
+                Some(orphan) => Err(contents.reject(&orphan, "this message's queue is missing")),
+                None => Ok(None),
+            };
+        };
+        let SavedQueue { identity, config, paused } =
+            codec::get_queue(entry.value).ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
+        let recorder = QueueRecorder::new(self.store, number, identity.clone());
+        recorder.restore_key_rule(contents.key_rule(number).unwrap_or_default());
+        let engine = self.registry.restore(identity, config, recorder);
+        let engine = engine.ok_or_else(|| contents.reject(&entry, "two queues have one name"))?;
+        if paused {
+            engine.restore_paused_queue();
+        }
+        for entry in contents.entries(number, Kind::Pause) {
+            let group = codec::get_paused_group(entry.value, engine.kind());
+            let group = group.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
+            engine.recorder().inspect(|recorder| recorder.restore_pause(group, entry.subject.item));
+            engine.restore_paused_group(group);
+        }
+        self.load_messages(contents, number, &engine)?;
+        let keys = contents.take_keys(number, self.now);
+        self.store.journal.add_live_keys(keys.len() as i64);
+        engine.restore_keys(keys.into_iter());
+        Ok(Some(Loaded { order: codec::get_order(contents.order(number)), engine }))
+    }
+
+    fn load_messages(
+        &self,
+        contents: &Contents,
+        number: u32,
+        engine: &Arc<Engine<Content>>,
+    ) -> Result<()> {
+        for (entry, state) in contents.messages(number) {
+            let sequence = entry.subject.item;
+            let (label, content) = codec::get_message(entry.value, sequence)
+                .filter(|(label, _)| label.suits(engine.kind()))
+                .ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
+            if content.body_on_disk().is_some_and(|body| !contents.has(body.subject())) {
+                return Err(contents.reject(&entry, "this message's body is missing"));
+            }
+            let mut history = state.map_or(Ok(History::NONE), |state| {
+                codec::get_history(state.value).ok_or_else(|| contents.reject(&state, UNREADABLE))
+            })?;
+            if !self.keep_leases && history.interrupt(self.now) {
+                // Or a later run that keeps leases would bring this one back.
+                engine.recorder().inspect(|recorder| recorder.changed(sequence, &history));
+            }
+            self.store.cache.readmit(&content.body);
+            let weight = content.weight(label.group);
+            engine.restore_message(label, (content, weight), history);
+        }
+        Ok(())
+    }
+}

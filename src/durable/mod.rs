@@ -1,0 +1,96 @@
+//! Queues on disk: what joins the engine to the journal.
+//!
+//! ```text
+//! engine ─▶ recorder ─▶ codec ─▶ journal ─▶ codec ─▶ load ─▶ engine
+//! ```
+//!
+//! The engine runs as it does in memory, a little ahead of the disk. A call makes its change, and
+//! then waits until the journal has caught up with all that the call could have seen.
+
+mod bodies;
+mod codec;
+mod handout;
+mod load;
+mod recorder;
+mod salvage;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use self::bodies::BodyCache;
+pub(crate) use self::bodies::BodyOnDisk;
+pub(crate) use self::codec::Identity;
+pub(crate) use self::handout::Handout;
+pub(crate) use self::load::Loader;
+pub(crate) use self::recorder::QueueRecorder;
+pub(crate) use self::salvage::salvage;
+pub use self::salvage::{Gap, LostMessage, SalvageReport};
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::journal::Journal;
+use crate::message::Content;
+
+/// What the queues of one broker share.
+pub(crate) struct Store {
+    pub(crate) journal: Arc<Journal>,
+    epoch: u32,
+    cache: BodyCache,
+    /// The registry's lock publishes it.
+    closing: AtomicBool,
+}
+
+impl Store {
+    pub(crate) fn new(journal: Arc<Journal>, epoch: u32, body_cache_bytes: u64) -> Arc<Self> {
+        let cache = BodyCache::new(body_cache_bytes);
+        Arc::new(Self { journal, epoch, cache, closing: AtomicBool::new(false) })
+    }
+
+    /// From now on a dead-letter queue can look gone only because the broker is closing.
+    pub(crate) fn prepare_to_close(&self) {
+        self.closing.store(true, Relaxed);
+    }
+
+    /// Has the writer save the order of the groups, sync, and end. The queues have been stopped.
+    pub(crate) fn close(&self, queues: &[Arc<Engine<Content>>]) {
+        if self.journal.failure().is_some() {
+            return;
+        }
+        // An order counts only in the last commit.
+        self.journal.hold();
+        for queue in queues {
+            queue.recorder().inspect(|recorder| recorder.save_order(&queue.serving_order()));
+        }
+        self.journal.begin_close();
+        self.journal.release();
+    }
+
+    /// Gives the result of a call once all that the call did, or saw, is stored.
+    pub(crate) async fn confirm<T>(&self, result: Result<T>) -> Result<T> {
+        let stored = self.journal.committed().await;
+        match result {
+            // These report changes too.
+            Ok(_) | Err(Error::RedriveIncomplete { .. } | Error::DeadLetterRefused { .. }) => {
+                stored.and(result)
+            }
+            refusal => refusal,
+        }
+    }
+}
+
+impl Engine<Content> {
+    /// `None` in memory.
+    #[inline]
+    pub(crate) fn store(&self) -> Option<&Arc<Store>> {
+        self.recorder().map(|recorder| &recorder.store)
+    }
+
+    /// As [`Store::confirm`]. In memory it is ready at once.
+    #[inline]
+    pub(crate) async fn confirm<T>(&self, result: Result<T>) -> Result<T> {
+        match self.store() {
+            None => result,
+            Some(store) => Box::pin(store.confirm(result)).await,
+        }
+    }
+}

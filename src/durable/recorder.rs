@@ -1,0 +1,183 @@
+//! Turns the changes of one queue into records.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::codec::{self, Identity};
+use super::{BodyOnDisk, Store};
+use crate::config::QueueConfig;
+use crate::engine::{History, Key, Label, Recorder};
+use crate::error::Error;
+use crate::group::HoldReason;
+use crate::journal::{KeyRule, Kind, Records, Survives};
+use crate::message::Content;
+use crate::sync::Mutex;
+use crate::time::{Span, Time};
+
+pub(crate) struct QueueRecorder {
+    pub(super) store: Arc<Store>,
+    /// Names the queue in the journal.
+    number: u32,
+    identity: Identity,
+    key_rule: Mutex<KeyRule>,
+    pauses: Mutex<Pauses>,
+    /// Read and written with the journal locked, so that no record follows the queue's erasure.
+    deleted: AtomicBool,
+}
+
+/// The item of each paused group's record.
+#[derive(Default)]
+struct Pauses {
+    items: BTreeMap<Box<str>, u64>,
+    next_item: u64,
+}
+
+impl QueueRecorder {
+    pub(crate) fn new(store: &Arc<Store>, number: u32, identity: Identity) -> Box<Self> {
+        Box::new(Self {
+            store: store.clone(),
+            number,
+            identity,
+            key_rule: Mutex::default(),
+            pauses: Mutex::default(),
+            deleted: AtomicBool::new(false),
+        })
+    }
+
+    pub(super) fn restore_key_rule(&self, rule: KeyRule) {
+        *self.key_rule.lock() = rule;
+    }
+
+    pub(super) fn restore_pause(&self, group: &str, item: u64) {
+        let mut pauses = self.pauses.lock();
+        pauses.items.insert(group.into(), item);
+        pauses.next_item = pauses.next_item.max(item.saturating_add(1));
+    }
+
+    pub(super) fn save_order(&self, heads: &[u64]) {
+        self.write(|records| {
+            for heads in heads.chunks(1 << 16) {
+                records.put(Kind::Order.of(self.number, 0), |out| codec::put_order(out, heads));
+            }
+        });
+    }
+
+    fn write(&self, write: impl FnOnce(&mut Records)) {
+        self.append(Survives::PowerCut, write);
+    }
+
+    fn append(&self, survives: Survives, write: impl FnOnce(&mut Records)) {
+        self.store.journal.append(survives, |records| {
+            if !self.deleted.load(Relaxed) {
+                write(records);
+            }
+        });
+    }
+
+    fn put_history(&self, records: &mut Records, sequence: u64, history: &History) {
+        records.put(Kind::State.of(self.number, sequence), |out| codec::put_history(out, history));
+    }
+}
+
+impl Recorder<Content> for QueueRecorder {
+    fn epoch(&self) -> u32 {
+        self.store.epoch
+    }
+
+    fn added(&self, label: Label<'_>, content: &mut Content, history: &History, key: Option<Key>) {
+        let (queue, sequence) = (self.number, label.sequence);
+        let spilled = (!self.store.cache.admit(&content.body)).then(|| {
+            let place = BodyOnDisk { queue, sequence, bytes: content.body.len() as u32 };
+            (place, content.leave_body_on_disk(place))
+        });
+        if key.is_some() {
+            self.store.journal.add_live_keys(1);
+        }
+        self.write(|records| {
+            if let Some((place, body)) = &spilled {
+                records.put(place.subject(), |out| out.extend_from_slice(body));
+            }
+            let subject = Kind::Message.of(queue, sequence);
+            records.put(subject, |out| codec::put_message(out, label, content));
+            Key::record(key.as_slice(), queue, records);
+            if *history != History::NONE {
+                self.put_history(records, sequence, history);
+            }
+        });
+    }
+
+    fn received(&self, sequence: u64, history: &History) {
+        self.append(Survives::ProcessDeath, |records| self.put_history(records, sequence, history));
+    }
+
+    fn changed(&self, sequence: u64, history: &History) {
+        let is_only_closing = history.hold == Some(HoldReason::DeadLetterQueueGone)
+            && self.store.closing.load(Relaxed);
+        if !is_only_closing {
+            self.write(|records| self.put_history(records, sequence, history));
+        }
+    }
+
+    fn removed(&self, sequence: u64, content: &Content, moved: bool) {
+        self.store.cache.release(&content.body);
+        self.write(|records| {
+            records.erase(Kind::Message.of(self.number, sequence));
+            if let Some(body) = content.body_on_disk().filter(|_| !moved) {
+                records.erase(body.subject());
+            }
+        });
+    }
+
+    fn group_paused(&self, group: &str, paused: bool) {
+        let Pauses { items, next_item } = &mut *self.pauses.lock();
+        if paused {
+            let subject = Kind::Pause.of(self.number, *next_item);
+            items.insert(group.into(), *next_item);
+            *next_item = next_item.saturating_add(1);
+            self.write(|records| records.put(subject, |out| out.extend(group.as_bytes())));
+        } else if let Some(item) = items.remove(group) {
+            self.write(|records| records.erase(Kind::Pause.of(self.number, item)));
+        }
+    }
+
+    fn configured(&self, config: &QueueConfig, paused: bool, now: Time) {
+        let mut rule = self.key_rule.lock();
+        rule.set_window(Span::rounded_up(config.get_dedup_window()), now);
+        self.write(|records| {
+            let subject = Kind::Queue.of(self.number, 0);
+            records.put(subject, |out| codec::put_queue(out, &self.identity, config, paused));
+            rule.record(self.number, records);
+        });
+    }
+
+    fn keys_forgotten(&self, through: u64) {
+        let mut rule = self.key_rule.lock();
+        rule.forget_through(through);
+        self.write(|records| rule.record(self.number, records));
+    }
+
+    fn keys_freed(&self, count: u64) {
+        self.store.journal.add_live_keys(-count.cast_signed());
+    }
+
+    fn deleted(&self) {
+        self.write(|records| {
+            records.erase(Kind::Queue.of(self.number, 0));
+            self.deleted.store(true, Relaxed);
+        });
+    }
+
+    fn begin(&self) {
+        self.store.journal.hold();
+    }
+
+    fn end(&self) {
+        self.store.journal.release();
+    }
+
+    fn refusal(&self) -> Error {
+        self.store.journal.refusal()
+    }
+}

@@ -1,0 +1,131 @@
+//! How a store hears of each change, in the order in which the changes happen.
+//!
+//! A message is recorded before its lane can see it, and from then on only by the lane's owner.
+//! So no record of a group can overtake an earlier one, and no lock covers more than one group.
+
+use std::collections::VecDeque;
+
+use super::fingerprint::Fingerprint;
+use super::stored::{History, Node, Stored};
+use super::{Engine, Key, Payload};
+use crate::atomic::LeaseState;
+use crate::config::{QueueConfig, QueueKind};
+use crate::error::Error;
+use crate::group::HoldReason;
+use crate::sync::Ordering::Relaxed;
+use crate::time::Time;
+
+/// It is called with locks held, so it never waits for a disk, and never calls the engine.
+pub(crate) trait Recorder<P>: Send + Sync {
+    /// Rises with each opening of the store, and keeps this run's numbers apart from the others'.
+    fn epoch(&self) -> u32;
+
+    /// It may take the body out of `payload`, to keep it elsewhere.
+    fn added(&self, label: Label<'_>, payload: &mut P, history: &History, key: Option<Key>);
+    fn received(&self, sequence: u64, history: &History);
+    fn changed(&self, sequence: u64, history: &History);
+    /// If it has `moved`, a copy lives on in another lane.
+    fn removed(&self, sequence: u64, payload: &P, moved: bool);
+    fn group_paused(&self, group: &str, paused: bool);
+    fn configured(&self, config: &QueueConfig, paused: bool, now: Time);
+    /// The keys of the sends up to this sequence number no longer count.
+    fn keys_forgotten(&self, through: u64);
+    /// So many keys have left the window, for whatever reason.
+    fn keys_freed(&self, count: u64);
+    /// Every message has been removed.
+    fn deleted(&self);
+
+    /// A crash keeps or loses together all that the whole store records until the matching `end`.
+    fn begin(&self);
+    fn end(&self);
+
+    /// Why the store takes no more changes.
+    fn refusal(&self) -> Error;
+}
+
+/// What never changes about a message, beside its payload.
+#[derive(Clone, Copy)]
+pub(crate) struct Label<'a> {
+    pub(crate) sequence: u64,
+    pub(crate) sent_at: Time,
+    pub(crate) group: &'a str,
+    /// Only on a standard queue. Otherwise it follows from the group.
+    pub(crate) lane: Option<u128>,
+}
+
+impl Label<'_> {
+    pub(crate) fn suits(&self, kind: QueueKind) -> bool {
+        self.lane.is_some() == (kind == QueueKind::Standard)
+    }
+}
+
+/// Until it is dropped, a crash keeps or loses all changes together. Nothing is committed
+/// meanwhile, so it must never be held across an `await`.
+#[must_use]
+pub(crate) struct Together<'a, P: Payload>(Option<&'a P::Recorder>);
+
+impl<P: Payload> Drop for Together<'_, P> {
+    fn drop(&mut self) {
+        self.0.inspect(|recorder| recorder.end());
+    }
+}
+
+impl<P: Payload> Engine<P> {
+    /// `None` in memory.
+    #[inline]
+    pub(crate) fn recorder(&self) -> Option<&P::Recorder> {
+        self.recorder.as_deref()
+    }
+
+    #[inline]
+    pub(super) fn record(&self, change: impl FnOnce(&P::Recorder)) {
+        if let Some(recorder) = self.recorder() {
+            change(recorder);
+        }
+    }
+
+    pub(crate) fn together(&self) -> Together<'_, P> {
+        Together(self.recorder().inspect(|recorder| recorder.begin()))
+    }
+
+    #[inline(never)]
+    pub(super) fn record_arrival(
+        &self,
+        message: &mut Stored<P>,
+        (lane, group): (Fingerprint, &str),
+        key: Option<Fingerprint>,
+    ) {
+        let Stored { sequence, sent_at, .. } = *message;
+        let lane = (self.kind() == QueueKind::Standard).then(|| lane.into());
+        let accepted_millis = sent_at.millis_rounded_up();
+        let key = key.map(|fingerprint| Key { fingerprint, sequence, accepted_millis });
+        let (label, history) = (Label { sequence, sent_at, group, lane }, message.history(None));
+        self.record(|recorder| recorder.added(label, &mut message.payload, &history, key));
+    }
+
+    #[inline(never)]
+    pub(super) fn record_receive(&self, message: &Stored<P>) {
+        message.lease.epoch.store(self.epoch);
+        self.record(|recorder| recorder.received(message.sequence, &message.history(None)));
+    }
+
+    pub(super) fn record_removals(&self, messages: &VecDeque<Node<P>>) {
+        self.record(|recorder| {
+            messages.iter().for_each(|node| recorder.removed(node.sequence, &node.payload, false));
+        });
+    }
+
+    /// To be called before the window is emptied. A send holds its shard from taking its number to
+    /// inserting its key, so every key up to this one is there to be removed.
+    pub(super) fn record_keys_forgotten(&self) {
+        self.record(|recorder| recorder.keys_forgotten(self.admission.last_sequence.load(Relaxed)));
+    }
+
+    /// Records whatever state a message is now in. The caller owns its lane.
+    pub(super) fn record_state(&self, message: &Stored<P>, hold: Option<HoldReason>) {
+        self.record(|recorder| match message.lease.load().state() {
+            LeaseState::Acked => recorder.removed(message.sequence, &message.payload, false),
+            _ => recorder.changed(message.sequence, &message.history(hold)),
+        });
+    }
+}

@@ -1,0 +1,105 @@
+//! Filling a new engine with what a store has kept.
+//!
+//! No rule runs until [`Engine::start`], so every queue can be filled before any of them moves a
+//! dead letter into another.
+
+use std::sync::Arc;
+
+use super::fingerprint::Fingerprint;
+use super::lane::{Core, Lane};
+use super::recorder::Label;
+use super::stored::{History, Stored};
+use super::{Engine, Key, PAUSED, Payload};
+use crate::atomic::LeaseState;
+use crate::config::QueueKind;
+use crate::sync::Ordering::Relaxed;
+use crate::time::Span;
+
+impl<P: Payload> Engine<P> {
+    /// A group's messages must come in order. The limits do not apply: they were admitted once.
+    pub(crate) fn restore_message(
+        self: &Arc<Self>,
+        label: Label<'_>,
+        (payload, weight): (P, u32),
+        history: History,
+    ) {
+        let hold = history.hold;
+        let mut node = Stored::with_history(label.sent_at, weight, history, payload);
+        node.sequence = label.sequence;
+        let word = node.lease.load();
+        if word.state() == LeaseState::Waiting && !node.was_received() {
+            self.rules.note_delay(Span::rounded_up(word.time().since(label.sent_at)));
+        }
+        // On a standard queue, the receipt of a receive that a power cut lost can still lease it.
+        let touched = node.was_received() || self.kind() == QueueKind::Standard;
+        let _never_denied = self.admission.backlog.take(weight.into(), u64::MAX);
+        self.recovered.fetch_add(1);
+        let lane = self.restore_lane(label.lane.map(Fingerprint::from), label.group);
+        lane.add_weight(weight.into());
+        lane.without_a_turn(|core| core.backlog.restore(node.shareable(), touched, hold));
+    }
+
+    pub(crate) fn restore_paused_group(self: &Arc<Self>, group: &str) {
+        self.restore_lane(None, group).without_a_turn(|core| core.backlog.paused = true);
+    }
+
+    pub(crate) fn restore_paused_queue(&self) {
+        self.status.fetch_or(PAUSED, Relaxed);
+    }
+
+    /// They must be in the order in which they were accepted.
+    pub(crate) fn restore_keys(&self, keys: impl ExactSizeIterator<Item = Key>) {
+        let _never_denied = self.admission.keys.take(keys.len() as u64, u64::MAX);
+        self.window.restore(keys);
+    }
+
+    fn restore_lane(self: &Arc<Self>, key: Option<Fingerprint>, group: &str) -> Arc<Lane<P>> {
+        let key = key.unwrap_or_else(|| self.secret.fingerprint(group.as_bytes()));
+        self.directory.part(key).update(key, |existing, created| {
+            existing.unwrap_or_else(|| created.insert(Lane::new(self, key, group))).clone()
+        })
+    }
+
+    /// Sets the restored groups going: in the [`serving_order`](Self::serving_order) of a clean
+    /// close, and otherwise the one with the oldest head first.
+    pub(crate) fn start(&self, order: impl Iterator<Item = u64>) {
+        let mut places = Vec::from_iter(order.zip(0u32..));
+        places.sort_unstable();
+        let place_of = |head: u64| {
+            let found = places.binary_search_by_key(&head, |&(head, _)| head);
+            found.map_or(u32::MAX, |index| places[index].1)
+        };
+        let mut lanes = Vec::new();
+        self.directory.for_each(|lane| {
+            let head =
+                lane.without_a_turn(|core| core.backlog.head().map_or(0, |head| head.sequence));
+            lanes.push(((place_of(head), head), lane.clone()));
+        });
+        lanes.sort_unstable_by_key(|&(place, _)| place);
+        self.first_rank.store(lanes.len() as u32);
+        for (rank, (_, lane)) in lanes.into_iter().enumerate() {
+            lane.visit_briefly(|turn| {
+                let was_received = turn.backlog().head().is_some_and(|head| head.was_received());
+                turn.core.rank = if was_received { rank as u32 } else { 0 };
+                turn.catch_up();
+            });
+        }
+        self.expect_timer(self.window_due());
+    }
+
+    /// The sequence number of each group's head: the ready groups as they would be served, then
+    /// the others as they were received. It empties the ready queue, so the broker must be closed.
+    pub(crate) fn serving_order(&self) -> Vec<u64> {
+        let head = |core: &mut Core<P>| Some((core.rank, core.backlog.head()?.sequence));
+        let ready = self.ready.take_live().filter_map(|lane| lane.without_a_turn(head));
+        let (mut order, mut others) = (Vec::from_iter(ready), Vec::new());
+        self.directory.for_each(|lane| {
+            if !lane.ticket.is_queued() {
+                others.extend(lane.without_a_turn(head));
+            }
+        });
+        others.sort_unstable();
+        order.append(&mut others);
+        order.into_iter().map(|(_, sequence)| sequence).collect()
+    }
+}

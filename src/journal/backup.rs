@@ -1,0 +1,52 @@
+//! Copies a running store. Segments never change, so it takes those of one moment as they are.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::folder::{Folder, segment_name};
+use super::manifest::Manifest;
+use super::recovery::replay;
+use super::{Journal, Request};
+use crate::background;
+use crate::error::Result;
+
+/// Keeps compaction from dropping segments. The handoff's lock orders it with the writer.
+struct Pin(Arc<Journal>);
+
+impl Drop for Pin {
+    fn drop(&mut self) {
+        self.0.backups.fetch_sub(1, Relaxed);
+        self.0.wake_writer();
+    }
+}
+
+impl Journal {
+    pub(crate) async fn back_up(self: &Arc<Self>, path: &Path) -> Result<()> {
+        let target = self.folder.beside(path)?;
+        self.backups.fetch_add(1, Relaxed);
+        let pin = Pin(self.clone());
+        let manifest = self.ask(Request::Sync).await.map_err(|_| self.refusal())?;
+        background::run("laneq-backup", move || {
+            // Named whole, or the closure would take only the field that it uses.
+            let pin = pin;
+            copy(&pin.0.folder, &manifest, &target)
+        })
+        .await
+    }
+}
+
+/// The manifest goes last, so that a copy that was cut short does not open.
+fn copy(source: &Folder, manifest: &Manifest, target: &Folder) -> Result<()> {
+    let _lock = target.create_target()?;
+    for number in manifest.segments() {
+        let name = segment_name(number);
+        let (mut original, mut copy) = (source.open(&name, false)?, target.create_file(&name)?);
+        let length = if number == manifest.last { manifest.synced } else { original.length()? };
+        original.copy(0..length, Some(&mut copy))?;
+        copy.sync()?;
+    }
+    target.sync()?;
+    replay(target, manifest, |_, _, _| ())?;
+    manifest.write(target)
+}

@@ -1,0 +1,128 @@
+//! Frees the oldest segment by writing what is live in it again at the head.
+//!
+//! Always the oldest, because then an erasure has nothing older left to hide, and can be dropped.
+//! It begins when the log is half again as large as its live records, and then reads four bytes
+//! for each that callers write. A whole lap therefore ends before the log has doubled.
+
+use std::collections::BTreeMap;
+
+use super::keys::{KEY_BYTES, KEYS_PER_RECORD};
+use super::log::Log;
+use super::record::{Kind, Records};
+use super::segment::{PREAMBLE_BYTES, Reader};
+use crate::engine::Key;
+use crate::error::Result;
+use crate::time::Time;
+
+/// Read in each step, however little callers write.
+const STEP_BYTES: u64 = 64 << 10;
+/// A purge can free gigabytes at once. No one step has to catch up with all of that.
+const ERASED_BYTES_MAX: u64 = 2 << 20;
+/// Each open begins a segment. So many are worth freeing, however short they are.
+const SHORT_SEGMENTS: u64 = 16;
+
+pub(super) struct Compactor {
+    segment_bytes: u64,
+    pass: Option<Pass>,
+    /// Later segments hold only copies. Copying those again could go on for ever.
+    last_worth_reading: u32,
+    /// What callers have written and erased since the last step.
+    debt: u64,
+    copies: Records,
+}
+
+/// The oldest segment, part way through.
+struct Pass {
+    reader: Reader,
+    offset: u64,
+    /// Gathered, because a key alone in a record takes nearly twice the room.
+    keys: BTreeMap<u32, Vec<Key>>,
+}
+
+impl Compactor {
+    pub(super) fn new(segment_bytes: u64, log: &Log) -> Self {
+        let copies = Records::default();
+        Self { segment_bytes, pass: None, last_worth_reading: log.head(), debt: 0, copies }
+    }
+
+    /// Must be told of each batch of changes, even one that only let keys expire.
+    pub(super) fn note_changes(&mut self, log: &Log, written: u64, erased: u64) {
+        self.last_worth_reading = log.head();
+        self.debt = written + erased.min(ERASED_BYTES_MAX);
+    }
+
+    pub(super) fn has_work(&self, log: &Log, live_keys: u64) -> bool {
+        let live = log.catalog.live_bytes + live_keys * KEY_BYTES as u64;
+        let segments = u64::from(log.head() - log.oldest());
+        let used = log.bytes().max(segments * self.segment_bytes / SHORT_SEGMENTS);
+        let is_wasteful = used > live + live / 2 + 2 * self.segment_bytes;
+        let can_help = segments > 0 && log.oldest() <= self.last_worth_reading;
+        self.pass.is_some() || (is_wasteful && can_help)
+    }
+
+    /// Does a share of the work that keeps up with callers, and keeps them waiting little.
+    pub(super) fn step(&mut self, log: &mut Log, live_keys: u64, now: Time) -> Result<()> {
+        let least = STEP_BYTES.min(self.segment_bytes / 4);
+        let mut budget = least + 4 * std::mem::take(&mut self.debt);
+        while budget > 0 && self.has_work(log, live_keys) {
+            let mut pass = match self.pass.take() {
+                Some(pass) => pass,
+                None => Pass::new(log.read_oldest()?),
+            };
+            let start = pass.offset;
+            while pass.offset < pass.reader.bytes.min(start + budget) {
+                pass.copy_next(log, now, &mut self.copies)?;
+            }
+            budget = budget.saturating_sub(pass.offset - start);
+            if pass.offset < pass.reader.bytes {
+                self.pass = Some(pass);
+                return log.commit(&mut self.copies, now);
+            }
+            for (&queue, keys) in &pass.keys {
+                Key::record(keys, queue, &mut self.copies);
+            }
+            drop(pass);
+            log.commit(&mut self.copies, now)?;
+            log.drop_oldest(now)?;
+            // That took three syncs, however short the segment was.
+            budget = budget.saturating_sub(least);
+        }
+        Ok(())
+    }
+}
+
+impl Pass {
+    fn new(reader: Reader) -> Self {
+        Self { reader, offset: PREAMBLE_BYTES, keys: BTreeMap::new() }
+    }
+
+    fn copy_next(&mut self, log: &Log, now: Time, copies: &mut Records) -> Result<()> {
+        let offset = self.offset;
+        let Some((header, location)) = self.reader.header(offset)? else {
+            return Err(self.reader.bad_record(offset));
+        };
+        self.offset = location.end();
+        let subject = header.subject;
+        let key_rule = match subject.kind {
+            Kind::Keys => log.catalog.key_rules.get(&subject.queue),
+            _ => None,
+        };
+        if key_rule.is_none() && (header.erases || log.catalog.locate(subject) != Some(location)) {
+            return Ok(());
+        }
+        let Some(value) = self.reader.value(&header, location)? else {
+            return Err(self.reader.bad_record(offset));
+        };
+        let Some(rule) = key_rule else {
+            copies.put(subject, |copy| copy.extend_from_slice(value));
+            return Ok(());
+        };
+        let keys = self.keys.entry(subject.queue).or_default();
+        keys.extend(Key::decode_all(value).filter(|key| rule.keeps(key, now)));
+        if keys.len() >= KEYS_PER_RECORD {
+            Key::record(keys, subject.queue, copies);
+            keys.clear();
+        }
+        Ok(())
+    }
+}

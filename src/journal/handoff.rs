@@ -1,0 +1,192 @@
+//! Group commit: many threads fill a batch, one takes it, and all who wait for it wake together.
+
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use crate::engine::wake_each;
+use crate::error::{Error, Result};
+use crate::sync::Ordering::{Acquire, Release};
+use crate::sync::{AtomicU64, Condvar, Mutex, MutexGuard};
+
+/// Batches are numbered from 1. No other lock is ever taken inside this one.
+pub(crate) struct Handoff<B> {
+    state: Mutex<State<B>>,
+    writer: Condvar,
+    /// The last batch that is finished. Written under the lock.
+    finished: AtomicU64,
+}
+
+struct State<B> {
+    batch: B,
+    /// Something has been submitted since the last batch was taken.
+    filled: bool,
+    /// Changes under way whose parts must not be split over two batches.
+    holds: usize,
+    taken: u64,
+    /// Those who wait for the batch that is being filled, and for the one that was taken.
+    for_next: Vec<Waker>,
+    for_taken: Vec<Waker>,
+    /// The writer sleeps until the batch can be taken with so many waiting for it.
+    writer_wants: Option<usize>,
+    /// Why no more batches will be finished.
+    ended: Option<Error>,
+}
+
+impl<B> State<B> {
+    fn is_ready(&self, waiters: usize) -> bool {
+        self.filled && self.holds == 0 && self.for_next.len() >= waiters
+    }
+}
+
+/// One wait. By default, for all that was submitted before its first poll.
+#[derive(Default)]
+pub(crate) struct Ticket {
+    batch: Option<u64>,
+    /// Where its waker is, so that polling again adds no other: a batch, and a place in its list.
+    seat: Option<(u64, usize)>,
+}
+
+impl Ticket {
+    /// A wait that only [`Handoff::end`] ends.
+    pub(crate) fn for_the_end() -> Self {
+        Self { batch: Some(u64::MAX), seat: None }
+    }
+}
+
+/// How long the writer waits for a batch.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Patience {
+    /// For anything at all. `None` is for ever.
+    pub(crate) idle: Option<Duration>,
+    /// Then up to this long, for this many waiters to share one sync.
+    pub(crate) gather: (Duration, usize),
+}
+
+impl<B: Default> Handoff<B> {
+    pub(crate) fn new() -> Self {
+        let state = State {
+            batch: B::default(),
+            filled: false,
+            holds: 0,
+            taken: 0,
+            for_next: Vec::new(),
+            for_taken: Vec::new(),
+            writer_wants: None,
+            ended: None,
+        };
+        Self { state: Mutex::new(state), writer: Condvar::new(), finished: AtomicU64::new(0) }
+    }
+
+    /// Adds to the next batch. After the end nothing is added, and a wait for it fails.
+    pub(crate) fn submit(&self, fill: impl FnOnce(&mut B)) {
+        let mut state = self.state.lock();
+        state.filled = true;
+        if state.ended.is_none() {
+            fill(&mut state.batch);
+        }
+        self.unlock(state);
+    }
+
+    /// Keeps all that is submitted until [`release`](Self::release) in one batch. It never waits.
+    pub(crate) fn hold(&self) {
+        self.state.lock().holds += 1;
+    }
+
+    pub(crate) fn release(&self) {
+        let mut state = self.state.lock();
+        state.holds -= 1;
+        self.unlock(state);
+    }
+
+    fn unlock(&self, mut state: MutexGuard<'_, State<B>>) {
+        if state.writer_wants.is_some_and(|waiters| state.is_ready(waiters)) {
+            state.writer_wants = None;
+            drop(state);
+            self.writer.notify_one();
+        }
+    }
+
+    /// Ready once the ticket's batch is finished, or with the reason why it never will be.
+    pub(crate) fn poll(&self, ticket: &mut Ticket, waker: &Waker) -> Poll<Result<()>> {
+        if ticket.batch.is_some_and(|batch| batch <= self.finished.load(Acquire)) {
+            return Poll::Ready(Ok(()));
+        }
+        // Cloned first and dropped last, because both run the executor's code.
+        let mut waker = waker.clone();
+        let mut state = self.state.lock();
+        let batch = *ticket.batch.get_or_insert(state.taken + u64::from(state.filled));
+        if batch <= self.finished.load(Acquire) {
+            return Poll::Ready(Ok(()));
+        }
+        if let Some(reason) = &state.ended {
+            return Poll::Ready(Err(reason.clone()));
+        }
+        let awaited = batch.min(state.taken + 1);
+        let list = if awaited > state.taken { &mut state.for_next } else { &mut state.for_taken };
+        match ticket.seat {
+            Some((seated, index)) if seated == awaited => {
+                std::mem::swap(&mut list[index], &mut waker);
+            }
+            _ => {
+                ticket.seat = Some((awaited, list.len()));
+                list.push(waker);
+            }
+        }
+        self.unlock(state);
+        Poll::Pending
+    }
+
+    /// Swaps the next batch for the empty `spare`, if there is one in time. Only one thread takes,
+    /// and it calls [`finish`](Self::finish) or [`end`](Self::end) before it takes again.
+    pub(crate) fn take(&self, spare: &mut B, patience: Patience) -> bool {
+        let mut state = self.wait_for(self.state.lock(), 0, patience.idle);
+        if state.is_ready(0) {
+            state = self.wait_for(state, patience.gather.1, Some(patience.gather.0));
+        }
+        if !state.is_ready(0) {
+            return false;
+        }
+        let State { batch, for_next, for_taken, .. } = &mut *state;
+        std::mem::swap(batch, spare);
+        std::mem::swap(for_next, for_taken);
+        state.filled = false;
+        state.taken += 1;
+        true
+    }
+
+    /// It may return early, as a condition variable may.
+    fn wait_for<'a>(
+        &self,
+        mut state: MutexGuard<'a, State<B>>,
+        waiters: usize,
+        timeout: Option<Duration>,
+    ) -> MutexGuard<'a, State<B>> {
+        if !state.is_ready(waiters) && timeout != Some(Duration::ZERO) {
+            state.writer_wants = Some(waiters);
+            state = self.writer.wait(state, timeout);
+            state.writer_wants = None;
+        }
+        state
+    }
+
+    /// Wakes those who wait for the batch that was taken. Returns how many wait in all.
+    pub(crate) fn finish(&self) -> usize {
+        let mut state = self.state.lock();
+        self.finished.store(state.taken, Release);
+        let woken = std::mem::take(&mut state.for_taken);
+        let waiters = woken.len() + state.for_next.len();
+        drop(state);
+        wake_each(woken);
+        waiters
+    }
+
+    /// Fails every wait for a batch that is not finished, now and later.
+    pub(crate) fn end(&self, reason: Error) {
+        let mut state = self.state.lock();
+        state.ended = Some(reason);
+        let woken = [std::mem::take(&mut state.for_taken), std::mem::take(&mut state.for_next)];
+        let _dropped_after_the_lock = std::mem::take(&mut state.batch);
+        drop(state);
+        wake_each(woken.into_iter().flatten());
+    }
+}

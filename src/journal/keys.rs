@@ -1,0 +1,80 @@
+//! Deduplication keys on disk. No record erases one: a rule for each queue says which are live.
+
+use bytes::{Buf, BufMut};
+
+use super::record::{Kind, Records};
+use crate::engine::Key;
+use crate::time::{Span, Time};
+
+pub(super) const KEY_BYTES: usize = 32;
+/// Keys in one record of those that compaction gathers.
+pub(super) const KEYS_PER_RECORD: usize = 2048;
+
+impl Key {
+    pub(crate) fn record(keys: &[Self], queue: u32, records: &mut Records) {
+        for keys in keys.chunks(KEYS_PER_RECORD) {
+            records.put(Kind::Keys.of(queue, keys[0].sequence), |value| {
+                for key in keys {
+                    value.put_u128_le(key.fingerprint.into());
+                    value.put_u64_le(key.sequence);
+                    value.put_u64_le(key.accepted_millis);
+                }
+            });
+        }
+    }
+
+    pub(super) fn decode_all(value: &[u8]) -> impl Iterator<Item = Self> {
+        value.chunks_exact(KEY_BYTES).map(|mut key| Self {
+            fingerprint: key.get_u128_le().into(),
+            sequence: key.get_u64_le(),
+            accepted_millis: key.get_u64_le().min(Time::NEVER.millis()),
+        })
+    }
+}
+
+/// The value of a [`Kind::Window`].
+#[derive(Clone, Copy, Default)]
+pub(crate) struct KeyRule {
+    window_millis: u64,
+    /// Keys up to this sequence number were forgotten, by a purge or a change of scope.
+    forgotten_through: u64,
+    /// Keys accepted up to this time had expired under an earlier, shorter window.
+    expired_through_millis: u64,
+}
+
+impl KeyRule {
+    pub(crate) fn set_window(&mut self, window: Span, now: Time) {
+        // A window that was off has no keys, and must not cost those of this very millisecond.
+        if self.window_millis != 0 && self.window_millis != window.millis() {
+            let expired = now.millis().saturating_sub(self.window_millis);
+            self.expired_through_millis = self.expired_through_millis.max(expired);
+        }
+        self.window_millis = window.millis();
+    }
+
+    pub(crate) fn forget_through(&mut self, sequence: u64) {
+        self.forgotten_through = self.forgotten_through.max(sequence);
+    }
+
+    pub(super) fn keeps(&self, key: &Key, now: Time) -> bool {
+        key.sequence > self.forgotten_through
+            && key.accepted_millis > self.expired_through_millis
+            && now.millis() < key.accepted_millis.saturating_add(self.window_millis)
+    }
+
+    pub(crate) fn record(&self, queue: u32, records: &mut Records) {
+        records.put(Kind::Window.of(queue, 0), |value| {
+            value.put_u64_le(self.window_millis);
+            value.put_u64_le(self.forgotten_through);
+            value.put_u64_le(self.expired_through_millis);
+        });
+    }
+
+    pub(super) fn decode(mut value: &[u8]) -> Option<Self> {
+        Some(Self {
+            window_millis: value.try_get_u64_le().ok()?,
+            forgotten_through: value.try_get_u64_le().ok()?,
+            expired_through_millis: value.try_get_u64_le().ok()?,
+        })
+    }
+}

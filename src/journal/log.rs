@@ -1,0 +1,156 @@
+//! The chain of segments: append at the head, read anywhere, drop the oldest.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+
+use super::catalog::Catalog;
+use super::folder::{Folder, MANIFEST, segment_name};
+use super::manifest::Manifest;
+use super::record::{Location, Records, Subject};
+use super::segment::{Appender, Preamble, Reader};
+use crate::error::Result;
+use crate::time::Time;
+
+/// Files kept open for reading bodies back.
+const OPEN_READERS: usize = 16;
+
+pub(super) struct Log {
+    folder: Folder,
+    /// As last written.
+    manifest: Manifest,
+    head: Appender,
+    /// The lengths of the segments before the head.
+    sealed: VecDeque<u64>,
+    /// Their sum.
+    sealed_bytes: u64,
+    /// The most recently used is last.
+    readers: Vec<Reader>,
+    pub(super) catalog: Catalog,
+    time: Time,
+}
+
+impl Log {
+    /// Begins a segment after those of `manifest`, which have the lengths `sealed` and are synced.
+    /// A crash before [`publish`](Self::publish) leaves the store as it was.
+    pub(super) fn resume(
+        folder: Folder,
+        manifest: Manifest,
+        sealed: VecDeque<u64>,
+        catalog: Catalog,
+    ) -> Result<Self> {
+        let head = begin_segment(&folder, &manifest, manifest.last, sealed.back().copied())?;
+        let (sealed_bytes, time) = (sealed.iter().sum(), manifest.time);
+        Ok(Self { folder, manifest, head, sealed, sealed_bytes, readers: vec![], catalog, time })
+    }
+
+    /// Writes `records` as one commit, and empties them.
+    pub(super) fn commit(&mut self, records: &mut Records, now: Time) -> Result<()> {
+        if records.bytes().is_empty() {
+            return Ok(());
+        }
+        self.time = self.time.max(now);
+        self.head.commit(records, self.time, |header, location, value| {
+            self.catalog.apply(header, location, value, || ());
+        })
+    }
+
+    pub(super) fn is_synced(&self) -> bool {
+        self.head.is_synced()
+    }
+
+    pub(super) fn sync(&mut self) -> Result<()> {
+        self.head.sync()
+    }
+
+    /// Syncs, and returns the manifest of all that has been written.
+    pub(super) fn snapshot(&mut self) -> Result<Manifest> {
+        self.sync()?;
+        Ok(Manifest {
+            first: self.oldest(),
+            last: self.head.number,
+            synced: self.head.synced,
+            highest_sequence: self.catalog.highest_sequence,
+            time: self.time,
+            ..self.manifest
+        })
+    }
+
+    pub(super) fn publish(&mut self) -> Result<()> {
+        self.manifest = self.snapshot()?;
+        self.manifest.write(&self.folder)
+    }
+
+    /// Begins the next segment if the head has `segment_bytes`. Publish it before the next commit.
+    pub(super) fn roll_at(&mut self, segment_bytes: u64) -> Result<bool> {
+        let (number, bytes) = (self.head.number, self.head.bytes);
+        if bytes < segment_bytes {
+            return Ok(false);
+        }
+        self.sync()?;
+        self.head = begin_segment(&self.folder, &self.manifest, number, Some(bytes))?;
+        self.sealed.push_back(bytes);
+        self.sealed_bytes += bytes;
+        Ok(true)
+    }
+
+    pub(super) fn head(&self) -> u32 {
+        self.head.number
+    }
+
+    pub(super) fn oldest(&self) -> u32 {
+        self.head.number - self.sealed.len() as u32
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.sealed_bytes + self.head.bytes
+    }
+
+    pub(super) fn read_oldest(&self) -> Result<Reader> {
+        let mut reader = Reader::open(&self.folder, self.manifest.salt, self.oldest())?;
+        // What was written, so that a file that has been cut since is not taken to be whole.
+        reader.bytes = self.sealed.front().copied().unwrap_or(self.head.bytes);
+        Ok(reader)
+    }
+
+    /// All that is live in it has been written again. That is synced first, and so are the
+    /// erasures of the rest.
+    pub(super) fn drop_oldest(&mut self, now: Time) -> Result<()> {
+        let oldest = self.oldest();
+        self.sealed_bytes -= self.sealed.pop_front().unwrap_or(0);
+        self.readers.retain(|reader| reader.number != oldest);
+        // Keys were dropped for having expired by now, so a later open must not be earlier.
+        self.time = self.time.max(now);
+        self.publish()?;
+        self.folder.remove(&segment_name(oldest))
+    }
+
+    /// `None` if the subject has been erased.
+    pub(super) fn read(&mut self, subject: Subject) -> Result<Option<Bytes>> {
+        self.catalog.locate(subject).map(|location| self.fetch(location)).transpose()
+    }
+
+    fn fetch(&mut self, location: Location) -> Result<Bytes> {
+        let open = self.readers.iter().position(|reader| reader.number == location.segment);
+        let mut reader = match open {
+            Some(index) => self.readers.remove(index),
+            None => Reader::open(&self.folder, self.manifest.salt, location.segment)?,
+        };
+        let value = reader.fetch(location);
+        self.readers.drain(..self.readers.len().saturating_sub(OPEN_READERS - 1));
+        self.readers.push(reader);
+        value
+    }
+}
+
+fn begin_segment(
+    folder: &Folder,
+    manifest: &Manifest,
+    previous: u32,
+    previous_bytes: Option<u64>,
+) -> Result<Appender> {
+    let used_up = || folder.damage(MANIFEST, 0, "the segment numbers are used up");
+    let number = previous.checked_add(1).ok_or_else(used_up)?;
+    let previous_bytes = previous_bytes.unwrap_or(0);
+    Appender::create(folder, Preamble { salt: manifest.salt.0, number, previous_bytes })
+}

@@ -1,0 +1,98 @@
+//! The small file that says which segments make up a store. It is only ever replaced whole.
+
+use std::ops::RangeInclusive;
+
+use bytes::{Buf, BufMut};
+
+use super::folder::{Folder, MANIFEST};
+use super::record::{Salt, checksum};
+use crate::error::{Error, Result};
+use crate::time::Time;
+
+pub(super) const FORMAT_VERSION: u32 = 1;
+const MAGIC: &[u8; 8] = b"laneq-mf";
+const FIELD_BYTES: usize = 40;
+/// No format's manifest will be longer.
+const MAX_BYTES: u64 = 1 << 16;
+
+#[derive(Clone, Copy)]
+pub(super) struct Manifest {
+    pub(super) salt: Salt,
+    pub(super) first: u32,
+    /// Less than `first` only while the store is being made.
+    pub(super) last: u32,
+    /// So much of the last segment is known to be on disk.
+    pub(super) synced: u64,
+    /// With `time`, what compaction must not make the store forget.
+    pub(super) highest_sequence: u64,
+    pub(super) time: Time,
+}
+
+impl Manifest {
+    pub(super) fn new(salt: Salt) -> Self {
+        Self { salt, first: 1, last: 0, synced: 0, highest_sequence: 0, time: Time::ZERO }
+    }
+
+    pub(super) fn segments(&self) -> RangeInclusive<u32> {
+        self.first..=self.last
+    }
+
+    pub(super) fn write(&self, folder: &Folder) -> Result<()> {
+        let bytes = enclose(MAGIC, |fields| {
+            fields.put_u64_le(self.salt.0);
+            fields.put_u32_le(self.first);
+            fields.put_u32_le(self.last);
+            fields.put_u64_le(self.synced);
+            fields.put_u64_le(self.highest_sequence);
+            fields.put_u64_le(self.time.micros());
+        });
+        folder.replace(MANIFEST, &bytes)
+    }
+
+    pub(super) fn read(folder: &Folder) -> Result<Self> {
+        let mut file = folder.open(MANIFEST, false)?;
+        let mut bytes = vec![0; file.length()?.min(MAX_BYTES) as usize];
+        file.read_at(0, &mut bytes)?;
+        let fields = disclose(MAGIC, &bytes, folder)?.filter(|fields| fields.len() == FIELD_BYTES);
+        let manifest = fields.map(|mut fields| Self {
+            salt: Salt(fields.get_u64_le()),
+            first: fields.get_u32_le(),
+            last: fields.get_u32_le(),
+            synced: fields.get_u64_le(),
+            highest_sequence: fields.get_u64_le(),
+            time: Time::from_micros(fields.get_u64_le()),
+        });
+        let is_sound = |m: &Self| m.first > 0 && (m.first <= m.last || (m.first, m.last) == (1, 0));
+        manifest.filter(is_sound).ok_or_else(|| file.damage(0, "not a valid manifest"))
+    }
+}
+
+/// Puts fields between a magic number with the format's version, and a checksum.
+pub(super) fn enclose(magic: &[u8; 8], write_fields: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut bytes = magic.to_vec();
+    bytes.put_u32_le(FORMAT_VERSION);
+    write_fields(&mut bytes);
+    bytes.put_u32_le(checksum(&bytes, 0));
+    bytes
+}
+
+/// Undoes [`enclose`]. `None` is damage.
+pub(super) fn disclose<'a>(
+    magic: &[u8; 8],
+    bytes: &'a [u8],
+    folder: &Folder,
+) -> Result<Option<&'a [u8]>> {
+    let parts = bytes
+        .split_last_chunk()
+        .filter(|(checked, check)| checksum(checked, 0).to_le_bytes() == **check)
+        .and_then(|(checked, _)| checked.strip_prefix(magic)?.split_first_chunk());
+    match parts.map(|(version, fields)| (u32::from_le_bytes(*version), fields)) {
+        Some((FORMAT_VERSION, fields)) => Ok(Some(fields)),
+        Some((version, _)) if version > FORMAT_VERSION => Err(Error::NewerFormat {
+            path: folder.path().to_owned(),
+            version,
+            supported: FORMAT_VERSION,
+        }),
+        _ => Ok(None),
+    }
+}

@@ -1,0 +1,186 @@
+//! One checksummed, append-only log for each broker. `docs/storage.md` gives its bytes.
+//!
+//! ```text
+//! callers ─▶ handoff ─▶ writer ─▶ log ─▶ segments, manifest ─▶ disk
+//!                         │        │
+//!                  compaction ◀─ catalog ◀─ recovery, salvage
+//! ```
+//!
+//! It stores the latest value of each subject, and knows nothing of what a queue does with it.
+
+mod backup;
+mod catalog;
+mod compaction;
+pub(crate) mod disk;
+mod folder;
+mod handoff;
+mod keys;
+mod log;
+mod manifest;
+mod record;
+mod recovery;
+mod salvage;
+mod segment;
+mod writer;
+
+use std::future::poll_fn;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicUsize};
+use std::task::{Poll, Waker};
+
+use bytes::Bytes;
+use futures_channel::oneshot;
+
+pub(crate) use self::folder::Folder;
+use self::handoff::Handoff;
+#[cfg(feature = "simulation")]
+pub(crate) use self::handoff::Patience;
+pub(crate) use self::handoff::Ticket;
+pub(crate) use self::keys::KeyRule;
+use self::manifest::Manifest;
+pub(crate) use self::record::{Kind, Records, Subject};
+pub(crate) use self::recovery::{Contents, Recovery};
+pub(crate) use self::salvage::{Rebuilt, Wreck};
+pub(crate) use self::writer::{Host, Tuning, Writer};
+use crate::error::{Error, Result};
+
+/// The callers' side of a running store.
+pub(crate) struct Journal {
+    folder: Folder,
+    handoff: Handoff<Batch>,
+    /// Signed, because additions and corrections from different threads can pass each other.
+    live_keys: AtomicI64,
+    /// Backups under way. No segment is dropped meanwhile.
+    backups: AtomicUsize,
+    failure: OnceLock<Error>,
+}
+
+/// What the writer takes in one go.
+#[derive(Default)]
+struct Batch {
+    records: Records,
+    needs_sync: bool,
+    /// Answered after the records are committed.
+    requests: Vec<Request>,
+    closes: bool,
+}
+
+enum Request {
+    Read(Vec<Subject>, oneshot::Sender<Vec<Option<Bytes>>>),
+    Sync(oneshot::Sender<Manifest>),
+}
+
+/// What a change must survive once it has been reported as done.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Survives {
+    ProcessDeath,
+    PowerCut,
+}
+
+impl Journal {
+    pub(crate) fn new(folder: Folder) -> Self {
+        Self {
+            folder,
+            handoff: Handoff::new(),
+            live_keys: AtomicI64::new(0),
+            backups: AtomicUsize::new(0),
+            failure: OnceLock::new(),
+        }
+    }
+
+    /// Adds records, which a crash keeps or loses together. It never waits for the disk.
+    pub(crate) fn append(&self, survives: Survives, write: impl FnOnce(&mut Records)) {
+        self.handoff.submit(|batch| {
+            batch.needs_sync |= survives == Survives::PowerCut;
+            write(&mut batch.records);
+        });
+    }
+
+    /// A crash keeps or loses together all that is appended until [`release`](Self::release).
+    pub(crate) fn hold(&self) {
+        self.handoff.hold();
+    }
+
+    pub(crate) fn release(&self) {
+        self.handoff.release();
+    }
+
+    /// Ready once all that was appended before the first poll is as safe as it asked to be.
+    pub(crate) fn poll_committed(&self, ticket: &mut Ticket, waker: &Waker) -> Poll<Result<()>> {
+        self.handoff.poll(ticket, waker).map_err(unknown_outcome)
+    }
+
+    pub(crate) async fn committed(&self) -> Result<()> {
+        let mut ticket = Ticket::default();
+        poll_fn(|cx| self.poll_committed(&mut ticket, cx.waker())).await
+    }
+
+    /// The values of `subjects`, once all that was appended so far is committed. `None` for one
+    /// that has been erased.
+    pub(crate) async fn read(&self, subjects: Vec<Subject>) -> Result<Vec<Option<Bytes>>> {
+        self.ask(|reply| Request::Read(subjects, reply)).await.map_err(|_| self.refusal())
+    }
+
+    /// Syncs all that was appended so far, whatever it asked for.
+    pub(crate) async fn sync(&self) -> Result<()> {
+        self.ask(Request::Sync).await.map(drop).map_err(unknown_outcome)
+    }
+
+    /// The error is why the writer ended without answering.
+    async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        self.handoff.submit(|batch| batch.requests.push(request(reply)));
+        match answer.await {
+            Ok(answer) => Ok(answer),
+            Err(oneshot::Canceled) => Err(self.end().await),
+        }
+    }
+
+    /// Has the writer sync what there is, let go of the directory, and end.
+    pub(crate) fn begin_close(&self) {
+        self.handoff.submit(|batch| (batch.closes, batch.needs_sync) = (true, true));
+    }
+
+    /// Waits until the writer has let go of the directory.
+    pub(crate) async fn closed(&self) -> Result<()> {
+        self.end().await;
+        self.failure().map_or(Ok(()), Err)
+    }
+
+    async fn end(&self) -> Error {
+        let mut ticket = Ticket::for_the_end();
+        let ended = poll_fn(|cx| self.handoff.poll(&mut ticket, cx.waker())).await;
+        ended.err().unwrap_or(Error::BrokerClosed)
+    }
+
+    /// The error for each new call, if the store has failed.
+    pub(crate) fn failure(&self) -> Option<Error> {
+        Some(Error::StoreFailed { cause: Box::new(self.failure.get()?.clone()) })
+    }
+
+    /// The error for a call that finds the writer gone.
+    pub(crate) fn refusal(&self) -> Error {
+        self.failure().unwrap_or(Error::BrokerClosed)
+    }
+
+    /// Compaction must know how many keys are live, and no record says when one expires.
+    pub(crate) fn add_live_keys(&self, change: i64) {
+        self.live_keys.fetch_add(change, Relaxed);
+        if change < 0 {
+            self.wake_writer();
+        }
+    }
+
+    fn live_keys(&self) -> u64 {
+        self.live_keys.load(Relaxed).max(0).unsigned_abs()
+    }
+
+    fn wake_writer(&self) {
+        self.handoff.submit(|_| ());
+    }
+}
+
+fn unknown_outcome(cause: Error) -> Error {
+    Error::OutcomeUnknown { cause: Box::new(cause) }
+}

@@ -1,0 +1,178 @@
+//! The one thing that a segment holds: a value for a subject, or the erasure of that subject.
+
+use std::ops::RangeInclusive;
+
+use bytes::{Buf, BufMut};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+pub(super) const HEADER_BYTES: usize = 25;
+const ERASES: u8 = 0x80;
+
+/// In the order in which a queue is loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    Queue = 1,
+    /// Which of a queue's keys are live.
+    Window,
+    /// A paused group.
+    Pause,
+    /// What has happened to a message since it was sent.
+    State,
+    Message,
+    /// A body that is not kept in memory. It outlives its queue if its message was moved.
+    Body,
+    /// Deduplication keys. They add up, and end by the rule of their `Window`.
+    Keys,
+    /// The order of a queue's groups at a clean close.
+    Order,
+    /// Ends the records that count only together.
+    Commit,
+}
+
+impl Kind {
+    fn from_byte(byte: u8) -> Option<Self> {
+        use Kind::*;
+        [Queue, Window, Pause, State, Message, Body, Keys, Order, Commit]
+            .get(usize::from(byte).checked_sub(1)?)
+            .copied()
+    }
+}
+
+/// What a record is about. A later record of the same subject replaces it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Subject {
+    pub(crate) queue: u32,
+    pub(crate) kind: Kind,
+    /// For a message, its sequence number.
+    pub(crate) item: u64,
+}
+
+impl Kind {
+    pub(crate) fn of(self, queue: u32, item: u64) -> Subject {
+        Subject { queue, kind: self, item }
+    }
+
+    pub(crate) fn all_of(self, queue: u32) -> RangeInclusive<Subject> {
+        self.of(queue, 0)..=self.of(queue, u64::MAX)
+    }
+}
+
+/// Where a record is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Location {
+    pub(super) segment: u32,
+    pub(super) offset: u64,
+    /// With its header.
+    pub(super) bytes: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Header {
+    pub(super) subject: Subject,
+    pub(super) erases: bool,
+    value_bytes: u32,
+    value_check: u32,
+}
+
+/// Seeds the check of a header, so that a record is valid only where it was written: not when a
+/// disk misplaces it, and not inside the body of a message.
+#[derive(Clone, Copy)]
+pub(super) struct Salt(pub(super) u64);
+
+impl Salt {
+    fn at(self, segment: u32, offset: u64) -> u64 {
+        self.0 ^ u64::from(segment).rotate_left(40) ^ offset
+    }
+}
+
+pub(super) fn checksum(bytes: &[u8], seed: u64) -> u32 {
+    xxh3_64_with_seed(bytes, seed) as u32
+}
+
+impl Header {
+    /// `None` unless `bytes` begin with a header that was written at this place.
+    pub(super) fn verified(bytes: &[u8], salt: Salt, segment: u32, offset: u64) -> Option<Self> {
+        let (check, fields) = bytes.get(..HEADER_BYTES)?.split_first_chunk()?;
+        let intact = |_: &Self| checksum(fields, salt.at(segment, offset)).to_le_bytes() == *check;
+        Self::parse(fields).filter(intact)
+    }
+
+    fn parse(mut fields: &[u8]) -> Option<Self> {
+        let (value_check, value_bytes) = (fields.get_u32_le(), fields.get_u32_le());
+        let tag = fields.get_u8();
+        let subject = Kind::from_byte(tag & !ERASES)?.of(fields.get_u32_le(), fields.get_u64_le());
+        value_bytes.checked_add(HEADER_BYTES as u32)?;
+        Some(Self { subject, erases: tag & ERASES != 0, value_bytes, value_check })
+    }
+
+    pub(super) fn vouches_for(&self, value: &[u8]) -> bool {
+        checksum(value, 0) == self.value_check
+    }
+
+    pub(super) fn location(&self, segment: u32, offset: u64) -> Location {
+        Location { segment, offset, bytes: HEADER_BYTES as u32 + self.value_bytes }
+    }
+}
+
+impl Location {
+    pub(super) fn end(self) -> u64 {
+        self.offset + u64::from(self.bytes)
+    }
+}
+
+/// Records on their way to a segment. They get their checksums there, outside the senders' lock.
+#[derive(Default)]
+pub(crate) struct Records(Vec<u8>);
+
+impl Records {
+    /// The limits on a message keep every value far below 4 GiB.
+    pub(crate) fn put(&mut self, subject: Subject, write_value: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.0.len();
+        self.begin(subject, 0);
+        write_value(&mut self.0);
+        let length = (self.0.len() - start - HEADER_BYTES) as u32;
+        (&mut self.0[start + 8..]).put_u32_le(length);
+    }
+
+    pub(crate) fn erase(&mut self, subject: Subject) {
+        self.begin(subject, ERASES);
+    }
+
+    fn begin(&mut self, subject: Subject, flags: u8) {
+        let mut header = [0; HEADER_BYTES];
+        let mut fields = &mut header[12..];
+        fields.put_u8(subject.kind as u8 | flags);
+        fields.put_u32_le(subject.queue);
+        fields.put_u64_le(subject.item);
+        self.0.extend_from_slice(&header);
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Empties it, and gives back the memory of a burst.
+    pub(super) fn clear(&mut self) {
+        self.0.clear();
+        self.0.shrink_to(1 << 20);
+    }
+
+    /// Fills in the checksums for a write at `start`, and shows each record to `visit`.
+    pub(super) fn seal(
+        &mut self,
+        (salt, segment, start): (Salt, u32, u64),
+        mut visit: impl FnMut(&Header, Location, &[u8]),
+    ) {
+        let (mut rest, mut offset) = (&mut self.0[..], start);
+        while let Some(header) = rest.get(4..HEADER_BYTES).and_then(Header::parse) {
+            let location = header.location(segment, offset);
+            let (record, later) = rest.split_at_mut(location.bytes as usize);
+            let (fields, value) = record.split_at_mut(HEADER_BYTES);
+            (&mut fields[4..]).put_u32_le(checksum(value, 0));
+            let check = checksum(&fields[4..], salt.at(segment, offset));
+            (&mut fields[..]).put_u32_le(check);
+            visit(&header, location, value);
+            (rest, offset) = (later, location.end());
+        }
+    }
+}

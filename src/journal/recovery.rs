@@ -1,0 +1,274 @@
+//! Opening a store: read and check everything first, and only then change anything.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use super::Journal;
+use super::catalog::Catalog;
+use super::folder::{Folder, MANIFEST, segment_name};
+use super::keys::KeyRule;
+use super::log::Log;
+use super::manifest::Manifest;
+use super::record::{Header, Kind, Location, Salt, Subject};
+use super::segment::{Commit, PREAMBLE_BYTES, Reader};
+use super::writer::{Host, Tuning, Writer};
+use crate::engine::Key;
+use crate::error::{Error, Result};
+use crate::time::Time;
+
+/// All that a store holds, but for the bodies that stay on disk.
+pub(crate) struct Contents {
+    folder: Folder,
+    pub(super) catalog: Catalog<Box<[u8]>>,
+    pub(super) keys: BTreeMap<u32, Vec<Key>>,
+    orders: BTreeMap<u32, Vec<u8>>,
+    pub(crate) highest_queue: u32,
+    /// The latest time that was logged.
+    pub(crate) time: Time,
+}
+
+/// The latest record of one subject.
+pub(crate) struct Entry<'a> {
+    pub(crate) subject: Subject,
+    pub(crate) value: &'a [u8],
+    location: Location,
+}
+
+impl Contents {
+    pub(super) fn new(folder: &Folder, manifest: &Manifest) -> Self {
+        Self {
+            folder: folder.clone(),
+            catalog: Catalog::new(manifest.highest_sequence),
+            keys: BTreeMap::new(),
+            orders: BTreeMap::new(),
+            highest_queue: 0,
+            time: manifest.time,
+        }
+    }
+
+    pub(super) fn apply(&mut self, header: &Header, location: Location, value: &[u8]) {
+        let Subject { queue, kind, .. } = header.subject;
+        self.highest_queue = self.highest_queue.max(queue);
+        if let Some(commit) = Commit::decode(header, value) {
+            self.time = self.time.max(commit.time);
+        }
+        match kind {
+            Kind::Keys => self.keys.entry(queue).or_default().extend(Key::decode_all(value)),
+            Kind::Order => self.orders.entry(queue).or_default().extend_from_slice(value),
+            Kind::Body => self.catalog.apply(header, location, value, Box::default),
+            _ => self.catalog.apply(header, location, value, || value.into()),
+        }
+    }
+
+    /// The entries of one kind in a queue, in the order of their items.
+    pub(crate) fn entries(&self, queue: u32, kind: Kind) -> impl Iterator<Item = Entry<'_>> {
+        let entries = self.catalog.entries.range(kind.all_of(queue));
+        entries.map(|(&subject, (location, value))| Entry { subject, value, location: *location })
+    }
+
+    /// A queue's messages in order, each with its state if it has one.
+    pub(crate) fn messages(
+        &self,
+        queue: u32,
+    ) -> impl Iterator<Item = (Entry<'_>, Option<Entry<'_>>)> {
+        let mut states = self.entries(queue, Kind::State).peekable();
+        self.entries(queue, Kind::Message).map(move |message| {
+            let item = message.subject.item;
+            while states.next_if(|state| state.subject.item < item).is_some() {}
+            (message, states.next_if(|state| state.subject.item == item))
+        })
+    }
+
+    /// Every queue of which anything is left, even if that is only a body.
+    pub(crate) fn queues(&self) -> impl Iterator<Item = u32> {
+        let first_from = |queue| {
+            let (subject, _) = self.catalog.entries.range(Kind::Queue.of(queue, 0)..).next()?;
+            Some(subject.queue)
+        };
+        std::iter::successors(first_from(0), move |queue| first_from(queue.checked_add(1)?))
+    }
+
+    pub(crate) fn has(&self, subject: Subject) -> bool {
+        self.catalog.locate(subject).is_some()
+    }
+
+    pub(crate) fn key_rule(&self, queue: u32) -> Option<KeyRule> {
+        self.catalog.key_rules.get(&queue).copied()
+    }
+
+    pub(crate) fn set_key_rule(&mut self, queue: u32, rule: KeyRule) {
+        self.catalog.key_rules.insert(queue, rule);
+    }
+
+    /// A queue's live keys, in the order in which they were accepted.
+    pub(crate) fn take_keys(&mut self, queue: u32, now: Time) -> Vec<Key> {
+        let mut keys = self.keys.remove(&queue).unwrap_or_default();
+        let rule = self.key_rule(queue).unwrap_or_default();
+        keys.retain(|key| rule.keeps(key, now));
+        // The stable sort merges the long runs that compaction leaves in about linear time.
+        keys.sort_by_key(|key| key.sequence);
+        // A crash during compaction leaves both a key and its copy.
+        keys.dedup_by_key(|key| key.sequence);
+        keys
+    }
+
+    /// Empty unless the store was last closed cleanly.
+    pub(crate) fn order(&self, queue: u32) -> &[u8] {
+        self.orders.get(&queue).map_or(&[], Vec::as_slice)
+    }
+
+    /// The error for a record that passes its checksum and still cannot be used.
+    pub(crate) fn reject(&self, entry: &Entry<'_>, found: &'static str) -> Error {
+        self.folder.damage(&segment_name(entry.location.segment), entry.location.offset, found)
+    }
+}
+
+/// A store that has been locked and read, and not yet changed.
+pub(crate) struct Recovery {
+    lock: Box<dyn Send>,
+    manifest: Manifest,
+    extent: Extent,
+    pub(crate) contents: Contents,
+    /// Goes into the high half of sequence numbers, and into receipts. Zero for a new store.
+    pub(crate) epoch: u32,
+}
+
+impl Recovery {
+    /// `salt` is used if the store is new.
+    pub(crate) fn read(folder: &Folder, salt: u64) -> Result<Self> {
+        folder.create()?;
+        let lock = folder.lock()?;
+        let listing = folder.list()?;
+        let manifest = match (listing.has_manifest, listing.segments.is_empty()) {
+            (true, _) => Manifest::read(folder)?,
+            (false, true) => Manifest::new(Salt(salt)),
+            (false, false) => return Err(folder.damage(MANIFEST, 0, MISSING)),
+        };
+        if let Some(lost) = manifest.segments().find(|number| !listing.segments.contains(number)) {
+            return Err(folder.damage(&segment_name(lost), 0, MISSING));
+        }
+        // A crash leaves at most one segment that was begun and not published.
+        if listing.segments.last().is_some_and(|&last| last > manifest.last.saturating_add(1)) {
+            return Err(folder.damage(MANIFEST, 0, "it is older than the segments beside it"));
+        }
+        let mut contents = Contents::new(folder, &manifest);
+        let extent = replay(folder, &manifest, |header, location, value| {
+            if header.subject.kind != Kind::Order || location.segment == manifest.last {
+                contents.apply(header, location, value);
+            }
+        })?;
+        let epoch = match manifest.last {
+            0 => Some(0),
+            _ => next_epoch(contents.catalog.highest_sequence),
+        };
+        let epoch = epoch.ok_or_else(|| folder.damage(MANIFEST, 0, "the epochs are used up"))?;
+        Ok(Self { lock, manifest, extent, contents, epoch })
+    }
+
+    /// Makes all that was read durable, trims a torn tail, and begins the new epoch.
+    pub(crate) fn resume(
+        self,
+        tuning: Tuning,
+        journal: Arc<Journal>,
+        host: Box<dyn Host>,
+    ) -> Result<Writer> {
+        let Self { lock, mut manifest, extent, contents, epoch } = self;
+        let Contents { folder, catalog, time, .. } = contents;
+        match extent.lengths.back() {
+            Some(&committed) => {
+                let mut last = folder.open(&segment_name(manifest.last), true)?;
+                // Written again, because after a failed sync the system may hold these bytes in
+                // its cache as if they were on disk, and would never write them.
+                last.copy(extent.synced..committed, None)?;
+                last.truncate(committed)?;
+                last.sync()?;
+                folder.sync()?;
+            }
+            None => {
+                folder.sync_own_name()?;
+                // Before any segment, so that segments without a manifest are always damage.
+                manifest.write(&folder)?;
+            }
+        }
+        for &dropped in folder.list()?.segments.range(..manifest.first) {
+            folder.remove(&segment_name(dropped))?;
+        }
+        manifest.time = time.max(host.now());
+        let catalog = Catalog {
+            entries: catalog.entries.into_iter().map(|(key, (at, _))| (key, (at, ()))).collect(),
+            key_rules: catalog.key_rules,
+            live_bytes: catalog.live_bytes,
+            highest_sequence: u64::from(epoch) << 32,
+        };
+        let mut log = Log::resume(folder, manifest, extent.lengths, catalog)?;
+        log.publish()?;
+        Ok(Writer::new((log, lock), tuning, journal, host))
+    }
+}
+
+const MISSING: &str = "the file is missing";
+
+/// An epoch beyond every sequence number that was logged, and any that a crash can have lost.
+fn next_epoch(highest_sequence: u64) -> Option<u32> {
+    let epoch = (highest_sequence.checked_add(1 << 31)? >> 32) + 1;
+    (epoch < 1 << 31).then_some(epoch as u32)
+}
+
+/// How much of each segment counts.
+#[derive(Default)]
+pub(super) struct Extent {
+    lengths: VecDeque<u64>,
+    /// How much of the last segment is known to have been synced.
+    synced: u64,
+}
+
+/// Shows `visit` every committed record, in order. Any damage but a torn tail is an error.
+pub(super) fn replay(
+    folder: &Folder,
+    manifest: &Manifest,
+    mut visit: impl FnMut(&Header, Location, &[u8]),
+) -> Result<Extent> {
+    let mut extent = Extent::default();
+    for number in manifest.segments() {
+        let mut reader = Reader::open(folder, manifest.salt, number)?;
+        let preamble = reader.preamble(folder)?;
+        let preamble = preamble
+            .filter(|preamble| (preamble.salt, preamble.number) == (manifest.salt.0, number))
+            .ok_or_else(|| reader.damage(0, "it does not begin as this segment of this store"))?;
+        if let Some(&length) = extent.lengths.back().filter(|&&n| n != preamble.previous_bytes) {
+            let (name, offset) = (segment_name(number - 1), length.min(preamble.previous_bytes));
+            return Err(folder.damage(&name, offset, "the file's length has changed"));
+        }
+        if number == manifest.last {
+            (reader.bytes, extent.synced) = measure_tail(&mut reader, manifest.synced)?;
+        }
+        let end = reader.scan(PREAMBLE_BYTES, &mut visit)?;
+        if end != reader.bytes {
+            return Err(reader.bad_record(end));
+        }
+        extent.lengths.push_back(end);
+    }
+    Ok(extent)
+}
+
+/// Where the last whole commit ends, and how much is known to have been synced.
+fn measure_tail(reader: &mut Reader, mut synced: u64) -> Result<(u64, u64)> {
+    let mut committed = PREAMBLE_BYTES;
+    let mut note_commit = |header: &Header, value: &[u8]| {
+        Commit::decode(header, value).map(|commit| synced = synced.max(commit.synced)).is_some()
+    };
+    let first_bad = reader.scan(PREAMBLE_BYTES, |header, location, value| {
+        if note_commit(header, value) {
+            committed = location.end();
+        }
+    })?;
+    let mut offset = first_bad;
+    while offset < reader.bytes {
+        let resumed = reader.next_header(offset)?;
+        offset = reader.scan(resumed, |header, _, value| _ = note_commit(header, value))?;
+    }
+    if synced > committed {
+        return Err(reader.bad_record(first_bad));
+    }
+    Ok((committed, synced))
+}

@@ -1,0 +1,197 @@
+//! Reads around damage, and writes a new store. What is worth writing is for the caller to say.
+
+use std::cell::Cell;
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
+use std::path::PathBuf;
+
+use bytes::Bytes;
+
+use super::catalog::Catalog;
+use super::folder::{Folder, MANIFEST, segment_name};
+use super::log::Log;
+use super::manifest::Manifest;
+use super::record::{Kind, Records, Salt, Subject};
+use super::recovery::Contents;
+use super::segment::{PREAMBLE_BYTES, Reader};
+use crate::error::{Error, Result};
+
+/// Bytes of a file that could not be read. If it is missing or short, they end at `u64::MAX`.
+pub(crate) type Gap = (PathBuf, Range<u64>);
+
+/// Every record of a store that still passes its checksum, applied in order.
+pub(crate) struct Wreck {
+    folder: Folder,
+    salt: Salt,
+    _lock: Option<Box<dyn Send>>,
+    pub(crate) contents: Contents,
+    pub(crate) gaps: Vec<Gap>,
+    /// Messages that are known to have been in a gap, and were not erased later.
+    pub(crate) lost: BTreeSet<Subject>,
+    reader: Cell<Option<Reader>>,
+}
+
+impl Wreck {
+    /// It changes nothing, and works on a disk that is read-only.
+    pub(crate) fn read(folder: &Folder) -> Result<Self> {
+        let listing = folder.list()?;
+        if !listing.has_manifest && listing.segments.is_empty() {
+            let remedy = "it holds no store, so name the directory that was given to `open`";
+            return Err(Error::invalid("directory", format!("{:?}", folder.path()), remedy));
+        }
+        let lock = match folder.lock() {
+            Err(in_use @ Error::StoreInUse { .. }) => return Err(in_use),
+            lock => lock.ok(),
+        };
+        let manifest = match Manifest::read(folder) {
+            Err(newer @ Error::NewerFormat { .. }) => return Err(newer),
+            manifest => manifest.ok(),
+        };
+        let mut wreck = Self {
+            folder: folder.clone(),
+            salt: Salt(0),
+            _lock: lock,
+            contents: Contents::new(folder, &manifest.unwrap_or(Manifest::new(Salt(0)))),
+            gaps: Vec::new(),
+            lost: BTreeSet::new(),
+            reader: Cell::new(None),
+        };
+        let mut segments = listing.segments;
+        match manifest {
+            Some(manifest) => {
+                wreck.salt = manifest.salt;
+                segments.retain(|&number| number >= manifest.first);
+            }
+            None => {
+                wreck.note_gap(MANIFEST, 0..u64::MAX);
+                wreck.salt = Salt(salt_of(folder, &segments)?);
+            }
+        }
+        wreck.read_segments(&segments, manifest)?;
+        Ok(wreck)
+    }
+
+    fn read_segments(&mut self, numbers: &BTreeSet<u32>, manifest: Option<Manifest>) -> Result<()> {
+        let first = manifest.map(|manifest| manifest.first).or(numbers.first().copied());
+        let (mut expected, mut previous_bytes) = (first.unwrap_or(0), None);
+        for &number in numbers {
+            let mut reader = Reader::open(&self.folder, self.salt, number)?;
+            self.note_missing(expected..number);
+            // A segment that was begun and not published is no part of the store.
+            let is_published = manifest.is_none_or(|manifest| number <= manifest.last);
+            match (reader.preamble(&self.folder)?, previous_bytes) {
+                (None, _) if is_published => {
+                    self.note_gap(&segment_name(number), 0..PREAMBLE_BYTES)
+                }
+                (Some(preamble), Some(bytes))
+                    if number == expected && bytes < preamble.previous_bytes =>
+                {
+                    self.note_gap(&segment_name(number - 1), bytes..u64::MAX);
+                }
+                _ => {}
+            }
+            self.read_segment(&mut reader)?;
+            if manifest.is_some_and(|m| m.last == number && m.synced > reader.bytes) {
+                self.note_gap(&segment_name(number), reader.bytes..u64::MAX);
+            }
+            (expected, previous_bytes) = (number.saturating_add(1), Some(reader.bytes));
+        }
+        self.note_missing(expected..manifest.map_or(0, |manifest| manifest.last.saturating_add(1)));
+        Ok(())
+    }
+
+    fn read_segment(&mut self, reader: &mut Reader) -> Result<()> {
+        let mut offset = PREAMBLE_BYTES;
+        loop {
+            let bad = reader.scan(offset, |header, location, value| {
+                if header.subject.kind == Kind::Message {
+                    self.lost.remove(&header.subject);
+                }
+                self.contents.apply(header, location, value);
+            })?;
+            if bad >= reader.bytes {
+                return Ok(());
+            }
+            offset = reader.next_header(bad)?;
+            self.note_gap(&segment_name(reader.number), bad..offset);
+            // The key of a send comes straight after its message, and names it.
+            let named = match (reader.header(bad)?, reader.header(offset)?) {
+                (Some((header, _)), _) => Some(header.subject).filter(|s| s.kind == Kind::Message),
+                (None, Some((next, _))) => Some(next.subject).filter(|s| s.kind == Kind::Keys),
+                (None, None) => None,
+            };
+            self.lost.extend(named.map(|subject| Subject { kind: Kind::Message, ..subject }));
+        }
+    }
+
+    /// Names only both ends of a long run, which a damaged number could make endless.
+    fn note_missing(&mut self, numbers: Range<u32>) {
+        let ends = numbers.clone().take(1000).chain(numbers.skip(1000).next_back());
+        ends.for_each(|number| self.note_gap(&segment_name(number), 0..u64::MAX));
+    }
+
+    fn note_gap(&mut self, name: &str, bytes: Range<u64>) {
+        let file = self.folder.path().join(name);
+        match self.gaps.last_mut() {
+            Some((last, gap)) if *last == file && gap.end == bytes.start => gap.end = bytes.end,
+            _ => self.gaps.push((file, bytes)),
+        }
+    }
+
+    /// The value of a subject that stays on disk.
+    pub(crate) fn fetch(&self, subject: Subject) -> Result<Option<Bytes>> {
+        let Some(location) = self.contents.catalog.locate(subject) else { return Ok(None) };
+        let mut reader = match self.reader.take().filter(|reader| reader.number == location.segment)
+        {
+            Some(reader) => reader,
+            None => Reader::open(&self.folder, self.salt, location.segment)?,
+        };
+        let value = reader.fetch(location);
+        self.reader.set(Some(reader));
+        value.map(Some)
+    }
+
+    /// Begins the new store.
+    pub(crate) fn rebuild(&self, target: Folder, segment_bytes: u64) -> Result<Rebuilt> {
+        let lock = target.create_target()?;
+        let manifest = Manifest { time: self.contents.time, ..Manifest::new(self.salt) };
+        // Far ahead, because the gaps may have held the highest sequence numbers and epochs.
+        let catalog = Catalog::new(self.contents.catalog.highest_sequence.saturating_add(1 << 48));
+        let log = Log::resume(target, manifest, VecDeque::new(), catalog)?;
+        Ok(Rebuilt { log, segment_bytes, records: Records::default(), _lock: lock })
+    }
+}
+
+/// From the first segment that still says.
+fn salt_of(folder: &Folder, segments: &BTreeSet<u32>) -> Result<u64> {
+    for &number in segments {
+        if let Some(preamble) = Reader::open(folder, Salt(0), number)?.preamble(folder)? {
+            return Ok(preamble.salt);
+        }
+    }
+    Ok(0)
+}
+
+/// A store that has no manifest until it is finished, so that half of one does not open.
+pub(crate) struct Rebuilt {
+    log: Log,
+    segment_bytes: u64,
+    records: Records,
+    _lock: Box<dyn Send>,
+}
+
+impl Rebuilt {
+    pub(crate) fn append(&mut self, write: impl FnOnce(&mut Records)) -> Result<()> {
+        write(&mut self.records);
+        if self.records.bytes().len() >= 1 << 20 {
+            self.log.commit(&mut self.records, Default::default())?;
+            self.log.roll_at(self.segment_bytes)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self) -> Result<()> {
+        self.log.commit(&mut self.records, Default::default())?;
+        self.log.publish()
+    }
+}

@@ -1,0 +1,196 @@
+//! One file of the log: a preamble, then records.
+
+use bytes::{Buf, BufMut};
+
+use super::folder::{Folder, Handle, segment_name};
+use super::manifest::{disclose, enclose};
+use super::record::{HEADER_BYTES, Header, Kind, Location, Records, Salt};
+use crate::error::{Error, Result};
+use crate::time::Time;
+
+const MAGIC: &[u8; 8] = b"laneq-sg";
+pub(super) const PREAMBLE_BYTES: u64 = 36;
+const READ_AHEAD: u64 = 128 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Preamble {
+    pub(super) salt: u64,
+    pub(super) number: u32,
+    /// The final length of the segment before, which shows if that one was cut short.
+    pub(super) previous_bytes: u64,
+}
+
+/// The value of a [`Kind::Commit`].
+pub(super) struct Commit {
+    pub(super) time: Time,
+    /// How much of the segment had been synced when this was written. It tells damage from a torn
+    /// write: a valid record after a bad one does not, because sectors land in any order.
+    pub(super) synced: u64,
+}
+
+impl Commit {
+    pub(super) fn decode(header: &Header, mut value: &[u8]) -> Option<Self> {
+        (header.subject.kind == Kind::Commit && value.len() == 16).then(|| Self {
+            time: Time::from_micros(value.get_u64_le()),
+            synced: value.get_u64_le(),
+        })
+    }
+}
+
+/// The segment that is being written.
+pub(super) struct Appender {
+    file: Handle,
+    salt: Salt,
+    pub(super) number: u32,
+    pub(super) bytes: u64,
+    pub(super) synced: u64,
+}
+
+impl Appender {
+    /// The file and its name are durable when this returns.
+    pub(super) fn create(folder: &Folder, preamble: Preamble) -> Result<Self> {
+        let Preamble { salt, number, previous_bytes } = preamble;
+        let mut file = folder.create_file(&segment_name(number))?;
+        let bytes = enclose(MAGIC, |fields| {
+            fields.put_u64_le(salt);
+            fields.put_u32_le(number);
+            fields.put_u64_le(previous_bytes);
+        });
+        file.write_at(0, &bytes)?;
+        file.sync()?;
+        folder.sync()?;
+        Ok(Self { file, salt: Salt(salt), number, bytes: PREAMBLE_BYTES, synced: PREAMBLE_BYTES })
+    }
+
+    /// Writes `records` as one commit, shows each to `visit`, and empties them.
+    pub(super) fn commit(
+        &mut self,
+        records: &mut Records,
+        time: Time,
+        visit: impl FnMut(&Header, Location, &[u8]),
+    ) -> Result<()> {
+        records.put(Kind::Commit.of(0, 0), |value| {
+            value.put_u64_le(time.micros());
+            value.put_u64_le(self.synced);
+        });
+        records.seal((self.salt, self.number, self.bytes), visit);
+        self.file.write_at(self.bytes, records.bytes())?;
+        self.bytes += records.bytes().len() as u64;
+        records.clear();
+        Ok(())
+    }
+
+    pub(super) fn is_synced(&self) -> bool {
+        self.synced == self.bytes
+    }
+
+    pub(super) fn sync(&mut self) -> Result<()> {
+        if !self.is_synced() {
+            self.file.sync()?;
+            self.synced = self.bytes;
+        }
+        Ok(())
+    }
+}
+
+pub(super) struct Reader {
+    file: Handle,
+    salt: Salt,
+    pub(super) number: u32,
+    /// Nothing beyond this is read.
+    pub(super) bytes: u64,
+    buffer: Vec<u8>,
+    buffered_from: u64,
+}
+
+impl Reader {
+    pub(super) fn open(folder: &Folder, salt: Salt, number: u32) -> Result<Self> {
+        let mut file = folder.open(&segment_name(number), false)?;
+        let bytes = file.length()?;
+        Ok(Self { file, salt, number, bytes, buffer: Vec::new(), buffered_from: 0 })
+    }
+
+    /// `None` if it is damaged.
+    pub(super) fn preamble(&mut self, folder: &Folder) -> Result<Option<Preamble>> {
+        let Some(bytes) = self.read(0, PREAMBLE_BYTES)? else { return Ok(None) };
+        Ok(disclose(MAGIC, bytes, folder)?.map(|mut fields| Preamble {
+            salt: fields.get_u64_le(),
+            number: fields.get_u32_le(),
+            previous_bytes: fields.get_u64_le(),
+        }))
+    }
+
+    /// `None` unless a record begins at `offset`, and ends inside the file.
+    pub(super) fn header(&mut self, offset: u64) -> Result<Option<(Header, Location)>> {
+        let (salt, number) = (self.salt, self.number);
+        let bytes = self.read(offset, HEADER_BYTES as u64)?;
+        let header = bytes.and_then(|bytes| Header::verified(bytes, salt, number, offset));
+        let record = header.map(|header| (header, header.location(number, offset)));
+        Ok(record.filter(|(_, location)| location.end() <= self.bytes))
+    }
+
+    /// `None` if it is damaged.
+    pub(super) fn value(&mut self, header: &Header, location: Location) -> Result<Option<&[u8]>> {
+        let record = self.read(location.offset, location.bytes.into())?;
+        Ok(record.map(|record| &record[HEADER_BYTES..]).filter(|value| header.vouches_for(value)))
+    }
+
+    /// Shows `visit` the records from `offset` on. Returns where the valid ones end.
+    pub(super) fn scan(
+        &mut self,
+        mut offset: u64,
+        mut visit: impl FnMut(&Header, Location, &[u8]),
+    ) -> Result<u64> {
+        while let Some((header, location)) = self.header(offset)?
+            && let Some(value) = self.value(&header, location)?
+        {
+            visit(&header, location, value);
+            offset = location.end();
+        }
+        Ok(offset)
+    }
+
+    /// Where the first header after `offset` begins, or else the end of the file.
+    pub(super) fn next_header(&mut self, offset: u64) -> Result<u64> {
+        for candidate in offset + 1..self.bytes {
+            if self.header(candidate)?.is_some() {
+                return Ok(candidate);
+            }
+        }
+        Ok(self.bytes)
+    }
+
+    /// The value of one record, with no reading ahead. It may be newer than this reader.
+    pub(super) fn fetch(&mut self, location: Location) -> Result<bytes::Bytes> {
+        let mut record = vec![0; location.bytes as usize];
+        self.file.read_at(location.offset, &mut record)?;
+        match Header::verified(&record, self.salt, self.number, location.offset) {
+            Some(header) if header.vouches_for(&record[HEADER_BYTES..]) => {
+                Ok(bytes::Bytes::from(record).slice(HEADER_BYTES..))
+            }
+            _ => Err(self.bad_record(location.offset)),
+        }
+    }
+
+    /// `None` past the end, so that no length is allocated that the file does not back.
+    fn read(&mut self, offset: u64, length: u64) -> Result<Option<&[u8]>> {
+        if offset + length > self.bytes {
+            return Ok(None);
+        }
+        let buffered = self.buffered_from..=self.buffered_from + self.buffer.len() as u64;
+        if !buffered.contains(&offset) || !buffered.contains(&(offset + length)) {
+            self.buffer.resize(length.max(READ_AHEAD).min(self.bytes - offset) as usize, 0);
+            self.buffered_from = offset;
+            self.file.read_at(offset, &mut self.buffer).inspect_err(|_| self.buffer.clear())?;
+        }
+        Ok(Some(&self.buffer[(offset - self.buffered_from) as usize..][..length as usize]))
+    }
+
+    pub(super) fn bad_record(&self, offset: u64) -> Error {
+        self.damage(offset, "a record that was synced is missing or fails its checksum")
+    }
+
+    pub(super) fn damage(&self, offset: u64, found: &'static str) -> Error {
+        self.file.damage(offset, found)
+    }
+}

@@ -1,0 +1,171 @@
+//! The one thread that touches a running store's files: it commits, reads back and compacts.
+//!
+//! So the catalog needs no lock, and no future has to be polled for a commit to finish.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::compaction::Compactor;
+use super::handoff::Patience;
+use super::log::Log;
+use super::{Batch, Journal, Request};
+use crate::error::{Error, Result};
+use crate::time::Time;
+
+/// How long a receive stays unsynced if no other change comes along.
+const RECEIVE_SYNC_DELAY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    pub(crate) segment_bytes: u64,
+    /// `None` syncs before each change is reported as done.
+    pub(crate) sync_every: Option<Duration>,
+}
+
+/// The writer's view of its broker.
+pub(crate) trait Host: Send {
+    fn now(&self) -> Time;
+    /// Stops every queue. [`Journal::failure`] says why.
+    fn store_failed(&self);
+}
+
+/// The order of the fields matters: files close, the lock goes, and then waiters hear of it.
+pub(crate) struct Writer {
+    log: Log,
+    compactor: Compactor,
+    _lock: Box<dyn Send>,
+    tuning: Tuning,
+    batch: Batch,
+    sync_due: Option<Instant>,
+    gather: (Duration, usize),
+    ending: Ending,
+}
+
+/// Tells everyone that the writer has gone, even if it panicked.
+struct Ending {
+    journal: Arc<Journal>,
+    host: Box<dyn Host>,
+    outcome: Result<()>,
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        let Err(cause) = &self.outcome else {
+            return self.journal.handoff.end(Error::BrokerClosed);
+        };
+        self.journal.failure.get_or_init(|| cause.clone());
+        // First, so that a caller who has seen the failure gets a plain refusal from then on.
+        self.host.store_failed();
+        self.journal.handoff.end(cause.clone());
+        tracing::error!(target: "laneq", %cause, "the store has stopped; fix the cause and reopen");
+    }
+}
+
+impl Writer {
+    pub(super) fn new(
+        (log, lock): (Log, Box<dyn Send>),
+        tuning: Tuning,
+        journal: Arc<Journal>,
+        host: Box<dyn Host>,
+    ) -> Self {
+        let outcome = Err(Error::system("write the journal", "its thread ended"));
+        Self {
+            compactor: Compactor::new(tuning.segment_bytes, &log),
+            log,
+            _lock: lock,
+            tuning,
+            batch: Batch::default(),
+            sync_due: None,
+            gather: Default::default(),
+            ending: Ending { journal, host, outcome },
+        }
+    }
+
+    pub(crate) fn run(mut self) {
+        loop {
+            let until_sync = self.sync_due.map(|due| due.saturating_duration_since(Instant::now()));
+            let idle = if self.has_chores() { Some(Duration::ZERO) } else { until_sync };
+            let patience = Patience { idle, gather: self.gather };
+            match self.round(patience, until_sync == Some(Duration::ZERO)) {
+                Some((writer, _)) => self = writer,
+                None => return,
+            }
+        }
+    }
+
+    /// Returns itself, unless it has ended, and whether there was anything to do.
+    pub(crate) fn round(mut self, patience: Patience, sync_is_due: bool) -> Option<(Self, bool)> {
+        let took = self.ending.journal.handoff.take(&mut self.batch, patience);
+        let busy = took || self.has_chores();
+        let outcome = self.work(took, sync_is_due);
+        if outcome.is_ok() && !self.batch.closes {
+            return Some((self, busy));
+        }
+        self.ending.outcome = outcome;
+        None
+    }
+
+    fn has_chores(&self) -> bool {
+        let journal = &self.ending.journal;
+        journal.backups.load(Relaxed) == 0
+            && self.compactor.has_work(&self.log, journal.live_keys())
+    }
+
+    fn work(&mut self, took: bool, sync_is_due: bool) -> Result<()> {
+        if took {
+            self.commit()?;
+            self.answer_requests()?;
+        }
+        if self.batch.closes {
+            return self.log.publish();
+        }
+        if self.has_chores() {
+            let (keys, now) = (self.ending.journal.live_keys(), self.ending.host.now());
+            self.compactor.step(&mut self.log, keys, now)?;
+        }
+        if self.log.roll_at(self.tuning.segment_bytes)? {
+            self.log.publish()?;
+        }
+        if sync_is_due {
+            self.log.sync()?;
+        }
+        let delay = self.tuning.sync_every.unwrap_or(RECEIVE_SYNC_DELAY);
+        self.sync_due = (!self.log.is_synced())
+            .then(|| self.sync_due.unwrap_or_else(|| Instant::now() + delay));
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let (started, live_before) = (Instant::now(), self.log.catalog.live_bytes);
+        let written = self.batch.records.bytes().len() as u64;
+        self.log.commit(&mut self.batch.records, self.ending.host.now())?;
+        let syncs = std::mem::take(&mut self.batch.needs_sync) && self.tuning.sync_every.is_none();
+        if syncs {
+            self.log.sync()?;
+            self.sync_due = None;
+        }
+        let took = if syncs { started.elapsed() } else { Duration::ZERO };
+        // Those who are woken mostly come straight back. Without a wait for them, callers fall
+        // into two crowds that take turns, and each sync serves half as many.
+        self.gather = (took / 2, self.ending.journal.handoff.finish());
+        let erased = live_before.saturating_sub(self.log.catalog.live_bytes);
+        self.compactor.note_changes(&self.log, written, erased);
+        Ok(())
+    }
+
+    fn answer_requests(&mut self) -> Result<()> {
+        for request in self.batch.requests.drain(..) {
+            // Whoever asked may have been cancelled.
+            match request {
+                Request::Read(subjects, reply) if !reply.is_canceled() => {
+                    let values = subjects.into_iter().map(|subject| self.log.read(subject));
+                    let _ = reply.send(values.collect::<Result<_>>()?);
+                }
+                Request::Read(..) => {}
+                Request::Sync(reply) => _ = reply.send(self.log.snapshot()?),
+            }
+        }
+        Ok(())
+    }
+}

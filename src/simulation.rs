@@ -1,0 +1,54 @@
+//! What this crate's own tests need to crash a store: another disk, and a writer with no thread.
+//!
+//! It is not part of the API, and can change in any release.
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use crate::journal::disk::{Disk, File};
+use crate::journal::{Patience, Writer};
+use crate::{Broker, BrokerBuilder, Result, SalvageReport};
+
+/// Has `builder` keep its store on `disk`.
+pub fn on_disk(mut builder: BrokerBuilder, disk: Arc<dyn Disk>) -> BrokerBuilder {
+    builder.on_disk.disk = disk;
+    builder
+}
+
+/// Opens a store on this thread. Nothing is written but by [`Stepper::step`].
+pub fn open_stepped(builder: BrokerBuilder, path: &Path) -> Result<(Broker, Stepper)> {
+    let (broker, writer) = builder.recover(path)?.into_parts();
+    Ok((broker, Stepper(Some(writer))))
+}
+
+/// [`Broker::salvage`] on this thread, and on the disk of `builder`.
+pub fn salvage(builder: BrokerBuilder, from: &Path, to: &Path) -> Result<SalvageReport> {
+    builder.salvage(from, to)
+}
+
+/// Returns once the writer has committed all that there is, and woken those who waited for it.
+pub async fn quiesce(broker: &Broker) {
+    if let Some(store) = broker.registry().store() {
+        let _has_ended = store.journal.read(Vec::new()).await;
+    }
+}
+
+/// A store's writer. Dropping it is the death of the process: nothing more is written.
+pub struct Stepper(Option<Writer>);
+
+impl Stepper {
+    /// Commits what has been recorded, and compacts a little. With `sync_is_due`, the timer for
+    /// lazy syncs has run out. Returns false if there was nothing to do, or it had ended before.
+    pub fn step(&mut self, sync_is_due: bool) -> bool {
+        let Some(writer) = self.0.take() else { return false };
+        let patience = Patience { idle: Some(Default::default()), ..Patience::default() };
+        let Some((writer, was_busy)) = writer.round(patience, sync_is_due) else { return true };
+        self.0 = Some(writer);
+        was_busy
+    }
+
+    /// Whether the store has closed or failed.
+    pub fn has_ended(&self) -> bool {
+        self.0.is_none()
+    }
+}

@@ -1,0 +1,124 @@
+//! A disk in memory that can lose power, fill up and fail. Several test programs mount this module.
+
+#![allow(dead_code, reason = "each program uses a part of it")]
+
+mod image;
+mod mount;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use laneq::BrokerBuilder;
+
+pub use self::image::Loss;
+use self::image::{Image, Inode};
+use self::mount::Mount;
+
+/// Every call that changes a disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Call {
+    CreateDir,
+    Create,
+    Write,
+    Truncate,
+    Sync,
+    SyncDir,
+    Rename,
+    Remove,
+}
+
+/// What becomes of one call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Succeeds,
+    /// A write leaves half of its bytes. A sync drops what it should have written, as on Linux.
+    Fails,
+    /// The process dies first, or half way through a write. All its later calls fail.
+    Dies,
+    /// It does nothing, and says that it worked, as if the call were not in the code.
+    IsSkipped,
+}
+
+type Script = Arc<Mutex<dyn FnMut(Call, &Path) -> Fate + Send>>;
+
+/// Clones share it.
+#[derive(Clone, Default)]
+pub struct SimDisk(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    image: Image,
+    /// The calls and locks of earlier processes count for nothing.
+    process: u64,
+    locks: BTreeSet<PathBuf>,
+    capacity: Option<u64>,
+    script: Option<Script>,
+}
+
+impl SimDisk {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap()
+    }
+
+    /// Puts `builder` on this disk, as part of the process that is now running.
+    pub fn under(&self, builder: BrokerBuilder) -> BrokerBuilder {
+        let mount = Mount { disk: self.clone(), process: self.state().process };
+        laneq::simulation::on_disk(builder, Arc::new(mount))
+    }
+
+    /// Has `script` decide each later change, until the process ends. It may block, or use the disk.
+    pub fn script(&self, script: impl FnMut(Call, &Path) -> Fate + Send + 'static) {
+        self.state().script = Some(Arc::new(Mutex::new(script)));
+    }
+
+    /// A write past this many bytes in all is cut short, and fails.
+    pub fn set_capacity(&self, bytes: Option<u64>) {
+        self.state().capacity = bytes;
+    }
+
+    /// As `kill -9`: all that was written is still there, synced or not.
+    pub fn kill_process(&self) {
+        self.state().end_process();
+    }
+
+    pub fn cut_power(&self, loss: Loss) {
+        let mut state = self.state();
+        state.end_process();
+        state.image.cut_power(loss);
+    }
+
+    /// Another disk in the same state, with no process running on it.
+    pub fn duplicate(&self) -> Self {
+        let image = self.state().image.clone();
+        Self(Arc::new(Mutex::new(State { image, ..State::default() })))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.state().image.bytes()
+    }
+
+    /// Every file, as a program would read it.
+    pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let state = self.state();
+        state.image.files().map(|(path, inode)| (path.clone(), inode.live.clone())).collect()
+    }
+
+    /// Replaces or deletes a file for good, as a bad disk or a careless person would.
+    pub fn set_file(&self, path: &Path, bytes: Option<Vec<u8>>) {
+        let image = &mut self.state().image;
+        match bytes {
+            Some(bytes) => _ = image.add_file(path, Inode::holding(bytes)),
+            None => image.change(vec![(path.to_owned(), None)]),
+        }
+        image.sync_directory(path.parent().unwrap());
+    }
+}
+
+impl State {
+    fn end_process(&mut self) {
+        self.process += 1;
+        self.locks.clear();
+        self.script = None;
+    }
+}
