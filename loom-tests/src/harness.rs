@@ -13,6 +13,7 @@ use crate::engine::{
 use crate::error::{Error, LeaseEnd, Result, SendError};
 use crate::group::HoldReason;
 use crate::id::Sent;
+use crate::notebook::Notebook;
 use crate::receipt::Receipt;
 use crate::stats::{Stats, Totals};
 use crate::sync::Ordering::Relaxed;
@@ -105,6 +106,10 @@ pub(crate) struct Queue {
 impl Queue {
     /// The limits of `config` count messages.
     pub(crate) fn new(config: QueueConfig) -> Self {
+        Self::with_recorder(config, None)
+    }
+
+    pub(crate) fn with_recorder(config: QueueConfig, notebook: Option<Notebook>) -> Self {
         config.validate().unwrap();
         let clock = Arc::new(Clock { millis: AtomicU64::new(0), booked: Mutex::new(Time::NEVER) });
         let target = Target::default();
@@ -114,7 +119,7 @@ impl Queue {
             unit: Unit::Messages,
             seed: [7; 32],
             dead_letters: Some(Box::new(target.clone())),
-            recorder: None,
+            recorder: notebook.map(|notebook| Box::new(notebook) as _),
         };
         let engine = Engine::new(parts, |_| Box::new(clock.clone()));
         Self { engine, clock, target, alive: Arc::default() }
@@ -316,6 +321,10 @@ impl Delivery {
 
     pub(crate) fn nack(&self) -> Settled {
         settled(self.0.settle(Action::Nack { delay: Span::ZERO, counted: true, reason: None }))
+    }
+
+    pub(crate) fn rescind(&self) {
+        self.0.rescind();
     }
 
     pub(crate) fn extend(&self, millis: u64) -> Settled {

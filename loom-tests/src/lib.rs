@@ -1,7 +1,7 @@
 //! Loom models of the files that laneq ships, mounted over this crate's `sync` and `sizes`.
 //!
-//! `pieces` checks each type of `atomic` alone. `races` drives the whole engine, through `harness`.
-//! `window` does so on one thread, for the sake of the small sizes.
+//! `pieces` checks each type of `atomic` alone, and the journal's hand-off. `races` drives the whole
+//! engine, through `harness`. `window` does so on one thread, for the sake of the small sizes.
 //!
 //! | `unsafe` block in `src/atomic` | Model in `pieces` |
 //! |---|---|
@@ -30,6 +30,7 @@ mount! {
     engine: "../../src/engine/mod.rs",
     error: "../../src/error.rs",
     group: "../../src/group.rs",
+    handoff: "../../src/journal/handoff.rs",
     id: "../../src/id.rs",
     limits: "../../src/limits.rs",
     nack: "../../src/nack.rs",
@@ -40,6 +41,7 @@ mount! {
 
 mod explore;
 mod harness;
+mod notebook;
 mod pieces;
 mod races;
 mod sizes;

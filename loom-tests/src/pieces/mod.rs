@@ -1,6 +1,7 @@
-//! Each lock-free type by itself.
+//! Each type that threads share, by itself.
 
 mod budget;
+mod handoff;
 mod inbox;
 mod lease;
 mod owner;

@@ -4,6 +4,7 @@ mod closing;
 mod leases;
 mod purging;
 mod receiving;
+mod recording;
 mod room;
 mod sending;
 mod timers;

@@ -1,0 +1,78 @@
+//! A store that writes down what it is told, in order.
+
+use std::sync::Arc;
+
+use crate::config::QueueConfig;
+use crate::engine::{History, Key, Label, Recorder};
+use crate::error::Error;
+use crate::sync::Mutex;
+use crate::time::Time;
+
+/// Messages go by their sequence numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Note {
+    Added(u64),
+    Received(u64),
+    Changed(u64),
+    Removed(u64),
+    Deleted,
+    Begin,
+    End,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Notebook(Arc<Mutex<Vec<Note>>>);
+
+impl Notebook {
+    /// The notes since the last call.
+    pub(crate) fn take(&self) -> Vec<Note> {
+        std::mem::take(&mut self.0.lock())
+    }
+
+    fn note(&self, note: Note) {
+        self.0.lock().push(note);
+    }
+}
+
+impl<P> Recorder<P> for Notebook {
+    fn epoch(&self) -> u32 {
+        0
+    }
+
+    fn added(&self, label: Label<'_>, _: &mut P, _: &History, _: Option<Key>) {
+        self.note(Note::Added(label.sequence));
+    }
+
+    fn received(&self, sequence: u64, _: &History) {
+        self.note(Note::Received(sequence));
+    }
+
+    fn changed(&self, sequence: u64, _: &History) {
+        self.note(Note::Changed(sequence));
+    }
+
+    fn removed(&self, sequence: u64, _: &P, _: bool) {
+        self.note(Note::Removed(sequence));
+    }
+
+    fn deleted(&self) {
+        self.note(Note::Deleted);
+    }
+
+    fn begin(&self) {
+        self.note(Note::Begin);
+    }
+
+    fn end(&self) {
+        self.note(Note::End);
+    }
+
+    fn refusal(&self) -> Error {
+        Error::BrokerClosed
+    }
+
+    fn group_paused(&self, _: &str, _: bool) {}
+    fn configured(&self, _: &QueueConfig, _: bool, _: Time) {}
+    fn keys_forgotten(&self, _: u64) {}
+    fn keys_freed(&self, _: u64) {}
+}
