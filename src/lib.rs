@@ -40,7 +40,7 @@
 //!
 //! The engine emits [`tracing`](https://docs.rs/tracing) events with the target `laneq`: each
 //! receive at debug level, and a rate-limited warning for an expired lease, a late ack, a held
-//! group and a dead letter.
+//! group and a dead letter. A store that fails logs an error.
 
 #![deny(missing_docs)]
 
@@ -103,4 +103,5 @@ pub use crate::stats::{Stats, Totals};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/storage.md")]
 struct ExamplesInTheManual;

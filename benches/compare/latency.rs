@@ -61,5 +61,5 @@ fn row<S: Subject>() -> String {
 pub fn report() {
     println!("| Microseconds from send to ack | p50 | p90 | p99 | p99.9 | Max |");
     println!("|---|--:|--:|--:|--:|--:|");
-    crate::print_rows("latency", ROWS.len());
+    laneq_benches::report::print_rows("latency", ROWS.len());
 }

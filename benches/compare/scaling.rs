@@ -4,10 +4,9 @@ use std::time::{Duration, Instant};
 
 use laneq::Message;
 use laneq::blocking::Queue;
+use laneq_benches::report::median;
 use laneq_benches::subjects::{LaneqQueue, Subject};
 use laneq_benches::{Groups, Producer, Rig, Timed, Workload};
-
-use crate::median;
 
 const STANDARD: Workload = Workload::STANDARD;
 const ROUNDS: usize = 5;
@@ -76,5 +75,5 @@ pub const ROWS: [fn() -> String; 5] = [
 
 pub fn report() {
     println!("| Nanoseconds a message, `Queue` | From | To | Ratio |\n|---|--:|--:|--:|");
-    crate::print_rows("scaling", ROWS.len());
+    laneq_benches::report::print_rows("scaling", ROWS.len());
 }

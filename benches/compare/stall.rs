@@ -27,5 +27,5 @@ fn row<S: Subject>() -> String {
 
 pub fn report() {
     println!("| Longest call on the way to 20M keys | CPU time |\n|---|--:|");
-    crate::print_rows("stall", ROWS.len());
+    laneq_benches::report::print_rows("stall", ROWS.len());
 }

@@ -2,10 +2,11 @@
 
 use std::array::from_fn;
 
+use laneq_benches::report::{isolated, median};
 use laneq_benches::subjects::{ALL, Plain, Subject};
 use laneq_benches::{Runners, Workload};
 
-use crate::{chart, isolated, median};
+use crate::chart;
 
 const ROUNDS: usize = 5;
 const SENDS: u64 = 2_000_000;

@@ -1,6 +1,7 @@
 //! The workload and the subjects that every benchmark shares.
 
 mod input;
+pub mod report;
 mod rig;
 pub mod subjects;
 mod workload;

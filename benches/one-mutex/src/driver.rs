@@ -15,6 +15,7 @@ use crate::engine::fingerprint::{Fingerprint, Secret};
 use crate::engine::rules::{Rules, Unit};
 use crate::engine::stored::{Node, Stored};
 use crate::engine::window::Shard;
+use crate::group::HoldReason;
 use crate::sizes::WINDOW_SHARDS;
 use crate::time::{Span, Time};
 
@@ -175,6 +176,7 @@ impl State {
 struct Unobserved;
 
 impl Observer<Content> for Unobserved {
+    fn changed(&mut self, _: &Node<Content>, _: Option<HoldReason>) {}
     fn lease_expired(&mut self, _: &Node<Content>) {}
     fn retention_ended(&mut self, _: &Node<Content>) {}
     fn discard(&mut self, _: Node<Content>) {}

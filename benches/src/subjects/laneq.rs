@@ -24,7 +24,7 @@ fn ready<T>(future: impl Future<Output = T>) -> T {
 }
 
 #[inline]
-fn message(Input { group, id, body }: Input<'_>) -> Message {
+pub fn message(Input { group, id, body }: Input<'_>) -> Message {
     match id {
         Some(id) => Message::new(body).group(group).dedup_id(id),
         None => Message::new(body).group(group),
