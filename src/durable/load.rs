@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::codec::{self, SavedQueue};
 use super::{QueueRecorder, Store};
+use crate::background;
 use crate::broker::Registry;
 use crate::engine::{Engine, History, Recorder};
 use crate::error::Result;
-use crate::journal::{Contents, Kind};
+use crate::journal::{Contents, Kind, LoggedKeys};
 use crate::message::Content;
 use crate::time::Time;
 
@@ -22,6 +23,7 @@ pub(crate) struct Loader<'a> {
 
 /// A queue that is filled, and not yet running.
 pub(crate) struct Loaded {
+    number: u32,
     engine: Arc<Engine<Content>>,
     order: Vec<u64>,
 }
@@ -34,15 +36,25 @@ impl Loaded {
 
 impl Loader<'_> {
     pub(crate) fn load(&self, contents: &mut Contents) -> Result<Vec<Loaded>> {
-        let numbers = Vec::from_iter(contents.queues());
-        numbers
-            .into_iter()
-            .filter_map(|queue| self.load_queue(contents, queue).transpose())
-            .collect()
+        let queues =
+            contents.queues().filter_map(|queue| self.load_queue(contents, queue).transpose());
+        let queues = queues.collect::<Result<Vec<_>>>()?;
+        let keys = Vec::from_iter(queues.iter().map(|queue| contents.take_keys(queue.number)));
+        // The two share nothing, and in a large store each takes a good part of the time.
+        background::beside(
+            || {
+                queues
+                    .iter()
+                    .zip(keys)
+                    .for_each(|(queue, keys)| self.load_keys(keys, &queue.engine))
+            },
+            || queues.iter().try_for_each(|queue| self.load_messages(contents, queue)),
+        )??;
+        Ok(queues)
     }
 
     /// `None` for a deleted queue, of which only bodies are left that moved to others.
-    fn load_queue(&self, contents: &mut Contents, number: u32) -> Result<Option<Loaded>> {
+    fn load_queue(&self, contents: &Contents, number: u32) -> Result<Option<Loaded>> {
         let Some(entry) = contents.entries(number, Kind::Queue).next() else {
             return match contents.entries(number, Kind::Message).next() {
                 Some(orphan) => Err(contents.reject(&orphan, "this message's queue is missing")),
@@ -64,20 +76,21 @@ impl Loader<'_> {
             engine.recorder().inspect(|recorder| recorder.restore_pause(group, entry.subject.item));
             engine.restore_paused_group(group);
         }
-        self.load_messages(contents, number, &engine)?;
-        let keys = contents.take_keys(number, self.now);
-        self.store.journal.add_live_keys(keys.len() as i64);
+        Ok(Some(Loaded { number, order: codec::get_order(contents.order(number)), engine }))
+    }
+
+    fn load_keys(&self, keys: LoggedKeys, engine: &Engine<Content>) {
+        let keys = keys.live_at(self.now);
+        self.store.journal.count_keys(keys.len() as i64);
         engine.restore_keys(keys.into_iter());
-        Ok(Some(Loaded { order: codec::get_order(contents.order(number)), engine }))
     }
 
     fn load_messages(
         &self,
         contents: &Contents,
-        number: u32,
-        engine: &Arc<Engine<Content>>,
+        Loaded { number, engine, .. }: &Loaded,
     ) -> Result<()> {
-        for (entry, state) in contents.messages(number) {
+        for (entry, state) in contents.messages(*number) {
             let sequence = entry.subject.item;
             let (label, content) = codec::get_message(entry.value, sequence)
                 .filter(|(label, _)| label.suits(engine.kind()))

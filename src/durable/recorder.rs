@@ -92,9 +92,6 @@ impl Recorder<Content> for QueueRecorder {
             let place = BodyOnDisk { queue, sequence, bytes: content.body.len() as u32 };
             (place, content.leave_body_on_disk(place))
         });
-        if key.is_some() {
-            self.store.journal.add_live_keys(1);
-        }
         self.write(|records| {
             if let Some((place, body)) = &spilled {
                 records.put(place.subject(), |out| out.extend_from_slice(body));
@@ -159,7 +156,7 @@ impl Recorder<Content> for QueueRecorder {
     }
 
     fn keys_freed(&self, count: u64) {
-        self.store.journal.add_live_keys(-count.cast_signed());
+        self.store.journal.count_keys(-count.cast_signed());
     }
 
     fn deleted(&self) {

@@ -203,7 +203,7 @@ impl Salvager {
 
     fn save_keys(&mut self, number: u32, lost: &BTreeSet<u64>) -> Result<()> {
         let contents = &mut self.wreck.contents;
-        let mut keys = contents.take_keys(number, contents.time);
+        let mut keys = contents.take_keys(number).live_at(contents.time);
         keys.retain(|key| !lost.contains(&key.sequence));
         keys.chunks(1 << 14)
             .try_for_each(|keys| self.target.append(|records| Key::record(keys, number, records)))

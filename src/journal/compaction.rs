@@ -28,6 +28,7 @@ pub(super) struct Compactor {
     last_worth_reading: u32,
     /// What callers have written and erased since the last step.
     debt: u64,
+    live_keys: i64,
     copies: Records,
 }
 
@@ -42,17 +43,26 @@ struct Pass {
 impl Compactor {
     pub(super) fn new(segment_bytes: u64, log: &Log) -> Self {
         let copies = Records::default();
-        Self { segment_bytes, pass: None, last_worth_reading: log.head(), debt: 0, copies }
+        Self {
+            segment_bytes,
+            pass: None,
+            last_worth_reading: log.head(),
+            debt: 0,
+            live_keys: 0,
+            copies,
+        }
     }
 
     /// Must be told of each batch of changes, even one that only let keys expire.
-    pub(super) fn note_changes(&mut self, log: &Log, written: u64, erased: u64) {
+    pub(super) fn note_changes(&mut self, log: &Log, (written, erased): (u64, u64), keys: i64) {
+        self.live_keys += keys;
         self.last_worth_reading = log.head();
         self.debt = written + erased.min(ERASED_BYTES_MAX);
     }
 
-    pub(super) fn has_work(&self, log: &Log, live_keys: u64) -> bool {
-        let live = log.catalog.live_bytes + live_keys * KEY_BYTES as u64;
+    pub(super) fn has_work(&self, log: &Log) -> bool {
+        let live =
+            log.catalog.live_bytes + self.live_keys.max(0).cast_unsigned() * KEY_BYTES as u64;
         let segments = u64::from(log.head() - log.oldest());
         let used = log.bytes().max(segments * self.segment_bytes / SHORT_SEGMENTS);
         let is_wasteful = used > live + live / 2 + 2 * self.segment_bytes;
@@ -61,10 +71,10 @@ impl Compactor {
     }
 
     /// Does a share of the work that keeps up with callers, and keeps them waiting little.
-    pub(super) fn step(&mut self, log: &mut Log, live_keys: u64, now: Time) -> Result<()> {
+    pub(super) fn step(&mut self, log: &mut Log, now: Time) -> Result<()> {
         let least = STEP_BYTES.min(self.segment_bytes / 4);
         let mut budget = least + 4 * std::mem::take(&mut self.debt);
-        while budget > 0 && self.has_work(log, live_keys) {
+        while budget > 0 && self.has_work(log) {
             let mut pass = match self.pass.take() {
                 Some(pass) => pass,
                 None => Pass::new(log.read_oldest()?),

@@ -3,6 +3,8 @@
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use crossbeam_utils::CachePadded;
+
 use crate::engine::wake_each;
 use crate::error::{Error, Result};
 use crate::sync::Ordering::{Acquire, Release};
@@ -13,7 +15,7 @@ pub(crate) struct Handoff<B> {
     state: Mutex<State<B>>,
     writer: Condvar,
     /// The last batch that is finished. Written under the lock.
-    finished: AtomicU64,
+    finished: CachePadded<AtomicU64>,
 }
 
 struct State<B> {
@@ -74,7 +76,11 @@ impl<B: Default> Handoff<B> {
             writer_wants: None,
             ended: None,
         };
-        Self { state: Mutex::new(state), writer: Condvar::new(), finished: AtomicU64::new(0) }
+        Self {
+            state: Mutex::new(state),
+            writer: Condvar::new(),
+            finished: CachePadded::new(AtomicU64::new(0)),
+        }
     }
 
     /// Adds to the next batch. After the end nothing is added, and a wait for it fails.

@@ -12,6 +12,7 @@ pub(super) const KEYS_PER_RECORD: usize = 2048;
 
 impl Key {
     pub(crate) fn record(keys: &[Self], queue: u32, records: &mut Records) {
+        records.keys += keys.len() as u64;
         for keys in keys.chunks(KEYS_PER_RECORD) {
             records.put(Kind::Keys.of(queue, keys[0].sequence), |value| {
                 for key in keys {
@@ -76,5 +77,24 @@ impl KeyRule {
             forgotten_through: value.try_get_u64_le().ok()?,
             expired_through_millis: value.try_get_u64_le().ok()?,
         })
+    }
+}
+
+/// Every key of one queue that the log still has.
+pub(crate) struct LoggedKeys {
+    pub(super) keys: Vec<Key>,
+    pub(super) rule: KeyRule,
+}
+
+impl LoggedKeys {
+    /// In the order in which they were accepted.
+    pub(crate) fn live_at(self, now: Time) -> Vec<Key> {
+        let Self { mut keys, rule } = self;
+        keys.retain(|key| rule.keeps(key, now));
+        // The stable sort merges the long runs that compaction leaves in about linear time.
+        keys.sort_by_key(|key| key.sequence);
+        // A crash during compaction leaves both a key and its copy.
+        keys.dedup_by_key(|key| key.sequence);
+        keys
     }
 }

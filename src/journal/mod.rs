@@ -25,19 +25,16 @@ mod writer;
 
 use std::future::poll_fn;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicUsize};
-use std::task::{Poll, Waker};
+use std::sync::atomic::AtomicUsize;
 
 use bytes::Bytes;
 use futures_channel::oneshot;
 
 pub(crate) use self::folder::Folder;
-use self::handoff::Handoff;
 #[cfg(feature = "simulation")]
 pub(crate) use self::handoff::Patience;
-pub(crate) use self::handoff::Ticket;
-pub(crate) use self::keys::KeyRule;
+use self::handoff::{Handoff, Ticket};
+pub(crate) use self::keys::{KeyRule, LoggedKeys};
 use self::manifest::Manifest;
 pub(crate) use self::record::{Kind, Records, Subject};
 pub(crate) use self::recovery::{Contents, Recovery};
@@ -49,8 +46,6 @@ use crate::error::{Error, Result};
 pub(crate) struct Journal {
     folder: Folder,
     handoff: Handoff<Batch>,
-    /// Signed, because additions and corrections from different threads can pass each other.
-    live_keys: AtomicI64,
     /// Backups under way. No segment is dropped meanwhile.
     backups: AtomicUsize,
     failure: OnceLock<Error>,
@@ -61,6 +56,8 @@ pub(crate) struct Journal {
 struct Batch {
     records: Records,
     needs_sync: bool,
+    /// The change in the number of live keys, beside those in `records`.
+    keys: i64,
     /// Answered after the records are committed.
     requests: Vec<Request>,
     closes: bool,
@@ -83,7 +80,6 @@ impl Journal {
         Self {
             folder,
             handoff: Handoff::new(),
-            live_keys: AtomicI64::new(0),
             backups: AtomicUsize::new(0),
             failure: OnceLock::new(),
         }
@@ -107,13 +103,9 @@ impl Journal {
     }
 
     /// Ready once all that was appended before the first poll is as safe as it asked to be.
-    pub(crate) fn poll_committed(&self, ticket: &mut Ticket, waker: &Waker) -> Poll<Result<()>> {
-        self.handoff.poll(ticket, waker).map_err(unknown_outcome)
-    }
-
-    pub(crate) async fn committed(&self) -> Result<()> {
+    pub(crate) fn committed(&self) -> impl Future<Output = Result<()>> {
         let mut ticket = Ticket::default();
-        poll_fn(|cx| self.poll_committed(&mut ticket, cx.waker())).await
+        poll_fn(move |cx| self.handoff.poll(&mut ticket, cx.waker()).map_err(unknown_outcome))
     }
 
     /// The values of `subjects`, once all that was appended so far is committed. `None` for one
@@ -165,15 +157,10 @@ impl Journal {
     }
 
     /// Compaction must know how many keys are live, and no record says when one expires.
-    pub(crate) fn add_live_keys(&self, change: i64) {
-        self.live_keys.fetch_add(change, Relaxed);
-        if change < 0 {
-            self.wake_writer();
+    pub(crate) fn count_keys(&self, change: i64) {
+        if change != 0 {
+            self.handoff.submit(|batch| batch.keys += change);
         }
-    }
-
-    fn live_keys(&self) -> u64 {
-        self.live_keys.load(Relaxed).max(0).unsigned_abs()
     }
 
     fn wake_writer(&self) {

@@ -122,16 +122,20 @@ impl Location {
 
 /// Records on their way to a segment. They get their checksums there, outside the senders' lock.
 #[derive(Default)]
-pub(crate) struct Records(Vec<u8>);
+pub(crate) struct Records {
+    bytes: Vec<u8>,
+    /// How many deduplication keys they hold.
+    pub(super) keys: u64,
+}
 
 impl Records {
     /// The limits on a message keep every value far below 4 GiB.
     pub(crate) fn put(&mut self, subject: Subject, write_value: impl FnOnce(&mut Vec<u8>)) {
-        let start = self.0.len();
+        let start = self.bytes.len();
         self.begin(subject, 0);
-        write_value(&mut self.0);
-        let length = (self.0.len() - start - HEADER_BYTES) as u32;
-        (&mut self.0[start + 8..]).put_u32_le(length);
+        write_value(&mut self.bytes);
+        let length = (self.bytes.len() - start - HEADER_BYTES) as u32;
+        (&mut self.bytes[start + 8..]).put_u32_le(length);
     }
 
     pub(crate) fn erase(&mut self, subject: Subject) {
@@ -144,17 +148,18 @@ impl Records {
         fields.put_u8(subject.kind as u8 | flags);
         fields.put_u32_le(subject.queue);
         fields.put_u64_le(subject.item);
-        self.0.extend_from_slice(&header);
+        self.bytes.extend_from_slice(&header);
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
-        &self.0
+        &self.bytes
     }
 
     /// Empties it, and gives back the memory of a burst.
     pub(super) fn clear(&mut self) {
-        self.0.clear();
-        self.0.shrink_to(1 << 20);
+        self.keys = 0;
+        self.bytes.clear();
+        self.bytes.shrink_to(1 << 20);
     }
 
     /// Fills in the checksums for a write at `start`, and shows each record to `visit`.
@@ -163,7 +168,7 @@ impl Records {
         (salt, segment, start): (Salt, u32, u64),
         mut visit: impl FnMut(&Header, Location, &[u8]),
     ) {
-        let (mut rest, mut offset) = (&mut self.0[..], start);
+        let (mut rest, mut offset) = (&mut self.bytes[..], start);
         while let Some(header) = rest.get(4..HEADER_BYTES).and_then(Header::parse) {
             let location = header.location(segment, offset);
             let (record, later) = rest.split_at_mut(location.bytes as usize);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Journal;
 use super::catalog::Catalog;
 use super::folder::{Folder, MANIFEST, segment_name};
-use super::keys::KeyRule;
+use super::keys::{KeyRule, LoggedKeys};
 use super::log::Log;
 use super::manifest::Manifest;
 use super::record::{Header, Kind, Location, Salt, Subject};
@@ -100,16 +100,9 @@ impl Contents {
         self.catalog.key_rules.insert(queue, rule);
     }
 
-    /// A queue's live keys, in the order in which they were accepted.
-    pub(crate) fn take_keys(&mut self, queue: u32, now: Time) -> Vec<Key> {
-        let mut keys = self.keys.remove(&queue).unwrap_or_default();
-        let rule = self.key_rule(queue).unwrap_or_default();
-        keys.retain(|key| rule.keeps(key, now));
-        // The stable sort merges the long runs that compaction leaves in about linear time.
-        keys.sort_by_key(|key| key.sequence);
-        // A crash during compaction leaves both a key and its copy.
-        keys.dedup_by_key(|key| key.sequence);
-        keys
+    pub(crate) fn take_keys(&mut self, queue: u32) -> LoggedKeys {
+        let keys = self.keys.remove(&queue).unwrap_or_default();
+        LoggedKeys { keys, rule: self.key_rule(queue).unwrap_or_default() }
     }
 
     /// Empty unless the store was last closed cleanly.

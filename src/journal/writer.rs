@@ -16,6 +16,9 @@ use crate::time::Time;
 /// How long a receive stays unsynced if no other change comes along.
 const RECEIVE_SYNC_DELAY: Duration = Duration::from_secs(1);
 
+/// About the processor time that a caller needs from one reply to its next call.
+const CALLER_TIME: Duration = Duration::from_micros(2);
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tuning {
     pub(crate) segment_bytes: u64,
@@ -107,9 +110,7 @@ impl Writer {
     }
 
     fn has_chores(&self) -> bool {
-        let journal = &self.ending.journal;
-        journal.backups.load(Relaxed) == 0
-            && self.compactor.has_work(&self.log, journal.live_keys())
+        self.ending.journal.backups.load(Relaxed) == 0 && self.compactor.has_work(&self.log)
     }
 
     fn work(&mut self, took: bool, sync_is_due: bool) -> Result<()> {
@@ -121,8 +122,7 @@ impl Writer {
             return self.log.publish();
         }
         if self.has_chores() {
-            let (keys, now) = (self.ending.journal.live_keys(), self.ending.host.now());
-            self.compactor.step(&mut self.log, keys, now)?;
+            self.compactor.step(&mut self.log, self.ending.host.now())?;
         }
         if self.log.roll_at(self.tuning.segment_bytes)? {
             self.log.publish()?;
@@ -139,6 +139,7 @@ impl Writer {
     fn commit(&mut self) -> Result<()> {
         let (started, live_before) = (Instant::now(), self.log.catalog.live_bytes);
         let written = self.batch.records.bytes().len() as u64;
+        let keys = std::mem::take(&mut self.batch.keys) + self.batch.records.keys.cast_signed();
         self.log.commit(&mut self.batch.records, self.ending.host.now())?;
         let syncs = std::mem::take(&mut self.batch.needs_sync) && self.tuning.sync_every.is_none();
         if syncs {
@@ -146,11 +147,9 @@ impl Writer {
             self.sync_due = None;
         }
         let took = if syncs { started.elapsed() } else { Duration::ZERO };
-        // Those who are woken mostly come straight back. Without a wait for them, callers fall
-        // into two crowds that take turns, and each sync serves half as many.
-        self.gather = (took / 2, self.ending.journal.handoff.finish());
+        self.gather = gather(took, self.ending.journal.handoff.finish());
         let erased = live_before.saturating_sub(self.log.catalog.live_bytes);
-        self.compactor.note_changes(&self.log, written, erased);
+        self.compactor.note_changes(&self.log, (written, erased), keys);
         Ok(())
     }
 
@@ -168,4 +167,12 @@ impl Writer {
         }
         Ok(())
     }
+}
+
+/// Callers who are woken mostly come straight back. Without a wait for them, they fall into two
+/// crowds that take turns, and each sync serves half as many. That is for the better only if there
+/// are so many that one crowd keeps the processors busy while the other's sync runs.
+fn gather(sync_took: Duration, callers: usize) -> (Duration, usize) {
+    let are_few = CALLER_TIME.saturating_mul(callers as u32) < sync_took;
+    (if are_few { sync_took / 2 } else { Duration::ZERO }, callers)
 }

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use super::Queue;
 use crate::batch::{BatchResults, Chunk, in_chunks};
 use crate::config::QueueKind;
-use crate::durable::Store;
 use crate::engine::{Outgoing, Route};
 use crate::error::{Error, Result, SendError};
 use crate::id::Sent;
@@ -23,7 +22,8 @@ impl Queue {
     pub async fn send(&self, message: Message) -> Result<Sent, SendError<Message>> {
         let Some(store) = self.engine.store() else { return self.send_now(message) };
         let sent = self.send_now(message.clone())?;
-        confirm_send(store, sent, message).await
+        let stored = store.journal.committed().await;
+        stored.map(|()| sent).map_err(|error| SendError::new(error, message))
     }
 
     /// As [`send`](Self::send), but waits for room instead of failing with [`Error::Full`].
@@ -32,11 +32,12 @@ impl Queue {
     /// Dropping the future while it waits for room drops the message unsent.
     pub async fn send_wait(&self, message: Message) -> Result<Sent, SendError<Message>> {
         let weight = message.content.weight(message.get_group().unwrap_or_default());
-        let stored = self.engine.store().map(|store| (store, message.clone()));
+        let on_disk = self.engine.store().map(|store| (store, message.clone()));
         let sent =
             self.engine.send_when_room(message, weight, |message| self.send_now(message)).await?;
-        let Some((store, message)) = stored else { return Ok(sent) };
-        confirm_send(store, sent, message).await
+        let Some((store, message)) = on_disk else { return Ok(sent) };
+        let stored = store.journal.committed().await;
+        stored.map(|()| sent).map_err(|error| SendError::new(error, message))
     }
 
     /// Sends any number of messages in order, with a result for each.
@@ -120,14 +121,6 @@ impl Queue {
             refused.map(|content| Message { group: message.group, delay: message.delay, content })
         })
     }
-}
-
-async fn confirm_send(
-    store: &Store,
-    sent: Sent,
-    copy: Message,
-) -> Result<Sent, SendError<Message>> {
-    store.journal.committed().await.map(|()| sent).map_err(|error| SendError::new(error, copy))
 }
 
 /// The groups of a batch that have met a limit, with the error that each met.
