@@ -2,6 +2,7 @@
 //!
 //! It is not part of the API, and can change in any release.
 
+use std::cell::RefCell;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -31,6 +32,20 @@ pub async fn quiesce(broker: &Broker) {
     if let Some(store) = broker.registry().store() {
         let _has_ended = store.journal.read(Vec::new()).await;
     }
+}
+
+thread_local! {
+    static AFTER_APPEND: RefCell<Option<Box<dyn FnMut()>>> = const { RefCell::new(None) };
+}
+
+/// Calls `hook` whenever this thread has recorded a change, so that a [`Stepper`] can commit in the
+/// middle of a call, as a thread would. The engine's locks are held, so the step must not fail.
+pub fn after_each_append(hook: Option<Box<dyn FnMut()>>) {
+    AFTER_APPEND.set(hook);
+}
+
+pub(crate) fn appended() {
+    let _thread_is_ending = AFTER_APPEND.try_with(|hook| hook.borrow_mut().as_mut().map(|f| f()));
 }
 
 /// A store's writer. Dropping it is the death of the process: nothing more is written.

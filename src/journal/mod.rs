@@ -91,6 +91,8 @@ impl Journal {
             batch.needs_sync |= survives == Survives::PowerCut;
             write(&mut batch.records);
         });
+        #[cfg(feature = "simulation")]
+        crate::simulation::appended();
     }
 
     /// A crash keeps or loses together all that is appended until [`release`](Self::release).
