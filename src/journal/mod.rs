@@ -19,6 +19,7 @@ mod log;
 mod manifest;
 mod record;
 mod recovery;
+mod relay;
 mod salvage;
 mod segment;
 mod writer;

@@ -10,8 +10,10 @@ use super::keys::{KeyRule, LoggedKeys};
 use super::log::Log;
 use super::manifest::Manifest;
 use super::record::{Header, Kind, Location, Salt, Subject};
+use super::relay::relay;
 use super::segment::{Commit, PREAMBLE_BYTES, Reader};
 use super::writer::{Host, Tuning, Writer};
+use crate::background;
 use crate::engine::Key;
 use crate::error::{Error, Result};
 use crate::time::Time;
@@ -145,11 +147,20 @@ impl Recovery {
             return Err(folder.damage(MANIFEST, 0, "it is older than the segments beside it"));
         }
         let mut contents = Contents::new(folder, &manifest);
-        let extent = replay(folder, &manifest, |header, location, value| {
-            if header.subject.kind != Kind::Order || location.segment == manifest.last {
-                contents.apply(header, location, value);
-            }
-        })?;
+        let (mut feed, relayed) = relay();
+        let read = move || {
+            let extent =
+                replay(folder, &manifest, |header, location, value| match header.subject.kind {
+                    Kind::Order if location.segment != manifest.last => {}
+                    Kind::Body => feed.push(header, location, &[]),
+                    _ => feed.push(header, location, value),
+                });
+            feed.flush();
+            extent
+        };
+        let apply =
+            || relayed.for_each(|header, location, value| contents.apply(header, location, value));
+        let extent = background::beside(apply, read)??;
         let epoch = match manifest.last {
             0 => Some(0),
             _ => next_epoch(contents.catalog.highest_sequence),
