@@ -18,6 +18,7 @@ mod dead_letters;
 mod dedup_settings;
 mod delays;
 mod inspection;
+mod large_bodies;
 mod leading_runs;
 mod messages;
 mod poison;

@@ -139,6 +139,7 @@ cases! {
     a_damaged_receipt_does_not_parse,
     a_receipt_works_only_on_the_queue_that_issued_it,
     an_ack_can_be_repeated_but_not_undone,
+    #[not_reopened = "only a receipt outlives its broker, and it cannot tell a new deadline"]
     an_extension_counts_from_now_and_keeps_the_receipt_valid,
     lateness_is_counted_from_the_extended_deadline,
     an_extension_can_shorten_a_lease_or_end_it,

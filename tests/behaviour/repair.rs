@@ -174,6 +174,7 @@ cases! {
     all_held_groups_can_be_resumed_at_once,
     revoking_ends_a_groups_leases_at_no_cost,
     dead_lettering_a_head_ends_its_hold,
+    #[not_reopened = "only a receipt outlives its broker, and its ack passes for a repeat"]
     a_head_in_flight_can_be_dead_lettered,
     a_head_that_cannot_be_dead_lettered_stays,
     purging_a_group_ends_its_hold_and_spares_the_others,

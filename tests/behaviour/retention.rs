@@ -68,6 +68,7 @@ async fn a_dead_letters_period_starts_again_only_on_a_fifo_queue(t: &Fixture) ->
 
 cases! {
     each_message_leaves_when_its_own_period_ends,
+    #[not_reopened = "only a receipt outlives its broker, and its ack passes for a repeat"]
     it_removes_held_in_flight_and_delayed_heads_and_frees_their_groups,
     a_change_applies_to_stored_messages,
     a_deep_group_expires_whole,

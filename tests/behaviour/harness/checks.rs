@@ -4,7 +4,7 @@ use std::fmt::{self, Debug};
 use std::panic::Location;
 use std::time::Duration;
 
-use laneq::{Error, LeaseEnd, Limit};
+use laneq::{Error, LeaseEnd, Limit, Stats};
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -60,4 +60,17 @@ pub fn invalid(result: Result<impl Debug, impl Into<Error>>) -> String {
         Err(error @ Error::Invalid { .. }) => error.to_string(),
         other => panic!("expected invalid input, got {other:?}"),
     }
+}
+
+/// Every message that came in has left in a counted way, or is still there.
+pub fn check_accounts(name: &str, stats: &Stats) {
+    let totals = &stats.totals;
+    let moved = totals.dead_lettered + totals.redriven;
+    let left = totals.acked + moved + totals.purged + totals.expired_by_retention;
+    assert_eq!(
+        totals.recovered + totals.sent,
+        left + stats.messages(),
+        "{name} lost count of messages: {stats:#?}"
+    );
+    assert_eq!(stats.backlog == 0, stats.messages() == 0, "{name} lost count of bytes: {stats:#?}");
 }

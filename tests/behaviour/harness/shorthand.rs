@@ -3,9 +3,10 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use laneq::{
-    Blocked, Delivery, Envelope, Message, PeekQuery, Queue, QueueConfig, ReceiveOptions, Result,
-};
+use laneq::{Blocked, Envelope, Message, PeekQuery, QueueConfig, ReceiveOptions, Result};
+
+use super::Call;
+use super::handles::{Delivery, Queue};
 
 /// What a message such as `A1` counts against the backlog limits: body, group and 200 bytes.
 pub const SIZE: u64 = 203;
@@ -31,6 +32,11 @@ pub fn message(name: &str) -> Message {
     Message::new(name.to_owned()).group(&name[..1])
 }
 
+/// Each of `names`, repeated until it is too large for a store with no cache to keep in memory.
+pub fn large(names: &str) -> String {
+    Vec::from_iter(names.split(' ').map(|name| name.repeat(150))).join(" ")
+}
+
 pub fn text(message: &Envelope) -> &str {
     str::from_utf8(message.body()).unwrap()
 }
@@ -41,76 +47,76 @@ pub fn bodies(messages: &[impl Deref<Target = Envelope>]) -> String {
 }
 
 /// None of these waits.
-pub trait Shorthand {
+impl Queue {
     /// Sends each of `names`, such as `"A1 A2 B1"`.
-    async fn put(&self, names: &str) -> Result<()>;
+    pub fn put<'a>(&'a self, names: &'a str) -> Call<'a, Result<()>> {
+        Box::pin(async move {
+            for name in names.split(' ') {
+                self.send(message(name)).await?;
+            }
+            Ok(())
+        })
+    }
+
     /// Receives the next message, which must be `name`.
-    async fn take(&self, name: &str) -> Result<Delivery>;
+    pub fn take<'a>(&'a self, name: &'a str) -> Call<'a, Result<Delivery>> {
+        Box::pin(async move {
+            let delivery = self.try_receive().await?;
+            assert_eq!(delivery.as_deref().map(text), Some(name), "the next message");
+            Ok(delivery.unwrap())
+        })
+    }
+
     /// Receives the leading run of every ready group.
-    async fn take_runs(&self) -> Result<Vec<Delivery>>;
+    pub fn take_runs(&self) -> Call<'_, Result<Vec<Delivery>>> {
+        Box::pin(async move {
+            let options = ReceiveOptions::new().leading_run().wait(Duration::ZERO);
+            self.receive_batch_with(1000, options).await
+        })
+    }
+
     /// The bodies of `take_runs`. The messages stay in flight.
-    async fn offers(&self) -> Result<String>;
+    pub fn offers(&self) -> Call<'_, Result<String>> {
+        Box::pin(async move { Ok(bodies(&self.take_runs().await?)) })
+    }
+
     /// Receives and acks one at a time until nothing is ready, and returns the bodies.
-    async fn consume(&self) -> Result<String>;
+    pub fn consume(&self) -> Call<'_, Result<String>> {
+        Box::pin(async move {
+            let mut done = Vec::new();
+            while let Some(delivery) = self.try_receive().await? {
+                delivery.ack().await?;
+                done.push(delivery);
+            }
+            Ok(bodies(&done))
+        })
+    }
+
     /// Receives and nacks each of `names` in turn.
-    async fn fail(&self, names: &str) -> Result<()>;
+    pub fn fail<'a>(&'a self, names: &'a str) -> Call<'a, Result<()>> {
+        Box::pin(async move {
+            for name in names.split(' ') {
+                self.take(name).await?.nack().await?;
+            }
+            Ok(())
+        })
+    }
+
     /// The bodies of all that the queue holds, by peeking.
-    async fn contents(&self) -> Result<String>;
+    pub fn contents(&self) -> Call<'_, Result<String>> {
+        Box::pin(async move { Ok(bodies(&self.peek(PeekQuery::new().limit(1000)).await?)) })
+    }
+
     /// The numbers of visible, in-flight and delayed messages.
-    async fn counts(&self) -> Result<(u64, u64, u64)>;
+    pub fn counts(&self) -> Call<'_, Result<(u64, u64, u64)>> {
+        Box::pin(async move {
+            let stats = self.stats().await?;
+            Ok((stats.visible, stats.in_flight, stats.delayed))
+        })
+    }
+
     /// Why a group, which must exist, is blocked.
-    async fn blocked(&self, group: &str) -> Result<Option<Blocked>>;
-}
-
-impl Shorthand for Queue {
-    async fn put(&self, names: &str) -> Result<()> {
-        for name in names.split(' ') {
-            self.send(message(name)).await?;
-        }
-        Ok(())
-    }
-
-    async fn take(&self, name: &str) -> Result<Delivery> {
-        let delivery = self.try_receive().await?;
-        assert_eq!(delivery.as_deref().map(text), Some(name), "the next message");
-        Ok(delivery.unwrap())
-    }
-
-    async fn take_runs(&self) -> Result<Vec<Delivery>> {
-        let options = ReceiveOptions::new().leading_run().wait(Duration::ZERO);
-        self.receive_batch_with(1000, options).await
-    }
-
-    async fn offers(&self) -> Result<String> {
-        Ok(bodies(&self.take_runs().await?))
-    }
-
-    async fn consume(&self) -> Result<String> {
-        let mut done = Vec::new();
-        while let Some(delivery) = self.try_receive().await? {
-            delivery.ack().await?;
-            done.push(delivery);
-        }
-        Ok(bodies(&done))
-    }
-
-    async fn fail(&self, names: &str) -> Result<()> {
-        for name in names.split(' ') {
-            self.take(name).await?.nack().await?;
-        }
-        Ok(())
-    }
-
-    async fn contents(&self) -> Result<String> {
-        Ok(bodies(&self.peek(PeekQuery::new().limit(1000)).await?))
-    }
-
-    async fn counts(&self) -> Result<(u64, u64, u64)> {
-        let stats = self.stats().await?;
-        Ok((stats.visible, stats.in_flight, stats.delayed))
-    }
-
-    async fn blocked(&self, group: &str) -> Result<Option<Blocked>> {
-        Ok(self.group(group).await?.expect("the group exists").blocked)
+    pub fn blocked<'a>(&'a self, group: &'a str) -> Call<'a, Result<Option<Blocked>>> {
+        Box::pin(async move { Ok(self.group(group).await?.expect("the group exists").blocked) })
     }
 }

@@ -1,91 +1,151 @@
-//! The stores that the suite runs against. To add one, implement [`Store`] and give it a line in
-//! each arm of `cases!`.
+//! The stores that the suite runs against. To add one, implement [`Store`], write a function that
+//! makes an empty one, and name that in `cases!`.
 
-use std::cell::RefCell;
-use std::pin::Pin;
+use std::fs;
+use std::sync::Mutex;
 
-use laneq::{Broker, BrokerBuilder, simulation};
+use laneq::blocking::wait;
+use laneq::{Broker, BrokerBuilder};
+use tempfile::TempDir;
 
 use crate::sim_disk::{Loss, SimDisk};
 
-pub type Step<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
-
-/// One case's own, empty store.
-pub trait Store {
-    /// Opens a broker on whatever the store holds.
-    fn open(&self, builder: BrokerBuilder) -> Step<'_, Broker>;
-
-    /// Ends `broker` as a power cut would: only what it has made durable is there to open again.
-    fn crash(&self, broker: Broker) -> Step<'_, ()>;
-
-    /// Returns once the background work that is under way has woken whom it will wake.
-    fn quiesce(&self) -> Step<'_, ()>;
+#[derive(Clone, Copy)]
+pub enum Crash {
+    /// Only what was synced is certain to be left.
+    PowerCut,
+    /// All that was written is left.
+    Kill,
 }
 
-#[derive(Default)]
-pub struct Memory;
+/// One case's own, empty store. Its calls block, so that a cancelled step leaves no half restart.
+pub trait Store: Send + Sync {
+    /// Opens a broker on whatever the store holds.
+    fn open(&self, builder: BrokerBuilder) -> Broker;
+
+    /// Takes the store away from `broker`, which gets no chance to close it.
+    fn crash(&self, broker: &Broker, crash: Crash);
+
+    fn reopens_between_steps(&self) -> bool {
+        false
+    }
+}
+
+struct Memory;
+
+pub fn memory() -> Box<dyn Store> {
+    Box::new(Memory)
+}
 
 impl Store for Memory {
-    fn open(&self, builder: BrokerBuilder) -> Step<'_, Broker> {
-        Box::pin(async { builder.memory() })
+    fn open(&self, builder: BrokerBuilder) -> Broker {
+        builder.memory()
     }
 
-    fn crash(&self, broker: Broker) -> Step<'_, ()> {
-        Box::pin(async { drop(broker) })
+    fn crash(&self, _: &Broker, _: Crash) {}
+}
+
+/// The real file system, with a cache that holds some of a case's large bodies and not the others.
+/// The last directory is the one in use.
+struct Disk(Mutex<Vec<TempDir>>);
+
+pub fn disk() -> Box<dyn Store> {
+    Box::new(Disk(Mutex::new(vec![TempDir::new().unwrap()])))
+}
+
+impl Store for Disk {
+    fn open(&self, builder: BrokerBuilder) -> Broker {
+        let directories = self.0.lock().unwrap();
+        wait(builder.body_cache_bytes(600).open(directories.last().unwrap())).unwrap()
     }
 
-    fn quiesce(&self) -> Step<'_, ()> {
-        Box::pin(async {})
+    /// A copy of the open files is what a kill leaves, and one of the things that a power cut can.
+    fn crash(&self, broker: &Broker, _: Crash) {
+        wait(laneq::simulation::quiesce(broker));
+        let (mut directories, copy) = (self.0.lock().unwrap(), TempDir::new().unwrap());
+        for file in fs::read_dir(directories.last().unwrap()).unwrap().map(Result::unwrap) {
+            fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+        }
+        directories.push(copy);
     }
 }
 
 /// Small segments and no cache, so that short cases compact, and read bodies back.
 #[derive(Default)]
-pub struct Simulated {
-    disk: SimDisk,
-    broker: RefCell<Option<Broker>>,
+struct Simulated(SimDisk);
+
+pub fn simulated() -> Box<dyn Store> {
+    Box::new(Simulated::default())
 }
 
 impl Store for Simulated {
-    fn open(&self, builder: BrokerBuilder) -> Step<'_, Broker> {
-        Box::pin(async {
-            let builder = self.disk.under(builder).segment_bytes(1024).body_cache_bytes(0);
-            let broker = builder.open("/store").await.unwrap();
-            self.broker.replace(Some(broker.clone()));
-            broker
-        })
+    fn open(&self, builder: BrokerBuilder) -> Broker {
+        wait(self.0.under(builder).segment_bytes(1024).body_cache_bytes(0).open("/store")).unwrap()
     }
 
-    fn crash(&self, _: Broker) -> Step<'_, ()> {
-        Box::pin(async { self.disk.cut_power(Loss::Everything) })
+    fn crash(&self, _: &Broker, crash: Crash) {
+        match crash {
+            Crash::PowerCut => self.0.cut_power(Loss::Everything),
+            Crash::Kill => self.0.kill_process(),
+        }
+    }
+}
+
+/// As [`Simulated`], but the broker is closed and opened again between the steps of a case.
+#[derive(Default)]
+struct Reopened(Simulated);
+
+pub fn reopened() -> Box<dyn Store> {
+    Box::new(Reopened::default())
+}
+
+impl Store for Reopened {
+    fn open(&self, builder: BrokerBuilder) -> Broker {
+        self.0.open(builder)
     }
 
-    fn quiesce(&self) -> Step<'_, ()> {
-        let broker = self.broker.borrow().clone().unwrap();
-        Box::pin(async move { simulation::quiesce(&broker).await })
+    fn crash(&self, broker: &Broker, crash: Crash) {
+        self.0.crash(broker, crash);
+    }
+
+    fn reopens_between_steps(&self) -> bool {
+        true
     }
 }
 
 /// Makes each case a test named `<topic>::<store>::<case>`, for every store.
+///
+/// `#[not_reopened = "why"]` before a case shows it as ignored on that store.
 macro_rules! cases {
     (needs a durable store: $($case:ident,)*) => {
-        on_store!(memory, Memory, $(#[ignore = "memory keeps nothing across a restart"] $case)*);
-        on_store!(simulated, Simulated, $($case)*);
+        on_store!(memory, $(#[ignore = "memory keeps nothing across a restart"] $case)*);
+        cases!(@durable $($case,)*);
     };
-    ($($case:ident,)*) => {
-        on_store!(memory, Memory, $($case)*);
-        on_store!(simulated, Simulated, $($case)*);
+    (@durable $($(#[not_reopened = $reason:literal])? $case:ident,)*) => {
+        // Boxed once, so that the stores share one compiled copy of each case.
+        mod boxed {
+            use crate::harness::{Call, Fixture, Outcome};
+            $(pub fn $case(fixture: &Fixture) -> Call<'_, Outcome> {
+                Box::pin(super::$case(fixture))
+            })*
+        }
+        on_store!(disk, $($case)*);
+        on_store!(simulated, $($case)*);
+        on_store!(reopened, $($(#[ignore = $reason])? $case)*);
+    };
+    ($($(#[not_reopened = $reason:literal])? $case:ident,)*) => {
+        on_store!(memory, $($case)*);
+        cases!(@durable $($(#[not_reopened = $reason])? $case,)*);
     };
 }
 
 macro_rules! on_store {
-    ($module:ident, $store:ident, $($(#[$attribute:meta])* $case:ident)*) => {
-        mod $module {$(
+    ($store:ident, $($(#[$attribute:meta])* $case:ident)*) => {
+        mod $store {$(
             #[test]
             $(#[$attribute])*
             fn $case() {
-                let store = Box::<crate::harness::stores::$store>::default();
-                crate::harness::run(store, |fixture| Box::pin(super::$case(fixture)));
+                crate::harness::run(crate::harness::stores::$store(), super::boxed::$case);
             }
         )*}
     };

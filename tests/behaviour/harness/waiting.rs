@@ -5,17 +5,18 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use futures_lite::future::poll_once;
-use laneq::Queue;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, oneshot};
 
+use super::Call;
 use super::checks::Outcome;
-use super::stores::{Step, Store};
+use super::handles::Queue;
+use super::runs::Runs;
 
 /// A call that is polled only after it has been woken, so that a lost wake-up fails the case.
 pub struct Waiting<'a, T> {
-    store: &'a dyn Store,
-    call: Step<'a, T>,
+    runs: &'a Runs,
+    call: Call<'a, T>,
     signal: Arc<Signal>,
 }
 
@@ -28,10 +29,10 @@ impl Wake for Signal {
 }
 
 impl<'a, T> Waiting<'a, T> {
-    pub(super) fn new(store: &'a dyn Store, call: impl Future<Output = T> + 'a) -> Self {
+    pub(super) fn new(runs: &'a Runs, call: impl Future<Output = T> + 'a) -> Self {
         let signal = Arc::new(Signal(Notify::new()));
         signal.0.notify_one();
-        Self { store, call: Box::pin(call), signal }
+        Self { runs, call: Box::pin(call), signal }
     }
 
     fn poll(&mut self) -> Poll<T> {
@@ -41,7 +42,7 @@ impl<'a, T> Waiting<'a, T> {
     /// Lets the call do all that it can, and says whether it is then still unfinished.
     pub async fn still_waits(&mut self) -> bool {
         loop {
-            self.store.quiesce().await;
+            self.runs.quiesce().await;
             if poll_once(self.signal.0.notified()).await.is_none() {
                 return true;
             }
@@ -64,11 +65,13 @@ impl<'a, T> Waiting<'a, T> {
 }
 
 /// Starts `work(queue, index)` on `count` threads at once, and returns their results in order.
+/// It is one step: reopening the broker would make the threads take turns.
 pub async fn in_parallel<T: Send + 'static>(
     count: usize,
     queue: &Queue,
     work: impl AsyncFn(Queue, usize) -> Outcome<T> + Clone + Send + 'static,
 ) -> Outcome<Vec<T>> {
+    let _step = queue.runs.step();
     let start = Arc::new(Barrier::new(count));
     let spawn = |index| {
         let (sender, result) = oneshot::channel();

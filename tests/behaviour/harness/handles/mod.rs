@@ -1,0 +1,11 @@
+//! Stand-ins for the library's handles, which go on working when the broker is reopened.
+//!
+//! Each call is one [`Step`](super::runs::Step), and is passed to the handle of the current run.
+
+mod broker;
+mod delivery;
+mod queue;
+
+pub use self::broker::Broker;
+pub use self::delivery::{Deliveries, Delivery};
+pub use self::queue::Queue;
