@@ -1,0 +1,18 @@
+//! Ways in which other queues and databases have lost data.
+
+mod atomicity;
+mod cancellation;
+mod clocks;
+mod corruption;
+mod directory_sync;
+mod disk_full;
+mod early_reply;
+mod failed_sync;
+mod interruption;
+mod misplaced_data;
+mod other_versions;
+mod receipts;
+mod second_opener;
+mod teardown;
+mod torn_tail;
+mod unsynced_replay;

@@ -1,0 +1,9 @@
+//! What a store on disk does when things go wrong, and what it costs when they do not.
+//!
+//! Most tests use the simulated disk and step the writer by hand, so each runs the same way every
+//! time. `A1` is the first message of group `A`, and has that name as its deduplication ID.
+
+mod failures;
+mod harness;
+#[path = "../sim_disk/mod.rs"]
+mod sim_disk;
