@@ -3,7 +3,16 @@
 //! Most tests use the simulated disk and step the writer by hand, so each runs the same way every
 //! time. `A1` is the first message of group `A`, and has that name as its deduplication ID.
 
+mod backup;
+mod bodies;
+mod disk_use;
+mod errors;
 mod failures;
+mod group_commit;
 mod harness;
+mod idle;
+mod reopening;
+mod salvage;
 #[path = "../sim_disk/mod.rs"]
 mod sim_disk;
+mod sync_every;
