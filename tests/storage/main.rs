@@ -11,6 +11,7 @@ mod failures;
 mod group_commit;
 mod harness;
 mod idle;
+mod kill;
 mod reopening;
 mod salvage;
 #[path = "../sim_disk/mod.rs"]
