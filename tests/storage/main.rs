@@ -14,6 +14,7 @@ mod idle;
 mod kill;
 mod reopening;
 mod salvage;
+mod samples;
 #[path = "../sim_disk/mod.rs"]
 mod sim_disk;
 mod sync_every;

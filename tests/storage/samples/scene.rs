@@ -1,0 +1,135 @@
+//! Fills a store with every kind of record, state, hold, failure and attribute.
+
+use laneq::{Bytes, DedupScope, Message, Nack, QueueConfig, Receipt, ReceiveOptions};
+
+use super::list;
+use crate::harness::{Machine, Store, large, message, secs};
+
+/// What `jobs` has ready, in the order of serving, which is not that of sending.
+pub const READY: [&str; 5] = ["I1", "E1", "B1", "A1", "A2"];
+
+pub fn configs() -> [(&'static str, QueueConfig); 6] {
+    let tuned = QueueConfig::fifo()
+        .visibility_timeout(None)
+        .delay(secs(600))
+        .retention(secs(86_400))
+        .dedup_window(secs(7200))
+        .dedup_scope(DedupScope::Group)
+        .content_dedup(true)
+        .count_every_receive(true)
+        .max_body_bytes(5000)
+        .max_backlog_bytes(60_000)
+        .max_group_bytes(30_000)
+        .max_window_bytes(70_000_000);
+    let jobs = QueueConfig::fifo().require_dedup_id(true).dedup_window(secs(3600)).hold_after(2);
+    [
+        ("dead", QueueConfig::fifo()),
+        ("jobs", jobs.dead_letter_queue("dead")),
+        ("tuned", tuned),
+        ("unordered", QueueConfig::standard()),
+        ("tiny", QueueConfig::fifo().max_body_bytes(400).max_backlog_bytes(1024)),
+        ("strict", QueueConfig::fifo().dead_letter_after(1, "tiny")),
+    ]
+}
+
+/// Returns the machine of the closed store, and a receipt followed by its listing.
+pub fn play() -> (Machine, String) {
+    let machine = Machine::new().with(|it| it.segment_bytes(4096).body_cache_bytes(300));
+    let store = machine.open();
+    configs().into_iter().for_each(|(name, config)| _ = store.create(name, config));
+    compact(&machine, &store);
+    store.send("I1");
+    drop(store.receive());
+    store.ok(store.jobs().pause_group("I"));
+    store.kill();
+
+    machine.clock.advance(secs(1));
+    let store = machine.open();
+    fail_and_hold(&machine, &store);
+    fill_the_other_queues(&store);
+    let receipt = fill_jobs(&machine, &store);
+    erase_one_of_each(&store);
+    store.settle();
+    let listing = list(&store);
+    store.close();
+    (machine, format!("{receipt}\n{listing}"))
+}
+
+fn compact(machine: &Machine, store: &Store) {
+    let first_segment = machine.head();
+    for number in (0..100).take_while(|_| machine.segments().contains(&first_segment)) {
+        store.send_all([large(&format!("X{number}"))]);
+        store.drain();
+    }
+    assert!(!machine.segments().contains(&first_segment));
+}
+
+fn fail_and_hold(machine: &Machine, store: &Store) {
+    let (jobs, no_stock) = (store.jobs(), || Nack::new().reason("no stock"));
+    store.send("H1");
+    (0..2).for_each(|_| store.ok(store.receive().nack_with(no_stock())));
+    store.send_all([large("D1"), large("D2")]);
+    store.ok(store.receive().nack_with(no_stock()));
+    machine.clock.advance(secs(1));
+    (0..2).for_each(|_| _ = store.ok(jobs.dead_letter_head("D")));
+    store.send("E1");
+    drop(store.receive());
+    store.ok(jobs.pause_group("E"));
+    machine.clock.advance(secs(30));
+}
+
+fn fill_the_other_queues(store: &Store) {
+    let (tuned, unordered) = (store.queue("tuned"), store.queue("unordered"));
+    store.ok(tuned.send(message("F1")));
+    store.ok(tuned.purge_and_forget());
+    store.ok(tuned.send(Message::new("A1").group("A")));
+    store.ok(tuned.pause());
+    store.ok(unordered.send(Message::new("U1")));
+    store.ok(unordered.send(Message::new("U2").group("tenant")));
+
+    let (tiny, strict) = (store.queue("tiny"), store.queue("strict"));
+    let fail = |name| {
+        store.ok(strict.send(large(name)));
+        store.ok(store.ok(strict.receive()).nack());
+    };
+    store.ok(tiny.close());
+    fail("G1");
+    store.ok(store.broker.delete_queue("tiny"));
+    let tiny = store.create("tiny", configs()[4].1.clone());
+    let has_room = |name: &String| store.run(tiny.send(large(name))).is_ok();
+    assert!(!('K'..'T').map(|group| format!("{group}1")).all(|name| has_room(&name)));
+    fail("F1");
+}
+
+fn fill_jobs(machine: &Machine, store: &Store) -> Receipt {
+    let jobs = store.jobs();
+    store.send_all(["L1", "L2", "R1"].map(message));
+    let long = ReceiveOptions::new().visibility_timeout(secs(900));
+    let receipt = store.ok(jobs.receive_with(long)).unwrap().receipt();
+    let retry = store.receive();
+    machine.clock.advance(secs(2));
+    store.ok(retry.nack_with(Nack::new().after(secs(100)).uncounted()));
+    store.send_all([message("W1").delay(secs(200))]);
+
+    ["A", "P"].into_iter().for_each(|group| store.ok(jobs.pause_group(group)));
+    ["I", "E"].into_iter().for_each(|group| _ = store.ok(jobs.resume_group(group)));
+    let with_attributes = message("A1")
+        .attribute("text", "süß")
+        .attribute("integer", -7)
+        .attribute("float", 2.5)
+        .attribute("flag", true)
+        .attribute("bytes", Bytes::from_static(&[0, 255]));
+    store.send_all([with_attributes, large("A2"), message("B1"), message("P1")]);
+    store.ok(jobs.resume_group("A"));
+    receipt
+}
+
+/// Last, so that compaction has not dropped the erasures.
+fn erase_one_of_each(store: &Store) {
+    let gone = store.create("gone", QueueConfig::fifo());
+    store.ok(gone.send(large("A1")));
+    store.ok(gone.pause_group("A"));
+    store.ok(gone.resume_group("A"));
+    store.ok(gone.purge_head("A"));
+    store.ok(store.broker.delete_queue("gone"));
+}
