@@ -49,7 +49,6 @@ impl Folder {
             (result.as_ref().map_err(io::Error::kind), self.parent())
         {
             parent.create()?;
-            parent.sync_own_name()?;
             result = self.disk.create_dir(&self.path);
         }
         match result {
@@ -75,8 +74,22 @@ impl Folder {
         Some(Self { disk: self.disk.clone(), path: self.path.parent()?.to_owned() })
     }
 
+    /// All the way up, because a process that died may have made any directory of the path.
     pub(super) fn sync_own_name(&self) -> Result<()> {
-        self.parent().map_or(Ok(()), |parent| parent.sync())
+        use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+        let Some(parent) = self.parent() else { return Ok(()) };
+        parent.sync()?;
+        for above in std::iter::successors(parent.parent(), Self::parent) {
+            match above.sync() {
+                // It is someone else's, or on a file system that takes no writes.
+                Err(Error::Io {
+                    kind: PermissionDenied | InvalidInput | ReadOnlyFilesystem,
+                    ..
+                }) => {}
+                result => result?,
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn sync(&self) -> Result<()> {
