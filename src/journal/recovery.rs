@@ -142,8 +142,11 @@ impl Recovery {
         if let Some(lost) = manifest.segments().find(|number| !listing.segments.contains(number)) {
             return Err(folder.damage(&segment_name(lost), 0, MISSING));
         }
-        // A crash leaves at most one segment that was begun and not published.
-        if listing.segments.last().is_some_and(|&last| last > manifest.last.saturating_add(1)) {
+        // A crash leaves at most one segment that was begun and not published, with no records.
+        if let Some(&last) = listing.segments.last().filter(|&&last| last > manifest.last)
+            && (last - manifest.last > 1
+                || folder.open(&segment_name(last), false)?.length()? > PREAMBLE_BYTES)
+        {
             return Err(folder.damage(MANIFEST, 0, "it is older than the segments beside it"));
         }
         let mut contents = Contents::new(folder, &manifest);
