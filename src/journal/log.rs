@@ -49,10 +49,15 @@ impl Log {
         if records.bytes().is_empty() {
             return Ok(());
         }
-        self.time = self.time.max(now);
+        self.note_time(now);
         self.head.commit(records, self.time, |header, location, value| {
             self.catalog.apply(header, location, value, || ());
         })
+    }
+
+    /// Once this is committed or published, no open begins earlier than `now`.
+    pub(super) fn note_time(&mut self, now: Time) {
+        self.time = self.time.max(now);
     }
 
     pub(super) fn is_synced(&self) -> bool {
@@ -120,7 +125,7 @@ impl Log {
         self.sealed_bytes -= self.sealed.pop_front().unwrap_or(0);
         self.readers.retain(|reader| reader.number != oldest);
         // Keys were dropped for having expired by now, so a later open must not be earlier.
-        self.time = self.time.max(now);
+        self.note_time(now);
         self.publish()?;
         self.folder.remove(&segment_name(oldest))
     }

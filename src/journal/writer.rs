@@ -119,6 +119,7 @@ impl Writer {
             self.answer_requests()?;
         }
         if self.batch.closes {
+            self.log.note_time(self.ending.host.now());
             return self.log.publish();
         }
         if self.has_chores() {
