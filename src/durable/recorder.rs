@@ -98,7 +98,9 @@ impl Recorder<Content> for QueueRecorder {
             }
             let subject = Kind::Message.of(queue, sequence);
             records.put(subject, |out| codec::put_message(out, label, content));
-            Key::record(key.as_slice(), queue, records);
+            if let Some(key) = key {
+                key.record_with_message(queue, records);
+            }
             if *history != History::NONE {
                 self.put_history(records, sequence, history);
             }

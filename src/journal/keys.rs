@@ -11,17 +11,26 @@ pub(super) const KEY_BYTES: usize = 32;
 pub(super) const KEYS_PER_RECORD: usize = 2048;
 
 impl Key {
+    /// For the key of the message that was just recorded. It names that message, for salvage.
+    pub(crate) fn record_with_message(&self, queue: u32, records: &mut Records) {
+        records.keys += 1;
+        records.put(Kind::Keys.of(queue, self.sequence), |value| self.encode(value));
+    }
+
+    /// For copies, which say nothing about the record before them.
     pub(crate) fn record(keys: &[Self], queue: u32, records: &mut Records) {
         records.keys += keys.len() as u64;
         for keys in keys.chunks(KEYS_PER_RECORD) {
-            records.put(Kind::Keys.of(queue, keys[0].sequence), |value| {
-                for key in keys {
-                    value.put_u128_le(key.fingerprint.into());
-                    value.put_u64_le(key.sequence);
-                    value.put_u64_le(key.accepted_millis);
-                }
+            records.put(Kind::Keys.of(queue, 0), |value| {
+                keys.iter().for_each(|key| key.encode(value))
             });
         }
+    }
+
+    fn encode(&self, value: &mut Vec<u8>) {
+        value.put_u128_le(self.fingerprint.into());
+        value.put_u64_le(self.sequence);
+        value.put_u64_le(self.accepted_millis);
     }
 
     pub(super) fn decode_all(value: &[u8]) -> impl Iterator<Item = Self> {

@@ -103,13 +103,24 @@ impl Wreck {
     fn read_segment(&mut self, reader: &mut Reader) -> Result<()> {
         let mut offset = PREAMBLE_BYTES;
         loop {
+            let mut lacks_commit = false;
             let bad = reader.scan(offset, |header, location, value| {
-                if header.subject.kind == Kind::Message {
-                    self.lost.remove(&header.subject);
+                lacks_commit = header.subject.kind != Kind::Commit;
+                let message = Subject { kind: Kind::Message, ..header.subject };
+                if header.subject == message {
+                    self.lost.remove(&message);
+                }
+                // A body outlives the message that it was sent with, whose erasure may be lost.
+                if header.erases && header.subject.kind == Kind::Body {
+                    self.lost.remove(&message);
+                    self.contents.catalog.erase(message);
                 }
                 self.contents.apply(header, location, value);
             })?;
             if bad >= reader.bytes {
+                if lacks_commit {
+                    self.note_gap(&segment_name(reader.number), bad..u64::MAX);
+                }
                 return Ok(());
             }
             offset = reader.next_header(bad)?;
@@ -117,7 +128,9 @@ impl Wreck {
             // The key of a send comes straight after its message, and names it.
             let named = match (reader.header(bad)?, reader.header(offset)?) {
                 (Some((header, _)), _) => Some(header.subject).filter(|s| s.kind == Kind::Message),
-                (None, Some((next, _))) => Some(next.subject).filter(|s| s.kind == Kind::Keys),
+                (None, Some((next, _))) => {
+                    Some(next.subject).filter(|s| s.kind == Kind::Keys && s.item != 0)
+                }
                 (None, None) => None,
             };
             self.lost.extend(named.map(|subject| Subject { kind: Kind::Message, ..subject }));
@@ -133,7 +146,9 @@ impl Wreck {
     fn note_gap(&mut self, name: &str, bytes: Range<u64>) {
         let file = self.folder.path().join(name);
         match self.gaps.last_mut() {
-            Some((last, gap)) if *last == file && gap.end == bytes.start => gap.end = bytes.end,
+            Some((last, gap)) if *last == file && gap.end >= bytes.start => {
+                *gap = gap.start.min(bytes.start)..gap.end.max(bytes.end);
+            }
             _ => self.gaps.push((file, bytes)),
         }
     }
