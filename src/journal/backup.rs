@@ -47,6 +47,8 @@ fn copy(source: &Folder, manifest: &Manifest, target: &Folder) -> Result<()> {
         copy.sync()?;
     }
     target.sync()?;
-    replay(target, manifest, |_, _, _| ())?;
+    let check = |folder| replay(folder, manifest, |_, _, _| ());
+    // If the original has the same damage, that is the file to name.
+    check(target).map_err(|in_copy| check(source).err().unwrap_or(in_copy))?;
     manifest.write(target)
 }
