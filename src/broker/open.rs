@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{Broker, BrokerBuilder, Owner, Registry};
 use crate::background;
 use crate::clock::Driver;
-use crate::durable::{Loader, SalvageReport, Store, salvage};
+use crate::durable::{Loaded, Loader, SalvageReport, Store, salvage};
 use crate::error::{Error, Result};
 use crate::journal::disk::{Disk, SystemDisk};
 use crate::journal::{Folder, Host, Journal, Recovery, Tuning, Writer};
@@ -99,7 +99,7 @@ impl BrokerBuilder {
         let queues = loader.load(&mut recovery.contents)?;
         let host = Box::new(WritersView { driver, registry: Arc::downgrade(registry) });
         let writer = recovery.resume(on_disk.tuning, journal, host)?;
-        queues.into_iter().for_each(|queue| queue.start());
+        Loaded::start_all(queues);
         Ok(Opened { owner, writer })
     }
 

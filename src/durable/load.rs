@@ -29,8 +29,11 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
-    pub(crate) fn start(self) {
-        self.engine.start(self.order.into_iter());
+    pub(crate) fn start_all(queues: Vec<Self>) {
+        let line_up = |queue: Self| (queue.engine.line_up(queue.order.into_iter()), queue.engine);
+        for (lineup, engine) in Vec::from_iter(queues.into_iter().map(line_up)) {
+            engine.start(lineup);
+        }
     }
 }
 

@@ -22,7 +22,7 @@ use self::bodies::BodyCache;
 pub(crate) use self::bodies::BodyOnDisk;
 pub(crate) use self::codec::Identity;
 pub(crate) use self::handout::Handout;
-pub(crate) use self::load::Loader;
+pub(crate) use self::load::{Loaded, Loader};
 pub(crate) use self::recorder::QueueRecorder;
 pub(crate) use self::salvage::salvage;
 pub use self::salvage::{Gap, LostMessage, SalvageReport};

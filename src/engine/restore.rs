@@ -15,6 +15,9 @@ use crate::config::QueueKind;
 use crate::sync::Ordering::Relaxed;
 use crate::time::Span;
 
+/// The restored groups of a queue, in order.
+pub(crate) struct Lineup<P: Payload>(Vec<Arc<Lane<P>>>);
+
 impl<P: Payload> Engine<P> {
     /// A group's messages must come in order. The limits do not apply: they were admitted once.
     pub(crate) fn restore_message(
@@ -60,9 +63,10 @@ impl<P: Payload> Engine<P> {
         })
     }
 
-    /// Sets the restored groups going: in the [`serving_order`](Self::serving_order) of a clean
-    /// close, and otherwise the one with the oldest head first.
-    pub(crate) fn start(&self, order: impl Iterator<Item = u64>) {
+    /// Gives the restored groups their places: in the [`serving_order`](Self::serving_order) of a
+    /// clean close, and otherwise the one with the oldest head first. Every queue does so before
+    /// any starts, or a dead letter made at the start would be served ahead of them.
+    pub(crate) fn line_up(&self, order: impl Iterator<Item = u64>) -> Lineup<P> {
         let mut places = Vec::from_iter(order.zip(0u32..));
         places.sort_unstable();
         let place_of = |head: u64| {
@@ -77,12 +81,25 @@ impl<P: Payload> Engine<P> {
         });
         lanes.sort_unstable_by_key(|&(place, _)| place);
         self.first_rank.store(lanes.len() as u32);
-        for (rank, (_, lane)) in lanes.into_iter().enumerate() {
-            lane.visit_briefly(|turn| {
-                let was_received = turn.backlog().head().is_some_and(|head| head.was_received());
-                turn.core.rank = if was_received { rank as u32 } else { 0 };
-                turn.catch_up();
+        let (is_standard, now) = (self.kind() == QueueKind::Standard, self.now());
+        for (rank, (_, lane)) in lanes.iter().enumerate() {
+            lane.without_a_turn(|core| {
+                let Some(head) = core.backlog.head() else { return };
+                let word = head.lease.load();
+                core.rank = if head.was_received() { rank as u32 } else { 0 };
+                let has_expired =
+                    word.state() == LeaseState::Expired || (word.is_leased() && word.time() <= now);
+                // Its first turn withdraws it if it is not ready.
+                self.ready.offer(lane, is_standard && has_expired);
             });
+        }
+        Lineup(lanes.into_iter().map(|(_, lane)| lane).collect())
+    }
+
+    /// Sets the restored groups going.
+    pub(crate) fn start(&self, lineup: Lineup<P>) {
+        for lane in lineup.0 {
+            lane.visit_briefly(|turn| turn.catch_up());
         }
         self.expect_timer(self.window_due());
     }
