@@ -14,6 +14,18 @@
 //! }
 //! # Ok::<(), laneq::Error>(())
 //! ```
+//!
+//! Facts, transactions and replay need no types of their own. Give their futures to [`wait`]:
+//!
+//! ```
+//! use laneq::{Message, QueueConfig, blocking::{Broker, wait}};
+//!
+//! let broker = Broker::memory();
+//! let jobs = broker.create_queue("jobs", QueueConfig::fifo())?;
+//! let resize = Message::new("resize").group("photo-1");
+//! wait(broker.as_ref().transaction().send(jobs.as_ref(), resize).commit())?;
+//! # Ok::<(), laneq::Error>(())
+//! ```
 
 use std::ops::Deref;
 use std::path::Path;
@@ -53,7 +65,7 @@ macro_rules! wrapper {
     ($(#[$attribute:meta])* $type:ident) => {
         #[doc = concat!(
             "The blocking form of [`laneq::", stringify!($type), "`](crate::", stringify!($type),
-            "). `From` converts both ways.",
+            "). `From` converts both ways, and `AsRef` lends the async form.",
         )]
         $(#[$attribute])*
         pub struct $type(crate::$type);
@@ -61,6 +73,12 @@ macro_rules! wrapper {
         impl From<crate::$type> for $type {
             fn from(inner: crate::$type) -> Self {
                 Self(inner)
+            }
+        }
+
+        impl AsRef<crate::$type> for $type {
+            fn as_ref(&self) -> &crate::$type {
+                &self.0
             }
         }
 

@@ -91,6 +91,8 @@ pub struct QueueConfig {
     max_backlog_bytes: u64,
     max_group_bytes: Option<u64>,
     max_window_bytes: u64,
+    keep_history: Duration,
+    max_history_bytes: u64,
 }
 
 impl QueueConfig {
@@ -112,6 +114,8 @@ impl QueueConfig {
             max_backlog_bytes: 1 << 30,
             max_group_bytes: None,
             max_window_bytes: 2 << 30,
+            keep_history: Duration::ZERO,
+            max_history_bytes: 1 << 30,
         }
     }
 
@@ -239,11 +243,31 @@ impl QueueConfig {
         self
     }
 
+    /// Keeps each message for this long after its ack, to [replay](crate::Queue::replay).
+    /// Default: zero, which keeps none.
+    ///
+    /// A change applies to what is kept already, and revives nothing. A purge leaves it alone.
+    pub fn keep_history(mut self, length: Duration) -> Self {
+        self.keep_history = length;
+        self
+    }
+
+    /// The most that the history holds, counted as the backlog is. Default: 1 GiB.
+    ///
+    /// An ack is never refused, so at the limit the oldest messages go early, with a warning, and
+    /// are [counted](crate::Totals::history_evicted). On disk about 200 bytes of each are in memory.
+    pub fn max_history_bytes(mut self, bytes: u64) -> Self {
+        self.max_history_bytes = bytes;
+        self
+    }
+
     /// Checks everything that does not depend on other queues.
     pub(crate) fn validate(&self) -> Result<()> {
         Span::or_unlimited("visibility_timeout", self.visibility_timeout)?;
         Span::checked("delay", self.delay)?;
         Span::checked("dedup_window", self.dedup_window)?;
+        Span::checked("keep_history", self.keep_history)?;
+        check_range("max_history_bytes", self.max_history_bytes, 1, u64::MAX)?;
         if Span::or_unlimited("retention", self.retention)? == Span::ZERO {
             let remedy = "use 1ms or more, or `None` to keep messages until they are acked";
             return Err(Error::invalid("retention", "0s", remedy));
@@ -311,7 +335,9 @@ impl QueueConfig {
             max_body_bytes,
             max_backlog_bytes,
             max_group_bytes,
-            max_window_bytes
+            max_window_bytes,
+            keep_history,
+            max_history_bytes
         );
         changes.into_iter().flatten().collect()
     }
@@ -350,6 +376,8 @@ impl QueueConfig {
         get_max_body_bytes => max_body_bytes: u64,
         get_max_backlog_bytes => max_backlog_bytes: u64,
         get_max_window_bytes => max_window_bytes: u64,
+        get_keep_history => keep_history: Duration,
+        get_max_history_bytes => max_history_bytes: u64,
     }
 
     /// The value of [`max_group_bytes`](Self::max_group_bytes), or its default.

@@ -27,7 +27,7 @@ pub enum Error {
         remedy: Box<str>,
     },
 
-    /// A send met a limit. It can succeed later.
+    /// A send or a claim met a limit. It can succeed later.
     #[error("{limit} is full at {max} {unit}; {}", limit.remedy())]
     #[non_exhaustive]
     Full {
@@ -51,6 +51,30 @@ pub enum Error {
         /// How often the message has been received, if it is still in the queue.
         receive_count: Option<u32>,
     },
+
+    /// The claim no longer owns its key, so the call changed nothing.
+    #[error("the claim {}", match completed {
+        true => "is over, because its work has been completed; claim the key again for the result",
+        false => "was taken over or given up, so nothing changed; stop the work, and next time \
+                  extend the claim or lock it for longer",
+    })]
+    #[non_exhaustive]
+    ClaimLost {
+        /// Whether the work has been completed, by this owner or a later one.
+        completed: bool,
+    },
+
+    /// No fact store has this name.
+    #[error("there is no fact store named {name:?}; create it with `create_fact_store`")]
+    #[non_exhaustive]
+    FactStoreNotFound {
+        /// The name that was looked up.
+        name: String,
+    },
+
+    /// The fact store behind this handle was deleted.
+    #[error("the fact store was deleted; get a new handle from `create_fact_store`")]
+    FactStoreDeleted,
 
     /// No queue has this name.
     #[error("there is no queue named {name:?}; create it with `create_queue`")]
@@ -100,6 +124,32 @@ pub enum Error {
         remaining: u64,
         /// The first obstacle.
         cause: Box<Error>,
+    },
+
+    /// A replay into a queue stopped early.
+    #[error(
+        "replayed {sent} messages; go on with `ReplayQuery::after({last_sequence})` once this is \
+         fixed: {cause}"
+    )]
+    #[non_exhaustive]
+    ReplayIncomplete {
+        /// Messages that are known to have been sent.
+        sent: u64,
+        /// The sequence number that the last of them has in the history.
+        last_sequence: u64,
+        /// What stopped it.
+        cause: Box<Error>,
+    },
+
+    /// A replay has given all that it could, which is not all that its range held when it began.
+    #[error(
+        "{missed} messages left the history before the replay reached them; raise `keep_history` \
+         or `max_history_bytes`"
+    )]
+    #[non_exhaustive]
+    HistoryLost {
+        /// How many it left out.
+        missed: u64,
     },
 
     /// A message could not be moved, because a receiver has it.
@@ -238,7 +288,7 @@ fn io_remedy(kind: io::ErrorKind) -> &'static str {
     }
 }
 
-/// A limit that a send can meet.
+/// A limit that a send or a claim can meet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Limit {
@@ -248,6 +298,8 @@ pub enum Limit {
     GroupBacklog(String),
     /// The memory of the deduplication window.
     Window,
+    /// The memory of a fact store.
+    Facts,
 }
 
 impl Limit {
@@ -260,6 +312,7 @@ impl Limit {
                 "see whether the group is blocked, wait with `send_wait`, or raise \
                  `max_group_bytes` (on `Lanes`, `group_capacity`)"
             }
+            Self::Facts => "raise `FactConfig::max_bytes`, or shorten its `retention`",
             Self::Window => {
                 "raise `max_window_bytes`, shorten `dedup_window`, or wait with `send_wait`"
             }
@@ -273,6 +326,7 @@ impl fmt::Display for Limit {
             Self::Backlog => f.write_str("the queue's backlog"),
             Self::GroupBacklog(group) => write!(f, "the backlog of group {group:?}"),
             Self::Window => f.write_str("the deduplication window"),
+            Self::Facts => f.write_str("the fact store"),
         }
     }
 }

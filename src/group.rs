@@ -81,7 +81,8 @@ impl fmt::Display for Blocked {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum HoldReason {
-    /// The head used up its attempts under [`HoldAfter`](crate::PoisonPolicy::HoldAfter).
+    /// The head used up its attempts under [`HoldAfter`](crate::PoisonPolicy::HoldAfter), or
+    /// failed [for good](crate::Nack::permanent) with no dead-letter queue to go to.
     Poison,
     /// The dead-letter queue had no room for the head.
     DeadLetterQueueFull,
@@ -92,7 +93,7 @@ pub enum HoldReason {
 impl fmt::Display for HoldReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (cause, remedy) = match self {
-            Self::Poison => ("its head used up its attempts", "fix the cause"),
+            Self::Poison => ("its head used up its attempts, or failed for good", "fix the cause"),
             Self::DeadLetterQueueFull => ("the dead-letter queue is full", "make room there"),
             Self::DeadLetterQueueGone => {
                 ("the dead-letter queue is deleted or closed", "configure an open one")

@@ -26,7 +26,10 @@
 //! |---|---|
 //! | Queue bytes from async code, under any executor | [`Broker`] and [`Queue`] |
 //! | Keep queues through a crash or a power cut | [`Broker::open`] |
-//! | Use either from plain threads | [`blocking`] |
+//! | Run a handler for each message, with retries | `Worker` |
+//! | Do work once, however often it is asked for | [`FactStore`] and [`Transaction`] |
+//! | Go through acked messages again | [`Queue::replay`] |
+//! | Use queues from plain threads | [`blocking`] |
 //! | Pass Rust values between threads or tasks | [`Lanes`] |
 //! | Test timeouts without sleeping | [`ManualClock`] |
 //! | Find out why a group is stuck | [`Queue::group`] and [`Queue::groups`] |
@@ -35,6 +38,15 @@
 //!
 //! The window removes repeated *sends*. A message is still delivered again if its lease ends
 //! before the ack, so an effect outside the queue happens exactly once only if it is idempotent.
+//! A [`Transaction`] makes effects inside the broker happen exactly once, and a [`FactStore`] says
+//! when an effect outside it is done, or in doubt.
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `tokio` | On | `Worker` and `TokioClock` |
+//! | `serde` | Off | Bodies as typed JSON |
 //!
 //! # Logging
 //!
@@ -62,19 +74,26 @@ mod durable;
 mod engine;
 mod envelope;
 mod error;
+mod facts;
 mod group;
 mod id;
 mod journal;
+#[cfg(feature = "serde")]
+mod json;
 mod lanes;
 mod message;
 mod nack;
 mod queue;
 mod receipt;
+mod replayed;
 mod seed;
 mod sizes;
 mod stats;
 mod sync;
 mod time;
+mod transaction;
+#[cfg(feature = "tokio")]
+mod worker;
 
 pub use bytes::Bytes;
 
@@ -89,6 +108,7 @@ pub use crate::delivery::{AsReceipt, Delivery};
 pub use crate::durable::{Gap, LostMessage, SalvageReport};
 pub use crate::envelope::{DeadLetter, Envelope};
 pub use crate::error::{Error, LeaseEnd, Limit, Result, SendError};
+pub use crate::facts::{Claim, ClaimOutcome, Fact, FactConfig, FactStats, FactStore};
 pub use crate::group::{
     Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, HeadInfo, HoldReason, MessageState,
 };
@@ -96,9 +116,15 @@ pub use crate::id::{MessageId, Sent};
 pub use crate::lanes::{Lanes, LanesBuilder, Leased};
 pub use crate::message::Message;
 pub use crate::nack::Nack;
-pub use crate::queue::{Deliveries, PeekQuery, Peeked, Queue, ReceiveOptions, Redrive};
+pub use crate::queue::{
+    Deliveries, PeekQuery, Peeked, Queue, ReceiveOptions, Redrive, Replay, ReplayQuery,
+};
 pub use crate::receipt::Receipt;
+pub use crate::replayed::Replayed;
 pub use crate::stats::{Stats, Totals};
+pub use crate::transaction::Transaction;
+#[cfg(feature = "tokio")]
+pub use crate::worker::{Backoff, Failure, Job, Worker, WorkerReport};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

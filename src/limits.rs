@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 
 /// The most queues in one broker.
 pub const QUEUES: usize = 100_000;
-/// The longest queue name, in bytes of UTF-8.
+/// The longest name of a queue or a fact store, in bytes of UTF-8.
 pub const QUEUE_NAME_BYTES: usize = 256;
 /// The longest group name, in bytes of UTF-8.
 pub const GROUP_BYTES: usize = 1024;
@@ -25,6 +25,18 @@ pub const ATTRIBUTE_NAME_BYTES: usize = 1024;
 pub const ATTRIBUTE_BYTES: usize = 2 << 20;
 /// The part of a failure reason that is kept, in bytes. A longer one is cut, not refused.
 pub const REASON_BYTES: usize = 4096;
+/// The most fact stores in one broker.
+pub const FACT_STORES: usize = 10_000;
+/// The longest key of a fact, in bytes of UTF-8.
+pub const FACT_KEY_BYTES: usize = 4096;
+/// The largest result of a fact.
+pub const FACT_RESULT_BYTES: usize = 1 << 20;
+/// The most sends in one transaction.
+pub const TRANSACTION_SENDS: usize = 10_000;
+/// The most handlers that one worker runs at a time.
+pub const WORKER_CONCURRENCY: usize = 100_000;
+/// The most messages that a worker prefetches for one handler.
+pub const WORKER_PREFETCH: usize = 10_000;
 /// The longest timeout, delay, wait, window or retention period: 3,650 days.
 pub const DURATION: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
 /// The values of [`BrokerBuilder::segment_bytes`](crate::BrokerBuilder::segment_bytes).

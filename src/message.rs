@@ -94,6 +94,10 @@ impl Message {
     pub fn get_attribute(&self, name: &str) -> Option<&AttributeValue> {
         self.content.attribute(name)
     }
+
+    pub(crate) fn weight(&self) -> u32 {
+        self.content.weight(self.get_group().unwrap_or_default())
+    }
 }
 
 impl fmt::Debug for Message {
@@ -172,6 +176,12 @@ impl Content {
     pub(crate) fn leave_body_on_disk(&mut self, place: BodyOnDisk) -> Bytes {
         self.extras.get_or_insert_default().body_on_disk = Some(place);
         std::mem::take(&mut self.body)
+    }
+
+    /// Undoes [`leave_body_on_disk`](Self::leave_body_on_disk).
+    pub(crate) fn take_body_back(&mut self, body: Bytes) {
+        self.extras.iter_mut().for_each(|extras| extras.body_on_disk = None);
+        self.body = body;
     }
 
     /// A copy that is, or is no longer, a dead letter.

@@ -16,6 +16,7 @@ use crate::limits;
 pub struct Nack {
     pub(crate) delay: Duration,
     pub(crate) uncounted: bool,
+    pub(crate) permanent: bool,
     pub(crate) reason: Option<Box<str>>,
 }
 
@@ -34,6 +35,14 @@ impl Nack {
     /// Charges no attempt, for work that never started or failed through no fault of the message.
     pub fn uncounted(mut self) -> Self {
         self.uncounted = true;
+        self
+    }
+
+    /// Gives up on the message, whatever attempts it has left. It moves to the
+    /// [dead-letter queue](crate::QueueConfig::dead_letter_queue), or with none, holds its group.
+    /// A delay and [`uncounted`](Self::uncounted) then mean nothing.
+    pub fn permanent(mut self) -> Self {
+        self.permanent = true;
         self
     }
 

@@ -29,6 +29,12 @@ pub struct Stats {
     pub window_keys: u64,
     /// What counts against the backlog limit: bytes for a queue, values for `Lanes`.
     pub backlog: u64,
+    /// Acked messages that are kept for replay.
+    pub history: u64,
+    /// What they count against the history's limit.
+    pub history_bytes: u64,
+    /// The time since the oldest of them was acked.
+    pub history_age: Option<Duration>,
     /// Whether the whole queue is paused.
     pub paused: bool,
     /// Whether the queue is closed to sends.
@@ -75,6 +81,8 @@ pub struct Totals {
     pub purged: u64,
     /// Messages removed by the retention period.
     pub expired_by_retention: u64,
+    /// Acked messages that left the history before their time, to keep it within its limit.
+    pub history_evicted: u64,
     /// Receives that returned without a message.
     pub empty_receives: u64,
 }

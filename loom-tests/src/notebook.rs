@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::config::QueueConfig;
-use crate::engine::{History, Key, Label, Recorder};
+use crate::engine::{History, Key, Label, Recorder, Summary};
 use crate::error::Error;
 use crate::sync::Mutex;
 use crate::time::Time;
@@ -15,6 +15,8 @@ pub(crate) enum Note {
     Received(u64),
     Changed(u64),
     Removed(u64),
+    Archived(u64),
+    Unarchived(u64),
     Deleted,
     Begin,
     End,
@@ -53,6 +55,14 @@ impl<P> Recorder<P> for Notebook {
 
     fn removed(&self, sequence: u64, _: &P, _: bool) {
         self.note(Note::Removed(sequence));
+    }
+
+    fn archived(&self, label: Label<'_>, _: &P, _: Summary) {
+        self.note(Note::Archived(label.sequence));
+    }
+
+    fn unarchived(&self, sequence: u64) {
+        self.note(Note::Unarchived(sequence));
     }
 
     fn deleted(&self) {

@@ -10,8 +10,6 @@
 //! 2. `Acked` and `Removed` are final. The thread that sets one accounts for the message.
 //! 3. The generation is the low bits of the receive count. The whole count is stored before the
 //!    word, and a holder checks both, so a wrapped generation does not revive an old lease.
-//!
-//! Two state values are free. One is for a transaction to pin a lease while it commits.
 
 use crossbeam_utils::atomic::AtomicCell;
 
@@ -40,6 +38,8 @@ pub(crate) enum LeaseState {
     Acked,
     /// Purged, dead-lettered, redriven or past its retention.
     Removed,
+    /// Its holder declared it hopeless, so it is poison whatever its attempts.
+    Rejected,
 }
 
 /// What a holder does with its lease.
@@ -47,6 +47,7 @@ pub(crate) enum LeaseState {
 pub(crate) enum Settlement {
     Ack,
     Nack { visible_at: Time, counted: bool },
+    Reject,
     Extend { deadline: Time },
 }
 
@@ -63,7 +64,8 @@ impl Snapshot {
             2 => LeaseState::Leased,
             3 => LeaseState::Expired,
             4 => LeaseState::Acked,
-            _ => LeaseState::Removed,
+            5 => LeaseState::Removed,
+            _ => LeaseState::Rejected,
         }
     }
 
@@ -116,6 +118,7 @@ impl Snapshot {
                 .with_state(LeaseState::Waiting)
                 .with_time(visible_at)
                 .with_counts(counted && self.counts()),
+            Settlement::Reject => self.with_state(LeaseState::Rejected).with_time(Time::ZERO),
             Settlement::Extend { deadline } => {
                 self.with_state(LeaseState::Leased).with_time(deadline)
             }
@@ -262,6 +265,7 @@ impl Lease {
         let release = Settlement::Nack { visible_at: Time::ZERO, counted: false };
         let _ = self.update(|word| match word.state() {
             LeaseState::Expired => Some(word.with_counts(false)),
+            LeaseState::Rejected => Some(word.settled(release)),
             LeaseState::Waiting | LeaseState::Leased if was_received => Some(word.settled(release)),
             _ => None,
         });

@@ -1,6 +1,7 @@
 //! The owner of a set of named queues.
 
 mod builder;
+mod facts;
 mod moves;
 mod open;
 mod registry;
@@ -21,9 +22,9 @@ use crate::error::{Error, Result};
 use crate::queue::Queue;
 use crate::stats::Stats;
 
-/// A set of named queues. Clones share it.
+/// A set of named queues and fact stores. Clones share it.
 ///
-/// It lives until it is [closed](Self::close), or until it and all its [`Queue`] handles are
+/// It lives until it is [closed](Self::close), or until it and all its handles are
 /// dropped. In memory, that drop logs a warning for each queue that still had messages. On disk, it
 /// blocks for a last sync, so that the directory can be opened again at once.
 #[derive(Clone)]
@@ -100,6 +101,19 @@ impl Broker {
 
     pub(crate) fn registry(&self) -> &Registry {
         &self.0.registry
+    }
+
+    /// Whether the two are clones.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Gives the result of a call once all that the call did, or saw, is stored.
+    pub(crate) async fn confirm<T>(&self, result: Result<T>) -> Result<T> {
+        match self.registry().store() {
+            Some(store) => store.confirm(result).await,
+            None => result,
+        }
     }
 
     /// Creates a queue. If it exists, opens it, applies `config` and logs what changed.

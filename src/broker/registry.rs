@@ -1,4 +1,4 @@
-//! A broker's queues, by name.
+//! A broker's queues by name, and what they share with its fact stores.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,10 +9,11 @@ use crate::config::QueueConfig;
 use crate::durable::{Identity, QueueRecorder, Store};
 use crate::engine::{DeadLetters, Engine, Parts, Recorder, Unit};
 use crate::error::{Error, Result};
+use crate::facts::Ledger;
 use crate::limits::{self, check_name, quote};
 use crate::message::Content;
 use crate::seed::queue_seed;
-use crate::sync::{Mutex, MutexGuard};
+use crate::sync::{AtomicU64, Mutex, MutexGuard};
 use crate::time::Time;
 
 type Shared = Arc<Engine<Content>>;
@@ -23,27 +24,31 @@ pub(crate) struct Registry {
     clock: Clock,
     seed: Option<u64>,
     store: Option<Arc<Store>>,
+    /// Numbers the claims and completions of every fact store.
+    pub(super) last_token: Arc<AtomicU64>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
-struct State {
+pub(super) struct State {
     queues: BTreeMap<Arc<str>, Shared>,
+    pub(super) ledgers: BTreeMap<Arc<str>, Arc<Ledger>>,
     /// Started with the first queue, where a failure can be reported.
     driver: Option<Driver>,
-    /// The number of the latest queue, which is its name in a store.
+    /// The number of the latest queue or fact store, which is its name in a store.
     created: u32,
     closed: bool,
 }
 
 impl Registry {
     pub(super) fn new(clock: Clock, seed: Option<u64>) -> Self {
-        Self { clock, seed, store: None, state: Mutex::default() }
+        Self { clock, seed, store: None, last_token: Arc::default(), state: Mutex::default() }
     }
 
     pub(super) fn with_store(self, store: &Arc<Store>, driver: &Driver, created: u32) -> Self {
         let state = State { driver: Some(driver.clone()), created, ..State::default() };
-        Self { store: Some(store.clone()), state: Mutex::new(state), ..self }
+        let last_token = Arc::new(AtomicU64::new(u64::from(store.epoch) << 32));
+        Self { store: Some(store.clone()), last_token, state: Mutex::new(state), ..self }
     }
 
     /// `None` in memory.
@@ -51,12 +56,15 @@ impl Registry {
         self.store.as_ref()
     }
 
-    fn lock_open(&self) -> Result<MutexGuard<'_, State>> {
-        let refusal = || self.store().map_or(Error::BrokerClosed, |store| store.journal.refusal());
-        Some(self.state.lock()).filter(|state| !state.closed).ok_or_else(refusal)
+    fn refusal(&self) -> Error {
+        self.store().map_or(Error::BrokerClosed, |store| store.journal.refusal())
     }
 
-    pub(super) fn check_open(&self) -> Result<()> {
+    pub(super) fn lock_open(&self) -> Result<MutexGuard<'_, State>> {
+        Some(self.state.lock()).filter(|state| !state.closed).ok_or_else(|| self.refusal())
+    }
+
+    pub(crate) fn check_open(&self) -> Result<()> {
         self.lock_open().map(drop)
     }
 
@@ -101,16 +109,27 @@ impl Registry {
                 remedy,
             ));
         }
-        let used_up = || Error::system("number the queue", "4 billion have been created");
-        state.created = state.created.checked_add(1).ok_or_else(used_up)?;
-        let identity =
-            Identity { name: name.into(), seed: queue_seed(self.seed, state.created.into())? };
+        let (number, identity) = self.new_identity(&mut state, name)?;
         let recorder =
-            self.store().map(|store| QueueRecorder::new(store, state.created, identity.clone()));
+            self.store().map(|store| QueueRecorder::new(store, number, identity.clone()));
         let engine = self.add(&mut state, identity, config.clone(), recorder)?;
         // With the lock held, so that nothing of the queue is recorded before it.
         engine.recorder().inspect(|recorder| recorder.configured(config, false, engine.now()));
         Ok(engine)
+    }
+
+    pub(super) fn new_identity(&self, state: &mut State, name: &str) -> Result<(u32, Identity)> {
+        let used_up = || Error::system("number the queue", "4 billion have been created");
+        state.created = state.created.checked_add(1).ok_or_else(used_up)?;
+        let seed = queue_seed(self.seed, state.created.into())?;
+        Ok((state.created, Identity { name: name.into(), seed }))
+    }
+
+    pub(super) fn driver<'a>(&self, state: &'a mut State) -> Result<&'a Driver> {
+        Ok(match &mut state.driver {
+            Some(driver) => driver,
+            none => none.insert(self.clock.start(Time::ZERO)?),
+        })
     }
 
     /// Adds a queue of the store. `None` if there is one of that name.
@@ -133,10 +152,7 @@ impl Registry {
         config: QueueConfig,
         recorder: Option<Box<QueueRecorder>>,
     ) -> Result<Shared> {
-        let driver = match &mut state.driver {
-            Some(driver) => driver,
-            none => none.insert(self.clock.start(Time::ZERO)?),
-        };
+        let driver = self.driver(state)?;
         let dead_letters: Option<Box<dyn DeadLetters<Content>>> =
             Some(Box::new(DeadLetterMover(Arc::downgrade(self))));
         let parts =
@@ -165,6 +181,7 @@ impl Registry {
         let store = self.store().filter(|_| !state.closed);
         store.inspect(|store| store.prepare_to_close());
         state.closed = true;
+        state.ledgers.values().for_each(|ledger| ledger.stop(self.refusal()));
         let (driver, engines) =
             (state.driver.take(), Vec::from_iter(state.queues.values().cloned()));
         drop(state);

@@ -79,10 +79,8 @@ impl Store {
             .into_iter()
             .filter_map(|envelope| Some((envelope.body_on_disk()?.subject(), envelope)))
             .unzip();
-        if !subjects.is_empty() {
-            for (body, envelope) in self.journal.read(subjects).await?.into_iter().zip(envelopes) {
-                envelope.body_from_disk = body.map(Box::new);
-            }
+        for (body, envelope) in self.journal.read(subjects).await?.into_iter().zip(envelopes) {
+            envelope.body_from_disk = body.map(Box::new);
         }
         Ok(())
     }

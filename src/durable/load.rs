@@ -12,7 +12,8 @@ use crate::journal::{Contents, Kind, LoggedKeys};
 use crate::message::Content;
 use crate::time::Time;
 
-const UNREADABLE: &str = "a record passes its checksum but makes no sense";
+pub(super) const UNREADABLE: &str = "a record passes its checksum but makes no sense";
+const NO_BODY: &str = "this message's body is missing";
 
 pub(crate) struct Loader<'a> {
     pub(crate) store: &'a Arc<Store>,
@@ -39,6 +40,9 @@ impl Loaded {
 
 impl Loader<'_> {
     pub(crate) fn load(&self, contents: &mut Contents) -> Result<Vec<Loaded>> {
+        for number in Vec::from_iter(contents.queues()) {
+            self.load_fact_store(contents, number)?;
+        }
         let queues =
             contents.queues().filter_map(|queue| self.load_queue(contents, queue).transpose());
         let queues = queues.collect::<Result<Vec<_>>>()?;
@@ -56,7 +60,7 @@ impl Loader<'_> {
         Ok(queues)
     }
 
-    /// `None` for a deleted queue, of which only bodies are left that moved to others.
+    /// `None` for a fact store, or a deleted queue of which bodies have moved to others.
     fn load_queue(&self, contents: &Contents, number: u32) -> Result<Option<Loaded>> {
         let Some(entry) = contents.entries(number, Kind::Queue).next() else {
             return match contents.entries(number, Kind::Message).next() {
@@ -79,6 +83,7 @@ impl Loader<'_> {
             engine.recorder().inspect(|recorder| recorder.restore_pause(group, entry.subject.item));
             engine.restore_paused_group(group);
         }
+        load_history(contents, number, &engine)?;
         Ok(Some(Loaded { number, order: codec::get_order(contents.order(number)), engine }))
     }
 
@@ -99,7 +104,7 @@ impl Loader<'_> {
                 .filter(|(label, _)| label.suits(engine.kind()))
                 .ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
             if content.body_on_disk().is_some_and(|body| !contents.has(body.subject())) {
-                return Err(contents.reject(&entry, "this message's body is missing"));
+                return Err(contents.reject(&entry, NO_BODY));
             }
             let mut history = state.map_or(Ok(History::NONE), |state| {
                 codec::get_history(state.value).ok_or_else(|| contents.reject(&state, UNREADABLE))
@@ -114,4 +119,17 @@ impl Loader<'_> {
         }
         Ok(())
     }
+}
+
+fn load_history(contents: &Contents, number: u32, engine: &Engine<Content>) -> Result<()> {
+    for entry in contents.entries(number, Kind::Acked) {
+        let (summary, body) =
+            codec::get_summary(entry.value).ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
+        if body.is_some_and(|body| !contents.has(body.subject())) {
+            return Err(contents.reject(&entry, NO_BODY));
+        }
+        engine.recorder().inspect(|recorder| recorder.note_acked_body(entry.subject.item, body));
+        engine.restore_acked(entry.subject.item, summary);
+    }
+    Ok(())
 }

@@ -7,8 +7,10 @@
 //! The engine runs as it does in memory, a little ahead of the disk. A call makes its change, and
 //! then waits until the journal has caught up with all that the call could have seen.
 
+mod acked;
 mod bodies;
 mod codec;
+mod facts;
 mod handout;
 mod load;
 mod recorder;
@@ -21,6 +23,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use self::bodies::BodyCache;
 pub(crate) use self::bodies::BodyOnDisk;
 pub(crate) use self::codec::Identity;
+pub(crate) use self::facts::FactRecorder;
 pub(crate) use self::handout::Handout;
 pub(crate) use self::load::{Loaded, Loader};
 pub(crate) use self::recorder::QueueRecorder;
@@ -34,16 +37,30 @@ use crate::message::Content;
 /// What the queues of one broker share.
 pub(crate) struct Store {
     pub(crate) journal: Arc<Journal>,
-    epoch: u32,
+    pub(crate) epoch: u32,
     cache: BodyCache,
     /// The registry's lock publishes it.
     closing: AtomicBool,
+}
+
+/// Until it is dropped, a crash keeps or loses all changes together. Never hold it across an `await`.
+pub(crate) struct Together<'a>(&'a Journal);
+
+impl Drop for Together<'_> {
+    fn drop(&mut self) {
+        self.0.release();
+    }
 }
 
 impl Store {
     pub(crate) fn new(journal: Arc<Journal>, epoch: u32, body_cache_bytes: u64) -> Arc<Self> {
         let cache = BodyCache::new(body_cache_bytes);
         Arc::new(Self { journal, epoch, cache, closing: AtomicBool::new(false) })
+    }
+
+    pub(crate) fn together(&self) -> Together<'_> {
+        self.journal.hold();
+        Together(&self.journal)
     }
 
     /// From now on a dead-letter queue can look gone only because the broker is closing.
@@ -57,12 +74,11 @@ impl Store {
             return;
         }
         // An order counts only in the last commit.
-        self.journal.hold();
+        let _together = self.together();
         for queue in queues {
             queue.recorder().inspect(|recorder| recorder.save_order(&queue.serving_order()));
         }
         self.journal.begin_close();
-        self.journal.release();
     }
 
     /// Gives the result of a call once all that the call did, or saw, is stored.

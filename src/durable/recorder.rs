@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::codec::{self, Identity};
 use super::{BodyOnDisk, Store};
 use crate::config::QueueConfig;
-use crate::engine::{History, Key, Label, Recorder};
+use crate::engine::{History, Key, Label, Recorder, Summary};
 use crate::error::Error;
 use crate::group::HoldReason;
 use crate::journal::{KeyRule, Kind, Records, Survives};
@@ -19,10 +19,12 @@ use crate::time::{Span, Time};
 pub(crate) struct QueueRecorder {
     pub(super) store: Arc<Store>,
     /// Names the queue in the journal.
-    number: u32,
+    pub(super) number: u32,
     identity: Identity,
     key_rule: Mutex<KeyRule>,
     pauses: Mutex<Pauses>,
+    /// The bodies in the history that have records of their own, by sequence number.
+    acked_bodies: Mutex<BTreeMap<u64, BodyOnDisk>>,
     /// Read and written with the journal locked, so that no record follows the queue's erasure.
     deleted: AtomicBool,
 }
@@ -42,6 +44,7 @@ impl QueueRecorder {
             identity,
             key_rule: Mutex::default(),
             pauses: Mutex::default(),
+            acked_bodies: Mutex::default(),
             deleted: AtomicBool::new(false),
         })
     }
@@ -54,6 +57,10 @@ impl QueueRecorder {
         let mut pauses = self.pauses.lock();
         pauses.items.insert(group.into(), item);
         pauses.next_item = pauses.next_item.max(item.saturating_add(1));
+    }
+
+    pub(super) fn note_acked_body(&self, sequence: u64, body: Option<BodyOnDisk>) {
+        self.acked_bodies.lock().extend(body.map(|body| (sequence, body)));
     }
 
     pub(super) fn save_order(&self, heads: &[u64]) {
@@ -126,6 +133,24 @@ impl Recorder<Content> for QueueRecorder {
             if let Some(body) = content.body_on_disk().filter(|_| !moved) {
                 records.erase(body.subject());
             }
+        });
+    }
+
+    fn archived(&self, label: Label<'_>, content: &Content, summary: Summary) {
+        self.store.cache.release(&content.body);
+        self.note_acked_body(label.sequence, content.body_on_disk());
+        self.write(|records| {
+            let subject = Kind::Acked.of(self.number, label.sequence);
+            records.put(subject, |out| codec::put_acked(out, summary, label, content));
+            records.erase(Kind::Message.of(self.number, label.sequence));
+        });
+    }
+
+    fn unarchived(&self, sequence: u64) {
+        let body = self.acked_bodies.lock().remove(&sequence);
+        self.write(|records| {
+            records.erase(Kind::Acked.of(self.number, sequence));
+            body.inspect(|body| records.erase(body.subject()));
         });
     }
 

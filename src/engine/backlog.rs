@@ -15,7 +15,7 @@ pub(crate) enum Head {
     Empty,
     Ready,
     Blocked,
-    /// It has used up its attempts. The caller applies the policy, and advances again.
+    /// It was rejected, or has used up its attempts. The caller applies the policy, and advances again.
     Poisoned,
     /// There is more to remove than one call may do.
     Unfinished,
@@ -137,7 +137,7 @@ impl<P> Backlog<P> {
                     to.changed(head, self.hold);
                 }
                 Head::Blocked
-            } else if self.hold.is_none() && rules.is_poison(head.attempts(word)) {
+            } else if self.hold.is_none() && head.is_poison(word, rules) {
                 Head::Poisoned
             } else if self.hold.is_some() || self.paused || head.visible_at(word, rules) > now {
                 Head::Blocked
@@ -218,10 +218,11 @@ impl<P> Backlog<P> {
             if word.is_final() {
                 continue;
             }
-            let attempts = node.attempts(word);
-            if word.is_leased() || node.visible_at(word, rules) > now || rules.is_poison(attempts) {
+            let is_visible = !word.is_leased() && node.visible_at(word, rules) <= now;
+            if !is_visible || node.is_poison(word, rules) {
                 break;
             }
+            let attempts = node.attempts(word);
             let counts = leased == 0 || rules.count_every_receive.load();
             let redelivered = node.was_received();
             node.earlier_attempts.store(attempts);

@@ -24,6 +24,7 @@ pub(super) enum Count {
     Redriven,
     Purged,
     ExpiredByRetention,
+    HistoryEvicted,
     EmptyReceives,
 }
 
@@ -65,6 +66,7 @@ impl Counters {
             redriven: sum(Count::Redriven),
             purged: sum(Count::Purged),
             expired_by_retention: sum(Count::ExpiredByRetention),
+            history_evicted: sum(Count::HistoryEvicted),
             empty_receives: sum(Count::EmptyReceives),
         }
     }

@@ -1,6 +1,7 @@
 //! What a turn leaves to do once nothing is locked or owned, because it runs the user's code or
 //! takes long.
 
+use super::counters::Count;
 use super::fingerprint::Fingerprint;
 use super::stored::Node;
 use super::waiters::Topic;
@@ -24,6 +25,8 @@ struct Rare<P: Payload> {
     arrivals: Vec<Arrival<P>>,
     events: Vec<Event<P>>,
     discarded: Vec<Node<P>>,
+    /// Acked messages that left the history before their time.
+    evicted: u64,
 }
 
 pub(super) enum Event<P: Payload> {
@@ -60,10 +63,14 @@ impl<P: Payload> Effects<P> {
         self.rare().arrivals.push(arrival);
     }
 
+    pub(super) fn evict_from_history(&mut self) {
+        self.rare().evicted += 1;
+    }
+
     #[cold]
     fn rare(&mut self) -> &mut Rare<P> {
         self.rare.get_or_insert_with(|| {
-            Box::new(Rare { arrivals: Vec::new(), events: Vec::new(), discarded: Vec::new() })
+            Box::new(Rare { arrivals: vec![], events: vec![], discarded: vec![], evicted: 0 })
         })
     }
 
@@ -81,7 +88,7 @@ impl<P: Payload> Effects<P> {
             engine.tidy_ready_queue();
         }
         if let Some(rare) = rare {
-            rare.run();
+            rare.run(engine);
         }
         drop(first_discarded);
     }
@@ -89,8 +96,12 @@ impl<P: Payload> Effects<P> {
 
 impl<P: Payload> Rare<P> {
     #[cold]
-    fn run(self) {
+    fn run(self, engine: &Engine<P>) {
         self.arrivals.into_iter().for_each(Arrival::finish);
+        if self.evicted > 0 {
+            engine.counters.add(Count::HistoryEvicted, self.evicted);
+            engine.warn_history_full();
+        }
         for event in self.events {
             match event {
                 Event::LeaseExpired(message) => message.warn_lease_expired(),

@@ -22,6 +22,12 @@ impl<P: Payload> Engine<P> {
         let mut stats = Stats::default();
         self.directory.for_each(|lane| lane.visit(|turn| add_lane(&mut stats, turn)));
         self.sweep_window(self.now());
+        if self.keeps_history() {
+            self.trim_history(self.now());
+            let archive = self.archive.lock();
+            (stats.history, stats.history_bytes) = (archive.len() as u64, archive.weight);
+            stats.history_age = archive.oldest().map(|oldest| self.now().since(oldest));
+        }
         Stats {
             window_keys: self.admission.keys.used(),
             backlog: self.admission.backlog.used(),

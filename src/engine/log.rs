@@ -17,6 +17,7 @@ pub(super) struct Log {
     late_ack: Throttle,
     held: Throttle,
     dead_lettered: Throttle,
+    history_full: Throttle,
 }
 
 #[derive(Default)]
@@ -105,6 +106,18 @@ impl<P: Payload> Engine<P> {
             "the last handle was dropped, and these messages with it; close the queue and let it \
              drain first"
         );
+    }
+
+    pub(super) fn warn_history_full(&self) {
+        if let Some(suppressed) = self.log.history_full.admit(self.now()) {
+            tracing::warn!(
+                target: "laneq",
+                queue = ?self.name(),
+                suppressed,
+                "the history is full, so its oldest messages go early and cannot be replayed; \
+                 raise `max_history_bytes`, or shorten `keep_history`"
+            );
+        }
     }
 
     /// For a receipt whose message has gone, so that nothing more is known of it.

@@ -6,12 +6,14 @@
 //!                                           timers ─────┴──── lease word ◀── settle
 //! ```
 //!
-//! Locks nest in this order only: the config, a window shard, a lane's ownership, a directory
-//! shard, the [`recorder`]'s. Nothing waits for ownership while it holds a shard or owns another
-//! lane. Wakers, log subscribers and destructors of payloads run last, as [`effects`], with nothing
-//! held.
+//! Locks nest in this order only: the config, window shards, a lane's ownership, a directory shard
+//! or the [`archive`], the [`recorder`]'s. Nothing waits for ownership while it holds a directory
+//! shard or owns another lane. Wakers, log subscribers and destructors of payloads run last, as
+//! [`effects`], with nothing held.
 
+mod archive;
 mod backlog;
+mod commit;
 mod counters;
 mod directory;
 mod effects;
@@ -41,19 +43,23 @@ use std::sync::{Arc, Weak};
 use crossbeam_utils::CachePadded;
 use crossbeam_utils::atomic::AtomicCell;
 
+pub(crate) use self::archive::{Acked, Cursor, Summary};
+pub(crate) use self::commit::{Enclosure, commit};
+pub(crate) use self::fingerprint::{Fingerprint, Secret};
 pub(crate) use self::receive::{Receiver, Request};
 pub(crate) use self::recorder::{Label, Recorder};
 pub(crate) use self::rules::Unit;
 pub(crate) use self::send::{Arrival, Outgoing, Past, Route};
 pub(crate) use self::settle::Action;
 pub(crate) use self::stored::{Failure, History};
+pub(crate) use self::timekeeping::SWEEP_SLACK;
 pub(crate) use self::view::{Grant, View};
 pub(crate) use self::waiters::wake_each;
-pub(crate) use self::window::Key;
+pub(crate) use self::window::{Key, Shard};
 
+use self::archive::Archive;
 use self::counters::Counters;
 use self::directory::Directory;
-use self::fingerprint::Secret;
 use self::log::Log;
 use self::ready::ReadyQueue;
 use self::rules::Rules;
@@ -154,6 +160,7 @@ pub(crate) struct Engine<P: Payload> {
     receivers: CachePadded<Waiters>,
     /// Senders that wait for room, and callers that wait for the queue to drain.
     senders: CachePadded<Waiters>,
+    archive: Mutex<Archive<P>>,
     counters: Counters,
     log: Log,
 }
@@ -205,6 +212,7 @@ impl<P: Payload> Engine<P> {
             timers: Timers::new(),
             receivers: CachePadded::new(Waiters::new()),
             senders: CachePadded::new(Waiters::new()),
+            archive: Mutex::new(Archive::new()),
             counters: Counters::new(),
             log: Log::default(),
         })
@@ -212,6 +220,10 @@ impl<P: Payload> Engine<P> {
 
     pub(crate) fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(crate) fn id_of(&self, sequence: u64, payload: &P) -> MessageId {
+        payload.origin().map_or(MessageId::new(self.id, sequence), |(id, _)| id)
     }
 
     pub(crate) fn kind(&self) -> QueueKind {
@@ -240,6 +252,11 @@ impl<P: Payload> Engine<P> {
 
     /// Applies a validated config of the same kind, and returns what changed.
     pub(crate) fn reconfigure(&self, new: QueueConfig) -> Vec<String> {
+        // Under the old rules first, so that a longer history revives nothing.
+        let had_history = self.keeps_history();
+        if had_history {
+            self.trim_history(self.now());
+        }
         let mut config = self.config.lock();
         let changes = config.changes(&new);
         if changes.is_empty() {
@@ -262,6 +279,9 @@ impl<P: Payload> Engine<P> {
         fence(SeqCst);
         self.expect_timer(self.window_due());
         Waiters::wake_all([&self.senders]);
+        if had_history || !old.get_keep_history().is_zero() {
+            self.trim_history(now);
+        }
         let head_rules =
             |c: &QueueConfig| (c.get_delay(), c.get_retention(), c.get_poison_policy());
         if head_rules(&old) != head_rules(&new) {
@@ -343,6 +363,9 @@ impl<P: Payload> Engine<P> {
         self.directory.for_each(|lane| messages.push(lane.visit(|turn| turn.abandon())));
         if self.has_status(DELETED) {
             messages.iter().for_each(|messages| self.record_removals(messages));
+            if self.rules.history.swap(Span::ZERO) != Span::ZERO {
+                self.trim_history(self.now());
+            }
             self.record(Recorder::deleted);
         }
         self.directory.shrink();

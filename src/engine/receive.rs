@@ -26,10 +26,12 @@ pub(crate) struct Request {
     /// `None` for the queue's own.
     pub(crate) visibility: Option<Span>,
     pub(crate) leading_run: bool,
+    pub(crate) one_group: bool,
 }
 
 impl Request {
-    pub(crate) const ONE: Self = Self { max: 1, visibility: None, leading_run: false };
+    pub(crate) const ONE: Self =
+        Self { max: 1, visibility: None, leading_run: false, one_group: false };
 }
 
 impl<P: Payload> Engine<P> {
@@ -136,7 +138,7 @@ impl<P: Payload> Engine<P> {
         let mut taken = 0;
         // A lane whose lease is very short comes round again. One batch must not chase it.
         let mut lanes_left = if request.max > 1 { self.ready.len() } else { 1 };
-        while taken == 0 || (taken < request.max && lanes_left > 0) {
+        while taken == 0 || (taken < request.max && lanes_left > 0 && !request.one_group) {
             let Some(entry) = self.ready.pop() else {
                 if taken == 0 && self.fire_overdue_timers() {
                     lanes_left = self.ready.len();

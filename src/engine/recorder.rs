@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use super::fingerprint::Fingerprint;
 use super::stored::{History, Node, Stored};
-use super::{Engine, Key, Payload};
+use super::{Engine, Key, Payload, Summary};
 use crate::atomic::LeaseState;
 use crate::config::{QueueConfig, QueueKind};
 use crate::error::Error;
@@ -26,6 +26,9 @@ pub(crate) trait Recorder<P>: Send + Sync {
     fn changed(&self, sequence: u64, history: &History);
     /// If it has `moved`, a copy lives on in another lane.
     fn removed(&self, sequence: u64, payload: &P, moved: bool);
+    /// In place of `removed`, for an acked message that the store must keep for replay.
+    fn archived(&self, label: Label<'_>, payload: &P, summary: Summary);
+    fn unarchived(&self, sequence: u64);
     fn group_paused(&self, group: &str, paused: bool);
     fn configured(&self, config: &QueueConfig, paused: bool, now: Time);
     /// The keys of the sends up to this sequence number no longer count.
@@ -88,18 +91,26 @@ impl<P: Payload> Engine<P> {
         Together(self.recorder().inspect(|recorder| recorder.begin()))
     }
 
+    pub(super) fn label<'a>(
+        &self,
+        message: &Stored<P>,
+        (lane, group): (Fingerprint, &'a str),
+    ) -> Label<'a> {
+        let lane = (self.kind() == QueueKind::Standard).then(|| lane.into());
+        Label { sequence: message.sequence, sent_at: message.sent_at, group, lane }
+    }
+
     #[inline(never)]
     pub(super) fn record_arrival(
         &self,
         message: &mut Stored<P>,
-        (lane, group): (Fingerprint, &str),
+        lane: (Fingerprint, &str),
         key: Option<Fingerprint>,
     ) {
         let Stored { sequence, sent_at, .. } = *message;
-        let lane = (self.kind() == QueueKind::Standard).then(|| lane.into());
         let accepted_millis = sent_at.millis_rounded_up();
         let key = key.map(|fingerprint| Key { fingerprint, sequence, accepted_millis });
-        let (label, history) = (Label { sequence, sent_at, group, lane }, message.history(None));
+        let (label, history) = (self.label(message, lane), message.history(None));
         self.record(|recorder| recorder.added(label, &mut message.payload, &history, key));
     }
 

@@ -9,7 +9,7 @@ use super::fingerprint::Fingerprint;
 use super::lane::{Core, Lane};
 use super::recorder::Label;
 use super::stored::{History, Stored};
-use super::{Engine, Key, PAUSED, Payload};
+use super::{Engine, Key, PAUSED, Payload, Summary};
 use crate::atomic::LeaseState;
 use crate::config::QueueKind;
 use crate::sync::Ordering::Relaxed;
@@ -40,6 +40,10 @@ impl<P: Payload> Engine<P> {
         let lane = self.restore_lane(label.lane.map(Fingerprint::from), label.group);
         lane.add_weight(weight.into());
         lane.without_a_turn(|core| core.backlog.restore(node.shareable(), touched, hold));
+    }
+
+    pub(crate) fn restore_acked(&self, sequence: u64, summary: Summary) {
+        self.archive.lock().insert(sequence, summary, None);
     }
 
     pub(crate) fn restore_paused_group(self: &Arc<Self>, group: &str) {
@@ -102,6 +106,7 @@ impl<P: Payload> Engine<P> {
             lane.visit_briefly(|turn| turn.catch_up());
         }
         self.expect_timer(self.window_due());
+        self.trim_history(self.now());
     }
 
     /// The sequence number of each group's head: the ready groups as they would be served, then

@@ -61,6 +61,7 @@ impl<P: Payload> Engine<P> {
             Limit::Backlog => Topic::Room,
             Limit::GroupBacklog(group) => Topic::GroupRoom(self.lane_key(group).ok()?),
             Limit::Window => Topic::WindowRoom,
+            Limit::Facts => return None,
         })
     }
 

@@ -47,6 +47,9 @@ pub(crate) struct Rules {
     pub(crate) max_backlog: AtomicCell<u64>,
     pub(crate) max_group: AtomicCell<u64>,
     pub(crate) max_keys: AtomicCell<u64>,
+    /// How long acked messages are kept.
+    pub(crate) history: AtomicCell<Span>,
+    pub(crate) max_history: AtomicCell<u64>,
 }
 
 impl Rules {
@@ -70,6 +73,8 @@ impl Rules {
             max_backlog: AtomicCell::default(),
             max_group: AtomicCell::default(),
             max_keys: AtomicCell::default(),
+            history: AtomicCell::default(),
+            max_history: AtomicCell::default(),
         };
         rules.apply(config);
         rules
@@ -98,6 +103,8 @@ impl Rules {
             QueueKind::Standard => u64::MAX,
         });
         self.max_keys.store(config.get_max_window_bytes() / WINDOW_BYTES_PER_KEY);
+        self.max_history.store(config.get_max_history_bytes());
+        self.history.store(Span::rounded_up(config.get_keep_history()));
     }
 
     pub(crate) fn window_of(config: &QueueConfig) -> Span {

@@ -13,6 +13,7 @@ use super::lane::Lane;
 use super::stored::{NewNode, Stored};
 use super::timekeeping::SENDS_PER_HELP;
 use super::waiters::Topic;
+use super::window::Shard;
 use super::{Engine, Payload};
 use crate::atomic::{Denied, Lease, Linked};
 use crate::config::QueueKind;
@@ -27,7 +28,7 @@ use crate::time::{Span, Time};
 pub(crate) struct Route {
     /// `None` leaves hashing the group for later, when it overlaps the window's cache miss.
     lane: Option<Fingerprint>,
-    key: Option<Fingerprint>,
+    pub(super) key: Option<Fingerprint>,
 }
 
 /// What the engine needs to know of a message, beside its payload.
@@ -52,6 +53,7 @@ pub(crate) struct Past {
 pub(crate) struct Arrival<P: Payload> {
     engine: Arc<Engine<P>>,
     lane: Fingerprint,
+    pub(super) sequence: u64,
     effects: Effects<P>,
 }
 
@@ -119,7 +121,7 @@ impl<P: Payload> Engine<P> {
     }
 
     #[inline]
-    fn lane_of(&self, route: Route, group: &str) -> Fingerprint {
+    pub(super) fn lane_of(&self, route: Route, group: &str) -> Fingerprint {
         route.lane.unwrap_or_else(|| self.secret.fingerprint(group.as_bytes()))
     }
 
@@ -188,16 +190,13 @@ impl<P: Payload> Engine<P> {
         let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
         if let Some(original) = shard.as_ref().and_then(|(shard, key)| shard.find(*key, now)) {
             drop(shard);
-            self.counters.add(Count::Duplicates, 1);
+            self.count_duplicates(1);
             return Ok(Sent::new(MessageId::new(self.id, original), true));
         }
-        let sequence = self.place(message, lane, node, now, &mut effects)?;
+        let admit = |group_weight| self.admit(message, group_weight);
+        let sequence = self.place(message, (lane, node), now, admit, &mut effects)?;
         if let Some((shard, key)) = &mut shard {
-            shard.insert(*key, sequence, now);
-            if shard.len() == 1 {
-                self.window.note_expiry(shard);
-                self.expect_timer(self.window_due());
-            }
+            self.remember(shard, *key, sequence, now);
         }
         drop(shard);
         effects.run(self, lane);
@@ -205,6 +204,20 @@ impl<P: Payload> Engine<P> {
             self.help_with_checkups(now);
         }
         Ok(Sent::new(MessageId::new(self.id, sequence), false))
+    }
+
+    #[inline]
+    pub(super) fn count_duplicates(&self, count: u64) {
+        self.counters.add(Count::Duplicates, count);
+    }
+
+    #[inline(always)]
+    pub(super) fn remember(&self, shard: &mut Shard, key: Fingerprint, sequence: u64, now: Time) {
+        shard.insert(key, sequence, now);
+        if shard.len() == 1 {
+            self.window.note_expiry(shard);
+            self.expect_timer(self.window_due());
+        }
     }
 
     /// Puts a message in its lane, without a look at the window. It never waits for a lane, so
@@ -215,10 +228,21 @@ impl<P: Payload> Engine<P> {
         payload: P,
         now: Time,
     ) -> Result<Arrival<P>, SendError<P>> {
+        self.enqueue_if(message, payload, now, |group_weight| self.admit(message, group_weight))
+    }
+
+    /// As `enqueue`, where `admit` answers for the room.
+    pub(super) fn enqueue_if(
+        self: &Arc<Self>,
+        message: &Outgoing<'_>,
+        payload: P,
+        now: Time,
+        admit: impl FnOnce(u64) -> Result<()>,
+    ) -> Result<Arrival<P>, SendError<P>> {
         let node = self.new_node(message, payload, now);
         let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
-        self.place(message, lane, node, now, &mut effects)?;
-        Ok(Arrival { engine: self.clone(), lane, effects })
+        let sequence = self.place(message, (lane, node), now, admit, &mut effects)?;
+        Ok(Arrival { engine: self.clone(), lane, sequence, effects })
     }
 
     /// Admits and numbers a message, and gives it to its lane. Returns its sequence number.
@@ -226,14 +250,14 @@ impl<P: Payload> Engine<P> {
     fn place(
         self: &Arc<Self>,
         message: &Outgoing<'_>,
-        key: Fingerprint,
-        mut node: NewNode<P>,
+        (key, mut node): (Fingerprint, NewNode<P>),
         now: Time,
+        admit: impl FnOnce(u64) -> Result<()>,
         effects: &mut Effects<P>,
     ) -> Result<u64, SendError<P>> {
         let (sequence, to_notify) = self.directory.part(key).update(key, |existing, created| {
             existing.inspect(|lane| lane.prefetch());
-            if let Err(error) = self.admit(message, existing.map_or(0, |lane| lane.weight())) {
+            if let Err(error) = admit(existing.map_or(0, |lane| lane.weight())) {
                 return Err(SendError::new(error, Linked::into_value(node).payload));
             }
             let lane =
@@ -254,7 +278,7 @@ impl<P: Payload> Engine<P> {
 
     /// Reserves room for a message and its key, or for neither.
     #[inline]
-    fn admit(&self, message: &Outgoing<'_>, group_weight: u64) -> Result<()> {
+    pub(super) fn admit(&self, message: &Outgoing<'_>, group_weight: u64) -> Result<()> {
         let weight = u64::from(message.weight);
         let (max_group, max_backlog) = (self.rules.max_group.load(), self.rules.max_backlog.load());
         if group_weight + weight > max_group {

@@ -21,13 +21,18 @@ use crate::time::{Span, Time};
 pub(crate) enum Action<'a> {
     Ack,
     Nack { delay: Span, counted: bool, reason: Option<&'a str> },
+    Reject { reason: Option<&'a str> },
     Extend(Span),
 }
 
 impl<'a> Action<'a> {
     pub(crate) fn nack(nack: &'a Nack) -> Result<Self> {
         let delay = Span::checked("nack delay", nack.delay)?;
-        Ok(Self::Nack { delay, counted: !nack.uncounted, reason: nack.reason.as_deref() })
+        let reason = nack.reason.as_deref();
+        Ok(match nack.permanent {
+            true => Self::Reject { reason },
+            false => Self::Nack { delay, counted: !nack.uncounted, reason },
+        })
     }
 
     pub(crate) fn extend(timeout: Duration) -> Result<Self> {
@@ -41,6 +46,7 @@ impl<'a> Action<'a> {
             Self::Nack { delay, counted, .. } => {
                 Settlement::Nack { visible_at: now.after_delay(delay), counted }
             }
+            Self::Reject { .. } => Settlement::Reject,
             Self::Extend(timeout) => Settlement::Extend { deadline: now.after(timeout) },
         }
     }
@@ -57,9 +63,10 @@ impl<P: Payload> Grant<P> {
         self.view.engine().check_alive()?;
         let settlement = action.at(now);
         let transition = || self.view.node.lease.settle(self.view.receive_count, now, settlement);
-        let outcome = match self.view.engine().recorder() {
-            None => self.with_reason(action, transition),
-            Some(_) => self.as_owner(action, transition),
+        let engine = self.view.engine();
+        let outcome = match engine.recorder().is_some() || engine.keeps_history() {
+            false => self.with_reason(action, transition),
+            true => self.as_owner(action, transition),
         };
         match outcome {
             Ok(before) => self.follow_up(before, settlement, now),
@@ -68,7 +75,7 @@ impl<P: Payload> Grant<P> {
         Ok(())
     }
 
-    /// As `with_reason`, and the store hears of it before the lane can act on it.
+    /// As `with_reason`, and the store and the history hear of it before the lane can act on it.
     #[inline(never)]
     fn as_owner(
         &self,
@@ -84,7 +91,7 @@ impl<P: Payload> Grant<P> {
         action: Action<'_>,
         transition: impl FnOnce() -> Result<Snapshot, Snapshot>,
     ) -> Result<Snapshot, Snapshot> {
-        self.with_reason(action, transition).inspect(|_| turn.record(&self.view.node))
+        self.with_reason(action, transition).inspect(|_| turn.note_settlement(&self.view.node))
     }
 
     /// Undoes the receive, which never reached its caller. Only on a queue with a store.
@@ -115,7 +122,11 @@ impl<P: Payload> Grant<P> {
         action: Action<'_>,
         transition: impl FnOnce() -> Result<Snapshot, Snapshot>,
     ) -> Result<Snapshot, Snapshot> {
-        let Action::Nack { reason, counted, .. } = action else { return transition() };
+        let (reason, counted) = match action {
+            Action::Nack { reason, counted, .. } => (reason, counted),
+            Action::Reject { reason } => (reason, true),
+            Action::Ack | Action::Extend(_) => return transition(),
+        };
         // A failure with no reason given must not inherit that of an earlier one.
         let may_have_failed =
             self.view.receive_count > 1 || self.view.engine().kind() == QueueKind::Standard;
@@ -130,7 +141,7 @@ impl<P: Payload> Grant<P> {
 
     /// Accounts for a transition, and tells the lane of it.
     #[inline]
-    fn follow_up(&self, before: Snapshot, settlement: Settlement, now: Time) {
+    pub(super) fn follow_up(&self, before: Snapshot, settlement: Settlement, now: Time) {
         let View { lane, node, .. } = &self.view;
         let mut effects = Effects::new();
         match settlement {
@@ -139,7 +150,7 @@ impl<P: Payload> Grant<P> {
                 lane.remove_weight(node.weight.into());
                 effects.freed_room = true;
             }
-            Settlement::Nack { .. } => {}
+            Settlement::Nack { .. } | Settlement::Reject => {}
             Settlement::Extend { deadline } => {
                 self.deadline.store(deadline);
                 // The lane finds out about a later deadline when its timer fires.
@@ -159,37 +170,46 @@ impl<P: Payload> Grant<P> {
         let View { lane, node, receive_count, .. } = &self.view;
         let is_ack = matches!(action, Action::Ack);
         let is_ours = node.lease.is_generation(word, *receive_count);
-        let (cause, deadline) = match word.state() {
-            LeaseState::Acked if is_ack && is_ours => return Ok(()),
-            LeaseState::Acked | LeaseState::Removed => (LeaseEnd::Removed, self.deadline.load()),
-            _ if !is_ours => (
-                LeaseEnd::Superseded,
-                node.expiry_of(*receive_count).unwrap_or(self.deadline.load()),
-            ),
-            LeaseState::Leased | LeaseState::Expired => (LeaseEnd::Expired, word.time()),
-            LeaseState::Fresh | LeaseState::Waiting => (LeaseEnd::Released, self.deadline.load()),
-        };
-        let late_by = now.since(deadline);
-        let lost = |cause| {
-            let receive_count = (cause != LeaseEnd::Removed).then(|| node.lease.receive_count());
-            Error::LeaseLost { cause, late_by, receive_count }
-        };
-        let is_fifo = lane.engine.kind() == QueueKind::Fifo;
-        if is_ack && (is_fifo || !word.is_final()) {
-            lane.engine.counters.add(Count::LateAcks, 1);
-            self.view.warn_late_ack(late_by);
+        if is_ack && is_ours && word.state() == LeaseState::Acked {
+            return Ok(());
         }
+        let is_fifo = lane.engine.kind() == QueueKind::Fifo;
+        let lost = self.lease_lost(word, is_ack && (is_fifo || !word.is_final()), now);
         if is_fifo {
-            return Err(lost(cause));
+            return Err(lost);
         }
         // With no order to protect, any receipt acts on its message for as long as that exists.
         let settlement = action.at(now);
         match lane.visit(|turn| self.in_turn(turn, action, || node.lease.overrule(settlement))) {
             Ok(before) => self.follow_up(before, settlement, now),
             Err(_) if is_ack => {}
-            Err(_) => return Err(lost(LeaseEnd::Removed)),
+            Err(gone) => return Err(self.lease_lost(gone, false, now)),
         }
         Ok(())
+    }
+
+    /// The error for a call that found `word` in place of its lease.
+    #[cold]
+    pub(super) fn lease_lost(&self, word: Snapshot, is_late_ack: bool, now: Time) -> Error {
+        let View { lane, node, receive_count, .. } = &self.view;
+        let known_deadline = self.deadline.load();
+        let (cause, deadline) = match word.state() {
+            LeaseState::Acked | LeaseState::Removed => (LeaseEnd::Removed, known_deadline),
+            _ if !node.lease.is_generation(word, *receive_count) => {
+                (LeaseEnd::Superseded, node.expiry_of(*receive_count).unwrap_or(known_deadline))
+            }
+            LeaseState::Leased | LeaseState::Expired => (LeaseEnd::Expired, word.time()),
+            LeaseState::Fresh | LeaseState::Waiting | LeaseState::Rejected => {
+                (LeaseEnd::Released, known_deadline)
+            }
+        };
+        let late_by = now.since(deadline);
+        if is_late_ack {
+            lane.engine.counters.add(Count::LateAcks, 1);
+            self.view.warn_late_ack(late_by);
+        }
+        let receive_count = (cause != LeaseEnd::Removed).then(|| node.lease.receive_count());
+        Error::LeaseLost { cause, late_by, receive_count }
     }
 }
 
@@ -211,6 +231,20 @@ impl<P: Payload> Engine<P> {
         action: Action<'_>,
         now: Time,
     ) -> Result<()> {
+        match self.grant_of(receipt)? {
+            Some(grant) => grant.settle_at(action, now),
+            // The lease may have run out, and the message left, since `now` was read.
+            None => self.settle_departed(receipt, action, self.now()),
+        }
+    }
+
+    /// For a transaction, where a repeat must fail, or its sends would be repeated too.
+    pub(crate) fn grant_to_commit(&self, receipt: &Receipt) -> Result<Grant<P>> {
+        self.grant_of(receipt)?.ok_or_else(|| departed(self.now().since(receipt.deadline)))
+    }
+
+    /// `None` if the message has left.
+    fn grant_of(&self, receipt: &Receipt) -> Result<Option<Grant<P>>> {
         self.check_alive()?;
         self.check_issuer(receipt.queue)?;
         let view = self.directory.get(receipt.lane.into()).and_then(|lane| {
@@ -220,11 +254,8 @@ impl<P: Payload> Engine<P> {
                 Some(View { receive_count, ..View::of(&lane, node) })
             })
         });
-        let Some(view) = view.filter(|view| !view.node.lease.load().is_final()) else {
-            // The lease may have run out, and the message left, since `now` was read.
-            return self.settle_departed(receipt, action, self.now());
-        };
-        Grant { view, deadline: AtomicCell::new(receipt.deadline) }.settle_at(action, now)
+        let view = view.filter(|view| !view.node.lease.load().is_final());
+        Ok(view.map(|view| Grant { view, deadline: AtomicCell::new(receipt.deadline) }))
     }
 
     /// Zero, which no lease has, if a power cut lost that receive. Its count may be given out again.
@@ -246,7 +277,7 @@ impl<P: Payload> Engine<P> {
             self.counters.add(Count::LateAcks, 1);
             self.warn_late_ack(receipt.sequence, late_by);
         }
-        Err(Error::LeaseLost { cause: LeaseEnd::Removed, late_by, receive_count: None })
+        Err(departed(late_by))
     }
 
     #[inline]
@@ -257,4 +288,8 @@ impl<P: Payload> Engine<P> {
         let remedy = format!("settle it where it was received, not on {:?}", self.name());
         Err(Error::invalid("receipt", "issued by another queue", remedy))
     }
+}
+
+fn departed(late_by: Duration) -> Error {
+    Error::LeaseLost { cause: LeaseEnd::Removed, late_by, receive_count: None }
 }

@@ -137,6 +137,11 @@ impl<P> Stored<P> {
         self.earlier_attempts.load().saturating_add(word.counts().into())
     }
 
+    #[inline]
+    pub(crate) fn is_poison(&self, word: Snapshot, rules: &Rules) -> bool {
+        rules.is_poison(self.attempts(word)) || word.state() == LeaseState::Rejected
+    }
+
     /// When the message can next be received, if nothing else happens to it.
     #[inline]
     pub(crate) fn visible_at(&self, word: Snapshot, rules: &Rules) -> Time {

@@ -1,4 +1,4 @@
-//! Fires a queue's timers: leases, delays, retention, timed waits, reclaiming and the window.
+//! Fires a queue's timers: leases, delays, retention, timed waits, reclaiming, and expiry.
 
 use super::timers::{Slot, Target};
 use super::waiters::Topic;
@@ -6,8 +6,8 @@ use super::{Engine, Payload, Recorder, Timed};
 use crate::sizes::SLICE;
 use crate::time::{Span, Time};
 
-/// How long expired keys may linger while no sender waits for their room. Lookups ignore them.
-const WINDOW_SWEEP_SLACK: Span = Span::from_millis(1000);
+/// How long what has expired may linger while nobody waits for its room. Lookups ignore it.
+pub(crate) const SWEEP_SLACK: Span = Span::from_millis(1000);
 
 /// One send in this many looks for checkups that the timer thread has not got to.
 pub(super) const SENDS_PER_HELP: u64 = 32;
@@ -43,7 +43,9 @@ impl<P: Payload> Engine<P> {
         if self.window_due() <= now {
             self.sweep_window(now);
         }
-        next.due = self.fire_checkups(now).min(self.fire_exact(now)).min(self.window_due());
+        let history = if self.keeps_history() { self.trim_history_once(now) } else { Time::NEVER };
+        let lanes = self.fire_checkups(now).min(self.fire_exact(now));
+        next.due = lanes.min(self.window_due()).min(history);
         true
     }
 
@@ -99,7 +101,7 @@ impl<P: Payload> Engine<P> {
     }
 
     pub(super) fn window_due(&self) -> Time {
-        let slack = if self.senders.is_empty() { WINDOW_SWEEP_SLACK } else { Span::ZERO };
+        let slack = if self.senders.is_empty() { SWEEP_SLACK } else { Span::ZERO };
         self.window.next_expiry().after(slack)
     }
 

@@ -142,7 +142,10 @@ impl<'a, P: Payload> Turn<'a, P> {
 
     #[cold]
     fn apply_poison_policy(&mut self) {
-        if self.rules().dead_letter_poison.load() {
+        let state = self.core.backlog.head().map(|head| head.lease.load().state());
+        let can_reject =
+            state == Some(LeaseState::Rejected) && self.rules().dead_letter_queue().is_some();
+        if can_reject || self.rules().dead_letter_poison.load() {
             let _held_instead = self.dead_letter_head();
         } else {
             self.hold(HoldReason::Poison);
@@ -160,6 +163,15 @@ impl<'a, P: Payload> Turn<'a, P> {
     /// Tells the store of a change to a message of this lane.
     pub(super) fn record(&mut self, message: &Node<P>) {
         self.books.changed(message, self.core.backlog.hold_on(message));
+    }
+
+    /// Follows an ack, a nack or an extension that this turn has made.
+    pub(super) fn note_settlement(&mut self, message: &Node<P>) {
+        let (lane, now) = (self.lane(), self.now());
+        let is_acked = message.lease.load().state() == LeaseState::Acked;
+        if !(is_acked && lane.engine.archive((lane, message), now, self.books.effects)) {
+            self.record(message);
+        }
     }
 
     pub(super) fn release_hold(&mut self) -> bool {

@@ -44,8 +44,7 @@ impl<P: Payload> View<P> {
     }
 
     pub(crate) fn id(&self) -> MessageId {
-        let own_id = || MessageId::new(self.engine().id, self.sequence());
-        self.payload().origin().map_or_else(own_id, |(id, _)| id)
+        self.engine().id_of(self.sequence(), self.payload())
     }
 
     /// Empty for a message with no group.

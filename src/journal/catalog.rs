@@ -40,11 +40,12 @@ impl<V> Catalog<V> {
         let Subject { queue, kind, item } = header.subject;
         match kind {
             Kind::Keys | Kind::Order | Kind::Commit => return,
-            Kind::Queue if header.erases => return self.erase_queue(queue),
+            Kind::Queue if header.erases => return self.erase_through(queue, Kind::Message),
+            Kind::FactStore if header.erases => return self.erase_through(queue, Kind::Result),
             _ if header.erases => return self.erase(header.subject),
             Kind::Window => self.key_rules.extend(KeyRule::decode(value).map(|rule| (queue, rule))),
-            Kind::Message => self.highest_sequence = self.highest_sequence.max(item),
-            Kind::Queue | Kind::Pause | Kind::State | Kind::Body => {}
+            Kind::Message | Kind::Claim => self.highest_sequence = self.highest_sequence.max(item),
+            _ => {}
         }
         self.live_bytes += u64::from(location.bytes);
         if let Some((replaced, _)) = self.entries.insert(header.subject, (location, keep())) {
@@ -61,10 +62,11 @@ impl<V> Catalog<V> {
         }
     }
 
-    fn erase_queue(&mut self, queue: u32) {
+    /// Ends a queue or a fact store, with its records up to the kind `last`.
+    fn erase_through(&mut self, queue: u32, last: Kind) {
         self.key_rules.remove(&queue);
-        let all_but_bodies = Kind::Queue.of(queue, 0)..Kind::Body.of(queue, 0);
-        for (_, (erased, _)) in self.entries.extract_if(all_but_bodies, |_, _| true) {
+        let subjects = Kind::Queue.of(queue, 0)..=last.of(queue, u64::MAX);
+        for (_, (erased, _)) in self.entries.extract_if(subjects, |_, _| true) {
             self.live_bytes -= u64::from(erased.bytes);
         }
     }

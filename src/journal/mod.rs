@@ -37,7 +37,7 @@ pub(crate) use self::handoff::Patience;
 use self::handoff::{Handoff, Ticket};
 pub(crate) use self::keys::{KeyRule, LoggedKeys};
 use self::manifest::Manifest;
-pub(crate) use self::record::{Kind, Records, Subject};
+pub(crate) use self::record::{ACKED_SUMMARY_BYTES, Kind, Records, Subject};
 pub(crate) use self::recovery::{Contents, Recovery};
 pub(crate) use self::salvage::{Rebuilt, Wreck};
 pub(crate) use self::writer::{Host, Tuning, Writer};
@@ -114,6 +114,9 @@ impl Journal {
     /// The values of `subjects`, once all that was appended so far is committed. `None` for one
     /// that has been erased.
     pub(crate) async fn read(&self, subjects: Vec<Subject>) -> Result<Vec<Option<Bytes>>> {
+        if subjects.is_empty() {
+            return Ok(Vec::new());
+        }
         self.ask(|reply| Request::Read(subjects, reply)).await.map_err(|_| self.refusal())
     }
 

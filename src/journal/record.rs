@@ -6,6 +6,7 @@ use bytes::{Buf, BufMut};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub(super) const HEADER_BYTES: usize = 25;
+pub(crate) const ACKED_SUMMARY_BYTES: usize = 44;
 const ERASES: u8 = 0x80;
 
 /// In the order in which a queue is loaded.
@@ -27,14 +28,31 @@ pub(crate) enum Kind {
     Order,
     /// Ends the records that count only together.
     Commit,
+    /// A message in its queue's history. Only its summary is loaded.
+    Acked,
+    /// Its completed facts are `Keys`, under a `Window`.
+    FactStore,
+    Claim,
+    Result,
 }
 
 impl Kind {
     fn from_byte(byte: u8) -> Option<Self> {
         use Kind::*;
-        [Queue, Window, Pause, State, Message, Body, Keys, Order, Commit]
-            .get(usize::from(byte).checked_sub(1)?)
-            .copied()
+        const ALL: [Kind; 13] = [
+            Queue, Window, Pause, State, Message, Body, Keys, Order, Commit, Acked, FactStore,
+            Claim, Result,
+        ];
+        ALL.get(usize::from(byte).checked_sub(1)?).copied()
+    }
+
+    /// The part of a value that opening a store takes into memory.
+    pub(super) fn loaded_part(self, value: &[u8]) -> &[u8] {
+        match self {
+            Self::Body => &[],
+            Self::Acked => value.get(..ACKED_SUMMARY_BYTES).unwrap_or(value),
+            _ => value,
+        }
     }
 }
 

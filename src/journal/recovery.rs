@@ -18,7 +18,7 @@ use crate::engine::Key;
 use crate::error::{Error, Result};
 use crate::time::Time;
 
-/// All that a store holds, but for the bodies that stay on disk.
+/// All that a store holds, but for the bodies and the history that stay on disk.
 pub(crate) struct Contents {
     folder: Folder,
     pub(super) catalog: Catalog<Box<[u8]>>,
@@ -57,8 +57,7 @@ impl Contents {
         match kind {
             Kind::Keys => self.keys.entry(queue).or_default().extend(Key::decode_all(value)),
             Kind::Order => self.orders.entry(queue).or_default().extend_from_slice(value),
-            Kind::Body => self.catalog.apply(header, location, value, Box::default),
-            _ => self.catalog.apply(header, location, value, || value.into()),
+            _ => self.catalog.apply(header, location, value, || kind.loaded_part(value).into()),
         }
     }
 
@@ -155,8 +154,7 @@ impl Recovery {
             let extent =
                 replay(folder, &manifest, |header, location, value| match header.subject.kind {
                     Kind::Order if location.segment != manifest.last => {}
-                    Kind::Body => feed.push(header, location, &[]),
-                    _ => feed.push(header, location, value),
+                    kind => feed.push(header, location, kind.loaded_part(value)),
                 });
             feed.flush();
             extent

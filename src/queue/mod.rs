@@ -3,6 +3,7 @@
 mod inspect;
 mod receive;
 mod repair;
+mod replay;
 mod send;
 mod settle;
 mod stream;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 pub use self::inspect::{PeekQuery, Peeked};
 pub use self::receive::ReceiveOptions;
 pub use self::repair::Redrive;
+pub use self::replay::{Replay, ReplayQuery};
 pub use self::stream::Deliveries;
 use crate::broker::Broker;
 use crate::config::{QueueConfig, QueueKind};
@@ -30,7 +32,7 @@ use crate::message::Content;
 /// receive is undone.
 #[derive(Clone)]
 pub struct Queue {
-    engine: Arc<Engine<Content>>,
+    pub(crate) engine: Arc<Engine<Content>>,
     broker: Broker,
 }
 
@@ -43,6 +45,11 @@ impl Queue {
     /// The queue's name.
     pub fn name(&self) -> &str {
         self.engine.name()
+    }
+
+    /// The broker that it is in.
+    pub fn broker(&self) -> &Broker {
+        &self.broker
     }
 
     /// FIFO or standard.

@@ -18,6 +18,7 @@ pub struct ReceiveOptions {
     visibility_timeout: Option<Option<Duration>>,
     wait: Option<Duration>,
     leading_run: bool,
+    one_group: bool,
 }
 
 impl ReceiveOptions {
@@ -46,12 +47,19 @@ impl ReceiveOptions {
         self
     }
 
+    /// As [`leading_run`](Self::leading_run), and the batch takes from no second group. So a
+    /// caller that works through it in order keeps no other group waiting.
+    pub fn one_group(mut self) -> Self {
+        self.one_group = true;
+        self.leading_run()
+    }
+
     #[inline]
     pub(super) fn request(&self, max: usize) -> Result<Request> {
         check_range("batch size", max as u64, 1, u64::MAX)?;
         let visibility = |timeout| Span::or_unlimited("visibility_timeout", timeout);
         let visibility = self.visibility_timeout.map(visibility).transpose()?;
-        Ok(Request { max, visibility, leading_run: self.leading_run })
+        Ok(Request { max, visibility, leading_run: self.leading_run, one_group: self.one_group })
     }
 
     #[inline]

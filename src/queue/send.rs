@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use super::Queue;
 use crate::batch::{BatchResults, Chunk, in_chunks};
 use crate::config::QueueKind;
-use crate::engine::{Outgoing, Route};
+use crate::engine::{Enclosure, Outgoing, Route};
 use crate::error::{Error, Result, SendError};
 use crate::id::Sent;
-use crate::message::{Message, Name};
+use crate::message::{Content, Message, Name};
 use crate::time::{Span, Time};
 
 /// # Sending
@@ -31,7 +31,7 @@ impl Queue {
     /// Waiting sends take their turns, but any message that fits goes ahead of one that does not.
     /// Dropping the future while it waits for room drops the message unsent.
     pub async fn send_wait(&self, message: Message) -> Result<Sent, SendError<Message>> {
-        let weight = message.content.weight(message.get_group().unwrap_or_default());
+        let weight = message.weight();
         let on_disk = self.engine.store().map(|store| (store, message.clone()));
         let sent =
             self.engine.send_when_room(message, weight, |message| self.send_now(message)).await?;
@@ -87,6 +87,25 @@ impl Queue {
                 results.push(result);
             }
         })
+    }
+
+    /// As `send_wait`, but it is never a duplicate, and does not wait to be stored.
+    pub(super) async fn send_past_window(&self, message: Message) -> Result<Sent> {
+        let send = |message: Message| {
+            let is_valid = message.content.validate(self.engine.max_body_bytes());
+            let route = is_valid.and_then(|()| self.engine.route_without_key(message.get_group()));
+            self.send_checked(message, route.map(|route| (route, None)), None)
+        };
+        let weight = message.weight();
+        Ok(self.engine.send_when_room(message, weight, send).await?)
+    }
+
+    /// Checks a message for a transaction.
+    pub(crate) fn enclose<'a>(&'a self, message: &'a Message) -> Result<Enclosure<'a, Content>> {
+        let ((route, delay), weight) = (self.check(message)?, message.weight());
+        let group = message.get_group().unwrap_or_default();
+        let outgoing = Outgoing { route, group, weight, delay, past: None };
+        Ok(Enclosure { engine: &self.engine, message: outgoing, payload: &message.content })
     }
 
     fn send_now(&self, message: Message) -> Result<Sent, SendError<Message>> {

@@ -9,8 +9,13 @@ use crate::group::HoldReason;
 use crate::limits;
 
 /// A message in a final state has no record.
-const STATES: [LeaseState; 4] =
-    [LeaseState::Fresh, LeaseState::Waiting, LeaseState::Leased, LeaseState::Expired];
+const STATES: [LeaseState; 5] = [
+    LeaseState::Fresh,
+    LeaseState::Waiting,
+    LeaseState::Leased,
+    LeaseState::Expired,
+    LeaseState::Rejected,
+];
 
 const HOLDS: [Option<HoldReason>; 4] = [
     None,

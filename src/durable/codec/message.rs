@@ -38,11 +38,7 @@ pub(crate) fn put_message(out: &mut Vec<u8>, label: Label<'_>, content: &Content
         put_dead_letter(out, letter);
     }
     match content.body_on_disk() {
-        Some(BodyOnDisk { queue, sequence, bytes }) => {
-            out.put_u32_le(queue);
-            out.put_u64_le(sequence);
-            out.put_u32_le(bytes);
-        }
+        Some(place) => put_place(out, place),
         None => out.put_slice(&content.body),
     }
 }
@@ -70,15 +66,24 @@ pub(crate) fn get_message(value: &[u8], sequence: u64) -> Option<(Label<'_>, Con
         content = content.with_dead_letter(Some(get_dead_letter(&mut input)?));
     }
     if flags & BODY_IS_APART != 0 {
-        let body = BodyOnDisk { queue: input.u32()?, sequence: input.u64()?, bytes: input.u32()? };
-        content.leave_body_on_disk(
-            input.end(body).filter(|body| u64::from(body.bytes) <= limits::BODY_BYTES)?,
-        );
+        let place = get_place(&mut input)?;
+        content.leave_body_on_disk(input.end(place)?);
     } else {
         content.body = Bytes::copy_from_slice(input.0);
     }
     content.validate(limits::BODY_BYTES).ok()?;
     Some((Label { sequence, sent_at, group, lane }, content))
+}
+
+pub(super) fn put_place(out: &mut Vec<u8>, place: BodyOnDisk) {
+    out.put_u32_le(place.queue);
+    out.put_u64_le(place.sequence);
+    out.put_u32_le(place.bytes);
+}
+
+pub(super) fn get_place(input: &mut Input<'_>) -> Option<BodyOnDisk> {
+    let place = BodyOnDisk { queue: input.u32()?, sequence: input.u64()?, bytes: input.u32()? };
+    (u64::from(place.bytes) <= limits::BODY_BYTES).then_some(place)
 }
 
 fn put_attribute(out: &mut Vec<u8>, value: &AttributeValue) {

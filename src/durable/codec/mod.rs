@@ -2,12 +2,16 @@
 //!
 //! Each `get` returns `None` for bytes that no `put` would have written.
 
+mod acked;
+mod facts;
 mod history;
 mod message;
 mod queue;
 
 use bytes::{Buf, BufMut};
 
+pub(super) use self::acked::{get_acked, get_summary, put_acked};
+pub(super) use self::facts::{get_claim, get_fact_store, put_claim, put_fact_store};
 pub(super) use self::history::{get_history, put_history};
 pub(super) use self::message::{get_message, put_message};
 pub(crate) use self::queue::Identity;

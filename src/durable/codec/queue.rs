@@ -13,7 +13,7 @@ const KINDS: [QueueKind; 2] = [QueueKind::Fifo, QueueKind::Standard];
 const SCOPES: [DedupScope; 2] = [DedupScope::Queue, DedupScope::Group];
 const UNLIMITED: u64 = u64::MAX;
 
-/// What a queue keeps for life.
+/// What a queue or a fact store keeps for life.
 #[derive(Clone)]
 pub(crate) struct Identity {
     pub(crate) name: Arc<str>,
@@ -33,8 +33,7 @@ pub(crate) fn put_queue(
     config: &QueueConfig,
     paused: bool,
 ) {
-    out.put_slice(&identity.seed);
-    put_text(out, &identity.name);
+    put_identity(out, identity);
     out.put_u8(paused.into());
     put_one_of(out, &KINDS, config.kind());
     put_duration(out, config.get_visibility_timeout());
@@ -57,13 +56,13 @@ pub(crate) fn put_queue(
     out.put_u64_le(config.own_max_group_bytes().unwrap_or(0));
     out.put_u64_le(config.get_max_window_bytes());
     put_text(out, config.get_dead_letter_queue().unwrap_or_default());
+    put_duration(out, Some(config.get_keep_history()));
+    out.put_u64_le(config.get_max_history_bytes());
 }
 
 pub(crate) fn get_queue(value: &[u8]) -> Option<SavedQueue> {
     let mut input = Input(value);
-    let seed = input.bytes(32)?.try_into().ok()?;
-    let name = input.text(limits::QUEUE_NAME_BYTES).filter(|name| !name.is_empty())?.into();
-    let paused = input.flag()?;
+    let (identity, paused) = (get_identity(&mut input)?, input.flag()?);
     let config = match input.one_of(&KINDS)? {
         QueueKind::Fifo => QueueConfig::fifo(),
         QueueKind::Standard => QueueConfig::standard(),
@@ -91,15 +90,27 @@ pub(crate) fn get_queue(value: &[u8]) -> Option<SavedQueue> {
         "" => config,
         target => config.dead_letter_queue(target),
     };
+    let config = config.keep_history(get_duration(&mut input)??).max_history_bytes(input.u64()?);
     config.validate().ok()?;
-    input.end(SavedQueue { identity: Identity { name, seed }, config, paused })
+    input.end(SavedQueue { identity, config, paused })
+}
+
+pub(super) fn put_identity(out: &mut Vec<u8>, identity: &Identity) {
+    out.put_slice(&identity.seed);
+    put_text(out, &identity.name);
+}
+
+pub(super) fn get_identity(input: &mut Input<'_>) -> Option<Identity> {
+    let seed = input.bytes(32)?.try_into().ok()?;
+    let name = input.text(limits::QUEUE_NAME_BYTES).filter(|name| !name.is_empty())?.into();
+    Some(Identity { name, seed })
 }
 
 /// In nanoseconds, so that a config reads back as it was given. The longest fits fifty times over.
-fn put_duration(out: &mut Vec<u8>, duration: Option<Duration>) {
+pub(super) fn put_duration(out: &mut Vec<u8>, duration: Option<Duration>) {
     out.put_u64_le(duration.map_or(UNLIMITED, |duration| duration.as_nanos() as u64));
 }
 
-fn get_duration(input: &mut Input<'_>) -> Option<Option<Duration>> {
+pub(super) fn get_duration(input: &mut Input<'_>) -> Option<Option<Duration>> {
     input.u64().map(|nanos| (nanos != UNLIMITED).then(|| Duration::from_nanos(nanos)))
 }

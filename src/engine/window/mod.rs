@@ -40,7 +40,12 @@ impl Window {
 
     #[inline]
     fn shard(&self, key: Fingerprint) -> &Mutex<Shard> {
-        &self.shards[key.shard(self.shards.len())]
+        &self.shards[self.shard_number(key)]
+    }
+
+    #[inline]
+    pub(super) fn shard_number(&self, key: Fingerprint) -> usize {
+        key.shard(self.shards.len())
     }
 
     #[inline]
@@ -62,7 +67,7 @@ impl Window {
     /// Fills an empty window. Each index is built once, at the end, while it fits in the cache.
     pub(super) fn restore(&self, keys: impl Iterator<Item = Key>) {
         let mut shards = Vec::from_iter(self.shards.iter().map(|shard| shard.lock()));
-        keys.for_each(|key| shards[key.fingerprint.shard(self.shards.len())].push_unindexed(key));
+        keys.for_each(|key| shards[self.shard_number(key.fingerprint)].push_unindexed(key));
         for shard in shards.iter_mut().filter(|shard| shard.len() > 0) {
             shard.rebuild_index();
             self.note_expiry(shard);

@@ -45,11 +45,19 @@ impl Shard {
     /// The sequence number of the send that holds this key.
     #[inline]
     pub(crate) fn find(&self, fingerprint: Fingerprint, now: Time) -> Option<u64> {
+        self.get(fingerprint, now).map(|key| key.sequence)
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, fingerprint: Fingerprint, now: Time) -> Option<Key> {
         self.index.find(fingerprint.table_hash(), self.ring.start(), |position| {
             let key = self.ring.get(position)?;
-            (key.fingerprint == fingerprint && is_live(key, self.length, now))
-                .then_some(key.sequence)
+            (key.fingerprint == fingerprint && is_live(key, self.length, now)).then_some(key)
         })
+    }
+
+    pub(crate) fn oldest(&self) -> Option<Key> {
+        self.ring.oldest()
     }
 
     #[inline]
@@ -64,12 +72,12 @@ impl Shard {
     }
 
     /// The key cannot be found until the index is rebuilt.
-    pub(super) fn push_unindexed(&mut self, key: Key) {
+    pub(crate) fn push_unindexed(&mut self, key: Key) {
         self.ring.push(key);
     }
 
     #[cold]
-    pub(super) fn rebuild_index(&mut self) {
+    pub(crate) fn rebuild_index(&mut self) {
         // From a half to as much again to spare, by chance, so that shards do not rebuild in step.
         let chance = self.ring.oldest().map_or(0, |key| key.fingerprint.table_hash() as usize % 64);
         let spare = self.len() * (64 + chance) / 128;

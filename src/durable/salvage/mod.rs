@@ -1,74 +1,20 @@
 //! Copies what is left of a damaged store to a new one, and says what is not.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::ops::Range;
-use std::path::PathBuf;
+mod facts;
+mod report;
 
+use std::collections::BTreeSet;
+
+pub use self::report::{Gap, LostMessage, SalvageReport};
 use super::BodyOnDisk;
 use super::codec::{self, Identity, SavedQueue};
 use crate::config::{QueueConfig, QueueKind};
 use crate::engine::Key;
 use crate::error::Result;
 use crate::journal::{Folder, KeyRule, Kind, Rebuilt, Wreck};
+use crate::message::Content;
 use crate::seed::queue_seed;
 use crate::time::Span;
-
-/// What [`Broker::salvage`](crate::Broker::salvage) could and could not save. It prints as a summary.
-///
-/// Nothing is known of the changes that were in a gap. They may be sends, so that more messages
-/// are lost than are listed, or acks, so that some messages will be delivered again.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SalvageReport {
-    /// The number of messages saved, by the name of their queue in the new store.
-    pub saved: BTreeMap<String, u64>,
-    /// The messages that are known to be lost. Their keys are dropped, so they can be sent again.
-    pub lost: Vec<LostMessage>,
-    /// What could not be read.
-    pub gaps: Vec<Gap>,
-    /// The queues that have a new name, `salvaged-` and a number. Either their name and settings
-    /// were lost, and with them their keys, or a later queue has their name.
-    pub renamed: Vec<String>,
-}
-
-/// A message that could not be saved.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct LostMessage {
-    /// The name of its queue in the new store.
-    pub queue: String,
-    /// The [`sequence`](crate::Sent::sequence) that its send returned.
-    pub sequence: u64,
-}
-
-/// Part of a file that could not be read.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Gap {
-    /// The file.
-    pub file: PathBuf,
-    /// The offsets. They end at `u64::MAX` if the file is missing or cut short.
-    pub bytes: Range<u64>,
-}
-
-impl fmt::Display for SalvageReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (saved, queues) = (self.saved.values().sum::<u64>(), self.saved.len());
-        write!(
-            f,
-            "messages saved: {saved}; queues: {queues}; known to be lost: {}",
-            self.lost.len()
-        )?;
-        for Gap { file, bytes: Range { start, end } } in &self.gaps {
-            match *end {
-                u64::MAX => write!(f, "\nunreadable: {file:?} from byte {start} on")?,
-                _ => write!(f, "\nunreadable: {file:?} from byte {start} to {end}")?,
-            }
-        }
-        self.renamed.iter().try_for_each(|name| write!(f, "\nhas a new name: {name:?}"))
-    }
-}
 
 pub(crate) fn salvage(from: &Folder, to: Folder, segment_bytes: u64) -> Result<SalvageReport> {
     let mut wreck = Wreck::read(from)?;
@@ -81,7 +27,9 @@ pub(crate) fn salvage(from: &Folder, to: Folder, segment_bytes: u64) -> Result<S
         report: SalvageReport { gaps, ..SalvageReport::default() },
     };
     // The newest first, because it has the better claim to a name.
-    numbers.into_iter().rev().try_for_each(|number| salvager.save_queue(number))?;
+    numbers.into_iter().rev().try_for_each(|number| {
+        salvager.save_fact_store(number).and_then(|()| salvager.save_queue(number))
+    })?;
     salvager.target.finish()?;
     Ok(salvager.report)
 }
@@ -99,6 +47,7 @@ impl Salvager {
         let known = record.and_then(|entry| codec::get_queue(entry.value));
         let lost = self.wreck.lost.range(Kind::Message.all_of(number));
         let mut lost = BTreeSet::from_iter(lost.map(|message| message.item));
+        lost.retain(|&sequence| !contents.has(Kind::Acked.of(number, sequence)));
         let has_keys = known.is_some();
         let mut queue = match known {
             Some(queue) => queue,
@@ -112,6 +61,7 @@ impl Salvager {
         self.save_settings(number, &queue)?;
         if has_keys {
             self.save_keys(number, &lost)?;
+            self.save_history(number)?;
         }
         let name = queue.identity.name.to_string();
         let lost = lost.into_iter().map(|sequence| LostMessage { queue: name.clone(), sequence });
@@ -169,26 +119,19 @@ impl Salvager {
         let mut saved = 0;
         for (entry, state) in self.wreck.contents.messages(queue) {
             let sequence = entry.subject.item;
+            if self.wreck.contents.has(Kind::Acked.of(queue, sequence)) {
+                continue;
+            }
             let message = codec::get_message(entry.value, sequence);
             let Some((label, mut content)) = message.filter(|(label, _)| label.suits(kind)) else {
                 lost.insert(sequence);
                 continue;
             };
-            let mut body = None;
-            if let Some(old_place) = content.body_on_disk() {
-                let Some(bytes) = self.wreck.fetch(old_place.subject())? else {
-                    lost.insert(sequence);
-                    continue;
-                };
-                // Its own copy: if the end of a move was lost, two messages name one body.
-                let place = BodyOnDisk { queue, sequence, ..old_place };
-                content.leave_body_on_disk(place);
-                body = Some((place, bytes));
+            if !save_body(&self.wreck, &mut self.target, (queue, sequence), &mut content)? {
+                lost.insert(sequence);
+                continue;
             }
             self.target.append(|records| {
-                if let Some((place, bytes)) = body {
-                    records.put(place.subject(), |out| out.extend_from_slice(&bytes));
-                }
                 records.put(entry.subject, |out| codec::put_message(out, label, &content));
                 if let Some(state) = state.filter(|state| codec::get_history(state.value).is_some())
                 {
@@ -201,11 +144,47 @@ impl Salvager {
         Ok(saved)
     }
 
-    fn save_keys(&mut self, number: u32, lost: &BTreeSet<u64>) -> Result<()> {
+    fn save_history(&mut self, queue: u32) -> Result<()> {
+        for entry in self.wreck.contents.entries(queue, Kind::Acked) {
+            let (value, sequence) = (self.wreck.fetch(entry.subject)?, entry.subject.item);
+            let value = value.unwrap_or_default();
+            if let Some((summary, _)) = codec::get_summary(&value)
+                && let Some((label, mut content)) = codec::get_acked(&value, sequence)
+                && save_body(&self.wreck, &mut self.target, (queue, sequence), &mut content)?
+            {
+                self.target.append(|records| {
+                    records
+                        .put(entry.subject, |out| codec::put_acked(out, summary, label, &content));
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns how many it saved.
+    fn save_keys(&mut self, number: u32, lost: &BTreeSet<u64>) -> Result<u64> {
         let contents = &mut self.wreck.contents;
         let mut keys = contents.take_keys(number).live_at(contents.time);
         keys.retain(|key| !lost.contains(&key.sequence));
-        keys.chunks(1 << 14)
-            .try_for_each(|keys| self.target.append(|records| Key::record(keys, number, records)))
+        for keys in keys.chunks(1 << 14) {
+            self.target.append(|records| Key::record(keys, number, records))?;
+        }
+        Ok(keys.len() as u64)
     }
+}
+
+/// Returns false if the message's body is in a record of its own, which is lost.
+fn save_body(
+    wreck: &Wreck,
+    target: &mut Rebuilt,
+    (queue, sequence): (u32, u64),
+    content: &mut Content,
+) -> Result<bool> {
+    let Some(old_place) = content.body_on_disk() else { return Ok(true) };
+    let Some(body) = wreck.fetch(old_place.subject())? else { return Ok(false) };
+    // Its own copy: if the end of a move was lost, two messages name one body.
+    let place = BodyOnDisk { queue, sequence, ..old_place };
+    content.leave_body_on_disk(place);
+    target.append(|records| records.put(place.subject(), |out| out.extend_from_slice(&body)))?;
+    Ok(true)
 }

@@ -1,0 +1,107 @@
+//! A broker's fact stores, by name.
+
+use std::sync::Arc;
+
+use super::registry::State;
+use super::{Broker, Registry};
+use crate::durable::{FactRecorder, Identity};
+use crate::error::{Error, Result};
+use crate::facts::{FactConfig, FactStore, Ledger};
+use crate::limits::{self, check_name, quote};
+
+/// # Fact stores
+///
+/// Their names follow the rules of queue names, and are apart from them.
+impl Broker {
+    /// Creates a fact store. If it exists, opens it, applies `config` and logs any change.
+    pub async fn create_fact_store(
+        &self,
+        name: impl AsRef<str>,
+        config: FactConfig,
+    ) -> Result<FactStore> {
+        config.validate()?;
+        let ledger = self.registry().find_or_create_ledger(name.as_ref(), &config)?;
+        if let Some(old) = ledger.reconfigure(&config)? {
+            let fact_store = &ledger.name;
+            tracing::info!(target: "laneq", ?fact_store, ?old, new = ?config, "reconfigured");
+        }
+        self.confirm(Ok(FactStore::new(ledger, self.clone()))).await
+    }
+
+    /// Looks up a fact store, and changes nothing.
+    pub async fn fact_store(&self, name: impl AsRef<str>) -> Result<FactStore> {
+        let name = checked(name.as_ref())?;
+        let ledger = self.registry().lock_open()?.ledgers.get(name).cloned();
+        Ok(FactStore::new(ledger.ok_or_else(|| not_found(name))?, self.clone()))
+    }
+
+    /// Every fact store, in the order of their names.
+    pub async fn list_fact_stores(&self) -> Result<Vec<FactStore>> {
+        let ledgers = self.registry().lock_open()?.ledgers.clone();
+        Ok(ledgers.into_values().map(|ledger| FactStore::new(ledger, self.clone())).collect())
+    }
+
+    /// Deletes a fact store, so that all its work can be done again. Its handles and claims get
+    /// [`Error::FactStoreDeleted`].
+    pub async fn delete_fact_store(&self, name: impl AsRef<str>) -> Result<()> {
+        let name = checked(name.as_ref())?;
+        // From before the name is free, so that no crash finds two stores that have it.
+        let together = self.registry().store().map(|store| store.together());
+        let ledger = self.registry().lock_open()?.ledgers.remove(name);
+        ledger.ok_or_else(|| not_found(name))?.delete();
+        drop(together);
+        self.confirm(Ok(())).await
+    }
+}
+
+impl Registry {
+    fn find_or_create_ledger(&self, name: &str, config: &FactConfig) -> Result<Arc<Ledger>> {
+        let mut state = self.lock_open()?;
+        if let Some(existing) = state.ledgers.get(checked(name)?) {
+            return Ok(existing.clone());
+        }
+        if state.ledgers.len() >= limits::FACT_STORES {
+            let most = limits::FACT_STORES;
+            let remedy = format!("a broker holds {most}, so share one and prefix its keys");
+            let value = format!("{} is one too many", quote(name));
+            return Err(Error::invalid("fact store", value, remedy));
+        }
+        let (number, identity) = self.new_identity(&mut state, name)?;
+        let recorder = self.store().map(|store| FactRecorder::new(store, number, identity.clone()));
+        let ledger = self.add_ledger(&mut state, (identity, config.clone()), recorder)?;
+        // With the lock held, so that nothing of the store is recorded before it.
+        ledger.recorder.as_ref().inspect(|recorder| recorder.configured(config, ledger.now()));
+        Ok(ledger)
+    }
+
+    /// Adds a fact store that was on disk. `None` if there is one of that name.
+    pub(crate) fn restore_ledger(
+        &self,
+        saved: (Identity, FactConfig),
+        recorder: FactRecorder,
+    ) -> Option<Arc<Ledger>> {
+        let mut state = self.lock_open().ok()?;
+        let is_new = !state.ledgers.contains_key(&saved.0.name);
+        is_new.then(|| self.add_ledger(&mut state, saved, Some(recorder)).ok())?
+    }
+
+    fn add_ledger(
+        &self,
+        state: &mut State,
+        saved: (Identity, FactConfig),
+        recorder: Option<FactRecorder>,
+    ) -> Result<Arc<Ledger>> {
+        let (driver, tokens) = (self.driver(state)?, self.last_token.clone());
+        let ledger = Ledger::new(saved, tokens, recorder, |ledger| driver.attach(ledger));
+        state.ledgers.insert(ledger.name.clone(), ledger.clone());
+        Ok(ledger)
+    }
+}
+
+fn checked(name: &str) -> Result<&str> {
+    check_name("fact store name", name, limits::QUEUE_NAME_BYTES).map(|()| name)
+}
+
+fn not_found(name: &str) -> Error {
+    Error::FactStoreNotFound { name: name.to_owned() }
+}

@@ -1,0 +1,186 @@
+//! Transactions: an ack, sends to any of a broker's queues, and one change of the caller's.
+//!
+//! A commit locks the window shards of its keys, reserves its room, and takes ownership of the
+//! acked message's lane. The ack's compare-and-swap is the last step that can fail. The lane stays
+//! owned until the sends are in place, so what its next message causes cannot overtake them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::effects::Effects;
+use super::fingerprint::Fingerprint;
+use super::waiters::Topic;
+use super::window::Shard;
+use super::{Arrival, Engine, Grant, Outgoing, Payload};
+use crate::atomic::Settlement;
+use crate::error::{Error, Limit, Result};
+use crate::id::{MessageId, Sent};
+use crate::sync::MutexGuard;
+use crate::sync::Ordering::Relaxed;
+use crate::time::Time;
+
+/// One send of a transaction.
+pub(crate) struct Enclosure<'a, P: Payload> {
+    pub(crate) engine: &'a Arc<Engine<P>>,
+    pub(crate) message: Outgoing<'a>,
+    pub(crate) payload: &'a P,
+}
+
+impl<P: Payload> Enclosure<'_, P> {
+    fn lane(&self) -> Fingerprint {
+        self.engine.lane_of(self.message.route, self.message.group)
+    }
+
+    fn shard(&self, key: Fingerprint) -> (u64, usize) {
+        (self.engine.id, self.engine.window.shard_number(key))
+    }
+}
+
+/// What a send will come to.
+#[derive(Clone, Copy)]
+enum Plan {
+    /// Its room is reserved.
+    New,
+    DuplicateOfSequence(u64),
+    DuplicateOfEntry(usize),
+}
+
+/// The locked shards, and a plan for each send so far.
+struct Reservation<'a, P: Payload> {
+    sends: &'a [Enclosure<'a, P>],
+    shards: BTreeMap<(u64, usize), MutexGuard<'a, Shard>>,
+    plans: Vec<Plan>,
+}
+
+impl<'a, P: Payload + Clone> Reservation<'a, P> {
+    fn lock(sends: &'a [Enclosure<'a, P>]) -> Self {
+        let keyed = sends.iter().filter_map(|send| Some((send, send.message.route.key?)));
+        // In one order for all transactions, so that no two wait for each other.
+        let wanted = BTreeMap::from_iter(keyed.map(|(send, key)| (send.shard(key), (send, key))));
+        let lock = |(send, key): (&'a Enclosure<'a, P>, _)| send.engine.window.lock(key);
+        let shards = wanted.into_iter().map(|(shard, send)| (shard, lock(send))).collect();
+        Self { sends, shards, plans: Vec::new() }
+    }
+
+    fn reserve(&mut self, now: Time) -> Result<()> {
+        let (mut new_keys, mut added_weights) = (BTreeMap::new(), BTreeMap::new());
+        for (index, send) in self.sends.iter().enumerate() {
+            let Enclosure { engine, message, .. } = send;
+            engine.check_alive()?;
+            let duplicate = message.route.key.and_then(|key| {
+                let first = *new_keys.entry((engine.id, key)).or_insert(index);
+                let original = self.shards.get(&send.shard(key))?.find(key, now);
+                let repeat = (first != index).then_some(Plan::DuplicateOfEntry(first));
+                original.map(Plan::DuplicateOfSequence).or(repeat)
+            });
+            if duplicate.is_none() {
+                let lane = send.lane();
+                let added = added_weights.entry((engine.id, lane)).or_insert(0);
+                let part = engine.directory.part(lane);
+                let held = part.update(lane, |lane, _| lane.map_or(0, |lane| lane.weight()));
+                engine.admit(message, held + *added)?;
+                *added += u64::from(message.weight);
+            }
+            self.plans.push(duplicate.unwrap_or(Plan::New));
+        }
+        Ok(())
+    }
+
+    /// It cannot fail.
+    fn fill(&mut self, now: Time, arrivals: &mut Vec<Arrival<P>>) -> Vec<Sent> {
+        let mut results: Vec<Sent> = Vec::with_capacity(self.sends.len());
+        for (send, plan) in self.sends.iter().zip(std::mem::take(&mut self.plans)) {
+            let sequence = match plan {
+                Plan::New => self.place(send, now, arrivals),
+                Plan::DuplicateOfSequence(sequence) => sequence,
+                Plan::DuplicateOfEntry(index) => results[index].sequence(),
+            };
+            let is_duplicate = !matches!(plan, Plan::New);
+            send.engine.count_duplicates(is_duplicate.into());
+            results.push(Sent::new(MessageId::new(send.engine.id, sequence), is_duplicate));
+        }
+        results
+    }
+
+    fn place(&mut self, send: &Enclosure<'_, P>, now: Time, arrivals: &mut Vec<Arrival<P>>) -> u64 {
+        let Enclosure { engine, message, payload } = *send;
+        let not_deleted = |_| engine.check_not_deleted();
+        let Ok(arrival) = engine.enqueue_if(&message, payload.clone(), now, not_deleted) else {
+            // It is as if the message had arrived just before its queue was deleted.
+            return engine.admission.last_sequence.fetch_add(1, Relaxed) + 1;
+        };
+        let sequence = arrival.sequence;
+        arrivals.push(arrival);
+        if let Some(key) = message.route.key
+            && let Some(shard) = self.shards.get_mut(&send.shard(key))
+        {
+            engine.remember(shard, key, sequence, now);
+        }
+        sequence
+    }
+
+    /// Unlocks the shards, and gives back any room that was not filled.
+    fn end(self) {
+        drop(self.shards);
+        for (send, _) in self.sends.iter().zip(self.plans).filter(|(_, p)| matches!(p, Plan::New)) {
+            let Enclosure { engine, message, .. } = send;
+            engine.admission.keys.give_back(message.route.key.is_some().into());
+            engine.admission.backlog.give_back(message.weight.into());
+            engine.announce_room(send.lane());
+        }
+    }
+}
+
+/// Does all of `ack`, `sends` and `also`, or none. `also` is run or dropped before any lock is let
+/// go, so it can carry a lock of its own, which must come before the window's.
+pub(crate) fn commit<P: Payload + Clone>(
+    ack: Option<&Grant<P>>,
+    sends: &[Enclosure<'_, P>],
+    also: impl FnOnce(),
+) -> Result<Vec<Sent>> {
+    let engine = ack.map(|grant| grant.view.engine()).or(sends.first().map(|send| send.engine));
+    let Some(engine) = engine else {
+        also();
+        return Ok(Vec::new());
+    };
+    let (mut arrivals, mut effects, mut acked) = (Vec::new(), Effects::new(), None);
+    let together = engine.together();
+    let mut reservation = Reservation::lock(sends);
+    let now = engine.now();
+    let outcome = reservation.reserve(now).map(|()| {
+        let fill = || {
+            also();
+            reservation.fill(now, &mut arrivals)
+        };
+        let Some(grant) = ack else { return Ok(fill()) };
+        let (lane, node) = (&grant.view.lane, &grant.view.node);
+        lane.take_turn(lane.core.own(), engine.now(), &mut effects, |turn| {
+            let before = node.lease.settle(grant.view.receive_count, turn.now(), Settlement::Ack);
+            acked = Some(before.map_err(|word| (grant, word, turn.now()))?);
+            turn.note_settlement(node);
+            Ok(fill())
+        })
+    });
+    reservation.end();
+    drop(together);
+
+    if let Some(grant) = ack {
+        acked.inspect(|&before| grant.follow_up(before, Settlement::Ack, now));
+        effects.run(engine, grant.view.lane.key);
+    }
+    arrivals.into_iter().for_each(Arrival::finish);
+    let outcome = outcome
+        .and_then(|sent| sent.map_err(|(grant, word, now)| grant.lease_lost(word, true, now)));
+    outcome.inspect_err(|refusal| sends.iter().for_each(|send| send.engine.after_refusal(refusal)))
+}
+
+impl<P: Payload> Engine<P> {
+    fn after_refusal(&self, refusal: &Error) {
+        if matches!(refusal, Error::Full { limit: Limit::Window, .. }) {
+            // Expired keys are freed lazily, and must not count against a second try.
+            self.sweep_window(self.now());
+        }
+        // The keys that it briefly reserved may have turned another sender away.
+        self.senders.wake_one(Topic::WindowRoom);
+    }
+}

@@ -1,0 +1,145 @@
+//! The right to do a piece of work, and what a claim can find instead.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use crossbeam_utils::atomic::AtomicCell;
+
+use super::FactStore;
+use super::ledger::Pinned;
+use super::page::Pending;
+use crate::engine::Fingerprint;
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::time::{Span, Time};
+
+/// What [`FactStore::claim`] found. There will never be a fourth case.
+#[derive(Debug)]
+#[must_use = "a claim that is dropped keeps its key locked until it expires"]
+pub enum ClaimOutcome {
+    /// The work is yours to do.
+    Claimed(Claim),
+    /// Somebody else has it.
+    #[non_exhaustive]
+    InProgress {
+        /// When their lock ends, unless they extend it.
+        until: SystemTime,
+    },
+    /// It has been done.
+    Completed(Fact),
+}
+
+/// The record that a piece of work was done.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fact {
+    /// What it was completed with, which may be empty.
+    pub result: Bytes,
+    /// When, to the millisecond.
+    pub completed_at: SystemTime,
+}
+
+impl Fact {
+    pub(super) fn new(completed_at: Time, result: Bytes) -> Self {
+        Self { result, completed_at: completed_at.to_system() }
+    }
+}
+
+/// The ownership of a key. Clones share it.
+///
+/// Once its lock has expired, another claim can take the key over. Until one does, this is still
+/// the owner, so work that finishes late is recorded and not repeated. From then on, every call
+/// fails with [`Error::ClaimLost`] and changes nothing. Dropping it leaves the lock to expire.
+#[derive(Clone)]
+#[must_use = "complete or release it, or its key stays locked until it expires"]
+pub struct Claim(Arc<Shared>);
+
+struct Shared {
+    store: FactStore,
+    key: Fingerprint,
+    token: u64,
+    in_doubt: bool,
+    until: AtomicCell<Time>,
+}
+
+impl Claim {
+    pub(super) fn new(store: &FactStore, key: Fingerprint, claim: Pending) -> Self {
+        let Pending { token, until, in_doubt, .. } = claim;
+        Self(Arc::new(Shared { store: store.clone(), key, token, in_doubt, until: until.into() }))
+    }
+
+    /// A fencing token: higher than that of every earlier claim in this broker, and on disk, in
+    /// its earlier runs. Give it to the system that the work changes, so that it can refuse a
+    /// former owner that is still running.
+    pub fn token(&self) -> u64 {
+        self.0.token
+    }
+
+    /// Whether an earlier owner stopped without a word, so that the work may have been done in
+    /// whole or in part. Look before doing it again.
+    pub fn earlier_outcome_unknown(&self) -> bool {
+        self.0.in_doubt
+    }
+
+    /// When the lock ends.
+    pub fn deadline(&self) -> SystemTime {
+        self.0.until.load().to_system()
+    }
+
+    /// Makes the lock end `lock` from now.
+    pub async fn extend(&self, lock: Duration) -> Result<()> {
+        let lock = Span::checked("lock", lock)?;
+        self.change(|pinned| self.0.until.store(pinned.extend(lock))).await
+    }
+
+    /// Records that the work is done. Later claims get `result`, which may be empty.
+    pub async fn complete(&self, result: impl Into<Bytes>) -> Result<()> {
+        let result = result.into();
+        check_result(&result)?;
+        self.change(|pinned| pinned.complete(&result)).await
+    }
+
+    /// Frees the key, because this attempt did not do the work. Any doubt about an earlier one is
+    /// passed on.
+    pub async fn release(&self) -> Result<()> {
+        self.change(|pinned| pinned.release()).await
+    }
+
+    /// Frees the key, and tells the next owner that the outcome of this attempt is unknown.
+    pub async fn abandon(&self) -> Result<()> {
+        self.change(|pinned| pinned.abandon()).await
+    }
+
+    async fn change(&self, change: impl FnOnce(Pinned<'_>)) -> Result<()> {
+        let changed = self.pin().map(change);
+        self.0.store.confirm(changed).await
+    }
+
+    pub(crate) fn pin(&self) -> Result<Pinned<'_>> {
+        self.0.store.ledger.pin(self.0.key, self.0.token)
+    }
+
+    pub(crate) fn store(&self) -> &FactStore {
+        &self.0.store
+    }
+}
+
+pub(crate) fn check_result(result: &[u8]) -> Result<()> {
+    if result.len() <= limits::FACT_RESULT_BYTES {
+        return Ok(());
+    }
+    let most = limits::FACT_RESULT_BYTES;
+    let remedy = format!("use at most {most} bytes, or keep it elsewhere and record where");
+    Err(Error::invalid("fact result", format!("{} bytes", result.len()), remedy))
+}
+
+impl fmt::Debug for Claim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Claim")
+            .field("token", &self.token())
+            .field("earlier_outcome_unknown", &self.earlier_outcome_unknown())
+            .finish_non_exhaustive()
+    }
+}

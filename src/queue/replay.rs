@@ -1,0 +1,211 @@
+//! Reading a queue's history, and sending it again.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::SystemTime;
+
+use futures_core::Stream;
+use futures_lite::{StreamExt, future, stream};
+
+use super::Queue;
+use crate::engine::{Acked, Cursor};
+use crate::error::{Error, Result};
+use crate::limits::{self, check_name};
+use crate::message::Content;
+use crate::replayed::Replayed;
+use crate::time::Time;
+
+/// Which acked messages to [`replay`](Queue::replay).
+///
+/// Times are those of the acks, so `since` the moment of a downstream system's last backup gives
+/// all that it has lost, even messages that were sent earlier.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ReplayQuery {
+    group: Option<String>,
+    since: Time,
+    until: Time,
+    after: u64,
+}
+
+impl ReplayQuery {
+    /// The whole history.
+    pub fn all() -> Self {
+        Self { group: None, since: Time::ZERO, until: Time::NEVER, after: 0 }
+    }
+
+    /// Only what was acked at or after `time`.
+    pub fn since(mut self, time: SystemTime) -> Self {
+        self.since = Time::from_system(time);
+        self
+    }
+
+    /// Only what was acked before `time`.
+    pub fn until(mut self, time: SystemTime) -> Self {
+        self.until = Time::from_system(time);
+        self
+    }
+
+    /// Only this group.
+    pub fn group(mut self, group: impl AsRef<str>) -> Self {
+        self.group = Some(group.as_ref().to_owned());
+        self
+    }
+
+    /// Only messages with a higher [`sequence`](Replayed::sequence), to go on after a stop.
+    pub fn after(mut self, sequence: u64) -> Self {
+        self.after = sequence;
+        self
+    }
+}
+
+/// # Replay
+///
+/// These need [`keep_history`](crate::QueueConfig::keep_history). A replay covers what had been
+/// acked when it began, in the order of sending. It takes no lease, and holds about 256 KiB of
+/// messages at a time. If some leave the history before it reaches them, it gives the others and
+/// then [`Error::HistoryLost`].
+impl Queue {
+    /// Acked messages, as a [`Stream`].
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use laneq::{Broker, Message, QueueConfig, ReplayQuery};
+    /// # laneq::blocking::wait(async {
+    /// let config = QueueConfig::fifo().keep_history(Duration::from_secs(7 * 24 * 60 * 60));
+    /// let orders = Broker::memory().create_queue("orders", config).await?;
+    /// orders.send(Message::new("debit 20").group("account-7")).await?;
+    /// orders.receive().await?.ack().await?;
+    ///
+    /// let mut replay = orders.replay(ReplayQuery::all().group("account-7")).await?;
+    /// while let Some(message) = replay.next().await {
+    ///     assert_eq!(message?.body(), "debit 20");
+    /// }
+    /// # Ok::<(), laneq::Error>(()) }).unwrap();
+    /// ```
+    pub async fn replay(&self, query: ReplayQuery) -> Result<Replay> {
+        let pages = stream::try_unfold(self.pages(&query)?, |mut pages| async {
+            Ok(pages.next().await?.map(|page| (page, pages)))
+        });
+        let messages = pages.flat_map(|page: Result<Vec<Replayed>>| {
+            stream::iter(
+                page.map_or_else(|e| vec![Err(e)], |page| page.into_iter().map(Ok).collect()),
+            )
+        });
+        Ok(Replay(Box::pin(messages.fuse())))
+    }
+
+    /// Sends acked messages to `target`, which may be this queue or in another broker, and returns
+    /// how many. It waits for room there, so the range may be far larger than the target's limits.
+    ///
+    /// Each is a new message with its old body, group, deduplication ID and attributes, and none
+    /// is dropped as a duplicate. If it stops early, [`Error::ReplayIncomplete`] says where.
+    pub async fn replay_into(&self, query: ReplayQuery, target: &Queue) -> Result<u64> {
+        let (mut pages, mut sent, mut last_sequence) = (self.pages(&query)?, 0, query.after);
+        loop {
+            let (mut placed, mut last_placed) = (0, last_sequence);
+            let has_more = async {
+                let Some(page) = pages.next().await? else { return Ok(false) };
+                for message in page {
+                    let sequence = message.sequence;
+                    target.send_past_window(message.into_message()).await?;
+                    (placed, last_placed) = (placed + 1, sequence);
+                }
+                Ok(true)
+            };
+            let has_more = has_more.await;
+            let stored = target.engine.confirm(Ok(())).await;
+            if stored.is_ok() {
+                (sent, last_sequence) = (sent + placed, last_placed);
+            }
+            match stored.and(has_more) {
+                Ok(true) => {}
+                Ok(false) => return Ok(sent),
+                Err(cause) => {
+                    let cause = Box::new(cause);
+                    return Err(Error::ReplayIncomplete { sent, last_sequence, cause });
+                }
+            }
+        }
+    }
+
+    fn pages(&self, query: &ReplayQuery) -> Result<Pages> {
+        let group = query.group.as_deref();
+        group.map_or(Ok(()), |group| check_name("group", group, limits::GROUP_BYTES))?;
+        if query.until < query.since {
+            let remedy = "give the earlier time to `since`, and the later to `until`";
+            return Err(Error::invalid("replay range", "ends before it begins", remedy));
+        }
+        let cursor = self.engine.cursor(group, query.since..query.until, query.after)?;
+        Ok(Pages { queue: self.clone(), cursor })
+    }
+}
+
+struct Pages {
+    queue: Queue,
+    cursor: Cursor,
+}
+
+impl Pages {
+    /// Never empty.
+    async fn next(&mut self) -> Result<Option<Vec<Replayed>>> {
+        let engine = &self.queue.engine;
+        loop {
+            // A long replay must not keep its thread from live traffic.
+            future::yield_now().await;
+            engine.check_alive()?;
+            let Some(page) = engine.next_page(&mut self.cursor) else {
+                return match self.cursor.expected {
+                    0 => Ok(None),
+                    missed => Err(Error::HistoryLost { missed }),
+                };
+            };
+            let page = match engine.recorder() {
+                Some(recorder) => recorder.read_acked(engine, page).await?,
+                None => page.into_iter().filter_map(|acked| self.in_memory(acked)).collect(),
+            };
+            self.cursor.expected = self.cursor.expected.saturating_sub(page.len() as u64);
+            if !page.is_empty() {
+                return Ok(Some(page));
+            }
+        }
+    }
+
+    fn in_memory(&self, (sequence, acked): (u64, Acked<Content>)) -> Option<Replayed> {
+        let kept = acked.kept?;
+        Some(Replayed {
+            id: self.queue.engine.id_of(sequence, &kept.node.payload),
+            sequence,
+            sent_at: kept.node.sent_at,
+            acked_at: acked.summary.acked_at,
+            group: kept.group.clone(),
+            content: kept.node.payload.clone(),
+        })
+    }
+}
+
+/// The [`Stream`] of a queue's acked messages, from [`Queue::replay`]. After an error it ends.
+#[must_use = "a stream does nothing until it is polled"]
+pub struct Replay(Pin<Box<dyn Stream<Item = Result<Replayed>> + Send + Sync>>);
+
+impl Replay {
+    /// The next item, with no need for a `StreamExt` trait.
+    pub async fn next(&mut self) -> Option<Result<Replayed>> {
+        self.0.next().await
+    }
+}
+
+impl Stream for Replay {
+    type Item = Result<Replayed>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.as_mut().poll_next(cx)
+    }
+}
+
+impl fmt::Debug for Replay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Replay").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,137 @@
+//! An ack, a fact and follow-up messages in one commit.
+
+use std::fmt;
+
+use bytes::Bytes;
+
+use crate::broker::Broker;
+use crate::delivery::AsReceipt;
+use crate::delivery::sealed::Handle;
+use crate::engine::{Enclosure, commit};
+use crate::error::{Error, Limit, Result};
+use crate::facts::{Claim, check_result};
+use crate::id::Sent;
+use crate::limits::{self, check_range, quote};
+use crate::message::Message;
+use crate::queue::Queue;
+use crate::receipt::Receipt;
+
+/// Acks a delivery, completes a fact and sends to any of a broker's queues: all of it, or none,
+/// even across a crash. Any part may be left out.
+///
+/// This is atomicity, not isolation. Nothing is locked until [`commit`](Self::commit), and for an
+/// instant during it a consumer can see one of its messages and not yet another.
+///
+/// ```
+/// # use laneq::{Broker, Message, QueueConfig};
+/// # laneq::blocking::wait(async {
+/// # let broker = Broker::memory();
+/// # let orders = broker.create_queue("orders", QueueConfig::fifo()).await?;
+/// # let invoices = broker.create_queue("invoices", QueueConfig::fifo()).await?;
+/// # orders.send(Message::new("2 chairs").group("account-7")).await?;
+/// let order = orders.receive().await?;
+/// let invoice = Message::new("80 EUR").group(order.group());
+/// let transaction = broker.transaction().ack(&orders, &order).send(&invoices, invoice);
+/// transaction.commit().await?;
+/// assert!(transaction.commit().await.is_err()); // the lease is over, so nothing is sent twice
+/// # Ok::<(), laneq::Error>(()) }).unwrap();
+/// ```
+#[derive(Clone)]
+#[must_use = "a transaction does nothing until it is committed"]
+pub struct Transaction {
+    broker: Broker,
+    acks: Vec<(Queue, Receipt)>,
+    facts: Vec<(Claim, Bytes)>,
+    sends: Vec<(Queue, Message)>,
+}
+
+impl Broker {
+    /// An empty [`Transaction`] on this broker's queues and fact stores.
+    pub fn transaction(&self) -> Transaction {
+        Transaction { broker: self.clone(), acks: vec![], facts: vec![], sends: vec![] }
+    }
+}
+
+impl Transaction {
+    /// Acks one delivery of `queue`. The commit needs its lease to be live, on a standard queue too.
+    pub fn ack(mut self, queue: &Queue, receipt: impl AsReceipt) -> Self {
+        let receipt = match receipt.handle() {
+            Handle::Delivery(delivery) => delivery.receipt(),
+            Handle::Receipt(receipt) => receipt.clone(),
+        };
+        self.acks.push((queue.clone(), receipt));
+        self
+    }
+
+    /// Completes one fact, with a result that may be empty. The commit needs `claim` to own it.
+    pub fn complete(mut self, claim: &Claim, result: impl Into<Bytes>) -> Self {
+        self.facts.push((claim.clone(), result.into()));
+        self
+    }
+
+    /// Sends a message, after those added before it. A duplicate is dropped as by
+    /// [`Queue::send`], and does not stop the commit.
+    pub fn send(mut self, queue: &Queue, message: Message) -> Self {
+        self.sends.push((queue.clone(), message));
+        self
+    }
+
+    /// Does it all, and returns the reply to each send.
+    ///
+    /// # Errors
+    ///
+    /// After [`Error::OutcomeUnknown`], or if the future is dropped, all or none of it has
+    /// happened. After any other error none has: [`Error::LeaseLost`], [`Error::ClaimLost`], or
+    /// what a send would give. One that met [`Error::Full`] can be committed again later.
+    pub async fn commit(&self) -> Result<Vec<Sent>> {
+        self.validate()?;
+        let committed = match self.attempt() {
+            // That has freed the keys that had expired.
+            Err(Error::Full { limit: Limit::Window, .. }) => self.attempt(),
+            committed => committed,
+        };
+        self.broker.confirm(committed).await
+    }
+
+    fn validate(&self) -> Result<()> {
+        let most_sends = limits::TRANSACTION_SENDS as u64;
+        check_range("number of acks in a transaction", self.acks.len() as u64, 0, 1)?;
+        check_range("number of facts in a transaction", self.facts.len() as u64, 0, 1)?;
+        check_range("number of sends in a transaction", self.sends.len() as u64, 0, most_sends)?;
+        self.facts.iter().try_for_each(|(_, result)| check_result(result))?;
+
+        let queues = self.acks.iter().map(|(queue, _)| queue);
+        let queues = queues.chain(self.sends.iter().map(|(queue, _)| queue));
+        let stores = self.facts.iter().map(|(claim, _)| claim.store());
+        let mut parts = (queues.map(|queue| (queue.broker(), queue.name())))
+            .chain(stores.map(|store| (&store.broker, store.name())));
+        match parts.find(|(broker, _)| !self.broker.is(broker)) {
+            Some((_, name)) => {
+                let remedy = "one commit covers one broker, so send there after it, with an ID";
+                let value = format!("{} is in another broker", quote(name));
+                Err(Error::invalid("transaction", value, remedy))
+            }
+            None => self.broker.registry().check_open(),
+        }
+    }
+
+    fn attempt(&self) -> Result<Vec<Sent>> {
+        let sends = self.sends.iter().map(|(queue, message)| queue.enclose(message));
+        let sends: Vec<Enclosure<'_, _>> = sends.collect::<Result<_>>()?;
+        let ack = self.acks.first().map(|(queue, receipt)| queue.engine.grant_to_commit(receipt));
+        let ack = ack.transpose()?;
+        let fact = self.facts.first().map(|(claim, result)| claim.pin().map(|pin| (pin, result)));
+        let fact = fact.transpose()?;
+        commit(ack.as_ref(), &sends, || fact.map_or((), |(pinned, result)| pinned.complete(result)))
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transaction")
+            .field("acks", &self.acks.len())
+            .field("facts", &self.facts.len())
+            .field("sends", &self.sends.len())
+            .finish()
+    }
+}

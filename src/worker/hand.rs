@@ -1,0 +1,81 @@
+//! The leases that one slot holds, and keeping them alive.
+//!
+//! The slot settles and the supervisor extends, each with the hand locked. So no late extension
+//! can undo the delay of a nack, and a handler that blocks its thread keeps its lease.
+
+use std::collections::VecDeque;
+
+use tokio::time::Instant;
+
+use super::{Job, Plan, WorkerReport};
+use crate::{Delivery, Error, Nack, Result};
+
+pub(super) struct Hand {
+    /// With when its time is up.
+    pub(super) running: Option<(Job, Instant)>,
+    /// Of the running job's group, in order.
+    pub(super) prefetched: VecDeque<Delivery>,
+    /// When the leases were taken or last extended.
+    pub(super) renewed_at: Instant,
+    /// The running job's lease may be somebody else's now, so it must be left alone.
+    pub(super) lease_is_lost: bool,
+    pub(super) report: WorkerReport,
+}
+
+impl Hand {
+    pub(super) fn new() -> Self {
+        Self {
+            running: None,
+            prefetched: VecDeque::new(),
+            renewed_at: Instant::now(),
+            lease_is_lost: false,
+            report: WorkerReport::default(),
+        }
+    }
+
+    pub(super) async fn renew(&mut self, plan: &Plan) {
+        let Some((job, time_is_up)) = self.running.clone() else { return };
+        let now = Instant::now();
+        if now >= time_is_up {
+            // The slot ends it, unless its thread is blocked. Then the leases run out.
+            return job.mark_lost();
+        }
+        // A standard queue would extend an expired lease, even under its next holder.
+        self.lease_is_lost |= now - self.renewed_at >= plan.lease;
+        if !self.lease_is_lost {
+            let leases = std::iter::once(&job.0.delivery).chain(&self.prefetched);
+            let extended = plan.queue.extend_batch(Vec::from_iter(leases), plan.lease).await;
+            let is_live = Vec::from_iter(extended.iter().flatten().map(Result::is_ok));
+            self.renewed_at = now;
+            self.lease_is_lost = is_live.first() != Some(&true);
+            if is_live.contains(&false) {
+                self.release_prefetched(plan).await;
+            }
+        }
+        let claim_is_lost = match job.0.claim.get() {
+            // Even if the lease is lost, so that no second handler starts while this one runs.
+            Some(claim) => claim.extend(plan.claim_lock).await.is_err(),
+            None => false,
+        };
+        if self.lease_is_lost || claim_is_lost {
+            job.mark_lost();
+        }
+    }
+
+    pub(super) async fn release_prefetched(&mut self, plan: &Plan) {
+        if self.prefetched.is_empty() {
+            return;
+        }
+        // The last first, so that the group is not ready until all of them are back.
+        let prefetched = Vec::from_iter(self.prefetched.drain(..).rev());
+        let released = plan.queue.nack_batch(&prefetched, Nack::new().uncounted()).await;
+        let released = released.iter().flatten().filter(|result| result.is_ok()).count() as u64;
+        self.report.released += released;
+        self.report.lost += prefetched.len() as u64 - released;
+    }
+}
+
+/// Whether the error says only that somebody else has the message or the key now.
+pub(super) fn is_loss(error: &Error) -> bool {
+    matches!(error, Error::LeaseLost { .. } | Error::ClaimLost { .. })
+}

@@ -1,0 +1,123 @@
+//! A message in a handler's hands.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use tokio::sync::Notify;
+
+use crate::sync::Mutex;
+use crate::{Claim, Delivery, Envelope, Message, Queue, Transaction};
+
+/// What a [`Worker`](crate::Worker) gives its handler. Clones share it.
+///
+/// Its body and history are on the [`Envelope`] that it dereferences to. The worker extends its
+/// lease, and settles it by what the handler returns.
+#[derive(Clone)]
+pub struct Job(pub(super) Arc<Shared>);
+
+pub(super) struct Shared {
+    pub(super) delivery: Delivery,
+    attempts: u32,
+    pub(super) claim: OnceLock<Claim>,
+    output: Mutex<Output>,
+    lost: AtomicBool,
+    loss: Notify,
+}
+
+/// What is committed with the ack.
+#[derive(Default)]
+struct Output {
+    sends: Vec<(Queue, Message)>,
+    result: Bytes,
+}
+
+impl Job {
+    pub(super) fn new(delivery: Delivery, attempts: u32) -> Self {
+        let (claim, output, lost, loss) = Default::default();
+        Self(Arc::new(Shared { delivery, attempts, claim, output, lost, loss }))
+    }
+
+    /// Which attempt this is, as the queue's poison policy counts them: 1 at first.
+    pub fn attempts(&self) -> u32 {
+        self.0.attempts
+    }
+
+    /// Sends `message` in one [`Transaction`] with the ack: once if the handler succeeds, and
+    /// otherwise not at all. If `queue` is full, the worker waits for room.
+    pub fn send_on_ack(&self, queue: &Queue, message: Message) {
+        self.0.output.lock().sends.push((queue.clone(), message));
+    }
+
+    /// With [facts](crate::Worker::facts), what the fact is completed with if the handler succeeds.
+    pub fn set_result(&self, result: impl Into<Bytes>) {
+        self.0.output.lock().result = result.into();
+    }
+
+    /// With [facts](crate::Worker::facts), the claim's [fencing token](Claim::token).
+    pub fn token(&self) -> Option<u64> {
+        self.0.claim.get().map(Claim::token)
+    }
+
+    /// With [facts](crate::Worker::facts), whether an earlier attempt may have done this work in
+    /// whole or in part. Without them it is always false.
+    pub fn earlier_outcome_unknown(&self) -> bool {
+        self.0.claim.get().is_some_and(Claim::earlier_outcome_unknown)
+    }
+
+    /// Whether the worker has found that the lease or the claim is lost, or has given up on the
+    /// handler. Somebody else may be doing the work, and whatever the handler returns is ignored.
+    pub fn is_lost(&self) -> bool {
+        self.0.lost.load(SeqCst)
+    }
+
+    /// Waits until the job [is lost](Self::is_lost), so that a handler can stop its work.
+    pub async fn lost(&self) {
+        let loss = self.0.loss.notified();
+        if !self.is_lost() {
+            loss.await;
+        }
+    }
+
+    /// The body, parsed as JSON. If it does not parse, the failure is permanent. It needs the
+    /// feature `serde`.
+    #[cfg(feature = "serde")]
+    pub fn json<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T, crate::Failure> {
+        self.0.delivery.json().map_err(crate::Failure::permanent)
+    }
+
+    pub(super) fn mark_lost(&self) {
+        self.0.lost.store(true, SeqCst);
+        self.0.loss.notify_waiters();
+    }
+
+    /// `None` if an ack alone will do.
+    pub(super) fn transaction(&self, queue: &Queue) -> Option<Transaction> {
+        let Output { sends, result } = &*self.0.output.lock();
+        if sends.is_empty() && self.0.claim.get().is_none() {
+            return None;
+        }
+        let mut transaction = queue.broker().transaction().ack(queue, &self.0.delivery);
+        if let Some(claim) = self.0.claim.get() {
+            transaction = transaction.complete(claim, result.clone());
+        }
+        Some(sends.iter().fold(transaction, |all, (to, message)| all.send(to, message.clone())))
+    }
+}
+
+impl Deref for Job {
+    type Target = Envelope;
+
+    fn deref(&self) -> &Envelope {
+        &self.0.delivery
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.debug("Job", f).finish_non_exhaustive()
+    }
+}

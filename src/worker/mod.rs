@@ -1,0 +1,322 @@
+//! The handler runtime. It reaches queues and facts through the public API alone.
+//!
+//! ```text
+//! supervisor ─▶ slot ─▶ gate ─▶ receive ─▶ claim ─▶ handler ─▶ settle
+//!      └──── extends ─▶ the slot's hand ◀──────────────────────────┘
+//! ```
+
+mod backoff;
+mod failure;
+mod hand;
+mod job;
+mod report;
+mod slot;
+mod supervisor;
+
+use std::fmt;
+use std::pin::Pin;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+
+pub use self::backoff::Backoff;
+pub use self::failure::Failure;
+pub use self::job::Job;
+pub use self::report::WorkerReport;
+use self::supervisor::Supervisor;
+use crate::limits::{self, check_range};
+use crate::time::Span;
+use crate::{DedupScope, Error, FactStore, Queue, ReceiveOptions, Result};
+
+/// With less, a timer that counts in milliseconds could not extend it in time.
+const LEASE_MIN: Duration = Duration::from_millis(10);
+/// The lock of a claim, where leases never expire.
+const CLAIM_LOCK: Duration = Duration::from_secs(30);
+
+type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+type Handler = Box<dyn Fn(Job) -> Boxed<Result<(), Failure>> + Send + Sync>;
+type Permit = Box<dyn Send>;
+type Gate = Box<dyn FnMut() -> Boxed<Permit> + Send>;
+type KeyOf = Box<dyn Fn(&Job) -> Result<String, Failure> + Send + Sync>;
+
+/// Runs a handler for each message of a queue: groups in parallel, and each group in order.
+///
+/// | The handler | Its message |
+/// |---|---|
+/// | Returns `Ok` | Is acked |
+/// | Returns an error, panics, or reaches the [time limit](Self::time_limit) | Keeps its place, and is tried again after the [`Backoff`] |
+/// | Returns a [`Failure`] with a delay, or one that is permanent | Does as that says |
+///
+/// Leases are extended while a handler runs. When a message fails, the later ones of its group do
+/// not start, and lose no attempt. The queue's [`PoisonPolicy`](crate::PoisonPolicy) says how
+/// many attempts there are. Each handler runs in a `tracing` span named `job`.
+///
+/// ```
+/// use laneq::{Broker, Job, Message, QueueConfig, Worker};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> laneq::Result<()> {
+/// let jobs = Broker::memory().create_queue("jobs", QueueConfig::fifo().hold_after(5)).await?;
+/// jobs.send(Message::new("20").group("account-7")).await?;
+///
+/// let worker = Worker::new(jobs, async |job: Job| {
+///     let amount: u32 = str::from_utf8(job.body())?.parse()?;
+///     println!("debit {} by {amount}", job.group());
+///     Ok(())
+/// });
+/// // A service would call `run`, with a future such as `tokio::signal::ctrl_c()`.
+/// let report = worker.concurrency(16).run_until_empty().await?;
+/// assert_eq!(report.succeeded, 1);
+/// # Ok(()) }
+/// ```
+///
+/// It needs the feature `tokio`, and a runtime with timers. Its own waits follow tokio's clock, so
+/// under `tokio::time::pause`, give the broker a [`TokioClock`](crate::TokioClock).
+#[must_use = "a worker does nothing until it is run"]
+pub struct Worker {
+    queue: Queue,
+    handler: Handler,
+    concurrency: usize,
+    prefetch: usize,
+    visibility_timeout: Option<Duration>,
+    time_limit: Duration,
+    grace: Duration,
+    backoff: Backoff,
+    gate: Option<Gate>,
+    facts: Option<(FactStore, Option<KeyOf>)>,
+}
+
+/// What the tasks of a running worker share.
+struct Plan {
+    queue: Queue,
+    handler: Handler,
+    options: ReceiveOptions,
+    prefetch: usize,
+    lease: Duration,
+    claim_lock: Duration,
+    counts_every_receive: bool,
+    time_limit: Duration,
+    grace: Duration,
+    backoff: Backoff,
+    gate: Option<Mutex<Gate>>,
+    facts: Option<(FactStore, KeyOf)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Running,
+    /// Nothing new starts.
+    Stopping,
+    /// The grace period is over.
+    Aborting,
+}
+
+impl Worker {
+    /// `handler` is an async function or closure. It is cloned for each message, so it can own
+    /// what it needs, such as an `Arc` or a [`Queue`].
+    pub fn new<H, F>(queue: Queue, handler: H) -> Self
+    where
+        H: FnOnce(Job) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        Self {
+            queue,
+            handler: Box::new(move |job| Box::pin(handler.clone()(job))),
+            concurrency: 1,
+            prefetch: 1,
+            visibility_timeout: None,
+            time_limit: Duration::from_secs(15 * 60),
+            grace: Duration::from_secs(30),
+            backoff: Backoff::default(),
+            gate: None,
+            facts: None,
+        }
+    }
+
+    /// As [`new`](Self::new), and the handler also gets the body, parsed as JSON. A body that does
+    /// not parse is a permanent failure. It needs the feature `serde`.
+    #[cfg(feature = "serde")]
+    pub fn json<T, H, F>(queue: Queue, handler: H) -> Self
+    where
+        T: serde::de::DeserializeOwned + Send,
+        H: FnOnce(Job, T) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        Self::new(queue, move |job: Job| {
+            let handling = job.json().map(|value| handler(job, value));
+            async { handling?.await }
+        })
+    }
+
+    /// How many handlers run at a time, each on another group. Default: 1.
+    pub fn concurrency(mut self, handlers: usize) -> Self {
+        self.concurrency = handlers;
+        self
+    }
+
+    /// Leases up to this many messages of a group at once, and runs them in turn. It saves
+    /// receives where groups are deep, and makes other groups wait longer. Default: 1.
+    pub fn prefetch(mut self, messages: usize) -> Self {
+        self.prefetch = messages;
+        self
+    }
+
+    /// The length of the leases and claims, 10 ms or more. Since they are extended, it is how long
+    /// the messages of a worker that dies stay away. Default: the queue's, when the worker starts.
+    pub fn visibility_timeout(mut self, timeout: Duration) -> Self {
+        self.visibility_timeout = Some(timeout);
+        self
+    }
+
+    /// Drops a handler that has run for this long, as a failed attempt. Default: 15 minutes.
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.time_limit = limit;
+        self
+    }
+
+    /// How long running handlers have to finish at shutdown. Those that do not are dropped, and
+    /// their messages come back at once, at no cost. Default: 30 seconds.
+    pub fn grace_period(mut self, grace: Duration) -> Self {
+        self.grace = grace;
+        self
+    }
+
+    /// The waits between attempts. Default: 1 second to 5 minutes, with jitter.
+    pub fn backoff(mut self, backoff: Backoff) -> Self {
+        self.backoff = backoff;
+        self
+    }
+
+    /// Awaits `gate` before each message is leased, so that waiting for a rate limiter costs no
+    /// lease. What it returns, such as a semaphore's permit, is dropped when the job is settled.
+    ///
+    /// An idle worker has passed the gate once, and no more. With a gate, nothing is prefetched.
+    pub fn gate<G, F>(mut self, gate: G) -> Self
+    where
+        G: FnOnce() -> F + Clone + Send + 'static,
+        F: Future<Output: Send> + Send + 'static,
+    {
+        self.gate = Some(Box::new(move || {
+            let passing = gate.clone()();
+            Box::pin(async { Box::new(passing.await) as Permit })
+        }));
+        self
+    }
+
+    /// Does each piece of work once, by claiming it in `store`, which must be in the queue's broker.
+    ///
+    /// Completed work is acked without running. Work in progress elsewhere is put back for a
+    /// second, at no cost. The claim is extended with the lease, and completed with the ack.
+    ///
+    /// The key is the message's deduplication ID, or without one, its message ID. Where the queue's
+    /// [`DedupScope`] is the group, it is `5:bills:txn-91`, after the length of the group's name.
+    pub fn facts(mut self, store: FactStore) -> Self {
+        self.facts = Some((store, None));
+        self
+    }
+
+    /// As [`facts`](Self::facts), with the key that `key_of` gives.
+    pub fn facts_by(
+        mut self,
+        store: FactStore,
+        key_of: impl Fn(&Job) -> Result<String, Failure> + Send + Sync + 'static,
+    ) -> Self {
+        self.facts = Some((store, Some(Box::new(key_of))));
+        self
+    }
+
+    /// Works until `shutdown` is ready, or the queue is closed and empty. It then stops receiving,
+    /// gives prefetched messages back, and settles the running ones within the
+    /// [grace period](Self::grace_period).
+    ///
+    /// Dropping the future drops the handlers, and leaves their leases to run out.
+    ///
+    /// # Errors
+    ///
+    /// A setting that is out of bounds, or the end of the queue, the fact store or the broker.
+    ///
+    /// # Panics
+    ///
+    /// If the gate does, or the runtime has no timers.
+    pub async fn run(self, shutdown: impl Future) -> Result<WorkerReport> {
+        self.start().await?.run(async { drop(shutdown.await) }).await
+    }
+
+    /// Works until the queue is [closed](Queue::close) and empty.
+    pub async fn run_until_drained(self) -> Result<WorkerReport> {
+        self.run(std::future::pending::<()>()).await
+    }
+
+    /// Works until nothing is left outside held groups, even if the queue is still open. It waits
+    /// for delays and retries. It is for tests and batch jobs.
+    pub async fn run_until_empty(self) -> Result<WorkerReport> {
+        let supervisor = self.start().await?;
+        let emptied = supervisor.emptied();
+        supervisor.run(emptied).await
+    }
+
+    async fn start(self) -> Result<Supervisor> {
+        let config = self.queue.config().await?;
+        let timeout = self.visibility_timeout.or(config.get_visibility_timeout());
+        self.validate(timeout)?;
+        let Self { queue, handler, concurrency, time_limit, grace, backoff, .. } = self;
+        let lease = timeout.unwrap_or(limits::DURATION);
+        let by_id = || key_by_id(config.get_dedup_scope());
+        let plan = Plan {
+            options: ReceiveOptions::new().visibility_timeout(lease).one_group(),
+            prefetch: if self.gate.is_some() { 1 } else { self.prefetch },
+            claim_lock: timeout.unwrap_or(CLAIM_LOCK),
+            counts_every_receive: config.get_count_every_receive(),
+            gate: self.gate.map(Mutex::new),
+            facts: self.facts.map(|(store, key_of)| (store, key_of.unwrap_or_else(by_id))),
+            queue,
+            handler,
+            lease,
+            time_limit,
+            grace,
+            backoff,
+        };
+        Ok(Supervisor::start(plan, concurrency))
+    }
+
+    fn validate(&self, timeout: Option<Duration>) -> Result<()> {
+        tokio::runtime::Handle::try_current()
+            .map_err(|cause| Error::system("find a tokio runtime for the worker", cause))?;
+        check_range("concurrency", self.concurrency as u64, 1, limits::WORKER_CONCURRENCY as u64)?;
+        check_range("prefetch", self.prefetch as u64, 1, limits::WORKER_PREFETCH as u64)?;
+        Span::or_unlimited("visibility_timeout", timeout)?;
+        Span::checked("grace_period", self.grace)?;
+        if Span::checked("time_limit", self.time_limit)? == Span::ZERO {
+            return Err(Error::invalid("time_limit", "0s", "use 1ms or more"));
+        }
+        if let Some(short) = timeout.filter(|&timeout| timeout < LEASE_MIN) {
+            let remedy = "a worker could not extend it, so give `Worker::visibility_timeout` 10ms \
+                          or more";
+            return Err(Error::invalid("visibility_timeout", format!("{short:?}"), remedy));
+        }
+        if self.facts.as_ref().is_some_and(|(store, _)| !store.broker.is(self.queue.broker())) {
+            let remedy = "a fact is completed in one commit with its ack, so use the queue's";
+            return Err(Error::invalid("fact store", "in another broker", remedy));
+        }
+        self.backoff.validate()
+    }
+}
+
+fn key_by_id(scope: DedupScope) -> KeyOf {
+    Box::new(move |job| {
+        Ok(match (job.dedup_id(), scope) {
+            // With the length, so that no two pairs look alike.
+            (Some(id), DedupScope::Group) => format!("{}:{}:{id}", job.group().len(), job.group()),
+            (Some(id), _) => id.to_owned(),
+            (None, _) => job.id().to_string(),
+        })
+    })
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Worker")
+            .field("queue", &self.queue.name())
+            .field("concurrency", &self.concurrency)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,34 @@
+//! What a worker did.
+
+use std::ops::AddAssign;
+
+/// How each message that a [`Worker`](crate::Worker) received ended there.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WorkerReport {
+    /// Handled and acked.
+    pub succeeded: u64,
+    /// Acked without running, because their fact was completed.
+    pub skipped: u64,
+    /// Failed, and given back for the queue to retry, or to apply its poison policy.
+    pub failed: u64,
+    /// Failed for good.
+    pub rejected: u64,
+    /// Given back at no cost: prefetched and not started, in progress elsewhere, or still running
+    /// at the end of the grace period.
+    pub released: u64,
+    /// Those whose lease or claim was lost before they could be settled.
+    pub lost: u64,
+}
+
+impl AddAssign for WorkerReport {
+    fn add_assign(&mut self, other: Self) {
+        let Self { succeeded, skipped, failed, rejected, released, lost } = other;
+        self.succeeded += succeeded;
+        self.skipped += skipped;
+        self.failed += failed;
+        self.rejected += rejected;
+        self.released += released;
+        self.lost += lost;
+    }
+}

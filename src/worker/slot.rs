@@ -1,0 +1,309 @@
+//! One of a worker's tasks: it receives from one group, runs the handler, settles, and goes again.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_lite::FutureExt;
+use tokio::sync::{Mutex, watch};
+use tokio::time::{Instant, sleep, sleep_until};
+use tracing::Instrument;
+
+use super::hand::{Hand, is_loss};
+use super::{Failure, Job, Permit, Phase, Plan};
+use crate::{ClaimOutcome, Delivery, Error, Nack, Result};
+
+/// How long work that is in progress elsewhere is put back for.
+const IN_PROGRESS_DELAY: Duration = Duration::from_secs(1);
+/// The first and the longest wait for room for a job's follow-up messages.
+const ROOM_WAITS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(250));
+
+/// How a job came out, before it is settled.
+enum Outcome {
+    Succeeded,
+    Skipped,
+    Failed(Failure),
+    /// Through no fault of the message.
+    Released(Failure),
+}
+
+pub(super) struct Slot {
+    pub(super) plan: Arc<Plan>,
+    pub(super) hand: Arc<Mutex<Hand>>,
+    pub(super) phase: watch::Receiver<Phase>,
+}
+
+impl Slot {
+    /// Ends when the worker stops, or the queue is drained.
+    pub(super) async fn run(self) -> Result<()> {
+        let mut prefetched = None;
+        loop {
+            let (job, time_is_up, _permit) = match prefetched.take() {
+                Some((job, time_is_up)) => (job, time_is_up, None),
+                None => match self.receive().await {
+                    Err(Error::Drained) => return Ok(()),
+                    received => received?,
+                },
+            };
+            let span = tracing::info_span!(
+                target: "laneq",
+                "job",
+                queue = ?self.plan.queue.name(),
+                message_id = %job.id(),
+                group = ?job.group(),
+                receive_count = job.receive_count(),
+            );
+            prefetched = self.work(&job, time_is_up).instrument(span).await?;
+        }
+    }
+
+    fn is_stopping(&self) -> bool {
+        // The first phase is the only one that this receiver has seen.
+        self.phase.has_changed().unwrap_or(true)
+    }
+
+    async fn reached(&self, phase: Phase) {
+        let _or_the_worker_was_dropped =
+            self.phase.clone().wait_for(|&now| now >= phase).await.map(drop);
+    }
+
+    /// A worker that stops gets `Drained` too.
+    async fn receive(&self) -> Result<(Job, Instant, Option<Permit>)> {
+        if self.is_stopping() {
+            return Err(Error::Drained);
+        }
+        let stopped = async {
+            self.reached(Phase::Stopping).await;
+            Err(Error::Drained)
+        };
+        let (first, rest, permit) = self.lease().or(stopped).await?;
+        let (mut hand, now) = (self.hand.lock().await, Instant::now());
+        (hand.renewed_at, hand.prefetched) = (now, rest.into());
+        let attempts = first.attempts();
+        let (job, time_is_up) = self.start(&mut hand, Job::new(first, attempts), now);
+        if self.is_stopping() {
+            hand.release_prefetched(&self.plan).await;
+        }
+        Ok((job, time_is_up, permit))
+    }
+
+    async fn lease(&self) -> Result<(Delivery, Vec<Delivery>, Option<Permit>)> {
+        let Plan { queue, options, gate, prefetch, .. } = &*self.plan;
+        // One slot at a time, or an idle worker would save up a burst of permits.
+        let mut turn = match gate {
+            Some(gate) => Some(gate.lock().await),
+            None => None,
+        };
+        let permit = match &mut turn {
+            Some(gate) => Some(async { Ok(gate().await) }.or(self.drained()).await?),
+            None => None,
+        };
+        loop {
+            if *prefetch == 1 {
+                let Some(only) = queue.receive_with(options.clone()).await? else { continue };
+                return Ok((only, Vec::new(), permit));
+            }
+            let mut run = queue.receive_batch_with(*prefetch, options.clone()).await?;
+            if !run.is_empty() {
+                return Ok((run.remove(0), run, permit));
+            }
+        }
+    }
+
+    async fn drained<T>(&self) -> Result<T> {
+        self.plan.queue.drained().await.and(Err(Error::Drained))
+    }
+
+    fn start(&self, hand: &mut Hand, job: Job, now: Instant) -> (Job, Instant) {
+        hand.lease_is_lost = false;
+        hand.running.insert((job, now + self.plan.time_limit)).clone()
+    }
+
+    /// Runs and settles a job, and returns the next of its group, if that was prefetched.
+    async fn work(&self, job: &Job, time_is_up: Instant) -> Result<Option<(Job, Instant)>> {
+        let attempt = AssertUnwindSafe(self.attempt(job)).catch_unwind();
+        let attempt =
+            async { attempt.await.unwrap_or_else(|p| Ok(Outcome::Failed(Failure::of_panic(p)))) };
+        let mut outcome = attempt.or(async { Ok(self.cut_short(job, time_is_up).await) }).await?;
+        let mut room_wait = ROOM_WAITS.0;
+        loop {
+            let mut hand = self.hand.lock().await;
+            match self.settle(&mut hand, job, outcome, time_is_up).await {
+                Err(Error::Full { .. }) => drop(hand),
+                settled => {
+                    hand.running = None;
+                    if self.is_stopping() {
+                        hand.release_prefetched(&self.plan).await;
+                    }
+                    return settled.map(|()| self.start_prefetched(&mut hand));
+                }
+            }
+            let waited = async {
+                sleep(room_wait).await;
+                Outcome::Succeeded
+            };
+            outcome = self.cut_short(job, time_is_up).or(waited).await;
+            room_wait = (room_wait * 2).min(ROOM_WAITS.1);
+        }
+    }
+
+    fn start_prefetched(&self, hand: &mut Hand) -> Option<(Job, Instant)> {
+        let delivery = hand.prefetched.pop_front()?;
+        // It was not the head when it was leased, so that receive only counts from now.
+        let attempts = delivery.attempts().saturating_add((!self.plan.counts_every_receive).into());
+        Some(self.start(hand, Job::new(delivery, attempts), Instant::now()))
+    }
+
+    async fn attempt(&self, job: &Job) -> Result<Outcome> {
+        if let Some((facts, key_of)) = &self.plan.facts {
+            let key = match key_of(job) {
+                Ok(key) => key,
+                Err(failure) => return Ok(Outcome::Failed(failure)),
+            };
+            let put_back = |reason| Failure::new(reason).after(IN_PROGRESS_DELAY).uncounted();
+            match facts.claim(key, self.plan.claim_lock).await {
+                Ok(ClaimOutcome::Claimed(claim)) => _ = job.0.claim.set(claim),
+                Ok(ClaimOutcome::Completed(_)) => return Ok(Outcome::Skipped),
+                Ok(ClaimOutcome::InProgress { .. }) => {
+                    let reason = "the same work is in progress elsewhere".to_owned();
+                    return Ok(Outcome::Released(put_back(reason)));
+                }
+                Err(full @ Error::Full { .. }) => {
+                    tracing::warn!(target: "laneq", cause = %full, "a job cannot start");
+                    return Ok(Outcome::Released(put_back(full.to_string())));
+                }
+                Err(key @ Error::Invalid { .. }) => {
+                    return Ok(Outcome::Failed(Failure::permanent(key)));
+                }
+                Err(fatal) => {
+                    let mut hand = self.hand.lock().await;
+                    let _the_first_error_matters =
+                        self.give_back(&mut hand, job, Nack::new().uncounted()).await;
+                    return Err(fatal);
+                }
+            }
+        }
+        let handled = (self.plan.handler)(job.clone()).await;
+        Ok(handled.map_or_else(Outcome::Failed, |()| Outcome::Succeeded))
+    }
+
+    /// Waits for a reason to give up on a job.
+    async fn cut_short(&self, job: &Job, time_is_up: Instant) -> Outcome {
+        let timed_out = async {
+            sleep_until(time_is_up).await;
+            Outcome::Failed(self.out_of_time())
+        };
+        let aborted = async {
+            self.reached(Phase::Aborting).await;
+            let reason = "the worker shut down before the handler finished";
+            let failure = Failure::new(reason).after(Duration::ZERO).uncounted();
+            Outcome::Released(failure.outcome_unknown())
+        };
+        let outcome = timed_out.or(aborted).await;
+        job.mark_lost();
+        outcome
+    }
+
+    fn out_of_time(&self) -> Failure {
+        let limit = self.plan.time_limit;
+        let reason = format!(
+            "the job was not done within its time limit of {limit:?}; make the handler faster, \
+             make room for what it sends, or raise `Worker::time_limit`"
+        );
+        Failure::new(reason).outcome_unknown()
+    }
+
+    /// After `Error::Full` the job is still running.
+    async fn settle(
+        &self,
+        hand: &mut Hand,
+        job: &Job,
+        outcome: Outcome,
+        time_is_up: Instant,
+    ) -> Result<()> {
+        let lost = || Failure::new("the claim was lost").uncounted().outcome_unknown();
+        let (failure, is_release) = match outcome {
+            Outcome::Released(failure) => (failure, true),
+            // What a handler returns once it has been told to stop says nothing of its work.
+            _ if job.is_lost() && Instant::now() >= time_is_up => (self.out_of_time(), false),
+            _ if job.is_lost() => return self.lose(hand, job, &lost()).await,
+            Outcome::Failed(failure) => (failure, false),
+            Outcome::Skipped | Outcome::Succeeded => match self.ack(job).await {
+                Ok(()) if matches!(outcome, Outcome::Skipped) => {
+                    hand.report.skipped += 1;
+                    return Ok(());
+                }
+                Ok(()) => {
+                    hand.report.succeeded += 1;
+                    return Ok(());
+                }
+                Err(full @ Error::Full { .. }) => return Err(full),
+                Err(error) if is_loss(&error) => {
+                    hand.lease_is_lost |= matches!(error, Error::LeaseLost { .. });
+                    return self.lose(hand, job, &lost()).await;
+                }
+                // If it is the worker's own queue or store that has gone, the nack says so.
+                Err(refusal) => {
+                    let reason = format!("the handler's results were refused: {refusal}");
+                    (Failure::new(reason).outcome_unknown(), false)
+                }
+            },
+        };
+        let count = match self.fail(hand, job, &failure).await? {
+            false => &mut hand.report.lost,
+            true if is_release => &mut hand.report.released,
+            true if failure.permanent => &mut hand.report.rejected,
+            true => &mut hand.report.failed,
+        };
+        *count += 1;
+        if !is_release {
+            let (reason, attempts) = (failure.reason(), job.attempts());
+            tracing::warn!(target: "laneq", ?reason, attempts, "a job failed");
+        }
+        Ok(())
+    }
+
+    async fn ack(&self, job: &Job) -> Result<()> {
+        match job.transaction(&self.plan.queue) {
+            Some(transaction) => Box::pin(transaction.commit()).await.map(drop),
+            None => job.0.delivery.ack().await,
+        }
+    }
+
+    async fn lose(&self, hand: &mut Hand, job: &Job, failure: &Failure) -> Result<()> {
+        hand.report.lost += 1;
+        tracing::warn!(
+            target: "laneq",
+            "a job lost its lease or its claim, so it may run again; do not block the runtime, or \
+             raise the visibility timeout"
+        );
+        self.fail(hand, job, failure).await.map(drop)
+    }
+
+    /// Frees the key, and then the message. Returns false if its lease was lost.
+    async fn fail(&self, hand: &mut Hand, job: &Job, failure: &Failure) -> Result<bool> {
+        let freed = match job.0.claim.get() {
+            Some(claim) if failure.in_doubt => claim.abandon().await,
+            Some(claim) => claim.release().await,
+            None => Ok(()),
+        };
+        // An outage that charges no attempts must still be probed less and less often.
+        let failures = if failure.uncounted { job.receive_count() } else { job.attempts() };
+        let nack = failure.to_nack(self.plan.backoff.delay(job.sequence(), failures));
+        let given_back = self.give_back(hand, job, nack).await?;
+        freed.or_else(|error| if is_loss(&error) { Ok(()) } else { Err(error) })?;
+        Ok(given_back)
+    }
+
+    async fn give_back(&self, hand: &mut Hand, job: &Job, nack: Nack) -> Result<bool> {
+        hand.running = None;
+        hand.release_prefetched(&self.plan).await;
+        if hand.lease_is_lost {
+            return Ok(false);
+        }
+        match job.0.delivery.nack_with(nack).await {
+            Err(error) if is_loss(&error) => Ok(false),
+            nacked => nacked.map(|()| true),
+        }
+    }
+}
