@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use laneq::BrokerBuilder;
 
 pub use self::image::Loss;
-use self::image::{Image, Inode};
+use self::image::{Image, Inode, Node};
 use self::mount::Mount;
 
 /// Every call that changes a disk.
@@ -57,6 +57,22 @@ struct State {
 }
 
 impl SimDisk {
+    /// A disk on which these files, and the directories that they lie in, are synced.
+    pub fn holding(files: BTreeMap<PathBuf, Vec<u8>>) -> Self {
+        let (disk, mut image) = (Self::default(), Image::default());
+        for (path, bytes) in files {
+            image.add_file(&path, Inode::holding(bytes));
+            for directory in path.ancestors().skip(1) {
+                if !image.is_directory(directory) {
+                    image.change(vec![(directory.to_owned(), Some(Node::Directory))]);
+                }
+                image.sync_directory(directory);
+            }
+        }
+        disk.state().image = image;
+        disk
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap()
     }
@@ -102,6 +118,12 @@ impl SimDisk {
     pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         let state = self.state();
         state.image.files().map(|(path, inode)| (path.clone(), inode.live.clone())).collect()
+    }
+
+    /// One of the [`files`](Self::files).
+    pub fn file(&self, path: &Path) -> Option<Vec<u8>> {
+        let state = self.state();
+        state.image.files().find(|(name, _)| *name == path).map(|(_, inode)| inode.live.clone())
     }
 
     /// Replaces or deletes a file for good, as a bad disk or a careless person would.
