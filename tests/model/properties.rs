@@ -9,8 +9,9 @@ use arbitrary::{Arbitrary, Unstructured};
 
 use crate::cases::{api, dedup, receipt};
 use crate::driver::{Reached, run};
+use crate::recovery;
 
-fn setting(name: &str) -> Option<u64> {
+pub fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
     Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")))
 }
@@ -113,4 +114,18 @@ fn a_damaged_receipt_settles_nothing() {
     check("a_damaged_receipt", (2000, 160), &["damaged", "intact"], |case| {
         Reached([(if receipt::run(&case) { "damaged" } else { "intact" }, 1)].into())
     });
+}
+
+#[test]
+fn a_damaged_store_is_refused_or_loses_only_its_tail() {
+    let outcomes = [
+        "damaged manifest",
+        "damaged segment",
+        "forgery opened",
+        "forgery refused",
+        "harmless damage",
+        "salvaged message",
+        "trimmed commit",
+    ];
+    check("a_damaged_store", (600, 400), &outcomes, |case| recovery::run(&case));
 }

@@ -21,15 +21,7 @@ impl fmt::Debug for Case {
 
 impl<'a> Arbitrary<'a> for Case {
     fn arbitrary(u: &mut Unstructured<'a>) -> Result<Self> {
-        let base = if one_in(u, 3)? { QueueConfig::standard() } else { QueueConfig::fifo() };
-        let mut maker = Maker { base: base.visibility_timeout(ms(10)), configs: BTreeMap::new() };
-        let mut ops = Vec::new();
-        for (name, changes) in [("dead", 1), ("other", 2), ("main", 5)] {
-            ops.push(Op::Create(name, maker.base.clone()));
-            for _ in 0..changes {
-                ops.push(Op::Create(name, maker.config(u, name)?));
-            }
-        }
+        let (mut maker, mut ops) = Maker::new(u)?;
         while !u.is_empty() && ops.len() < MAX_OPS {
             ops.push(maker.op(u)?);
         }
@@ -37,14 +29,28 @@ impl<'a> Arbitrary<'a> for Case {
     }
 }
 
-struct Maker {
-    base: QueueConfig,
+pub struct Maker {
+    pub base: QueueConfig,
     /// The last valid config of each queue, so that a change alters one setting.
     configs: BTreeMap<Name, QueueConfig>,
 }
 
 impl Maker {
-    fn op(&mut self, u: &mut Unstructured<'_>) -> Result<Op> {
+    /// Also returns the operations that create the queues.
+    pub fn new(u: &mut Unstructured<'_>) -> Result<(Self, Vec<Op>)> {
+        let base = if one_in(u, 3)? { QueueConfig::standard() } else { QueueConfig::fifo() };
+        let mut maker = Self { base: base.visibility_timeout(ms(10)), configs: BTreeMap::new() };
+        let mut ops = Vec::new();
+        for (name, changes) in [("dead", 1), ("other", 2), ("main", 5)] {
+            ops.push(Op::Create(name, maker.base.clone()));
+            for _ in 0..changes {
+                ops.push(Op::Create(name, maker.config(u, name)?));
+            }
+        }
+        Ok((maker, ops))
+    }
+
+    pub fn op(&mut self, u: &mut Unstructured<'_>) -> Result<Op> {
         let q = queue(u)?;
         Ok(match u.int_in_range(0..=63)? {
             0..=9 => Op::Send(q, self.letter(u)?),

@@ -1,8 +1,8 @@
 //! Each operation, on both sides.
 
-use laneq::{PeekQuery, QueueConfig, Redrive};
+use laneq::{PeekQuery, QueueConfig};
 
-use super::translate::{message, refusal};
+use super::translate::{message, redrive, refusal};
 use super::{Checked, Driver, Name, Op, at_once, from_end};
 use crate::reference::{Accepted, Answer, Letter, Model, NEVER, QueueNo};
 
@@ -189,8 +189,7 @@ impl Driver {
         to: Option<Name>,
         limit: u64,
     ) -> Checked {
-        let redrive = group.map_or(Redrive::all(), Redrive::group).limit(limit);
-        let real = at_once(self.queues[from].redrive(to.into_iter().fold(redrive, Redrive::to)));
+        let real = at_once(self.queues[from].redrive(redrive(group, to, limit)));
         // A redriven message has a new ID, which only a look at it reveals.
         for (number, queue) in self.queues.iter().enumerate() {
             let found = at_once(queue.peek(PeekQuery::new().limit(usize::MAX))).unwrap_or_default();

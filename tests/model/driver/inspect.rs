@@ -2,40 +2,43 @@
 
 use laneq::{GroupInfo, GroupQuery, PeekQuery, Queue, QueueKind, Result};
 
-use super::translate::refusal;
+use super::translate::{Ids, refusal};
 use super::{Driver, at_once};
 use crate::reference::Snapshot;
 
 impl Driver {
     pub(super) fn inspect(&mut self) {
         for queue in 0..self.queues.len() {
-            let real = self.snapshot(&self.queues[queue]).map_err(refusal);
+            let real = at_once(snapshot(&self.ids, &self.queues[queue])).map_err(refusal);
             self.compare(&real, |model| model.snapshot(queue));
             if let Ok(snapshot) = &real {
                 self.reached.note_snapshot(snapshot);
             }
         }
     }
+}
 
-    fn snapshot(&self, queue: &Queue) -> Result<Snapshot> {
-        // The totals first: they visit no group, so they show what the timers did unaided.
-        let totals = at_once(queue.totals())?;
-        let stats = at_once(queue.stats())?;
-        assert_eq!(totals, stats.totals, "inspection changed the totals");
-        let left = totals.acked + totals.dead_lettered + totals.redriven + totals.purged;
-        assert_eq!(totals.sent, left + totals.expired_by_retention + stats.messages());
+pub async fn snapshot(ids: &Ids, queue: &Queue) -> Result<Snapshot> {
+    // The totals first: they visit no group, so they show what the timers did unaided.
+    let totals = queue.totals().await?;
+    let stats = queue.stats().await?;
+    assert_eq!(totals, stats.totals, "inspection changed the totals");
+    let left = totals.acked + totals.dead_lettered + totals.redriven + totals.purged;
+    assert_eq!(
+        totals.recovered + totals.sent,
+        left + totals.expired_by_retention + stats.messages()
+    );
 
-        let messages = at_once(queue.peek(PeekQuery::new().limit(usize::MAX)))?;
-        let mut groups = Vec::new();
-        if queue.kind() == QueueKind::Fifo {
-            groups = list(queue, GroupQuery::new().limit(2))?;
-            let blocked = list(queue, GroupQuery::new().limit(1).blocked_only())?;
-            assert!(groups.iter().filter(|group| group.blocked.is_some()).eq(&blocked));
-            groups.sort_by(|one, other| one.name.cmp(&other.name));
-        }
-        let groups = groups.into_iter().map(|group| self.ids.group(group)).collect();
-        Ok(Snapshot { stats, messages: self.ids.peeked(&messages), groups })
+    let messages = queue.peek(PeekQuery::new().limit(usize::MAX)).await?;
+    let mut groups = Vec::new();
+    if queue.kind() == QueueKind::Fifo {
+        groups = list(queue, GroupQuery::new().limit(2))?;
+        let blocked = list(queue, GroupQuery::new().limit(1).blocked_only())?;
+        assert!(groups.iter().filter(|group| group.blocked.is_some()).eq(&blocked));
+        groups.sort_by(|one, other| one.name.cmp(&other.name));
     }
+    let groups = groups.into_iter().map(|group| ids.group(group)).collect();
+    Ok(Snapshot { stats, messages: ids.peeked(&messages), groups })
 }
 
 /// Every page, by way of printed cursors.

@@ -1,11 +1,11 @@
 //! Applies operations to a real broker and to the model, and panics where they differ.
 
 mod apply;
-mod inspect;
+pub mod inspect;
 mod op;
 mod reached;
-mod settle;
-mod translate;
+pub mod settle;
+pub mod translate;
 mod waiters;
 
 use std::collections::BTreeSet;
@@ -48,7 +48,7 @@ pub fn run(ops: &[Op]) -> Reached {
 }
 
 /// Nothing went wrong. An error says that the case has too many valid outcomes to go on with.
-type Checked = Result<(), Undecided>;
+pub type Checked = Result<(), Undecided>;
 
 struct Driver {
     clock: ManualClock,
@@ -77,7 +77,7 @@ pub fn at_once<T>(future: impl Future<Output = T>) -> T {
 }
 
 /// The index that is `back` places before the end, wrapping around.
-fn from_end<T>(items: &[T], back: usize) -> Option<usize> {
+pub fn from_end<T>(items: &[T], back: usize) -> Option<usize> {
     Some(items.len().checked_sub(1)? - back % items.len())
 }
 

@@ -11,13 +11,13 @@ use crate::reference::{Refusal, Snapshot};
 pub struct Reached(pub BTreeMap<&'static str, u64>);
 
 impl Reached {
-    pub(super) fn note(&mut self, outcome: &'static str, happened: bool) {
+    pub fn note(&mut self, outcome: &'static str, happened: bool) {
         if happened {
             *self.0.entry(outcome).or_default() += 1;
         }
     }
 
-    pub(super) fn note_refusal(&mut self, refusal: &Refusal) {
+    pub fn note_refusal(&mut self, refusal: &Refusal) {
         let outcome = match refusal {
             Refusal::Invalid(_) => "invalid",
             Refusal::Full(Limit::Window, _) => "full window",
@@ -39,7 +39,7 @@ impl Reached {
         self.note(outcome, true);
     }
 
-    pub(super) fn note_snapshot(&mut self, Snapshot { stats, messages, .. }: &Snapshot) {
+    pub fn note_snapshot(&mut self, Snapshot { stats, messages, .. }: &Snapshot) {
         let totals = &stats.totals;
         self.note("ack", totals.acked > 0);
         self.note("redelivery", totals.redelivered > 0);

@@ -32,7 +32,7 @@ impl Held {
     }
 }
 
-fn printed(delivery: &Delivery) -> Receipt {
+pub fn printed(delivery: &Delivery) -> Receipt {
     delivery.receipt().to_string().parse().unwrap()
 }
 
@@ -46,14 +46,16 @@ impl Driver {
         };
         let queue = &self.queues[number];
         let (real, claim) = match via {
-            Via::Delivery => (on_delivery(&held.delivery, verdict), held.claim(false)),
-            Via::DeliveryOn(_) => (on_queue(queue, &held.delivery, verdict), held.claim(false)),
+            Via::Delivery => (at_once(on_delivery(&held.delivery, verdict)), held.claim(false)),
+            Via::DeliveryOn(_) => {
+                (at_once(on_queue(queue, &held.delivery, verdict)), held.claim(false))
+            }
             Via::Receipt | Via::ReceiptOn(_) => {
-                (on_queue(queue, printed(&held.delivery), verdict), held.claim(true))
+                (at_once(on_queue(queue, printed(&held.delivery), verdict)), held.claim(true))
             }
             Via::FirstReceipt => {
                 let (receipt, deadline) = held.first_receipt.clone();
-                (on_queue(queue, receipt, verdict), Claim { deadline, ..held.claim(true) })
+                (at_once(on_queue(queue, receipt, verdict)), Claim { deadline, ..held.claim(true) })
             }
         };
         self.check_settled(number, index, claim, verdict, real)?;
@@ -72,8 +74,8 @@ impl Driver {
         let number = self.deliveries[first].queue;
         let deliveries = indices.iter().map(|&index| &self.deliveries[index].delivery);
         let real = match by_receipt {
-            true => in_batch(&self.queues[number], deliveries.map(printed), verdict),
-            false => in_batch(&self.queues[number], deliveries, verdict),
+            true => at_once(in_batch(&self.queues[number], deliveries.map(printed), verdict)),
+            false => at_once(in_batch(&self.queues[number], deliveries, verdict)),
         };
         let outer = real.as_ref().map(drop).map_err(|error| refusal(error.clone()));
         self.check(outer, |model| model.begin_batch(number, verdict))?;
@@ -113,36 +115,36 @@ impl Driver {
     }
 }
 
-fn on_delivery(delivery: &Delivery, verdict: &Verdict) -> Result<()> {
+pub async fn on_delivery(delivery: &Delivery, verdict: &Verdict) -> Result<()> {
     match verdict {
-        Verdict::Ack => at_once(delivery.ack()),
+        Verdict::Ack => delivery.ack().await,
         Verdict::Nack { delay, counted, reason } => {
-            at_once(delivery.nack_with(nack(*delay, *counted, reason)))
+            delivery.nack_with(nack(*delay, *counted, reason)).await
         }
-        Verdict::Extend(timeout) => at_once(delivery.extend(*timeout)),
+        Verdict::Extend(timeout) => delivery.extend(*timeout).await,
     }
 }
 
-fn on_queue(queue: &Queue, receipt: impl AsReceipt, verdict: &Verdict) -> Result<()> {
+pub async fn on_queue(queue: &Queue, receipt: impl AsReceipt, verdict: &Verdict) -> Result<()> {
     match verdict {
-        Verdict::Ack => at_once(queue.ack(receipt)),
+        Verdict::Ack => queue.ack(receipt).await,
         Verdict::Nack { delay, counted, reason } => {
-            at_once(queue.nack_with(receipt, nack(*delay, *counted, reason)))
+            queue.nack_with(receipt, nack(*delay, *counted, reason)).await
         }
-        Verdict::Extend(timeout) => at_once(queue.extend(receipt, *timeout)),
+        Verdict::Extend(timeout) => queue.extend(receipt, *timeout).await,
     }
 }
 
-fn in_batch(
+pub async fn in_batch(
     queue: &Queue,
     receipts: impl Iterator<Item: AsReceipt>,
     verdict: &Verdict,
 ) -> Result<BatchResults<()>> {
     match verdict {
-        Verdict::Ack => at_once(queue.ack_batch(receipts)),
+        Verdict::Ack => queue.ack_batch(receipts).await,
         Verdict::Nack { delay, counted, reason } => {
-            at_once(queue.nack_batch(receipts, nack(*delay, *counted, reason)))
+            queue.nack_batch(receipts, nack(*delay, *counted, reason)).await
         }
-        Verdict::Extend(timeout) => at_once(queue.extend_batch(receipts, *timeout)),
+        Verdict::Extend(timeout) => queue.extend_batch(receipts, *timeout).await,
     }
 }

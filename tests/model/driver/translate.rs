@@ -5,12 +5,12 @@ use std::time::SystemTime;
 
 use laneq::{
     Delivery, Envelope, Error, GroupInfo, Message, MessageId, MessageState, Nack, Peeked,
-    ReceiveOptions, SendError, Sent,
+    ReceiveOptions, Redrive, SendError, Sent,
 };
 
 use crate::reference::{
-    Accepted, Answer, GroupState, HeadState, Id, Letter, NEVER, Origin, QueueNo, Refusal, Request,
-    Seen, Time,
+    Accepted, Answer, Batch, GroupState, HeadState, Id, Letter, NEVER, Origin, QueueNo, Refusal,
+    Request, Seen, Time,
 };
 
 pub fn time(time: SystemTime) -> Time {
@@ -41,6 +41,10 @@ pub fn nack(delay: Time, counted: bool, reason: &Option<String>) -> Nack {
     if counted { nack } else { nack.uncounted() }
 }
 
+pub fn redrive(group: Option<&str>, to: Option<&str>, limit: u64) -> Redrive {
+    to.into_iter().fold(group.map_or(Redrive::all(), Redrive::group).limit(limit), Redrive::to)
+}
+
 pub fn refusal(error: Error) -> Refusal {
     assert!(!error.to_string().is_empty());
     match error {
@@ -65,6 +69,20 @@ pub fn refusal(error: Error) -> Refusal {
     }
 }
 
+/// `last_error` is read when it is asked for, and by then a lease of no length has replaced it.
+pub fn without_instant_expiry(
+    mut answer: Answer<Option<Batch>>,
+    now: Time,
+) -> Answer<Option<Batch>> {
+    for (seen, deadline) in answer.iter_mut().flatten().flatten() {
+        seen.last_error.take_if(|_| *deadline <= now);
+    }
+    answer
+}
+
+/// Stands for an ID that no answer has shown yet.
+const UNTOLD: Id = (QueueNo::MAX, 0);
+
 /// Which message each real ID names. It also checks that IDs and messages pair off one to one.
 #[derive(Default)]
 pub struct Ids {
@@ -79,7 +97,12 @@ impl Ids {
     }
 
     pub fn get(&self, real: MessageId) -> Id {
-        *self.of_real.get(&real).unwrap_or_else(|| panic!("no send made {real}"))
+        *self.of_real.get(&real).unwrap_or(&UNTOLD)
+    }
+
+    /// What [`get`](Self::get) gives for the message that the model calls `id`.
+    pub fn as_told(&self, id: Id) -> Id {
+        if self.of_model.contains_key(&id) { id } else { UNTOLD }
     }
 
     pub fn sent(

@@ -9,9 +9,9 @@ use std::task::{Context, Poll, Wake, Waker};
 use laneq::{Delivery, Error, Limit, Message, Result, SendError, Sent};
 
 use super::settle::Held;
-use super::translate::{deadline, message, options, refusal};
+use super::translate::{deadline, message, options, refusal, without_instant_expiry};
 use super::{Checked, Driver};
-use crate::reference::{Answer, Batch, Letter, QueueNo, Refusal, Request, Time, Undecided};
+use crate::reference::{Batch, Letter, QueueNo, Refusal, Request, Time, Undecided};
 
 type Boxed<T> = Pin<Box<dyn Future<Output = T>>>;
 
@@ -197,12 +197,4 @@ impl Driver {
 
 fn finished<T>(poll: Poll<T>) -> Option<T> {
     if let Poll::Ready(value) = poll { Some(value) } else { None }
-}
-
-/// `last_error` is read when it is asked for, and by then a lease of no length has replaced it.
-fn without_instant_expiry(mut answer: Answer<Option<Batch>>, now: Time) -> Answer<Option<Batch>> {
-    for (seen, deadline) in answer.iter_mut().flatten().flatten() {
-        seen.last_error.take_if(|_| *deadline <= now);
-    }
-    answer
 }

@@ -129,6 +129,11 @@ impl Group {
         open && self.messages.first().is_some_and(|head| head.is_deliverable(config, now))
     }
 
+    pub fn take_place(&mut self, moment: u64, is_fifo: bool) {
+        let returned = !is_fifo && matches!(self.messages[0].lease, Lease::Expired { .. });
+        self.place = Some(if returned { Place::Returned(moment) } else { Place::Ordinary(moment) });
+    }
+
     pub fn due(&self, config: &QueueConfig, now: Time) -> Option<Due> {
         let head = self.messages.first()?;
         if head.retained_until(config) <= now {

@@ -2,10 +2,10 @@
 
 use laneq::LeaseEnd;
 
-use super::group::Lease;
+use super::group::{Group, Lease};
 use super::queue::{GroupKey, Queue};
 use super::{Answer, Claim, Model, QueueNo, Refusal, Request, Seen, Time, Verdict};
-use super::{check_duration, end_of, require};
+use super::{MAX_STATES, Undecided, add_new, check_duration, end_of, require};
 
 /// Messages, each with the end of its lease.
 pub type Batch = Vec<(Seen, Time)>;
@@ -30,8 +30,7 @@ impl Model {
         while batch.len() < request.max
             && let Some(key) = queue.next_in_line(preferred.get(batch.len()).copied())
         {
-            let max = if request.leading_run { request.max - batch.len() } else { 1 };
-            batch.extend(queue.lease_run(&key, Request { max, ..request }, now));
+            batch.extend(queue.lease_run(&key, request, batch.len(), now));
         }
         if batch.is_empty() {
             if queue.is_drained() && request.wait != Some(Time::ZERO) {
@@ -43,6 +42,35 @@ impl Model {
             queue.totals.empty_receives += 1;
         }
         Ok(Some(batch))
+    }
+
+    /// Every state that a valid receive can lead to, for one whose answer nobody saw.
+    pub fn receive_unseen(self, queue: QueueNo, request: Request) -> Result<Vec<Self>, Undecided> {
+        let (mut open, mut finished) = (vec![(self, 0)], Vec::new());
+        while !open.is_empty() {
+            for (model, taken) in std::mem::take(&mut open) {
+                let mut tied = model.queues[queue].first_in_line();
+                if tied.is_empty() || taken == request.max {
+                    add_new(&mut finished, model);
+                    continue;
+                }
+                let groups = &model.queues[queue].groups;
+                let depth = |key| if request.leading_run { groups[key].messages.len() } else { 1 };
+                // If there is room for them all, their order leaves no trace.
+                if tied.iter().map(depth).sum::<usize>() <= request.max - taken {
+                    tied.truncate(1);
+                }
+                for key in tied {
+                    let mut next = model.clone();
+                    let run = next.queues[queue].lease_run(&key, request, taken, model.now);
+                    add_new(&mut open, (next, taken + run.len()));
+                }
+                if open.len() + finished.len() > MAX_STATES {
+                    return Err(Undecided);
+                }
+            }
+        }
+        Ok(finished)
     }
 
     /// What a settling call checks before it looks at any lease.
@@ -72,24 +100,31 @@ impl Model {
 }
 
 impl Queue {
-    fn next_in_line(&self, preferred: Option<u64>) -> Option<GroupKey> {
-        let ready = self.groups.iter().filter(|(_, group)| group.place.is_some() && !self.paused);
-        let first = ready.min_by_key(|(_, group)| {
-            (group.place, Some(group.messages[0].seen.sequence) != preferred)
-        });
-        first.map(|(key, _)| key.clone())
+    /// The groups that share the first place.
+    fn first_in_line(&self) -> Vec<GroupKey> {
+        let first = self.groups.values().filter_map(|group| group.place).min();
+        let is_first = |group: &Group| group.place.is_some() && group.place == first;
+        let tied = self.groups.iter().filter(|(_, group)| is_first(group) && !self.paused);
+        tied.map(|(key, _)| key.clone()).collect()
     }
 
-    fn lease_run(&mut self, key: &GroupKey, request: Request, now: Time) -> Batch {
+    fn next_in_line(&self, preferred: Option<u64>) -> Option<GroupKey> {
+        let head = |key: &GroupKey| self.groups[key].messages[0].seen.sequence;
+        self.first_in_line().into_iter().min_by_key(|key| Some(head(key)) != preferred)
+    }
+
+    fn lease_run(&mut self, key: &GroupKey, request: Request, taken: usize, now: Time) -> Batch {
+        let max = if request.leading_run { request.max - taken } else { 1 };
         let config = &self.config;
         let until = end_of(now, request.visibility.unwrap_or(config.get_visibility_timeout()));
         let group = self.groups.get_mut(key).unwrap();
         group.place = None;
         let run = group.messages.iter_mut().take_while(|m| m.is_deliverable(config, now));
         let mut batch = Batch::new();
-        for message in run.take(request.max) {
+        for message in run.take(max) {
             self.totals.received += 1;
-            self.totals.redelivered += u64::from(!matches!(message.lease, Lease::NotYet { .. }));
+            let inherited = message.seen.origin.as_ref().map_or(0, |origin| origin.receive_count);
+            self.totals.redelivered += u64::from(message.seen.receive_count > inherited);
             message.lease = Lease::Live { since: now, until };
             message.seen.receive_count += 1;
             message.seen.first_received_at.get_or_insert(now);

@@ -13,6 +13,7 @@ mod inspect;
 mod lease;
 mod queue;
 mod repair;
+mod restart;
 mod send;
 mod time;
 mod types;
@@ -21,9 +22,10 @@ use std::time::Duration;
 
 use laneq::{HoldReason, PoisonPolicy};
 
-use self::group::{Due, Group, Lease, Place};
+use self::group::{Due, Group, Lease};
 pub use self::lease::Batch;
 use self::queue::{GroupKey, Queue};
+pub use self::restart::Restart;
 pub use self::time::{END_OF_TIME, NEVER, Time, end_of};
 pub use self::types::*;
 
@@ -40,13 +42,15 @@ pub struct Model {
     now: Time,
     /// Counts calls and timer instants, to tell which group became ready first.
     moment: u64,
+    /// Sequence numbers of this run begin after it.
+    sequence_base: u64,
     queues: Vec<Queue>,
     closed: bool,
 }
 
 impl Model {
     pub fn new(now: Time) -> Self {
-        Self { now, moment: 0, queues: Vec::new(), closed: false }
+        Self { now, moment: 0, sequence_base: 0, queues: Vec::new(), closed: false }
     }
 
     pub fn close_broker(&mut self) {
@@ -130,21 +134,24 @@ impl Model {
         }
     }
 
+    fn due_groups(&self) -> Vec<(QueueNo, GroupKey)> {
+        let mut due = Vec::new();
+        for (number, queue) in self.live_queues() {
+            let groups = queue.groups.iter();
+            let groups = groups.filter(|(_, group)| group.due(&queue.config, self.now).is_some());
+            due.extend(groups.map(|(key, _)| (number, key.clone())));
+        }
+        due
+    }
+
     /// The groups that could take the next step. Their order matters only around dead letters.
     fn choices(&self) -> Vec<(QueueNo, GroupKey)> {
-        let (mut due, mut may_move) = (Vec::new(), false);
-        for (number, queue) in self.queues.iter().enumerate().filter(|(_, q)| !q.deleted) {
-            for (key, group) in &queue.groups {
-                if group.due(&queue.config, self.now).is_some() {
-                    due.push((number, key.clone()));
-                    may_move |= group.messages.iter().any(|m| m.is_poison(&queue.config))
-                        && matches!(
-                            queue.config.get_poison_policy(),
-                            PoisonPolicy::DeadLetterAfter(_)
-                        );
-                }
-            }
-        }
+        let mut due = self.due_groups();
+        let may_move = due.iter().any(|(queue, key)| {
+            let Queue { config, groups, .. } = &self.queues[*queue];
+            matches!(config.get_poison_policy(), PoisonPolicy::DeadLetterAfter(_))
+                && groups[key].messages.iter().any(|message| message.is_poison(config))
+        });
         if !may_move {
             due.truncate(1);
         }
@@ -181,10 +188,8 @@ impl Model {
                 }
                 if !group.is_ready(&queue.config, self.now) {
                     group.place = None;
-                } else if !is_fifo && matches!(group.messages[0].lease, Lease::Expired { .. }) {
-                    group.place.get_or_insert(Place::Returned(self.moment));
-                } else {
-                    group.place.get_or_insert(Place::Ordinary(self.moment));
+                } else if group.place.is_none() {
+                    group.take_place(self.moment, is_fifo);
                 }
             }
         }
@@ -197,12 +202,16 @@ impl Model {
         }
     }
 
+    fn live_queues(&self) -> impl Iterator<Item = (QueueNo, &Queue)> {
+        self.queues.iter().enumerate().filter(|(_, queue)| !queue.deleted)
+    }
+
     fn group(&mut self, queue: QueueNo, key: &GroupKey) -> &mut Group {
         self.queues[queue].groups.get_mut(key).unwrap()
     }
 }
 
-fn add_new(states: &mut Vec<Model>, state: Model) {
+pub fn add_new<T: PartialEq>(states: &mut Vec<T>, state: T) {
     if !states.contains(&state) {
         states.push(state);
     }

@@ -21,6 +21,7 @@ pub struct Queue {
     pub window: BTreeMap<DedupKey, (u64, Time)>,
     /// For each acked message, its receive count at the time.
     pub acked: BTreeMap<u64, u32>,
+    pub last_sequence: u64,
     pub totals: Totals,
     pub paused: bool,
     pub closed: bool,
@@ -28,6 +29,21 @@ pub struct Queue {
 }
 
 impl Queue {
+    pub fn new(name: &str, config: QueueConfig, last_sequence: u64) -> Self {
+        Self {
+            name: name.to_owned(),
+            config,
+            groups: BTreeMap::new(),
+            window: BTreeMap::new(),
+            acked: BTreeMap::new(),
+            last_sequence,
+            totals: Totals::default(),
+            paused: false,
+            closed: false,
+            deleted: false,
+        }
+    }
+
     pub fn is_fifo(&self) -> bool {
         self.config.kind() == QueueKind::Fifo
     }
@@ -93,17 +109,7 @@ impl Model {
             return self.reconfigure(existing, config).map(|()| existing);
         }
         self.check_config(name, config)?;
-        self.queues.push(Queue {
-            name: name.to_owned(),
-            config: config.clone(),
-            groups: BTreeMap::new(),
-            window: BTreeMap::new(),
-            acked: BTreeMap::new(),
-            totals: Totals::default(),
-            paused: false,
-            closed: false,
-            deleted: false,
-        });
+        self.queues.push(Queue::new(name, config.clone(), self.sequence_base));
         Ok(self.queues.len() - 1)
     }
 

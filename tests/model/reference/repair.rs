@@ -126,7 +126,7 @@ impl Model {
     ) -> Answer<u64> {
         let target = to.map(|name| self.find(name)).transpose()?;
         let source = self.alive(queue)?;
-        let newest = source.totals.sent;
+        let newest = source.last_sequence;
         let mut keys = source.select(group)?;
         keys.sort_by_key(|key| source.groups[key].messages.first().map(|m| m.seen.sequence));
 

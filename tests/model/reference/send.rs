@@ -91,7 +91,8 @@ impl Queue {
 
     pub(super) fn enqueue(&mut self, number: QueueNo, letter: &Letter, now: Time) -> &mut Stored {
         self.totals.sent += 1;
-        let sequence = self.totals.sent;
+        self.last_sequence += 1;
+        let sequence = self.last_sequence;
         let (alone, delay) = match self.is_fifo() {
             true => (0, letter.delay),
             false => (sequence, letter.delay.or(Some(self.config.get_delay()))),

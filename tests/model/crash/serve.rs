@@ -1,0 +1,164 @@
+//! What a process does between its recovery and its end.
+
+use std::time::Duration;
+
+use super::history::Cause;
+use super::machine::Machine;
+use super::process::Process;
+use super::trap::{Phase, Trap};
+use super::view;
+use crate::driver::translate::time;
+use crate::driver::{Checked, Op};
+use crate::reference::{Model, Undecided};
+
+impl Machine {
+    /// Returns whether the process was killed between two calls to the disk.
+    pub fn serve(&mut self, process: &mut Process, trap: &Trap) -> Result<bool, Undecided> {
+        self.workload.replace_missing(|name| process.client.has_queue(name));
+        self.probe_keys(process)?;
+        let mut follows_a_receive = false;
+        for _ in 0..self.rng.u8(1..60) {
+            let op = self.workload.next();
+            let is_split = is_atomic(&op) && self.one_in(8);
+            let shares = !is_split && self.can_share_a_commit(&op, follows_a_receive);
+            if !shares || self.rng.bool() {
+                self.commit(process)?;
+                follows_a_receive = false;
+            }
+            if process.has_ended() {
+                return Ok(false);
+            }
+            self.trace(format_args!("{op:?}"));
+            follows_a_receive |= matches!(op, Op::Receive(..));
+            // With runs, one call has more consequences than the model has steps for.
+            if is_split && !self.oracle.history.present().iter().any(Model::has_runs) {
+                if self.split(op, process)? {
+                    return Ok(true);
+                }
+            } else {
+                self.apply(op, process)?;
+            }
+            if process.has_ended() {
+                return Ok(false);
+            }
+        }
+        self.end(process, trap)
+    }
+
+    /// A receive reads its messages after the commit, so they must not change before then.
+    fn can_share_a_commit(&self, op: &Op, follows_a_receive: bool) -> bool {
+        match op {
+            Op::Advance(_) | Op::AdvanceToTimer(_) | Op::Inspect => false,
+            Op::Send(..) | Op::SendBatch(..) | Op::Receive(..) => true,
+            Op::Settle { .. } | Op::SettleBatch { .. } if self.workload.is_fifo() => true,
+            _ => !follows_a_receive,
+        }
+    }
+
+    fn apply(&mut self, op: Op, process: &mut Process) -> Checked {
+        match op {
+            Op::Advance(by) => process.advance(by, &mut self.oracle),
+            Op::AdvanceToTimer(_) => {
+                let next = self.oracle.history.present()[0].next_timer();
+                let by = (next - time(self.clock.now())).min(Duration::from_secs(2));
+                process.advance(by, &mut self.oracle)
+            }
+            Op::Inspect => self.inspect(process),
+            op => {
+                process.begin(op, &self.oracle);
+                Ok(())
+            }
+        }
+    }
+
+    /// Returns whether the process was killed before the rest of the call was committed.
+    fn split(&mut self, op: Op, process: &mut Process) -> Result<bool, Undecided> {
+        process.begin_split(op, &self.oracle, self.rng.fork());
+        let is_killed = self.one_in(3);
+        self.trace(format_args!("the writer ran during that call; killed: {is_killed}"));
+        if is_killed {
+            process.die();
+            self.oracle.reached.note("death in the middle of a call", true);
+        }
+        self.oracle.is_split = true;
+        process.commit(Phase::Running, &mut self.oracle)?;
+        self.oracle.is_split = false;
+        Ok(is_killed)
+    }
+
+    fn commit(&mut self, process: &mut Process) -> Checked {
+        self.trace(format_args!("commit"));
+        if self.one_in(30) {
+            self.trace(format_args!("sync"));
+            process.begin_sync();
+        }
+        process.commit(Phase::Running, &mut self.oracle)?;
+        if self.one_in(3) {
+            let sync_is_due = self.one_in(8);
+            process.step(Phase::Running, sync_is_due);
+            if sync_is_due && !process.has_ended() {
+                self.oracle.history.sync();
+            }
+            for _ in 0..self.rng.u8(..12) {
+                process.step(Phase::Compacting, false);
+            }
+        }
+        // Ties that nothing resolves would multiply.
+        if self.oracle.history.present().len() > 2 { self.inspect(process) } else { Ok(()) }
+    }
+
+    fn inspect(&mut self, process: &Process) -> Checked {
+        let Some(real) = process.look(&self.oracle) else { return Ok(()) };
+        let (oracle, mut difference) = (&mut self.oracle, String::new());
+        let last = oracle.history.present().last().unwrap().clone();
+        oracle.history.change(Cause::Other, |model| {
+            Ok(Vec::from_iter(Some(model).filter(|m| view::of_model(m, &oracle.ids) == real)))
+        })?;
+        if oracle.history.present().is_empty() {
+            difference = view::difference(&real, &view::of_model(&last, &oracle.ids));
+        }
+        assert!(
+            !oracle.history.present().is_empty(),
+            "the broker differs from the model\n{difference}"
+        );
+        real.values().for_each(|(_, snapshot)| oracle.reached.note_snapshot(snapshot));
+        Ok(())
+    }
+
+    /// Inspection only counts the keys. A duplicate shows that each is there, and whose it is.
+    fn probe_keys(&mut self, process: &mut Process) -> Checked {
+        for name in ["dead", "other", "main"] {
+            let Some(&(number, _)) = process.client.queues.get(name) else { continue };
+            let duplicates = self.oracle.history.present()[0].duplicates(number);
+            if !duplicates.is_empty() {
+                self.oracle.reached.note("probed key", true);
+                process.begin(Op::SendBatch(name, duplicates), &self.oracle);
+            }
+        }
+        process.commit(Phase::Running, &mut self.oracle)
+    }
+
+    /// The last calls share their commit with a close, or get one before a kill, or get none.
+    fn end(&mut self, process: &mut Process, trap: &Trap) -> Result<bool, Undecided> {
+        let closes = self.rng.bool();
+        if closes {
+            self.trace(format_args!("close"));
+            trap.arm(&mut self.rng, Phase::Closing);
+            process.begin_close();
+        } else if self.one_in(4) {
+            process.die();
+        }
+        process.commit(if closes { Phase::Closing } else { Phase::Running }, &mut self.oracle)?;
+        Ok(!closes)
+    }
+}
+
+/// Whether a crash must keep all of the call or none, apart from what follows from it.
+fn is_atomic(op: &Op) -> bool {
+    match op {
+        Op::Redrive { limit, .. } => *limit == 1,
+        Op::Receive(..) | Op::SettleBatch { .. } => false,
+        Op::Advance(_) | Op::AdvanceToTimer(_) | Op::Inspect => false,
+        _ => true,
+    }
+}

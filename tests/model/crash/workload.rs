@@ -1,0 +1,107 @@
+//! The operations of the API's fuzz target, without waits, and with more for a store to do.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use arbitrary::Unstructured;
+use fastrand::Rng;
+use laneq::QueueKind;
+
+use crate::cases::api::Maker;
+use crate::driver::{Op, Via};
+use crate::reference::{Letter, Request, Verdict};
+
+pub struct Workload {
+    bytes: Bytes,
+    rng: Rng,
+    maker: Maker,
+    planned: VecDeque<Op>,
+}
+
+/// A script, and then random bytes without end.
+struct Bytes(Vec<u8>, Rng);
+
+impl Bytes {
+    /// More than any one operation uses.
+    const AT_HAND: usize = 256;
+
+    fn make<T>(&mut self, make: impl FnOnce(&mut Unstructured<'_>) -> arbitrary::Result<T>) -> T {
+        let Self(bytes, rng) = self;
+        bytes.resize_with(bytes.len().max(Self::AT_HAND), || rng.u8(..));
+        let mut rest = Unstructured::new(bytes);
+        let made = make(&mut rest).unwrap();
+        let used = bytes.len() - rest.len();
+        bytes.drain(..used);
+        made
+    }
+}
+
+impl Workload {
+    pub fn new(script: &[u8], mut rng: Rng) -> Self {
+        let mut bytes = Bytes(script.to_vec(), rng.fork());
+        let (maker, setup) = bytes.make(Maker::new);
+        Self { bytes, rng, maker, planned: setup.into() }
+    }
+
+    pub fn is_fifo(&self) -> bool {
+        self.maker.base.kind() == QueueKind::Fifo
+    }
+
+    /// Makes again what a crash or a call has removed, or the rest of the run would be idle.
+    pub fn replace_missing(&mut self, exists: impl Fn(&'static str) -> bool) {
+        for name in ["dead", "other", "main"] {
+            if self.planned.is_empty() && !exists(name) && self.rng.bool() {
+                self.planned.push_back(Op::Create(name, self.maker.base.clone()));
+            }
+        }
+    }
+
+    pub fn next(&mut self) -> Op {
+        loop {
+            if let Some(op) = self.planned.pop_front().or_else(|| self.draw()) {
+                return op;
+            }
+        }
+    }
+
+    fn draw(&mut self) -> Option<Op> {
+        Some(match self.bytes.make(|bytes| self.maker.op(bytes)) {
+            Op::Send(q, letter) | Op::SendWait(q, letter) => Op::Send(q, self.vary(letter)),
+            Op::SendBatch(q, letters) => {
+                Op::SendBatch(q, letters.into_iter().map(|letter| self.vary(letter)).collect())
+            }
+            Op::Receive(q, request) => {
+                Op::Receive(q, Request { wait: Some(Duration::ZERO), ..request })
+            }
+            Op::RunWaiters => Op::Settle {
+                delivery: self.rng.usize(..3),
+                via: Via::Receipt,
+                verdict: Verdict::Ack,
+            },
+            Op::Poll(0) => Op::Delete(self.rng.choice(["dead", "other", "main"])?),
+            Op::Poll(1) => Op::PurgeAndForget("main"),
+            Op::Poll(_) => Op::DeadLetterHead("main", self.rng.choice(["a", "b"])?.to_owned()),
+            Op::Cancel(_) => Op::Redrive { from: "dead", group: None, to: None, limit: 1 },
+            Op::CloseBroker
+            | Op::Retry(_)
+            | Op::StreamNext(_)
+            | Op::AwaitDrained(_)
+            | Op::AdvanceToKeyExpiry(..)
+            | Op::Group(..)
+            | Op::Peek { .. } => return None,
+            op => op,
+        })
+    }
+
+    /// Bodies over 256 bytes can be left on disk. Each differs, so that a mix-up shows.
+    fn vary(&mut self, mut letter: Letter) -> Letter {
+        if self.rng.u8(..4) == 0 {
+            letter.body = vec![0; self.rng.usize(250..600)];
+            self.rng.fill(&mut letter.body);
+        }
+        if self.is_fifo() && self.rng.u8(..4) == 0 {
+            letter.dedup_id = Some(self.rng.u8(..40).to_string());
+        }
+        letter
+    }
+}

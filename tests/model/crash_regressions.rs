@@ -1,0 +1,52 @@
+//! Each fault that the crashes once found, cut down to its essentials.
+
+use std::path::Path;
+
+use futures_lite::future::block_on;
+use laneq::{Broker, ManualClock, Message, QueueConfig, Result};
+
+use crate::crash::STORE;
+use crate::sim_disk::{Call, Fate, Loss, SimDisk};
+
+async fn open(disk: &SimDisk) -> Result<Broker> {
+    disk.under(Broker::builder().clock(ManualClock::new())).open(STORE).await
+}
+
+#[test]
+fn a_parent_directory_that_a_dead_process_made_survives_a_power_cut() -> Result<()> {
+    block_on(async {
+        let disk = SimDisk::default();
+        disk.script(|call, path| match (call, path == Path::new("/")) {
+            (Call::SyncDir, true) => Fate::Dies,
+            _ => Fate::Succeeds,
+        });
+        assert!(open(&disk).await.is_err());
+
+        let broker = open(&disk).await?;
+        broker.create_queue("q", QueueConfig::fifo()).await?;
+        disk.cut_power(Loss::Everything);
+
+        open(&disk).await?.queue("q").await.map(drop)
+    })
+}
+
+#[test]
+fn a_dead_letter_made_by_an_open_is_served_after_the_older_ones() -> Result<()> {
+    block_on(async {
+        let disk = SimDisk::default();
+        let broker = open(&disk).await?;
+        // The older queue, so that it is the first to start.
+        let source = broker.create_queue("source", QueueConfig::fifo()).await?;
+        let dead = broker.create_queue("dead", QueueConfig::fifo()).await?;
+        source.reconfigure(QueueConfig::fifo().dead_letter_after(1, "dead")).await?;
+        dead.send(Message::new("x").group("older")).await?;
+        source.send(Message::new("x").group("newer")).await?;
+        let _in_flight = source.receive().await?;
+        disk.kill_process();
+
+        let broker = open(&disk).await?;
+        let served = broker.queue("dead").await?.receive_batch(2).await?;
+        assert_eq!(Vec::from_iter(served.iter().map(|one| one.group())), ["older", "newer"]);
+        Ok(())
+    })
+}

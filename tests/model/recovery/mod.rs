@@ -1,0 +1,121 @@
+//! A short history of crashes, and then damage to the files that it leaves.
+//!
+//! The crashes are checked against the reference model. After damage, an open must do just what
+//! the format's description says. After a forgery it may do anything but panic.
+
+mod expectation;
+mod harm;
+mod layout;
+mod specimen;
+
+use std::collections::BTreeMap;
+
+use arbitrary::{Arbitrary, Unstructured};
+use laneq::{Error, SalvageReport};
+
+use self::expectation::{Expectation, expect};
+use self::harm::{Forgery, Harm};
+use self::layout::{Files, Manifest};
+use self::specimen::{SALVAGED, Specimen};
+use crate::crash::view::{self, View};
+use crate::crash::{Machine, STORE, Tally};
+use crate::driver::Reached;
+use crate::driver::translate::Ids;
+
+#[derive(Debug)]
+pub struct Case {
+    /// Decides the settings, the commits and the crashes.
+    seed: u32,
+    processes: usize,
+    keep_leases: bool,
+    harms: Vec<Harm>,
+    forgeries: Vec<Forgery>,
+    /// Decides the operations.
+    script: Vec<u8>,
+}
+
+impl<'a> Arbitrary<'a> for Case {
+    fn arbitrary(u: &mut Unstructured<'a>) -> arbitrary::Result<Self> {
+        fn few<'a, T: Arbitrary<'a>>(u: &mut Unstructured<'a>) -> arbitrary::Result<Vec<T>> {
+            (0..*u.choose(&[1, 1, 2, 4])?).map(|_| u.arbitrary()).collect()
+        }
+        Ok(Self {
+            seed: u.arbitrary()?,
+            processes: u.int_in_range(1..=6)?,
+            keep_leases: u.arbitrary()?,
+            harms: few(u)?,
+            forgeries: few(u)?,
+            script: u.bytes(u.len())?.to_vec(),
+        })
+    }
+}
+
+pub fn run(case: &Case) -> Reached {
+    let mut machine = Machine::new(case.seed.into(), &case.script, |_, _| false);
+    let (mut tally, mut reached) = (Tally::default(), Reached::default());
+    let checked = machine.run(case.processes, &mut tally);
+    let (files, now) = (machine.disk.files(), machine.clock.now());
+    // One more process, whose open checks the last crash.
+    reached.note("undecided", checked.and_then(|()| machine.run(1, &mut tally)).is_err());
+    let Some(manifest) = Manifest::of(&files) else { return reached };
+    machine.trace(format_args!("{:#?}\n{:#?}", case.harms, case.forgeries));
+    let specimen = |files: &Files| Specimen::new(files, now, case.keep_leases);
+
+    let mut harmed = files.clone();
+    case.harms.iter().for_each(|harm| harm.apply(&mut harmed));
+    let (damaged, ids) = (specimen(&harmed), &machine.oracle.ids);
+    let report = layout::hold_a_store(&harmed).then(|| damaged.salvage().unwrap());
+    match expect(&manifest, &files, &harmed) {
+        Expectation::Refused(changes) => {
+            let error = damaged.open(STORE).err().expect("the open missed the damage");
+            let Error::Damaged { file, offset, .. } = &error else { panic!("{error}") };
+            let is_placed = changes.get(file).is_some_and(|&first| *offset <= first as u64);
+            assert!(is_placed, "the changes begin at {changes:?}, but: {error}");
+            let is_manifest = *file == layout::manifest_path();
+            reached.note(if is_manifest { "damaged manifest" } else { "damaged segment" }, true);
+        }
+        Expectation::OpensAs { files: twin, loses_a_commit } => {
+            let (real, expected) = (look(&damaged, STORE, ids), look(&specimen(&twin), STORE, ids));
+            assert!(real == expected, "damage shows:\n{}", view::difference(&real, &expected));
+            reached.note("trimmed commit", loses_a_commit);
+            reached.note("harmless damage", !loses_a_commit && harmed != files);
+        }
+    }
+    if let Some(report) = report {
+        check_salvaged(&report, &look(&damaged, SALVAGED, ids));
+        reached.note("salvaged message", report.saved.values().any(|&saved| saved > 0));
+    }
+
+    let mut forged = files.clone();
+    case.forgeries.iter().for_each(|forgery| forgery.apply(&mut forged, &manifest, &files));
+    check_forged(&specimen(&forged), &mut reached);
+    reached
+}
+
+fn look(specimen: &Specimen, path: &str, ids: &Ids) -> View {
+    let mut opened = specimen.open(path).unwrap_or_else(|error| panic!("{path}: {error}"));
+    let broker = opened.broker.clone();
+    opened.finish(view::of_broker(&broker, ids)).unwrap()
+}
+
+fn check_salvaged(report: &SalvageReport, view: &View) {
+    let recovered =
+        view.iter().map(|(name, (_, queue))| (name.clone(), queue.stats.totals.recovered));
+    assert_eq!(BTreeMap::from_iter(recovered), report.saved, "the salvage's report is wrong");
+}
+
+fn check_forged(forged: &Specimen, reached: &mut Reached) {
+    let is_salvaged = forged.salvage().is_ok();
+    for path in [STORE].into_iter().chain(is_salvaged.then_some(SALVAGED)) {
+        match forged.open(path) {
+            Ok(opened) => {
+                reached.note("forgery opened", path == STORE);
+                forged.exercise(opened);
+            }
+            Err(Error::Damaged { .. } | Error::NewerFormat { .. }) => {
+                reached.note("forgery refused", path == STORE);
+            }
+            Err(other) => panic!("{path}: {other}"),
+        }
+    }
+}
