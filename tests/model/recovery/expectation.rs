@@ -23,6 +23,11 @@ pub fn expect(manifest: &Manifest, before: &Files, after: &Files) -> Expectation
         let pairs = before[&path].iter().zip(after.get(&path).into_iter().flatten());
         changes.insert(path, pairs.take_while(|(old, new)| old == new).count());
     }
+    // A crash leaves no records in a segment that the manifest does not name yet.
+    let unpublished = after.get(&layout::segment_path(last + 1));
+    if unpublished.is_some_and(|segment| segment.len() > PREAMBLE_BYTES) {
+        changes.insert(layout::manifest_path(), 0);
+    }
     if changes.is_empty() {
         return Expectation::OpensAs { files: before.clone(), loses_a_commit: false };
     }
