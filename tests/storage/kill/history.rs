@@ -79,8 +79,8 @@ impl History {
             group.check(&jobs, letter);
         }
         let stored = || self.groups.iter().map(|group| &group.stored);
-        assert_eq!(stats.messages(), stored().map(|range| range.len() as u64).sum());
-        assert_eq!(stats.window_keys, stored().map(|range| range.end as u64).sum());
+        assert_eq!(stats.messages(), stored().map(|range| range.len() as u64).sum::<u64>());
+        assert_eq!(stats.window_keys, stored().map(|range| range.end as u64).sum::<u64>());
     }
 }
 
