@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use crate::config::QueueConfig;
 use crate::engine::{
-    Action, Arrival, DeadLetters, Engine, Grant, Outgoing, Parts, Payload, Request, Timed,
-    Timekeeper, Unit, View,
+    Action, Arrival, DeadLetters, Enclosure, Engine, Grant, Outgoing, Parts, Payload, Request,
+    Timed, Timekeeper, Unit, View,
 };
 use crate::error::{Error, LeaseEnd, Result, SendError};
 use crate::group::HoldReason;
@@ -40,6 +40,12 @@ impl Value {
     fn new(number: u32, alive: &Arc<AtomicIsize>) -> Self {
         alive.fetch_add(1, Relaxed);
         Self { number, alive: alive.clone() }
+    }
+}
+
+impl Clone for Value {
+    fn clone(&self) -> Self {
+        Self::new(self.number, &self.alive)
     }
 }
 
@@ -87,10 +93,9 @@ impl DeadLetters<Value> for Target {
     ) -> Result<Arrival<Value>, HoldReason> {
         let target = self.get().and_then(|target| target.upgrade());
         let target = target.ok_or(HoldReason::DeadLetterQueueGone)?;
-        let (group, value) = (message.group(), message.payload());
+        let (group, copy) = (message.group(), message.payload().clone());
         let route = target.route_without_key(Some(group)).unwrap();
         let outgoing = Outgoing { route, group, weight: 1, delay: None, past: None };
-        let copy = Value::new(value.number, &value.alive);
         target.enqueue(&outgoing, copy, now).map_err(|_| HoldReason::DeadLetterQueueFull)
     }
 }
@@ -110,6 +115,15 @@ impl Queue {
     }
 
     pub(crate) fn with_recorder(config: QueueConfig, notebook: Option<Notebook>) -> Self {
+        Self::with_seed(config, notebook, 7)
+    }
+
+    /// A second queue of the same broker, which a transaction must tell apart from the first.
+    pub(crate) fn second(config: QueueConfig) -> Self {
+        Self::with_seed(config, None, 8)
+    }
+
+    fn with_seed(config: QueueConfig, notebook: Option<Notebook>, seed: u8) -> Self {
         config.validate().unwrap();
         let clock = Arc::new(Clock { millis: AtomicU64::new(0), booked: Mutex::new(Time::NEVER) });
         let target = Target::default();
@@ -117,7 +131,7 @@ impl Queue {
             name: "model".into(),
             config,
             unit: Unit::Messages,
-            seed: [7; 32],
+            seed: [seed; 32],
             dead_letters: Some(Box::new(target.clone())),
             recorder: notebook.map(|notebook| Box::new(notebook) as _),
         };
@@ -316,7 +330,11 @@ impl Delivery {
     }
 
     pub(crate) fn ack(&self) -> Settled {
-        settled(self.0.settle(Action::Ack))
+        settled(self.try_ack())
+    }
+
+    pub(crate) fn try_ack(&self) -> Result<()> {
+        self.0.settle(Action::Ack)
     }
 
     pub(crate) fn nack(&self) -> Settled {
@@ -332,6 +350,20 @@ impl Delivery {
     }
 }
 
+/// Each send is a queue, a deduplication ID and a number, for group "a".
+pub(crate) fn commit(
+    ack: Option<&Delivery>,
+    sends: &[(&Queue, Option<&str>, u32)],
+) -> Result<Vec<Sent>> {
+    let values = Vec::from_iter(sends.iter().map(|(to, _, number)| Value::new(*number, &to.alive)));
+    let sends = sends.iter().zip(&values).map(|(&(Queue { engine, .. }, id, _), payload)| {
+        let route = engine.route(Some("a"), id, None).unwrap();
+        let message = Outgoing { route, group: "a", weight: 1, delay: None, past: None };
+        Enclosure { engine, message, payload }
+    });
+    crate::engine::commit(ack.map(|delivery| &*delivery.0), &Vec::from_iter(sends), || ())
+}
+
 /// What came of an ack, a nack or an extension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Settled {
@@ -342,7 +374,7 @@ pub(crate) enum Settled {
     Removed,
 }
 
-fn settled(result: Result<()>) -> Settled {
+pub(crate) fn settled(result: Result<()>) -> Settled {
     match result {
         Ok(()) => Settled::Done,
         Err(Error::LeaseLost { cause, .. }) => match cause {

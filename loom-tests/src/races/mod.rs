@@ -1,6 +1,7 @@
 //! The whole engine. Messages are numbers, and most models return the order of their delivery.
 
 mod closing;
+mod committing;
 mod leases;
 mod purging;
 mod receiving;
