@@ -17,7 +17,7 @@ pub(super) struct Hand {
     pub(super) prefetched: VecDeque<Delivery>,
     /// When the leases were taken or last extended.
     pub(super) renewed_at: Instant,
-    /// The running job's lease may be somebody else's now, so it must be left alone.
+    /// The leases may be somebody else's now, so they must be left alone.
     pub(super) lease_is_lost: bool,
     pub(super) report: WorkerReport,
 }
@@ -33,6 +33,13 @@ impl Hand {
         }
     }
 
+    /// Goes by the clock too, because a standard queue would let an expired lease be extended or
+    /// nacked, even under its next holder.
+    pub(super) fn has_lease(&mut self, plan: &Plan) -> bool {
+        self.lease_is_lost |= self.renewed_at.elapsed() >= plan.lease;
+        !self.lease_is_lost
+    }
+
     pub(super) async fn renew(&mut self, plan: &Plan) {
         let Some((job, time_is_up)) = self.running.clone() else { return };
         let now = Instant::now();
@@ -40,9 +47,7 @@ impl Hand {
             // The slot ends it, unless its thread is blocked. Then the leases run out.
             return job.mark_lost();
         }
-        // A standard queue would extend an expired lease, even under its next holder.
-        self.lease_is_lost |= now - self.renewed_at >= plan.lease;
-        if !self.lease_is_lost {
+        if self.has_lease(plan) {
             let leases = std::iter::once(&job.0.delivery).chain(&self.prefetched);
             let extended = plan.queue.extend_batch(Vec::from_iter(leases), plan.lease).await;
             let is_live = Vec::from_iter(extended.iter().flatten().map(Result::is_ok));
@@ -72,6 +77,15 @@ impl Hand {
         let released = released.iter().flatten().filter(|result| result.is_ok()).count() as u64;
         self.report.released += released;
         self.report.lost += prefetched.len() as u64 - released;
+    }
+}
+
+/// The worker was dropped. What its handler has spawned runs on, and should stop.
+impl Drop for Hand {
+    fn drop(&mut self) {
+        if let Some((job, _)) = &self.running {
+            job.mark_lost();
+        }
     }
 }
 

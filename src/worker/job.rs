@@ -47,7 +47,8 @@ impl Job {
     }
 
     /// Sends `message` in one [`Transaction`] with the ack: once if the handler succeeds, and
-    /// otherwise not at all. If `queue` is full, the worker waits for room.
+    /// otherwise not at all. If `queue` is full, the worker waits for room, up to the time limit.
+    /// The job's own message still takes its room meanwhile.
     pub fn send_on_ack(&self, queue: &Queue, message: Message) {
         self.0.output.lock().sends.push((queue.clone(), message));
     }

@@ -69,8 +69,29 @@ type KeyOf = Box<dyn Fn(&Job) -> Result<String, Failure> + Send + Sync>;
 /// # Ok(()) }
 /// ```
 ///
-/// It needs the feature `tokio`, and a runtime with timers. Its own waits follow tokio's clock, so
-/// under `tokio::time::pause`, give the broker a [`TokioClock`](crate::TokioClock).
+/// It needs the feature `tokio`, and a runtime with timers.
+///
+/// # Testing retries
+///
+/// The worker's own waits follow tokio's clock, so under `tokio::time::pause`, give the broker a
+/// [`TokioClock`](crate::TokioClock). Keep that broker in memory: a paused clock skips ahead
+/// whenever the runtime waits for the disk, and leases run out.
+///
+/// ```
+/// # use laneq::{Backoff, Broker, Job, Message, QueueConfig, TokioClock, Worker};
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)]
+/// # async fn main() -> laneq::Result<()> {
+/// // In a `#[tokio::test(start_paused = true)]`:
+/// let broker = Broker::builder().clock(TokioClock::current()?).memory();
+/// let jobs = broker.create_queue("jobs", QueueConfig::fifo().hold_after(5)).await?;
+/// jobs.send(Message::new("20").group("account-7")).await?;
+///
+/// let began = tokio::time::Instant::now();
+/// let worker = Worker::new(jobs, async |_: Job| Err("the bank is down".into()));
+/// let report = worker.backoff(Backoff::default().without_jitter()).run_until_empty().await?;
+/// assert_eq!((report.failed, began.elapsed().as_secs()), (5, 1 + 2 + 4 + 8));
+/// # Ok(()) }
+/// ```
 #[must_use = "a worker does nothing until it is run"]
 pub struct Worker {
     queue: Queue,
@@ -209,6 +230,7 @@ impl Worker {
     ///
     /// The key is the message's deduplication ID, or without one, its message ID. Where the queue's
     /// [`DedupScope`] is the group, it is `5:bills:txn-91`, after the length of the group's name.
+    /// Workers that do different work for the same message need a store each.
     pub fn facts(mut self, store: FactStore) -> Self {
         self.facts = Some((store, None));
         self
@@ -228,7 +250,8 @@ impl Worker {
     /// gives prefetched messages back, and settles the running ones within the
     /// [grace period](Self::grace_period).
     ///
-    /// Dropping the future drops the handlers, and leaves their leases to run out.
+    /// Dropping the future drops the handlers, marks their jobs as [lost](Job::lost), and leaves
+    /// their leases to run out.
     ///
     /// # Errors
     ///
@@ -241,13 +264,13 @@ impl Worker {
         self.start().await?.run(async { drop(shutdown.await) }).await
     }
 
-    /// Works until the queue is [closed](Queue::close) and empty.
+    /// Works until the queue is [closed](Queue::close) and empty. It waits for held groups too.
     pub async fn run_until_drained(self) -> Result<WorkerReport> {
         self.run(std::future::pending::<()>()).await
     }
 
     /// Works until nothing is left outside held groups, even if the queue is still open. It waits
-    /// for delays and retries. It is for tests and batch jobs.
+    /// for delays, retries and paused groups. It is for tests and batch jobs.
     pub async fn run_until_empty(self) -> Result<WorkerReport> {
         let supervisor = self.start().await?;
         let emptied = supervisor.emptied();

@@ -1,7 +1,9 @@
 //! One of a worker's tasks: it receives from one group, runs the handler, settles, and goes again.
 
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_lite::FutureExt;
@@ -69,14 +71,17 @@ impl Slot {
 
     /// A worker that stops gets `Drained` too.
     async fn receive(&self) -> Result<(Job, Instant, Option<Permit>)> {
-        if self.is_stopping() {
-            return Err(Error::Drained);
-        }
+        // Looked at first on every poll, or a message that came with the shutdown would start. It
+        // is cheaper than `stopped`, which only has to wake the task.
+        let has_stopped = poll_fn(|_| match self.is_stopping() {
+            true => Poll::Ready(Err(Error::Drained)),
+            false => Poll::Pending,
+        });
         let stopped = async {
             self.reached(Phase::Stopping).await;
             Err(Error::Drained)
         };
-        let (first, rest, permit) = self.lease().or(stopped).await?;
+        let (first, rest, permit) = has_stopped.or(self.lease()).or(stopped).await?;
         let (mut hand, now) = (self.hand.lock().await, Instant::now());
         (hand.renewed_at, hand.prefetched) = (now, rest.into());
         let attempts = first.attempts();
@@ -132,7 +137,10 @@ impl Slot {
                 Err(Error::Full { .. }) => drop(hand),
                 settled => {
                     hand.running = None;
-                    if self.is_stopping() {
+                    // A slow ack can outlast the leases behind it.
+                    if !hand.prefetched.is_empty()
+                        && (self.is_stopping() || !hand.has_lease(&self.plan))
+                    {
                         hand.release_prefetched(&self.plan).await;
                     }
                     return settled.map(|()| self.start_prefetched(&mut hand));
@@ -181,6 +189,10 @@ impl Slot {
                         self.give_back(&mut hand, job, Nack::new().uncounted()).await;
                     return Err(fatal);
                 }
+            }
+            // A slow claim can outlast the lease.
+            if !self.hand.lock().await.has_lease(&self.plan) {
+                return Ok(Outcome::Released(put_back("the lease was lost".to_owned())));
             }
         }
         let handled = (self.plan.handler)(job.clone()).await;
@@ -242,7 +254,8 @@ impl Slot {
                     hand.lease_is_lost |= matches!(error, Error::LeaseLost { .. });
                     return self.lose(hand, job, &lost()).await;
                 }
-                // If it is the worker's own queue or store that has gone, the nack says so.
+                Err(Error::FactStoreDeleted) => return self.lose(hand, job, &lost()).await,
+                // If it is the worker's own queue or broker that has gone, the nack says so.
                 Err(refusal) => {
                     let reason = format!("the handler's results were refused: {refusal}");
                     (Failure::new(reason).outcome_unknown(), false)
@@ -298,8 +311,9 @@ impl Slot {
     async fn give_back(&self, hand: &mut Hand, job: &Job, nack: Nack) -> Result<bool> {
         hand.running = None;
         hand.release_prefetched(&self.plan).await;
-        if hand.lease_is_lost {
-            return Ok(false);
+        if !hand.has_lease(&self.plan) {
+            // If that is because the queue has gone, the worker must say so.
+            return self.plan.queue.config().await.map(|_| false);
         }
         match job.0.delivery.nack_with(nack).await {
             Err(error) if is_loss(&error) => Ok(false),

@@ -2,7 +2,7 @@
 
 use std::future::pending;
 use std::panic::resume_unwind;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_lite::FutureExt;
@@ -14,7 +14,7 @@ use tracing::Instrument;
 use super::hand::Hand;
 use super::slot::Slot;
 use super::{Phase, Plan, WorkerReport};
-use crate::Result;
+use crate::{Blocked, GroupInfo, GroupQuery, Queue, Result};
 
 /// So that a lease that is revoked is noticed soon, however long it is.
 const RENEWAL_PERIOD_MAX: Duration = Duration::from_secs(10);
@@ -86,18 +86,28 @@ impl Supervisor {
                     continue;
                 }
                 wait = (wait * 2).min(EMPTY_WAITS.1);
-                // The slots report any error.
-                let (Ok(before), Ok(stats)) = (queue.totals().await, queue.stats().await) else {
-                    return pending().await;
-                };
-                // Groups are read one by one, so a message that arrived meanwhile can be missed.
-                let is_stuck = stats.messages() == 0 || stats.groups == stats.held_groups;
-                if is_stuck && stats.totals.sent == before.sent {
-                    return;
+                match has_only_held_messages(&queue).await {
+                    Ok(true) => return,
+                    Ok(false) => {}
+                    Err(_which_the_slots_report) => return pending().await,
                 }
             }
         }
     }
+}
+
+async fn has_only_held_messages(queue: &Queue) -> Result<bool> {
+    let (before, stats) = (queue.totals().await?, queue.stats().await?);
+    let mut is_stuck = stats.messages() == 0 || stats.groups == stats.held_groups;
+    // A paused group is counted even if it is empty.
+    if !is_stuck && stats.groups <= stats.held_groups + stats.paused_groups {
+        let page = queue.groups(GroupQuery::new().limit(stats.groups as usize + 1)).await?;
+        let is_done =
+            |group: &GroupInfo| group.depth == 0 || matches!(group.blocked, Some(Blocked::Held(_)));
+        is_stuck = page.next.is_none() && page.groups.iter().all(is_done);
+    }
+    // Groups are read one by one, so a message that arrived meanwhile can be missed.
+    Ok(is_stuck && queue.totals().await?.sent == before.sent)
 }
 
 /// A handler's panic is caught, so this one is the gate's, and its owner should see it.
@@ -115,9 +125,18 @@ async fn keep_renewing(plan: Arc<Plan>, hands: Hands) {
         for hand in hands.iter() {
             if !hand.try_lock().is_ok_and(|hand| hand.running.is_none()) {
                 // Side by side, so that on disk they share a sync.
-                let (hand, plan) = (hand.clone(), plan.clone());
-                renewals.spawn(async move { hand.lock().await.renew(&plan).await });
+                renewals.spawn(renew(hand.clone(), Arc::downgrade(&plan)));
             }
         }
+    }
+}
+
+/// Nobody waits for this task to end, so it must not keep the broker alive once the jobs are over.
+async fn renew(hand: Arc<Mutex<Hand>>, plan: Weak<Plan>) {
+    let mut hand = hand.lock().await;
+    if hand.running.is_some()
+        && let Some(plan) = plan.upgrade()
+    {
+        hand.renew(&plan).await;
     }
 }
