@@ -1,0 +1,99 @@
+//! A broker on a paused runtime.
+
+use std::sync::Mutex;
+
+use laneq::blocking::wait;
+use tempfile::TempDir;
+use tokio::runtime::Builder;
+use tokio::time::timeout;
+
+use super::*;
+
+/// A case that is still waiting after so much paused time never ends.
+const HUNG: Duration = Duration::from_secs(2 * 60 * 60);
+
+pub enum Store {
+    Memory,
+    Disk,
+}
+
+pub struct Fixture {
+    pub log: Log,
+    broker: Arc<Mutex<Option<Broker>>>,
+    directory: Option<TempDir>,
+}
+
+pub fn run(store: Store, case: impl AsyncFnOnce(&Fixture) -> Outcome) {
+    let broker = Arc::new(Mutex::new(None::<Broker>));
+    // A paused clock skips ahead whenever the runtime is idle, even if that is to wait for the
+    // store's writer thread. So the writer finishes first, and a commit takes no paused time.
+    let current = broker.clone();
+    let finish_commits = move || {
+        let _unless_it_is_closed = current.lock().unwrap().as_ref().map(Broker::sync).map(wait);
+    };
+    let mut runtime = Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).on_thread_park(finish_commits);
+    runtime.build().unwrap().block_on(async {
+        let directory = matches!(store, Store::Disk).then(|| TempDir::new().unwrap());
+        let fixture = Fixture { log: Log::new(), broker, directory };
+        fixture.open();
+        timeout(HUNG, case(&fixture)).await.expect("the case hangs").unwrap();
+        wait(fixture.broker().close()).unwrap();
+    });
+}
+
+impl Fixture {
+    fn open(&self) {
+        let builder = Broker::builder().clock(TokioClock::current().unwrap()).seed(1);
+        *self.broker.lock().unwrap() = Some(match &self.directory {
+            Some(directory) => wait(builder.open(directory)).unwrap(),
+            None => builder.memory(),
+        });
+    }
+
+    /// On disk, closes the broker and opens it again. Returns its queue.
+    pub async fn reopen(&self) -> Result<Queue> {
+        if self.directory.is_some() {
+            wait(self.broker().close())?;
+            self.open();
+        }
+        self.broker().queue("jobs").await
+    }
+
+    pub fn broker(&self) -> Broker {
+        self.broker.lock().unwrap().clone().unwrap()
+    }
+
+    /// The queue `jobs`, holding `messages`.
+    pub async fn queue(&self, config: QueueConfig, messages: &str) -> Result<Queue> {
+        let queue = self.other_queue("jobs", config).await?;
+        put(&queue, messages).await.map(|()| queue)
+    }
+
+    pub async fn other_queue(&self, name: &str, config: QueueConfig) -> Result<Queue> {
+        self.broker().create_queue(name, config).await
+    }
+
+    pub async fn facts(&self) -> Result<FactStore> {
+        self.broker().create_fact_store("done", FactConfig::new()).await
+    }
+
+    /// A worker that logs each start, and whose backoff is exactly 1 s, 2 s, 4 s and so on.
+    pub fn worker<H, F>(&self, queue: &Queue, handler: H) -> Worker
+    where
+        H: FnOnce(Job) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Handled> + Send + 'static,
+    {
+        self.log.worker(queue, handler)
+    }
+
+    /// A [`worker`](Self::worker) whose handler succeeds after `seconds`.
+    pub fn taking(&self, queue: &Queue, seconds: u64) -> Worker {
+        self.worker(queue, move |_| work(seconds))
+    }
+
+    /// Waits until the case is `seconds` old.
+    pub fn at(&self, seconds: impl Into<f64>) -> tokio::time::Sleep {
+        self.log.at(seconds)
+    }
+}

@@ -1,0 +1,35 @@
+//! What every case needs.
+
+mod fixture;
+mod log;
+mod shorthand;
+
+pub use std::future::pending;
+pub use std::sync::Arc;
+pub use std::time::Duration;
+
+pub use laneq::*;
+pub use tokio::time::sleep;
+
+pub use self::fixture::{Fixture, Store, run};
+pub use self::log::Log;
+pub use self::shorthand::*;
+
+pub type Outcome = Result<()>;
+pub type Handled = Result<(), Failure>;
+
+/// Makes each case a test named `<topic>::<store>::<case>`.
+macro_rules! cases {
+    (@on $module:ident $store:ident $($case:ident)*) => {
+        mod $module {$(
+            #[test]
+            fn $case() {
+                crate::harness::run(crate::harness::Store::$store, super::$case);
+            }
+        )*}
+    };
+    ($($case:ident,)* $(; on disk: $($durable:ident,)*)?) => {
+        cases!(@on memory Memory $($case)*);
+        cases!(@on disk Disk $($case)* $($($durable)*)?);
+    };
+}

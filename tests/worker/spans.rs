@@ -1,0 +1,67 @@
+//! Each handler runs in a span that names its message.
+
+use std::cell::RefCell;
+use std::io;
+use std::sync::Once;
+
+use tracing::Instrument;
+use tracing_subscriber::filter::dynamic_filter_fn;
+use tracing_subscriber::prelude::*;
+
+use crate::harness::*;
+
+thread_local! {
+    static LINES: RefCell<Option<Vec<u8>>> = const { RefCell::new(None) };
+}
+
+struct ThisThread;
+
+impl io::Write for ThisThread {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        LINES.with_borrow_mut(|lines| lines.get_or_insert_default().write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// What this thread logs during `action`.
+async fn logged(action: impl Future<Output = Result<String>>) -> Result<String> {
+    // A global subscriber, because `tracing` caches across threads whether anyone listens.
+    static SUBSCRIBE: Once = Once::new();
+    SUBSCRIBE.call_once(|| {
+        let format = tracing_subscriber::fmt().without_time().with_ansi(false).with_target(false);
+        let recording = || LINES.try_with(|lines| lines.borrow().is_some()).unwrap_or(false);
+        let subscriber = format.with_writer(|| ThisThread).finish();
+        subscriber.with(dynamic_filter_fn(move |_, _| recording())).init();
+    });
+    LINES.set(Some(Vec::new()));
+    action.await?;
+    Ok(String::from_utf8(LINES.take().unwrap()).unwrap())
+}
+
+async fn the_span_has_the_message_id_the_group_and_the_receive_count(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo(), "").await?;
+    let id = queue.send(message("A1")).await?.id();
+    let worker = t.worker(&queue, async |job: Job| {
+        work(1).await?;
+        tracing::info!("working");
+        fail_if(job.attempts() == 1)
+    });
+    let log = logged(async { finish(worker).instrument(tracing::info_span!("app")).await }).await?;
+    let span = |count| {
+        format!(r#"app:job{{queue="jobs" message_id={id} group="A" receive_count={count}}}"#)
+    };
+    let expected = [
+        format!(" INFO {}: working", span(1)),
+        format!(r#" WARN {}: a job failed reason="broken" attempts=1"#, span(1)),
+        format!(" INFO {}: working", span(2)),
+    ];
+    assert_eq!(Vec::from_iter(log.lines()), expected);
+    Ok(())
+}
+
+cases! {
+    the_span_has_the_message_id_the_group_and_the_receive_count,
+}
