@@ -48,6 +48,25 @@ async fn a_message_that_was_received_is_never_taken_back(t: &Fixture) -> Outcome
     Ok(())
 }
 
+async fn a_cancelled_batch_is_kept_with_its_keys_or_not_at_all(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    for round in 0..20 {
+        let names = large("A1 B1 A2");
+        let keyed = |name: &str| message(name).dedup_id(format!("{round} {}", &name[..2]));
+        let batch = Vec::from_iter(names.split(' ').map(keyed));
+        drop(poll_once(queue.send_batch(batch.clone())).await);
+        if round % 2 == 0 {
+            t.broker().sync().await?;
+        }
+        t.cut_power();
+        let was_kept = !queue.contents().await?.is_empty();
+        let again = queue.send_batch(batch).await?.all_ok()?;
+        assert_eq!(Vec::from_iter(again.iter().map(Sent::is_duplicate)), [was_kept; 3]);
+        assert_eq!(queue.consume().await?, names);
+    }
+    Ok(())
+}
+
 async fn a_dead_letter_is_in_exactly_one_queue_afterwards(t: &Fixture) -> Outcome {
     let (queue, dead) = t.with_dead_letters(1).await?;
     queue.put("A1 A2").await?;
@@ -154,6 +173,7 @@ cases! {
     a_reported_send_survives_with_its_identity_and_place,
     a_reported_ack_survives_and_so_does_its_key,
     a_message_that_was_received_is_never_taken_back,
+    a_cancelled_batch_is_kept_with_its_keys_or_not_at_all,
     a_dead_letter_is_in_exactly_one_queue_afterwards,
     a_dead_letter_that_was_acked_comes_back_to_neither_queue,
     a_dead_letter_keeps_its_details_and_its_way_back,
