@@ -1,5 +1,6 @@
 //! The record of a round: plain data, with no reference to the queue.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::AddAssign;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -74,6 +75,8 @@ pub enum Outcome {
     Duplicate(u64),
     Full,
     Cancelled,
+    /// Cancelled on disk, where it may have been waiting for room or only for the sync.
+    Abandoned,
 }
 
 /// One delivery, and what its consumer did with it.
@@ -132,6 +135,26 @@ pub struct History {
     /// By queue. Receives that gave nothing are only counted, as there is no limit to them.
     pub empty_receives: [u64; 2],
     pub cancelled_receives: u64,
+    /// Then `leases` can lack some, and only the receive counts tell of them.
+    pub leases_can_end_unseen: bool,
+}
+
+impl History {
+    /// An abandoned send that was delivered took effect during its call, like any other original.
+    pub fn accept_abandoned_sends_that_arrived(&mut self) {
+        let first_leases = self.leases.iter().filter(|lease| self.may_be_first(lease));
+        let sequences: HashMap<_, _> = first_leases.map(|it| (it.token, it.sequence)).collect();
+        for send in self.sends.iter_mut().filter(|send| send.outcome == Outcome::Abandoned) {
+            if let Some(&sequence) = sequences.get(&send.token) {
+                send.outcome = Outcome::Original(sequence);
+            }
+        }
+    }
+
+    /// A message whose leases can end unseen never moves, so each has its first sequence number.
+    fn may_be_first(&self, lease: &Lease) -> bool {
+        lease.receive_count == 1 || self.leases_can_end_unseen
+    }
 }
 
 impl AddAssign for History {
@@ -161,7 +184,8 @@ pub struct Tally {
 impl Tally {
     pub fn of(history: &History, totals: &[Totals]) -> Self {
         let sum = |field: fn(&Totals) -> u64| totals.iter().map(field).sum();
-        let cancelled = history.sends.iter().filter(|send| send.outcome == Outcome::Cancelled);
+        let outcomes = history.sends.iter().map(|send| send.outcome);
+        let cancelled = outcomes.filter(|it| matches!(it, Outcome::Cancelled | Outcome::Abandoned));
         Self {
             rounds: 1,
             messages: sum(|totals| totals.acked),

@@ -57,7 +57,7 @@ fn step(round: &Round, lane: Lane, rng: &mut Rng, history: &mut History) -> Resu
             history.pauses.push(stay_paused(Some(lane.group)));
             assert!(on!(target, resume_group(name))?, "{lane:?} forgot that it was paused");
         }
-        (6..8, _) => {
+        (6..8, _) if round.plan.revokes() => {
             let (call, leases) = round.stamper.call(|| on!(target, revoke_lease(name)));
             let revoke = Revoke { call, lane, leases: leases? };
             history.revokes.extend((revoke.leases > 0).then_some(revoke));

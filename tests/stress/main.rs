@@ -1,8 +1,9 @@
 //! Real threads on the system clock. Each round records every call on a fresh queue, and then
 //! checks the history, so memory does not grow with the number of messages.
 //!
-//! `LANEQ_STRESS_SEED` sets the first round's seed, and `LANEQ_STRESS_MESSAGES` the messages of
-//! the whole run. A seed fixes the settings and each thread's choices, but not the interleaving.
+//! `LANEQ_STRESS_SEED` sets the first round's seed. `LANEQ_STRESS_MESSAGES` sets the messages of
+//! all the rounds in memory, and `LANEQ_STRESS_DISK_MESSAGES` those on disk. A seed fixes the
+//! settings and each thread's choices, but not the interleaving.
 
 mod cancel;
 mod check;
@@ -13,6 +14,7 @@ mod payload;
 mod plan;
 mod producer;
 mod round;
+mod store;
 mod target;
 mod watchdog;
 
@@ -32,7 +34,8 @@ fn first_seed() -> u64 {
 }
 
 fn run_and_check(plan: Plan) -> Tally {
-    let checked = round::run(plan).and_then(|(history, totals)| {
+    let checked = round::run(plan).and_then(|(mut history, totals)| {
+        history.accept_abandoned_sends_that_arrived();
         check::history(&history, &totals)?;
         Ok(Tally::of(&history, &totals))
     });
@@ -41,15 +44,26 @@ fn run_and_check(plan: Plan) -> Tally {
     })
 }
 
-/// Runs rounds until this shape has had its third of the messages.
+/// Each shape has a third of the messages.
 fn stress(shape: Shape) {
     let messages = setting("LANEQ_STRESS_MESSAGES", 450_000).div_ceil(3);
+    run_rounds(messages, |seed| Plan::new(shape, seed));
+}
+
+/// Each shape has half of the messages, as `Lanes` has no store.
+fn stress_on_disk(shape: Shape) {
+    let messages = setting("LANEQ_STRESS_DISK_MESSAGES", 12_000).div_ceil(2);
+    run_rounds(messages, |seed| Plan::on_disk(shape, seed));
+}
+
+fn run_rounds(messages: u64, plan: impl Fn(u64) -> Plan) {
     let (mut seed, mut tally) = (first_seed(), Tally::default());
     while tally.messages < messages {
-        tally += run_and_check(Plan::new(shape, seed));
+        tally += run_and_check(plan(seed));
         seed = seed.wrapping_add(1);
     }
-    println!("{shape:?}: {tally:?}");
+    let Plan { shape, on_disk, .. } = plan(seed);
+    println!("{shape:?}{}: {tally:?}", on_disk.map_or("", |_| " on disk"));
 }
 
 #[test]
@@ -65,6 +79,16 @@ fn queue() {
 #[test]
 fn two_queues_that_dead_letter_into_each_other() {
     stress(Shape::DeadLetterPair);
+}
+
+#[test]
+fn queue_on_disk() {
+    stress_on_disk(Shape::Queue);
+}
+
+#[test]
+fn two_queues_on_disk_that_dead_letter_into_each_other() {
+    stress_on_disk(Shape::DeadLetterPair);
 }
 
 /// A lane is reclaimed after a second or two of idleness, which is longer than most rounds.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Names one payload. Every send has its own, even a retry.
+/// Names one payload, whose bytes repeat it. Every send has its own, even a retry.
 pub type Token = u64;
 
 /// Payloads made minus payloads dropped.
@@ -16,14 +16,14 @@ impl Alive {
         self.0.load(Relaxed)
     }
 
-    pub fn payload(&self, token: Token) -> Payload {
+    pub fn payload(&self, token: Token, body_bytes: usize) -> Payload {
         self.0.fetch_add(1, Relaxed);
-        Payload { bytes: token.to_le_bytes(), alive: self.clone() }
+        Payload { bytes: token.to_le_bytes().repeat(body_bytes / 8), alive: self.clone() }
     }
 }
 
 pub struct Payload {
-    bytes: [u8; 8],
+    bytes: Vec<u8>,
     alive: Alive,
 }
 
@@ -40,5 +40,7 @@ impl Drop for Payload {
 }
 
 pub fn token_of(body: &[u8]) -> Token {
-    Token::from_le_bytes(body.try_into().expect("a body is one token"))
+    let (words, rest) = body.as_chunks();
+    assert!(rest.is_empty() && words.iter().all(|word| *word == words[0]), "a bad body: {body:?}");
+    Token::from_le_bytes(words[0])
 }

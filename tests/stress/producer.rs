@@ -96,7 +96,7 @@ impl Producer<'_> {
         Outgoing {
             group: draft.lane.group.to_string(),
             id: draft.key.map(|key| key.to_string()),
-            payload: self.round.alive.payload(draft.token),
+            payload: self.round.alive.payload(draft.token, self.round.plan.body_bytes),
         }
     }
 
@@ -114,6 +114,7 @@ impl Producer<'_> {
             }
             Some(Err(Error::Full { .. })) => Outcome::Full,
             Some(Err(error)) => panic!("a send failed: {error}"),
+            None if self.round.plan.on_disk.is_some() => Outcome::Abandoned,
             None => Outcome::Cancelled,
         };
         self.history.sends.push(Send { call, lane, key, token, outcome });

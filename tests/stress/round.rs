@@ -13,6 +13,7 @@ use crate::inspector::inspect;
 use crate::payload::Alive;
 use crate::plan::Plan;
 use crate::producer::produce;
+use crate::store::Store;
 use crate::target::Target;
 use crate::watchdog::{Crew, PATIENCE, wait_until};
 
@@ -29,10 +30,10 @@ pub struct Round {
 
 /// Returns the history, and each queue's own totals.
 pub fn run(plan: Plan) -> Result<(History, Vec<Totals>), String> {
-    let alive = Alive::default();
+    let (alive, store) = (Alive::default(), Store::new(plan));
     let round = Arc::new(Round {
         plan,
-        targets: Target::create(plan).unwrap(),
+        targets: Target::create(plan, &store).unwrap(),
         stamper: Stamper::new(),
         alive: alive.clone(),
         contested_draws: AtomicU64::new(0),
@@ -41,11 +42,12 @@ pub fn run(plan: Plan) -> Result<(History, Vec<Totals>), String> {
     });
     let history = drive(&round).map_err(|stall| format!("{stall}\n{}", describe(&round)))?;
 
-    let mut totals = Vec::new();
+    let (mut totals, mut left) = (Vec::new(), Vec::new());
     for stats in round.targets.iter().map(Target::stats) {
         if stats.messages() + stats.backlog + stats.groups > 0 {
             return Err(format!("a drained queue is not empty: {stats:?}"));
         }
+        left.push((0, stats.window_keys));
         totals.push(stats.totals);
     }
     // The timer thread may still be letting go of the last few.
@@ -56,6 +58,10 @@ pub fn run(plan: Plan) -> Result<(History, Vec<Totals>), String> {
     balance("once the queues are drained")?;
     drop(round);
     balance("once the queues are dropped")?;
+    let reopened = store.reopen().map_err(|error| format!("the store does not open: {error}"))?;
+    if let Some(found) = reopened.filter(|found| *found != left) {
+        return Err(format!("the (messages, keys) were {left:?}, but {found:?} when reopened"));
+    }
     Ok((history, totals))
 }
 
@@ -89,7 +95,8 @@ fn drive(round: &Arc<Round>) -> Result<History, String> {
     round.consumers_done.store(true, Relaxed);
     crew.finish("", PATIENCE, progress)?;
 
-    let mut history = History::default();
+    let leases_can_end_unseen = plan.leases_can_end_unseen();
+    let mut history = History { leases_can_end_unseen, ..History::default() };
     crew.results.into_iter().for_each(|part| history += part);
     Ok(history)
 }

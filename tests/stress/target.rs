@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use laneq::blocking::wait;
 use laneq::{
-    AsReceipt, Broker, Bytes, Delivery, Error, Lanes, Leased, Message, Nack, Queue, QueueConfig,
-    Receipt, Result, Sent, Stats,
+    AsReceipt, Bytes, Delivery, Error, Lanes, Leased, Message, Nack, Queue, QueueConfig, Receipt,
+    Result, Sent, Stats,
 };
 
 use crate::history::Action;
 use crate::payload::{Payload, Token, token_of};
 use crate::plan::{ATTEMPTS_BEFORE_DEAD_LETTER, Plan, Shape};
+use crate::store::Store;
 
-/// A little more than any message here counts against a backlog limit.
-const MESSAGE_BYTES: u64 = 260;
+/// A little more than any message here counts against a backlog limit, besides its body.
+const OVERHEAD_BYTES: u64 = 252;
 /// No key may expire in a round, however long the machine stalls.
 const WINDOW: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -35,7 +36,7 @@ impl From<Outgoing> for Message {
 }
 
 impl Target {
-    pub fn create(plan: Plan) -> Result<Vec<Self>> {
+    pub fn create(plan: Plan, store: &Store) -> Result<Vec<Self>> {
         if plan.shape == Shape::Lanes {
             let lanes = Lanes::builder().visibility_timeout(plan.lease).dedup_window(WINDOW);
             return Ok(vec![Self::Lanes(lanes.capacity(plan.capacity as usize).build()?)]);
@@ -43,8 +44,8 @@ impl Target {
         let config = QueueConfig::fifo()
             .visibility_timeout(plan.lease)
             .dedup_window(WINDOW)
-            .max_backlog_bytes(plan.capacity * MESSAGE_BYTES);
-        let broker = Broker::memory();
+            .max_backlog_bytes(plan.capacity * (OVERHEAD_BYTES + plan.body_bytes as u64));
+        let broker = store.open()?;
         let create = |name, config| wait(broker.create_queue(name, config)).map(Self::Queue);
         let first = create("a", config.clone())?;
         if plan.shape == Shape::Queue {

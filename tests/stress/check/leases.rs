@@ -19,6 +19,8 @@ pub struct Stay<'a> {
     pub leases: Vec<&'a Lease>,
     /// Leases that a nack ended.
     pub nacked: u64,
+    /// Leases that ended before their receiver had them.
+    pub unseen: u64,
     /// A stamp at which it was certainly still there.
     pub present_at: u64,
     /// Its sequence number in the other queue, if it was dead-lettered.
@@ -43,7 +45,7 @@ pub fn follow_each_message(history: &History, dead_letters: bool) -> Checked<Vec
     for send in history.sends.iter().filter(|send| matches!(send.outcome, Outcome::Original(_))) {
         let mut leases = leases.remove(&send.token).unwrap_or_default();
         leases.sort_by_key(|lease| lease.receive_count);
-        follow(send, &leases, &history.revokes, dead_letters, &mut stays)?;
+        follow(send, &leases, history, dead_letters, &mut stays)?;
     }
     let invented = leases.values().next();
     ensure!(invented.is_none(), "invented, or delivered though not accepted: {invented:#?}");
@@ -53,7 +55,7 @@ pub fn follow_each_message(history: &History, dead_letters: bool) -> Checked<Vec
 fn follow<'a>(
     send: &Send,
     leases: &[&'a Lease],
-    revokes: &[Revoke],
+    History { revokes, leases_can_end_unseen, .. }: &History,
     dead_letters: bool,
     stays: &mut Vec<Stay<'a>>,
 ) -> Checked {
@@ -62,10 +64,14 @@ fn follow<'a>(
         && send.call.invoked.stamp < first.call.returned.stamp
         && leases.iter().all(|lease| lease.lane.group == send.lane.group);
     ensure!(as_sent, "not delivered as sent: {send:#?} as {leases:#?}");
-    let counted = leases.iter().zip(1..).all(|(lease, count)| lease.receive_count == count);
+    let receives = u64::from(leases[leases.len() - 1].receive_count);
+    let unseen = receives.saturating_sub(leases.len() as u64);
+    let counted = first.receive_count > 0
+        && leases.is_sorted_by(|a, b| a.receive_count < b.receive_count)
+        && (unseen == 0 || *leases_can_end_unseen);
     ensure!(counted, "receive counts skip or repeat: {leases:#?}");
 
-    let mut stay = Stay::starting_with(first);
+    let mut stay = Stay { unseen, ..Stay::starting_with(first) };
     for (index, &lease) in leases.iter().enumerate() {
         let next = leases.get(index + 1).copied();
         let end = end_of(lease, next.is_some(), revokes)?;
@@ -101,7 +107,15 @@ fn follow<'a>(
 
 impl Stay<'_> {
     fn starting_with(&Lease { lane, sequence, .. }: &Lease) -> Self {
-        Self { lane, sequence, leases: Vec::new(), nacked: 0, present_at: 0, moved_to: None }
+        Self {
+            lane,
+            sequence,
+            leases: Vec::new(),
+            nacked: 0,
+            unseen: 0,
+            present_at: 0,
+            moved_to: None,
+        }
     }
 }
 

@@ -44,7 +44,7 @@ pub fn numbered_in_order(sends: &[Send]) -> Checked {
     let numbered = sends.iter().filter_map(|send| match send.outcome {
         Outcome::Original(sequence) => Some((send.lane, sequence, false, send)),
         Outcome::Duplicate(sequence) => Some((send.lane, sequence, true, send)),
-        Outcome::Full | Outcome::Cancelled => None,
+        Outcome::Full | Outcome::Cancelled | Outcome::Abandoned => None,
     });
     let mut numbered: Vec<_> = numbered.collect();
     numbered.sort_unstable_by_key(|&(lane, sequence, duplicate, _)| (lane, sequence, duplicate));

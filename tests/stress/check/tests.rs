@@ -170,3 +170,30 @@ fn dead_letters_pass_only_in_order() {
 fn totals_that_disagree_are_caught() {
     assert_caught("the totals", |history| history.empty_receives[0] += 1);
 }
+
+#[test]
+fn an_abandoned_send_is_checked_as_an_original_if_it_arrived() {
+    let (mut history, totals) = good();
+    history.sends.iter_mut().for_each(|send| send.outcome = Outcome::Abandoned);
+    history.accept_abandoned_sends_that_arrived();
+    assert_eq!(super::history(&history, &totals), Ok(()));
+    assert_caught("two originals", |history| {
+        history.sends[1].outcome = Outcome::Abandoned;
+        history.leases.push(lease(160, 9, 1, Action::Ack));
+        history.accept_abandoned_sends_that_arrived();
+    });
+}
+
+#[test]
+fn a_receive_count_may_skip_only_if_leases_can_end_unseen_and_the_totals_have_them() {
+    let skip = |history: &mut History, allowed| {
+        history.leases[2].receive_count = 2;
+        history.leases_can_end_unseen = allowed;
+    };
+    assert_caught("receive counts", |history| skip(history, false));
+    assert_caught("the totals", |history| skip(history, true));
+    let (mut history, mut totals) = good();
+    skip(&mut history, true);
+    (totals[0].received, totals[0].redelivered, totals[0].leases_expired) = (4, 2, 1);
+    assert_eq!(super::history(&history, &totals), Ok(()));
+}

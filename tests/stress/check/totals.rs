@@ -4,14 +4,15 @@ use laneq::Totals;
 
 use super::Checked;
 use super::leases::Stay;
-use crate::history::{Action, History, Outcome};
+use crate::history::{Action, History, Outcome, Send};
 
 pub fn agree(history: &History, stays: &[Stay], reported: &[Totals]) -> Checked {
     for (queue, reported) in reported.iter().enumerate() {
         let mut expected = Totals::default();
         let mut unsettled = 0;
         for stay in stays.iter().filter(|stay| stay.lane.queue == queue) {
-            let (leases, acked) = (stay.leases.len() as u64, u64::from(stay.moved_to.is_none()));
+            let leases = stay.leases.len() as u64 + stay.unseen;
+            let acked = u64::from(stay.moved_to.is_none());
             expected.sent += 1;
             expected.received += leases;
             expected.redelivered += leases - 1;
@@ -23,12 +24,18 @@ pub fn agree(history: &History, stays: &[Stay], reported: &[Totals]) -> Checked 
             expected.late_acks += late.count() as u64;
         }
         let sends = history.sends.iter().filter(|send| send.lane.queue == queue);
-        expected.duplicates =
-            sends.filter(|send| matches!(send.outcome, Outcome::Duplicate(_))).count() as u64;
+        let count = |is: fn(&Send) -> bool| sends.clone().filter(|send| is(send)).count() as u64;
+        let certain = count(|send| matches!(send.outcome, Outcome::Duplicate(_)));
+        let possible = count(|send| send.outcome == Outcome::Abandoned && send.key.is_some());
+        expected.duplicates = reported.duplicates.clamp(certain, certain + possible);
         expected.empty_receives = history.empty_receives[queue];
 
         let revokes = history.revokes.iter().filter(|revoke| revoke.lane.queue == queue);
         let revoked: u64 = revokes.map(|revoke| revoke.leases).sum();
+        if history.leases_can_end_unseen {
+            // A receive that is undone after its lease has ended leaves no receive count behind.
+            unsettled = unsettled.max(revoked + reported.leases_expired);
+        }
         ensure!(revoked <= unsettled, "{revoked} leases were revoked of {unsettled} unsettled");
         expected.leases_expired = unsettled - revoked;
 
