@@ -5,6 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use laneq::{Broker, BrokerBuilder};
+use laneq_benches::report::median_rates;
 use laneq_benches::subjects::message;
 
 use crate::load::{on_tasks, producer, repeatedly};
@@ -49,7 +50,7 @@ fn sqlite() -> f64 {
 }
 
 pub fn report() {
-    let rates = crate::median_rates("cycle", [0, 1, 2]);
+    let rates = median_rates("cycle", [0, 1, 2]);
     println!("| Send, receive and ack, {CALLERS} callers | Messages/s | Ratio |\n|---|--:|--:|");
     for ((name, _), rate) in SUBJECTS.iter().zip(rates) {
         println!("| {name} | {rate:.0} | {:.1}x |", rate / rates[0]);

@@ -39,13 +39,6 @@ fn scratch() -> tempfile::TempDir {
     tempfile::tempdir_in(bench_dir()).unwrap()
 }
 
-/// The median of each measurement. They take turns, so that a slow spell falls on all of them.
-fn median_rates<const N: usize>(section: &str, numbers: [usize; N]) -> [f64; N] {
-    let rate = |number| report::isolated(section, number).parse().unwrap();
-    let rounds: [[f64; N]; 5] = std::array::from_fn(|_| numbers.map(rate));
-    std::array::from_fn(|i| report::median(rounds.iter().map(|rates| rates[i]).collect()))
-}
-
 fn main() -> ExitCode {
     report::main(&SECTIONS, measure)
 }

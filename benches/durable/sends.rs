@@ -5,6 +5,7 @@ use std::io::Write;
 
 use laneq::Broker;
 use laneq_benches::Workload;
+use laneq_benches::report::median_rates;
 use laneq_benches::subjects::message;
 
 use crate::load::{on_tasks, repeatedly};
@@ -32,7 +33,7 @@ fn bare_loop(records: usize) -> f64 {
 pub fn report() {
     println!("| Senders | Sends/s | Bare append and `fdatasync` | Ratio |\n|--:|--:|--:|--:|");
     for (case, senders) in SENDERS.iter().enumerate() {
-        let [laneq, bare] = crate::median_rates("sends", [2 * case, 2 * case + 1]);
+        let [laneq, bare] = median_rates("sends", [2 * case, 2 * case + 1]);
         println!("| {senders} | {laneq:.0} | {bare:.0} | {:.0}% |", 100.0 * laneq / bare);
     }
 }

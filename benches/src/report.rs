@@ -23,6 +23,13 @@ pub fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
+/// The median of each measurement. They take turns, so that a slow spell falls on all of them.
+pub fn median_rates<const N: usize>(section: &str, numbers: [usize; N]) -> [f64; N] {
+    let rate = |number| isolated(section, number).parse().unwrap();
+    let rounds: [[f64; N]; 5] = std::array::from_fn(|_| numbers.map(rate));
+    std::array::from_fn(|i| median(rounds.iter().map(|rates| rates[i]).collect()))
+}
+
 pub fn main(sections: &[(&str, fn())], measure: fn(&str, usize) -> String) -> ExitCode {
     let chosen = Vec::from_iter(std::env::args().skip(1).filter(|argument| argument != "--bench"));
     if let [flag, section, number] = &chosen[..]

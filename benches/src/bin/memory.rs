@@ -1,10 +1,10 @@
-//! Memory, as the bytes requested from a counting allocator. `compare` runs this.
+//! Memory, as the bytes requested from a counting allocator. `compare` and `worker` run this.
 
 use std::alloc::System;
 use std::time::Duration;
 
-use laneq::blocking::{Broker, Queue};
-use laneq::{Bytes, ManualClock, Message};
+use laneq::blocking::{Broker, Queue, wait};
+use laneq::{Bytes, ClaimOutcome, FactConfig, ManualClock, Message};
 use laneq_benches::subjects::{LaneqLanes, LaneqQueue, Plain, Subject, roomy_config};
 use laneq_benches::{Input, Workload};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
@@ -80,7 +80,29 @@ fn one_off_groups() -> (f64, f64) {
     (peak, allocated() - start)
 }
 
+fn per_fact(key_bytes: usize, result_bytes: usize) -> f64 {
+    let before = allocated();
+    let facts = wait(laneq::Broker::memory().create_fact_store("done", FactConfig::new())).unwrap();
+    worst_cost(|number| {
+        let outcome = wait(facts.claim(format!("{number:0key_bytes$}"), Duration::from_secs(30)));
+        let Ok(ClaimOutcome::Claimed(claim)) = outcome else { panic!("{outcome:?}") };
+        wait(claim.complete(vec![0; result_bytes])).unwrap();
+        allocated() - before
+    })
+}
+
+fn facts() {
+    println!("| Key | Result | Bytes for a completed fact |\n|--:|--:|--:|");
+    for (key, result) in [(ID_BYTES, 0), (1000, 0), (ID_BYTES, 100)] {
+        println!("| {key} | {result} | {:.0} |", per_fact(key, result));
+    }
+}
+
 fn main() {
+    if std::env::args().any(|argument| argument == "facts") { facts() } else { queues() }
+}
+
+fn queues() {
     println!("| Bytes | A key, 36-byte ID | A key, 1,000-byte ID | A waiting message | A group |");
     println!("|---|--:|--:|--:|--:|");
     row::<LaneqQueue>(ID_BYTES);
