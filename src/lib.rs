@@ -129,5 +129,6 @@ pub use crate::worker::{Backoff, Failure, Job, Worker, WorkerReport};
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/exactly-once.md")]
 #[doc = include_str!("../docs/storage.md")]
 struct ExamplesInTheManual;
