@@ -136,8 +136,14 @@ impl Ledger {
             return Ok(Standing::InProgress(locked.until));
         }
         let max = self.max_bytes.load();
-        if !page.has_claim(key) && self.budget.take(CLAIM_BYTES, max).is_err() {
-            return Err(Error::Full { limit: Limit::Facts, max, unit: "bytes" });
+        if earlier.is_none() {
+            if self.budget.take(CLAIM_BYTES, max).is_err() {
+                return Err(Error::Full { limit: Limit::Facts, max, unit: "bytes" });
+            }
+            // This replaces a claim that is forgotten, and that no sweep has freed yet.
+            if page.has_claim(key) {
+                self.budget.give_back(CLAIM_BYTES);
+            }
         }
         let (token, until) = (self.next_number(), now.after(lock));
         let claim = Pending { token, until, owned: true, in_doubt: earlier.is_some() };
