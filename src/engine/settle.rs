@@ -240,7 +240,14 @@ impl<P: Payload> Engine<P> {
 
     /// For a transaction, where a repeat must fail, or its sends would be repeated too.
     pub(crate) fn grant_to_commit(&self, receipt: &Receipt) -> Result<Grant<P>> {
-        self.grant_of(receipt)?.ok_or_else(|| departed(self.now().since(receipt.deadline)))
+        self.grant_of(receipt)?.ok_or_else(|| {
+            let now = self.now();
+            if receipt.deadline <= now {
+                self.counters.add(Count::LateAcks, 1);
+                self.warn_late_ack(receipt.sequence, now.since(receipt.deadline));
+            }
+            departed(now.since(receipt.deadline))
+        })
     }
 
     /// `None` if the message has left.
