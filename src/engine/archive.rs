@@ -225,13 +225,16 @@ impl<P: Payload> Engine<P> {
         })
     }
 
-    /// Does one slice of a replay's work, which may find nothing. `None` at the end.
-    pub(crate) fn next_page(&self, cursor: &mut Cursor) -> Option<Vec<(u64, Acked<P>)>> {
-        let archive = self.archive.lock();
+    /// Counts one slice of a replay's range, and says whether there is more.
+    pub(crate) fn survey(&self, cursor: &mut Cursor) -> bool {
         if let Some(from) = cursor.unsurveyed {
-            cursor.survey(&archive, from);
-            return Some(Vec::new());
+            cursor.survey(&self.archive.lock(), from);
         }
-        (!cursor.unread.is_empty()).then(|| cursor.read(&archive))
+        cursor.unsurveyed.is_some()
+    }
+
+    /// Reads one slice of a surveyed range, which may find nothing. `None` at the end.
+    pub(crate) fn next_page(&self, cursor: &mut Cursor) -> Option<Vec<(u64, Acked<P>)>> {
+        (!cursor.unread.is_empty()).then(|| cursor.read(&self.archive.lock()))
     }
 }

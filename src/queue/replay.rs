@@ -85,7 +85,7 @@ impl Queue {
     /// # Ok::<(), laneq::Error>(()) }).unwrap();
     /// ```
     pub async fn replay(&self, query: ReplayQuery) -> Result<Replay> {
-        let pages = stream::try_unfold(self.pages(&query)?, |mut pages| async {
+        let pages = stream::try_unfold(self.pages(&query).await?, |mut pages| async {
             Ok(pages.next().await?.map(|page| (page, pages)))
         });
         let messages = pages.flat_map(|page: Result<Vec<Replayed>>| {
@@ -102,7 +102,7 @@ impl Queue {
     /// Each is a new message with its old body, group, deduplication ID and attributes, and none
     /// is dropped as a duplicate. If it stops early, [`Error::ReplayIncomplete`] says where.
     pub async fn replay_into(&self, query: ReplayQuery, target: &Queue) -> Result<u64> {
-        let (mut pages, mut sent, mut last_sequence) = (self.pages(&query)?, 0, query.after);
+        let (mut pages, mut sent, mut last_sequence) = (self.pages(&query).await?, 0, query.after);
         loop {
             let (mut placed, mut last_placed) = (0, last_sequence);
             let has_more = async {
@@ -130,14 +130,18 @@ impl Queue {
         }
     }
 
-    fn pages(&self, query: &ReplayQuery) -> Result<Pages> {
+    async fn pages(&self, query: &ReplayQuery) -> Result<Pages> {
         let group = query.group.as_deref();
         group.map_or(Ok(()), |group| check_name("group", group, limits::GROUP_BYTES))?;
         if query.until < query.since {
             let remedy = "give the earlier time to `since`, and the later to `until`";
             return Err(Error::invalid("replay range", "ends before it begins", remedy));
         }
-        let cursor = self.engine.cursor(group, query.since..query.until, query.after)?;
+        let mut cursor = self.engine.cursor(group, query.since..query.until, query.after)?;
+        // Now, or what leaves the history before the first read would not be missed.
+        while self.engine.survey(&mut cursor) {
+            future::yield_now().await;
+        }
         Ok(Pages { queue: self.clone(), cursor })
     }
 }
