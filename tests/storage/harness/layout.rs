@@ -15,6 +15,10 @@ pub const MESSAGE: u8 = 5;
 pub const BODY: u8 = 6;
 pub const KEYS: u8 = 7;
 pub const COMMIT: u8 = 9;
+pub const ACKED: u8 = 10;
+pub const FACT_STORE: u8 = 11;
+pub const CLAIM: u8 = 12;
+pub const RESULT: u8 = 13;
 pub const ERASES: u8 = 0x80;
 
 #[derive(Clone, Debug)]

@@ -22,8 +22,13 @@ fn body(name: &str, bytes: usize) -> Vec<u8> {
 /// It checks the whole body too.
 #[track_caller]
 pub fn name_of(envelope: &Envelope) -> String {
-    let text = String::from_utf8_lossy(envelope.body());
+    name_in(envelope.body())
+}
+
+#[track_caller]
+pub fn name_in(found: &[u8]) -> String {
+    let text = String::from_utf8_lossy(found);
     let name = text.split(' ').next().filter(|name| !name.is_empty()).expect("an empty body");
-    assert_eq!(envelope.body(), &body(name, text.len()), "the body of {name}");
+    assert_eq!(found, body(name, text.len()), "the body of {name}");
     name.to_owned()
 }

@@ -2,6 +2,7 @@
 
 mod call;
 mod directory;
+mod facts;
 mod gate;
 mod last_write;
 pub mod layout;
@@ -19,7 +20,7 @@ pub use self::gate::Gate;
 pub use self::last_write::Tail;
 pub use self::ledger::Ledger;
 pub use self::machine::{DIRECTORY, Machine};
-pub use self::messages::{large, message, name_of, sized};
+pub use self::messages::{large, message, name_in, name_of, sized};
 pub use self::store::Store;
 pub use self::watched_disk::watched;
 

@@ -2,9 +2,9 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use laneq::{Peeked, Queue};
+use laneq::{FactStats, Peeked, Queue, Replayed};
 
-use crate::harness::{Store, name_of};
+use crate::harness::{Store, name_in, name_of};
 
 pub fn list(store: &Store) -> String {
     let mut lines = Vec::new();
@@ -17,8 +17,36 @@ pub fn list(store: &Store) -> String {
             lines
                 .extend(describe(store, &queue, &message).iter().map(|fact| format!("    {fact}")));
         }
+        if stats.history > 0 {
+            lines.extend(store.replay(name).iter().flat_map(describe_acked));
+        }
+    }
+    for facts in store.ok(store.broker.list_fact_stores()) {
+        let FactStats { completed, in_progress, unfinished, .. } = store.ok(facts.stats());
+        let name = facts.name();
+        lines.push(format!(
+            "{name}: {completed} completed, {in_progress} in progress, {unfinished} unfinished"
+        ));
+        for key in super::scene::COMPLETED {
+            let fact = store.ok(facts.get(key)).unwrap();
+            let (result, time) = (String::from_utf8_lossy(&fact.result), fact.completed_at);
+            lines.push(format!("  {key}: {result:?}, completed {}", seconds(time)));
+        }
     }
     lines.join("\n") + "\n"
+}
+
+fn describe_acked(message: &Replayed) -> Vec<String> {
+    let (id, sequence) = (message.id(), message.sequence());
+    let (sent, acked) = (seconds(message.sent_at()), seconds(message.acked_at()));
+    let (group, key, bytes) = (message.group(), message.dedup_id(), message.body().len());
+    let mut lines = vec![
+        format!("  {}, in the history", name_in(message.body())),
+        format!("    {id}, sequence {sequence}, sent {sent}, acked {acked}"),
+        format!("    group {group:?}, dedup ID {key:?}, {bytes} bytes"),
+    ];
+    lines.extend(message.attributes().map(|(name, value)| format!("    {name} = {value:?}")));
+    lines
 }
 
 fn seconds(time: SystemTime) -> u64 {

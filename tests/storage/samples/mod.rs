@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 use laneq::{Broker, ManualClock, Message, Receipt, Redrive};
 
 use self::listing::list;
-use crate::harness::layout::{self, BODY, ERASES, MESSAGE, PAUSE, QUEUE, VERSION};
+use crate::harness::layout::{self, ACKED, BODY, CLAIM, ERASES, FACT_STORE, MESSAGE};
+use crate::harness::layout::{PAUSE, QUEUE, RESULT, VERSION};
 use crate::harness::{Store, copy_of, files_in, message, name_of, secs};
 
 fn sample(format: u32) -> PathBuf {
@@ -25,9 +26,10 @@ fn open(directory: &Path, clock: &ManualClock) -> Store {
     Store::new(laneq::simulation::open_stepped(settings, directory).unwrap(), Default::default())
 }
 
-/// `expected` is the receipt of the message in flight, and then the listing.
+/// `expected` is the receipt of the message in flight, the token of the live claim, and then the listing.
 fn check(directory: &Path, expected: &str) {
-    let (receipt, listing) = expected.split_once('\n').unwrap();
+    let (handles, listing) = expected.split_once('\n').unwrap();
+    let (receipt, token) = handles.split_once(' ').unwrap();
     let (copy, clock) = (copy_of(directory), ManualClock::new());
     // The second open reads what this version has added.
     for _ in 0..2 {
@@ -36,10 +38,12 @@ fn check(directory: &Path, expected: &str) {
         for (name, config) in scene::configs() {
             assert_eq!(store.ok(store.queue(name).config()), config);
         }
+        assert_eq!(store.ok(store.work().config()), scene::fact_config());
         store.close();
     }
     let store = open(copy.path(), &clock);
     check_keys(&store);
+    check_claims(&store, token.parse().unwrap());
     check_deliveries(&store, &clock, receipt.parse().unwrap());
 }
 
@@ -50,6 +54,15 @@ fn check_keys(store: &Store) {
     assert!(is_duplicate("tuned", Message::new("A1").group("A")), "by content");
     assert!(!is_duplicate("tuned", Message::new("A1").group("B")), "the scope is the group");
     assert!(!is_duplicate("tuned", message("F1")), "it was forgotten");
+}
+
+fn check_claims(store: &Store, token: u64) {
+    let live = store.ok(store.work().resume_claim("taken over", token));
+    assert!(live.earlier_outcome_unknown());
+    assert_eq!(live.deadline(), ManualClock::new().now() + secs(3601));
+    let (unfinished, released) = (store.claim("unfinished"), store.claim("released"));
+    assert!(unfinished.earlier_outcome_unknown() && !released.earlier_outcome_unknown());
+    assert!(unfinished.token() > token);
 }
 
 fn check_deliveries(store: &Store, clock: &ManualClock, in_flight: Receipt) {
@@ -79,9 +92,9 @@ fn format_1_opens_with_all_its_contents() {
 fn format_1_has_every_kind_of_record() {
     let segments = files_in(&sample(1)).into_iter().filter(|(name, _)| name != "manifest");
     let records = segments.flat_map(|(_, bytes)| layout::records(&bytes));
-    let erasures = [QUEUE, PAUSE, MESSAGE, BODY].map(|kind| kind | ERASES);
+    let erased = [QUEUE, PAUSE, MESSAGE, BODY, ACKED, FACT_STORE, CLAIM, RESULT];
     let tags = BTreeSet::from_iter(records.map(|record| record.tag));
-    assert_eq!(tags, (1..=9).chain(erasures).collect());
+    assert_eq!(tags, (1..=RESULT).chain(erased.map(|kind| kind | ERASES)).collect());
 }
 
 /// Returns the directory, its listing and its format.

@@ -1,6 +1,9 @@
 //! Fills a store with every kind of record, state, hold, failure and attribute.
 
-use laneq::{Bytes, DedupScope, Message, Nack, QueueConfig, Receipt, ReceiveOptions};
+use laneq::{
+    Bytes, ClaimOutcome, DedupScope, FactConfig, Message, Nack, QueueConfig, Receipt,
+    ReceiveOptions,
+};
 
 use super::list;
 use crate::harness::{Machine, Store, large, message, secs};
@@ -8,7 +11,13 @@ use crate::harness::{Machine, Store, large, message, secs};
 /// What `jobs` has ready, in the order of serving, which is not that of sending.
 pub const READY: [&str; 5] = ["I1", "E1", "B1", "A1", "A2"];
 
-pub fn configs() -> [(&'static str, QueueConfig); 6] {
+pub const COMPLETED: [&str; 2] = ["with a result", "without one"];
+
+pub fn fact_config() -> FactConfig {
+    FactConfig::new().retention(secs(50_000)).max_bytes(80_000)
+}
+
+pub fn configs() -> [(&'static str, QueueConfig); 7] {
     let tuned = QueueConfig::fifo()
         .visibility_timeout(None)
         .delay(secs(600))
@@ -29,15 +38,19 @@ pub fn configs() -> [(&'static str, QueueConfig); 6] {
         ("unordered", QueueConfig::standard()),
         ("tiny", QueueConfig::fifo().max_body_bytes(400).max_backlog_bytes(1024)),
         ("strict", QueueConfig::fifo().dead_letter_after(1, "tiny")),
+        ("audited", QueueConfig::fifo().keep_history(secs(40_000)).max_history_bytes(90_000)),
     ]
 }
 
-/// Returns the machine of the closed store, and a receipt followed by its listing.
+/// Returns the machine of the closed store, and a receipt and a token followed by its listing.
 pub fn play() -> (Machine, String) {
     let machine = Machine::new().with(|it| it.segment_bytes(4096).body_cache_bytes(300));
     let store = machine.open();
     configs().into_iter().for_each(|(name, config)| _ = store.create(name, config));
+    store.create_work(fact_config());
+    store.complete(COMPLETED[0], "receipt 7");
     compact(&machine, &store);
+    ["unfinished", "taken over"].into_iter().for_each(|key| _ = store.claim(key));
     store.send("I1");
     drop(store.receive());
     store.ok(store.jobs().pause_group("I"));
@@ -45,14 +58,20 @@ pub fn play() -> (Machine, String) {
 
     machine.clock.advance(secs(1));
     let store = machine.open();
+    store.complete(COMPLETED[1], "");
+    let token = store.claim("taken over").token();
+    let gone = store.ok(store.broker.create_fact_store("gone", FactConfig::new()));
+    let ClaimOutcome::Claimed(claim) = store.ok(gone.claim("k", secs(1))) else { panic!() };
+    store.ok(claim.complete("soon forgotten"));
     fail_and_hold(&machine, &store);
+    fill_the_history_and_reject(&machine, &store);
     fill_the_other_queues(&store);
     let receipt = fill_jobs(&machine, &store);
     erase_one_of_each(&store);
     store.settle();
     let listing = list(&store);
     store.close();
-    (machine, format!("{receipt}\n{listing}"))
+    (machine, format!("{receipt} {token}\n{listing}"))
 }
 
 fn compact(machine: &Machine, store: &Store) {
@@ -76,6 +95,15 @@ fn fail_and_hold(machine: &Machine, store: &Store) {
     drop(store.receive());
     store.ok(jobs.pause_group("E"));
     machine.clock.advance(secs(30));
+}
+
+fn fill_the_history_and_reject(machine: &Machine, store: &Store) {
+    let audited = store.queue("audited");
+    let batch = [message("A1").attribute("integer", 3), large("A2"), large("A3"), message("A4")];
+    store.ok(audited.send_batch(batch)).all_ok().unwrap();
+    machine.clock.advance(secs(1));
+    (0..3).for_each(|_| store.ok(store.ok(audited.receive()).ack()));
+    store.ok(store.ok(audited.receive()).nack_with(Nack::new().permanent().reason("no stock")));
 }
 
 fn fill_the_other_queues(store: &Store) {
@@ -126,10 +154,15 @@ fn fill_jobs(machine: &Machine, store: &Store) -> Receipt {
 
 /// Last, so that compaction has not dropped the erasures.
 fn erase_one_of_each(store: &Store) {
-    let gone = store.create("gone", QueueConfig::fifo());
+    let gone = store.create("gone", QueueConfig::fifo().keep_history(secs(60)));
+    store.ok(gone.send(message("A0")));
+    store.ok(store.ok(gone.receive()).ack());
     store.ok(gone.send(large("A1")));
     store.ok(gone.pause_group("A"));
     store.ok(gone.resume_group("A"));
     store.ok(gone.purge_head("A"));
     store.ok(store.broker.delete_queue("gone"));
+    store.ok(store.claim("released").release());
+    store.ok(store.broker.create_fact_store("gone", FactConfig::new().retention(secs(1))));
+    store.ok(store.broker.delete_fact_store("gone"));
 }
