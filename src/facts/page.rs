@@ -135,6 +135,10 @@ impl Page {
         {
             expired.tokens.extend(self.set_claim(key, None).map(|claim| claim.token));
         }
+        if self.claims.is_empty() {
+            // An emptied tree keeps its last node.
+            (self.claims, self.locks) = Default::default();
+        }
     }
 
     pub(super) fn set_retention(&mut self, retention: Span, now: Time, expired: &mut Expired) {

@@ -21,6 +21,11 @@ const _: () = {
     handle::<ManualClock>();
     handle::<Message>();
     handle::<Receipt>();
+    handle::<FactStore>();
+    handle::<Claim>();
+    handle::<Transaction>();
+    handle::<Replayed>();
+    shareable::<Replay>();
     shareable::<Delivery>();
     shareable::<blocking::Delivery>();
     shareable::<Leased<Opaque>>();
@@ -61,5 +66,19 @@ const _: fn(&Broker, &Queue, &Delivery, &Lanes<Opaque>) = |broker, queue, delive
         delivery.extend(Duration::ZERO),
         lanes.receive_async(),
         lanes.send_wait_async("A", None, Opaque),
+    }
+};
+
+const _: fn(&Queue, &FactStore, &Claim, &Transaction) = |queue, facts, claim, transaction| {
+    sendable! {
+        facts.claim("k", Duration::ZERO),
+        facts.resume_claim("k", 1),
+        facts.get("k"),
+        claim.extend(Duration::ZERO),
+        claim.complete(""),
+        claim.release(),
+        transaction.commit(),
+        queue.replay(ReplayQuery::all()),
+        queue.replay_into(ReplayQuery::all(), queue),
     }
 };

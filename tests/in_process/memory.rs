@@ -4,7 +4,7 @@
 //! thread's allocations is exact, whatever other tests run beside it.
 
 use laneq::blocking::wait;
-use laneq::{Message, Queue, QueueConfig, Result};
+use laneq::{ClaimOutcome, FactConfig, Message, Queue, QueueConfig, ReplayQuery, Result};
 
 use crate::support::{Flag, manual_queue, message, park, secs};
 
@@ -103,4 +103,54 @@ fn brokers_that_are_dropped_in_the_middle_of_work() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn facts_results_and_claims_once_their_retention_has_passed() {
+    let (clock, broker, _queue) = manual_queue(QueueConfig::fifo());
+    let config = FactConfig::new().retention(secs(100));
+    let facts = wait(broker.as_ref().create_fact_store("work", config)).unwrap();
+    assert_leaves_nothing(|| {
+        for n in 0..100_000 {
+            let outcome = wait(facts.claim(n.to_string(), secs(30)))?;
+            let ClaimOutcome::Claimed(claim) = outcome else { panic!("{outcome:?}") };
+            match n % 4 {
+                0 => wait(claim.complete(""))?,
+                1 => wait(claim.complete("result"))?,
+                2 => wait(claim.release())?,
+                _ => drop(claim),
+            }
+        }
+        clock.advance(secs(140));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_history_once_its_time_has_passed() {
+    let (clock, _broker, queue) = manual_queue(QueueConfig::fifo().keep_history(secs(100)));
+    assert_leaves_nothing(|| {
+        for n in 0..50_000 {
+            queue.send(Message::new(vec![0; 100]).group(n.to_string()))?;
+            queue.receive()?.ack()?;
+        }
+        clock.advance(secs(110));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_replay_takes_no_more_for_a_longer_range() {
+    let peak = |count: usize| {
+        let (_clock, _broker, queue) = manual_queue(QueueConfig::fifo().keep_history(secs(100)));
+        queue.send_batch(vec![message("A1"); count]).unwrap().all_ok().unwrap();
+        (0..count).for_each(|_| queue.receive().unwrap().ack().unwrap());
+        let replay_all = || {
+            let mut replay = wait(queue.as_ref().replay(ReplayQuery::all())).unwrap();
+            assert_eq!(std::iter::from_fn(|| wait(replay.next())).flatten().count(), count);
+        };
+        allocation_counter::measure(replay_all).bytes_max
+    };
+    let (short, long) = (peak(5_000), peak(100_000));
+    assert!(long <= short + 1024 && long < 1 << 20, "{short} bytes, and then {long}");
 }
