@@ -7,6 +7,7 @@ mod backup;
 mod bodies;
 mod disk_use;
 mod errors;
+mod facts_and_history;
 mod failures;
 mod group_commit;
 mod harness;

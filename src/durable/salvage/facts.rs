@@ -24,22 +24,25 @@ impl Salvager {
         // The latest of each key, because the erasure of an earlier claim may be lost.
         let claims = contents.entries(number, Kind::Claim);
         let claims = claims.filter_map(|entry| codec::get_claim(entry.value, entry.subject.item));
-        let claims = BTreeMap::from_iter(claims);
+        let mut claims = BTreeMap::from_iter(claims);
         self.target.append(|records| {
             let subject = Kind::FactStore.of(number, 0);
             records.put(subject, |out| codec::put_fact_store(out, &identity, &config));
             rule.record(number, records);
-            for (key, claim) in claims {
-                let subject = Kind::Claim.of(number, claim.token);
-                records.put(subject, |out| codec::put_claim(out, key, claim));
-            }
         })?;
         for result in contents.entries(number, Kind::Result) {
             self.target
                 .append(|records| records.put(result.subject, |out| out.extend(result.value)))?;
         }
-        let count = self.save_keys(number, &BTreeSet::new())?;
-        self.report.facts.insert(identity.name.to_string(), count);
+        let facts = self.save_keys(number, &BTreeSet::new())?;
+        // Likewise, that of the claim which a fact completed.
+        facts.iter().for_each(|fact| _ = claims.remove(&fact.fingerprint));
+        for (key, claim) in claims {
+            let subject = Kind::Claim.of(number, claim.token);
+            self.target
+                .append(|records| records.put(subject, |out| codec::put_claim(out, key, claim)))?;
+        }
+        self.report.facts.insert(identity.name.to_string(), facts.len() as u64);
         Ok(())
     }
 }

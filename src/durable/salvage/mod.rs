@@ -161,15 +161,15 @@ impl Salvager {
         Ok(())
     }
 
-    /// Returns how many it saved.
-    fn save_keys(&mut self, number: u32, lost: &BTreeSet<u64>) -> Result<u64> {
+    /// Returns those that it saved.
+    fn save_keys(&mut self, number: u32, lost: &BTreeSet<u64>) -> Result<Vec<Key>> {
         let contents = &mut self.wreck.contents;
         let mut keys = contents.take_keys(number).live_at(contents.time);
         keys.retain(|key| !lost.contains(&key.sequence));
         for keys in keys.chunks(1 << 14) {
             self.target.append(|records| Key::record(keys, number, records))?;
         }
-        Ok(keys.len() as u64)
+        Ok(keys)
     }
 }
 

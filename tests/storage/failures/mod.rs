@@ -15,4 +15,5 @@ mod receipts;
 mod second_opener;
 mod teardown;
 mod torn_tail;
+mod transactions;
 mod unsynced_replay;

@@ -2,6 +2,7 @@
 
 use laneq::{Claim, ClaimOutcome, FactConfig, FactStore, ReplayQuery, Replayed};
 
+use super::messages::name_in;
 use super::{Store, secs};
 
 impl Store {
@@ -29,9 +30,22 @@ impl Store {
         self.ok(self.claim(key).complete(result.to_owned()));
     }
 
+    /// `None` unless the key's work is done.
+    #[track_caller]
+    pub fn result(&self, key: &str) -> Option<String> {
+        let fact = self.ok(self.work().get(key))?;
+        Some(String::from_utf8(fact.result.into()).unwrap())
+    }
+
     #[track_caller]
     pub fn replay(&self, queue: &str) -> Vec<Replayed> {
         let mut replay = self.ok(self.queue(queue).replay(ReplayQuery::all()));
         Vec::from_iter(std::iter::from_fn(|| self.run(replay.next())).map(Result::unwrap))
+    }
+
+    /// The names in a queue's history.
+    #[track_caller]
+    pub fn history_of(&self, queue: &str) -> Vec<String> {
+        self.replay(queue).iter().map(|message| name_in(message.body())).collect()
     }
 }

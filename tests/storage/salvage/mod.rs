@@ -1,6 +1,7 @@
 //! Salvage copies what still passes its checksum to a new store, and says what did not.
 
 mod any_damage;
+mod facts_and_history;
 mod files;
 mod records;
 

@@ -26,7 +26,7 @@ fn closed_store() -> (Machine, Vec<Sent>) {
 }
 
 /// Flips byte `at` of the `nth` record with `tag`. Returns where that record is.
-fn damaged(machine: &Machine, (tag, nth): (u8, usize), at: usize) -> (Machine, Range<u64>) {
+pub fn damaged(machine: &Machine, (tag, nth): (u8, usize), at: usize) -> (Machine, Range<u64>) {
     let records = layout::records(&machine.read(&machine.head()));
     let record = records.into_iter().filter(|record| record.tag == tag).nth(nth).unwrap().bytes;
     let damaged = machine.edited(&machine.head(), |bytes| bytes[record.start + at] ^= 1);
