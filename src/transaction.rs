@@ -82,7 +82,8 @@ impl Transaction {
     ///
     /// After [`Error::OutcomeUnknown`], or if the future is dropped, all or none of it has
     /// happened. After any other error none has: [`Error::LeaseLost`], [`Error::ClaimLost`], or
-    /// what a send would give. One that met [`Error::Full`] can be committed again later.
+    /// what a send would give. One that met [`Error::Full`] can be committed again later. Its
+    /// sends need their room before its ack frees any.
     pub async fn commit(&self) -> Result<Vec<Sent>> {
         self.validate()?;
         let committed = match self.attempt() {

@@ -119,7 +119,33 @@ async fn a_run_stops_at_a_delayed_message(t: &Fixture) -> Outcome {
     Ok(())
 }
 
+async fn a_batch_can_keep_to_the_run_of_one_group(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    queue.put("A1 B1 A2 C1 B2 A3 B3 B4 B5").await?;
+    let one_group = || ReceiveOptions::new().one_group().wait(Duration::ZERO);
+    for expected in ["A1 A2 A3", "B1 B2 B3 B4", "C1", ""] {
+        assert_eq!(bodies(&queue.receive_batch_with(4, one_group()).await?), expected);
+    }
+    let waiting = t.waiting(queue.receive_batch_with(4, ReceiveOptions::new().one_group())).await;
+    queue.send_batch(["D1", "E1", "D2"].map(message)).await?.all_ok()?;
+    assert_eq!(bodies(&waiting.woken().await?), "D1 D2");
+    assert_eq!(queue.offers().await?, "E1");
+    Ok(())
+}
+
+async fn on_a_standard_queue_one_group_is_one_message(t: &Fixture) -> Outcome {
+    let queue = t.queue(standard()).await?;
+    queue.put("A1 A2").await?;
+    assert_eq!(
+        bodies(&queue.receive_batch_with(4, ReceiveOptions::new().one_group()).await?),
+        "A1"
+    );
+    Ok(())
+}
+
 cases! {
+    a_batch_can_keep_to_the_run_of_one_group,
+    on_a_standard_queue_one_group_is_one_message,
     a_later_send_waits_behind_the_run,
     with_the_first_acked_the_rest_still_block,
     with_all_acked_a_waiting_receive_gets_the_next,

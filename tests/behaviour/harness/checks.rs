@@ -35,12 +35,21 @@ macro_rules! assert_matches {
 
 /// How the lease ended, how late the call was, and the message's receive count.
 #[track_caller]
-pub fn lost(result: Result<(), Error>) -> (LeaseEnd, Duration, Option<u32>) {
+pub fn lost(result: Result<impl Debug, Error>) -> (LeaseEnd, Duration, Option<u32>) {
     match result {
         Err(Error::LeaseLost { cause, late_by, receive_count, .. }) => {
             (cause, late_by, receive_count)
         }
         other => panic!("expected a lost lease, got {other:?}"),
+    }
+}
+
+/// Whether the work of a claim that is lost has been completed.
+#[track_caller]
+pub fn claim_lost(result: Result<impl Debug, Error>) -> bool {
+    match result {
+        Err(Error::ClaimLost { completed, .. }) => completed,
+        other => panic!("expected a lost claim, got {other:?}"),
     }
 }
 

@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use laneq::{ManualClock, QueueConfig};
+use laneq::{FactConfig, ManualClock, QueueConfig};
 
 use super::Call;
 use super::checks::{Outcome, check_accounts};
-use super::handles::{Broker, Queue};
+use super::handles::{Broker, FactStore, Queue, Transaction};
 use super::runs::Runs;
 use super::stores::{Crash, Store};
 use super::waiting::Waiting;
@@ -75,6 +75,15 @@ impl Fixture {
             let dead = self.broker().create_queue("dead", QueueConfig::fifo()).await?;
             Ok((self.queue(QueueConfig::fifo().dead_letter_after(attempts, "dead")).await?, dead))
         })
+    }
+
+    /// Creates the fact store `work`.
+    pub fn facts(&self, config: FactConfig) -> Call<'_, laneq::Result<FactStore>> {
+        Box::pin(async move { self.broker().create_fact_store("work", config).await })
+    }
+
+    pub fn transaction<'a>(&self) -> Transaction<'a> {
+        Transaction::new(self.broker())
     }
 
     pub fn now(&self) -> SystemTime {

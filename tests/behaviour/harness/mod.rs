@@ -15,10 +15,10 @@ pub use std::time::Duration;
 
 pub use laneq::*;
 
-pub use self::checks::{Outcome, full, invalid, lost};
+pub use self::checks::{Outcome, claim_lost, full, invalid, lost};
 pub use self::fixture::{Fixture, run};
 // These hide the library's types of the same names.
-pub use self::handles::{Delivery, Queue};
+pub use self::handles::{Claim, Delivery, FactStore, Queue, Transaction};
 pub use self::shorthand::{SIZE, bodies, fifo, large, message, millis, secs, standard, text};
 pub use self::waiting::in_parallel;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use laneq::blocking::wait;
-use laneq::{Broker, BrokerBuilder, ManualClock, Queue, Totals};
+use laneq::{Broker, BrokerBuilder, FactStore, ManualClock, Queue, Totals};
 
 use super::Call;
 use super::checks::check_accounts;
@@ -28,6 +28,8 @@ pub struct State {
     pub reopenings: u64,
     /// Without the deleted ones, whose handles stay as they were.
     pub queues: BTreeMap<String, Arc<Mutex<Slot>>>,
+    /// The latest handle of each, without the deleted ones.
+    pub fact_stores: BTreeMap<String, Arc<Mutex<FactStore>>>,
     /// The case has closed the broker, and it must stay closed.
     pub closed: bool,
     steps: u64,
@@ -59,6 +61,7 @@ impl Runs {
             run: 0,
             reopenings: 0,
             queues: BTreeMap::new(),
+            fact_stores: BTreeMap::new(),
             closed: false,
             steps: 0,
             in_progress: 0,
@@ -118,6 +121,12 @@ impl Runs {
         for (slot, queue) in state.queues.values().zip(queues) {
             slot.lock().unwrap().restored = Some((queue, state.run));
         }
+        let stores = wait(state.broker.list_fact_stores()).unwrap();
+        let names = Vec::from_iter(stores.iter().map(FactStore::name));
+        assert_eq!(names, Vec::from_iter(state.fact_stores.keys()), "fact stores after a restart");
+        for (slot, store) in state.fact_stores.values().zip(stores) {
+            *slot.lock().unwrap() = store;
+        }
     }
 
     /// Returns once the background work that is under way has woken whom it will wake.
@@ -137,7 +146,7 @@ impl Slot {
             ($($field:ident)*) => { $(totals.$field += earlier.$field;)* };
         }
         add!(sent duplicates received redelivered acked leases_expired late_acks);
-        add!(dead_lettered redriven purged expired_by_retention empty_receives);
+        add!(dead_lettered redriven purged expired_by_retention empty_receives history_evicted);
         totals.recovered = earlier.recovered;
         totals
     }

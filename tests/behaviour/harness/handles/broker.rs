@@ -11,7 +11,7 @@ use crate::harness::runs::{Runs, Step};
 pub struct Broker(pub(in crate::harness) Arc<Runs>);
 
 impl Broker {
-    fn step(&self) -> (Step, laneq::Broker) {
+    pub(super) fn step(&self) -> (Step, laneq::Broker) {
         (self.0.step(), self.0.state().broker.clone())
     }
 

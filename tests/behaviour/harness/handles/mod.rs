@@ -4,8 +4,13 @@
 
 mod broker;
 mod delivery;
+mod facts;
 mod queue;
+mod replay;
+mod transaction;
 
 pub use self::broker::Broker;
 pub use self::delivery::{Deliveries, Delivery};
+pub use self::facts::{Claim, FactStore};
 pub use self::queue::Queue;
+pub use self::transaction::Transaction;
