@@ -34,7 +34,7 @@ pub enum PostError {
 pub struct Book {
     path: PathBuf,
     file: File,
-    /// The lowest token that may post each trade.
+    /// The lowest token that may post each trade. A kill loses them, and ends all who were shut out.
     fences: Mutex<HashMap<u32, u64>>,
     luck: Mutex<Rng>,
 }

@@ -1,7 +1,7 @@
 //! The leases that one slot holds, and keeping them alive.
 //!
 //! The slot settles and the supervisor extends, each with the hand locked. So no late extension
-//! can undo the delay of a nack, and a handler that blocks its thread keeps its lease.
+//! can undo the delay of a nack.
 
 use std::collections::VecDeque;
 
@@ -19,6 +19,8 @@ pub(super) struct Hand {
     pub(super) renewed_at: Instant,
     /// The leases may be somebody else's now, so they must be left alone.
     pub(super) lease_is_lost: bool,
+    /// The end of the queue or the broker, if that is why.
+    pub(super) fatal: Option<Error>,
     pub(super) report: WorkerReport,
 }
 
@@ -29,6 +31,7 @@ impl Hand {
             prefetched: VecDeque::new(),
             renewed_at: Instant::now(),
             lease_is_lost: false,
+            fatal: None,
             report: WorkerReport::default(),
         }
     }
@@ -51,7 +54,7 @@ impl Hand {
             let leases = std::iter::once(&job.0.delivery).chain(&self.prefetched);
             let extended = plan.queue.extend_batch(Vec::from_iter(leases), plan.lease).await;
             let is_live = Vec::from_iter(extended.iter().flatten().map(Result::is_ok));
-            self.renewed_at = now;
+            (self.renewed_at, self.fatal) = (now, extended.err());
             self.lease_is_lost = is_live.first() != Some(&true);
             if is_live.contains(&false) {
                 self.release_prefetched(plan).await;

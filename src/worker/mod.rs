@@ -69,7 +69,8 @@ type KeyOf = Box<dyn Fn(&Job) -> Result<String, Failure> + Send + Sync>;
 /// # Ok(()) }
 /// ```
 ///
-/// It needs the feature `tokio`, and a runtime with timers.
+/// It needs the feature `tokio`, and a runtime with timers. A handler that blocks its thread can
+/// stall the extensions, so give such work to `spawn_blocking`, with a clone of the [`Job`].
 ///
 /// # Testing retries
 ///
@@ -175,7 +176,8 @@ impl Worker {
     }
 
     /// Leases up to this many messages of a group at once, and runs them in turn. It saves
-    /// receives where groups are deep, and makes other groups wait longer. Default: 1.
+    /// receives where groups are deep, and makes other groups wait longer. A pause does not stop
+    /// those that are leased already. Default: 1.
     pub fn prefetch(mut self, messages: usize) -> Self {
         self.prefetch = messages;
         self

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures_lite::FutureExt;
 use tokio::sync::{Mutex, watch};
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 
@@ -211,7 +212,8 @@ impl Slot {
             let failure = Failure::new(reason).after(Duration::ZERO).uncounted();
             Outcome::Released(failure.outcome_unknown())
         };
-        let outcome = timed_out.or(aborted).await;
+        // A handler that is never idle leaves none of the task's budget for these.
+        let outcome = unconstrained(timed_out.or(aborted)).await;
         job.mark_lost();
         outcome
     }
@@ -312,8 +314,7 @@ impl Slot {
         hand.running = None;
         hand.release_prefetched(&self.plan).await;
         if !hand.has_lease(&self.plan) {
-            // If that is because the queue has gone, the worker must say so.
-            return self.plan.queue.config().await.map(|_| false);
+            return hand.fatal.take().map_or(Ok(false), Err);
         }
         match job.0.delivery.nack_with(nack).await {
             Err(error) if is_loss(&error) => Ok(false),

@@ -31,6 +31,14 @@ async fn a_queue_that_is_deleted_during_a_shutdown_is_still_reported(t: &Fixture
     Ok(())
 }
 
+async fn a_broker_that_is_closed_during_a_shutdown_is_still_reported(t: &Fixture) -> Outcome {
+    let run = start(patient(t, &t.queue(fifo(), "A1").await?), t.at(1));
+    t.at(2).await;
+    blocking::wait(t.broker().close())?;
+    assert_eq!(run.await, Err(Error::BrokerClosed));
+    Ok(())
+}
+
 async fn a_closed_broker_stops_idle_gated_and_busy_workers(t: &Fixture) -> Outcome {
     let (busy, idle) = (t.queue(fifo(), "A1").await?, t.other_queue("idle", fifo()).await?);
     let workers = [t.taking(&busy, 2), t.taking(&idle, 0), t.taking(&idle, 0).gate(never)];
@@ -62,6 +70,7 @@ async fn a_deleted_fact_store_stops_the_worker_and_costs_no_attempt(t: &Fixture)
 cases! {
     a_deleted_queue_stops_the_worker_and_its_handlers,
     a_queue_that_is_deleted_during_a_shutdown_is_still_reported,
+    a_broker_that_is_closed_during_a_shutdown_is_still_reported,
     a_closed_broker_stops_idle_gated_and_busy_workers,
     a_deleted_fact_store_stops_the_worker_and_costs_no_attempt,
 }

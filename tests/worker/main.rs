@@ -12,6 +12,7 @@
 mod harness;
 
 mod backoff;
+mod busy;
 mod draining;
 mod endings;
 mod facts;

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use tempfile::TempDir;
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::harness::*;
@@ -10,6 +11,7 @@ use crate::harness::*;
 struct SlowDisk {
     broker: Broker,
     stalled_until: Arc<Mutex<Instant>>,
+    writer: JoinHandle<()>,
     _directory: TempDir,
 }
 
@@ -20,7 +22,7 @@ impl SlowDisk {
         let (broker, mut writer) = simulation::open_stepped(builder, directory.path())?;
         let stalled_until = Arc::new(Mutex::new(Instant::now()));
         let until = stalled_until.clone();
-        tokio::spawn(async move {
+        let writer = tokio::spawn(async move {
             loop {
                 sleep(period).await;
                 if Instant::now() >= *until.lock().unwrap() {
@@ -28,7 +30,7 @@ impl SlowDisk {
                 }
             }
         });
-        Ok(Self { broker, stalled_until, _directory: directory })
+        Ok(Self { broker, stalled_until, writer, _directory: directory })
     }
 
     async fn queue(&self, messages: &str) -> Result<Queue> {
@@ -99,5 +101,18 @@ async fn a_handler_does_not_start_if_its_lease_ran_out_during_the_claim() -> Out
     });
     worker.concurrency(2).run(log.at(20)).await?;
     assert_eq!(names(&log), "A1 A2");
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_stops_during_an_ack_stops_the_worker() -> Outcome {
+    let (disk, log) = (SlowDisk::committing_every(millis(10))?, Log::new());
+    let (queue, stall) = (disk.queue("A1 A2").await?, disk.staller(secs(60)));
+    let worker = log.worker(&queue, async move |_| work(0).await.map(|()| stall()));
+    let run = start(worker.prefetch(2), log.at(60));
+    log.at(1).await;
+    disk.writer.abort();
+    assert!(matches!(run.await, Err(Error::StoreFailed { .. })));
+    assert_eq!((names(&log), log.elapsed()), ("A1".into(), secs(1)));
     Ok(())
 }
