@@ -19,6 +19,8 @@ pub enum Store {
 
 pub struct Fixture {
     pub log: Log,
+    /// One for every opening, or the real time between two would count.
+    clock: TokioClock,
     broker: Arc<Mutex<Option<Broker>>>,
     directory: Option<TempDir>,
 }
@@ -35,7 +37,8 @@ pub fn run(store: Store, case: impl AsyncFnOnce(&Fixture) -> Outcome) {
     let runtime = runtime.enable_time().start_paused(true).on_thread_park(finish_commits);
     runtime.build().unwrap().block_on(async {
         let directory = matches!(store, Store::Disk).then(|| TempDir::new().unwrap());
-        let fixture = Fixture { log: Log::new(), broker, directory };
+        let clock = TokioClock::current().unwrap();
+        let fixture = Fixture { log: Log::new(), clock, broker, directory };
         fixture.open();
         timeout(HUNG, case(&fixture)).await.expect("the case hangs").unwrap();
         wait(fixture.broker().close()).unwrap();
@@ -44,7 +47,7 @@ pub fn run(store: Store, case: impl AsyncFnOnce(&Fixture) -> Outcome) {
 
 impl Fixture {
     fn open(&self) {
-        let builder = Broker::builder().clock(TokioClock::current().unwrap()).seed(1);
+        let builder = Broker::builder().clock(self.clock.clone()).seed(1);
         *self.broker.lock().unwrap() = Some(match &self.directory {
             Some(directory) => wait(builder.open(directory)).unwrap(),
             None => builder.memory(),
