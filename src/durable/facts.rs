@@ -63,8 +63,9 @@ impl FactRecorder {
                 let subject = Kind::Result.of(self.number, key.sequence);
                 records.put(subject, |out| out.extend_from_slice(result));
             }
-            records.erase(Kind::Claim.of(self.number, token));
+            // The fact first, so that salvage never finds the key free and in no doubt.
             Key::record(&[key], self.number, records);
+            records.erase(Kind::Claim.of(self.number, token));
         });
     }
 

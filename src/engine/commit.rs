@@ -148,17 +148,21 @@ pub(crate) fn commit<P: Payload + Clone>(
     let mut reservation = Reservation::lock(sends);
     let now = engine.now();
     let outcome = reservation.reserve(now).map(|()| {
+        // The sends are recorded first and the ack last, so that the salvage of a commit that was
+        // cut short repeats work and loses none.
         let fill = || {
+            let sent = reservation.fill(now, &mut arrivals);
             also();
-            reservation.fill(now, &mut arrivals)
+            sent
         };
         let Some(grant) = ack else { return Ok(fill()) };
         let (lane, node) = (&grant.view.lane, &grant.view.node);
         lane.take_turn(lane.core.own(), engine.now(), &mut effects, |turn| {
             let before = node.lease.settle(grant.view.receive_count, turn.now(), Settlement::Ack);
             acked = Some(before.map_err(|word| (grant, word, turn.now()))?);
+            let sent = fill();
             turn.note_settlement(node);
-            Ok(fill())
+            Ok(sent)
         })
     });
     reservation.end();

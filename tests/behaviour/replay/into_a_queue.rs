@@ -36,6 +36,19 @@ async fn each_is_a_new_message_that_the_window_does_not_drop(t: &Fixture) -> Out
     Ok(())
 }
 
+async fn it_waits_for_room_in_a_target_smaller_than_the_range(t: &Fixture) -> Outcome {
+    let queue = t.queue(keeping(100)).await?;
+    let target = t.broker().create_queue("small", fifo().max_group_bytes(2 * SIZE)).await?;
+    pass(&queue, "A1 A2 A3 A4 A5").await?;
+    let mut replay = t.waiting(queue.replay_into(ReplayQuery::all(), &target)).await;
+    assert_eq!(target.consume().await?, "A1 A2");
+    assert!(replay.still_waits().await);
+    assert_eq!(target.consume().await?, "A3 A4");
+    assert_eq!(replay.woken().await?, 5);
+    assert_eq!(target.consume().await?, "A5");
+    Ok(())
+}
+
 async fn one_that_stops_says_where_to_go_on(t: &Fixture) -> Outcome {
     let queue = t.queue(keeping(100)).await?;
     let target = t.broker().create_queue("strict", fifo().max_body_bytes(3001)).await?;
@@ -55,8 +68,23 @@ async fn one_that_stops_says_where_to_go_on(t: &Fixture) -> Outcome {
     Ok(())
 }
 
+async fn the_deletion_of_the_target_ends_the_wait(t: &Fixture) -> Outcome {
+    let queue = t.queue(keeping(100)).await?;
+    let target = t.broker().create_queue("small", fifo().max_group_bytes(SIZE)).await?;
+    pass(&queue, "A1 A2").await?;
+    let replay = t.waiting(queue.replay_into(ReplayQuery::all(), &target)).await;
+    t.broker().delete_queue("small").await?;
+    assert_matches!(
+        replay.woken().await,
+        Err(Error::ReplayIncomplete { sent: 1, cause, .. }) if *cause == Error::QueueDeleted
+    );
+    Ok(())
+}
+
 cases! {
     a_consumer_that_lost_three_days_catches_up,
     each_is_a_new_message_that_the_window_does_not_drop,
+    it_waits_for_room_in_a_target_smaller_than_the_range,
     one_that_stops_says_where_to_go_on,
+    the_deletion_of_the_target_ends_the_wait,
 }
