@@ -1,11 +1,15 @@
 //! Each fault that the crashes once found, cut down to its essentials.
 
 use std::path::Path;
+use std::task::Poll;
+use std::time::Duration;
 
 use futures_lite::future::block_on;
-use laneq::{Broker, ManualClock, Message, QueueConfig, Result};
+use laneq::simulation::open_stepped;
+use laneq::{Broker, ClaimOutcome, Error, FactConfig, ManualClock, Message, QueueConfig, Result};
 
 use crate::crash::STORE;
+use crate::driver::poll_eagerly;
 use crate::sim_disk::{Call, Fate, Loss, SimDisk};
 
 async fn open(disk: &SimDisk) -> Result<Broker> {
@@ -49,4 +53,28 @@ fn a_dead_letter_made_by_an_open_is_served_after_the_older_ones() -> Result<()> 
         assert_eq!(Vec::from_iter(served.iter().map(|one| one.group())), ["older", "newer"]);
         Ok(())
     })
+}
+
+#[test]
+fn a_lost_claim_reports_no_completion_that_was_never_stored() -> Result<()> {
+    let builder = SimDisk::default().under(Broker::builder().clock(ManualClock::new()));
+    let (broker, mut writer) = open_stepped(builder, Path::new(STORE))?;
+    let mut claiming = Box::pin(async {
+        let facts = broker.create_fact_store("facts", FactConfig::new()).await?;
+        facts.claim("key", Duration::from_secs(30)).await
+    });
+    let outcome = loop {
+        match poll_eagerly(&mut claiming) {
+            Poll::Ready(outcome) => break outcome?,
+            Poll::Pending => assert!(writer.step(false)),
+        }
+    };
+    let ClaimOutcome::Claimed(claim) = outcome else { panic!("{outcome:?}") };
+    let (mut first, mut second) = (Box::pin(claim.complete("")), Box::pin(claim.complete("")));
+    assert!(poll_eagerly(&mut first).is_pending() && poll_eagerly(&mut second).is_pending());
+    drop(writer);
+
+    let answer = block_on(second);
+    assert!(matches!(answer, Err(Error::OutcomeUnknown { .. })), "{answer:?}");
+    Ok(())
 }

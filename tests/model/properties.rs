@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arbitrary::{Arbitrary, Unstructured};
 
-use crate::cases::{api, dedup, receipt};
+use crate::cases::{api, dedup, facts, receipt};
 use crate::driver::{Reached, run};
 use crate::recovery;
 
@@ -37,7 +37,7 @@ fn check<C: for<'a> Arbitrary<'a>>(
                  `LANEQ_SEED={seed} LANEQ_TRACE=1 cargo test --test model {test}`"
             );
         };
-        reached.0.into_keys().for_each(|outcome| *counts.entry(outcome).or_default() += 1);
+        reached.counts.into_keys().for_each(|outcome| *counts.entry(outcome).or_default() += 1);
     }
     println!("cases that reached each outcome: {counts:#?}");
     let ran = seeds.end - seeds.start;
@@ -90,6 +90,7 @@ fn the_api_follows_the_model() {
         "leading run",
         "lease expiry",
         "paused group",
+        "permanent nack",
         "poison hold",
         "purge",
         "queue closed",
@@ -99,6 +100,7 @@ fn the_api_follows_the_model() {
         "redrive",
         "released receipt",
         "retention",
+        "run of one group",
         "superseded receipt",
         "tied dead letters",
         "woken by draining",
@@ -110,9 +112,51 @@ fn the_api_follows_the_model() {
 }
 
 #[test]
+fn facts_transactions_and_replay_follow_the_model() {
+    let outcomes = [
+        "abandoned claim",
+        "claim lost",
+        "claim lost to a completion",
+        "commit of an ack, a fact and a send",
+        "commit to a deleted queue",
+        "commit to a full queue",
+        "commit to several queues",
+        "commit with a lost claim",
+        "commit with a lost lease",
+        "completion",
+        "duplicate in a commit",
+        "extended claim",
+        "fact store deleted",
+        "fact with a result",
+        "fact without a result",
+        "forgotten fact",
+        "full fact store",
+        "history eviction",
+        "history expiry",
+        "history lost",
+        "incomplete replay",
+        "late completion",
+        "released claim",
+        "released claim in doubt",
+        "replay into a full queue",
+        "replay into a queue",
+        "replay of a group",
+        "replay of a range",
+        "replay of acks out of order",
+        "replay read later",
+        "resumed claim",
+        "takeover",
+        "work in progress",
+    ];
+    check("facts_transactions", (1000, 1600), &outcomes, |facts::Case(ops)| run(&ops));
+}
+
+#[test]
 fn a_damaged_receipt_settles_nothing() {
     check("a_damaged_receipt", (2000, 160), &["damaged", "intact"], |case| {
-        Reached([(if receipt::run(&case) { "damaged" } else { "intact" }, 1)].into())
+        let mut reached = Reached::default();
+        reached.note(if receipt::run(&case) { "damaged" } else { "intact" }, true);
+        reached
     });
 }
 
@@ -124,6 +168,8 @@ fn a_damaged_store_is_refused_or_loses_only_its_tail() {
         "forgery opened",
         "forgery refused",
         "harmless damage",
+        "salvaged fact",
+        "salvaged history",
         "salvaged message",
         "trimmed commit",
     ];

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use laneq::QueueConfig;
+use laneq::{FactConfig, QueueConfig};
 
-use crate::driver::{Op, Via, run};
-use crate::reference::{Letter, Request, Verdict};
+use crate::driver::{Op, Plan, Range, Via, run};
+use crate::reference::{Letter, Request, Step, Verdict};
 
 const LEASE: Duration = Duration::from_secs(30);
 
@@ -94,4 +94,42 @@ fn a_redrive_puts_a_group_at_the_back_of_the_line_whatever_its_depth() {
         ops.push(Op::Receive("q", Request::ONE));
         run(&ops);
     }
+}
+
+#[test]
+fn a_replay_owns_up_to_what_left_before_its_first_read() {
+    run(&[
+        Op::Create("q", QueueConfig::fifo().keep_history(LEASE)),
+        send("a"),
+        Op::Receive("q", Request::ONE),
+        settle_latest(Verdict::Ack),
+        Op::BeginReplay("q", Range::default()),
+        Op::Advance(2 * LEASE),
+        Op::FinishReplay,
+    ]);
+}
+
+#[test]
+fn a_forgotten_claim_keeps_no_room_for_its_key() {
+    run(&[
+        Op::CreateFacts("facts", FactConfig::new().retention(LEASE).max_bytes(320)),
+        Op::Claim("facts", "k1".into(), Duration::ZERO),
+        Op::Claim("facts", "k2".into(), LEASE),
+        Op::Advance(LEASE / 2),
+        Op::UseClaim(0, Step::Complete(vec![0; 100])),
+        Op::Advance(LEASE / 2),
+        Op::Claim("facts", "k1".into(), LEASE),
+    ]);
+}
+
+#[test]
+fn a_late_commit_is_counted_even_if_its_message_has_left() {
+    run(&[
+        Op::Create("dead", QueueConfig::fifo()),
+        Op::Create("q", QueueConfig::fifo().dead_letter_after(1, "dead")),
+        send("a"),
+        Op::Receive("q", Request::ONE),
+        Op::Advance(LEASE),
+        Op::Commit(Plan { acks: vec![(0, None)], ..Plan::default() }),
+    ]);
 }

@@ -129,7 +129,23 @@ impl Maker {
         Ok(config)
     }
 
-    fn letter(&self, u: &mut Unstructured<'_>) -> Result<Letter> {
+    /// The queue's config, with one setting of its history changed.
+    pub(super) fn with_history(
+        &mut self,
+        u: &mut Unstructured<'_>,
+        name: Name,
+    ) -> Result<QueueConfig> {
+        let config = self.configs.get(name).unwrap_or(&self.base).clone();
+        let config = if !config.get_keep_history().is_zero() && u.arbitrary()? {
+            config.max_history_bytes(pick(u, &[1 << 30, 1, 404, 700, 1500])?)
+        } else {
+            config.keep_history(ms(pick(u, &[30_000, 30_000, 2000, 30, 10, 1, 0])?))
+        };
+        self.configs.insert(name, config.clone());
+        Ok(config)
+    }
+
+    pub(super) fn letter(&self, u: &mut Unstructured<'_>) -> Result<Letter> {
         let is_fifo = self.base.kind() == QueueKind::Fifo;
         let mut letter = Letter::new(&group(u)?, pick(u, &["x", "y", "zz", ""])?);
         match u.int_in_range(0..=15)? {
@@ -148,7 +164,7 @@ impl Maker {
 
 /// A config that is refused, on one kind of queue or on both.
 fn doubtful(u: &mut Unstructured<'_>, config: QueueConfig) -> Result<QueueConfig> {
-    Ok(match u.int_in_range(0..=8)? {
+    Ok(match u.int_in_range(0..=10)? {
         0 => config.retention(Duration::ZERO),
         1 => config.hold_after(0),
         2 => config.dead_letter_queue("missing"),
@@ -157,6 +173,8 @@ fn doubtful(u: &mut Unstructured<'_>, config: QueueConfig) -> Result<QueueConfig
         5 => config.max_backlog_bytes(0),
         6 => config.max_window_bytes(39),
         7 => config.dedup_window(ms(5)),
+        8 => config.keep_history(Duration::MAX),
+        9 => config.max_history_bytes(0),
         _ => config.poison_policy(PoisonPolicy::DeadLetterAfter(1)),
     })
 }
@@ -183,11 +201,11 @@ fn repair(u: &mut Unstructured<'_>, q: Name) -> Result<Op> {
     })
 }
 
-fn queue(u: &mut Unstructured<'_>) -> Result<Name> {
+pub(super) fn queue(u: &mut Unstructured<'_>) -> Result<Name> {
     pick(u, &["main", "main", "main", "main", "main", "main", "dead", "other"])
 }
 
-fn group(u: &mut Unstructured<'_>) -> Result<String> {
+pub(super) fn group(u: &mut Unstructured<'_>) -> Result<String> {
     Ok(match u.int_in_range(0..=63)? {
         63 => "g".repeat(pick(u, &[0, 41, limits::GROUP_BYTES, limits::GROUP_BYTES + 1])?),
         n => ["a", "b", "a", "c", "a", "b", "d", "é"][n % 8].to_owned(),
@@ -195,7 +213,7 @@ fn group(u: &mut Unstructured<'_>) -> Result<String> {
 }
 
 /// The engine treats timers of over a second differently, so both sides of that are here.
-fn duration(u: &mut Unstructured<'_>) -> Result<Duration> {
+pub(super) fn duration(u: &mut Unstructured<'_>) -> Result<Duration> {
     Ok(match u.int_in_range(0..=31)? {
         0..=19 => ms(pick(u, &[10, 0, 1, 5, 10, 20])?),
         20..=23 => Duration::from_micros(pick(u, &[1, 999, 1500])?),
@@ -205,9 +223,11 @@ fn duration(u: &mut Unstructured<'_>) -> Result<Duration> {
 }
 
 fn request(u: &mut Unstructured<'_>) -> Result<Request> {
+    let leading_run = u.arbitrary()?;
     Ok(Request {
         max: pick(u, &[1, 1, 1, 2, 2, 3, 3, 3, 4, 4, 4, 10, usize::MAX, 0])?,
-        leading_run: u.arbitrary()?,
+        leading_run,
+        one_group: leading_run && one_in(u, 3)?,
         visibility: sometimes(u, 3, |u| (!one_in(u, 8)?).then(|| duration(u)).transpose())?,
         wait: match u.int_in_range(0..=5)? {
             0..=3 => Some(Duration::ZERO),
@@ -218,7 +238,7 @@ fn request(u: &mut Unstructured<'_>) -> Result<Request> {
 }
 
 /// Mostly a recent one, whose lease may still be live.
-fn delivery(u: &mut Unstructured<'_>) -> Result<usize> {
+pub(super) fn delivery(u: &mut Unstructured<'_>) -> Result<usize> {
     pick(u, &[0, 0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 4, 5, 7, 11, 23])
 }
 
@@ -233,12 +253,14 @@ fn via(u: &mut Unstructured<'_>) -> Result<Via> {
 }
 
 fn verdict(u: &mut Unstructured<'_>) -> Result<Verdict> {
-    Ok(match u.int_in_range(0..=7)? {
-        0..=2 => Verdict::Ack,
-        3..=5 => Verdict::Nack {
+    let reason = pick(u, &[None, Some("timeout"), None, Some("é")])?.map(str::to_owned);
+    Ok(match u.int_in_range(0..=16)? {
+        0..=5 => Verdict::Ack,
+        6 => Verdict::Reject(reason),
+        7..=12 => Verdict::Nack {
             delay: sometimes(u, 3, duration)?.unwrap_or_default(),
             counted: !one_in(u, 4)?,
-            reason: pick(u, &[None, Some("timeout"), None, Some("é")])?.map(str::to_owned),
+            reason,
         },
         _ => Verdict::Extend(duration(u)?),
     })

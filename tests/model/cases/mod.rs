@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod dedup;
+pub mod facts;
 pub mod receipt;
 
 use std::time::Duration;

@@ -1,6 +1,7 @@
 //! Each operation as a call to the broker, and a check to make once it has been answered.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::pin::Pin;
 
 use laneq::{Broker, Queue, QueueConfig};
@@ -10,7 +11,7 @@ use super::oracle::{Held, Oracle, is_untold, told};
 use crate::driver::settle::{in_batch, on_delivery, on_queue};
 use crate::driver::translate::{message, options, redrive};
 use crate::driver::{Checked, Name, Op, Via, at_once, from_end};
-use crate::reference::{Answer, Claim, Letter, QueueNo, Refusal, Time, Verdict};
+use crate::reference::{Answer, Claim, Letter, Model, QueueNo, Refusal, Time, Verdict};
 
 pub type Check = Box<dyn FnOnce(&mut Oracle) -> Checked>;
 /// Its first poll makes the change.
@@ -36,7 +37,8 @@ pub struct Client {
 
 impl Client {
     /// `None` for an operation on nothing.
-    pub fn call(&self, op: Op, held: &[Held], now: Time) -> Option<Call> {
+    pub fn call(&self, op: Op, oracle: &Oracle, now: Time) -> Option<Call> {
+        let Oracle { held, claims, .. } = oracle;
         // A method of the queue, and the method of the model that must give the same result.
         macro_rules! both {
             ($name:expr, $real:ident($($arg:ident)?), $model:ident($($model_arg:expr),*)) => {{
@@ -94,6 +96,14 @@ impl Client {
                 let chosen = deliveries.iter().filter_map(|&back| from_end(held, back));
                 self.settle_batch(chosen.map(|index| held[index].clone()).collect(), verdict)?
             }
+            Op::CreateFacts(name, config) => self.create_facts(name, config),
+            Op::DeleteFacts(name) => self.delete_facts(name),
+            Op::Claim(store, key, lock) => self.claim(store, key, lock),
+            Op::UseClaim(back, step) => self.use_claim(claims.get(back)?, Some(step), now),
+            Op::ResumeClaim(back) => self.use_claim(claims.get(back)?, None, now),
+            Op::GetFact(store, key) => self.get_fact(store, key),
+            Op::Commit(plan) => self.commit(&plan, oracle),
+            Op::Replay(q, range) => self.replay(q, range.at(now))?,
             Op::Pause(q) => both!(q, pause(), set_paused(true)),
             Op::Resume(q) => both!(q, resume(), set_paused(false)),
             Op::PauseGroup(q, group) => both!(q, pause_group(group), pause_group(&group)),
@@ -163,7 +173,7 @@ impl Client {
             let (delivery, claim) = (delivery.clone(), Claim { by_receipt: false, ..held.claim });
             let real = async move { on_delivery(&delivery, &copy).await };
             return Some(call(real, move |oracle, real| {
-                oracle.check_settled(claim.queue, claim, &verdict, told(real))
+                oracle.check_settled(told(real), |model| model.settle(claim.queue, claim, &verdict))
             }));
         }
         let ((number, queue), is_old) =
@@ -172,7 +182,10 @@ impl Client {
         Some(call(real, move |oracle, real| {
             let outcome = if real.is_ok() { "old receipt accepted" } else { "old receipt refused" };
             oracle.reached.note(outcome, is_old);
-            oracle.check_settled(number, held.claim, &verdict, told(real))
+            oracle
+                .reached
+                .note("permanent nack", real.is_ok() && matches!(verdict, Verdict::Reject(_)));
+            oracle.check_settled(told(real), |model| model.settle(number, held.claim, &verdict))
         }))
     }
 
@@ -193,28 +206,24 @@ impl Client {
             };
             claims.into_iter().try_for_each(|claim| {
                 let real = results.as_mut().and_then(|results| told(results.next().unwrap()));
-                oracle.check_settled(number, claim, &verdict, real)
+                oracle.check_settled(real, |model| model.settle(number, claim, &verdict))
             })
         }))
     }
 }
 
 impl Oracle {
-    fn check_settled(
+    pub(super) fn check_settled<T: Debug + PartialEq>(
         &mut self,
-        queue: QueueNo,
-        claim: Claim,
-        verdict: &Verdict,
-        real: Option<Answer<()>>,
+        real: Option<Answer<T>>,
+        call: impl Fn(&mut Model) -> Answer<T>,
     ) -> Checked {
-        self.check(real.map(without_lateness), |model, _| {
-            without_lateness(model.settle(queue, claim, verdict))
-        })
+        self.check(real.map(without_lateness), |model, _| without_lateness(call(model)))
     }
 }
 
 /// It is counted from a deadline that a crash may have taken back.
-fn without_lateness(mut answer: Answer<()>) -> Answer<()> {
+fn without_lateness<T>(mut answer: Answer<T>) -> Answer<T> {
     if let Err(Refusal::LeaseLost { late_by, .. }) = &mut answer {
         *late_by = Time::ZERO;
     }

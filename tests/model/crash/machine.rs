@@ -13,6 +13,7 @@ use super::process::Process;
 use super::trap::{Phase, Site, Skipped, Trap};
 use super::view::{self, View};
 use super::workload::Workload;
+use crate::driver::facts::FactView;
 use crate::driver::translate::time;
 use crate::driver::{Checked, at_once};
 use crate::reference::{Model, Restart, Undecided};
@@ -95,6 +96,7 @@ impl Machine {
             }
             process.die();
             self.oracle.held.iter_mut().for_each(|held| held.delivery = None);
+            self.oracle.claims.0.iter_mut().for_each(|(_, claim)| *claim = None);
         }
         let between_calls = Site { phase: Phase::Running, call: None, failed: false };
         self.stop(trap.sprung().or(was_killed.then_some(between_calls)));
@@ -153,7 +155,12 @@ impl Machine {
             panic!("the store has recovered to none of the allowed states:\n{differences}");
         }
         history.report();
-        view.values().for_each(|(_, snapshot)| reached.note_snapshot(snapshot));
+        view.queues.values().for_each(|(_, snapshot)| reached.note_snapshot(snapshot));
+        for FactView { stats, .. } in view.facts.values() {
+            reached.note("recovered fact", stats.completed > 0);
+            reached.note("recovered lock", stats.in_progress > 0);
+            reached.note("recovered unfinished claim", stats.unfinished > 0);
+        }
         self.oracle.void_lost_receipts();
         Ok(())
     }

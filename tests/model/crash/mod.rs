@@ -18,6 +18,7 @@ mod serve;
 mod tally;
 mod trap;
 pub mod view;
+mod work;
 mod workload;
 
 pub use self::machine::{Machine, STORE};

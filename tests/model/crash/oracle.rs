@@ -6,6 +6,7 @@ use std::rc::Rc;
 use laneq::{Delivery, Error, Receipt};
 
 use super::history::{Cause, History};
+use crate::driver::facts::Claims;
 use crate::driver::settle::printed;
 use crate::driver::translate::{Ids, deadline, refusal, without_instant_expiry};
 use crate::driver::{Checked, Name, Reached};
@@ -20,6 +21,7 @@ pub struct Oracle {
     pub history: History,
     pub ids: Ids,
     pub held: Vec<Held>,
+    pub claims: Claims,
     pub reached: Reached,
     /// The writer has committed in the middle of the call that is being checked.
     pub is_split: bool,
@@ -53,6 +55,7 @@ impl Oracle {
             history: History::new(Model::new(now)),
             ids: Ids::default(),
             held: Vec::new(),
+            claims: Claims::default(),
             reached: Reached::default(),
             is_split: false,
         }
@@ -69,6 +72,10 @@ impl Oracle {
             Some(
                 Ok(_) | Err(Refusal::RedriveIncomplete { .. } | Refusal::DeadLetterRefused(_)),
             ) => {
+                self.history.report();
+            }
+            Some(Err(refusal @ Refusal::ClaimLost { completed: true })) => {
+                self.reached.note_refusal(refusal);
                 self.history.report();
             }
             Some(Err(refusal)) => self.reached.note_refusal(refusal),

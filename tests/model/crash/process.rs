@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::pin::pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -16,7 +16,7 @@ use super::oracle::{Oracle, told};
 use super::trap::{Phase, Trap};
 use super::view::{self, View};
 use crate::driver::translate::time;
-use crate::driver::{Checked, Op, at_once};
+use crate::driver::{Checked, Op, at_once, poll_eagerly};
 
 /// So that no run reaches the end of the clock.
 const LONGEST_ADVANCE: Duration = Duration::from_secs(600);
@@ -36,14 +36,10 @@ enum Progress {
     Answered(Check),
 }
 
-fn poll<T>(future: impl Future<Output = T> + Unpin) -> Poll<T> {
-    pin!(future).poll(&mut Context::from_waker(Waker::noop()))
-}
-
 impl Progress {
     fn poll(&mut self) -> bool {
         if let Self::Waiting(call) = self
-            && let Poll::Ready(check) = poll(call)
+            && let Poll::Ready(check) = poll_eagerly(call)
         {
             *self = Self::Answered(check);
         }
@@ -77,7 +73,7 @@ impl Process {
             Op::Create(name, _) if !self.client.has_queue(name) => Some(name),
             _ => None,
         };
-        if let Some(call) = self.client.call(op, &oracle.held, time(self.clock.now())) {
+        if let Some(call) = self.client.call(op, oracle, time(self.clock.now())) {
             self.start(call);
         }
         new_name.into_iter().for_each(|name| self.client.adopt(name));
@@ -152,7 +148,7 @@ impl Process {
     pub fn look(&self, oracle: &Oracle) -> Option<View> {
         let mut looking = pin!(view::of_broker(&self.client.broker, &oracle.ids));
         loop {
-            match poll(&mut looking) {
+            match poll_eagerly(&mut looking) {
                 _ if self.has_ended() => return None,
                 Poll::Ready(view) => return Some(view.unwrap()),
                 Poll::Pending => assert!(self.step(Phase::Running, false), "a peek waits for ever"),

@@ -8,18 +8,20 @@ use super::process::Process;
 use super::trap::{Phase, Trap};
 use super::view;
 use crate::driver::translate::time;
-use crate::driver::{Checked, Op};
+use crate::driver::{Checked, Op, at_once};
 use crate::reference::{Model, Undecided};
 
 impl Machine {
     /// Returns whether the process was killed between two calls to the disk.
     pub fn serve(&mut self, process: &mut Process, trap: &Trap) -> Result<bool, Undecided> {
         self.workload.replace_missing(|name| process.client.has_queue(name));
+        self.workload.replace_facts(at_once(process.client.broker.fact_store("facts")).is_ok());
         self.probe_keys(process)?;
         let mut follows_a_receive = false;
         for _ in 0..self.rng.u8(1..60) {
             let op = self.workload.next();
-            let is_split = is_atomic(&op) && self.one_in(8);
+            let is_split =
+                is_atomic(&op) && self.one_in(if matches!(op, Op::Commit(_)) { 3 } else { 8 });
             let shares = !is_split && self.can_share_a_commit(&op, follows_a_receive);
             if !shares || self.rng.bool() {
                 self.commit(process)?;
@@ -48,7 +50,8 @@ impl Machine {
     /// A receive reads its messages after the commit, so they must not change before then.
     fn can_share_a_commit(&self, op: &Op, follows_a_receive: bool) -> bool {
         match op {
-            Op::Advance(_) | Op::AdvanceToTimer(_) | Op::Inspect => false,
+            Op::Advance(_) | Op::AdvanceToTimer(_) | Op::AdvanceToExpiry(_) => false,
+            Op::Inspect | Op::Replay(..) => false,
             Op::Send(..) | Op::SendBatch(..) | Op::Receive(..) => true,
             Op::Settle { .. } | Op::SettleBatch { .. } if self.workload.is_fifo() => true,
             _ => !follows_a_receive,
@@ -58,12 +61,19 @@ impl Machine {
     fn apply(&mut self, op: Op, process: &mut Process) -> Checked {
         match op {
             Op::Advance(by) => process.advance(by, &mut self.oracle),
-            Op::AdvanceToTimer(_) => {
-                let next = self.oracle.history.present()[0].next_timer();
+            Op::AdvanceToTimer(_) | Op::AdvanceToExpiry(_) => {
+                let model = &self.oracle.history.present()[0];
+                let is_timer = matches!(op, Op::AdvanceToTimer(_));
+                let next = if is_timer { model.next_timer() } else { model.next_expiry() };
                 let by = (next - time(self.clock.now())).min(Duration::from_secs(2));
                 process.advance(by, &mut self.oracle)
             }
             Op::Inspect => self.inspect(process),
+            // It reads page by page, so nothing may change before it has ended.
+            Op::Replay(..) => {
+                process.begin(op, &self.oracle);
+                process.commit(Phase::Running, &mut self.oracle)
+            }
             op => {
                 process.begin(op, &self.oracle);
                 Ok(())
@@ -121,7 +131,7 @@ impl Machine {
             !oracle.history.present().is_empty(),
             "the broker differs from the model\n{difference}"
         );
-        real.values().for_each(|(_, snapshot)| oracle.reached.note_snapshot(snapshot));
+        real.queues.values().for_each(|(_, snapshot)| oracle.reached.note_snapshot(snapshot));
         Ok(())
     }
 
@@ -158,7 +168,8 @@ fn is_atomic(op: &Op) -> bool {
     match op {
         Op::Redrive { limit, .. } => *limit == 1,
         Op::Receive(..) | Op::SettleBatch { .. } => false,
-        Op::Advance(_) | Op::AdvanceToTimer(_) | Op::Inspect => false,
+        Op::Advance(_) | Op::AdvanceToTimer(_) | Op::AdvanceToExpiry(_) => false,
+        Op::Inspect | Op::Replay(..) => false,
         _ => true,
     }
 }

@@ -1,13 +1,14 @@
-//! The operations of the API's fuzz target, without waits, and with more for a store to do.
+//! The operations of the fuzz targets, without waits, and with more for a store to do.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use arbitrary::Unstructured;
 use fastrand::Rng;
-use laneq::QueueKind;
+use laneq::{FactConfig, QueueKind};
 
 use crate::cases::api::Maker;
+use crate::cases::facts;
 use crate::driver::{Op, Via};
 use crate::reference::{Letter, Request, Verdict};
 
@@ -39,7 +40,8 @@ impl Bytes {
 impl Workload {
     pub fn new(script: &[u8], mut rng: Rng) -> Self {
         let mut bytes = Bytes(script.to_vec(), rng.fork());
-        let (maker, setup) = bytes.make(Maker::new);
+        let (mut maker, mut setup) = bytes.make(Maker::new);
+        setup.extend(bytes.make(|bytes| facts::setup(bytes, &mut maker)));
         Self { bytes, rng, maker, planned: setup.into() }
     }
 
@@ -56,20 +58,37 @@ impl Workload {
         }
     }
 
-    pub fn next(&mut self) -> Op {
-        loop {
-            if let Some(op) = self.planned.pop_front().or_else(|| self.draw()) {
-                return op;
-            }
+    pub fn replace_facts(&mut self, exists: bool) {
+        if self.planned.is_empty() && !exists {
+            let config = FactConfig::new().retention(Duration::from_secs(2));
+            self.planned.push_back(Op::CreateFacts("facts", config));
         }
     }
 
-    fn draw(&mut self) -> Option<Op> {
-        Some(match self.bytes.make(|bytes| self.maker.op(bytes)) {
+    pub fn next(&mut self) -> Op {
+        loop {
+            if let Some(op) = self.planned.pop_front() {
+                return op;
+            }
+            let drawn = self.bytes.make(|bytes| match bytes.ratio(1, 4)? {
+                true => facts::next(bytes, &mut self.maker),
+                false => Ok(vec![self.maker.op(bytes)?]),
+            });
+            self.planned = drawn.into_iter().filter_map(|op| self.adapt(op)).collect();
+        }
+    }
+
+    fn adapt(&mut self, op: Op) -> Option<Op> {
+        Some(match op {
             Op::Send(q, letter) | Op::SendWait(q, letter) => Op::Send(q, self.vary(letter)),
             Op::SendBatch(q, letters) => {
                 Op::SendBatch(q, letters.into_iter().map(|letter| self.vary(letter)).collect())
             }
+            Op::Commit(mut plan) => {
+                plan.sends = plan.sends.into_iter().map(|(q, one)| (q, self.vary(one))).collect();
+                Op::Commit(plan)
+            }
+            Op::BeginReplay(q, range) | Op::ReplayInto(q, range, _) => Op::Replay(q, range),
             Op::Receive(q, request) => {
                 Op::Receive(q, Request { wait: Some(Duration::ZERO), ..request })
             }
@@ -83,6 +102,7 @@ impl Workload {
             Op::Poll(_) => Op::DeadLetterHead("main", self.rng.choice(["a", "b"])?.to_owned()),
             Op::Cancel(_) => Op::Redrive { from: "dead", group: None, to: None, limit: 1 },
             Op::CloseBroker
+            | Op::FinishReplay
             | Op::Retry(_)
             | Op::StreamNext(_)
             | Op::AwaitDrained(_)

@@ -3,7 +3,7 @@
 use laneq::{PeekQuery, QueueConfig};
 
 use super::translate::{message, redrive, refusal};
-use super::{Checked, Driver, Name, Op, at_once, from_end};
+use super::{Checked, Driver, Name, Op, at_once, facts, from_end};
 use crate::reference::{Accepted, Answer, Letter, Model, NEVER, QueueNo};
 
 impl Driver {
@@ -48,6 +48,32 @@ impl Driver {
                 self.settle_batch(deliveries, *by_receipt, verdict)
             }
 
+            Op::CreateFacts(name, config) => {
+                let real = at_once(self.broker.create_fact_store(name, config.clone()));
+                let real = real.map(drop).map_err(refusal);
+                self.check(real, |model| model.create_fact_store(name, config))
+            }
+            Op::DeleteFacts(name) => {
+                let real = at_once(self.broker.delete_fact_store(name)).map_err(refusal);
+                self.check(real, |model| model.delete_fact_store(name))
+            }
+            Op::Claim(store, key, lock) => self.claim(store, key, *lock),
+            Op::UseClaim(back, step) => self.use_claim(*back, step),
+            Op::ResumeClaim(back) => self.resume_claim(*back),
+            Op::GetFact(store, key) => {
+                let real = at_once(facts::get(self.broker.clone(), store, key.clone()));
+                self.check(real.map_err(refusal), |model| model.fact(store, key))
+            }
+            Op::Commit(plan) => self.commit(plan),
+
+            Op::Replay(q, range) => self.replay(number!(q), range, false),
+            Op::BeginReplay(q, range) => self.replay(number!(q), range, true),
+            Op::FinishReplay => {
+                self.finish_replay();
+                Ok(())
+            }
+            Op::ReplayInto(from, range, to) => self.replay_into(number!(from), range, number!(to)),
+
             Op::Poll(back) => {
                 from_end(&self.waiters, *back).map_or(Ok(()), |index| self.poll(index).map(drop))
             }
@@ -61,6 +87,10 @@ impl Driver {
             Op::Advance(by) => self.advance(*by),
             Op::AdvanceToTimer(micros) => {
                 let next = Some(self.models[0].next_timer()).filter(|&next| next != NEVER);
+                self.advance_near(next.map(|next| next - self.now()), *micros)
+            }
+            Op::AdvanceToExpiry(micros) => {
+                let next = Some(self.models[0].next_expiry()).filter(|&next| next != NEVER);
                 self.advance_near(next.map(|next| next - self.now()), *micros)
             }
             Op::AdvanceToKeyExpiry(q, micros) => {
@@ -190,13 +220,17 @@ impl Driver {
         limit: u64,
     ) -> Checked {
         let real = at_once(self.queues[from].redrive(redrive(group, to, limit)));
-        // A redriven message has a new ID, which only a look at it reveals.
+        self.learn_new_ids();
+        self.check(real.map_err(refusal), |model| model.redrive(from, group, to, limit))
+    }
+
+    /// A redriven or replayed message has a new ID, which only a look at it reveals.
+    pub(super) fn learn_new_ids(&mut self) {
         for (number, queue) in self.queues.iter().enumerate() {
             let found = at_once(queue.peek(PeekQuery::new().limit(usize::MAX))).unwrap_or_default();
             for message in found.iter().filter(|message| message.dead_letter().is_none()) {
                 self.ids.learn(message.id(), (number, message.sequence()));
             }
         }
-        self.check(real.map_err(refusal), |model| model.redrive(from, group, to, limit))
     }
 }

@@ -1,10 +1,11 @@
 //! Compares all that inspection shows.
 
-use laneq::{GroupInfo, GroupQuery, PeekQuery, Queue, QueueKind, Result};
+use laneq::{Error, GroupInfo, GroupQuery, PeekQuery, Queue, QueueKind, Result};
 
+use super::replay::{kept, replay};
 use super::translate::{Ids, refusal};
 use super::{Driver, at_once};
-use crate::reference::Snapshot;
+use crate::reference::{Query, Snapshot};
 
 impl Driver {
     pub(super) fn inspect(&mut self) {
@@ -15,6 +16,7 @@ impl Driver {
                 self.reached.note_snapshot(snapshot);
             }
         }
+        self.inspect_facts();
     }
 }
 
@@ -38,7 +40,11 @@ pub async fn snapshot(ids: &Ids, queue: &Queue) -> Result<Snapshot> {
         groups.sort_by(|one, other| one.name.cmp(&other.name));
     }
     let groups = groups.into_iter().map(|group| ids.group(group)).collect();
-    Ok(Snapshot { stats, messages: ids.peeked(&messages), groups })
+    let history = match replay(queue.clone(), Query::default()).await {
+        Err(Error::Invalid { field: "keep_history", .. } | Error::BrokerClosed) => Vec::new(),
+        found => kept(&found?, ids),
+    };
+    Ok(Snapshot { stats, messages: ids.peeked(&messages), groups, history })
 }
 
 /// Every page, by way of printed cursors.

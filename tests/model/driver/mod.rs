@@ -1,26 +1,33 @@
 //! Applies operations to a real broker and to the model, and panics where they differ.
 
 mod apply;
+pub mod facts;
 pub mod inspect;
 mod op;
 mod reached;
+pub mod replay;
 pub mod settle;
+pub mod transaction;
 pub mod translate;
 mod waiters;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use laneq::{Broker, ManualClock, Queue};
 
-pub use self::op::{Name, Op, Via};
+use self::facts::Claims;
+pub use self::op::{Name, Op, Plan, Range, Via};
 pub use self::reached::Reached;
+use self::replay::Unread;
 use self::settle::Held;
 use self::translate::Ids;
-use self::waiters::Waiter;
+use self::waiters::{Flag, Waiter};
 use crate::reference::{
     Answer, END_OF_TIME, Id, Letter, MAX_STATES, Model, QueueNo, Time, Undecided,
 };
@@ -31,6 +38,7 @@ pub fn run(ops: &[Op]) -> Reached {
     let mut driver = Driver::new();
     let ending = [
         Op::RunWaiters,
+        Op::FinishReplay,
         Op::Inspect,
         Op::CloseBroker,
         Op::RunWaiters,
@@ -57,6 +65,8 @@ struct Driver {
     closed_at: Option<Time>,
     queues: Vec<Queue>,
     deliveries: Vec<Held>,
+    claims: Claims,
+    unread: Vec<Unread>,
     waiters: Vec<Waiter>,
     last_refused: Option<Letter>,
     /// The deduplication IDs that each queue has accepted, and the messages that were acked.
@@ -68,9 +78,21 @@ struct Driver {
     reached: Reached,
 }
 
+/// Polls until the call is done or waits. A replay also yields, only to give others a turn.
+pub fn poll_eagerly<T>(future: impl Future<Output = T>) -> Poll<T> {
+    let (mut future, woken) = (pin!(future), Arc::<Flag>::default());
+    let waker = Waker::from(woken.clone());
+    loop {
+        let poll = future.as_mut().poll(&mut Context::from_waker(&waker));
+        if poll.is_ready() || !woken.0.swap(false, Relaxed) {
+            return poll;
+        }
+    }
+}
+
 /// The result of a call that has no reason to wait.
 pub fn at_once<T>(future: impl Future<Output = T>) -> T {
-    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+    match poll_eagerly(future) {
         Poll::Ready(result) => result,
         Poll::Pending => panic!("a call waited that should not have"),
     }
@@ -89,6 +111,8 @@ impl Driver {
             closed_at: None,
             queues: Vec::new(),
             deliveries: Vec::new(),
+            claims: Claims::default(),
+            unread: Vec::new(),
             waiters: Vec::new(),
             last_refused: None,
             used_ids: BTreeSet::new(),

@@ -1,13 +1,13 @@
 //! The operations of a test case.
 //!
-//! A queue is named, and means the latest of that name, even if it has been deleted. Deliveries
-//! and waiters are counted back from the newest, and wrap. An operation on nothing is skipped.
+//! A queue is named, and means the latest of that name, even if it has been deleted. Deliveries,
+//! claims and waiters are counted back from the newest, and wrap. An operation on nothing is skipped.
 
 use std::time::Duration;
 
-use laneq::QueueConfig;
+use laneq::{FactConfig, QueueConfig};
 
-use crate::reference::{Letter, Request, Verdict};
+use crate::reference::{Letter, Request, Step, Verdict};
 
 pub type Name = &'static str;
 
@@ -44,6 +44,23 @@ pub enum Op {
         verdict: Verdict,
     },
 
+    /// Creates the fact store, or else applies the config to it.
+    CreateFacts(Name, FactConfig),
+    DeleteFacts(Name),
+    /// A store, a key, and the length of the lock.
+    Claim(Name, String, Duration),
+    UseClaim(usize, Step),
+    ResumeClaim(usize),
+    GetFact(Name, String),
+    Commit(Plan),
+
+    Replay(Name, Range),
+    /// Leaves it unread.
+    BeginReplay(Name, Range),
+    /// Reads the latest that is unread.
+    FinishReplay,
+    ReplayInto(Name, Range, Name),
+
     /// Polls a waiter, woken or not.
     Poll(usize),
     Cancel(usize),
@@ -55,6 +72,8 @@ pub enum Op {
     AdvanceToTimer(i8),
     /// To this many microseconds past the expiry of the oldest key.
     AdvanceToKeyExpiry(Name, i8),
+    /// To this many microseconds past the next end of a lock, a fact or a message in a history.
+    AdvanceToExpiry(i8),
 
     Pause(Name),
     Resume(Name),
@@ -85,6 +104,25 @@ pub enum Op {
     },
 }
 
+/// The parts of a transaction.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// Each delivery may be passed with a queue that is not its own.
+    pub acks: Vec<(usize, Option<Name>)>,
+    /// Claims and their results.
+    pub facts: Vec<(usize, Vec<u8>)>,
+    pub sends: Vec<(Name, Letter)>,
+}
+
+/// What to replay. Times are counted back from now.
+#[derive(Clone, Debug, Default)]
+pub struct Range {
+    pub group: Option<String>,
+    pub since: Option<Duration>,
+    pub until: Option<Duration>,
+    pub after: u64,
+}
+
 /// How a lease is named when it is settled.
 #[derive(Clone, Copy, Debug)]
 pub enum Via {
@@ -102,8 +140,13 @@ pub enum Via {
 
 impl Request {
     /// One message, without waiting.
-    pub const ONE: Self =
-        Self { max: 1, leading_run: false, visibility: None, wait: Some(Duration::ZERO) };
+    pub const ONE: Self = Self {
+        max: 1,
+        leading_run: false,
+        one_group: false,
+        visibility: None,
+        wait: Some(Duration::ZERO),
+    };
 }
 
 impl Letter {

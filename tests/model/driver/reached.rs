@@ -1,19 +1,25 @@
 //! Which outcomes a run reached, so that a test can show that it was not vacuous.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use laneq::{HoldReason, LeaseEnd, Limit, MessageState};
+use laneq::{HoldReason, LeaseEnd, Limit, MessageState, Stats};
 
-use crate::reference::{Refusal, Snapshot};
+use crate::reference::{
+    Accepted, Answer, Commit, Found, Kept, Lock, Query, Refusal, Snapshot, Step, Ticket, Time,
+};
 
-/// How often each outcome was seen.
 #[derive(Debug, Default)]
-pub struct Reached(pub BTreeMap<&'static str, u64>);
+pub struct Reached {
+    /// How often each outcome was seen.
+    pub counts: BTreeMap<&'static str, u64>,
+    /// The stores and keys of the facts that were completed.
+    completed: BTreeSet<(&'static str, String)>,
+}
 
 impl Reached {
     pub fn note(&mut self, outcome: &'static str, happened: bool) {
         if happened {
-            *self.0.entry(outcome).or_default() += 1;
+            *self.counts.entry(outcome).or_default() += 1;
         }
     }
 
@@ -22,12 +28,19 @@ impl Reached {
             Refusal::Invalid(_) => "invalid",
             Refusal::Full(Limit::Window, _) => "full window",
             Refusal::Full(Limit::Backlog, _) => "full backlog",
+            Refusal::Full(Limit::Facts, _) => "full fact store",
             Refusal::Full(..) => "full group",
             Refusal::LeaseLost { cause: LeaseEnd::Expired, .. } => "expired receipt",
             Refusal::LeaseLost { cause: LeaseEnd::Released, .. } => "released receipt",
             Refusal::LeaseLost { cause: LeaseEnd::Superseded, .. } => "superseded receipt",
             Refusal::LeaseLost { .. } => "receipt of a removed message",
-            Refusal::QueueNotFound | Refusal::GroupNotFound => "not found",
+            Refusal::QueueNotFound | Refusal::GroupNotFound | Refusal::FactStoreNotFound => {
+                "not found"
+            }
+            Refusal::ClaimLost { completed: true } => "claim lost to a completion",
+            Refusal::ClaimLost { completed: false } => "claim lost",
+            Refusal::FactStoreDeleted => "fact store deleted",
+            Refusal::ReplayIncomplete { .. } => "incomplete replay",
             Refusal::WrongKind => "wrong kind",
             Refusal::DeadLetterRefused(_) => "dead letter refused",
             Refusal::RedriveIncomplete { .. } | Refusal::InFlight => "incomplete redrive",
@@ -39,8 +52,69 @@ impl Reached {
         self.note(outcome, true);
     }
 
-    pub fn note_snapshot(&mut self, Snapshot { stats, messages, .. }: &Snapshot) {
+    pub fn note_claim(&mut self, Ticket { store, key, .. }: &Ticket, found: &Found) {
+        let outcome = match found {
+            Found::Claimed(Lock { in_doubt: true, .. }) => "takeover",
+            Found::Claimed(_) if self.completed.remove(&(store, key.clone())) => "forgotten fact",
+            Found::Claimed(_) => "claim",
+            Found::InProgress(_) => "work in progress",
+            Found::Completed(done) if done.result.is_empty() => "fact without a result",
+            Found::Completed(_) => "fact with a result",
+        };
+        self.note(outcome, true);
+    }
+
+    /// For a step that succeeded.
+    pub fn note_step(&mut self, ticket: &Ticket, step: &Step, lock: Lock, now: Time) {
+        let outcome = match step {
+            Step::Extend(_) => "extended claim",
+            Step::Complete(_) if lock.until <= now => "late completion",
+            Step::Complete(_) => "completion",
+            Step::Release if lock.in_doubt => "released claim in doubt",
+            Step::Release => "released claim",
+            Step::Abandon => "abandoned claim",
+        };
+        self.note(outcome, true);
+        if matches!(step, Step::Complete(_)) {
+            self.completed.insert((ticket.store, ticket.key.clone()));
+        }
+    }
+
+    pub fn note_commit(&mut self, commit: &Commit, answer: &Answer<Vec<Accepted>>) {
+        let Commit { acks, facts, sends } = commit;
+        let has_parts = acks.len() + facts.len() + sends.len() > 1;
+        let outcome = match answer {
+            Ok(sent) => {
+                self.note("duplicate in a commit", sent.iter().any(|sent| sent.duplicate));
+                self.note("commit to several queues", sends.iter().any(|s| s.0 != sends[0].0));
+                let is_whole = !(acks.is_empty() || facts.is_empty() || sends.is_empty());
+                if is_whole { "commit of an ack, a fact and a send" } else { "commit" }
+            }
+            Err(Refusal::LeaseLost { .. }) => "commit with a lost lease",
+            Err(Refusal::ClaimLost { .. }) => "commit with a lost claim",
+            Err(Refusal::Full(..)) => "commit to a full queue",
+            Err(Refusal::QueueDeleted) => "commit to a deleted queue",
+            Err(_) => "refused commit",
+        };
+        self.note(outcome, has_parts);
+    }
+
+    /// A filter counts only if it both passed and stopped something.
+    pub fn note_replay(&mut self, query: &Query, found: &[Kept], stats: Answer<Stats>) {
+        let is_part = stats.is_ok_and(|stats| (1..stats.history).contains(&(found.len() as u64)));
+        let by_time = query.since.or(query.until).is_some();
+        self.note("replay of a range", is_part && by_time && query.group.is_none());
+        self.note("replay of a group", is_part && !by_time && query.group.is_some());
+        self.note("replay of acks out of order", !found.is_sorted_by_key(|kept| kept.acked_at));
+    }
+
+    pub fn note_snapshot(&mut self, Snapshot { stats, messages, history, .. }: &Snapshot) {
         let totals = &stats.totals;
+        self.note("history", !history.is_empty());
+        self.note("large body in the history", history.iter().any(|k| k.letter.body.len() > 256));
+        self.note("history eviction", totals.history_evicted > 0);
+        let has_lost_some = totals.history_evicted == 0 && stats.history < totals.acked;
+        self.note("history expiry", has_lost_some && stats.history > 0);
         self.note("ack", totals.acked > 0);
         self.note("redelivery", totals.redelivered > 0);
         self.note("lease expiry", totals.leases_expired > 0);

@@ -2,14 +2,14 @@
 
 use laneq::{AsReceipt, BatchResults, Delivery, Queue, Receipt, Result};
 
-use super::translate::{deadline, nack, refusal};
+use super::translate::{deadline, nack, refusal, rejection};
 use super::{Checked, Driver, Via, at_once, from_end};
 use crate::reference::{Claim, QueueNo, Time, Verdict, end_of};
 
 /// A delivery is kept for the whole run, so that it can be used long after its lease.
 pub(super) struct Held {
-    queue: QueueNo,
-    delivery: Delivery,
+    pub(super) queue: QueueNo,
+    pub(super) delivery: Delivery,
     first_receipt: (Receipt, Time),
     /// What the delivery should take its deadline to be.
     deadline: Time,
@@ -21,7 +21,7 @@ impl Held {
         Self { queue, first_receipt: (printed(&delivery), deadline), deadline, delivery }
     }
 
-    fn claim(&self, by_receipt: bool) -> Claim {
+    pub(super) fn claim(&self, by_receipt: bool) -> Claim {
         Claim {
             queue: self.queue,
             sequence: self.delivery.sequence(),
@@ -104,6 +104,7 @@ impl Driver {
             Verdict::Extend(timeout) if real.is_ok() && !claim.by_receipt => {
                 self.deliveries[index].deadline = end_of(self.now(), timeout);
             }
+            Verdict::Reject(_) => self.reached.note("permanent nack", real.is_ok()),
             _ => {}
         }
         self.check(real.map_err(refusal), |model| model.settle(queue, claim, verdict))
@@ -121,6 +122,7 @@ pub async fn on_delivery(delivery: &Delivery, verdict: &Verdict) -> Result<()> {
         Verdict::Nack { delay, counted, reason } => {
             delivery.nack_with(nack(*delay, *counted, reason)).await
         }
+        Verdict::Reject(reason) => delivery.nack_with(rejection(reason)).await,
         Verdict::Extend(timeout) => delivery.extend(*timeout).await,
     }
 }
@@ -131,6 +133,7 @@ pub async fn on_queue(queue: &Queue, receipt: impl AsReceipt, verdict: &Verdict)
         Verdict::Nack { delay, counted, reason } => {
             queue.nack_with(receipt, nack(*delay, *counted, reason)).await
         }
+        Verdict::Reject(reason) => queue.nack_with(receipt, rejection(reason)).await,
         Verdict::Extend(timeout) => queue.extend(receipt, *timeout).await,
     }
 }
@@ -145,6 +148,7 @@ pub async fn in_batch(
         Verdict::Nack { delay, counted, reason } => {
             queue.nack_batch(receipts, nack(*delay, *counted, reason)).await
         }
+        Verdict::Reject(reason) => queue.nack_batch(receipts, rejection(reason)).await,
         Verdict::Extend(timeout) => queue.extend_batch(receipts, *timeout).await,
     }
 }

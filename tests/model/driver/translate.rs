@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use laneq::{
-    Delivery, Envelope, Error, GroupInfo, Message, MessageId, MessageState, Nack, Peeked,
-    ReceiveOptions, Redrive, SendError, Sent,
+    AttributeValue, Delivery, Envelope, Error, GroupInfo, Message, MessageId, MessageState, Nack,
+    Peeked, ReceiveOptions, Redrive, SendError, Sent,
 };
 
 use crate::reference::{
     Accepted, Answer, Batch, GroupState, HeadState, Id, Letter, NEVER, Origin, QueueNo, Refusal,
-    Request, Seen, Time,
+    Request, Seen, Ticket, Time,
 };
 
 pub fn time(time: SystemTime) -> Time {
@@ -33,12 +33,36 @@ pub fn options(request: Request) -> ReceiveOptions {
     let mut options = ReceiveOptions::new();
     options = request.visibility.into_iter().fold(options, ReceiveOptions::visibility_timeout);
     options = request.wait.into_iter().fold(options, ReceiveOptions::wait);
-    if request.leading_run { options.leading_run() } else { options }
+    match (request.one_group, request.leading_run) {
+        (true, _) => options.one_group(),
+        (false, true) => options.leading_run(),
+        (false, false) => options,
+    }
 }
 
 pub fn nack(delay: Time, counted: bool, reason: &Option<String>) -> Nack {
     let nack = reason.iter().fold(Nack::new().after(delay), Nack::reason);
     if counted { nack } else { nack.uncounted() }
+}
+
+/// With a delay and no charge, which must both mean nothing.
+pub fn rejection(reason: &Option<String>) -> Nack {
+    nack(Time::from_secs(1), false, reason).permanent()
+}
+
+pub fn letter<'a>(
+    body: &[u8],
+    group: &str,
+    dedup_id: Option<&str>,
+    attributes: impl Iterator<Item = (&'a str, &'a AttributeValue)>,
+) -> Letter {
+    Letter {
+        body: body.to_vec(),
+        group: Some(group.to_owned()).filter(|group| !group.is_empty()),
+        dedup_id: dedup_id.map(str::to_owned),
+        delay: None,
+        attributes: attributes.map(|(k, v)| (k.into(), v.as_text().unwrap().into())).collect(),
+    }
 }
 
 pub fn redrive(group: Option<&str>, to: Option<&str>, limit: u64) -> Redrive {
@@ -59,6 +83,12 @@ pub fn refusal(error: Error) -> Refusal {
         Error::DeadLetterRefused { reason, .. } => Refusal::DeadLetterRefused(reason),
         Error::RedriveIncomplete { moved, remaining, cause, .. } => {
             Refusal::RedriveIncomplete { moved, remaining, cause: refusal(*cause).into() }
+        }
+        Error::ClaimLost { completed, .. } => Refusal::ClaimLost { completed },
+        Error::FactStoreNotFound { .. } => Refusal::FactStoreNotFound,
+        Error::FactStoreDeleted => Refusal::FactStoreDeleted,
+        Error::ReplayIncomplete { sent, last_sequence, cause, .. } => {
+            Refusal::ReplayIncomplete { sent, last_sequence, cause: refusal(*cause).into() }
         }
         Error::InFlight { .. } => Refusal::InFlight,
         Error::QueueClosed => Refusal::QueueClosed,
@@ -88,9 +118,21 @@ const UNTOLD: Id = (QueueNo::MAX, 0);
 pub struct Ids {
     of_real: BTreeMap<MessageId, Id>,
     of_model: BTreeMap<Id, MessageId>,
+    tickets: Vec<Ticket>,
 }
 
 impl Ids {
+    pub fn learn_token(&mut self, ticket: &Ticket) {
+        let last = self.tickets.last().map_or(0, |last| last.token);
+        assert!(ticket.token > last, "the store gave token {} after {last}", ticket.token);
+        self.tickets.push(ticket.clone());
+    }
+
+    pub fn recent_tokens(&self, store: &str, key: &str) -> impl Iterator<Item = u64> {
+        let of_key = self.tickets.iter().rev().filter(move |t| t.store == store && t.key == key);
+        of_key.take(2).map(|ticket| ticket.token)
+    }
+
     pub fn learn(&mut self, real: MessageId, id: Id) {
         assert_eq!(*self.of_real.entry(real).or_insert(id), id, "two messages share {real}");
         assert_eq!(*self.of_model.entry(id).or_insert(real), real, "{id:?} has two IDs");
@@ -135,15 +177,7 @@ impl Ids {
         Seen {
             id: self.get(envelope.id()),
             sequence: envelope.sequence(),
-            letter: Letter {
-                body: envelope.body().to_vec(),
-                group: Some(envelope.group().to_owned()).filter(|group| !group.is_empty()),
-                dedup_id: envelope.dedup_id().map(str::to_owned),
-                delay: None,
-                attributes: attributes
-                    .map(|(k, v)| (k.into(), v.as_text().unwrap().into()))
-                    .collect(),
-            },
+            letter: letter(envelope.body(), envelope.group(), envelope.dedup_id(), attributes),
             receive_count: envelope.receive_count(),
             attempts: envelope.attempts(),
             sent_at: time(envelope.sent_at()),

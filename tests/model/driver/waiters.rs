@@ -31,7 +31,7 @@ pub(super) struct Waiter {
 }
 
 #[derive(Default)]
-struct Flag(AtomicBool);
+pub(super) struct Flag(pub(super) AtomicBool);
 
 impl Wake for Flag {
     fn wake(self: Arc<Self>) {
@@ -55,7 +55,7 @@ impl Driver {
         let future = async move {
             match request {
                 Request::ONE => queue.try_receive().await.map(Vec::from_iter),
-                Request { max: 1, leading_run: false, visibility: None, wait: None } => {
+                Request { max: 1, leading_run: false, visibility: None, wait: None, .. } => {
                     queue.receive().await.map(|delivery| vec![delivery])
                 }
                 Request { max: 1, .. } => {
@@ -161,6 +161,7 @@ impl Driver {
             }
             let is_run = batch.windows(2).any(|two| two[0].0.letter.group == two[1].0.letter.group);
             self.reached.note("leading run", request.leading_run && is_run);
+            self.reached.note("run of one group", request.one_group && is_run);
             Some(batch)
         });
         let now = self.now();

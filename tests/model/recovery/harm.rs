@@ -133,7 +133,7 @@ impl Forgery {
 
     fn alter(&self, bytes: &mut [u8]) {
         let new = match self.new {
-            NewBytes::Small(byte) => vec![byte % 10],
+            NewBytes::Small(byte) => vec![byte % 15],
             NewBytes::One(byte) => vec![byte],
             NewBytes::Zeros(length) => vec![0; usize::from(length % 8) + 1],
             NewBytes::Ones(length) => vec![0xff; usize::from(length % 8) + 1],

@@ -82,7 +82,10 @@ pub fn run(case: &Case) -> Reached {
         }
     }
     if let Some(report) = report {
-        check_salvaged(&report, &look(&damaged, SALVAGED, ids));
+        let view = look(&damaged, SALVAGED, ids);
+        check_salvaged(&report, &view);
+        reached.note("salvaged fact", view.facts.values().any(|store| store.stats.completed > 0));
+        reached.note("salvaged history", view.queues.values().any(|(_, q)| !q.history.is_empty()));
         reached.note("salvaged message", report.saved.values().any(|&saved| saved > 0));
     }
 
@@ -100,8 +103,13 @@ fn look(specimen: &Specimen, path: &str, ids: &Ids) -> View {
 
 fn check_salvaged(report: &SalvageReport, view: &View) {
     let recovered =
-        view.iter().map(|(name, (_, queue))| (name.clone(), queue.stats.totals.recovered));
+        view.queues.iter().map(|(name, (_, queue))| (name.clone(), queue.stats.totals.recovered));
     assert_eq!(BTreeMap::from_iter(recovered), report.saved, "the salvage's report is wrong");
+    assert!(report.facts.keys().eq(view.facts.keys()), "the salvage's report lists other stores");
+    for (saved, store) in report.facts.values().zip(view.facts.values()) {
+        // Some may have expired since.
+        assert!(store.stats.completed <= *saved, "the salvage's report leaves out facts");
+    }
 }
 
 fn check_forged(forged: &Specimen, reached: &mut Reached) {

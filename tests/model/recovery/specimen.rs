@@ -2,15 +2,21 @@
 
 use std::path::Path;
 use std::pin::pin;
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
 use laneq::simulation::{Stepper, open_stepped, salvage};
-use laneq::{Broker, BrokerBuilder, ManualClock, Message, PeekQuery, Queue};
+use laneq::{
+    Broker, BrokerBuilder, ClaimOutcome, FactStore, ManualClock, Message, PeekQuery, Queue,
+};
 use laneq::{ReceiveOptions, Redrive, Result, SalvageReport};
 
 use super::layout::Files;
 use crate::crash::STORE;
+use crate::driver::facts::KEYS;
+use crate::driver::poll_eagerly;
+use crate::driver::replay::replay;
+use crate::reference::Query;
 use crate::sim_disk::SimDisk;
 
 pub const SALVAGED: &str = "/salvaged";
@@ -59,18 +65,32 @@ impl Specimen {
     /// Uses all that was loaded. Any call may be refused, but none may panic or wait for ever.
     pub fn exercise(&self, mut opened: Opened) {
         let broker = opened.broker.clone();
-        for queue in opened.finish(broker.list_queues()).unwrap() {
+        let queues = opened.finish(broker.list_queues()).unwrap();
+        let stores = opened.finish(broker.list_fact_stores()).unwrap();
+        stores.iter().for_each(|store| opened.finish(use_facts(store)));
+        for queue in queues {
             for _ in 0..2 {
                 opened.finish(use_queue(&queue));
                 self.clock.advance(Duration::from_secs(2));
             }
         }
+        stores.iter().for_each(|store| opened.finish(use_facts(store)));
         while opened.writer.step(false) {}
         let _may_have_failed = opened.finish(broker.close());
     }
 }
 
+async fn use_facts(store: &FactStore) {
+    for key in KEYS {
+        if let Ok(ClaimOutcome::Claimed(claim)) = store.claim(key, Duration::from_secs(1)).await {
+            let _ = claim.complete(key).await;
+        }
+    }
+    let _ = store.stats().await;
+}
+
 async fn use_queue(queue: &Queue) {
+    let _ = replay(queue.clone(), Query::default()).await;
     let _ = (queue.stats().await, queue.peek(PeekQuery::new()).await);
     let _ = (queue.resume().await, queue.resume_held().await);
     let _ = queue.send(Message::new("x").group("a")).await;
@@ -87,7 +107,7 @@ impl Opened {
     pub fn finish<T>(&mut self, call: impl Future<Output = T>) -> T {
         let mut call = pin!(call);
         loop {
-            match call.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            match poll_eagerly(&mut call) {
                 Poll::Ready(answer) => return answer,
                 Poll::Pending => assert!(self.writer.step(false), "a call waits for ever"),
             }

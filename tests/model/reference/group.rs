@@ -22,6 +22,8 @@ pub enum Lease {
     Released {
         visible_at: Time,
     },
+    /// By a permanent nack.
+    Rejected,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +58,7 @@ impl Stored {
             Lease::Live { until: at, .. }
             | Lease::Expired { at }
             | Lease::Released { visible_at: at } => at,
+            Lease::Rejected => Time::ZERO,
         }
     }
 
@@ -65,11 +68,18 @@ impl Stored {
 
     pub fn is_poison(&self, config: &QueueConfig) -> bool {
         match config.get_poison_policy() {
+            _ if self.lease == Lease::Rejected => true,
             PoisonPolicy::HoldAfter(max) | PoisonPolicy::DeadLetterAfter(max) => {
                 !self.in_flight() && self.seen.attempts >= max
             }
             _ => false,
         }
+    }
+
+    /// Whether, as poison, it goes to the dead-letter queue rather than hold its group.
+    pub fn would_move(&self, config: &QueueConfig) -> bool {
+        matches!(config.get_poison_policy(), PoisonPolicy::DeadLetterAfter(_))
+            || (self.lease == Lease::Rejected && config.get_dead_letter_queue().is_some())
     }
 
     pub fn is_deliverable(&self, config: &QueueConfig, now: Time) -> bool {
@@ -140,10 +150,10 @@ impl Group {
             Some(Due::Retention)
         } else if self.hold.is_some() || !head.is_poison(config) {
             None
-        } else if matches!(config.get_poison_policy(), PoisonPolicy::HoldAfter(_)) {
-            Some(Due::Hold)
-        } else {
+        } else if head.would_move(config) {
             Some(Due::DeadLetter)
+        } else {
+            Some(Due::Hold)
         }
     }
 
@@ -164,7 +174,7 @@ impl Group {
         let held = self.hold.take().is_some();
         if held {
             let head = &mut self.messages[0];
-            if matches!(head.lease, Lease::Live { .. } | Lease::Released { .. }) {
+            if matches!(head.lease, Lease::Live { .. } | Lease::Released { .. } | Lease::Rejected) {
                 head.lease = Lease::Released { visible_at: Time::ZERO };
             }
             head.charged = false;

@@ -5,12 +5,12 @@ use laneq::{Blocked, MessageState, Stats};
 use super::group::{Group, Lease};
 use super::queue::Queue;
 use super::{
-    Answer, GroupState, HeadState, Model, QueueNo, Refusal, Seen, Snapshot, Time, require,
+    Answer, GroupState, HeadState, Model, Query, QueueNo, Refusal, Seen, Snapshot, Time, require,
 };
 
 impl Model {
     /// A closed broker can still be inspected.
-    fn readable(&self, queue: QueueNo) -> Answer<&Queue> {
+    pub(super) fn readable(&self, queue: QueueNo) -> Answer<&Queue> {
         Some(&self.queues[queue]).filter(|queue| !queue.deleted).ok_or(Refusal::QueueDeleted)
     }
 
@@ -21,6 +21,7 @@ impl Model {
             stats: self.stats(number)?,
             messages: self.peek(number, None, 0, usize::MAX)?,
             groups: named.map(|(key, group)| queue.describe(&key.0, group, self.now)).collect(),
+            history: self.replay(number, &Query::default()).unwrap_or_default(),
         })
     }
 
@@ -43,6 +44,9 @@ impl Model {
         stats.oldest_age = queue.messages().map(|m| self.now - m.seen.sent_at).max();
         stats.window_keys = queue.window.len() as u64;
         stats.backlog = queue.backlog();
+        stats.history = queue.history.messages().count() as u64;
+        stats.history_bytes = queue.history.bytes();
+        stats.history_age = queue.history.messages().map(|kept| self.now - kept.acked_at).max();
         stats.paused = queue.paused;
         stats.closed = queue.closed;
         stats.totals = queue.totals.clone();

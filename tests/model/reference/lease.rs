@@ -2,13 +2,19 @@
 
 use laneq::LeaseEnd;
 
-use super::group::{Group, Lease};
+use super::group::{Group, Lease, Stored};
 use super::queue::{GroupKey, Queue};
 use super::{Answer, Claim, Model, QueueNo, Refusal, Request, Seen, Time, Verdict};
 use super::{MAX_STATES, Undecided, add_new, check_duration, end_of, require};
 
 /// Messages, each with the end of its lease.
 pub type Batch = Vec<(Seen, Time)>;
+
+impl Request {
+    fn wants_more(self, taken: usize) -> bool {
+        taken < self.max && (taken == 0 || !self.one_group)
+    }
+}
 
 impl Model {
     /// One poll of a receive that began at `began`, or `None` while it must go on waiting.
@@ -27,7 +33,7 @@ impl Model {
         let now = self.now;
         let queue = self.alive(queue)?;
         let mut batch = Batch::new();
-        while batch.len() < request.max
+        while request.wants_more(batch.len())
             && let Some(key) = queue.next_in_line(preferred.get(batch.len()).copied())
         {
             batch.extend(queue.lease_run(&key, request, batch.len(), now));
@@ -50,14 +56,16 @@ impl Model {
         while !open.is_empty() {
             for (model, taken) in std::mem::take(&mut open) {
                 let mut tied = model.queues[queue].first_in_line();
-                if tied.is_empty() || taken == request.max {
+                if tied.is_empty() || !request.wants_more(taken) {
                     add_new(&mut finished, model);
                     continue;
                 }
                 let groups = &model.queues[queue].groups;
                 let depth = |key| if request.leading_run { groups[key].messages.len() } else { 1 };
                 // If there is room for them all, their order leaves no trace.
-                if tied.iter().map(depth).sum::<usize>() <= request.max - taken {
+                if !request.one_group
+                    && tied.iter().map(depth).sum::<usize>() <= request.max - taken
+                {
                     tied.truncate(1);
                 }
                 for key in tied {
@@ -76,7 +84,7 @@ impl Model {
     /// What a settling call checks before it looks at any lease.
     pub fn check_verdict(verdict: &Verdict) -> Answer<()> {
         match *verdict {
-            Verdict::Ack => Ok(()),
+            Verdict::Ack | Verdict::Reject(_) => Ok(()),
             Verdict::Nack { delay, .. } => check_duration(delay, "nack delay"),
             Verdict::Extend(timeout) => check_duration(timeout, "lease extension"),
         }
@@ -145,21 +153,11 @@ impl Queue {
         let message = &mut group.messages[index];
 
         let receive_count = message.seen.receive_count;
-        let ended = match message.lease {
-            _ if receive_count != claim.receive_count => {
-                let expiry = message.expiry.filter(|&(count, _)| count == claim.receive_count);
-                Some((LeaseEnd::Superseded, expiry.map_or(claim.deadline, |(_, at)| at)))
-            }
-            Lease::Live { .. } => None,
-            Lease::Expired { at } => Some((LeaseEnd::Expired, at)),
-            _ => Some((LeaseEnd::Released, claim.deadline)),
-        };
-        if let Some((cause, deadline)) = ended {
+        if let Err(lost) = message.check_lease(claim, now) {
             self.totals.late_acks += u64::from(*verdict == Verdict::Ack);
             // A standard queue has no order to protect, so it goes ahead.
             if is_fifo {
-                let (late_by, receive_count) = (now.saturating_sub(deadline), Some(receive_count));
-                return Err(Refusal::LeaseLost { cause, late_by, receive_count });
+                return Err(lost);
             }
         }
 
@@ -167,6 +165,7 @@ impl Queue {
             Verdict::Ack => {
                 self.totals.acked += 1;
                 self.acked.insert(claim.sequence, receive_count);
+                self.history.add(message, now);
                 group.acked.push(claim.sequence);
                 match index {
                     0 => group.remove_head(),
@@ -180,6 +179,10 @@ impl Queue {
                     message.seen.last_error = reason.clone();
                     message.expiry = None;
                 }
+            }
+            Verdict::Reject(reason) => {
+                (message.lease, message.expiry) = (Lease::Rejected, None);
+                message.seen.last_error = reason.clone();
             }
             Verdict::Extend(timeout) => {
                 let since = if let Lease::Live { since, .. } = message.lease { since } else { now };
@@ -204,7 +207,43 @@ impl Queue {
             }
             self.totals.late_acks += 1;
         }
-        let late_by = now.saturating_sub(claim.deadline);
-        Err(Refusal::LeaseLost { cause: LeaseEnd::Removed, late_by, receive_count: None })
+        Err(departed(claim, now))
+    }
+
+    /// A commit takes no ack for a repeat, or its sends would be repeated too.
+    pub(super) fn require_message(&mut self, claim: Claim, now: Time) -> Answer<()> {
+        if self.messages().any(|message| message.seen.sequence == claim.sequence) {
+            return Ok(());
+        }
+        self.totals.late_acks += u64::from(claim.deadline <= now);
+        Err(departed(claim, now))
+    }
+
+    /// For a commit, which needs it on either kind of queue.
+    pub(super) fn require_live_lease(&mut self, claim: Claim, now: Time) -> Answer<()> {
+        let message = self.messages().find(|m| m.seen.sequence == claim.sequence).unwrap();
+        message.check_lease(claim, now).inspect_err(|_| self.totals.late_acks += 1)
+    }
+}
+
+fn departed(claim: Claim, now: Time) -> Refusal {
+    let late_by = now.saturating_sub(claim.deadline);
+    Refusal::LeaseLost { cause: LeaseEnd::Removed, late_by, receive_count: None }
+}
+
+impl Stored {
+    fn check_lease(&self, claim: Claim, now: Time) -> Answer<()> {
+        let (cause, deadline) = match self.lease {
+            _ if self.seen.receive_count != claim.receive_count => {
+                let expiry = self.expiry.filter(|&(count, _)| count == claim.receive_count);
+                (LeaseEnd::Superseded, expiry.map_or(claim.deadline, |(_, at)| at))
+            }
+            Lease::Live { .. } => return Ok(()),
+            Lease::Expired { at } => (LeaseEnd::Expired, at),
+            _ => (LeaseEnd::Released, claim.deadline),
+        };
+        let (late_by, receive_count) =
+            (now.saturating_sub(deadline), Some(self.seen.receive_count));
+        Err(Refusal::LeaseLost { cause, late_by, receive_count })
     }
 }

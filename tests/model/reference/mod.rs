@@ -8,7 +8,9 @@
 //! receive, the caller says which it prefers. For dead letters, where the order decides who gets
 //! the last room and which sequence number, `react` returns every state that can result.
 
+mod facts;
 mod group;
+mod history;
 mod inspect;
 mod lease;
 mod queue;
@@ -16,17 +18,24 @@ mod repair;
 mod restart;
 mod send;
 mod time;
+mod transaction;
 mod types;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use laneq::{HoldReason, PoisonPolicy};
+use laneq::HoldReason;
 
+use self::facts::FactStore;
+pub use self::facts::{Done, Found, Lock, Step, Ticket};
 use self::group::{Due, Group, Lease};
+pub use self::history::{Kept, Query};
 pub use self::lease::Batch;
 use self::queue::{GroupKey, Queue};
 pub use self::restart::Restart;
+use self::time::round_up;
 pub use self::time::{END_OF_TIME, NEVER, Time, end_of};
+pub use self::transaction::Commit;
 pub use self::types::*;
 
 /// The most possible states that are followed at once. Five tied dead letters make 120.
@@ -45,12 +54,18 @@ pub struct Model {
     /// Sequence numbers of this run begin after it.
     sequence_base: u64,
     queues: Vec<Queue>,
+    fact_stores: BTreeMap<String, FactStore>,
     closed: bool,
 }
 
 impl Model {
     pub fn new(now: Time) -> Self {
-        Self { now, moment: 0, sequence_base: 0, queues: Vec::new(), closed: false }
+        let (queues, fact_stores) = Default::default();
+        Self { now, moment: 0, sequence_base: 0, queues, fact_stores, closed: false }
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
     }
 
     pub fn close_broker(&mut self) {
@@ -81,6 +96,13 @@ impl Model {
             let messages = groups.values().flat_map(|group| &group.messages);
             messages.flat_map(|m| [m.visible_at(config), m.retained_until(config)])
         });
+        times.filter(|&time| time > self.now).min().unwrap_or(NEVER)
+    }
+
+    /// When a claim's lock next ends, or a fact, a claim or an acked message is next forgotten.
+    pub fn next_expiry(&self) -> Time {
+        let history = self.live_queues().flat_map(|(_, queue)| queue.history_edges());
+        let times = history.chain(self.fact_stores.values().flat_map(FactStore::edges));
         times.filter(|&time| time > self.now).min().unwrap_or(NEVER)
     }
 
@@ -119,8 +141,10 @@ impl Model {
     }
 
     fn expire(&mut self) {
+        self.fact_stores.values_mut().for_each(|store| store.expire(self.now));
         for queue in self.queues.iter_mut().filter(|queue| !queue.deleted) {
             queue.expire_keys(self.now);
+            queue.trim_history(self.now);
             for message in queue.groups.values_mut().flat_map(|group| &mut group.messages) {
                 if let Lease::Live { until, .. } = message.lease
                     && until <= self.now
@@ -149,8 +173,7 @@ impl Model {
         let mut due = self.due_groups();
         let may_move = due.iter().any(|(queue, key)| {
             let Queue { config, groups, .. } = &self.queues[*queue];
-            matches!(config.get_poison_policy(), PoisonPolicy::DeadLetterAfter(_))
-                && groups[key].messages.iter().any(|message| message.is_poison(config))
+            groups[key].messages.iter().any(|m| m.is_poison(config) && m.would_move(config))
         });
         if !may_move {
             due.truncate(1);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use laneq::{DedupScope, PoisonPolicy, QueueConfig, QueueKind, Totals, limits};
 
 use super::group::{Group, Stored};
+use super::history::History;
 use super::{Answer, Model, QueueNo, Refusal, Time, check_duration, check_name, end_of, require};
 
 /// A group's name, and 0. On a standard queue each message is a group: its label and its number.
@@ -21,6 +22,7 @@ pub struct Queue {
     pub window: BTreeMap<DedupKey, (u64, Time)>,
     /// For each acked message, its receive count at the time.
     pub acked: BTreeMap<u64, u32>,
+    pub history: History,
     pub last_sequence: u64,
     pub totals: Totals,
     pub paused: bool,
@@ -36,6 +38,7 @@ impl Queue {
             groups: BTreeMap::new(),
             window: BTreeMap::new(),
             acked: BTreeMap::new(),
+            history: History::default(),
             last_sequence,
             totals: Totals::default(),
             paused: false,
@@ -90,7 +93,7 @@ impl Model {
         found.ok_or(Refusal::QueueNotFound)
     }
 
-    fn check_open(&self) -> Answer<()> {
+    pub(super) fn check_open(&self) -> Answer<()> {
         if self.closed { Err(Refusal::BrokerClosed) } else { Ok(()) }
     }
 
@@ -130,6 +133,8 @@ impl Model {
         check_duration(config.get_visibility_timeout(), "visibility_timeout")?;
         check_duration(config.get_delay(), "delay")?;
         check_duration(config.get_dedup_window(), "dedup_window")?;
+        check_duration(config.get_keep_history(), "keep_history")?;
+        require(config.get_max_history_bytes() > 0, "max_history_bytes")?;
         check_duration(config.get_retention(), "retention")?;
         require(config.get_retention() != Some(Time::ZERO), "retention")?;
         require((1..=limits::BODY_BYTES).contains(&config.get_max_body_bytes()), "max_body_bytes")?;

@@ -27,6 +27,9 @@ impl Model {
                 *queue = old.reopened(base, restart);
             }
         }
+        for store in self.fact_stores.values_mut() {
+            store.reopen(restart.now, restart.keep_leases);
+        }
         (self.now, self.sequence_base) = (restart.now, base);
         self.expire();
         let order_is_saved = std::mem::take(&mut self.closed);
@@ -55,7 +58,10 @@ impl Model {
 
     /// Whether a store has nothing to record between `earlier` and this state.
     pub fn is_stored_as(&self, earlier: &Self) -> bool {
+        let mut stores = self.fact_stores.values().zip(earlier.fact_stores.values());
         self.closed == earlier.closed
+            && self.fact_stores.keys().eq(earlier.fact_stores.keys())
+            && stores.all(|(store, old)| store.is_stored_as(old, self.now))
             && self.live_queues().count() == earlier.live_queues().count()
             && self.live_queues().all(|(number, queue)| {
                 earlier.queues.get(number).is_some_and(|old| queue.is_stored_as(old, self.now))
@@ -105,14 +111,14 @@ impl Model {
 
 impl Queue {
     fn reopened(self, base: u64, Restart { now, keep_leases, .. }: Restart) -> Self {
-        let Self { name, config, mut groups, window, paused, .. } = self;
+        let Self { name, config, mut groups, window, history, paused, .. } = self;
         for group in groups.values_mut() {
             group.acked.clear();
             if !keep_leases {
                 group.messages.iter_mut().for_each(|message| message.interrupt(now));
             }
         }
-        let mut queue = Self { groups, window, paused, ..Self::new(&name, config, base) };
+        let mut queue = Self { groups, window, history, paused, ..Self::new(&name, config, base) };
         queue.totals.recovered = queue.messages().count() as u64;
         queue
     }
@@ -130,6 +136,7 @@ impl Queue {
             == (&earlier.config, earlier.paused, earlier.deleted)
             && self.groups.iter().map(stored).eq(earlier.groups.iter().map(stored))
             && live_keys.eq(&self.window)
+            && earlier.history_at(now).eq(self.history.messages())
     }
 }
 

@@ -43,18 +43,22 @@ impl Model {
 }
 
 impl Queue {
-    /// Returns the key by which the message is deduplicated, if it is.
-    fn check_letter(&self, letter: &Letter) -> Answer<Option<DedupKey>> {
-        let config = &self.config;
-        require(letter.body.len() as u64 <= config.get_max_body_bytes(), "body")?;
+    pub(super) fn check_content(&self, letter: &Letter) -> Answer<()> {
+        require(letter.body.len() as u64 <= self.config.get_max_body_bytes(), "body")?;
         for name in letter.attributes.keys() {
             check_name(name, limits::ATTRIBUTE_NAME_BYTES, "attribute name")?;
         }
         check_duration(letter.delay, "delay")?;
         match &letter.group {
-            Some(group) => check_name(group, limits::GROUP_BYTES, "group")?,
-            None => require(!self.is_fifo(), "group")?,
+            Some(group) => check_name(group, limits::GROUP_BYTES, "group"),
+            None => require(!self.is_fifo(), "group"),
         }
+    }
+
+    /// Returns the key by which the message is deduplicated, if it is.
+    pub(super) fn check_letter(&self, letter: &Letter) -> Answer<Option<DedupKey>> {
+        let config = &self.config;
+        self.check_content(letter)?;
         if let Some(id) = &letter.dedup_id {
             require(self.is_fifo(), "dedup_id")?;
             check_name(id, limits::DEDUP_ID_BYTES, "dedup_id")?;

@@ -9,7 +9,7 @@ pub const NEVER: Time = Duration::MAX;
 /// Where clocks stop: the start of the year 2200.
 pub const END_OF_TIME: Time = Duration::from_secs(7_258_118_400);
 
-fn round_up(duration: Duration) -> Duration {
+pub fn round_up(duration: Duration) -> Duration {
     Duration::from_millis(duration.as_nanos().div_ceil(1_000_000) as u64)
 }
 

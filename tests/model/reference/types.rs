@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use laneq::{Blocked, HoldReason, LeaseEnd, Limit, MessageState, Stats};
 
-use super::Time;
+use super::{Kept, Time};
 
 /// Queues are numbered as they are created. One that is created again gets a new number.
 pub type QueueNo = usize;
@@ -40,6 +40,10 @@ pub enum Refusal {
     WrongKind,
     DeadLetterRefused(HoldReason),
     RedriveIncomplete { moved: u64, remaining: u64, cause: Box<Refusal> },
+    ClaimLost { completed: bool },
+    FactStoreNotFound,
+    FactStoreDeleted,
+    ReplayIncomplete { sent: u64, last_sequence: u64, cause: Box<Refusal> },
     InFlight,
     QueueClosed,
     Drained,
@@ -90,6 +94,8 @@ pub struct Origin {
 pub struct Request {
     pub max: usize,
     pub leading_run: bool,
+    /// Only with `leading_run`.
+    pub one_group: bool,
     /// `None` is the queue's own, and `Some(None)` is unlimited.
     pub visibility: Option<Option<Duration>>,
     /// `None` waits for ever.
@@ -109,7 +115,13 @@ pub struct Claim {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     Ack,
-    Nack { delay: Duration, counted: bool, reason: Option<String> },
+    Nack {
+        delay: Duration,
+        counted: bool,
+        reason: Option<String>,
+    },
+    /// A permanent nack, with its reason.
+    Reject(Option<String>),
     Extend(Duration),
 }
 
@@ -141,4 +153,6 @@ pub struct Snapshot {
     pub messages: Vec<(Seen, MessageState)>,
     /// By name. A standard queue has none.
     pub groups: Vec<GroupState>,
+    /// A closed broker replays none.
+    pub history: Vec<Kept>,
 }

@@ -1,0 +1,129 @@
+//! The acked messages that a queue keeps, and their replay.
+
+use laneq::{QueueConfig, limits};
+
+use super::group::{Stored, weight};
+use super::queue::Queue;
+use super::{Answer, Id, Letter, Model, QueueNo, Refusal, Time, check_name, end_of, require};
+
+/// What a replay shows of a message.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kept {
+    pub id: Id,
+    pub sequence: u64,
+    pub letter: Letter,
+    pub sent_at: Time,
+    pub acked_at: Time,
+}
+
+/// Which messages to replay.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub group: Option<String>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    pub after: u64,
+}
+
+/// Each message with its weight, the oldest ack first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History(Vec<(Kept, u64)>);
+
+impl Kept {
+    fn until(&self, config: &QueueConfig) -> Time {
+        end_of(self.acked_at, config.get_keep_history())
+    }
+}
+
+impl History {
+    pub fn add(&mut self, Stored { seen, .. }: &Stored, acked_at: Time) {
+        let (id, sequence, sent_at) = (seen.id, seen.sequence, seen.sent_at);
+        let kept = Kept { id, sequence, letter: seen.letter.clone(), sent_at, acked_at };
+        self.0.push((kept, weight(&seen.letter, seen.origin.as_ref())));
+        self.0.sort_by_key(|(kept, _)| (kept.acked_at, kept.sequence));
+    }
+
+    pub fn messages(&self) -> impl Iterator<Item = &Kept> {
+        self.0.iter().map(|(kept, _)| kept)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.iter().map(|(_, weight)| weight).sum()
+    }
+}
+
+impl Queue {
+    pub(super) fn trim_history(&mut self, now: Time) {
+        self.history.0.retain(|(kept, _)| now < kept.until(&self.config));
+        while self.history.bytes() > self.config.get_max_history_bytes() {
+            self.history.0.remove(0);
+            self.totals.history_evicted += 1;
+        }
+    }
+
+    pub(super) fn history_at(&self, now: Time) -> impl Iterator<Item = &Kept> {
+        self.history.messages().filter(move |kept| now < kept.until(&self.config))
+    }
+
+    pub(super) fn history_edges(&self) -> impl Iterator<Item = Time> {
+        self.history.messages().map(|kept| kept.until(&self.config))
+    }
+}
+
+impl Model {
+    pub fn replay(&self, number: QueueNo, query: &Query) -> Answer<Vec<Kept>> {
+        let Query { group, since, until, after } = query;
+        group.iter().try_for_each(|group| check_name(group, limits::GROUP_BYTES, "group"))?;
+        require(since.zip(*until).is_none_or(|(since, until)| since <= until), "replay range")?;
+        let queue = self.readable(number)?;
+        self.check_open()?;
+        require(!queue.config.get_keep_history().is_zero(), "keep_history")?;
+        let wanted = queue.history.messages().filter(|kept| {
+            kept.sequence > *after
+                && since.is_none_or(|since| since <= kept.acked_at)
+                && until.is_none_or(|until| kept.acked_at < until)
+                && (group.is_none() || *group == kept.letter.group)
+        });
+        let mut found = Vec::from_iter(wanted.cloned());
+        found.sort_by_key(|kept| kept.sequence);
+        Ok(found)
+    }
+
+    /// Those of `covered` that a replay which began earlier must still give.
+    pub fn still_kept(&mut self, queue: QueueNo, covered: &[Kept]) -> Answer<Vec<Kept>> {
+        let history = &self.alive(queue)?.history;
+        let is_kept = |kept: &&Kept| history.messages().any(|other| other == *kept);
+        Ok(covered.iter().filter(is_kept).cloned().collect())
+    }
+
+    /// `None` once it must wait for room.
+    pub fn replay_into(
+        &mut self,
+        from: QueueNo,
+        query: &Query,
+        to: QueueNo,
+    ) -> Answer<Option<u64>> {
+        let (mut sent, mut last_sequence) = (0, query.after);
+        for Kept { sequence, letter, .. } in self.replay(from, query)? {
+            match self.send_past_window(to, &letter) {
+                Ok(()) => (sent, last_sequence) = (sent + 1, sequence),
+                Err(Refusal::Full(..)) => return Ok(None),
+                Err(cause) => {
+                    let cause = cause.into();
+                    return Err(Refusal::ReplayIncomplete { sent, last_sequence, cause });
+                }
+            }
+            self.line_up();
+            self.moment += 1;
+        }
+        Ok(Some(sent))
+    }
+
+    fn send_past_window(&mut self, number: QueueNo, letter: &Letter) -> Answer<()> {
+        self.queues[number].check_content(letter)?;
+        let (now, queue) = (self.now, self.alive(number)?);
+        queue.admit(letter, None, false)?;
+        queue.enqueue(number, letter, now);
+        Ok(())
+    }
+}
