@@ -86,9 +86,12 @@ impl Store {
         let stored = self.journal.committed().await;
         match result {
             // These report changes too.
-            Ok(_) | Err(Error::RedriveIncomplete { .. } | Error::DeadLetterRefused { .. }) => {
-                stored.and(result)
-            }
+            Ok(_)
+            | Err(
+                Error::RedriveIncomplete { .. }
+                | Error::DeadLetterRefused { .. }
+                | Error::ClaimLost { completed: true },
+            ) => stored.and(result),
             refusal => refusal,
         }
     }
