@@ -84,6 +84,7 @@ fn check_coverage(tally: &Tally) {
         "deleted fact store",
         "duplicate in a commit",
         "extended claim",
+        "forgotten claim",
         "forgotten fact",
         "forgotten receive",
         "full fact store",

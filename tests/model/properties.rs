@@ -37,7 +37,7 @@ fn check<C: for<'a> Arbitrary<'a>>(
                  `LANEQ_SEED={seed} LANEQ_TRACE=1 cargo test --test model {test}`"
             );
         };
-        reached.counts.into_keys().for_each(|outcome| *counts.entry(outcome).or_default() += 1);
+        reached.0.into_keys().for_each(|outcome| *counts.entry(outcome).or_default() += 1);
     }
     println!("cases that reached each outcome: {counts:#?}");
     let ran = seeds.end - seeds.start;
@@ -129,6 +129,7 @@ fn facts_transactions_and_replay_follow_the_model() {
         "fact store deleted",
         "fact with a result",
         "fact without a result",
+        "forgotten claim",
         "forgotten fact",
         "full fact store",
         "history eviction",
@@ -154,9 +155,7 @@ fn facts_transactions_and_replay_follow_the_model() {
 #[test]
 fn a_damaged_receipt_settles_nothing() {
     check("a_damaged_receipt", (2000, 160), &["damaged", "intact"], |case| {
-        let mut reached = Reached::default();
-        reached.note(if receipt::run(&case) { "damaged" } else { "intact" }, true);
-        reached
+        Reached([(if receipt::run(&case) { "damaged" } else { "intact" }, 1)].into())
     });
 }
 

@@ -42,8 +42,9 @@ pub fn setup(u: &mut Unstructured<'_>, maker: &mut api::Maker) -> Result<Vec<Op>
 pub fn next(u: &mut Unstructured<'_>, maker: &mut api::Maker) -> Result<Vec<Op>> {
     let q = queue(u)?;
     Ok(vec![match u.int_in_range(0..=63)? {
-        0..=11 => claim(u)?,
-        12..=23 => Op::UseClaim(recent(u)?, step(u)?),
+        0..=7 => claim(u)?,
+        8..=16 => return Ok(vec![claim(u)?, Op::UseClaim(0, step(u)?)]),
+        17..=23 => Op::UseClaim(recent(u)?, step(u)?),
         24..=25 => Op::ResumeClaim(recent(u)?),
         26 => Op::GetFact(store(u)?, key(u)?),
         27..=29 => Op::CreateFacts(store(u)?, config(u)?),

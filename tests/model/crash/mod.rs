@@ -10,6 +10,7 @@
 //! New state needs to be shown in `view`, and kept by the model's `restart` and `is_stored_as`.
 
 mod calls;
+mod fact_calls;
 mod history;
 mod machine;
 mod oracle;
@@ -18,7 +19,6 @@ mod serve;
 mod tally;
 mod trap;
 pub mod view;
-mod work;
 mod workload;
 
 pub use self::machine::{Machine, STORE};

@@ -117,7 +117,10 @@ impl Process {
     pub fn advance(&mut self, by: Duration, oracle: &mut Oracle) -> Checked {
         self.clock.advance(by.min(LONGEST_ADVANCE));
         let now = time(self.clock.now());
-        oracle.history.change(Cause::Other, |model| model.advance_to(now))
+        let before = oracle.history.present()[0].remembered();
+        oracle.history.change(Cause::Other, |model| model.advance_to(now))?;
+        oracle.reached.note_expiry(before, oracle.history.present()[0].remembered());
+        Ok(())
     }
 
     pub fn begin_sync(&mut self) {

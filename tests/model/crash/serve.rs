@@ -52,6 +52,8 @@ impl Machine {
         match op {
             Op::Advance(_) | Op::AdvanceToTimer(_) | Op::AdvanceToExpiry(_) => false,
             Op::Inspect | Op::Replay(..) => false,
+            // The claim that it means is known only once that call has been answered.
+            Op::UseClaim(0, _) => false,
             Op::Send(..) | Op::SendBatch(..) | Op::Receive(..) => true,
             Op::Settle { .. } | Op::SettleBatch { .. } if self.workload.is_fifo() => true,
             _ => !follows_a_receive,

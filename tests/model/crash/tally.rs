@@ -28,7 +28,7 @@ impl Tally {
     pub fn add_disk(&mut self, reached: Reached, is_undecided: bool) {
         self.disks += 1;
         self.undecided += u64::from(is_undecided);
-        for (outcome, count) in reached.counts {
+        for (outcome, count) in reached.0 {
             *self.outcomes.entry(outcome).or_default() += count;
         }
     }

@@ -123,7 +123,7 @@ impl Driver {
         let mut ticket = Ticket { store, key: key.to_owned(), token: 0 };
         let real = at_once(claim(self.broker.clone(), ticket.clone(), lock));
         let real = real.map(|outcome| self.claims.note(&mut ticket, outcome, &mut self.ids));
-        real.iter().for_each(|found| self.reached.note_claim(&ticket, found));
+        real.iter().for_each(|found| self.reached.note_claim(found));
         self.check(real.map_err(refusal), |model| model.claim(&ticket, lock))
     }
 
@@ -145,7 +145,7 @@ impl Driver {
         };
         assert_eq!(lock(&claim), Lock { until, ..before }, "what a claim knows of itself");
         if real.is_ok() {
-            self.reached.note_step(&ticket, step, before, self.now());
+            self.reached.note_step(step, before, self.now());
         }
         self.check(real.map_err(refusal), |model| model.use_claim(&ticket, step))
     }

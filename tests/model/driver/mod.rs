@@ -184,7 +184,10 @@ impl Driver {
         let target = self.now().saturating_add(whole_micros).min(END_OF_TIME);
         self.clock.advance(by);
         assert_eq!(self.now(), target);
-        self.evolve(|model| model.advance_to(target))
+        let before = self.models[0].remembered();
+        self.evolve(|model| model.advance_to(target))?;
+        self.reached.note_expiry(before, self.models[0].remembered());
+        Ok(())
     }
 
     fn advance_near(&mut self, edge: Option<Duration>, micros: i8) -> Checked {

@@ -1,25 +1,21 @@
 //! Which outcomes a run reached, so that a test can show that it was not vacuous.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use laneq::{HoldReason, LeaseEnd, Limit, MessageState, Stats};
 
 use crate::reference::{
-    Accepted, Answer, Commit, Found, Kept, Lock, Query, Refusal, Snapshot, Step, Ticket, Time,
+    Accepted, Answer, Commit, Found, Kept, Lock, Query, Refusal, Remembered, Snapshot, Step, Time,
 };
 
+/// How often each outcome was seen.
 #[derive(Debug, Default)]
-pub struct Reached {
-    /// How often each outcome was seen.
-    pub counts: BTreeMap<&'static str, u64>,
-    /// The stores and keys of the facts that were completed.
-    completed: BTreeSet<(&'static str, String)>,
-}
+pub struct Reached(pub BTreeMap<&'static str, u64>);
 
 impl Reached {
     pub fn note(&mut self, outcome: &'static str, happened: bool) {
         if happened {
-            *self.counts.entry(outcome).or_default() += 1;
+            *self.0.entry(outcome).or_default() += 1;
         }
     }
 
@@ -52,10 +48,16 @@ impl Reached {
         self.note(outcome, true);
     }
 
-    pub fn note_claim(&mut self, Ticket { store, key, .. }: &Ticket, found: &Found) {
+    /// Compares the model before and after time has passed.
+    pub fn note_expiry(&mut self, before: Remembered, after: Remembered) {
+        self.note("forgotten fact", after.facts < before.facts);
+        self.note("forgotten claim", after.claims < before.claims);
+        self.note("history expiry", after.acked < before.acked);
+    }
+
+    pub fn note_claim(&mut self, found: &Found) {
         let outcome = match found {
             Found::Claimed(Lock { in_doubt: true, .. }) => "takeover",
-            Found::Claimed(_) if self.completed.remove(&(store, key.clone())) => "forgotten fact",
             Found::Claimed(_) => "claim",
             Found::InProgress(_) => "work in progress",
             Found::Completed(done) if done.result.is_empty() => "fact without a result",
@@ -65,7 +67,7 @@ impl Reached {
     }
 
     /// For a step that succeeded.
-    pub fn note_step(&mut self, ticket: &Ticket, step: &Step, lock: Lock, now: Time) {
+    pub fn note_step(&mut self, step: &Step, lock: Lock, now: Time) {
         let outcome = match step {
             Step::Extend(_) => "extended claim",
             Step::Complete(_) if lock.until <= now => "late completion",
@@ -75,9 +77,6 @@ impl Reached {
             Step::Abandon => "abandoned claim",
         };
         self.note(outcome, true);
-        if matches!(step, Step::Complete(_)) {
-            self.completed.insert((ticket.store, ticket.key.clone()));
-        }
     }
 
     pub fn note_commit(&mut self, commit: &Commit, answer: &Answer<Vec<Accepted>>) {
@@ -113,8 +112,6 @@ impl Reached {
         self.note("history", !history.is_empty());
         self.note("large body in the history", history.iter().any(|k| k.letter.body.len() > 256));
         self.note("history eviction", totals.history_evicted > 0);
-        let has_lost_some = totals.history_evicted == 0 && stats.history < totals.acked;
-        self.note("history expiry", has_lost_some && stats.history > 0);
         self.note("ack", totals.acked > 0);
         self.note("redelivery", totals.redelivered > 0);
         self.note("lease expiry", totals.leases_expired > 0);

@@ -5,7 +5,8 @@ use laneq::{Blocked, MessageState, Stats};
 use super::group::{Group, Lease};
 use super::queue::Queue;
 use super::{
-    Answer, GroupState, HeadState, Model, Query, QueueNo, Refusal, Seen, Snapshot, Time, require,
+    Answer, GroupState, HeadState, Model, Query, QueueNo, Refusal, Remembered, Seen, Snapshot,
+    Time, require,
 };
 
 impl Model {
@@ -51,6 +52,16 @@ impl Model {
         stats.closed = queue.closed;
         stats.totals = queue.totals.clone();
         Ok(stats)
+    }
+
+    pub fn remembered(&self) -> Remembered {
+        let acked = self.live_queues().flat_map(|(_, queue)| queue.history.messages()).count();
+        let mut all = Remembered { acked, ..Remembered::default() };
+        for stats in self.fact_stores.values().map(|store| store.stats(self.now)) {
+            all.facts += stats.completed;
+            all.claims += stats.in_progress + stats.unfinished;
+        }
+        all
     }
 
     pub fn peek(

@@ -156,3 +156,11 @@ pub struct Snapshot {
     /// A closed broker replays none.
     pub history: Vec<Kept>,
 }
+
+/// How many things a broker has that it will forget in time.
+#[derive(Clone, Copy, Default)]
+pub struct Remembered {
+    pub facts: u64,
+    pub claims: u64,
+    pub acked: usize,
+}

@@ -39,7 +39,7 @@ impl Client {
         let mut ticket = Ticket { store, key, token: 0 };
         call(facts::claim(self.broker.clone(), ticket.clone(), lock), move |oracle, real| {
             let real = real.map(|found| oracle.claims.note(&mut ticket, found, &mut oracle.ids));
-            real.iter().for_each(|found| oracle.reached.note_claim(&ticket, found));
+            real.iter().for_each(|found| oracle.reached.note_claim(found));
             oracle.check(told(real), |model, _| model.claim(&ticket, lock))
         })
     }
@@ -55,7 +55,7 @@ impl Client {
         if let Some((claim, step)) = claim.zip(step) {
             let before = facts::lock(&claim);
             return call(facts::take(claim, step.clone()), move |oracle, real| {
-                real.iter().for_each(|()| oracle.reached.note_step(&ticket, &step, before, now));
+                real.iter().for_each(|()| oracle.reached.note_step(&step, before, now));
                 oracle.check(told(real), |model, _| model.use_claim(&ticket, &step))
             });
         }
