@@ -8,8 +8,8 @@ use super::process::Process;
 use super::trap::{Phase, Trap};
 use super::view;
 use crate::driver::translate::time;
-use crate::driver::{Checked, Op, at_once};
-use crate::reference::{Model, Undecided};
+use crate::driver::{Checked, Op, Range, at_once};
+use crate::reference::{Model, Query, Undecided};
 
 impl Machine {
     /// Returns whether the process was killed between two calls to the disk.
@@ -17,6 +17,7 @@ impl Machine {
         self.workload.replace_missing(|name| process.client.has_queue(name));
         self.workload.replace_facts(at_once(process.client.broker.fact_store("facts")).is_ok());
         self.probe_keys(process)?;
+        self.probe_history(process)?;
         let mut follows_a_receive = false;
         for _ in 0..self.rng.u8(1..60) {
             let op = self.workload.next();
@@ -148,6 +149,20 @@ impl Machine {
             }
         }
         process.commit(Phase::Running, &mut self.oracle)
+    }
+
+    /// Inspection replays everything. A filter shows that the index has come back too.
+    fn probe_history(&mut self, process: &mut Process) -> Checked {
+        let Some(&(number, _)) = process.client.queues.get("main") else { return Ok(()) };
+        let history = self.oracle.history.present()[0].replay(number, &Query::default());
+        let Some(kept) = self.rng.choice(history.unwrap_or_default()) else { return Ok(()) };
+        let ago = Some(time(self.clock.now()) - kept.acked_at);
+        let range = match self.rng.u8(..3) {
+            0 => Range { group: kept.letter.group, ..Range::default() },
+            1 => Range { since: ago, ..Range::default() },
+            _ => Range { until: ago, ..Range::default() },
+        };
+        self.apply(Op::Replay("main", range), process)
     }
 
     /// The last calls share their commit with a close, or get one before a kill, or get none.

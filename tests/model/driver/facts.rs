@@ -17,9 +17,11 @@ pub const KEYS: [&str; 5] = ["k1", "k2", "k3", "k4", "é"];
 pub struct FactView {
     pub config: FactConfig,
     pub stats: FactStats,
-    /// For each of [`KEYS`], its fact, and the lock of each recent token that owns it.
-    pub keys: Vec<(Option<Done>, Vec<(u64, Lock)>)>,
+    pub keys: Vec<KeyView>,
 }
+
+/// The fact of one of [`KEYS`], and the lock of each recent token that owns it.
+pub type KeyView = (Option<Done>, Vec<(u64, Lock)>);
 
 pub type FactViews = BTreeMap<String, FactView>;
 
