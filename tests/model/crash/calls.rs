@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::pin::Pin;
 
-use laneq::{Broker, Queue, QueueConfig};
+use laneq::{Broker, Queue, QueueConfig, QueueKind};
 
 use super::history::Cause;
 use super::oracle::{Held, Oracle, is_untold, told};
@@ -128,6 +128,10 @@ impl Client {
         call(async move { broker.create_queue(name, copy).await.map(drop) }, move |oracle, real| {
             oracle.check(told(real), |model, _| model.create_queue(name, &config).map(drop))
         })
+    }
+
+    pub fn has_only_fifo_queues(&self) -> bool {
+        self.queues.values().all(|(_, queue)| queue.kind() == QueueKind::Fifo)
     }
 
     pub fn has_queue(&self, name: Name) -> bool {

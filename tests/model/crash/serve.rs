@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::calls::Client;
 use super::history::Cause;
 use super::machine::Machine;
 use super::process::Process;
@@ -23,7 +24,7 @@ impl Machine {
             let op = self.workload.next();
             let is_split =
                 is_atomic(&op) && self.one_in(if matches!(op, Op::Commit(_)) { 3 } else { 8 });
-            let shares = !is_split && self.can_share_a_commit(&op, follows_a_receive);
+            let shares = !is_split && can_share_a_commit(&op, &process.client, follows_a_receive);
             if !shares || self.rng.bool() {
                 self.commit(process)?;
                 follows_a_receive = false;
@@ -46,19 +47,6 @@ impl Machine {
             }
         }
         self.end(process, trap)
-    }
-
-    /// A receive reads its messages after the commit, so they must not change before then.
-    fn can_share_a_commit(&self, op: &Op, follows_a_receive: bool) -> bool {
-        match op {
-            Op::Advance(_) | Op::AdvanceToTimer(_) | Op::AdvanceToExpiry(_) => false,
-            Op::Inspect | Op::Replay(..) => false,
-            // The claim that it means is known only once that call has been answered.
-            Op::UseClaim(0, _) => false,
-            Op::Send(..) | Op::SendBatch(..) | Op::Receive(..) => true,
-            Op::Settle { .. } | Op::SettleBatch { .. } if self.workload.is_fifo() => true,
-            _ => !follows_a_receive,
-        }
     }
 
     fn apply(&mut self, op: Op, process: &mut Process) -> Checked {
@@ -177,6 +165,19 @@ impl Machine {
         }
         process.commit(if closes { Phase::Closing } else { Phase::Running }, &mut self.oracle)?;
         Ok(!closes)
+    }
+}
+
+/// A receive reads its messages after the commit, so they must not change before then.
+fn can_share_a_commit(op: &Op, client: &Client, follows_a_receive: bool) -> bool {
+    match op {
+        Op::Advance(_) | Op::AdvanceToTimer(_) | Op::AdvanceToExpiry(_) => false,
+        Op::Inspect | Op::Replay(..) => false,
+        // The claim that it means is known only once that call has been answered.
+        Op::UseClaim(0, _) => false,
+        Op::Send(..) | Op::SendBatch(..) | Op::Receive(..) => true,
+        Op::Settle { .. } | Op::SettleBatch { .. } if client.has_only_fifo_queues() => true,
+        _ => !follows_a_receive,
     }
 }
 

@@ -45,7 +45,7 @@ impl Workload {
         Self { bytes, rng, maker, planned: setup.into() }
     }
 
-    pub fn is_fifo(&self) -> bool {
+    fn is_fifo(&self) -> bool {
         self.maker.base.kind() == QueueKind::Fifo
     }
 
