@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::labels::Labels;
 use crate::limits::{self, check_name, check_range};
 use crate::time::Span;
 
@@ -93,6 +94,7 @@ pub struct QueueConfig {
     max_window_bytes: u64,
     keep_history: Duration,
     max_history_bytes: u64,
+    labels: Labels,
 }
 
 impl QueueConfig {
@@ -116,6 +118,7 @@ impl QueueConfig {
             max_window_bytes: 2 << 30,
             keep_history: Duration::ZERO,
             max_history_bytes: 1 << 30,
+            labels: Labels::default(),
         }
     }
 
@@ -261,6 +264,19 @@ impl QueueConfig {
         self
     }
 
+    /// Stores a text of your own with the queue, such as its owner. It has no effect there, and a
+    /// change is not logged.
+    pub fn label(mut self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+        self.labels.set(name.as_ref(), value.as_ref());
+        self
+    }
+
+    /// Undoes [`label`](Self::label).
+    pub fn without_label(mut self, name: impl AsRef<str>) -> Self {
+        self.labels.remove(name.as_ref());
+        self
+    }
+
     /// Checks everything that does not depend on other queues.
     pub(crate) fn validate(&self) -> Result<()> {
         Span::or_unlimited("visibility_timeout", self.visibility_timeout)?;
@@ -284,6 +300,7 @@ impl QueueConfig {
             (None, PoisonPolicy::DeadLetterAfter(_)) => return Err(no_dead_letter_queue()),
             (None, _) => {}
         }
+        self.labels.validate()?;
         self.validate_kind()
     }
 
@@ -309,12 +326,12 @@ impl QueueConfig {
         self.max_group_bytes
     }
 
-    /// Each setting that differs in `new`, as `name: old -> new`.
+    /// Each setting that differs in `new`, as `name: old -> new`. Labels may be private.
     pub(crate) fn changes(&self, new: &Self) -> Vec<String> {
         macro_rules! compare {
             ($($field:ident),*) => {{
                 // Taking the struct apart makes a forgotten field a compile error.
-                let Self { $($field),* } = self;
+                let Self { $($field,)* labels: _ } = self;
                 [$((*$field != new.$field).then(|| {
                     format!("{}: {:?} -> {:?}", stringify!($field), $field, new.$field)
                 })),*]
@@ -388,5 +405,15 @@ impl QueueConfig {
     /// The value of [`dead_letter_queue`](Self::dead_letter_queue).
     pub fn get_dead_letter_queue(&self) -> Option<&str> {
         self.dead_letter_queue.as_deref()
+    }
+
+    /// The value of one [`label`](Self::label).
+    pub fn get_label(&self, name: impl AsRef<str>) -> Option<&str> {
+        self.labels.get(name.as_ref())
+    }
+
+    /// Every [`label`](Self::label), in the order of their names.
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.iter()
     }
 }

@@ -80,6 +80,7 @@ mod id;
 mod journal;
 #[cfg(feature = "serde")]
 mod json;
+mod labels;
 mod lanes;
 mod message;
 mod nack;

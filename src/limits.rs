@@ -11,6 +11,12 @@ use crate::error::{Error, Result};
 pub const QUEUES: usize = 100_000;
 /// The longest name of a queue or a fact store, in bytes of UTF-8.
 pub const QUEUE_NAME_BYTES: usize = 256;
+/// The most labels on one queue.
+pub const LABELS: usize = 1024;
+/// The longest label name, in bytes of UTF-8.
+pub const LABEL_NAME_BYTES: usize = 1024;
+/// The most bytes in all the label names and values of one queue.
+pub const LABEL_BYTES: usize = 1 << 20;
 /// The longest group name, in bytes of UTF-8.
 pub const GROUP_BYTES: usize = 1024;
 /// The longest deduplication ID, in bytes of UTF-8.

@@ -30,7 +30,7 @@ pub fn salvage(builder: BrokerBuilder, from: &Path, to: &Path) -> Result<Salvage
 /// Returns once the writer has committed all that there is, and woken those who waited for it.
 pub async fn quiesce(broker: &Broker) {
     if let Some(store) = broker.registry().store() {
-        let _has_ended = store.journal.read(Vec::new()).await;
+        store.journal.round_trip().await;
     }
 }
 

@@ -32,6 +32,7 @@ mount! {
     group: "../../src/group.rs",
     handoff: "../../src/journal/handoff.rs",
     id: "../../src/id.rs",
+    labels: "../../src/labels.rs",
     limits: "../../src/limits.rs",
     nack: "../../src/nack.rs",
     receipt: "../../src/receipt.rs",

@@ -11,6 +11,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::SystemTime;
 
 pub use self::builder::BrokerBuilder;
 pub(crate) use self::moves::redrive_one;
@@ -150,6 +151,12 @@ impl Broker {
         let deleted = self.registry().remove(name.as_ref()).map(|engine| engine.delete());
         drop(together);
         engine.confirm(deleted).await
+    }
+
+    /// The time on its clock, which deadlines and timestamps follow.
+    pub fn now(&self) -> Result<SystemTime> {
+        let mut state = self.registry().lock_open()?;
+        Ok(self.registry().driver(&mut state)?.now().to_system())
     }
 
     /// Returns once every change so far would survive a power cut, receives included. It is for a

@@ -259,7 +259,7 @@ impl<P: Payload> Engine<P> {
         }
         let mut config = self.config.lock();
         let changes = config.changes(&new);
-        if changes.is_empty() {
+        if *config == new {
             return changes;
         }
         let old = std::mem::replace(&mut *config, new.clone());

@@ -242,12 +242,21 @@ impl<P: Payload> Engine<P> {
     pub(crate) fn grant_to_commit(&self, receipt: &Receipt) -> Result<Grant<P>> {
         self.grant_of(receipt)?.ok_or_else(|| {
             let now = self.now();
-            if receipt.deadline <= now {
-                self.counters.add(Count::LateAcks, 1);
-                self.warn_late_ack(receipt.sequence, now.since(receipt.deadline));
-            }
-            departed(now.since(receipt.deadline))
+            self.departed(receipt, now, receipt.deadline <= now)
         })
+    }
+
+    /// The lease that `receipt` names, with the deadline that it has now, if it is live.
+    pub(crate) fn live_grant(&self, receipt: &Receipt) -> Result<Grant<P>> {
+        let (grant, now) = (self.grant_of(receipt)?, self.now());
+        let grant = grant.ok_or_else(|| self.departed(receipt, now, false))?;
+        let (lease, receive_count) = (&grant.view.node.lease, grant.view.receive_count);
+        let word = lease.load();
+        if !lease.is_live(word, receive_count, now) {
+            return Err(grant.lease_lost(word, false, now));
+        }
+        grant.deadline.store(word.time());
+        Ok(grant)
     }
 
     /// `None` if the message has left.
@@ -276,15 +285,21 @@ impl<P: Payload> Engine<P> {
 
     /// Nothing records how a message left. An ack that is not late is taken to be a repeat.
     fn settle_departed(&self, receipt: &Receipt, action: Action<'_>, now: Time) -> Result<()> {
+        let is_ack = matches!(action, Action::Ack);
+        if is_ack && (now < receipt.deadline || self.kind() == QueueKind::Standard) {
+            return Ok(());
+        }
+        Err(self.departed(receipt, now, is_ack))
+    }
+
+    /// The error for a call whose message has left.
+    fn departed(&self, receipt: &Receipt, now: Time, is_late_ack: bool) -> Error {
         let late_by = now.since(receipt.deadline);
-        if matches!(action, Action::Ack) {
-            if now < receipt.deadline || self.kind() == QueueKind::Standard {
-                return Ok(());
-            }
+        if is_late_ack {
             self.counters.add(Count::LateAcks, 1);
             self.warn_late_ack(receipt.sequence, late_by);
         }
-        Err(departed(late_by))
+        Error::LeaseLost { cause: LeaseEnd::Removed, late_by, receive_count: None }
     }
 
     #[inline]
@@ -295,8 +310,4 @@ impl<P: Payload> Engine<P> {
         let remedy = format!("settle it where it was received, not on {:?}", self.name());
         Err(Error::invalid("receipt", "issued by another queue", remedy))
     }
-}
-
-fn departed(late_by: Duration) -> Error {
-    Error::LeaseLost { cause: LeaseEnd::Removed, late_by, receive_count: None }
 }

@@ -120,6 +120,12 @@ impl Journal {
         self.ask(|reply| Request::Read(subjects, reply)).await.map_err(|_| self.refusal())
     }
 
+    /// Returns once the writer has come round to a request, or has ended.
+    #[cfg(feature = "simulation")]
+    pub(crate) async fn round_trip(&self) {
+        let _has_ended = self.ask(|reply| Request::Read(Vec::new(), reply)).await;
+    }
+
     /// Syncs all that was appended so far, whatever it asked for.
     pub(crate) async fn sync(&self) -> Result<()> {
         self.ask(Request::Sync).await.map(drop).map_err(unknown_outcome)

@@ -8,6 +8,7 @@ use crate::durable::Handout;
 use crate::engine::Request;
 use crate::error::Result;
 use crate::limits::check_range;
+use crate::receipt::Receipt;
 use crate::time::Span;
 
 /// The details of one receive. By default it waits for ever, with the queue's visibility timeout.
@@ -139,6 +140,23 @@ impl Queue {
         };
         self.engine.receive(request, wait, sink).await?;
         Ok(batch)
+    }
+
+    /// The delivery that `receipt` names again, for a receiver that could not keep the value. It
+    /// changes nothing, and fails with [`Error::LeaseLost`](crate::Error::LeaseLost) unless the
+    /// lease is live, on a standard queue too.
+    pub async fn resume_delivery(&self, receipt: &Receipt) -> Result<Delivery> {
+        loop {
+            let grant = self.engine.confirm(self.engine.live_grant(receipt)).await?;
+            let mut delivery = Delivery::new(grant);
+            if let Some(store) = self.engine.store() {
+                store.fetch_bodies(vec![&mut delivery.0]).await?;
+            }
+            // Otherwise it has left meanwhile, and the next look says how.
+            if !delivery.lacks_body() {
+                return Ok(delivery);
+            }
+        }
     }
 
     #[inline]

@@ -153,7 +153,7 @@ fn a_failed_commit_passes_its_room_on() {
 
 #[test]
 fn a_commit_is_recorded_whole() {
-    let whole = vec![Begin, Erased(1), Added(2), End];
+    let whole = vec![Begin, Added(2), Erased(1), End];
     explore(Preemptions(4), [whole], || {
         let notebook = Notebook::default();
         let queue = Queue::with_recorder(fifo(), Some(notebook.clone()));

@@ -58,6 +58,11 @@ pub(crate) fn put_queue(
     put_text(out, config.get_dead_letter_queue().unwrap_or_default());
     put_duration(out, Some(config.get_keep_history()));
     out.put_u64_le(config.get_max_history_bytes());
+    for (name, value) in config.labels() {
+        put_text(out, name);
+        out.put_u32_le(value.len() as u32);
+        out.put_slice(value.as_bytes());
+    }
 }
 
 pub(crate) fn get_queue(value: &[u8]) -> Option<SavedQueue> {
@@ -90,9 +95,14 @@ pub(crate) fn get_queue(value: &[u8]) -> Option<SavedQueue> {
         "" => config,
         target => config.dead_letter_queue(target),
     };
-    let config = config.keep_history(get_duration(&mut input)??).max_history_bytes(input.u64()?);
+    let mut config =
+        config.keep_history(get_duration(&mut input)??).max_history_bytes(input.u64()?);
+    while !input.0.is_empty() {
+        let (name, length) = (input.text(limits::LABEL_NAME_BYTES)?, input.u32()?);
+        config = config.label(name, str::from_utf8(input.bytes(length as usize)?).ok()?);
+    }
     config.validate().ok()?;
-    input.end(SavedQueue { identity, config, paused })
+    Some(SavedQueue { identity, config, paused })
 }
 
 pub(super) fn put_identity(out: &mut Vec<u8>, identity: &Identity) {

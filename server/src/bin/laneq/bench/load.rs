@@ -1,0 +1,122 @@
+//! The workload.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use tokio::task::JoinSet;
+
+use super::Options;
+use super::client::Client;
+use super::ledger::Ledger;
+
+/// Each a second.
+#[derive(Clone, Copy)]
+pub(super) struct Rates {
+    pub(super) messages: f64,
+    /// Without receives that found nothing.
+    pub(super) calls: f64,
+}
+
+struct Caller<C> {
+    client: C,
+    ledger: Arc<Ledger>,
+    /// Those that it alone sends to.
+    groups: std::iter::Cycle<std::iter::StepBy<std::ops::Range<usize>>>,
+    messages: u64,
+    calls: u64,
+}
+
+pub(super) async fn run<C: Client>(
+    options: &Options,
+    connect: impl AsyncFn() -> Result<C>,
+) -> Result<Rates> {
+    let ledger = Arc::new(Ledger::new(options.groups, options.body_bytes));
+    let (count, batch) = (options.connections as usize, options.batch as usize);
+    let mut callers = Vec::new();
+    for number in 0..count {
+        let groups = (number..options.groups as usize).step_by(count).cycle();
+        callers.push(Caller {
+            client: connect().await?,
+            ledger: ledger.clone(),
+            groups,
+            messages: 0,
+            calls: 0,
+        });
+    }
+    let share = options.backlog.div_ceil(count as u64);
+    let callers = side_by_side(callers, |caller| caller.fill(share, batch)).await?;
+
+    let began = Instant::now();
+    let until = began + Duration::from_secs_f64(options.seconds);
+    let callers = side_by_side(callers, |caller| caller.cycle(until, batch)).await?;
+    let rate = |count: u64| count as f64 / began.elapsed().as_secs_f64();
+    let messages = rate(callers.iter().map(|caller| caller.messages).sum());
+    let calls = rate(callers.iter().map(|caller| caller.calls).sum());
+
+    if C::KEEPS_MESSAGES {
+        side_by_side(callers, Caller::drain).await?;
+        ensure!(ledger.outstanding() == 0, "{} messages were lost", ledger.outstanding());
+    }
+    Ok(Rates { messages, calls })
+}
+
+async fn side_by_side<C: Client, F>(
+    callers: Vec<Caller<C>>,
+    work: impl Fn(Caller<C>) -> F,
+) -> Result<Vec<Caller<C>>>
+where
+    F: Future<Output = Result<Caller<C>>> + Send + 'static,
+{
+    JoinSet::from_iter(callers.into_iter().map(work)).join_all().await.into_iter().collect()
+}
+
+impl<C: Client> Caller<C> {
+    async fn fill(mut self, messages: u64, batch: usize) -> Result<Self> {
+        for _ in 0..messages.div_ceil(batch as u64) {
+            self.send(batch).await?;
+        }
+        Ok(Self { calls: 0, ..self })
+    }
+
+    /// It takes as many as it sends, so the backlog stays as it is.
+    async fn cycle(mut self, until: Instant, batch: usize) -> Result<Self> {
+        while Instant::now() < until {
+            self.send(batch).await?;
+            let mut owed = batch;
+            while owed > 0 && Instant::now() < until {
+                owed -= self.take(owed, true).await?;
+            }
+            // In memory, nothing else would let the other callers run.
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(self)
+    }
+
+    /// Whoever frees a group looks again, so none is left behind.
+    async fn drain(mut self) -> Result<Self> {
+        while self.take(10, false).await? > 0 {}
+        Ok(self)
+    }
+
+    async fn send(&mut self, batch: usize) -> Result<()> {
+        let letters = self.groups.by_ref().take(batch).map(|group| self.ledger.next_letter(group));
+        let letters = letters.collect();
+        self.calls += 1;
+        self.client.send(letters).await
+    }
+
+    async fn take(&mut self, max: usize, waits: bool) -> Result<usize> {
+        let received = self.client.receive(max, waits).await?;
+        let count = received.len();
+        if C::KEEPS_MESSAGES {
+            received.iter().try_for_each(|message| self.ledger.check(C::body(message)))?;
+        }
+        if count > 0 {
+            self.client.delete(received).await?;
+            self.messages += count as u64;
+            self.calls += 2;
+        }
+        Ok(count)
+    }
+}

@@ -1,0 +1,35 @@
+//! The `laneq` command.
+
+mod bench;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A FIFO queue engine that Amazon SQS clients can use unchanged.
+#[derive(Parser)]
+#[command(name = "laneq", version)]
+enum Command {
+    /// Serve queues to Amazon SQS clients.
+    Serve(serve::Options),
+    /// Measure the engine and the server with your workload, and check order and loss.
+    Bench(bench::Options),
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    // Each connection is a file, and the usual soft limit is 1,024.
+    let _the_listener_warns_if_it_matters = rlimit::increase_nofile_limit(u64::MAX);
+    let outcome = match command {
+        Command::Serve(options) => serve::run(options),
+        Command::Bench(options) => bench::run(&options),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -1,0 +1,74 @@
+//! The TOML file of `--config`.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Options;
+
+const FILE_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct DeclaredQueue {
+    pub(super) name: String,
+    dead_letter_queue: Option<String>,
+    max_receive_count: Option<u32>,
+    /// Under SQS's names. A table, such as a policy, stands for its JSON.
+    #[serde(flatten)]
+    attributes: BTreeMap<String, Value>,
+}
+
+impl DeclaredQueue {
+    pub(super) fn attributes(&self, arn_prefix: &str) -> Result<BTreeMap<String, String>> {
+        let mut attributes = self.attributes.clone();
+        match (&self.dead_letter_queue, self.max_receive_count) {
+            (Some(target), Some(count)) if !attributes.contains_key("RedrivePolicy") => {
+                let policy = json!({ "deadLetterTargetArn": format!("{arn_prefix}{target}"), "maxReceiveCount": count });
+                attributes.insert("RedrivePolicy".into(), policy);
+            }
+            (None, None) => {}
+            _ => bail!(
+                "give the queue {:?} both dead-letter-queue and max-receive-count, or else a RedrivePolicy",
+                self.name
+            ),
+        }
+        let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        Ok(attributes.into_iter().map(|(name, value)| (name, text(value))).collect())
+    }
+}
+
+pub(super) fn read(path: &Path) -> Result<Options> {
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| file.take(FILE_BYTES + 1).read_to_string(&mut text))
+        .with_context(|| format!("could not read {path:?} as UTF-8 text"))?;
+    ensure!(
+        text.len() as u64 <= FILE_BYTES,
+        "{path:?} is over {FILE_BYTES} bytes; is it the config file?"
+    );
+    let mut options: Options =
+        toml::from_str(&text).map_err(|error| describe(&error, &text, path))?;
+    for file in
+        [&mut options.data, &mut options.tls_cert, &mut options.tls_key].into_iter().flatten()
+    {
+        *file = path.parent().unwrap_or(path).join(&*file);
+    }
+    Ok(options)
+}
+
+/// The parser's own text shows the line, and its message can quote a value. Either may be a secret.
+fn describe(error: &toml::de::Error, text: &str, path: &Path) -> anyhow::Error {
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    let line = before.matches('\n').count() + 1;
+    let message = error.message();
+    let cause =
+        message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "));
+    let cause = cause.map_or(message.to_owned(), |(_, expected)| format!("expected {expected}"));
+    anyhow!("{path:?}, line {line}: {}", cause.replace(char::is_control, " "))
+}

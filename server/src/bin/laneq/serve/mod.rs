@@ -1,0 +1,115 @@
+//! `laneq serve`.
+
+mod config_file;
+mod options;
+
+use std::io::{self, Write};
+use std::net::ToSocketAddrs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use laneq::Broker;
+use laneq_server::Server;
+
+pub(crate) use self::options::Options;
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:9324";
+const DEFAULT_DIRECTORY: &str = "laneq-data";
+
+pub(crate) fn run(options: Options) -> Result<()> {
+    let options = match options.config.clone() {
+        Some(path) => options.or(config_file::read(&path)?),
+        None => options,
+    };
+    let level = options.log_level.unwrap_or_default().into_filter();
+    tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr).init();
+    let (server, directory) = (server(&options)?, directory(&options)?);
+    tokio::runtime::Runtime::new()?.block_on(serve(server, directory))
+}
+
+/// `None` for a broker in memory.
+fn directory(options: &Options) -> Result<Option<PathBuf>> {
+    match (options.memory, &options.data) {
+        (Some(true), Some(_)) => bail!("--memory and --data are both set; choose one"),
+        (Some(true), None) => Ok(None),
+        (_, data) => Ok(Some(data.clone().unwrap_or(DEFAULT_DIRECTORY.into()))),
+    }
+}
+
+fn server(options: &Options) -> Result<Server> {
+    let listen = options.listen.as_deref().unwrap_or(DEFAULT_ADDRESS);
+    let address = listen.to_socket_addrs().ok().and_then(|found| found.min_by_key(|a| a.is_ipv6()));
+    let address = address.with_context(|| {
+        format!("invalid listen: {listen:?}; use HOST:PORT, as in {DEFAULT_ADDRESS}")
+    })?;
+    let region = options.region.as_deref().unwrap_or(Server::DEFAULT_REGION);
+    let account = options.account.as_deref().unwrap_or(Server::DEFAULT_ACCOUNT);
+    let mut server = Server::new()
+        .listen(address)
+        .region(region)
+        .account(account)
+        .strict(options.strict == Some(true))
+        .allow_anonymous(options.allow_anonymous == Some(true))
+        .max_backlog_bytes(options.max_backlog_bytes)
+        .max_window_bytes(options.max_window_bytes);
+    if let Some(seconds) = options.request_timeout {
+        server = server.request_timeout(Duration::from_secs(seconds));
+    }
+    for key in &options.access_keys {
+        let (id, secret) = key.split_once(':').context("invalid access-key; use ID:SECRET")?;
+        server = server.access_key(id, secret);
+    }
+    server = match (&options.tls_cert, &options.tls_key) {
+        (Some(certificates), Some(key)) => server.tls(certificates, key),
+        (None, None) => server,
+        _ => bail!("--tls-cert and --tls-key go together; give both"),
+    };
+    for queue in &options.queues {
+        let attributes = queue.attributes(&format!("arn:aws:sqs:{region}:{account}:"))?;
+        let attributes = attributes.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        server = server.queue(&queue.name, attributes);
+    }
+    Ok(server)
+}
+
+async fn serve(server: Server, directory: Option<PathBuf>) -> Result<()> {
+    let stop_signal = stop_signal()?;
+    let (broker, place) = match &directory {
+        Some(directory) => {
+            let broker = Broker::builder().keep_leases(true).open(directory).await?;
+            (broker, format!("in {:?}", std::path::absolute(directory)?))
+        }
+        None => (Broker::memory(), "in memory".to_owned()),
+    };
+    let running = server.start(broker.clone()).await?;
+    let _nobody_has_to_listen =
+        writeln!(io::stdout(), "Serving SQS at {} with queues {place}", running.url());
+
+    stop_signal.await;
+    tracing::info!("shutting down");
+    running.shutdown().await;
+    let messages = broker.close().await?.messages();
+    tracing::info!(messages, kept = directory.is_some(), "stopped");
+    Ok(())
+}
+
+/// It catches the signals from the call on, not from the first poll.
+#[cfg(unix)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { _ = interrupt.recv().await })
+}

@@ -1,0 +1,138 @@
+//! The settings of `laneq serve`, which flags, the environment and the config file all fill.
+
+use std::path::PathBuf;
+
+use clap::builder::BoolishValueParser;
+use clap::{Args, ValueEnum};
+use serde::Deserialize;
+use tracing::level_filters::LevelFilter;
+
+use super::config_file::DeclaredQueue;
+
+#[derive(Args, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+#[command(after_help = "A flag overrides its variable, and both override the config file.")]
+pub(crate) struct Options {
+    /// Where to listen [default: 127.0.0.1:9324]
+    #[arg(long, env = "LANEQ_LISTEN", value_name = "ADDR")]
+    pub(super) listen: Option<String>,
+
+    /// The directory that holds the queues [default: laneq-data]
+    #[arg(long, env = "LANEQ_DATA", value_name = "DIR")]
+    pub(super) data: Option<PathBuf>,
+
+    /// Keep the queues in memory, and lose them at exit
+    #[arg(long, env = "LANEQ_MEMORY", num_args = 0, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    pub(super) memory: Option<bool>,
+
+    /// The region in ARNs [default: us-east-1]
+    #[arg(long, env = "LANEQ_REGION")]
+    pub(super) region: Option<String>,
+
+    /// The account in ARNs and queue URLs [default: 000000000000]
+    #[arg(long, env = "LANEQ_ACCOUNT")]
+    pub(super) account: Option<String>,
+
+    /// A TOML file with any of these settings, and queues to create
+    #[arg(long, env = "LANEQ_CONFIG", value_name = "FILE")]
+    #[serde(skip)]
+    pub(super) config: Option<PathBuf>,
+
+    /// Wait 60 seconds after a purge or the deletion of a queue, as SQS does
+    #[arg(long, env = "LANEQ_STRICT", num_args = 0, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    pub(super) strict: Option<bool>,
+
+    /// Require requests to be signed with this key. Separate several with commas. Other users can
+    /// see a flag, so prefer the variable or the file
+    #[arg(
+        long = "access-key",
+        env = "LANEQ_ACCESS_KEYS",
+        value_name = "ID:SECRET",
+        value_delimiter = ',',
+        hide_env_values = true
+    )]
+    #[serde(default)]
+    pub(super) access_keys: Vec<String>,
+
+    /// Listen beyond loopback with no access key
+    #[arg(long, env = "LANEQ_ALLOW_ANONYMOUS", num_args = 0, default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    pub(super) allow_anonymous: Option<bool>,
+
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, env = "LANEQ_TLS_CERT", value_name = "FILE")]
+    pub(super) tls_cert: Option<PathBuf>,
+
+    /// The PEM private key of the certificate
+    #[arg(long, env = "LANEQ_TLS_KEY", value_name = "FILE")]
+    pub(super) tls_key: Option<PathBuf>,
+
+    /// How long a client may stall or stay idle [default: 15]
+    #[arg(long, env = "LANEQ_REQUEST_TIMEOUT", value_name = "SECONDS")]
+    pub(super) request_timeout: Option<u64>,
+
+    /// The most that each queue holds [default: 1 GiB]
+    #[arg(long, env = "LANEQ_MAX_BACKLOG_BYTES", value_name = "BYTES")]
+    pub(super) max_backlog_bytes: Option<u64>,
+
+    /// The memory for each queue's deduplication IDs, at 40 bytes each [default: 2 GiB]
+    #[arg(long, env = "LANEQ_MAX_WINDOW_BYTES", value_name = "BYTES")]
+    pub(super) max_window_bytes: Option<u64>,
+
+    /// What to log on standard error [default: info]
+    #[arg(long, env = "LANEQ_LOG_LEVEL", value_name = "LEVEL", ignore_case = true)]
+    pub(super) log_level: Option<LogLevel>,
+
+    #[arg(skip)]
+    #[serde(default)]
+    pub(super) queues: Vec<DeclaredQueue>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+impl LogLevel {
+    pub(super) fn into_filter(self) -> LevelFilter {
+        match self {
+            Self::Error => LevelFilter::ERROR,
+            Self::Warn => LevelFilter::WARN,
+            Self::Info => LevelFilter::INFO,
+            Self::Debug => LevelFilter::DEBUG,
+        }
+    }
+}
+
+impl Options {
+    /// Takes from `file` whatever is not set here.
+    pub(super) fn or(self, file: Self) -> Self {
+        let chooses_store = self.memory == Some(true) || self.data.is_some();
+        Self {
+            listen: self.listen.or(file.listen),
+            data: if chooses_store { self.data } else { file.data },
+            memory: if chooses_store { self.memory } else { self.memory.or(file.memory) },
+            region: self.region.or(file.region),
+            account: self.account.or(file.account),
+            config: self.config,
+            strict: self.strict.or(file.strict),
+            access_keys: if self.access_keys.is_empty() {
+                file.access_keys
+            } else {
+                self.access_keys
+            },
+            allow_anonymous: self.allow_anonymous.or(file.allow_anonymous),
+            tls_cert: self.tls_cert.or(file.tls_cert),
+            tls_key: self.tls_key.or(file.tls_key),
+            request_timeout: self.request_timeout.or(file.request_timeout),
+            max_backlog_bytes: self.max_backlog_bytes.or(file.max_backlog_bytes),
+            max_window_bytes: self.max_window_bytes.or(file.max_window_bytes),
+            log_level: self.log_level.or(file.log_level),
+            queues: file.queues,
+        }
+    }
+}

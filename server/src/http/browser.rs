@@ -1,0 +1,43 @@
+//! Keeps web pages from driving the server through the user's browser.
+//!
+//! No SQS client is a page, so whatever a browser sends is refused, even from the same origin: a
+//! page can point its own host name at 127.0.0.1.
+
+use std::net::Ipv4Addr;
+
+use hyper::Method;
+use hyper::header::{HeaderName, ORIGIN, USER_AGENT};
+use hyper::http::request::Parts;
+use hyper::http::uri::Authority;
+
+use super::header;
+use crate::sqs::{Code, Result};
+
+const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+
+pub(super) fn refuse(head: &Parts, host: Option<&str>, is_anonymous: bool) -> Result<()> {
+    let from_a_page =
+        || Err(Code::AccessDenied.fault("Web pages cannot call this server. Use an SQS client."));
+    if head.headers.contains_key(ORIGIN) || head.headers.contains_key(FETCH_SITE) {
+        return from_a_page();
+    }
+    // A GET over plain HTTP can have neither header. Only a page at the server's own name can hide
+    // its browser as well, and such a name is in the public DNS.
+    if is_anonymous && head.method == Method::GET {
+        if header(head, &USER_AGENT).is_some_and(|agent| agent.starts_with("Mozilla/")) {
+            return from_a_page();
+        }
+        if host.and_then(|host| host.parse().ok()).is_some_and(|host| is_public_name(&host)) {
+            return Err(Code::AccessDenied.fault(
+                "A GET to a domain name could come from a web page. Use POST, call the server by \
+                 its IP address, or give it access keys.",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn is_public_name(host: &Authority) -> bool {
+    let name = host.host();
+    name.contains('.') && !name.ends_with(".localhost") && name.parse::<Ipv4Addr>().is_err()
+}

@@ -1,0 +1,121 @@
+//! Accepts connections, and gives each to hyper.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_io_timeout::TimeoutWriter;
+use tokio_rustls::TlsAcceptor;
+
+use super::{Front, body, refusal};
+use crate::sqs::{Code, Fault, random_uuid};
+use crate::wire::Protocol;
+
+const CONNECTIONS: usize = 20_000;
+/// For the request line and the headers together.
+const HEAD_BYTES: usize = 32 << 10;
+/// How long the requests in progress have at a shutdown.
+const GRACE: Duration = Duration::from_secs(10);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+
+/// Ends once the service is stopping and the connections have drained.
+pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, front: Front) {
+    let (front, mut connections) = (Arc::new(front), JoinSet::new());
+    loop {
+        let accepted = tokio::select! {
+            () = front.service.stopping.cancelled() => break,
+            Some(_) = connections.join_next() => continue,
+            accepted = listener.accept() => accepted,
+        };
+        match accepted {
+            Ok((stream, _)) if connections.len() < CONNECTIONS => {
+                connections.spawn(open(stream, tls.clone(), front.clone()));
+            }
+            Ok((stream, _)) if tls.is_none() => {
+                let cause =
+                    format!("The server has {CONNECTIONS} connections. Close some, and try again.");
+                tokio::spawn(turn_away(stream, Code::ServiceUnavailable.fault(cause)));
+            }
+            Ok(_closed_before_the_handshake) => {}
+            Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection; `ulimit -n` may be too low");
+                sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+    drop(listener);
+    let drained = timeout(GRACE, async { while connections.join_next().await.is_some() {} }).await;
+    if drained.is_err() {
+        tracing::warn!(connections = connections.len(), "closing connections that did not finish");
+        connections.shutdown().await;
+    }
+}
+
+async fn open(stream: TcpStream, tls: Option<TlsAcceptor>, front: Arc<Front>) {
+    let _fails_only_if_it_is_closed = stream.set_nodelay(true);
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(front.patience));
+    let stream = Box::pin(stream);
+    let Some(tls) = tls else { return converse(stream, &front).await };
+    // Boxed, so that plain connections do not carry the room for it.
+    Box::pin(async {
+        let handshake = timeout(front.patience, tls.accept(stream));
+        if let Some(Ok(Ok(stream))) = front.service.stopping.run_until_cancelled(handshake).await {
+            converse(stream, &front).await;
+        }
+    })
+    .await;
+}
+
+/// If the client hangs up, hyper drops the request's future, and with it a long poll.
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, front: &Front) {
+    let respond = service_fn(|request| async { Ok::<_, Infallible>(front.respond(request).await) });
+    let mut connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(front.patience)
+        .max_buf_size(HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), respond);
+    // A token of its own, because polling one takes its lock.
+    let stopping = front.service.stopping.child_token();
+    let ended = tokio::select! {
+        biased;
+        ended = &mut connection => ended,
+        () = stopping.cancelled() => {
+            std::pin::Pin::new(&mut connection).graceful_shutdown();
+            (&mut connection).await
+        }
+    };
+    let parts = connection.into_parts();
+    // With nothing read, it was only idle.
+    if ended.is_err_and(|error| error.is_timeout()) && !parts.read_buf.is_empty() {
+        turn_away(parts.io.into_inner(), body::stalled()).await;
+    }
+}
+
+/// For a connection on which hyper has no request to answer, so the protocol is not known.
+async fn turn_away(mut stream: impl AsyncWrite + Unpin, fault: Fault) {
+    let (head, body) = refusal(Protocol::Query, &fault, &random_uuid()).into_parts();
+    let Ok(body) = body.collect().await.map(|body| body.to_bytes());
+    let headers = head
+        .headers
+        .iter()
+        .map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap_or_default()));
+    let (status, headers, length) = (head.status, String::from_iter(headers), body.len());
+    let head = format!(
+        "HTTP/1.1 {status}\r\n{headers}content-length: {length}\r\nconnection: close\r\n\r\n"
+    );
+    let write = async {
+        stream.write_all(&[head.as_bytes(), &body].concat()).await?;
+        stream.shutdown().await
+    };
+    let _the_client_may_have_gone = timeout(Duration::from_secs(1), write).await;
+}

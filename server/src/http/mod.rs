@@ -1,0 +1,148 @@
+//! From an HTTP request to an HTTP response.
+//!
+//! ```text
+//! listener ─▶ browser check ─▶ signature's key ─▶ body ─▶ signature ─▶ wire ─▶ sqs
+//! ```
+
+mod body;
+mod browser;
+mod listener;
+mod sigv4;
+mod tls;
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::body::Body;
+use hyper::header::{CONTENT_TYPE, HOST, HeaderName, HeaderValue, X_CONTENT_TYPE_OPTIONS};
+use hyper::http::request::Parts;
+use hyper::http::uri::Authority;
+use hyper::{Method, StatusCode};
+
+use self::body::Budget;
+pub(crate) use self::listener::serve;
+pub(crate) use self::sigv4::AccessKeys;
+pub(crate) use self::tls::acceptor;
+use crate::sqs::{Call, Fault, Request, Result, Service, random_uuid};
+use crate::wire::{Protocol, party};
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-amzn-requestid");
+const QUERY_ERROR: HeaderName = HeaderName::from_static("x-amzn-query-error");
+const TRACE_ID: HeaderName = HeaderName::from_static("x-amzn-trace-id");
+const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+
+type Response = hyper::Response<Full<Bytes>>;
+
+pub(crate) struct Front {
+    service: Arc<Service>,
+    keys: AccessKeys,
+    /// For a client that names no host.
+    address: String,
+    is_tls: bool,
+    /// How long a client may make no progress.
+    patience: Duration,
+    budget: Budget,
+}
+
+impl Front {
+    pub(crate) fn new(
+        service: Arc<Service>,
+        keys: AccessKeys,
+        (address, is_tls): (String, bool),
+        patience: Duration,
+    ) -> Self {
+        Self { service, keys, address, is_tls, patience, budget: Budget::default() }
+    }
+
+    pub(crate) async fn respond<B>(&self, request: hyper::Request<B>) -> Response
+    where
+        B: Body<Data = Bytes> + Send + Unpin + 'static,
+    {
+        let (head, mut body) = request.into_parts();
+        if head.uri.path() == "/health" && matches!(head.method, Method::GET | Method::HEAD) {
+            return self.health();
+        }
+        let (protocol, request_id) = (Protocol::of(&head), random_uuid());
+        match self.perform(protocol, &head, &mut body, &request_id).await {
+            Ok(reply) => response(protocol, self.budget.hold(reply), &request_id),
+            Err(fault) => {
+                body::discard(body, self.patience);
+                refusal(protocol, &fault, &request_id)
+            }
+        }
+    }
+
+    async fn perform(
+        &self,
+        protocol: Protocol,
+        head: &Parts,
+        body: &mut (impl Body<Data = Bytes> + Unpin),
+        request_id: &str,
+    ) -> Result<Vec<u8>> {
+        let named_host = header(head, &HOST).filter(|host| is_host(host));
+        browser::refuse(head, named_host, self.keys.is_empty())?;
+        // Signatures follow the real time, whatever clock the broker has.
+        let signature = self.keys.find_signature(head, SystemTime::now)?;
+        let (bytes, _charge) = self.budget.read(body, self.patience).await?;
+        signature.map_or(Ok(()), |signature| signature.verify(head, &bytes))?;
+        let request = protocol.decode(head, &bytes)?;
+        drop(bytes);
+        if matches!(request, Request::ReceiveMessage(_)) {
+            self.budget.check()?;
+        }
+
+        let is_secure = self.is_tls || header(head, &FORWARDED_PROTO) == Some("https");
+        let call = Call {
+            service: &self.service,
+            scheme: if is_secure { "https" } else { "http" },
+            host: named_host.unwrap_or(&self.address),
+            path: head.uri.path(),
+            trace_header: header(head, &TRACE_ID),
+        };
+        let action = request.action();
+        tracing::debug!(action, request_id, "request");
+        Ok(protocol.reply(action, &request.perform(&call).await?, request_id))
+    }
+
+    fn health(&self) -> Response {
+        let is_ready = !self.service.stopping.is_cancelled() && self.service.now().is_ok();
+        let mut response = Response::new(if is_ready { "ok\n" } else { "stopped\n" }.into());
+        *response.status_mut() =
+            if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+        response
+    }
+}
+
+fn header<'a>(head: &'a Parts, name: &HeaderName) -> Option<&'a str> {
+    head.headers.get(name)?.to_str().ok()
+}
+
+/// It goes into every queue URL of a reply.
+fn is_host(text: &str) -> bool {
+    text.len() <= 260 && !text.contains('@') && text.parse::<Authority>().is_ok()
+}
+
+fn response(protocol: Protocol, body: Bytes, request_id: &str) -> Response {
+    let mut response = Response::new(body.into());
+    let headers = response.headers_mut();
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(protocol.content_type()));
+    headers.extend(HeaderValue::from_str(request_id).map(|id| (REQUEST_ID, id)));
+    if protocol != Protocol::Json {
+        headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    }
+    response
+}
+
+fn refusal(protocol: Protocol, fault: &Fault, request_id: &str) -> Response {
+    // Not the message, which can quote what the client sent.
+    tracing::debug!(code = ?fault.code, request_id, "refused");
+    let mut response = response(protocol, protocol.refusal(fault, request_id).into(), request_id);
+    *response.status_mut() =
+        StatusCode::from_u16(fault.code.status()).unwrap_or(StatusCode::BAD_REQUEST);
+    let code = format!("{};{}", fault.code.query_code(), party(fault.code));
+    response.headers_mut().extend(HeaderValue::try_from(code).map(|code| (QUERY_ERROR, code)));
+    response
+}

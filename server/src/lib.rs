@@ -1,0 +1,33 @@
+//! Serves a [`laneq::Broker`] to unchanged Amazon SQS clients.
+//!
+//! The `laneq` binary does that from the command line. This library does it inside a program or a
+//! test, which can also use the queues directly, and move their clock:
+//!
+//! ```
+//! use laneq::{Broker, ManualClock};
+//! use laneq_server::Server;
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), laneq_server::Error> {
+//! let clock = ManualClock::new();
+//! let broker = Broker::builder().clock(&clock).memory();
+//! let server = Server::new().queue("orders.fifo", [("VisibilityTimeout", "60")]);
+//! let server = server.start(broker.clone()).await?;
+//!
+//! // Give this to an AWS SDK as its endpoint, with any credentials.
+//! assert!(server.url().starts_with("http://127.0.0.1:"));
+//! let orders = broker.queue("orders.fifo").await?;
+//!
+//! server.shutdown().await;
+//! # Ok(()) }
+//! ```
+
+#![deny(missing_docs)]
+
+mod error;
+mod http;
+mod server;
+mod sqs;
+mod wire;
+
+pub use crate::error::Error;
+pub use crate::server::{Running, Server};

@@ -1,0 +1,230 @@
+//! A server's settings, and the handle to one that runs.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use laneq::Broker;
+use tokio::net::{TcpListener, TcpSocket};
+
+use crate::error::Error;
+use crate::http::{self, AccessKeys, Front};
+use crate::sqs::{Service, Settings, TextMap, quote};
+
+const REQUEST_TIMEOUTS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(1)..=Duration::from_secs(3600);
+/// Enough for a fleet of consumers that all connect at once.
+const LISTEN_BACKLOG: u32 = 4096;
+
+/// The settings of a server. By default it listens on a free port of 127.0.0.1, and takes any
+/// request, signed or not.
+#[derive(Clone, Debug)]
+#[must_use = "a server does nothing until it is started"]
+pub struct Server {
+    address: SocketAddr,
+    settings: Settings,
+    keys: AccessKeys,
+    allow_anonymous: bool,
+    tls: Option<(PathBuf, PathBuf)>,
+    request_timeout: Duration,
+    queues: Vec<(String, TextMap)>,
+}
+
+impl Server {
+    /// The region in ARNs, unless another is set.
+    pub const DEFAULT_REGION: &str = "us-east-1";
+    /// The account in ARNs and queue URLs, unless another is set.
+    pub const DEFAULT_ACCOUNT: &str = "000000000000";
+
+    /// The default settings.
+    pub fn new() -> Self {
+        Self {
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            settings: Settings {
+                region: Self::DEFAULT_REGION.into(),
+                account: Self::DEFAULT_ACCOUNT.into(),
+                strict: false,
+                max_backlog_bytes: None,
+                max_window_bytes: None,
+            },
+            keys: AccessKeys::default(),
+            allow_anonymous: false,
+            tls: None,
+            request_timeout: Duration::from_secs(15),
+            queues: Vec::new(),
+        }
+    }
+
+    /// Where to listen. Beyond loopback it needs an [access key](Self::access_key), or
+    /// [`allow_anonymous`](Self::allow_anonymous).
+    pub fn listen(mut self, address: SocketAddr) -> Self {
+        self.address = address;
+        self
+    }
+
+    /// The region in ARNs. Clients may sign for any.
+    pub fn region(mut self, region: impl Into<String>) -> Self {
+        self.settings.region = region.into();
+        self
+    }
+
+    /// The 12 digits in ARNs and queue URLs.
+    pub fn account(mut self, account: impl Into<String>) -> Self {
+        self.settings.account = account.into();
+        self
+    }
+
+    /// Imitates SQS's 60 seconds of waiting after a purge or the deletion of a queue.
+    pub fn strict(mut self, strict: bool) -> Self {
+        self.settings.strict = strict;
+        self
+    }
+
+    /// Adds a key. Every request must then be signed with one, and each may do everything.
+    pub fn access_key(mut self, id: impl Into<String>, secret: impl Into<String>) -> Self {
+        self.keys.0.insert(id.into(), secret.into());
+        self
+    }
+
+    /// Lets a server with no access keys listen beyond loopback.
+    pub fn allow_anonymous(mut self, allow: bool) -> Self {
+        self.allow_anonymous = allow;
+        self
+    }
+
+    /// Serves HTTPS in place of HTTP, with a certificate chain and its key in PEM files.
+    pub fn tls(mut self, certificates: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.tls = Some((certificates.into(), key.into()));
+        self
+    }
+
+    /// How long a client may stall or stay idle, up to an hour. A whole body may take four times as
+    /// long. It is real time, and long polls do not count. Default: 15 seconds.
+    pub fn request_timeout(mut self, timeout: Duration) -> Self {
+        self.request_timeout = timeout;
+        self
+    }
+
+    /// Sets [`max_backlog_bytes`](laneq::QueueConfig::max_backlog_bytes) on every queue that the
+    /// broker has at the start, and on each that a client creates.
+    pub fn max_backlog_bytes(mut self, bytes: impl Into<Option<u64>>) -> Self {
+        self.settings.max_backlog_bytes = bytes.into();
+        self
+    }
+
+    /// The same for [`max_window_bytes`](laneq::QueueConfig::max_window_bytes).
+    pub fn max_window_bytes(mut self, bytes: impl Into<Option<u64>>) -> Self {
+        self.settings.max_window_bytes = bytes.into();
+        self
+    }
+
+    /// Creates this queue at the start if need be, and sets these SQS attributes on it. A name that
+    /// ends in `.fifo` makes a FIFO queue.
+    pub fn queue<'a>(
+        mut self,
+        name: impl Into<String>,
+        attributes: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Self {
+        let attributes = attributes.into_iter().map(|(name, value)| (name.into(), value.into()));
+        self.queues.push((name.into(), attributes.collect()));
+        self
+    }
+
+    /// Serves `broker` on the current tokio runtime. It is ready when this returns.
+    ///
+    /// Open a broker on disk with [`keep_leases`](laneq::BrokerBuilder::keep_leases), so that
+    /// receipt handles outlast a restart. The server keeps a fact store named `sqs` in it.
+    pub async fn start(self, broker: Broker) -> Result<Running, Error> {
+        self.validate()?;
+        let tls = self.tls.map(|(chain, key)| http::acceptor(&chain, &key)).transpose()?;
+        let (listener, address) =
+            bind(self.address).map_err(|cause| Error::Listen { address: self.address, cause })?;
+        let service = Service::start(broker, self.settings, &self.queues).await?;
+        let origin = (address.to_string(), tls.is_some());
+        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+        let front = Front::new(service.clone(), self.keys, origin, self.request_timeout);
+        service.tasks.spawn(http::serve(listener, tls, front));
+        Ok(Running { service, address, url })
+    }
+
+    fn validate(&self) -> Result<(), Error> {
+        let is_loopback = self.address.ip().to_canonical().is_loopback();
+        if !is_loopback && self.keys.is_empty() && !self.allow_anonymous {
+            return Err(Error::Unprotected { address: self.address });
+        }
+        for (id, secret) in &self.keys.0 {
+            let is_usable = |c: char| c.is_ascii_graphic() && !matches!(c, '/' | ',');
+            if id.is_empty() || !id.chars().all(is_usable) || secret.is_empty() {
+                let remedy = "give a secret, and an ID of printable ASCII without / or ,";
+                // Not the ID, in case the two were swapped.
+                return Err(Error::setting("access-key", "one cannot be used", remedy));
+            }
+        }
+        if !REQUEST_TIMEOUTS.contains(&self.request_timeout) {
+            let value = format!("{:?}", self.request_timeout);
+            return Err(Error::setting("request-timeout", value, "use 1ms to an hour"));
+        }
+        let mut names = std::collections::BTreeSet::new();
+        match self.queues.iter().find(|(name, _)| !names.insert(name)) {
+            Some((name, _)) => Err(Error::setting("queue", quote(name), "declare each queue once")),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Default for Server {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // So that a restart need not wait. On Windows it would let two servers share the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    let listener = socket.listen(LISTEN_BACKLOG)?;
+    listener.local_addr().map(|address| (listener, address))
+}
+
+/// A server that is running. Dropping it begins a shutdown, and does not wait.
+#[must_use = "dropping it stops the server"]
+pub struct Running {
+    service: Arc<Service>,
+    address: SocketAddr,
+    url: String,
+}
+
+impl Running {
+    /// The endpoint to give a client, such as `http://127.0.0.1:9324`.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Where it listens, with the port that it got.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Stops accepting, answers long polls with no messages, and gives the requests in progress 10
+    /// seconds. It leaves the broker open. Move tasks go on when that is next served.
+    pub async fn shutdown(self) {
+        self.service.stopping.cancel();
+        self.service.tasks.close();
+        self.service.tasks.wait().await;
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.service.stopping.cancel();
+    }
+}
+
+impl fmt::Debug for Running {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Running").field("url", &self.url).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,74 @@
+//! The 23 actions, as one type of request and one of reply.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::listing::{ListDeadLetterSourceQueues, ListQueues};
+use super::move_tasks::{CancelMessageMoveTask, ListMessageMoveTasks, StartMessageMoveTask};
+use super::permissions::{AddPermission, RemovePermission};
+use super::queues::{
+    CreateQueue, DeleteQueue, GetQueueAttributes, GetQueueUrl, PurgeQueue, SetQueueAttributes,
+};
+use super::receive::ReceiveMessage;
+use super::send::{SendMessage, SendMessageBatch};
+use super::settle::{
+    ChangeMessageVisibility, ChangeMessageVisibilityBatch, DeleteMessage, DeleteMessageBatch,
+};
+use super::tags::{ListQueueTags, TagQueue, UntagQueue};
+use super::{Call, Code, Result, quote};
+
+/// The input of an action, with the field names of SQS's API model. Every field is optional there,
+/// so that one that is missing gets SQS's own error.
+pub(crate) trait Operation: DeserializeOwned {
+    type Reply: Serialize;
+
+    async fn perform(self, call: &Call<'_>) -> Result<Self::Reply>;
+}
+
+macro_rules! actions {
+    ($($action:ident)*) => {
+        pub(crate) enum Request {
+            $($action($action),)*
+        }
+
+        #[derive(Serialize)]
+        #[serde(untagged)]
+        pub(crate) enum Reply {
+            $($action(<$action as Operation>::Reply),)*
+        }
+
+        impl Request {
+            pub(crate) fn decode<'de>(action: &str, input: impl Deserializer<'de>) -> Result<Self> {
+                match action {
+                    $(stringify!($action) => $action::deserialize(input).map(Self::$action),)*
+                    _ => return Err(unknown(action)),
+                }
+                .map_err(super::Fault::malformed)
+            }
+
+            pub(crate) fn action(&self) -> &'static str {
+                match self {
+                    $(Self::$action(_) => stringify!($action),)*
+                }
+            }
+
+            pub(crate) async fn perform(self, call: &Call<'_>) -> Result<Reply> {
+                match self {
+                    $(Self::$action(input) => input.perform(call).await.map(Reply::$action),)*
+                }
+            }
+        }
+    };
+}
+
+actions! {
+    CreateQueue DeleteQueue GetQueueUrl ListQueues GetQueueAttributes SetQueueAttributes PurgeQueue
+    SendMessage SendMessageBatch ReceiveMessage
+    DeleteMessage DeleteMessageBatch ChangeMessageVisibility ChangeMessageVisibilityBatch
+    ListDeadLetterSourceQueues StartMessageMoveTask ListMessageMoveTasks CancelMessageMoveTask
+    TagQueue UntagQueue ListQueueTags AddPermission RemovePermission
+}
+
+fn unknown(action: &str) -> super::Fault {
+    Code::InvalidAction.fault(format!("The action {} is not valid for Amazon SQS.", quote(action)))
+}

@@ -1,0 +1,123 @@
+//! `RedrivePolicy` and `RedriveAllowPolicy`.
+
+use laneq::{PoisonPolicy, Queue, QueueConfig};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::names::public_name;
+use super::queue_attributes::{REDRIVE, REDRIVE_ALLOW, stored};
+use super::{Fault, Result, Service, quote};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct RedrivePolicy {
+    dead_letter_target_arn: String,
+    /// A number, or a string that holds one.
+    max_receive_count: Value,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct AllowPolicy {
+    redrive_permission: Permission,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    source_queue_arns: Vec<String>,
+}
+
+#[derive(Deserialize, Serialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+enum Permission {
+    AllowAll,
+    DenyAll,
+    ByQueue,
+}
+
+/// Checks a `RedriveAllowPolicy`, and gives it in one spelling.
+pub(super) fn allow_policy(text: &str) -> Result<String> {
+    if text.is_empty() {
+        return Ok(String::new());
+    }
+    let invalid = |reason: &str| Fault::invalid(REDRIVE_ALLOW, quote(text), reason);
+    let policy: AllowPolicy = serde_json::from_str(text).map_err(|e| invalid(&e.to_string()))?;
+    let sources = if policy.redrive_permission == Permission::ByQueue { 1..=10 } else { 0..=0 };
+    if !sources.contains(&policy.source_queue_arns.len()) {
+        return Err(invalid("byQueue takes 1 to 10 sourceQueueArns, and the others take none"));
+    }
+    if !policy.source_queue_arns.iter().all(|arn| arn.starts_with("arn:") && arn.is_ascii()) {
+        return Err(invalid("Each of the sourceQueueArns must be the ARN of a queue"));
+    }
+    Ok(json!(policy).to_string())
+}
+
+fn allows(target: &QueueConfig, source_arn: &String) -> bool {
+    let policy = stored(target, REDRIVE_ALLOW).and_then(|text| serde_json::from_str(text).ok());
+    policy.is_none_or(|policy: AllowPolicy| {
+        policy.redrive_permission == Permission::AllowAll
+            || policy.source_queue_arns.contains(source_arn)
+    })
+}
+
+impl Service {
+    pub(super) fn redrive_policy(&self, config: &QueueConfig) -> Option<String> {
+        let PoisonPolicy::DeadLetterAfter(count) = config.get_poison_policy() else { return None };
+        let arn = self.arn(&public_name(config.get_dead_letter_queue()?, config.kind()));
+        Some(json!({ "deadLetterTargetArn": arn, "maxReceiveCount": count }).to_string())
+    }
+
+    /// `source` is the library's name for the queue that has `config`. It may not exist yet.
+    pub(super) async fn set_redrive_policy(
+        &self,
+        source: &str,
+        config: QueueConfig,
+        text: &str,
+    ) -> Result<QueueConfig> {
+        if text.is_empty() {
+            return Ok(match self.redrive_policy(&config) {
+                Some(_) => config.poison_policy(PoisonPolicy::Retry).without_dead_letter_queue(),
+                None => config,
+            });
+        }
+        let invalid = |reason: &str| Fault::invalid(REDRIVE, quote(text), reason);
+        let RedrivePolicy { dead_letter_target_arn: arn, max_receive_count: count } =
+            serde_json::from_str(text).map_err(|cause| invalid(&cause.to_string()))?;
+        let count = count.as_str().map_or_else(|| count.to_string().parse(), str::parse);
+        let count = count.ok().filter(|count| (1..=1000).contains(count)).ok_or_else(|| {
+            invalid("Invalid value for maxReceiveCount. Valid values are from 1 to 1000")
+        })?;
+
+        let source_arn = self.arn(&public_name(source, config.kind()));
+        if arn == source_arn {
+            return Ok(config.dead_letter_after(count, source));
+        }
+        let name = self.name_in_arn(&arn).ok_or_else(|| {
+            invalid(&format!("deadLetterTargetArn must have the form {}", self.arn("NAME")))
+        })?;
+        let target = self.find(name).await?;
+        let target = target.ok_or_else(|| invalid("Dead letter target does not exist"))?;
+        if target.kind() != config.kind() {
+            return Err(invalid("Dead-letter queue must be same type of queue as the source"));
+        }
+        if !allows(&target.config().await?, &source_arn) {
+            return Err(invalid("The RedriveAllowPolicy of the target does not allow this queue"));
+        }
+        Ok(config.dead_letter_after(count, target.name()))
+    }
+
+    /// The queues that have `target` as their dead-letter queue.
+    pub(super) async fn sources_of(&self, target: &Queue) -> Result<Vec<Queue>> {
+        let mut queues = self.queues_with_configs().await?;
+        queues.retain(|(_, config)| config.get_dead_letter_queue() == Some(target.name()));
+        Ok(queues.into_iter().map(|(queue, _)| queue).collect())
+    }
+
+    pub(super) async fn queues_with_configs(&self) -> laneq::Result<Vec<(Queue, QueueConfig)>> {
+        let mut queues = Vec::new();
+        for queue in self.broker.list_queues().await? {
+            match queue.config().await {
+                Err(laneq::Error::QueueDeleted) => {}
+                config => queues.push((queue, config?)),
+            }
+        }
+        Ok(queues)
+    }
+}

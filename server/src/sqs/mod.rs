@@ -1,0 +1,115 @@
+//! Amazon SQS as typed operations on a broker. Nothing here knows of HTTP, JSON or XML.
+//!
+//! What SQS keeps about a queue is in that queue's config, and what it remembers for a few minutes
+//! is in a fact store. So it all lasts as long as the broker's own state does.
+
+mod actions;
+mod attempts;
+mod batch;
+mod cooldown;
+mod dead_letters;
+mod fault;
+mod handle;
+mod in_flight;
+mod listing;
+mod message_attributes;
+mod move_tasks;
+mod names;
+mod number;
+mod permissions;
+mod queue_attributes;
+mod queues;
+mod receive;
+mod send;
+mod settle;
+mod startup;
+mod tags;
+mod text;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use laneq::{Broker, FactStore, Queue, QueueConfig};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use self::actions::{Reply, Request};
+pub(crate) use self::fault::{Code, Fault, Result};
+use self::in_flight::InFlight;
+use self::names::Aliases;
+pub(crate) use self::text::quote;
+
+pub(crate) type TextMap = BTreeMap<String, String>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) region: String,
+    pub(crate) account: String,
+    pub(crate) strict: bool,
+    pub(crate) max_backlog_bytes: Option<u64>,
+    pub(crate) max_window_bytes: Option<u64>,
+}
+
+pub(crate) struct Service {
+    broker: Broker,
+    settings: Settings,
+    /// Receive attempts and cooldowns.
+    recent: FactStore,
+    /// Held from reading a config to replacing it, and while a queue is created or deleted.
+    editing: Mutex<()>,
+    aliases: Aliases,
+    in_flight: InFlight,
+    /// Ends long polls and move tasks.
+    pub(crate) stopping: CancellationToken,
+    /// What a shutdown waits for.
+    pub(crate) tasks: TaskTracker,
+}
+
+/// One request's surroundings.
+pub(crate) struct Call<'a> {
+    pub(crate) service: &'a Arc<Service>,
+    /// With `host`, how the client reached the server.
+    pub(crate) scheme: &'a str,
+    pub(crate) host: &'a str,
+    pub(crate) path: &'a str,
+    pub(crate) trace_header: Option<&'a str>,
+}
+
+impl Service {
+    /// Fails once the broker is closed, or its store has stopped.
+    pub(crate) fn now(&self) -> Result<SystemTime> {
+        Ok(self.broker.now()?)
+    }
+
+    async fn edit(
+        &self,
+        queue: &Queue,
+        change: impl FnOnce(QueueConfig) -> Result<QueueConfig>,
+    ) -> Result<()> {
+        let _editing = self.editing.lock().await;
+        Ok(queue.reconfigure(change(queue.config().await?)?).await?)
+    }
+}
+
+/// For a call that visits every group, and so would hold up the other connections of its thread.
+async fn off_thread<T: Send + 'static>(
+    call: impl Future<Output = laneq::Result<T>> + Send + 'static,
+) -> laneq::Result<T> {
+    let runtime = tokio::runtime::Handle::current();
+    match tokio::task::spawn_blocking(move || runtime.block_on(call)).await {
+        Ok(result) => result,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        Err(_the_runtime_is_ending) => Err(laneq::Error::BrokerClosed),
+    }
+}
+
+fn epoch_millis(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+}
+
+/// For IDs that only have to differ.
+pub(crate) fn random_uuid() -> String {
+    uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string()
+}

@@ -1,0 +1,134 @@
+//! Carries a move task out, a step at a time.
+//!
+//! Each move is atomic, and the count is saved after each step. A crash between the two leaves the
+//! count too low, so the resumed task can also take that many of the messages that came later.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use laneq::{Error, Queue, Redrive};
+
+use super::task::{Status, Task};
+use crate::sqs::{Code, Result, Service, epoch_millis, off_thread};
+
+const TIME_LIMIT_MILLIS: u64 = 36 * 60 * 60 * 1000;
+const PAUSE: Duration = Duration::from_millis(100);
+/// A step first sorts the queue's groups, so a large task takes few, large steps.
+const STEPS_AT_MOST: u64 = 16;
+const SMALLEST_STEP: u64 = 10_000;
+
+struct Runner {
+    service: Arc<Service>,
+    source: Queue,
+    task_id: String,
+    /// The time and the count from which the rate is measured.
+    pace: (u64, u64),
+}
+
+enum Next {
+    Step,
+    Pause,
+    End,
+}
+
+impl Service {
+    pub(in crate::sqs) async fn resume_move_tasks(self: &Arc<Self>) -> laneq::Result<()> {
+        for (queue, config) in self.queues_with_configs().await? {
+            Task::running(&config).map_or(Ok(()), |task| self.run_move_task(&queue, &task))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn run_move_task(
+        self: &Arc<Self>,
+        source: &Queue,
+        task: &Task,
+    ) -> laneq::Result<()> {
+        let (service, source, task_id) = (self.clone(), source.clone(), task.id.clone());
+        let pace = (epoch_millis(self.broker.now()?), task.moved);
+        self.tasks.spawn(Runner { service, source, task_id, pace }.run());
+        Ok(())
+    }
+}
+
+impl Runner {
+    async fn run(mut self) {
+        while !self.service.stopping.is_cancelled() {
+            let began = Instant::now();
+            match self.step().await {
+                Ok(Next::Step) => {}
+                Ok(Next::Pause) => {
+                    let pause = tokio::time::sleep(PAUSE.max(4 * began.elapsed()));
+                    self.service.stopping.run_until_cancelled(pause).await;
+                }
+                // The source or the broker has gone, and the task with it.
+                Ok(Next::End) | Err(_) => return,
+            }
+        }
+    }
+
+    async fn step(&mut self) -> Result<Next> {
+        let _editing = self.service.editing.lock().await;
+        let task = Task::running(&self.source.config().await?);
+        let Some(mut task) = task.filter(|task| task.id == self.task_id) else {
+            return Ok(Next::End);
+        };
+        let now = epoch_millis(self.service.now()?);
+        let limit = self.allowance(&task, now);
+        let (moved, obstacle) = self.redrive(&task, limit).await;
+        task.moved += moved;
+
+        let is_late = now.saturating_sub(task.started_millis) >= TIME_LIMIT_MILLIS;
+        task.failure = match &obstacle {
+            None if moved < limit || task.moved >= task.to_move => {
+                task.status = Status::Completed;
+                None
+            }
+            Some(Error::QueueNotFound { .. } | Error::QueueDeleted) => {
+                Some(Code::QueueDoesNotExist.query_code())
+            }
+            Some(Error::Invalid { field: "redrive target", .. }) => {
+                Some("CouldNotDetermineMessageSource".into())
+            }
+            None | Some(Error::InFlight { .. } | Error::Full { .. }) => {
+                is_late.then(|| "TaskTimedOut".into())
+            }
+            Some(other) => Some(crate::sqs::Fault::from(other.clone()).message),
+        };
+        if task.failure.is_some() {
+            task.status = Status::Failed;
+        }
+        if obstacle.is_some() {
+            // Time that was spent waiting buys no burst.
+            self.pace = (now, task.moved);
+        }
+        self.source.reconfigure(task.saved_in(self.source.config().await?)).await?;
+        Ok(match task.status {
+            Status::Running if obstacle.is_some() || task.rate.is_some() => Next::Pause,
+            Status::Running => Next::Step,
+            _ => Next::End,
+        })
+    }
+
+    fn allowance(&self, task: &Task, now: u64) -> u64 {
+        let (since, moved_then) = self.pace;
+        let due =
+            task.rate.map_or(u64::MAX, |rate| moved_then + rate * now.saturating_sub(since) / 1000);
+        let step = SMALLEST_STEP.max(task.to_move / STEPS_AT_MOST);
+        due.min(task.to_move).saturating_sub(task.moved).min(step)
+    }
+
+    /// How many moved, and what stopped the rest.
+    async fn redrive(&self, task: &Task, limit: u64) -> (u64, Option<Error>) {
+        if limit == 0 {
+            return (0, None);
+        }
+        let redrive = task.destination.iter().fold(Redrive::all().limit(limit), Redrive::to);
+        let source = self.source.clone();
+        match off_thread(async move { source.redrive(redrive).await }).await {
+            Ok(moved) => (moved, None),
+            Err(Error::RedriveIncomplete { moved, cause, .. }) => (moved, Some(*cause)),
+            Err(error) => (0, Some(error)),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! A move task as it is stored, in a label of its source queue, and the handle that names it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use laneq::QueueConfig;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::sqs::{Fault, Result, quote, random_uuid};
+
+const LABEL: &str = "sqs.move-tasks";
+pub(super) const KEPT: usize = 10;
+
+#[derive(Clone, Deserialize, Serialize)]
+pub(in crate::sqs) struct Task {
+    pub(super) id: String,
+    pub(super) status: Status,
+    pub(super) started_millis: u64,
+    pub(super) moved: u64,
+    pub(super) to_move: u64,
+    /// The library's name for it.
+    pub(super) destination: Option<String>,
+    /// Messages a second.
+    pub(super) rate: Option<u64>,
+    pub(super) failure: Option<String>,
+}
+
+/// A cancellation takes effect before its reply, so no task is ever `CANCELLING`.
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub(super) enum Status {
+    Running,
+    Completed,
+    Cancelled,
+    Failed,
+}
+
+impl Task {
+    pub(super) fn new(
+        started_millis: u64,
+        to_move: u64,
+        destination: Option<String>,
+        rate: Option<u64>,
+    ) -> Self {
+        let (id, status) = (random_uuid(), Status::Running);
+        Self { id, status, started_millis, moved: 0, to_move, destination, rate, failure: None }
+    }
+
+    /// The newest first.
+    pub(super) fn all(config: &QueueConfig) -> Vec<Self> {
+        config.get_label(LABEL).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    pub(super) fn running(config: &QueueConfig) -> Option<Self> {
+        Self::all(config).into_iter().next().filter(|task| task.status == Status::Running)
+    }
+
+    pub(super) fn saved_in(&self, config: QueueConfig) -> QueueConfig {
+        let earlier = Self::all(&config).into_iter().filter(|task| task.id != self.id);
+        let tasks = Vec::from_iter([self.clone()].into_iter().chain(earlier).take(KEPT));
+        config.label(LABEL, json!(tasks).to_string())
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct TaskHandle {
+    pub(super) task_id: String,
+    pub(super) source_arn: String,
+}
+
+impl fmt::Display for TaskHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&STANDARD.encode(json!(self).to_string()))
+    }
+}
+
+impl FromStr for TaskHandle {
+    type Err = Fault;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let handle = STANDARD.decode(text).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        handle.ok_or_else(|| {
+            Fault::invalid("TaskHandle", quote(text), "Pass the handle of a task unchanged")
+        })
+    }
+}

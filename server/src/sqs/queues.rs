@@ -1,0 +1,219 @@
+//! Creating, finding, changing, emptying and deleting a queue.
+
+use laneq::{Error, Queue, QueueKind};
+use serde::{Deserialize, Serialize};
+
+use super::actions::Operation;
+use super::cooldown::Cooldown;
+use super::names::{kind_named, name_of};
+use super::queue_attributes::{self as attributes, COUNTS, FIFO};
+use super::text::required;
+use super::{Call, Code, Fault, Result, Service, TextMap, off_thread, quote, tags};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct CreateQueue {
+    queue_name: Option<String>,
+    attributes: Option<TextMap>,
+    #[serde(alias = "tags")]
+    tags: Option<TextMap>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct Located {
+    queue_url: String,
+}
+
+impl Operation for CreateQueue {
+    type Reply = Located;
+
+    async fn perform(self, call: &Call<'_>) -> Result<Located> {
+        let name = required("QueueName", self.queue_name)?;
+        let (attributes, tags) =
+            (self.attributes.unwrap_or_default(), self.tags.unwrap_or_default());
+        call.service.create(&name, &attributes, &tags).await?;
+        Ok(Located { queue_url: call.url(&name) })
+    }
+}
+
+impl Service {
+    pub(super) async fn create(
+        &self,
+        name: &str,
+        given: &TextMap,
+        tags: &TextMap,
+    ) -> Result<Queue> {
+        let kind = check_name(name, given)?;
+        let _editing = self.editing.lock().await;
+        if let Some(existing) = self.find(name).await? {
+            self.check_same(&existing, given).await?;
+            return Ok(existing);
+        }
+        if !matches!(self.broker.queue(name).await, Err(Error::QueueNotFound { .. })) {
+            let cause =
+                "The program that embeds this server has another kind of queue by that name.";
+            return Err(Code::QueueNameExists.fault(cause));
+        }
+        self.check_cooldown(Cooldown::Deletion, name).await?;
+        let config = tags::add(self.apply(name, self.new_config(kind)?, given).await?, tags)?;
+        Ok(self.broker.create_queue(name, config).await?)
+    }
+
+    /// Only the attributes that are given count.
+    async fn check_same(&self, queue: &Queue, given: &TextMap) -> Result<()> {
+        let current = queue.config().await?;
+        let wanted = self.apply(queue.name(), current.clone(), given).await?;
+        let value = |config, name| self.attribute(queue, config, name);
+        if let Some(name) = given.keys().find(|name| value(&current, name) != value(&wanted, name))
+        {
+            return Err(Code::QueueNameExists.fault(format!(
+                "A queue already exists with the same name and a different value for attribute \
+                 {name}. SetQueueAttributes changes it."
+            )));
+        }
+        // An earlier call, whose client has gone, may have left the queue on its way to disk.
+        Ok(self.broker.sync().await?)
+    }
+
+    pub(super) async fn set_attributes(&self, queue: &Queue, given: &TextMap) -> Result<()> {
+        let _editing = self.editing.lock().await;
+        let current = queue.config().await?;
+        let wanted = self.apply(queue.name(), current.clone(), given).await?;
+        let wanted = if wanted == current { wanted } else { self.modified(wanted)? };
+        Ok(queue.reconfigure(wanted).await?)
+    }
+}
+
+fn check_name(name: &str, attributes: &TextMap) -> Result<QueueKind> {
+    let wants_fifo = attributes.get(FIFO).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    let reason = match (kind_named(name), wants_fifo) {
+        (Some(kind), _) if wants_fifo == (kind == QueueKind::Fifo) => return Ok(kind),
+        (_, true) => {
+            "The name of a FIFO queue can only include alphanumeric characters, hyphens, or \
+             underscores, must end with .fifo suffix and be 1 to 80 in length"
+        }
+        (_, false) => {
+            "Can only include alphanumeric characters, hyphens, or underscores. 1 to 80 in length. \
+             A name that ends with .fifo needs the attribute FifoQueue set to true"
+        }
+    };
+    Err(Fault::invalid("QueueName", quote(name), reason))
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct GetQueueUrl {
+    queue_name: Option<String>,
+    #[serde(rename = "QueueOwnerAWSAccountId")]
+    owner: Option<String>,
+}
+
+impl Operation for GetQueueUrl {
+    type Reply = Located;
+
+    async fn perform(self, call: &Call<'_>) -> Result<Located> {
+        let name = required("QueueName", self.queue_name)?;
+        if let Some(owner) = self.owner.filter(|owner| !owner.is_empty()) {
+            call.service.check_account(&owner)?;
+        }
+        call.service.find(&name).await?.ok_or_else(Fault::no_such_queue)?;
+        Ok(Located { queue_url: call.url(&name) })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct GetQueueAttributes {
+    queue_url: Option<String>,
+    attribute_names: Option<Vec<String>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct Described {
+    #[serde(skip_serializing_if = "TextMap::is_empty")]
+    attributes: TextMap,
+}
+
+impl Operation for GetQueueAttributes {
+    type Reply = Described;
+
+    async fn perform(self, call: &Call<'_>) -> Result<Described> {
+        let queue = call.queue(self.queue_url).await?;
+        let asked = self.attribute_names.unwrap_or_default();
+        let is_known = |name: &str| attributes::names(queue.kind()).any(|known| known == name);
+        if let Some(name) = asked.iter().find(|&name| name != "All" && !is_known(name)) {
+            return Err(attributes::unknown(name));
+        }
+        let is_wanted = |name: &&str| asked.iter().any(|asked| asked == name || asked == "All");
+
+        let config = queue.config().await?;
+        let read = |name: &str| Some((name.into(), call.service.attribute(&queue, &config, name)?));
+        let wanted = attributes::names(queue.kind()).filter(is_wanted);
+        let mut attributes = TextMap::from_iter(wanted.filter_map(read));
+        if COUNTS.iter().any(is_wanted) {
+            let stats = off_thread(async move { queue.stats().await }).await?;
+            let counts = COUNTS.into_iter().zip([stats.visible, stats.in_flight, stats.delayed]);
+            let counts = counts.filter(|(name, _)| is_wanted(name));
+            attributes.extend(counts.map(|(name, count)| (name.into(), count.to_string())));
+        }
+        Ok(Described { attributes })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct SetQueueAttributes {
+    queue_url: Option<String>,
+    attributes: Option<TextMap>,
+}
+
+impl Operation for SetQueueAttributes {
+    type Reply = ();
+
+    async fn perform(self, call: &Call<'_>) -> Result<()> {
+        let queue = call.queue(self.queue_url).await?;
+        let given = self.attributes.filter(|given| !given.is_empty());
+        call.service.set_attributes(&queue, &given.ok_or(Fault::missing("Attribute.Name"))?).await
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct PurgeQueue {
+    queue_url: Option<String>,
+}
+
+impl Operation for PurgeQueue {
+    type Reply = ();
+
+    async fn perform(self, call: &Call<'_>) -> Result<()> {
+        let queue = call.queue(self.queue_url).await?;
+        call.service.start_cooldown(Cooldown::Purge, &name_of(&queue)).await?;
+        let purged = queue.clone();
+        off_thread(async move { purged.purge_and_forget().await }).await?;
+        call.service.in_flight.forget(queue.name()).await;
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct DeleteQueue {
+    queue_url: Option<String>,
+}
+
+impl Operation for DeleteQueue {
+    type Reply = ();
+
+    async fn perform(self, call: &Call<'_>) -> Result<()> {
+        let _editing = call.service.editing.lock().await;
+        let queue = call.queue(self.queue_url).await?;
+        // The library can make a queue again while its name is cooling down.
+        let _is_running_already =
+            call.service.start_cooldown(Cooldown::Deletion, &name_of(&queue)).await;
+        call.service.in_flight.forget(queue.name()).await;
+        Ok(off_thread(async move { queue.broker().delete_queue(queue.name()).await }).await?)
+    }
+}

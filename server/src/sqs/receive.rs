@@ -1,0 +1,186 @@
+//! `ReceiveMessage`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use laneq::{Delivery, Envelope, Error, Queue, QueueKind, ReceiveOptions};
+use serde::{Deserialize, Serialize};
+
+use super::actions::Operation;
+use super::attempts::Attempt;
+use super::handle::Handle;
+use super::message_attributes::{self as attributes, Attribute, Attributes, TRACE_HEADER};
+use super::names::public_name;
+use super::queue_attributes::{visibility_timeout, wait_time};
+use super::send::{body_digest, sequence_number};
+use super::text::{
+    VISIBILITY_SECONDS, WAIT_SECONDS, check_id, first_forbidden, in_range, replace_forbidden,
+    seconds,
+};
+use super::{Call, Result, Service, epoch_millis};
+
+/// Marks a body that SQS could not hold as it is. It is given whether it is asked for or not.
+const ENCODING: &str = "laneq.encoding";
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct ReceiveMessage {
+    queue_url: Option<String>,
+    attribute_names: Option<Vec<String>>,
+    message_system_attribute_names: Option<Vec<String>>,
+    message_attribute_names: Option<Vec<String>>,
+    max_number_of_messages: Option<i64>,
+    visibility_timeout: Option<i64>,
+    wait_time_seconds: Option<i64>,
+    receive_request_attempt_id: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct Received {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    messages: Vec<Message>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Message {
+    message_id: String,
+    receipt_handle: String,
+    #[serde(rename = "MD5OfBody")]
+    body_digest: String,
+    body: String,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    attributes: BTreeMap<&'static str, String>,
+    #[serde(rename = "MD5OfMessageAttributes", skip_serializing_if = "Option::is_none")]
+    attributes_digest: Option<String>,
+    #[serde(skip_serializing_if = "Attributes::is_empty")]
+    message_attributes: Attributes,
+}
+
+/// A delivery, with its receipt handle.
+pub(super) type Leased = (Delivery, String);
+
+impl Operation for ReceiveMessage {
+    type Reply = Received;
+
+    async fn perform(mut self, call: &Call<'_>) -> Result<Received> {
+        let (service, queue) = (call.service, call.queue(self.queue_url.take()).await?);
+        let config = queue.config().await?;
+        let max =
+            in_range("MaxNumberOfMessages", self.max_number_of_messages, 1..=10)?.unwrap_or(1);
+        let timeout = seconds("VisibilityTimeout", self.visibility_timeout, VISIBILITY_SECONDS)?;
+        let timeout = timeout.unwrap_or_else(|| visibility_timeout(&config));
+        let wait = seconds("WaitTimeSeconds", self.wait_time_seconds, WAIT_SECONDS)?;
+        let wait = wait.unwrap_or_else(|| wait_time(&config));
+
+        let receive = service.receive(&queue, max as usize, timeout, wait);
+        let leased = match &self.receive_request_attempt_id {
+            Some(id) if queue.kind() == QueueKind::Fifo => {
+                check_id("ReceiveRequestAttemptId", id)?;
+                // Boxed, so that the many polls without one stay small.
+                Box::pin(Attempt::new(service, &queue, id).repeat_or(receive, timeout)).await?
+            }
+            _ => receive.await?,
+        };
+        let show = |(delivery, handle): Leased| self.show(service, queue.kind(), &delivery, handle);
+        Ok(Received { messages: leased.into_iter().map(show).collect() })
+    }
+}
+
+impl Service {
+    /// A client that hangs up has this future dropped, which takes no message.
+    async fn receive(
+        &self,
+        queue: &Queue,
+        max: usize,
+        timeout: Duration,
+        wait: Duration,
+    ) -> Result<Vec<Leased>> {
+        if queue.kind() == QueueKind::Standard {
+            self.in_flight.check(queue).await?;
+        }
+        let options = ReceiveOptions::new().visibility_timeout(timeout).wait(wait).leading_run();
+        let received = tokio::select! {
+            biased;
+            received = queue.receive_batch_with(max, options) => received,
+            () = self.stopping.cancelled(), if !wait.is_zero() => Ok(Vec::new()),
+        };
+        let deliveries = match received {
+            Err(Error::Drained) => Vec::new(),
+            received => received?,
+        };
+        let now = self.now()?;
+        let with_handle = |delivery: Delivery| {
+            let handle = Handle::new(delivery.receipt(), now).to_string();
+            (delivery, handle)
+        };
+        Ok(deliveries.into_iter().map(with_handle).collect())
+    }
+}
+
+impl ReceiveMessage {
+    fn show(
+        &self,
+        service: &Service,
+        kind: QueueKind,
+        message: &Envelope,
+        handle: String,
+    ) -> Message {
+        let patterns = self.message_attribute_names.as_deref().unwrap_or_default();
+        let mut message_attributes = attributes::select(message, patterns);
+        let text =
+            str::from_utf8(message.body()).ok().filter(|text| first_forbidden(text).is_none());
+        let body = text.map(str::to_owned).unwrap_or_else(|| {
+            message_attributes.insert(ENCODING.into(), Attribute::text("String", "base64"));
+            STANDARD.encode(message.body())
+        });
+        let asked =
+            || self.attribute_names.iter().chain(&self.message_system_attribute_names).flatten();
+        let mut attributes = BTreeMap::new();
+        if asked().next().is_some() {
+            attributes.extend(system_attributes(service, kind, message));
+            attributes.retain(|name, _| asked().any(|asked| asked == name || asked == "All"));
+        }
+        Message {
+            message_id: message.id().to_string(),
+            receipt_handle: handle,
+            body_digest: body_digest(&body),
+            body,
+            attributes,
+            attributes_digest: attributes::digest(&message_attributes),
+            message_attributes,
+        }
+    }
+}
+
+fn system_attributes(
+    service: &Service,
+    kind: QueueKind,
+    message: &Envelope,
+) -> impl Iterator<Item = (&'static str, String)> {
+    let is_fifo = kind == QueueKind::Fifo;
+    let millis = |time| epoch_millis(time).to_string();
+    let text = |text| replace_forbidden(text).into_owned();
+    let dedup_id = match message.dead_letter() {
+        Some(_) if is_fifo => Some(message.id().to_string()),
+        _ => message.dedup_id().map(text),
+    };
+    let source =
+        message.dead_letter().map(|letter| service.arn(&public_name(&letter.source, kind)));
+    [
+        ("SenderId", Some(service.settings.account.clone())),
+        ("SentTimestamp", Some(millis(message.sent_at()))),
+        ("ApproximateFirstReceiveTimestamp", message.first_received_at().map(millis)),
+        ("ApproximateReceiveCount", Some(message.receive_count().to_string())),
+        ("SequenceNumber", is_fifo.then(|| sequence_number(message.sequence()))),
+        ("MessageDeduplicationId", dedup_id),
+        ("MessageGroupId", Some(message.group()).filter(|group| !group.is_empty()).map(text)),
+        ("AWSTraceHeader", message.attribute(TRACE_HEADER).and_then(|h| h.as_text()).map(text)),
+        ("DeadLetterQueueSourceArn", source),
+    ]
+    .into_iter()
+    .filter_map(|(name, value)| Some((name, value?)))
+}

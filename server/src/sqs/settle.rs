@@ -1,0 +1,132 @@
+//! Deleting a message, and changing its visibility.
+
+use futures_util::future::join_all;
+use laneq::{Error, LeaseEnd, Queue};
+use serde::Deserialize;
+
+use super::actions::Operation;
+use super::batch::{BatchReply, split_ids};
+use super::handle::Handle;
+use super::text::{VISIBILITY_SECONDS, required, seconds};
+use super::{Call, Code, Fault, Result, quote};
+
+/// Also an entry of a batch, which has an ID in place of the URL.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct DeleteMessage {
+    queue_url: Option<String>,
+    id: Option<String>,
+    receipt_handle: Option<String>,
+}
+
+impl DeleteMessage {
+    /// An expired handle gets `expiry_code`.
+    async fn apply(self, queue: &Queue, expiry_code: Code) -> Result<()> {
+        let text = required("ReceiptHandle", self.receipt_handle)?;
+        queue.ack(text.parse::<Handle>()?.receipt).await.map_err(|error| match error {
+            Error::LeaseLost { .. } => expired(&text, expiry_code),
+            error => error.into(),
+        })
+    }
+}
+
+impl Operation for DeleteMessage {
+    type Reply = ();
+
+    async fn perform(mut self, call: &Call<'_>) -> Result<()> {
+        let queue = call.queue(self.queue_url.take()).await?;
+        self.apply(&queue, Code::InvalidParameterValue).await
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct DeleteMessageBatch {
+    queue_url: Option<String>,
+    entries: Option<Vec<DeleteMessage>>,
+}
+
+impl Operation for DeleteMessageBatch {
+    type Reply = BatchReply<()>;
+
+    async fn perform(self, call: &Call<'_>) -> Result<Self::Reply> {
+        let queue = call.queue(self.queue_url).await?;
+        let (ids, entries) = split_ids(self.entries, |entry| &mut entry.id)?;
+        // Side by side, so that they share a sync.
+        let calls =
+            entries.into_iter().map(|entry| entry.apply(&queue, Code::ReceiptHandleIsInvalid));
+        BatchReply::new(ids, join_all(calls).await)
+    }
+}
+
+/// Also an entry of a batch.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct ChangeMessageVisibility {
+    queue_url: Option<String>,
+    id: Option<String>,
+    receipt_handle: Option<String>,
+    visibility_timeout: Option<i64>,
+}
+
+impl ChangeMessageVisibility {
+    async fn apply(self, queue: &Queue, expiry_code: Code) -> Result<()> {
+        let text = required("ReceiptHandle", self.receipt_handle)?;
+        let timeout = seconds("VisibilityTimeout", self.visibility_timeout, VISIBILITY_SECONDS)?;
+        let timeout = timeout.ok_or_else(|| Fault::missing("VisibilityTimeout"))?;
+        let handle: Handle = text.parse()?;
+        let changed = if timeout.is_zero() {
+            queue.nack(handle.receipt).await
+        } else if queue.broker().now()? + timeout <= handle.latest_deadline() {
+            queue.extend(handle.receipt, timeout).await
+        } else {
+            let reason =
+                "Total VisibilityTimeout for the message is beyond the limit [43200 seconds]";
+            return Err(Fault::invalid("VisibilityTimeout", timeout.as_secs(), reason));
+        };
+        changed.map_err(|error| match error {
+            Error::LeaseLost { cause: LeaseEnd::Removed, .. } => {
+                let reason =
+                    "Message does not exist or is not available for visibility timeout change";
+                Fault::invalid("ReceiptHandle", quote(&text), reason)
+            }
+            Error::LeaseLost { .. } => expired(&text, expiry_code),
+            error => error.into(),
+        })
+    }
+}
+
+impl Operation for ChangeMessageVisibility {
+    type Reply = ();
+
+    async fn perform(mut self, call: &Call<'_>) -> Result<()> {
+        let queue = call.queue(self.queue_url.take()).await?;
+        self.apply(&queue, Code::InvalidParameterValue).await
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(crate) struct ChangeMessageVisibilityBatch {
+    queue_url: Option<String>,
+    entries: Option<Vec<ChangeMessageVisibility>>,
+}
+
+impl Operation for ChangeMessageVisibilityBatch {
+    type Reply = BatchReply<()>;
+
+    async fn perform(self, call: &Call<'_>) -> Result<Self::Reply> {
+        let queue = call.queue(self.queue_url).await?;
+        let (ids, entries) = split_ids(self.entries, |entry| &mut entry.id)?;
+        let calls =
+            entries.into_iter().map(|entry| entry.apply(&queue, Code::ReceiptHandleIsInvalid));
+        BatchReply::new(ids, join_all(calls).await)
+    }
+}
+
+fn expired(handle: &str, code: Code) -> Fault {
+    Fault {
+        code,
+        ..Fault::invalid("ReceiptHandle", quote(handle), "The receipt handle has expired")
+    }
+}

@@ -1,0 +1,88 @@
+//! Readies a broker to be served.
+
+use std::sync::Arc;
+
+use laneq::{Broker, FactConfig, QueueKind};
+
+use super::names::{is_account, kind_named};
+use super::queue_attributes::{FIFO, REDRIVE};
+use super::text::is_name;
+use super::{Fault, Result, Service, Settings, TextMap, attempts, quote};
+use crate::error::Error;
+
+const FACT_STORE: &str = "sqs";
+const SMALLEST_LIMIT: u64 = 1024;
+
+impl Service {
+    pub(crate) async fn start(
+        broker: Broker,
+        settings: Settings,
+        queues: &[(String, TextMap)],
+    ) -> Result<Arc<Self>, Error> {
+        if !is_account(&settings.account) {
+            return Err(Error::setting("account", quote(&settings.account), "use 12 digits"));
+        }
+        if !is_name(&settings.region) {
+            let remedy = "use letters, digits and hyphens, as in us-east-1";
+            return Err(Error::setting("region", quote(&settings.region), remedy));
+        }
+        for (name, bytes) in [
+            ("max-backlog-bytes", settings.max_backlog_bytes),
+            ("max-window-bytes", settings.max_window_bytes),
+        ] {
+            if let Some(bytes) = bytes.filter(|&bytes| bytes < SMALLEST_LIMIT) {
+                return Err(Error::setting(name, bytes, &format!("use {SMALLEST_LIMIT} or more")));
+            }
+        }
+        let recent = FactConfig::new().retention(attempts::MEMORY);
+        let recent = broker.create_fact_store(FACT_STORE, recent).await?;
+        let (editing, aliases, in_flight, stopping, tasks) = Default::default();
+        let service =
+            Self { broker, settings, recent, editing, aliases, in_flight, stopping, tasks };
+        service.apply_limits().await?;
+
+        // Every queue first, so that the order in which they name each other does not matter.
+        let refused =
+            |name: &str, fault: Fault| Error::Queue { name: name.into(), cause: fault.message };
+        for (name, attributes) in queues {
+            service
+                .create_declared(name, attributes)
+                .await
+                .map_err(|fault| refused(name, fault))?;
+        }
+        for (name, attributes) in queues {
+            service.set_declared(name, attributes).await.map_err(|fault| refused(name, fault))?;
+        }
+        let service = Arc::new(service);
+        service.resume_move_tasks().await?;
+        Ok(service)
+    }
+
+    async fn apply_limits(&self) -> Result<(), Error> {
+        for queue in self.broker.list_queues().await? {
+            let config = queue.config().await?;
+            let limited = self.with_limits(config.clone());
+            if limited != config {
+                queue.reconfigure(limited).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn create_declared(&self, name: &str, attributes: &TextMap) -> Result<()> {
+        if self.find(name).await?.is_some() {
+            return Ok(());
+        }
+        let mut attributes = attributes.clone();
+        attributes.remove(REDRIVE);
+        if kind_named(name) == Some(QueueKind::Fifo) {
+            attributes.entry(FIFO.into()).or_insert("true".into());
+        }
+        self.create(name, &attributes, &TextMap::new()).await.map(drop)
+    }
+
+    async fn set_declared(&self, name: &str, attributes: &TextMap) -> Result<()> {
+        let queue = self.find(name).await?.ok_or_else(Fault::no_such_queue)?;
+        self.set_attributes(&queue, attributes).await
+    }
+}

@@ -1,0 +1,118 @@
+//! Requests in the Query protocol. Their flat parameters become the tree that JSON would have had.
+
+use std::collections::BTreeMap;
+
+use hyper::Uri;
+use serde_json::{Map, Value};
+
+use super::{DEPTH, VALUES, form};
+use crate::sqs::{Code, Fault, Request, Result, quote};
+
+const INTEGERS: [&str; 6] = [
+    "DelaySeconds",
+    "MaxNumberOfMessages",
+    "MaxNumberOfMessagesPerSecond",
+    "MaxResults",
+    "VisibilityTimeout",
+    "WaitTimeSeconds",
+];
+/// Each list's name in JSON, and that of one item here.
+const LISTS: [(&str, &str); 11] = [
+    ("AWSAccountIds", "AWSAccountId"),
+    ("Actions", "ActionName"),
+    ("AttributeNames", "AttributeName"),
+    ("BinaryListValues", "BinaryListValue"),
+    ("Entries", "ChangeMessageVisibilityBatchRequestEntry"),
+    ("Entries", "DeleteMessageBatchRequestEntry"),
+    ("Entries", "SendMessageBatchRequestEntry"),
+    ("MessageAttributeNames", "MessageAttributeName"),
+    ("MessageSystemAttributeNames", "MessageSystemAttributeName"),
+    ("StringListValues", "StringListValue"),
+    ("TagKeys", "TagKey"),
+];
+/// The same for maps, with the name of an item's key.
+pub(super) const MAPS: [(&str, &str, &str); 4] = [
+    ("Attributes", "Attribute", "Name"),
+    ("MessageAttributes", "MessageAttribute", "Name"),
+    ("MessageSystemAttributes", "MessageSystemAttribute", "Name"),
+    ("Tags", "Tag", "Key"),
+];
+
+pub(super) fn decode(uri: &Uri, body: &[u8]) -> Result<Request> {
+    let mut root = Node::default();
+    let pairs = form::pairs(uri.query().unwrap_or_default().as_bytes()).chain(form::pairs(body));
+    for (count, pair) in (1..).zip(pairs) {
+        let (name, value) = pair?;
+        if count > VALUES || name.split('.').nth(DEPTH).is_some() {
+            return Err(Fault::malformed(format!(
+                "it has over {DEPTH} levels or {VALUES} parameters"
+            )));
+        }
+        let leaf = name
+            .split('.')
+            .fold(&mut root, |node, part| node.parts.entry(part.into()).or_default());
+        leaf.text = value;
+    }
+    let is_on_a_queue = uri.path() != "/";
+    match root.take("Action").text.as_str() {
+        "" if is_on_a_queue => Err(Code::UnknownOperation.fault("The request has no Action.")),
+        "" => Err(Code::MissingAction.fault("The request must contain the parameter Action.")),
+        action @ ("CreateQueue" | "ListQueues") if is_on_a_queue => Err(Code::InvalidAction
+            .fault(format!("The action {action} is not valid for this endpoint. Send it to /."))),
+        action => Request::decode(action, root.into_object()?),
+    }
+}
+
+/// The parameters whose names begin with the same dotted parts.
+#[derive(Default)]
+struct Node {
+    text: String,
+    parts: BTreeMap<String, Node>,
+}
+
+impl Node {
+    fn take(&mut self, part: &str) -> Self {
+        self.parts.remove(part).unwrap_or_default()
+    }
+
+    fn into_value(self) -> Result<Value> {
+        if self.parts.is_empty() { Ok(self.text.into()) } else { self.into_object() }
+    }
+
+    fn into_object(self) -> Result<Value> {
+        let fields = self.parts.into_iter().map(|(name, node)| node.into_field(name));
+        fields.collect::<Result<Map<_, _>>>().map(Value::Object)
+    }
+
+    /// Some clients give a list or a map its JSON name, above all when it is empty.
+    fn into_field(self, name: String) -> Result<(String, Value)> {
+        if let Some((list, _)) = LISTS.iter().find(|(list, item)| name == *list || name == *item) {
+            let items = self.into_items().map(Self::into_value);
+            return Ok(((*list).into(), items.collect::<Result<_>>()?));
+        }
+        if let Some((map, _, key)) =
+            MAPS.iter().find(|(map, item, _)| name == *map || name == *item)
+        {
+            let entry =
+                |mut item: Self| Ok((item.take(key).text, item.take("Value").into_value()?));
+            let entries = self.into_items().map(entry).collect::<Result<Map<_, _>>>()?;
+            return Ok(((*map).into(), entries.into()));
+        }
+        if INTEGERS.contains(&name.as_str()) {
+            let number = self.text.parse::<i64>();
+            let number = number
+                .map_err(|_| Fault::invalid(&name, quote(&self.text), "Use a whole number"))?;
+            return Ok((name, number.into()));
+        }
+        Ok((name, self.into_value()?))
+    }
+
+    /// In the order of their numbers. A single one may have none.
+    fn into_items(mut self) -> impl Iterator<Item = Self> {
+        let mut numbered =
+            Vec::from_iter(self.parts.extract_if(.., |part, _| part.parse::<u64>().is_ok()));
+        numbered.sort_by_key(|(number, _)| number.parse::<u64>().ok());
+        let single = Some(self).filter(|rest| !rest.text.is_empty() || !rest.parts.is_empty());
+        single.into_iter().chain(numbered.into_iter().map(|(_, item)| item))
+    }
+}
