@@ -20,6 +20,8 @@ mod error;
 mod group;
 #[path = "../../../src/id.rs"]
 mod id;
+#[path = "../../../src/labels.rs"]
+mod labels;
 #[path = "../../../src/limits.rs"]
 mod limits;
 #[path = "../../../src/sizes.rs"]
