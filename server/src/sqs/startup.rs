@@ -13,27 +13,34 @@ use crate::error::Error;
 const FACT_STORE: &str = "sqs";
 const SMALLEST_LIMIT: u64 = 1024;
 
+impl Settings {
+    pub(crate) fn validate(&self) -> Result<(), Error> {
+        if !is_account(&self.account) {
+            return Err(Error::setting("account", quote(&self.account), "use 12 digits"));
+        }
+        if !is_name(&self.region) {
+            let remedy = "use letters, digits and hyphens, as in us-east-1";
+            return Err(Error::setting("region", quote(&self.region), remedy));
+        }
+        for (name, bytes) in [
+            ("max-backlog-bytes", self.max_backlog_bytes),
+            ("max-window-bytes", self.max_window_bytes),
+        ] {
+            if let Some(bytes) = bytes.filter(|&bytes| bytes < SMALLEST_LIMIT) {
+                return Err(Error::setting(name, bytes, &format!("use {SMALLEST_LIMIT} or more")));
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Service {
     pub(crate) async fn start(
         broker: Broker,
         settings: Settings,
         queues: &[(String, TextMap)],
     ) -> Result<Arc<Self>, Error> {
-        if !is_account(&settings.account) {
-            return Err(Error::setting("account", quote(&settings.account), "use 12 digits"));
-        }
-        if !is_name(&settings.region) {
-            let remedy = "use letters, digits and hyphens, as in us-east-1";
-            return Err(Error::setting("region", quote(&settings.region), remedy));
-        }
-        for (name, bytes) in [
-            ("max-backlog-bytes", settings.max_backlog_bytes),
-            ("max-window-bytes", settings.max_window_bytes),
-        ] {
-            if let Some(bytes) = bytes.filter(|&bytes| bytes < SMALLEST_LIMIT) {
-                return Err(Error::setting(name, bytes, &format!("use {SMALLEST_LIMIT} or more")));
-            }
-        }
+        settings.validate()?;
         let recent = FactConfig::new().retention(attempts::MEMORY);
         let recent = broker.create_fact_store(FACT_STORE, recent).await?;
         let (editing, aliases, in_flight, stopping, tasks) = Default::default();
