@@ -30,4 +30,7 @@ mod sqs;
 mod wire;
 
 pub use crate::error::Error;
-pub use crate::server::{Running, Server};
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use crate::http::fuzz::run as fuzz;
+pub use crate::server::{Bound, Running, Server};

@@ -8,6 +8,7 @@ use std::{fmt, io};
 
 use laneq::Broker;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio_rustls::TlsAcceptor;
 
 use crate::error::Error;
 use crate::http::{self, AccessKeys, Front};
@@ -24,7 +25,7 @@ const LISTEN_BACKLOG: u32 = 4096;
 #[must_use = "a server does nothing until it is started"]
 pub struct Server {
     address: SocketAddr,
-    settings: Settings,
+    pub(crate) settings: Settings,
     keys: AccessKeys,
     allow_anonymous: bool,
     tls: Option<(PathBuf, PathBuf)>,
@@ -84,7 +85,7 @@ impl Server {
 
     /// Adds a key. Every request must then be signed with one, and each may do everything.
     pub fn access_key(mut self, id: impl Into<String>, secret: impl Into<String>) -> Self {
-        self.keys.0.insert(id.into(), secret.into());
+        self.keys.0.push((id.into(), secret.into()));
         self
     }
 
@@ -137,16 +138,17 @@ impl Server {
     /// Open a broker on disk with [`keep_leases`](laneq::BrokerBuilder::keep_leases), so that
     /// receipt handles outlast a restart. The server keeps a fact store named `sqs` in it.
     pub async fn start(self, broker: Broker) -> Result<Running, Error> {
+        self.bind().await?.start(broker).await
+    }
+
+    /// The first half of [`start`](Self::start): checks the settings and takes the address. Call it
+    /// before you open a directory, so that a server that cannot start leaves none behind.
+    pub async fn bind(self) -> Result<Bound, Error> {
         self.validate()?;
-        let tls = self.tls.map(|(chain, key)| http::acceptor(&chain, &key)).transpose()?;
+        let tls = self.tls.as_ref().map(|(chain, key)| http::acceptor(chain, key)).transpose()?;
         let (listener, address) =
-            bind(self.address).map_err(|cause| Error::Listen { address: self.address, cause })?;
-        let service = Service::start(broker, self.settings, &self.queues).await?;
-        let origin = (address.to_string(), tls.is_some());
-        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
-        let front = Front::new(service.clone(), self.keys, origin, self.request_timeout);
-        service.tasks.spawn(http::serve(listener, tls, front));
-        Ok(Running { service, address, url })
+            listen(self.address).map_err(|cause| Error::Listen { address: self.address, cause })?;
+        Ok(Bound { server: self.listen(address), listener, tls })
     }
 
     fn validate(&self) -> Result<(), Error> {
@@ -154,14 +156,7 @@ impl Server {
         if !is_loopback && self.keys.is_empty() && !self.allow_anonymous {
             return Err(Error::Unprotected { address: self.address });
         }
-        for (id, secret) in &self.keys.0 {
-            let is_usable = |c: char| c.is_ascii_graphic() && !matches!(c, '/' | ',');
-            if id.is_empty() || !id.chars().all(is_usable) || secret.is_empty() {
-                let remedy = "give a secret, and an ID of printable ASCII without / or ,";
-                // Not the ID, in case the two were swapped.
-                return Err(Error::setting("access-key", "one cannot be used", remedy));
-            }
-        }
+        self.keys.validate()?;
         if !REQUEST_TIMEOUTS.contains(&self.request_timeout) {
             let value = format!("{:?}", self.request_timeout);
             return Err(Error::setting("request-timeout", value, "use 1ms to an hour"));
@@ -180,13 +175,40 @@ impl Default for Server {
     }
 }
 
-fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     // So that a restart need not wait. On Windows it would let two servers share the port.
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
     let listener = socket.listen(LISTEN_BACKLOG)?;
     listener.local_addr().map(|address| (listener, address))
+}
+
+/// A server that has its address, and no broker yet. Clients that connect now wait for it.
+#[must_use = "a server does nothing until it is started"]
+pub struct Bound {
+    server: Server,
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+}
+
+impl Bound {
+    /// The second half of [`Server::start`].
+    pub async fn start(self, broker: Broker) -> Result<Running, Error> {
+        let Server { address, settings, keys, request_timeout, queues, .. } = self.server;
+        let service = Service::start(broker, settings, &queues).await?;
+        let is_tls = self.tls.is_some();
+        let front = Front::new(service.clone(), keys, address, is_tls, request_timeout);
+        service.tasks.spawn(http::serve(self.listener, self.tls, front));
+        let url = format!("{}://{address}", http::scheme(is_tls));
+        Ok(Running { service, address, url })
+    }
+}
+
+impl fmt::Debug for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bound").field("server", &self.server).finish_non_exhaustive()
+    }
 }
 
 /// A server that is running. Dropping it begins a shutdown, and does not wait.
@@ -208,7 +230,7 @@ impl Running {
         self.address
     }
 
-    /// Stops accepting, answers long polls with no messages, and gives the requests in progress 10
+    /// Stops accepting, answers long polls with no messages, and gives the requests in progress 5
     /// seconds. It leaves the broker open. Move tasks go on when that is next served.
     pub async fn shutdown(self) {
         self.service.stopping.cancel();

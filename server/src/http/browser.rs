@@ -6,16 +6,15 @@
 use std::net::Ipv4Addr;
 
 use hyper::Method;
-use hyper::header::{HeaderName, ORIGIN, USER_AGENT};
+use hyper::header::{HOST, HeaderName, ORIGIN, USER_AGENT};
 use hyper::http::request::Parts;
-use hyper::http::uri::Authority;
 
 use super::header;
 use crate::sqs::{Code, Result};
 
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
-pub(super) fn refuse(head: &Parts, host: Option<&str>, is_anonymous: bool) -> Result<()> {
+pub(super) fn refuse(head: &Parts, is_anonymous: bool) -> Result<()> {
     let from_a_page =
         || Err(Code::AccessDenied.fault("Web pages cannot call this server. Use an SQS client."));
     if head.headers.contains_key(ORIGIN) || head.headers.contains_key(FETCH_SITE) {
@@ -27,7 +26,7 @@ pub(super) fn refuse(head: &Parts, host: Option<&str>, is_anonymous: bool) -> Re
         if header(head, &USER_AGENT).is_some_and(|agent| agent.starts_with("Mozilla/")) {
             return from_a_page();
         }
-        if host.and_then(|host| host.parse().ok()).is_some_and(|host| is_public_name(&host)) {
+        if header(head, &HOST).is_some_and(is_public_name) {
             return Err(Code::AccessDenied.fault(
                 "A GET to a domain name could come from a web page. Use POST, call the server by \
                  its IP address, or give it access keys.",
@@ -37,7 +36,8 @@ pub(super) fn refuse(head: &Parts, host: Option<&str>, is_anonymous: bool) -> Re
     Ok(())
 }
 
-fn is_public_name(host: &Authority) -> bool {
-    let name = host.host();
+/// It does not ask for a valid host, because browsers take names that the standard does not.
+fn is_public_name(host: &str) -> bool {
+    let name = host.split(':').next().unwrap_or(host).trim_end_matches('.').to_ascii_lowercase();
     name.contains('.') && !name.ends_with(".localhost") && name.parse::<Ipv4Addr>().is_err()
 }

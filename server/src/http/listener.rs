@@ -8,13 +8,14 @@ use http_body_util::BodyExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{self, AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
+use super::withhold::Withhold;
 use super::{Front, body, refusal};
 use crate::sqs::{Code, Fault, random_uuid};
 use crate::wire::Protocol;
@@ -22,8 +23,10 @@ use crate::wire::Protocol;
 const CONNECTIONS: usize = 20_000;
 /// For the request line and the headers together.
 const HEAD_BYTES: usize = 32 << 10;
-/// How long the requests in progress have at a shutdown.
-const GRACE: Duration = Duration::from_secs(10);
+/// How long the requests in progress have at a shutdown. `docker stop` kills after 10 seconds.
+const GRACE: Duration = Duration::from_secs(5);
+/// How long a connection that is turned away has to read why.
+const FAREWELL: Duration = Duration::from_secs(1);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
 /// Ends once the service is stopping and the connections have drained.
@@ -45,7 +48,7 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, front
                 tokio::spawn(turn_away(stream, Code::ServiceUnavailable.fault(cause)));
             }
             Ok(_closed_before_the_handshake) => {}
-            Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection; `ulimit -n` may be too low");
                 sleep(ACCEPT_PAUSE).await;
@@ -69,8 +72,10 @@ async fn open(stream: TcpStream, tls: Option<TlsAcceptor>, front: Arc<Front>) {
     // Boxed, so that plain connections do not carry the room for it.
     Box::pin(async {
         let handshake = timeout(front.patience, tls.accept(stream));
-        if let Some(Ok(Ok(stream))) = front.service.stopping.run_until_cancelled(handshake).await {
-            converse(stream, &front).await;
+        match front.service.stopping.run_until_cancelled(handshake).await {
+            Some(Ok(Ok(stream))) => converse(stream, &front).await,
+            Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
+            _stalled_or_stopping => {}
         }
     })
     .await;
@@ -83,7 +88,8 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, front: &Front) {
         .timer(TokioTimer::new())
         .header_read_timeout(front.patience)
         .max_buf_size(HEAD_BYTES)
-        .serve_connection(TokioIo::new(stream), respond);
+        .max_header_size(HEAD_BYTES)
+        .serve_connection(TokioIo::new(Withhold::new(stream)), respond);
     // A token of its own, because polling one takes its lock.
     let stopping = front.service.stopping.child_token();
     let ended = tokio::select! {
@@ -95,14 +101,20 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, front: &Front) {
         }
     };
     let parts = connection.into_parts();
-    // With nothing read, it was only idle.
-    if ended.is_err_and(|error| error.is_timeout()) && !parts.read_buf.is_empty() {
-        turn_away(parts.io.into_inner(), body::stalled()).await;
-    }
+    let was_idle = parts.read_buf.trim_ascii().is_empty();
+    let fault = match ended {
+        Err(error) if error.is_timeout() && !was_idle => body::stalled(),
+        Err(error) if error.is_parse_too_large() => Code::RequestEntityTooLarge.fault(format!(
+            "The URL and headers must be shorter than {HEAD_BYTES} bytes. Use POST for a long message."
+        )),
+        Err(error) if error.is_parse() => Fault::malformed(error),
+        _ => return,
+    };
+    turn_away(parts.io.into_inner().stream, fault).await;
 }
 
 /// For a connection on which hyper has no request to answer, so the protocol is not known.
-async fn turn_away(mut stream: impl AsyncWrite + Unpin, fault: Fault) {
+async fn turn_away(mut stream: impl AsyncRead + AsyncWrite + Unpin, fault: Fault) {
     let (head, body) = refusal(Protocol::Query, &fault, &random_uuid()).into_parts();
     let Ok(body) = body.collect().await.map(|body| body.to_bytes());
     let headers = head
@@ -115,7 +127,9 @@ async fn turn_away(mut stream: impl AsyncWrite + Unpin, fault: Fault) {
     );
     let write = async {
         stream.write_all(&[head.as_bytes(), &body].concat()).await?;
-        stream.shutdown().await
+        stream.shutdown().await?;
+        // Closing with input unread resets the connection, and the client may then read nothing.
+        io::copy(&mut stream, &mut io::sink()).await
     };
-    let _the_client_may_have_gone = timeout(Duration::from_secs(1), write).await;
+    let _the_client_may_have_gone = timeout(FAREWELL, write).await;
 }

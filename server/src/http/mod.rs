@@ -6,10 +6,15 @@
 
 mod body;
 mod browser;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzz;
+mod keys;
 mod listener;
 mod sigv4;
 mod tls;
+mod withhold;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -22,8 +27,9 @@ use hyper::http::uri::Authority;
 use hyper::{Method, StatusCode};
 
 use self::body::Budget;
+pub(crate) use self::keys::AccessKeys;
 pub(crate) use self::listener::serve;
-pub(crate) use self::sigv4::AccessKeys;
+use self::sigv4::Signature;
 pub(crate) use self::tls::acceptor;
 use crate::sqs::{Call, Fault, Request, Result, Service, random_uuid};
 use crate::wire::{Protocol, party};
@@ -50,9 +56,11 @@ impl Front {
     pub(crate) fn new(
         service: Arc<Service>,
         keys: AccessKeys,
-        (address, is_tls): (String, bool),
+        address: SocketAddr,
+        is_tls: bool,
         patience: Duration,
     ) -> Self {
+        let address = address.to_string();
         Self { service, keys, address, is_tls, patience, budget: Budget::default() }
     }
 
@@ -81,10 +89,9 @@ impl Front {
         body: &mut (impl Body<Data = Bytes> + Unpin),
         request_id: &str,
     ) -> Result<Vec<u8>> {
-        let named_host = header(head, &HOST).filter(|host| is_host(host));
-        browser::refuse(head, named_host, self.keys.is_empty())?;
+        browser::refuse(head, self.keys.is_empty())?;
         // Signatures follow the real time, whatever clock the broker has.
-        let signature = self.keys.find_signature(head, SystemTime::now)?;
+        let signature = Signature::find(&self.keys, head, SystemTime::now)?;
         let (bytes, _charge) = self.budget.read(body, self.patience).await?;
         signature.map_or(Ok(()), |signature| signature.verify(head, &bytes))?;
         let request = protocol.decode(head, &bytes)?;
@@ -96,8 +103,8 @@ impl Front {
         let is_secure = self.is_tls || header(head, &FORWARDED_PROTO) == Some("https");
         let call = Call {
             service: &self.service,
-            scheme: if is_secure { "https" } else { "http" },
-            host: named_host.unwrap_or(&self.address),
+            scheme: scheme(is_secure),
+            host: header(head, &HOST).filter(|host| is_host(host)).unwrap_or(&self.address),
             path: head.uri.path(),
             trace_header: header(head, &TRACE_ID),
         };
@@ -114,6 +121,10 @@ impl Front {
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
         response
     }
+}
+
+pub(crate) fn scheme(is_secure: bool) -> &'static str {
+    if is_secure { "https" } else { "http" }
 }
 
 fn header<'a>(head: &'a Parts, name: &HeaderName) -> Option<&'a str> {

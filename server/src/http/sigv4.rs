@@ -1,7 +1,5 @@
 //! AWS Signature Version 4, in the `Authorization` header or in a presigned URL.
 
-use std::collections::BTreeMap;
-use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use hmac::{Hmac, KeyInit, Mac};
@@ -12,7 +10,7 @@ use jiff::tz::TimeZone;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
-use super::header;
+use super::{AccessKeys, header};
 use crate::sqs::{Code, Fault, Result};
 use crate::wire::{TARGET, form};
 
@@ -22,16 +20,6 @@ const SKEW: Duration = Duration::from_secs(15 * 60);
 const LONGEST_PRESIGNED_SECONDS: u64 = 7 * 24 * 60 * 60;
 /// All but RFC 3986's unreserved characters.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-
-/// Secrets, by the ID of their key.
-#[derive(Clone, Default)]
-pub(crate) struct AccessKeys(pub(crate) BTreeMap<String, String>);
-
-impl fmt::Debug for AccessKeys {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
-    }
-}
 
 /// What a request says of its signature.
 struct Stated {
@@ -52,49 +40,6 @@ pub(super) struct Signature<'a> {
 
 fn incomplete(rule: &str) -> Fault {
     Code::IncompleteSignature.fault(format!("The signature is not complete: {rule}."))
-}
-
-impl AccessKeys {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// All that can be checked before the body is read. `None` if the server has no keys.
-    pub(super) fn find_signature(
-        &self,
-        head: &Parts,
-        now: impl FnOnce() -> SystemTime,
-    ) -> Result<Option<Signature<'_>>> {
-        if self.is_empty() {
-            return Ok(None);
-        }
-        let query = form::pairs(head.uri.query().unwrap_or_default().as_bytes());
-        let mut query = query.collect::<Result<Vec<_>>>()?;
-        let stated = match header(head, &AUTHORIZATION) {
-            Some(authorization) => Stated::in_header(authorization, header(head, &DATE))?,
-            None => Stated::in_query(&mut query)?,
-        };
-        let (key_id, scope) = stated.credential.split_once('/').unwrap_or_default();
-        let [day, _any_region, "sqs", "aws4_request"] = Vec::from_iter(scope.split('/'))[..] else {
-            return Err(incomplete("Credential must be KEY/DATE/REGION/sqs/aws4_request"));
-        };
-        let secret = self.0.get(key_id).ok_or_else(|| {
-            Code::InvalidClientTokenId
-                .fault("The server has no access key with the ID in the request.")
-        })?;
-        if stated.date.get(..8) != Some(day) {
-            return Err(Code::SignatureDoesNotMatch
-                .fault("The date in Credential is not that of X-Amz-Date."));
-        }
-        stated.check_date(now())?;
-        let is_signed = |name: &str| stated.signed_headers.split(';').any(|signed| signed == name);
-        // An unsigned target could turn one action into another.
-        if !is_signed("host") || (head.headers.contains_key(TARGET) && !is_signed(TARGET.as_str()))
-        {
-            return Err(incomplete("SignedHeaders must have host, and x-amz-target if it is sent"));
-        }
-        Ok(Some(Signature { scope: scope.to_owned(), stated, secret, query }))
-    }
 }
 
 impl Stated {
@@ -160,7 +105,44 @@ impl Stated {
     }
 }
 
-impl Signature<'_> {
+impl<'a> Signature<'a> {
+    /// All that can be checked before the body is read. `None` if the server has no keys.
+    pub(super) fn find(
+        keys: &'a AccessKeys,
+        head: &Parts,
+        now: impl FnOnce() -> SystemTime,
+    ) -> Result<Option<Self>> {
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let query = form::pairs(head.uri.query().unwrap_or_default().as_bytes());
+        let mut query = query.collect::<Result<Vec<_>>>()?;
+        let stated = match header(head, &AUTHORIZATION) {
+            Some(authorization) => Stated::in_header(authorization, header(head, &DATE))?,
+            None => Stated::in_query(&mut query)?,
+        };
+        let (key_id, scope) = stated.credential.split_once('/').unwrap_or_default();
+        let [day, _any_region, "sqs", "aws4_request"] = Vec::from_iter(scope.split('/'))[..] else {
+            return Err(incomplete("Credential must be KEY/DATE/REGION/sqs/aws4_request"));
+        };
+        let secret = keys.secret(key_id).ok_or_else(|| {
+            Code::InvalidClientTokenId
+                .fault("The server has no access key with the ID in the request.")
+        })?;
+        if stated.date.get(..8) != Some(day) {
+            return Err(Code::SignatureDoesNotMatch
+                .fault("The date in Credential is not that of X-Amz-Date."));
+        }
+        stated.check_date(now())?;
+        let is_signed = |name: &str| stated.signed_headers.split(';').any(|signed| signed == name);
+        // An unsigned target could turn one action into another.
+        if !is_signed("host") || (head.headers.contains_key(TARGET) && !is_signed(TARGET.as_str()))
+        {
+            return Err(incomplete("SignedHeaders must have host, and x-amz-target if it is sent"));
+        }
+        Ok(Some(Self { scope: scope.to_owned(), stated, secret, query }))
+    }
+
     pub(super) fn verify(self, head: &Parts, body: &[u8]) -> Result<()> {
         let Stated { date, signature, .. } = &self.stated;
         let digest = hex::encode(Sha256::digest(self.canonical_request(head, body)));
@@ -192,8 +174,9 @@ impl Signature<'_> {
             Vec::from_iter(normal_segments(head.uri.path()).into_iter().map(encode)).join("/");
 
         let mut request = format!("{}\n/{path}\n{query}\n", head.method).into_bytes();
-        let mut names = Vec::from_iter(self.stated.signed_headers.split(';'));
-        // Or a long header could be named thousands of times.
+        // Each once, or a long header could be named thousands of times, in as many spellings.
+        let names = self.stated.signed_headers.to_ascii_lowercase();
+        let mut names = Vec::from_iter(names.split(';'));
         names.sort_unstable();
         names.dedup();
         for name in names {
@@ -229,40 +212,91 @@ fn normal_segments(path: &str) -> Vec<&str> {
     segments
 }
 
+/// The signatures here are botocore's, for the key `id:secret` at the start of 2026.
 #[cfg(test)]
 mod tests {
+    use hyper::Request;
+    use hyper::http::request::Builder;
+
     use super::*;
 
     const NEW_YEAR: u64 = 1_767_225_600;
 
-    /// The signature is the one that an AWS SDK gives.
-    fn check(seconds: u64, body: &str) -> Result<(), Code> {
-        let authorization = "AWS4-HMAC-SHA256 Credential=id/20260101/us-east-1/sqs/aws4_request, \
-            SignedHeaders=content-type;host;x-amz-date;x-amz-target, \
-            Signature=a4381334cb748eb861f9e9b579eec49a7496a7bfe64de746831e5134b5e1a102";
-        let request = hyper::Request::post("/")
-            .header("content-type", "application/x-amz-json-1.0")
-            .header("host", "localhost:9324")
-            .header("x-amz-date", "20260101T000000Z")
-            .header("x-amz-target", "AmazonSQS.ListQueues")
-            .header("authorization", authorization);
-        let (head, ()) = request.body(()).unwrap().into_parts();
-        let keys = AccessKeys([("id".into(), "secret".into())].into());
-        keys.find_signature(&head, || SystemTime::UNIX_EPOCH + Duration::from_secs(seconds))
+    fn check(request: Builder, body: &str, seconds: u64) -> Result<(), Code> {
+        let (head, ()) = request.header("host", "localhost:9324").body(()).unwrap().into_parts();
+        let keys = AccessKeys(vec![("id".into(), "secret".into())]);
+        Signature::find(&keys, &head, || SystemTime::UNIX_EPOCH + Duration::from_secs(seconds))
             .and_then(|signature| signature.unwrap().verify(&head, body.as_bytes()))
             .map_err(|fault| fault.code)
     }
 
+    fn signed(uri: &str, headers: &str, signature: &str) -> Builder {
+        let authorization = format!(
+            "AWS4-HMAC-SHA256 Credential=id/20260101/us-east-1/sqs/aws4_request, \
+             SignedHeaders={headers}, Signature={signature}"
+        );
+        let request = Request::post(uri).header("x-amz-date", "20260101T000000Z");
+        request.header("authorization", authorization)
+    }
+
+    fn list_queues() -> Builder {
+        let signature = "a4381334cb748eb861f9e9b579eec49a7496a7bfe64de746831e5134b5e1a102";
+        signed("/", "content-type;host;x-amz-date;x-amz-target", signature)
+            .header("content-type", "application/x-amz-json-1.0")
+            .header("x-amz-target", "AmazonSQS.ListQueues")
+    }
+
     #[test]
     fn a_known_signature_covers_its_body() {
-        assert_eq!(check(NEW_YEAR, "{}"), Ok(()));
-        assert_eq!(check(NEW_YEAR, "{ }"), Err(Code::SignatureDoesNotMatch));
+        assert_eq!(check(list_queues(), "{}", NEW_YEAR), Ok(()));
+        assert_eq!(check(list_queues(), "{ }", NEW_YEAR), Err(Code::SignatureDoesNotMatch));
     }
 
     #[test]
     fn it_is_good_for_fifteen_minutes_each_way() {
-        assert_eq!([check(NEW_YEAR - 900, "{}"), check(NEW_YEAR + 900, "{}")], [Ok(()); 2]);
-        let beyond = [check(NEW_YEAR - 901, "{}"), check(NEW_YEAR + 901, "{}")];
-        assert_eq!(beyond, [Err(Code::RequestExpired); 2]);
+        let at = |seconds| check(list_queues(), "{}", seconds);
+        assert_eq!([at(NEW_YEAR - 900), at(NEW_YEAR + 900)], [Ok(()); 2]);
+        assert_eq!([at(NEW_YEAR - 901), at(NEW_YEAR + 901)], [Err(Code::RequestExpired); 2]);
+    }
+
+    #[test]
+    fn paths_queries_and_headers_are_made_canonical() {
+        let request = signed(
+            "//a/./b/../c%20d/?b=2&a-b=&a=2&a=1",
+            "host;x-amz-date;x-amz-security-token;x-note",
+            "5e01aa475f69653874e209f05b59ff3c1b69245fdc3a0e3850475510913f765c",
+        );
+        let request = request.header("x-note", "two   words").header("x-note", "again");
+        let request = request.header("x-amz-security-token", "token");
+        assert_eq!(check(request, "Action=ListQueues", NEW_YEAR), Ok(()));
+    }
+
+    #[test]
+    fn a_presigned_url_covers_its_query_and_lasts_as_long_as_it_says() {
+        let url = "/000000000000/q?Action=SendMessage&MessageBody=a%20b%2B%2F%C3%A9~%2A\
+            &X-Amz-Algorithm=AWS4-HMAC-SHA256\
+            &X-Amz-Credential=id%2F20260101%2Feu-west-1%2Fsqs%2Faws4_request\
+            &X-Amz-Date=20260101T000000Z&X-Amz-Expires=60&X-Amz-SignedHeaders=host\
+            &X-Amz-Signature=4843c3562bcd2cf4cf7d70496100c0c77ca7e6d8d6913f645f9e24a0313ade99";
+        assert_eq!(check(Request::get(url), "", NEW_YEAR + 60), Ok(()));
+        assert_eq!(check(Request::get(url), "", NEW_YEAR + 61), Err(Code::RequestExpired));
+        for (from, to) in [("Expires=60", "Expires=61"), ("/q?", "/r?"), ("?", "?DelaySeconds=1&")]
+        {
+            let altered = Request::get(url.replace(from, to));
+            assert_eq!(check(altered, "", NEW_YEAR), Err(Code::SignatureDoesNotMatch), "{to}");
+        }
+        let for_over_a_week = Request::get(url.replace("Expires=60", "Expires=604801"));
+        assert_eq!(check(for_over_a_week, "", NEW_YEAR), Err(Code::IncompleteSignature));
+    }
+
+    #[test]
+    fn a_header_counts_once_however_often_it_is_named() {
+        let request = signed("/", "host;x-note;X-note;x-Note", "00").header("x-note", "long");
+        let (head, ()) = request.body(()).unwrap().into_parts();
+        let keys = AccessKeys(vec![("id".into(), "secret".into())]);
+        let now = || SystemTime::UNIX_EPOCH + Duration::from_secs(NEW_YEAR);
+        let signature = Signature::find(&keys, &head, now).unwrap().unwrap();
+        let canonical = String::from_utf8(signature.canonical_request(&head, b"")).unwrap();
+        assert_eq!(canonical.matches("long").count(), 1);
     }
 }

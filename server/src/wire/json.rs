@@ -6,7 +6,7 @@ use hyper::header::HeaderValue;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::json;
 
-use super::{DEPTH, VALUES};
+use super::check_limits;
 use crate::sqs::{Code, Fault, Reply, Request, Result};
 
 pub(super) fn decode(target: Option<&HeaderValue>, body: &[u8]) -> Result<Request> {
@@ -54,9 +54,7 @@ impl<'de> DeserializeSeed<'de> for Measure<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
         *self.values += 1;
-        if self.depth > DEPTH || *self.values > VALUES {
-            return Err(D::Error::custom(format!("it has over {DEPTH} levels or {VALUES} values")));
-        }
+        check_limits(self.depth, *self.values).map_err(D::Error::custom)?;
         input.deserialize_any(self)
     }
 }

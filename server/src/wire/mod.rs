@@ -13,10 +13,17 @@ use crate::sqs::{Code, Fault, Reply, Request, Result};
 
 pub(crate) const TARGET: HeaderName = HeaderName::from_static("x-amz-target");
 
-/// The most values in a request. The largest batch has about 500.
+/// The most values in a request. The largest batch has about 700.
 const VALUES: usize = 4096;
 /// The deepest nesting. An attribute in a batch has 6 levels.
 const DEPTH: usize = 16;
+
+fn check_limits(depth: usize, values: usize) -> Result<(), String> {
+    if depth <= DEPTH && values <= VALUES {
+        return Ok(());
+    }
+    Err(format!("it has over {DEPTH} levels or {VALUES} values"))
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Protocol {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hyper::Uri;
 use serde_json::{Map, Value};
 
-use super::{DEPTH, VALUES, form};
+use super::{check_limits, form};
 use crate::sqs::{Code, Fault, Request, Result, quote};
 
 const INTEGERS: [&str; 6] = [
@@ -39,20 +39,8 @@ pub(super) const MAPS: [(&str, &str, &str); 4] = [
 ];
 
 pub(super) fn decode(uri: &Uri, body: &[u8]) -> Result<Request> {
-    let mut root = Node::default();
-    let pairs = form::pairs(uri.query().unwrap_or_default().as_bytes()).chain(form::pairs(body));
-    for (count, pair) in (1..).zip(pairs) {
-        let (name, value) = pair?;
-        if count > VALUES || name.split('.').nth(DEPTH).is_some() {
-            return Err(Fault::malformed(format!(
-                "it has over {DEPTH} levels or {VALUES} parameters"
-            )));
-        }
-        let leaf = name
-            .split('.')
-            .fold(&mut root, |node, part| node.parts.entry(part.into()).or_default());
-        leaf.text = value;
-    }
+    let query = uri.query().unwrap_or_default().as_bytes();
+    let mut root = Node::root(form::pairs(query).chain(form::pairs(body)))?;
     let is_on_a_queue = uri.path() != "/";
     match root.take("Action").text.as_str() {
         "" if is_on_a_queue => Err(Code::UnknownOperation.fault("The request has no Action.")),
@@ -71,6 +59,26 @@ struct Node {
 }
 
 impl Node {
+    /// Each node counts as a value, because two bytes of a name can make one of a kilobyte.
+    fn root(pairs: impl Iterator<Item = Result<(String, String)>>) -> Result<Self> {
+        let (mut root, mut nodes) = (Self::default(), 0);
+        for (count, pair) in (1..).zip(pairs) {
+            let ((name, value), mut node) = (pair?, &mut root);
+            for (depth, part) in (1..).zip(name.split('.')) {
+                node = node.parts.entry(part.into()).or_insert_with(|| {
+                    nodes += 1;
+                    Self::default()
+                });
+                check_limits(depth, nodes.max(count)).map_err(Fault::malformed)?;
+            }
+            if !node.text.is_empty() && node.text != value {
+                return Err(Fault::malformed(format!("{} has two values", quote(&name))));
+            }
+            node.text = value;
+        }
+        Ok(root)
+    }
+
     fn take(&mut self, part: &str) -> Self {
         self.parts.remove(part).unwrap_or_default()
     }

@@ -5,7 +5,7 @@ mod serve;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// A FIFO queue engine that Amazon SQS clients can use unchanged.
 #[derive(Parser)]
@@ -18,11 +18,13 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
+    let matches = Command::command().get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let given = matches.subcommand().map_or(&matches, |(_, given)| given);
     // Each connection is a file, and the usual soft limit is 1,024.
     let _the_listener_warns_if_it_matters = rlimit::increase_nofile_limit(u64::MAX);
     let outcome = match command {
-        Command::Serve(options) => serve::run(options),
+        Command::Serve(options) => serve::run(options.prefer_flags(given)),
         Command::Bench(options) => bench::run(&options),
     };
     outcome.map_or_else(

@@ -26,6 +26,14 @@ pub(super) struct DeclaredQueue {
 
 impl DeclaredQueue {
     pub(super) fn attributes(&self, arn_prefix: &str) -> Result<BTreeMap<String, String>> {
+        if let Some(key) = self.attributes.keys().find(|key| !key.starts_with(char::is_uppercase)) {
+            bail!(
+                "the queue {:?} has the unknown key {key:?}; use dead-letter-queue, \
+                 max-receive-count or an attribute as SQS spells it, such as VisibilityTimeout, \
+                 and put the server's settings above the first [[queues]]",
+                self.name
+            );
+        }
         let mut attributes = self.attributes.clone();
         match (&self.dead_letter_queue, self.max_receive_count) {
             (Some(target), Some(count)) if !attributes.contains_key("RedrivePolicy") => {
@@ -69,6 +77,10 @@ fn describe(error: &toml::de::Error, text: &str, path: &Path) -> anyhow::Error {
     let message = error.message();
     let cause =
         message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "));
-    let cause = cause.map_or(message.to_owned(), |(_, expected)| format!("expected {expected}"));
+    let cause = match cause {
+        Some((_, "u32" | "u64")) => "expected a whole number, without quotes".to_owned(),
+        Some((_, expected)) => format!("expected {expected}"),
+        None => message.to_owned(),
+    };
     anyhow!("{path:?}, line {line}: {}", cause.replace(char::is_control, " "))
 }

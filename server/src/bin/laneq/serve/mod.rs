@@ -23,7 +23,9 @@ pub(crate) fn run(options: Options) -> Result<()> {
         None => options,
     };
     let level = options.log_level.unwrap_or_default().into_filter();
-    tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr).init();
+    let log = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
+    // It would report a closed stderr on stderr, and so panic in whichever thread was logging.
+    log.log_internal_errors(false).init();
     let (server, directory) = (server(&options)?, directory(&options)?);
     tokio::runtime::Runtime::new()?.block_on(serve(server, directory))
 }
@@ -33,6 +35,7 @@ fn directory(options: &Options) -> Result<Option<PathBuf>> {
     match (options.memory, &options.data) {
         (Some(true), Some(_)) => bail!("--memory and --data are both set; choose one"),
         (Some(true), None) => Ok(None),
+        (_, Some(data)) if data.as_os_str().is_empty() => bail!("data is empty; name a directory"),
         (_, data) => Ok(Some(data.clone().unwrap_or(DEFAULT_DIRECTORY.into()))),
     }
 }
@@ -75,6 +78,7 @@ fn server(options: &Options) -> Result<Server> {
 
 async fn serve(server: Server, directory: Option<PathBuf>) -> Result<()> {
     let stop_signal = stop_signal()?;
+    let server = server.bind().await?;
     let (broker, place) = match &directory {
         Some(directory) => {
             let broker = Broker::builder().keep_leases(true).open(directory).await?;

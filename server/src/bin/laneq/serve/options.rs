@@ -1,9 +1,10 @@
 //! The settings of `laneq serve`, which flags, the environment and the config file all fill.
 
+use std::cmp::Ordering;
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
-use clap::{Args, ValueEnum};
+use clap::{ArgMatches, Args, ValueEnum};
 use serde::Deserialize;
 use tracing::level_filters::LevelFilter;
 
@@ -88,13 +89,21 @@ pub(crate) struct Options {
 }
 
 #[derive(Clone, Copy, Default, Deserialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
+#[serde(try_from = "String")]
 pub(super) enum LogLevel {
     Error,
     Warn,
     #[default]
     Info,
     Debug,
+}
+
+impl TryFrom<String> for LogLevel {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, &'static str> {
+        Self::from_str(&name, true).map_err(|_| "expected error, warn, info or debug")
+    }
 }
 
 impl LogLevel {
@@ -109,6 +118,16 @@ impl LogLevel {
 }
 
 impl Options {
+    /// `--memory` and `--data` are one choice, so each also overrides the other's variable.
+    pub(crate) fn prefer_flags(mut self, given: &ArgMatches) -> Self {
+        match given.value_source("memory").cmp(&given.value_source("data")) {
+            Ordering::Greater if self.memory == Some(true) => self.data = None,
+            Ordering::Less => self.memory = None,
+            _ => {}
+        }
+        self
+    }
+
     /// Takes from `file` whatever is not set here.
     pub(super) fn or(self, file: Self) -> Self {
         let chooses_store = self.memory == Some(true) || self.data.is_some();

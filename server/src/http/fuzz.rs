@@ -1,0 +1,199 @@
+//! The driver of the `request` fuzz target, which the tests also run on seeded input.
+//!
+//! An input is a few requests to one server, as text. `server/tests/seeds` has examples.
+//!
+//! ```text
+//! METHOD URI
+//! header: value
+//!
+//! body
+//! ---
+//! ```
+
+use std::net::Ipv4Addr;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::header::CONTENT_TYPE;
+use hyper::http::request::Parts;
+use laneq::{Broker, ManualClock};
+use quick_xml::events::Event;
+use tokio::runtime::{Builder, Runtime};
+
+use super::{AccessKeys, Front, QUERY_ERROR, REQUEST_ID, Response, Signature, header, refusal};
+use crate::Server;
+use crate::sqs::{Service, TextMap};
+use crate::wire::Protocol;
+
+const REQUESTS: usize = 16;
+/// It can quote the request, but must not grow with it.
+const REFUSAL_BYTES: usize = 5000;
+/// When the seeds were signed.
+const NEW_YEAR: Duration = Duration::from_secs(1_767_225_600);
+
+thread_local! {
+    static RUNTIME: Runtime = Builder::new_current_thread().enable_time().build().unwrap();
+}
+
+/// Panics unless each request gets a well-formed answer. Returns the action or error code of each.
+pub fn run(input: &[u8]) -> Vec<String> {
+    RUNTIME.with(|runtime| runtime.block_on(converse(input)))
+}
+
+async fn converse(input: &[u8]) -> Vec<String> {
+    let lines = Vec::from_iter(input.split(|&byte| byte == b'\n'));
+    let (mut front, mut outcomes) = (None, Vec::new());
+    for (head, body) in lines.split(|line| line == b"---").take(REQUESTS).filter_map(parse) {
+        outcomes.extend(check_signature(&head, &body).await);
+        let protocol = Protocol::of(&head);
+        let (action, response) = match protocol.decode(&head, &body) {
+            // Most input ends here, and is many times faster without a server.
+            Err(fault) => ("", refusal(protocol, &fault, "id")),
+            Ok(decoded) => {
+                let front = match &front {
+                    Some(front) => front,
+                    None => front.insert(start().await),
+                };
+                let request = hyper::Request::from_parts(head, Full::new(Bytes::from(body)));
+                (decoded.action(), front.respond(request).await)
+            }
+        };
+        outcomes.push(check(response).await.unwrap_or(action.into()));
+    }
+    if let Some(front) = front {
+        front.service.tasks.close();
+        front.service.tasks.wait().await;
+    }
+    outcomes
+}
+
+/// `None` for what hyper would not pass on.
+fn parse(lines: &[&[u8]]) -> Option<(Parts, Vec<u8>)> {
+    let mut parts = lines.splitn(2, |line| line.is_empty());
+    let (first, headers) = parts.next()?.split_first()?;
+    let (method, uri) = str::from_utf8(first).ok()?.split_once(' ')?;
+    let mut request = hyper::Request::builder().method(method).uri(uri);
+    for line in headers {
+        let mut parts = line.splitn(2, |&byte| byte == b':');
+        request = request.header(parts.next()?, parts.next()?.trim_ascii());
+    }
+    let body = parts.next().unwrap_or_default().join(&b'\n').trim_ascii_end().to_vec();
+    Some((request.body(()).ok()?.into_parts().0, body))
+}
+
+async fn start() -> Front {
+    let broker = Broker::builder().clock(ManualClock::new()).seed(1).memory();
+    let queues = ["q", "q.fifo"].map(|name| (name.to_owned(), TextMap::new()));
+    let service = Service::start(broker, Server::new().settings, &queues).await.unwrap();
+    // So that long polls answer at once.
+    service.stopping.cancel();
+    let address = (Ipv4Addr::LOCALHOST, 9324).into();
+    Front::new(service, AccessKeys::default(), address, false, Duration::from_secs(60))
+}
+
+/// What a server with keys would make of it, if it claims to be signed.
+async fn check_signature(head: &Parts, body: &[u8]) -> Option<String> {
+    header(head, &hyper::header::AUTHORIZATION).or(head.uri.query())?;
+    let keys = AccessKeys(vec![("id".into(), "secret".into())]);
+    let found = Signature::find(&keys, head, || SystemTime::UNIX_EPOCH + NEW_YEAR);
+    match found.and_then(|signature| signature.unwrap().verify(head, body)) {
+        Ok(()) => Some("signed".into()),
+        Err(fault) => check(refusal(Protocol::of(head), &fault, "id")).await,
+    }
+}
+
+/// Returns the error code, if it has one.
+async fn check(response: Response) -> Option<String> {
+    let (head, body) = response.into_parts();
+    let Ok(body) = body.collect().await.map(|body| body.to_bytes());
+    let text = str::from_utf8(&body).unwrap();
+    assert!(!head.status.is_server_error() && head.headers.contains_key(REQUEST_ID), "{text}");
+    if head.headers[CONTENT_TYPE] == Protocol::Query.content_type() {
+        assert_is_xml(text);
+    } else {
+        assert!(serde_json::from_str::<serde_json::Value>(text).unwrap().is_object(), "{text}");
+    }
+    let code = head.headers.get(QUERY_ERROR).map(|code| code.to_str().unwrap());
+    assert_eq!(code.is_none(), head.status.is_success(), "{text}");
+    assert!(code.is_none() || text.len() <= REFUSAL_BYTES, "{text}");
+    code.map(|code| code.strip_suffix(";Sender").unwrap().to_owned())
+}
+
+fn assert_is_xml(text: &str) {
+    // A parser would refuse these, or turn a carriage return into a line feed.
+    let is_unsafe = |c| !matches!(c, '\t' | '\n' | ' '..='\u{FFFD}' | '\u{10000}'..);
+    assert!(!text.contains(is_unsafe), "{text:?}");
+    let (mut reader, mut depth) = (quick_xml::Reader::from_str(text), 0);
+    loop {
+        match reader.read_event().unwrap() {
+            Event::Start(_) => depth += 1,
+            Event::End(_) => depth -= 1,
+            Event::Decl(_) | Event::Empty(_) | Event::Text(_) | Event::GeneralRef(_) => {}
+            Event::Eof => return assert_eq!(depth, 0, "{text}"),
+            markup => panic!("{markup:?} in {text}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::fs;
+
+    use super::run;
+
+    const AWKWARD: [&str; 16] = [
+        "\\u0000",
+        "\\ud800",
+        "\\uffff",
+        "\\r",
+        "%00",
+        "%FF",
+        "%0D",
+        "%3C!--",
+        "%26",
+        ".",
+        ".1",
+        "&",
+        "[",
+        "null",
+        "-1",
+        "99999999999999999999",
+    ];
+
+    fn seeds() -> Vec<Vec<u8>> {
+        let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/seeds")).unwrap();
+        let paths = BTreeSet::from_iter(files.map(|file| file.unwrap().path()));
+        paths.iter().map(|path| fs::read(path).unwrap()).collect()
+    }
+
+    fn mutate(input: &mut Vec<u8>, random: &mut fastrand::Rng) {
+        let start = random.usize(..=input.len());
+        let end = input.len().min(start + random.usize(..8));
+        match random.u8(..4) {
+            0 => _ = input.drain(start..end),
+            1 => input.insert(start, random.u8(..)),
+            2 => _ = input.splice(start..start, input[start..end].repeat(300)),
+            _ => _ = input.splice(start..start, random.choice(AWKWARD).unwrap().bytes()),
+        }
+    }
+
+    #[test]
+    fn mutated_requests_get_well_formed_answers() {
+        let (seeds, mut reached) = (seeds(), BTreeSet::new());
+        for case in 0..4000 {
+            let mut random = fastrand::Rng::with_seed(case);
+            let mut input = random.choice(&seeds).unwrap().clone();
+            (0..random.u8(..6)).for_each(|_| mutate(&mut input, &mut random));
+            let outcomes = std::panic::catch_unwind(|| run(&input));
+            reached.extend(outcomes.unwrap_or_else(|_| panic!("input: {}", input.escape_ascii())));
+        }
+        let expected = "signed SignatureDoesNotMatch IncompleteSignature MalformedInput \
+            InvalidAction MissingAction InvalidParameterValue InvalidMessageContents CreateQueue \
+            SendMessageBatch ReceiveMessage GetQueueAttributes ListQueueTags StartMessageMoveTask";
+        for outcome in expected.split(' ') {
+            assert!(reached.contains(outcome), "no case reached {outcome}: {reached:?}");
+        }
+    }
+}
