@@ -1,0 +1,19 @@
+//! The server as a process and as an HTTP endpoint: all but what the SQS actions do.
+//!
+//! Every server here is on loopback. Timeouts and signals follow real time, so some tests wait.
+
+mod client;
+mod servers;
+
+mod browsers;
+mod config_file;
+mod crashes;
+mod limits;
+mod logs;
+mod long_polls;
+mod options;
+#[cfg(unix)]
+mod shutdown;
+mod signatures;
+mod text;
+mod tls;
