@@ -40,7 +40,7 @@ impl<B> State<B> {
     }
 }
 
-/// One wait. By default, for all that was submitted before its first poll.
+/// One wait. By default, for all that was submitted or under way at its first poll.
 #[derive(Default)]
 pub(crate) struct Ticket {
     batch: Option<u64>,
@@ -120,7 +120,11 @@ impl<B: Default> Handoff<B> {
         // Cloned first and dropped last, because both run the executor's code.
         let mut waker = waker.clone();
         let mut state = self.state.lock();
-        let batch = *ticket.batch.get_or_insert(state.taken + u64::from(state.filled));
+        let batch = *ticket.batch.get_or_insert_with(|| {
+            // A change under way can be seen before it has submitted anything.
+            state.filled |= state.holds > 0;
+            state.taken + u64::from(state.filled)
+        });
         if batch <= self.finished.load(Acquire) {
             return Poll::Ready(Ok(()));
         }
@@ -173,6 +177,12 @@ impl<B: Default> Handoff<B> {
             state.writer_wants = None;
         }
         state
+    }
+
+    /// Whether nothing is left to take, and no change is under way.
+    pub(crate) fn is_idle(&self) -> bool {
+        let state = self.state.lock();
+        !state.filled && state.holds == 0
     }
 
     /// Wakes those who wait for the batch that was taken. Returns how many wait in all.

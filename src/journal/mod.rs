@@ -105,7 +105,8 @@ impl Journal {
         self.handoff.release();
     }
 
-    /// Ready once all that was appended before the first poll is as safe as it asked to be.
+    /// Ready once all that was appended before the first poll, or under a hold that had begun by
+    /// then, is as safe as it asked to be.
     pub(crate) fn committed(&self) -> impl Future<Output = Result<()>> {
         let mut ticket = Ticket::default();
         poll_fn(move |cx| self.handoff.poll(&mut ticket, cx.waker()).map_err(unknown_outcome))
