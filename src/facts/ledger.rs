@@ -53,6 +53,27 @@ pub(crate) struct Pinned<'a> {
     pub(super) claim: Pending,
 }
 
+/// A claim whose token nobody has been given yet. Dropping it releases the key.
+pub(super) struct Unseen<'a> {
+    ledger: &'a Ledger,
+    key: Fingerprint,
+    token: Option<u64>,
+}
+
+impl Unseen<'_> {
+    pub(super) fn hand_over(mut self) {
+        self.token = None;
+    }
+}
+
+impl Drop for Unseen<'_> {
+    fn drop(&mut self) {
+        if let Some(Ok(pinned)) = self.token.map(|token| self.ledger.pin(self.key, token)) {
+            pinned.release();
+        }
+    }
+}
+
 impl Ledger {
     pub(crate) fn new(
         (Identity { name, seed }, config): (Identity, FactConfig),
@@ -126,6 +147,14 @@ impl Ledger {
         })
     }
 
+    pub(super) fn unseen(&self, key: Fingerprint, standing: &Result<Standing>) -> Unseen<'_> {
+        let token = match standing {
+            Ok(Standing::Claimed(claim)) => Some(claim.token),
+            _ => None,
+        };
+        Unseen { ledger: self, key, token }
+    }
+
     fn claim_once(&self, key: Fingerprint, lock: Span) -> Result<Standing> {
         let (mut page, now) = self.open(key)?;
         if let Some((completed_at, result)) = page.fact(key, now) {
@@ -178,9 +207,13 @@ impl Ledger {
             return Ok(None);
         }
         let _together = self.recorder.as_ref().map(FactRecorder::together);
-        self.record(|recorder| recorder.configured(new, self.now()));
+        // Every page at one instant, or memory would forget facts that the log goes on keeping.
+        let (pages, now) = (Vec::from_iter(self.pages.iter().map(|page| page.lock())), self.now());
+        self.record(|recorder| recorder.configured(new, now));
         self.max_bytes.store(new.get_max_bytes());
-        self.edit_pages(|page, now, expired| page.set_retention(new.span(), now, expired));
+        for page in pages {
+            self.edit_page(page, |page, expired| page.set_retention(new.span(), now, expired));
+        }
         Ok(Some(std::mem::replace(&mut config, new.clone())))
     }
 
@@ -197,18 +230,26 @@ impl Ledger {
         Ok(FactStats { bytes: self.budget.used(), ..stats })
     }
 
-    /// Runs `edit` on each page, and accounts for what it removes.
     fn edit_pages(&self, mut edit: impl FnMut(&mut Page, Time, &mut Expired)) {
         self.next_sweep.swap(Time::NEVER.micros(), SeqCst);
         for page in &self.pages {
-            let (mut page, mut expired) = (page.lock(), Expired::default());
-            edit(&mut page, self.now(), &mut expired);
-            if expired.bytes() > 0 {
-                self.budget.give_back(expired.bytes());
-                self.record(|recorder| recorder.expired(&expired));
-            }
-            self.expect_expiry(&page);
+            self.edit_page(page.lock(), |page, expired| edit(page, self.now(), expired));
         }
+    }
+
+    /// Runs `edit`, and accounts for what it removes.
+    fn edit_page(
+        &self,
+        mut page: MutexGuard<'_, Page>,
+        edit: impl FnOnce(&mut Page, &mut Expired),
+    ) {
+        let mut expired = Expired::default();
+        edit(&mut page, &mut expired);
+        if expired.bytes() > 0 {
+            self.budget.give_back(expired.bytes());
+            self.record(|recorder| recorder.expired(&expired));
+        }
+        self.expect_expiry(&page);
     }
 
     /// The caller has the page locked, so a sweep either sees its change or is seen to have begun.

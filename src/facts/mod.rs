@@ -45,7 +45,8 @@ use crate::time::Span;
 /// # Ok::<(), laneq::Error>(()) }).unwrap();
 /// ```
 ///
-/// On disk every answer is stored before it is given, so no crash forgets that an attempt began.
+/// On disk every answer is stored before it is given, so no crash forgets that an attempt began,
+/// except a power cut under [`sync_every`](crate::BrokerBuilder::sync_every).
 /// Opening a store ends the claims of the last run with their outcomes unknown, unless it
 /// [keeps leases](crate::BrokerBuilder::keep_leases).
 #[derive(Clone)]
@@ -67,11 +68,15 @@ impl FactStore {
     /// Locks `key` for `lock`, unless its work is done or somebody else has it locked.
     ///
     /// A key is any UTF-8 up to [`FACT_KEY_BYTES`](crate::limits::FACT_KEY_BYTES). At the store's
-    /// limit, a new key is refused with [`Error::Full`](crate::Error::Full).
+    /// limit, a new key is refused with [`Error::Full`](crate::Error::Full). Dropping the future
+    /// releases a key that it has locked.
     pub async fn claim(&self, key: impl AsRef<str>, lock: Duration) -> Result<ClaimOutcome> {
         let key = self.ledger.fingerprint(key.as_ref())?;
         let standing = self.ledger.claim(key, Span::checked("lock", lock)?);
-        Ok(match self.confirm(standing).await? {
+        let unseen = self.ledger.unseen(key, &standing);
+        let standing = self.confirm(standing).await?;
+        unseen.hand_over();
+        Ok(match standing {
             Standing::Claimed(claim) => ClaimOutcome::Claimed(Claim::new(self, key, claim)),
             Standing::InProgress(until) => ClaimOutcome::InProgress { until: until.to_system() },
             Standing::Completed(time, result) => ClaimOutcome::Completed(Fact::new(time, result)),

@@ -53,6 +53,7 @@ pub(crate) struct KeyRule {
 }
 
 impl KeyRule {
+    /// A running store must read `now` under the hold that records this, for compaction's sake.
     pub(crate) fn set_window(&mut self, window: Span, now: Time) {
         // A window that was off has no keys, and must not cost those of this very millisecond.
         if self.window_millis != 0 && self.window_millis != window.millis() {

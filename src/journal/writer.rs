@@ -42,6 +42,9 @@ pub(crate) struct Writer {
     batch: Batch,
     sync_due: Option<Instant>,
     gather: (Duration, usize),
+    /// Compaction's clock: the log has every change of a window up to this time. By the real one it
+    /// could drop keys that a longer window, still in the hand-off, has saved.
+    complete_until: Time,
     ending: Ending,
 }
 
@@ -81,6 +84,7 @@ impl Writer {
             batch: Batch::default(),
             sync_due: None,
             gather: Default::default(),
+            complete_until: host.now(),
             ending: Ending { journal, host, outcome },
         }
     }
@@ -99,7 +103,11 @@ impl Writer {
 
     /// Returns itself, unless it has ended, and whether there was anything to do.
     pub(crate) fn round(mut self, patience: Patience, sync_is_due: bool) -> Option<(Self, bool)> {
-        let took = self.ending.journal.handoff.take(&mut self.batch, patience);
+        let (handoff, began) = (&self.ending.journal.handoff, self.ending.host.now());
+        let took = handoff.take(&mut self.batch, patience);
+        if took || handoff.is_idle() {
+            self.complete_until = began;
+        }
         let busy = took || self.has_chores();
         let outcome = self.work(took, sync_is_due);
         if outcome.is_ok() && !self.batch.closes {
@@ -123,7 +131,7 @@ impl Writer {
             return self.log.publish();
         }
         if self.has_chores() {
-            self.compactor.step(&mut self.log, self.ending.host.now())?;
+            self.compactor.step(&mut self.log, self.complete_until)?;
         }
         if self.log.roll_at(self.tuning.segment_bytes)? {
             self.log.publish()?;
