@@ -25,7 +25,7 @@ pub(crate) struct QueueRecorder {
     pauses: Mutex<Pauses>,
     /// The bodies in the history that have records of their own, by sequence number.
     acked_bodies: Mutex<BTreeMap<u64, BodyOnDisk>>,
-    /// Read and written with the journal locked, so that no record follows the queue's erasure.
+    /// Read and written with the journal locked, so that no value follows the queue's erasure.
     deleted: AtomicBool,
 }
 
@@ -128,7 +128,8 @@ impl Recorder<Content> for QueueRecorder {
 
     fn removed(&self, sequence: u64, content: &Content, moved: bool) {
         self.store.cache.release(&content.body);
-        self.write(|records| {
+        // Even after the queue's erasure, which a purge can trail, and which spares bodies.
+        self.store.journal.append(Survives::PowerCut, |records| {
             records.erase(Kind::Message.of(self.number, sequence));
             if let Some(body) = content.body_on_disk().filter(|_| !moved) {
                 records.erase(body.subject());

@@ -12,7 +12,7 @@ use super::fingerprint::Fingerprint;
 use super::lane::Lane;
 use super::stored::Node;
 use super::timekeeping::SWEEP_SLACK;
-use super::{Engine, Payload, Recorder};
+use super::{DELETED, Engine, Payload, Recorder};
 use crate::error::{Error, Result};
 use crate::sizes::SLICE;
 use crate::time::{Span, Time};
@@ -158,14 +158,19 @@ impl<P: Payload> Engine<P> {
     }
 
     fn history_ends(&self, acked_at: Time) -> Time {
-        acked_at.after(self.rules.history.load())
+        let span = self.rules.history.load();
+        if span == Span::ZERO || self.has_status(DELETED) {
+            Time::ZERO
+        } else {
+            acked_at.after(span)
+        }
     }
 
     fn drop_oldest(&self, archive: &mut Archive<P>, now: Time, effects: &mut Effects<P>) {
         let Some((sequence, Acked { summary, kept, .. })) = archive.pop_oldest() else { return };
         self.record(|recorder| recorder.unarchived(sequence));
         kept.inspect(|kept| effects.discard(kept.node.clone()));
-        if self.keeps_history() && now < self.history_ends(summary.acked_at) {
+        if now < self.history_ends(summary.acked_at) {
             effects.evict_from_history();
         }
     }
@@ -175,7 +180,7 @@ impl<P: Payload> Engine<P> {
     pub(super) fn trim_history_once(&self, now: Time) -> Time {
         let (mut archive, mut effects) = (self.archive.lock(), Effects::new());
         let is_over = |archive: &Archive<P>| {
-            let is_old = |acked_at| !self.keeps_history() || self.history_ends(acked_at) <= now;
+            let is_old = |acked_at| self.history_ends(acked_at) <= now;
             archive.oldest().is_some_and(is_old) || archive.weight > self.rules.max_history.load()
         };
         for _ in 0..SLICE {

@@ -264,8 +264,9 @@ impl<P: Payload> Engine<P> {
         }
         let old = std::mem::replace(&mut *config, new.clone());
         let new_scope = old.get_dedup_scope() != new.get_dedup_scope();
-        let (window, now) = (Rules::window_of(&new), self.now());
+        // Before the clock is read, so that the store drops no key by the old window after `now`.
         let together = self.together();
+        let (window, now) = (Rules::window_of(&new), self.now());
         self.record(|recorder| recorder.configured(&new, self.has_status(PAUSED), now));
         if new_scope || window.min(Rules::window_of(&old)) == Span::ZERO {
             self.record_keys_forgotten();
@@ -363,9 +364,7 @@ impl<P: Payload> Engine<P> {
         self.directory.for_each(|lane| messages.push(lane.visit(|turn| turn.abandon())));
         if self.has_status(DELETED) {
             messages.iter().for_each(|messages| self.record_removals(messages));
-            if self.rules.history.swap(Span::ZERO) != Span::ZERO {
-                self.trim_history(self.now());
-            }
+            self.trim_history(self.now());
             self.record(Recorder::deleted);
         }
         self.directory.shrink();
