@@ -101,6 +101,7 @@ impl Queue {
     ///
     /// Each is a new message with its old body, group, deduplication ID and attributes, and none
     /// is dropped as a duplicate. If it stops early, [`Error::ReplayIncomplete`] says where.
+    /// Dropping the future leaves the start of the range sent, and does not say how much of it.
     pub async fn replay_into(&self, query: ReplayQuery, target: &Queue) -> Result<u64> {
         let (mut pages, mut sent, mut last_sequence) = (self.pages(&query).await?, 0, query.after);
         loop {

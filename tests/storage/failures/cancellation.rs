@@ -2,10 +2,11 @@
 
 use std::pin::Pin;
 
-use laneq::{Broker, Delivery, PeekQuery, Queue, QueueConfig, ReceiveOptions, Redrive};
+use laneq::{Broker, Delivery, FactConfig, PeekQuery, Queue, QueueConfig};
+use laneq::{ReceiveOptions, Redrive, ReplayQuery};
 
 use super::teardown::Bodies;
-use crate::harness::{Machine, Pending, Store, name_of, secs};
+use crate::harness::{Machine, Pending, Store, name_of, secs, sized};
 
 /// `jobs` has A1 in flight, and A2, B1, B2 and C1 waiting. `dead` has D1.
 struct Scene {
@@ -106,6 +107,7 @@ fn a_change_that_was_polled_once_happens_wholly() {
         it.a1.nack_after(secs(1));
         it.jobs.ack(it.a1.receipt());
         it.jobs.ack_batch([&it.a1]);
+        it.broker.transaction().ack(&it.jobs, &it.a1).send(&it.dead, it.bodies.message("E1")).commit();
         it.jobs.revoke_lease("A");
         it.jobs.pause_group("B");
         it.jobs.dead_letter_head("B");
@@ -139,6 +141,54 @@ fn a_receive_is_undone_and_charges_no_attempt() {
             assert_eq!(state, before, "{name}");
         });
     }
+}
+
+#[test]
+fn a_claim_is_undone_and_passes_on_only_an_earlier_doubt() {
+    for (is_in_doubt, steps) in [(false, 0), (false, 1), (true, 0), (true, 1)] {
+        let machine = Machine::new();
+        let store = machine.open();
+        let work = store.create_work(FactConfig::new());
+        if is_in_doubt {
+            store.ok(store.claim("k").abandon());
+        }
+        let claim = Pending::start(work.claim("k", secs(3600)));
+        (0..steps).for_each(|_| assert!(store.step()));
+        drop(claim);
+        store.settle();
+        for store in [machine.after_power_cut().open(), store] {
+            assert_eq!(store.claim("k").earlier_outcome_unknown(), is_in_doubt);
+        }
+    }
+}
+
+#[test]
+fn a_replay_into_a_queue_leaves_the_start_of_its_range() {
+    let (machine, names) = (Machine::new(), ["A1", "A2", "A3", "A4", "A5"]);
+    let store = machine.create(QueueConfig::fifo().keep_history(secs(100)));
+    store.create("copy", QueueConfig::fifo());
+    // Two to a page.
+    store.send_all(names.map(|name| sized(name, 130 << 10)));
+    store.drain();
+    let mut lengths = Vec::new();
+    for steps in 0.. {
+        let machine = machine.fork();
+        let store = machine.open();
+        let (jobs, copy) = (store.jobs(), store.queue("copy"));
+        let mut replay = Pending::start(jobs.replay_into(ReplayQuery::all(), &copy));
+        let has_finished = (0..steps).any(|_| (store.step(), replay.poll()).1.is_some());
+        drop(replay);
+        let sent = store.names_in("copy");
+        assert_eq!(sent, names[..sent.len()]);
+        assert_eq!(machine.after_power_cut().open().names_in("copy"), sent);
+        assert_eq!(store.history_of("jobs"), names);
+        lengths.push(sent.len());
+        if has_finished {
+            break;
+        }
+    }
+    lengths.dedup();
+    assert_eq!(lengths, [0, 2, 4, 5]);
 }
 
 #[test]

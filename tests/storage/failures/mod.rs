@@ -11,6 +11,7 @@ mod failed_sync;
 mod interruption;
 mod misplaced_data;
 mod other_versions;
+mod overlaps;
 mod receipts;
 mod second_opener;
 mod teardown;
