@@ -3,95 +3,148 @@
 //! Each answer is a fact that lists its handles and their deadlines. A lease that no longer has that
 //! deadline was deleted, changed or has expired. A fact cannot be changed, so the answers to one ID
 //! are numbered, and the first ends them all when it expires.
+//!
+//! Requests with one ID take turns, because a retry often arrives while its original still waits.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use laneq::{ClaimOutcome, Delivery, Error, Queue};
+use laneq::{ClaimOutcome, Delivery, Error, FactStore, Queue};
+use tokio::sync::{Mutex as Line, OwnedMutexGuard};
 
 use super::handle::Handle;
-use super::receive::Leased;
-use super::{Result, Service, epoch_millis};
+use super::receive::{Leased, Wanted};
+use super::{Result, Service, epoch_millis, lock};
 
 pub(super) const MEMORY: Duration = Duration::from_secs(5 * 60);
 /// Above any SDK's retries. A client that gives one ID to all its receives gets plain ones after it.
 const ANSWERS: usize = 16;
 
-pub(super) struct Attempt<'a> {
-    service: &'a Arc<Service>,
-    queue: &'a Queue,
-    first_key: String,
+/// The line of requests for each ID that is in use.
+#[derive(Default)]
+pub(super) struct Turns(Mutex<HashMap<String, Weak<Line<()>>>>);
+
+impl Turns {
+    fn line(&self, key: &str) -> Arc<Line<()>> {
+        let mut lines = lock(&self.0);
+        lines.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            // Clearing out in place of growing takes constant time on average.
+            if lines.len() == lines.capacity() {
+                lines.retain(|_, line| line.strong_count() > 0);
+                let in_use = lines.len();
+                lines.reserve(in_use);
+            }
+            let line = Arc::default();
+            lines.insert(key.to_owned(), Arc::downgrade(&line));
+            line
+        })
+    }
 }
 
-impl<'a> Attempt<'a> {
-    pub(super) fn new(service: &'a Arc<Service>, queue: &'a Queue, id: &str) -> Self {
-        Self { service, queue, first_key: format!("Attempt {id} {}", queue.name()) }
-    }
-
-    /// Repeats the last answer, with its leases restarted, or else awaits `receive`.
-    pub(super) async fn repeat_or(
-        self,
-        receive: impl Future<Output = Result<Vec<Leased>>>,
-        timeout: Duration,
+impl Service {
+    /// Repeats the last answer to `id`, with its leases restarted, or else receives.
+    pub(super) async fn receive_as_attempt(
+        &self,
+        queue: &Queue,
+        id: &str,
+        mut wanted: Wanted,
     ) -> Result<Vec<Leased>> {
-        let Some((free_key, last)) = self.last_answer().await? else { return receive.await };
-        let leased = match self.repeat(&last, timeout).await {
-            Ok(leased) if !leased.is_empty() => leased,
-            Ok(_) | Err(Error::LeaseLost { .. } | Error::Invalid { .. }) => receive.await?,
-            Err(error) => return Err(error.into()),
+        let (first_key, asked_at) = (format!("Attempt {id} {}", queue.name()), self.now()?);
+        let turn = self.turns.line(&first_key).lock_owned().await;
+        let waited = self.now()?.duration_since(asked_at).unwrap_or_default();
+        wanted.wait = wanted.wait.saturating_sub(waited);
+        let Some(attempt) = Attempt::next(&self.recent, &first_key, turn).await? else {
+            return self.receive(queue, wanted).await;
         };
-        if !leased.is_empty() {
-            self.record(free_key, &leased).await;
-        }
-        Ok(leased)
-    }
 
-    /// With the key for the next. `None` if there is no room for one.
-    async fn last_answer(&self) -> Result<Option<(String, String)>> {
-        let (mut key, mut last, mut began) = (self.first_key.clone(), String::new(), None);
+        // A client that hangs up between a change of leases and its record is the one that retries.
+        let attempt = Arc::new(attempt);
+        if !attempt.last_answer.is_empty() {
+            let repeat = attempt.clone().repeat(queue.clone(), wanted.timeout);
+            if let Some(leased) = self.uninterrupted(repeat).await? {
+                return Ok(leased);
+            }
+        }
+        let leased = self.receive(queue, wanted).await?;
+        if leased.is_empty() {
+            return Ok(leased);
+        }
+        self.uninterrupted(async move { Ok(attempt.record(leased).await) }).await
+    }
+}
+
+struct Attempt {
+    facts: FactStore,
+    last_answer: String,
+    key: String,
+    _turn: OwnedMutexGuard<()>,
+}
+
+impl Attempt {
+    /// `None` if there is no room for another answer.
+    async fn next(
+        facts: &FactStore,
+        first_key: &str,
+        turn: OwnedMutexGuard<()>,
+    ) -> Result<Option<Self>> {
+        let (mut key, mut last_answer, mut began) = (first_key.to_owned(), String::new(), None);
         for number in 1..=ANSWERS {
-            let Some(fact) = self.service.recent.get(&key).await? else {
-                return Ok(Some((key, last)));
+            let Some(fact) = facts.get(&key).await? else {
+                return Ok(Some(Self { facts: facts.clone(), last_answer, key, _turn: turn }));
             };
             let began = *began.get_or_insert(epoch_millis(fact.completed_at));
-            last = String::from_utf8_lossy(&fact.result).into_owned();
-            key = format!("{number} {began} {}", self.first_key);
+            last_answer = String::from_utf8_lossy(&fact.result).into_owned();
+            key = format!("{number} {began} {first_key}");
         }
         Ok(None)
     }
 
-    /// Empty if anything has changed.
-    async fn repeat(&self, answer: &str, timeout: Duration) -> laneq::Result<Vec<Leased>> {
+    /// `None` if anything has changed.
+    async fn repeat(
+        self: Arc<Self>,
+        queue: Queue,
+        timeout: Duration,
+    ) -> Result<Option<Vec<Leased>>> {
+        match self.restart_leases(&queue, timeout).await {
+            Ok(Some(leased)) => Ok(Some(self.record(leased).await)),
+            Ok(None) | Err(Error::LeaseLost { .. } | Error::Invalid { .. }) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn restart_leases(
+        &self,
+        queue: &Queue,
+        timeout: Duration,
+    ) -> laneq::Result<Option<Vec<Leased>>> {
         let mut leased = Vec::new();
-        for line in answer.lines() {
+        for line in self.last_answer.lines() {
             let text = line.split(' ').next().unwrap_or_default();
-            let Ok(handle) = text.parse::<Handle>() else { return Ok(Vec::new()) };
-            let delivery = self.queue.resume_delivery(&handle.receipt).await?;
+            let Ok(handle) = text.parse::<Handle>() else { return Ok(None) };
+            let delivery = queue.resume_delivery(&handle.receipt).await?;
             if describe(&delivery, text).trim_end() != line {
-                return Ok(Vec::new());
+                return Ok(None);
             }
             leased.push((delivery, text.to_owned()));
         }
         let deliveries = Vec::from_iter(leased.iter().map(|(delivery, _)| delivery));
-        self.queue.extend_batch(deliveries, timeout).await?.all_ok()?;
-        Ok(leased)
+        queue.extend_batch(deliveries, timeout).await?.all_ok()?;
+        Ok(Some(leased))
     }
 
-    /// On a task of its own, since a client that hangs up now is the one that will retry.
-    async fn record(&self, key: String, leased: &[Leased]) {
+    /// The messages are leased, so the client is better off with them than with an error.
+    async fn record(&self, leased: Vec<Leased>) -> Vec<Leased> {
         let answer =
             String::from_iter(leased.iter().map(|(delivery, handle)| describe(delivery, handle)));
-        let facts = self.service.recent.clone();
-        let recording = self.service.tasks.spawn(async move {
-            match facts.claim(key, Duration::ZERO).await? {
-                ClaimOutcome::Claimed(claim) => claim.complete(answer).await,
-                _answered_at_the_same_time => Ok(()),
-            }
-        });
-        // The messages are leased, so the client is better off with them than with an error.
-        if let Ok(Err(error)) = recording.await {
+        let recorded = match self.facts.claim(&self.key, Duration::ZERO).await {
+            Ok(ClaimOutcome::Claimed(claim)) => claim.complete(answer).await,
+            answered_by_another_server => answered_by_another_server.map(drop),
+        };
+        if let Err(error) = recorded {
             tracing::warn!(%error, "a receive attempt could not be recorded");
         }
+        leased
     }
 }
 

@@ -1,6 +1,7 @@
 //! `RedrivePolicy` and `RedriveAllowPolicy`.
 
 use laneq::{PoisonPolicy, Queue, QueueConfig};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -32,13 +33,19 @@ enum Permission {
     ByQueue,
 }
 
+/// By itself, serde would also fill a struct from an array.
+fn from_object<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    let object = serde_json::from_str(text).map(Value::Object);
+    object.and_then(serde_json::from_value).map_err(|cause| cause.to_string())
+}
+
 /// Checks a `RedriveAllowPolicy`, and gives it in one spelling.
 pub(super) fn allow_policy(text: &str) -> Result<String> {
     if text.is_empty() {
         return Ok(String::new());
     }
     let invalid = |reason: &str| Fault::invalid(REDRIVE_ALLOW, quote(text), reason);
-    let policy: AllowPolicy = serde_json::from_str(text).map_err(|e| invalid(&e.to_string()))?;
+    let policy: AllowPolicy = from_object(text).map_err(|cause| invalid(&cause))?;
     let sources = if policy.redrive_permission == Permission::ByQueue { 1..=10 } else { 0..=0 };
     if !sources.contains(&policy.source_queue_arns.len()) {
         return Err(invalid("byQueue takes 1 to 10 sourceQueueArns, and the others take none"));
@@ -79,7 +86,7 @@ impl Service {
         }
         let invalid = |reason: &str| Fault::invalid(REDRIVE, quote(text), reason);
         let RedrivePolicy { dead_letter_target_arn: arn, max_receive_count: count } =
-            serde_json::from_str(text).map_err(|cause| invalid(&cause.to_string()))?;
+            from_object(text).map_err(|cause| invalid(&cause))?;
         let count = count.as_str().map_or_else(|| count.to_string().parse(), str::parse);
         let count = count.ok().filter(|count| (1..=1000).contains(count)).ok_or_else(|| {
             invalid("Invalid value for maxReceiveCount. Valid values are from 1 to 1000")

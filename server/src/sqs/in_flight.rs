@@ -33,10 +33,12 @@ impl Count {
 }
 
 impl InFlight {
-    pub(super) async fn check(&self, queue: &Queue) -> Result<()> {
+    /// How many more can be received: 1 or more, and perhaps fewer than would fit.
+    pub(super) async fn room(&self, queue: &Queue) -> Result<u64> {
         let totals = queue.totals().await?;
-        if (totals.recovered + totals.received).saturating_sub(totals.acked) < LIMIT {
-            return Ok(());
+        let at_most = (totals.recovered + totals.received).saturating_sub(totals.acked);
+        if at_most < LIMIT {
+            return Ok(LIMIT - at_most);
         }
         let (mut counts, now) = (self.0.lock().await, queue.broker().now()?);
         let estimate = counts.get(queue.name()).and_then(|last| {
@@ -54,7 +56,7 @@ impl InFlight {
             }
         };
         if in_flight < LIMIT {
-            return Ok(());
+            return Ok(LIMIT - in_flight);
         }
         Err(Code::OverLimit.fault(format!(
             "The queue has {LIMIT} messages in flight. Delete some, or let their visibility timeout end."

@@ -10,6 +10,7 @@ mod cooldown;
 mod dead_letters;
 mod fault;
 mod handle;
+mod holds;
 mod in_flight;
 mod listing;
 mod message_attributes;
@@ -27,16 +28,19 @@ mod tags;
 mod text;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use laneq::{Broker, FactStore, Queue, QueueConfig};
 use tokio::sync::Mutex;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::actions::{Reply, Request};
+use self::attempts::Turns;
 pub(crate) use self::fault::{Code, Fault, Result};
+use self::holds::Holds;
 use self::in_flight::InFlight;
 use self::names::Aliases;
 pub(crate) use self::text::quote;
@@ -61,6 +65,8 @@ pub(crate) struct Service {
     editing: Mutex<()>,
     aliases: Aliases,
     in_flight: InFlight,
+    holds: Holds,
+    turns: Turns,
     /// Ends long polls and move tasks.
     pub(crate) stopping: CancellationToken,
     /// What a shutdown waits for.
@@ -91,6 +97,14 @@ impl Service {
         let _editing = self.editing.lock().await;
         Ok(queue.reconfigure(change(queue.config().await?)?).await?)
     }
+
+    /// For steps that belong together. A request's own future is dropped if its client hangs up.
+    async fn uninterrupted<T: Send + 'static>(
+        &self,
+        steps: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        join(self.tasks.spawn(steps)).await?
+    }
 }
 
 /// For a call that visits every group, and so would hold up the other connections of its thread.
@@ -98,11 +112,20 @@ async fn off_thread<T: Send + 'static>(
     call: impl Future<Output = laneq::Result<T>> + Send + 'static,
 ) -> laneq::Result<T> {
     let runtime = tokio::runtime::Handle::current();
-    match tokio::task::spawn_blocking(move || runtime.block_on(call)).await {
-        Ok(result) => result,
+    join(tokio::task::spawn_blocking(move || runtime.block_on(call))).await?
+}
+
+async fn join<T>(task: JoinHandle<T>) -> laneq::Result<T> {
+    match task.await {
+        Ok(output) => Ok(output),
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
         Err(_the_runtime_is_ending) => Err(laneq::Error::BrokerClosed),
     }
+}
+
+/// These locks guard only maps, which a panic leaves usable.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn epoch_millis(time: SystemTime) -> u64 {

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use laneq::{Error, Queue, QueueKind};
 use sha2::{Digest, Sha256};
 
 use super::text::{NAME_CHARACTERS, is_name, is_name_character};
-use super::{Call, Code, Fault, Result, Service, quote};
+use super::{Call, Code, Fault, Result, Service, lock, quote};
 
 const FIFO_SUFFIX: &str = ".fifo";
 /// Comes before the hash in a name that had to be made up.
@@ -47,12 +47,6 @@ pub(super) fn name_of(queue: &Queue) -> Cow<'_, str> {
 #[derive(Default)]
 pub(super) struct Aliases(Mutex<HashMap<String, String>>);
 
-impl Aliases {
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl Service {
     pub(super) async fn find(&self, name: &str) -> Result<Option<Queue>> {
         if kind_named(name).is_none() {
@@ -68,12 +62,13 @@ impl Service {
         if hash.is_none_or(|hash| hash.len() != 2 * HASH_BYTES) {
             return Ok(None);
         }
-        let known = self.aliases.lock().get(name).cloned();
+        let known = lock(&self.aliases.0).get(name).cloned();
         if let Some(known) = known {
             return self.find_as(&known, name).await;
         }
         let found = self.broker.list_queues().await?.into_iter().find(|q| name_of(q) == name);
-        Ok(found.inspect(|queue| _ = self.aliases.lock().insert(name.into(), queue.name().into())))
+        lock(&self.aliases.0).extend(found.iter().map(|queue| (name.into(), queue.name().into())));
+        Ok(found)
     }
 
     async fn find_as(&self, library_name: &str, name: &str) -> Result<Option<Queue>> {

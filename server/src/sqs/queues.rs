@@ -1,12 +1,13 @@
 //! Creating, finding, changing, emptying and deleting a queue.
 
-use laneq::{Error, Queue, QueueKind};
+use laneq::{Error, PoisonPolicy, Queue, QueueKind};
 use serde::{Deserialize, Serialize};
 
 use super::actions::Operation;
 use super::cooldown::Cooldown;
+use super::holds::free_held;
 use super::names::{kind_named, name_of};
-use super::queue_attributes::{self as attributes, COUNTS, FIFO};
+use super::queue_attributes::{self as attributes, COUNTS, FIFO, REDRIVE};
 use super::text::required;
 use super::{Call, Code, Fault, Result, Service, TextMap, off_thread, quote, tags};
 
@@ -77,11 +78,36 @@ impl Service {
     }
 
     pub(super) async fn set_attributes(&self, queue: &Queue, given: &TextMap) -> Result<()> {
-        let _editing = self.editing.lock().await;
+        let editing = self.editing.lock().await;
         let current = queue.config().await?;
         let wanted = self.apply(queue.name(), current.clone(), given).await?;
+        let holds_on_purpose = matches!(wanted.get_poison_policy(), PoisonPolicy::HoldAfter(_));
         let wanted = if wanted == current { wanted } else { self.modified(wanted)? };
-        Ok(queue.reconfigure(wanted).await?)
+        queue.reconfigure(wanted).await?;
+        drop(editing);
+        if given.contains_key(REDRIVE) && !holds_on_purpose {
+            free_held(queue.clone()).await?;
+        }
+        Ok(())
+    }
+
+    async fn purge(&self, queue: Queue) -> Result<()> {
+        self.start_cooldown(Cooldown::Purge, &name_of(&queue)).await?;
+        let purged = queue.clone();
+        off_thread(async move { purged.purge_and_forget().await }).await?;
+        self.in_flight.forget(queue.name()).await;
+        Ok(())
+    }
+
+    async fn delete(&self, queue: Queue) -> Result<()> {
+        let _editing = self.editing.lock().await;
+        // If it has gone meanwhile, its name may belong to a new queue.
+        queue.config().await.map(drop)?;
+        // The library can make a queue again while its name is cooling down.
+        let _is_running_already = self.start_cooldown(Cooldown::Deletion, &name_of(&queue)).await;
+        self.in_flight.forget(queue.name()).await;
+        self.holds.forget(queue.name());
+        Ok(off_thread(async move { queue.broker().delete_queue(queue.name()).await }).await?)
     }
 }
 
@@ -175,7 +201,11 @@ impl Operation for SetQueueAttributes {
     async fn perform(self, call: &Call<'_>) -> Result<()> {
         let queue = call.queue(self.queue_url).await?;
         let given = self.attributes.filter(|given| !given.is_empty());
-        call.service.set_attributes(&queue, &given.ok_or(Fault::missing("Attribute.Name"))?).await
+        let (given, service) =
+            (given.ok_or(Fault::missing("Attribute.Name"))?, call.service.clone());
+        call.service
+            .uninterrupted(async move { service.set_attributes(&queue, &given).await })
+            .await
     }
 }
 
@@ -189,12 +219,8 @@ impl Operation for PurgeQueue {
     type Reply = ();
 
     async fn perform(self, call: &Call<'_>) -> Result<()> {
-        let queue = call.queue(self.queue_url).await?;
-        call.service.start_cooldown(Cooldown::Purge, &name_of(&queue)).await?;
-        let purged = queue.clone();
-        off_thread(async move { purged.purge_and_forget().await }).await?;
-        call.service.in_flight.forget(queue.name()).await;
-        Ok(())
+        let (queue, service) = (call.queue(self.queue_url).await?, call.service.clone());
+        call.service.uninterrupted(async move { service.purge(queue).await }).await
     }
 }
 
@@ -208,12 +234,7 @@ impl Operation for DeleteQueue {
     type Reply = ();
 
     async fn perform(self, call: &Call<'_>) -> Result<()> {
-        let _editing = call.service.editing.lock().await;
-        let queue = call.queue(self.queue_url).await?;
-        // The library can make a queue again while its name is cooling down.
-        let _is_running_already =
-            call.service.start_cooldown(Cooldown::Deletion, &name_of(&queue)).await;
-        call.service.in_flight.forget(queue.name()).await;
-        Ok(off_thread(async move { queue.broker().delete_queue(queue.name()).await }).await?)
+        let (queue, service) = (call.queue(self.queue_url).await?, call.service.clone());
+        call.service.uninterrupted(async move { service.delete(queue).await }).await
     }
 }

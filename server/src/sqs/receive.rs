@@ -9,7 +9,6 @@ use laneq::{Delivery, Envelope, Error, Queue, QueueKind, ReceiveOptions};
 use serde::{Deserialize, Serialize};
 
 use super::actions::Operation;
-use super::attempts::Attempt;
 use super::handle::Handle;
 use super::message_attributes::{self as attributes, Attribute, Attributes, TRACE_HEADER};
 use super::names::public_name;
@@ -60,6 +59,14 @@ struct Message {
     message_attributes: Attributes,
 }
 
+/// A receive's numbers, checked and with the queue's defaults.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted {
+    max: u64,
+    pub(super) timeout: Duration,
+    pub(super) wait: Duration,
+}
+
 /// A delivery, with its receipt handle.
 pub(super) type Leased = (Delivery, String);
 
@@ -75,15 +82,16 @@ impl Operation for ReceiveMessage {
         let timeout = timeout.unwrap_or_else(|| visibility_timeout(&config));
         let wait = seconds("WaitTimeSeconds", self.wait_time_seconds, WAIT_SECONDS)?;
         let wait = wait.unwrap_or_else(|| wait_time(&config));
+        let wanted = Wanted { max, timeout, wait };
 
-        let receive = service.receive(&queue, max as usize, timeout, wait);
+        service.free_held_if_due(&queue, &config).await?;
         let leased = match &self.receive_request_attempt_id {
             Some(id) if queue.kind() == QueueKind::Fifo => {
                 check_id("ReceiveRequestAttemptId", id)?;
                 // Boxed, so that the many polls without one stay small.
-                Box::pin(Attempt::new(service, &queue, id).repeat_or(receive, timeout)).await?
+                Box::pin(service.receive_as_attempt(&queue, id, wanted)).await?
             }
-            _ => receive.await?,
+            _ => service.receive(&queue, wanted).await?,
         };
         let show = |(delivery, handle): Leased| self.show(service, queue.kind(), &delivery, handle);
         Ok(Received { messages: leased.into_iter().map(show).collect() })
@@ -92,20 +100,15 @@ impl Operation for ReceiveMessage {
 
 impl Service {
     /// A client that hangs up has this future dropped, which takes no message.
-    async fn receive(
-        &self,
-        queue: &Queue,
-        max: usize,
-        timeout: Duration,
-        wait: Duration,
-    ) -> Result<Vec<Leased>> {
+    pub(super) async fn receive(&self, queue: &Queue, wanted: Wanted) -> Result<Vec<Leased>> {
+        let Wanted { mut max, timeout, wait } = wanted;
         if queue.kind() == QueueKind::Standard {
-            self.in_flight.check(queue).await?;
+            max = max.min(self.in_flight.room(queue).await?);
         }
         let options = ReceiveOptions::new().visibility_timeout(timeout).wait(wait).leading_run();
         let received = tokio::select! {
             biased;
-            received = queue.receive_batch_with(max, options) => received,
+            received = queue.receive_batch_with(max as usize, options) => received,
             () = self.stopping.cancelled(), if !wait.is_zero() => Ok(Vec::new()),
         };
         let deliveries = match received {

@@ -43,9 +43,19 @@ impl Service {
         settings.validate()?;
         let recent = FactConfig::new().retention(attempts::MEMORY);
         let recent = broker.create_fact_store(FACT_STORE, recent).await?;
-        let (editing, aliases, in_flight, stopping, tasks) = Default::default();
-        let service =
-            Self { broker, settings, recent, editing, aliases, in_flight, stopping, tasks };
+        let (editing, aliases, in_flight, holds, turns, stopping, tasks) = Default::default();
+        let service = Self {
+            broker,
+            settings,
+            recent,
+            editing,
+            aliases,
+            in_flight,
+            holds,
+            turns,
+            stopping,
+            tasks,
+        };
         service.apply_limits().await?;
 
         // Every queue first, so that the order in which they name each other does not matter.

@@ -2,11 +2,14 @@
 //!
 //! Each move is atomic, and the count is saved after each step. A crash between the two leaves the
 //! count too low, so the resumed task can also take that many of the messages that came later.
+//!
+//! A step goes group by group and passes over what is in flight, so it too can take later messages.
+//! The task then goes past its count, until none of the earlier ones is left.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use laneq::{Error, Queue, Redrive};
+use laneq::{Error, PeekQuery, Peeked, Queue, Redrive};
 
 use super::task::{Status, Task};
 use crate::sqs::{Code, Result, Service, epoch_millis, off_thread};
@@ -16,6 +19,8 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// A step first sorts the queue's groups, so a large task takes few, large steps.
 const STEPS_AT_MOST: u64 = 16;
 const SMALLEST_STEP: u64 = 10_000;
+/// Few, because a peek reads their bodies.
+const PEEKED: usize = 64;
 
 struct Runner {
     service: Arc<Service>,
@@ -23,6 +28,8 @@ struct Runner {
     task_id: String,
     /// The time and the count from which the rate is measured.
     pace: (u64, u64),
+    /// The count at which it may have finished.
+    goal: u64,
 }
 
 enum Next {
@@ -46,7 +53,7 @@ impl Service {
     ) -> laneq::Result<()> {
         let (service, source, task_id) = (self.clone(), source.clone(), task.id.clone());
         let pace = (epoch_millis(self.broker.now()?), task.moved);
-        self.tasks.spawn(Runner { service, source, task_id, pace }.run());
+        self.tasks.spawn(Runner { service, source, task_id, pace, goal: task.to_move }.run());
         Ok(())
     }
 }
@@ -77,10 +84,13 @@ impl Runner {
         let limit = self.allowance(&task, now);
         let (moved, obstacle) = self.redrive(&task, limit).await;
         task.moved += moved;
+        if task.moved >= self.goal {
+            self.goal = task.moved + self.left_behind(&task).await?;
+        }
 
         let is_late = now.saturating_sub(task.started_millis) >= TIME_LIMIT_MILLIS;
         task.failure = match &obstacle {
-            None if moved < limit || task.moved >= task.to_move => {
+            None if moved < limit || task.moved >= self.goal => {
                 task.status = Status::Completed;
                 None
             }
@@ -115,7 +125,16 @@ impl Runner {
         let due =
             task.rate.map_or(u64::MAX, |rate| moved_then + rate * now.saturating_sub(since) / 1000);
         let step = SMALLEST_STEP.max(task.to_move / STEPS_AT_MOST);
-        due.min(task.to_move).saturating_sub(task.moved).min(step)
+        due.min(self.goal).saturating_sub(task.moved).min(step)
+    }
+
+    /// How many of the oldest messages were there before the task began.
+    async fn left_behind(&self, task: &Task) -> Result<u64> {
+        let (source, query) = (self.source.clone(), PeekQuery::new().limit(PEEKED));
+        let oldest = off_thread(async move { source.peek(query).await }).await?;
+        let arrival = |one: &Peeked| one.dead_letter().map_or(one.sent_at(), |it| it.moved_at);
+        let arrivals = oldest.iter().map(arrival).map(epoch_millis);
+        Ok(arrivals.filter(|&millis| millis < task.started_millis).count() as u64)
     }
 
     /// How many moved, and what stopped the rest.

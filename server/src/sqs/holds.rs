@@ -1,0 +1,56 @@
+//! Groups that the library holds because their dead-letter queue is full or gone.
+//!
+//! The library leaves them to an operator, and SQS has no call that could free them. So the server
+//! does: the head gets its receives anew, and after them another chance to move.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
+
+use laneq::{PoisonPolicy, Queue, QueueConfig};
+
+use super::{Result, Service, lock, off_thread};
+
+const RETRY_AFTER: Duration = Duration::from_secs(60);
+
+/// When each queue was last searched for them.
+#[derive(Default)]
+pub(super) struct Holds(Mutex<HashMap<String, SystemTime>>);
+
+impl Holds {
+    fn take_turn(&self, queue: &str, now: SystemTime) -> bool {
+        let mut searched = lock(&self.0);
+        let is_due = searched.get(queue).is_none_or(|&last| now >= last + RETRY_AFTER);
+        if is_due {
+            searched.insert(queue.to_owned(), now);
+        }
+        is_due
+    }
+
+    pub(super) fn forget(&self, queue: &str) {
+        lock(&self.0).remove(queue);
+    }
+}
+
+impl Service {
+    /// Before a receive, so that a queue that nobody polls costs nothing.
+    pub(super) async fn free_held_if_due(&self, queue: &Queue, config: &QueueConfig) -> Result<()> {
+        let has_redrive_policy =
+            matches!(config.get_poison_policy(), PoisonPolicy::DeadLetterAfter(_));
+        if has_redrive_policy && self.holds.take_turn(queue.name(), self.now()?) {
+            free_held(queue.clone()).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) async fn free_held(queue: Queue) -> Result<()> {
+    let free = async move {
+        // Unlike a resumption, a count holds up no commit.
+        if queue.stats().await?.held_groups > 0 {
+            queue.resume_held().await?;
+        }
+        Ok(())
+    };
+    Ok(off_thread(free).await?)
+}
