@@ -1,0 +1,60 @@
+//! The stores that the suite runs against. To add one, add a variant here and a line to `cases!`.
+
+use laneq::blocking::wait;
+use laneq::{Broker, ManualClock};
+use tempfile::TempDir;
+
+/// One case's own, empty store.
+pub enum Store {
+    Memory,
+    Disk(TempDir),
+}
+
+impl Store {
+    pub fn memory() -> Self {
+        Self::Memory
+    }
+
+    pub fn disk() -> Self {
+        Self::Disk(TempDir::new().unwrap())
+    }
+
+    pub(super) fn open(&self, clock: &ManualClock) -> Broker {
+        let builder = Broker::builder().clock(clock).keep_leases(true);
+        match self {
+            Self::Memory => builder.memory(),
+            Self::Disk(directory) => wait(builder.open(directory)).unwrap(),
+        }
+    }
+
+    /// A broker in memory is the store, so there only the server is new after a restart.
+    pub(super) fn reopen(&self, broker: Broker, clock: &ManualClock) -> Broker {
+        if matches!(self, Self::Memory) {
+            return broker;
+        }
+        wait(broker.close()).unwrap();
+        self.open(clock)
+    }
+}
+
+/// Makes each case a test named `<topic>::<protocol>_<store>::<case>`.
+macro_rules! cases {
+    ($($case:ident,)*) => {
+        variant!(json_memory, Json, memory, $($case)*);
+        variant!(json_disk, Json, disk, $($case)*);
+        variant!(query_memory, Query, memory, $($case)*);
+        variant!(query_disk, Query, disk, $($case)*);
+    };
+}
+
+macro_rules! variant {
+    ($name:ident, $protocol:ident, $store:ident, $($case:ident)*) => {
+        mod $name {
+            use crate::harness::{Fixture, Protocol, Store};
+            $(#[test]
+            fn $case() {
+                Fixture::run(Protocol::$protocol, Store::$store(), super::$case);
+            })*
+        }
+    };
+}
