@@ -11,6 +11,9 @@ use crate::{Nack, limits};
 /// `?` makes one from any error, or anything else that prints. The message then waits for the
 /// worker's [`Backoff`](crate::Backoff) and is tried again, and the attempt counts.
 ///
+/// With [facts](crate::Worker::facts), a failure says that the work was **not** done, unless it is
+/// marked with [`outcome_unknown`](Self::outcome_unknown).
+///
 /// ```
 /// # use std::time::Duration;
 /// # use laneq::Failure;
@@ -48,7 +51,8 @@ impl Failure {
         self
     }
 
-    /// Charges no attempt, for a failure that is no fault of the message.
+    /// Charges no attempt, for a failure that is no fault of the message. The backoff still grows,
+    /// with the receive count.
     pub fn uncounted(mut self) -> Self {
         self.uncounted = true;
         self

@@ -65,6 +65,9 @@ impl Job {
 
     /// With [facts](crate::Worker::facts), whether an earlier attempt may have done this work in
     /// whole or in part. Without them it is always false.
+    ///
+    /// That attempt may be only stalled. Shut it out with the [`token`](Self::token) first, and then
+    /// look whether the work was done.
     pub fn earlier_outcome_unknown(&self) -> bool {
         self.0.claim.get().is_some_and(Claim::earlier_outcome_unknown)
     }

@@ -133,8 +133,11 @@ enum Phase {
 }
 
 impl Worker {
-    /// `handler` is an async function or closure. It is cloned for each message, so it can own
-    /// what it needs, such as an `Arc` or a [`Queue`].
+    /// `handler` is an async function or closure. It is cloned for each message, so it must own
+    /// what it needs, and share what it changes: write `async move`, and give it an `Arc`.
+    ///
+    /// A function with another error type, such as `anyhow`'s, fits as
+    /// `async |job| Ok(handle(job).await?)`.
     pub fn new<H, F>(queue: Queue, handler: H) -> Self
     where
         H: FnOnce(Job) -> F + Clone + Send + Sync + 'static,
@@ -183,8 +186,9 @@ impl Worker {
         self
     }
 
-    /// The length of the leases and claims, 10 ms or more. Since they are extended, it is how long
-    /// the messages of a worker that dies stay away. Default: the queue's, when the worker starts.
+    /// The length of the leases and claims, 10 ms or more. They are extended every third of it, at
+    /// most 10 seconds apart, so it is how long the messages of a worker that dies stay away.
+    /// Default: the queue's, when the worker starts.
     pub fn visibility_timeout(mut self, timeout: Duration) -> Self {
         self.visibility_timeout = Some(timeout);
         self
