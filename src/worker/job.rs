@@ -110,6 +110,18 @@ impl Job {
         }
         Some(sends.iter().fold(transaction, |all, (to, message)| all.send(to, message.clone())))
     }
+
+    /// Records work that ended after its lease, so that the next delivery skips it. A job with
+    /// follow-ups has to run again, because they are sent only with an ack.
+    pub(super) async fn complete_without_ack(&self) {
+        let result = {
+            let Output { sends, result } = &*self.0.output.lock();
+            sends.is_empty().then(|| result.clone())
+        };
+        if let Some((claim, result)) = self.0.claim.get().zip(result) {
+            let _or_it_is_abandoned_next = claim.complete(result).await;
+        }
+    }
 }
 
 impl Deref for Job {

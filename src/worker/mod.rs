@@ -134,7 +134,7 @@ enum Phase {
 
 impl Worker {
     /// `handler` is an async function or closure. It is cloned for each message, so it must own
-    /// what it needs, and share what it changes: write `async move`, and give it an `Arc`.
+    /// what it needs, and a change to its own copy is lost: write `async move`, and give it an `Arc`.
     ///
     /// A function with another error type, such as `anyhow`'s, fits as
     /// `async |job| Ok(handle(job).await?)`.
@@ -232,7 +232,9 @@ impl Worker {
     /// Does each piece of work once, by claiming it in `store`, which must be in the queue's broker.
     ///
     /// Completed work is acked without running. Work in progress elsewhere is put back for a
-    /// second, at no cost. The claim is extended with the lease, and completed with the ack.
+    /// second, at no cost. The claim is extended with the lease, and completed with the ack. If
+    /// only that ack finds the lease gone, as after a handler that blocked, the claim is completed
+    /// all the same, unless the job has [follow-ups](Job::send_on_ack).
     ///
     /// The key is the message's deduplication ID, or without one, its message ID. Where the queue's
     /// [`DedupScope`] is the group, it is `5:bills:txn-91`, after the length of the group's name.

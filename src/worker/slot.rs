@@ -20,6 +20,8 @@ use crate::{ClaimOutcome, Delivery, Error, Nack, Result};
 const IN_PROGRESS_DELAY: Duration = Duration::from_secs(1);
 /// The first and the longest wait for room for a job's follow-up messages.
 const ROOM_WAITS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(250));
+/// A shorter wait for room is ordinary backpressure, and is not logged.
+const ROOM_PATIENCE: Duration = Duration::from_secs(10);
 
 /// How a job came out, before it is settled.
 enum Outcome {
@@ -131,11 +133,16 @@ impl Slot {
         let attempt =
             async { attempt.await.unwrap_or_else(|p| Ok(Outcome::Failed(Failure::of_panic(p)))) };
         let mut outcome = attempt.or(async { Ok(self.cut_short(job, time_is_up).await) }).await?;
-        let mut room_wait = ROOM_WAITS.0;
+        let (mut room_wait, mut waited_for) = (ROOM_WAITS.0, Duration::ZERO);
         loop {
             let mut hand = self.hand.lock().await;
             match self.settle(&mut hand, job, outcome, time_is_up).await {
-                Err(Error::Full { .. }) => drop(hand),
+                Err(full @ Error::Full { .. }) => {
+                    drop(hand);
+                    if (waited_for..waited_for + room_wait).contains(&ROOM_PATIENCE) {
+                        tracing::warn!(target: "laneq", cause = %full, "a job waits for room to send");
+                    }
+                }
                 settled => {
                     hand.running = None;
                     // A slow ack can outlast the leases behind it.
@@ -152,6 +159,7 @@ impl Slot {
                 Outcome::Succeeded
             };
             outcome = self.cut_short(job, time_is_up).or(waited).await;
+            waited_for += room_wait;
             room_wait = (room_wait * 2).min(ROOM_WAITS.1);
         }
     }
@@ -253,7 +261,10 @@ impl Slot {
                 }
                 Err(full @ Error::Full { .. }) => return Err(full),
                 Err(error) if is_loss(&error) => {
-                    hand.lease_is_lost |= matches!(error, Error::LeaseLost { .. });
+                    if matches!(error, Error::LeaseLost { .. }) {
+                        hand.lease_is_lost = true;
+                        job.complete_without_ack().await;
+                    }
                     return self.lose(hand, job, &lost()).await;
                 }
                 Err(Error::FactStoreDeleted) => return self.lose(hand, job, &lost()).await,

@@ -1,4 +1,4 @@
-//! Each handler runs in a span that names its message.
+//! Each handler runs in a span that names its message, as do the worker's warnings.
 
 use std::cell::RefCell;
 use std::io;
@@ -62,6 +62,24 @@ async fn the_span_has_the_message_id_the_group_and_the_receive_count(t: &Fixture
     Ok(())
 }
 
+async fn a_long_wait_for_room_is_logged_once(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo(), "A1").await?;
+    let out = t.other_queue("out", fifo().max_group_bytes(SIZE)).await?;
+    put(&out, "X1").await?;
+    let handler = async move |job: Job| {
+        job.send_on_ack(&out, message("X2"));
+        Ok(())
+    };
+    for (seconds, warnings) in [(9, 0), (60, 1)] {
+        let worker = t.worker(&queue, handler.clone()).grace_period(Duration::ZERO);
+        let log = logged(start(worker, sleep(secs(seconds)))).await?;
+        let warning = r#"a job waits for room to send cause=the backlog of group "X" is full"#;
+        assert_eq!(log.matches(warning).count(), warnings, "{log}");
+    }
+    Ok(())
+}
+
 cases! {
+    a_long_wait_for_room_is_logged_once,
     the_span_has_the_message_id_the_group_and_the_receive_count,
 }

@@ -89,6 +89,36 @@ async fn a_job_that_lost_its_lease_keeps_others_out_until_it_ends(t: &Fixture) -
     Ok(())
 }
 
+/// Its first attempt succeeds just after its lease has ended, before any extension can notice.
+async fn late(t: &Fixture, queue: &Queue, target: Option<Queue>) -> Result<Worker> {
+    let same = queue.clone();
+    let handler = async move |job: Job| {
+        job.set_result("paid");
+        target.inspect(|target| job.send_on_ack(target, message("X1")));
+        if job.receive_count() == 1 {
+            same.revoke_lease("A").await?;
+        }
+        Ok(())
+    };
+    wary(t, queue, handler).await
+}
+
+async fn work_that_ends_after_its_lease_is_recorded_and_not_repeated(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo(), "A1#k").await?;
+    assert_eq!(finish(late(t, &queue, None).await?).await?, "skipped 1, lost 1");
+    assert_eq!(t.log.take(), "A1@0");
+    assert_eq!(t.facts().await?.get("k").await?.unwrap().result, "paid");
+    Ok(())
+}
+
+async fn late_work_with_follow_ups_runs_again_so_that_they_are_sent(t: &Fixture) -> Outcome {
+    let (queue, out) = (t.queue(fifo(), "A1#k").await?, t.other_queue("out", fifo()).await?);
+    assert_eq!(finish(late(t, &queue, Some(out.clone())).await?).await?, "succeeded 1, lost 1");
+    assert_eq!(t.log.take(), "A1@0 A1@0 doubt@0");
+    assert_eq!(contents(&out).await?, "X1");
+    Ok(())
+}
+
 async fn a_job_that_lost_its_claim_is_told_and_commits_nothing(t: &Fixture) -> Outcome {
     // It is found out by the commit, and by the extension.
     for (key, expected) in [("early", "A1@0"), ("late", "A1@0 lost@10")] {
@@ -118,6 +148,8 @@ cases! {
     the_end_of_the_grace_period_leaves_doubt_and_frees_the_key,
     doubt_outlasts_a_plain_failure,
     a_job_that_lost_its_lease_keeps_others_out_until_it_ends,
+    work_that_ends_after_its_lease_is_recorded_and_not_repeated,
+    late_work_with_follow_ups_runs_again_so_that_they_are_sent,
     a_job_that_lost_its_claim_is_told_and_commits_nothing,
     ; on disk:
     w7_after_a_restart_it_is_taken_over_at_once,
