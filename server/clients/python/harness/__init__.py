@@ -1,0 +1,1 @@
+"""What the tests share: servers to start, clients that check each reply, and shorthand."""
