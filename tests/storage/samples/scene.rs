@@ -29,7 +29,9 @@ pub fn configs() -> [(&'static str, QueueConfig); 7] {
         .max_body_bytes(5000)
         .max_backlog_bytes(60_000)
         .max_group_bytes(30_000)
-        .max_window_bytes(70_000_000);
+        .max_window_bytes(70_000_000)
+        .label("owner", "Zürich")
+        .label("reviewed", "");
     let jobs = QueueConfig::fifo().require_dedup_id(true).dedup_window(secs(3600)).hold_after(2);
     [
         ("dead", QueueConfig::fifo()),
