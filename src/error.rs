@@ -198,7 +198,7 @@ pub enum Error {
     },
 
     /// The file system refused something.
-    #[error("could not {action} {path:?}: {cause}{}", io_remedy(*kind))]
+    #[error("could not {action} {path:?}: {cause}{}", io_remedy(action, *kind))]
     #[non_exhaustive]
     Io {
         /// What was tried.
@@ -277,10 +277,13 @@ impl Error {
     }
 }
 
-fn io_remedy(kind: io::ErrorKind) -> &'static str {
+fn io_remedy(action: &str, kind: io::ErrorKind) -> &'static str {
     use io::ErrorKind::*;
     match kind {
         StorageFull | QuotaExceeded => "; free some space on that disk",
+        PermissionDenied if action == "sync the directory" => {
+            "; let this user read it, or put the store one level deeper"
+        }
         PermissionDenied | ReadOnlyFilesystem => "; use a directory that this user can write to",
         NotADirectory => "; a store is a directory, so name one, or a path that is free",
         NotFound => "; check the path",

@@ -37,6 +37,10 @@ pub trait File: Send {
     fn truncate(&mut self, length: u64) -> io::Result<()>;
     /// Makes its contents and length durable.
     fn sync(&mut self) -> io::Result<()>;
+    /// Fails if it has lost its name. Such a file still syncs, and nothing will ever read it.
+    fn check_not_deleted(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) struct SystemDisk;
@@ -58,7 +62,13 @@ impl Disk for SystemDisk {
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Send>> {
         let file = fs::File::options().write(true).create(true).truncate(false).open(path)?;
         file.try_lock()?;
-        Ok(Box::new(Lock(file)))
+        let file = Lock(file);
+        // The directory too, where that works, or deleting the file would let a second writer in.
+        let directory = path.parent().and_then(|parent| fs::File::open(parent).ok());
+        match directory.as_ref().map(fs::File::try_lock) {
+            Some(Err(taken @ fs::TryLockError::WouldBlock)) => Err(taken.into()),
+            _ => Ok(Box::new((directory.map(Lock), file))),
+        }
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn File>> {
@@ -108,5 +118,13 @@ impl File for fs::File {
 
     fn sync(&mut self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    #[cfg(unix)]
+    fn check_not_deleted(&mut self) -> io::Result<()> {
+        if std::os::unix::fs::MetadataExt::nlink(&self.metadata()?) == 0 {
+            return Err(io::Error::new(io::ErrorKind::NotFound, "it was deleted while in use"));
+        }
+        Ok(())
     }
 }

@@ -174,6 +174,10 @@ impl Handle {
         self.file.sync().map_err(failed("sync", &self.path))
     }
 
+    pub(super) fn check_not_deleted(&mut self) -> Result<()> {
+        self.file.check_not_deleted().map_err(failed("write", &self.path))
+    }
+
     /// Writes `range` of this file to the same place in `target`, or with none over itself.
     pub(super) fn copy(
         &mut self,

@@ -89,7 +89,8 @@ impl Appender {
             self.file.sync()?;
             self.synced = self.bytes;
         }
-        Ok(())
+        // Even with nothing to sync: a manifest may follow, and the path may be another store's.
+        self.file.check_not_deleted()
     }
 }
 

@@ -46,6 +46,46 @@ fn another_path_to_the_same_directory_is_refused_too() {
     assert_in_use(&directory.join("../store"));
 }
 
+#[cfg(unix)]
+#[test]
+fn deleting_the_lock_file_lets_nobody_in() {
+    let directory = tempfile::tempdir().unwrap();
+    let first = Broker::open(&directory).unwrap();
+    std::fs::remove_file(directory.path().join("lock")).unwrap();
+    assert_in_use(directory.path());
+    first.close().unwrap();
+    Broker::open(&directory).unwrap();
+}
+
+#[cfg(unix)]
+#[test]
+fn a_broker_whose_directory_was_deleted_stops_and_leaves_the_next_store_alone() {
+    let parent = tempfile::tempdir().unwrap();
+    let directory = parent.path().join("store");
+    let open = || Broker::open(&directory).unwrap().create_queue("jobs", QueueConfig::fifo());
+    let old = open().unwrap();
+    std::fs::remove_dir_all(&directory).unwrap();
+    open().unwrap().send(message("B1")).unwrap();
+
+    let error = Error::from(old.send(message("A1")).unwrap_err());
+    assert!(matches!(error, Error::OutcomeUnknown { .. }), "{error}");
+    assert_says(&error, &["0000000001.log", "deleted"]);
+    drop(old);
+    assert_eq!(name_of(&open().unwrap().receive().unwrap()), "B1");
+}
+
+#[cfg(unix)]
+#[test]
+fn closing_a_broker_whose_directory_was_deleted_leaves_the_next_store_alone() {
+    let parent = tempfile::tempdir().unwrap();
+    let directory = parent.path().join("store");
+    let old = Broker::open(&directory).unwrap();
+    std::fs::remove_dir_all(&directory).unwrap();
+    Broker::open(&directory).unwrap().create_queue("jobs", QueueConfig::fifo()).unwrap();
+    assert_says(&old.close().unwrap_err(), &["deleted"]);
+    Broker::open(&directory).unwrap().queue("jobs").unwrap();
+}
+
 #[test]
 fn a_queue_handle_keeps_the_directory_after_its_broker_is_dropped() {
     let directory = tempfile::tempdir().unwrap();
