@@ -156,6 +156,7 @@ impl Server {
         if !is_loopback && self.keys.is_empty() && !self.allow_anonymous {
             return Err(Error::Unprotected { address: self.address });
         }
+        self.settings.validate()?;
         self.keys.validate()?;
         if !REQUEST_TIMEOUTS.contains(&self.request_timeout) {
             let value = format!("{:?}", self.request_timeout);

@@ -21,33 +21,53 @@ use crate::sqs::{Code, Fault, random_uuid};
 use crate::wire::Protocol;
 
 const CONNECTIONS: usize = 20_000;
+/// Of the limit on open files, what is left for the store and the rest of the program.
+#[cfg(unix)]
+const SPARE_FILES: u64 = 512;
 /// For the request line and the headers together.
 const HEAD_BYTES: usize = 32 << 10;
 /// How long the requests in progress have at a shutdown. `docker stop` kills after 10 seconds.
 const GRACE: Duration = Duration::from_secs(5);
 /// How long a connection that is turned away has to read why.
 const FAREWELL: Duration = Duration::from_secs(1);
+/// How many that are over the limit can be told so at a time.
+const FAREWELLS: usize = 16;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+
+/// Each connection is an open file, and a store that cannot open its next one stops for good.
+fn connection_limit() -> usize {
+    #[cfg(unix)]
+    if let Ok(files) = rlimit::Resource::NOFILE.get_soft() {
+        let spare = (files / 2).min(SPARE_FILES);
+        return (files - spare).min(CONNECTIONS as u64) as usize;
+    }
+    CONNECTIONS
+}
 
 /// Ends once the service is stopping and the connections have drained.
 pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, front: Front) {
-    let (front, mut connections) = (Arc::new(front), JoinSet::new());
+    let (front, limit) = (Arc::new(front), connection_limit());
+    let (mut connections, mut turned_away) = (JoinSet::new(), JoinSet::new());
     loop {
+        // Connections that have ended come first, so that they do not count towards the limit.
         let accepted = tokio::select! {
+            biased;
             () = front.service.stopping.cancelled() => break,
             Some(_) = connections.join_next() => continue,
+            Some(_) = turned_away.join_next() => continue,
             accepted = listener.accept() => accepted,
         };
         match accepted {
-            Ok((stream, _)) if connections.len() < CONNECTIONS => {
+            Ok((stream, _)) if connections.len() < limit => {
                 connections.spawn(open(stream, tls.clone(), front.clone()));
             }
-            Ok((stream, _)) if tls.is_none() => {
-                let cause =
-                    format!("The server has {CONNECTIONS} connections. Close some, and try again.");
-                tokio::spawn(turn_away(stream, Code::ServiceUnavailable.fault(cause)));
+            Ok((stream, _)) if tls.is_none() && turned_away.len() < FAREWELLS => {
+                let cause = format!(
+                    "The server is at its limit of {limit} connections. Close some, and try again."
+                );
+                turned_away.spawn(turn_away(stream, Code::ServiceUnavailable.fault(cause)));
             }
-            Ok(_closed_before_the_handshake) => {}
+            Ok(_closed_with_no_answer) => {}
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection; `ulimit -n` may be too low");

@@ -221,3 +221,27 @@ fn many_large_requests_share_a_bounded_memory() {
     drop(held);
     wait_until("there is room again", || large.to(server.address).status == 200);
 }
+
+#[cfg(unix)]
+#[test]
+fn connections_leave_the_store_the_files_that_it_needs() {
+    let home = Home::new();
+    let server = home.serve_after("ulimit -n 128", "--request-timeout 600");
+    let open = |count| Vec::from_iter((0..count).map(|_| Connection::begin(server.address, b"")));
+    let mut held = open(64);
+    let over = Request::list_queues().to(server.address);
+    assert_eq!(over.refusal(), (503, "ServiceUnavailable"));
+    assert!(over.body.contains("limit of 64 connections"), "{over:?}");
+
+    let crowd = open(100);
+    held[63].call(&Request::create_queue("q")).unwrap().ok();
+    // More than one file of the store holds.
+    let send = Request::send("q", &"x".repeat(MIB));
+    (0..34).for_each(|_| _ = held[63].call(&send).unwrap().ok());
+
+    drop((held, crowd));
+    wait_until("there is room again", || {
+        let reply = Connection::open(server.address).unwrap().call(&Request::get("/health"));
+        reply.is_ok_and(|reply| reply.status == 200)
+    });
+}

@@ -182,6 +182,9 @@ fn a_bad_setting_is_named_and_leaves_no_directory() {
         ("LANEQ_MEMORY=maybe", "--memory"),
         ("--request-timeout 0", "invalid request-timeout"),
         ("--request-timeout 18446744073709551615", "invalid request-timeout"),
+        ("--account 123", "use 12 digits"),
+        ("--region us:east", "invalid region"),
+        ("--max-backlog-bytes 1", "use 1024 or more"),
         ("--tls-cert cert.pem", "give both"),
         ("--access-key id", "use ID:SECRET"),
         ("--access-key id:", "give a secret"),
@@ -195,9 +198,6 @@ fn a_bad_setting_is_named_and_leaves_no_directory() {
         home.refuses(line, cause);
         assert!(!home.path("laneq-data").exists(), "{line}");
     }
-    home.refuses("--account 123", "use 12 digits");
-    home.refuses("--region us:east", "invalid region");
-    home.refuses("--max-backlog-bytes 1", "use 1024 or more");
 }
 
 /// The test holds the port, so on Linux no server here can bind it, and the error shows how far each

@@ -15,6 +15,8 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::client::PATIENCE;
 
+const LANEQ: &str = env!("CARGO_BIN_EXE_laneq");
+
 #[track_caller]
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     let began = Instant::now();
@@ -63,7 +65,18 @@ impl Home {
     /// `line` has variables and arguments, as in `LANEQ_STRICT=1 --memory`. The port is a free one
     /// unless it says otherwise.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_laneq"));
+        self.complete(Command::new(LANEQ), line)
+    }
+
+    /// Starts it from a shell that has run `script`.
+    #[cfg(unix)]
+    pub fn serve_after(&self, script: &str, line: &str) -> Process {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &format!("{script} && exec \"$@\""), "sh", LANEQ]);
+        self.launch(&mut self.complete(shell, line)).unwrap()
+    }
+
+    fn complete(&self, mut command: Command, line: &str) -> Command {
         command.arg("serve").current_dir(&self.0).env_clear().env("LANEQ_LISTEN", "127.0.0.1:0");
         command.stdout(Stdio::piped()).stderr(File::create(self.path("log")).unwrap());
         for word in line.split(' ').filter(|word| !word.is_empty()) {

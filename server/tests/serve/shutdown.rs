@@ -82,6 +82,26 @@ fn health_fails_once_the_broker_has_stopped() {
 }
 
 #[test]
+fn health_fails_after_a_failed_write_and_a_restart_has_what_was_acknowledged() {
+    let home = Home::new();
+    let server = home.serve_after("trap '' XFSZ && ulimit -f 8192", "");
+    Request::create_queue("q").to(server.address).ok();
+    let send = Request::send("q", &"x".repeat(500_000));
+    let mut replies = (0..30).map(|_| send.to(server.address)).enumerate();
+    let (acknowledged, failure) = replies.find(|(_, reply)| reply.status != 200).unwrap();
+    assert_eq!(failure.refusal(), (500, "InternalFailure"));
+    assert!(!failure.body.contains("laneq-data") && home.log().contains("laneq-data"));
+    assert_eq!(Request::get("/health").to(server.address).status, 503);
+    drop(server);
+
+    let server = home.serve("");
+    let counts = Request::attributes("q").to(server.address).json();
+    let waiting = counts["Attributes"]["ApproximateNumberOfMessages"].as_str().unwrap();
+    let in_doubt = waiting.parse::<usize>().unwrap().checked_sub(acknowledged);
+    assert!(acknowledged > 0 && matches!(in_doubt, Some(0 | 1)), "{waiting} of {acknowledged}");
+}
+
+#[test]
 fn an_embedded_server_frees_its_port_and_leaves_the_broker_open() {
     let Embedded { address, broker, running, runtime, .. } = Embedded::start(Server::new());
     Request::send("q", "kept").to(address).ok();

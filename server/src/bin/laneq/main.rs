@@ -22,7 +22,7 @@ fn main() -> ExitCode {
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let given = matches.subcommand().map_or(&matches, |(_, given)| given);
     // Each connection is a file, and the usual soft limit is 1,024.
-    let _the_listener_warns_if_it_matters = rlimit::increase_nofile_limit(u64::MAX);
+    let _the_server_keeps_within_whatever_it_is = rlimit::increase_nofile_limit(u64::MAX);
     let outcome = match command {
         Command::Serve(options) => serve::run(options.prefer_flags(given)),
         Command::Bench(options) => bench::run(&options),
