@@ -49,6 +49,30 @@ pub fn is_untold(error: &Error) -> bool {
     matches!(error, Error::OutcomeUnknown { .. } | Error::StoreFailed { .. })
 }
 
+/// Whether a lease of no length ends a message that the broker left out: it is poisoned, and too
+/// old for its dead-letter queue. A body on disk is then erased before it is read, and the model
+/// does not know which bodies are there.
+fn loses_a_body(
+    model: &Model,
+    queue: QueueNo,
+    (request, now): (Request, Time),
+    delivered: &[u64],
+) -> bool {
+    let mut model = model.clone();
+    let mut left_out =
+        model.receive(queue, request, now, delivered).ok().flatten().unwrap_or_default();
+    left_out.retain(|(seen, deadline)| {
+        *deadline <= now && seen.letter.body.len() > 256 && !delivered.contains(&seen.sequence)
+    });
+    let lacks_one = |model: &Model| {
+        let kept =
+            model.listing().flat_map(|(number, ..)| model.snapshot(number).unwrap().messages);
+        let kept = Vec::from_iter(kept.map(|(seen, _)| seen.id));
+        left_out.iter().any(|(seen, _)| !kept.contains(&seen.id))
+    };
+    !left_out.is_empty() && model.react().unwrap_or_default().iter().any(lacks_one)
+}
+
 impl Oracle {
     pub fn new(now: Time) -> Self {
         Self {
@@ -126,6 +150,10 @@ impl Oracle {
             });
         };
         let order = Vec::from_iter(real.iter().flatten().map(|delivery| delivery.sequence()));
+        let loses_a_body = |model| loses_a_body(model, queue, (request, now), &order);
+        if self.history.present().iter().any(loses_a_body) {
+            return Err(Undecided);
+        }
         let real = real.map(|found| {
             Some(found.into_iter().map(|one| self.hold(name, queue, one)).collect::<Batch>())
         });
