@@ -99,7 +99,8 @@ impl<P: Payload> Grant<P> {
             lane: self.view.lane.key.into(),
             sequence: self.view.sequence(),
             receive_count: self.view.receive_count,
-            epoch: self.view.engine().epoch,
+            // Not the engine's, because a resumed delivery may date from an earlier run.
+            epoch: self.view.node.lease.epoch.load(),
             deadline: self.deadline.load(),
         }
     }

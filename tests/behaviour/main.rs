@@ -19,6 +19,7 @@ mod dedup_settings;
 mod delays;
 mod facts;
 mod inspection;
+mod labels;
 mod large_bodies;
 mod leading_runs;
 mod messages;
@@ -31,6 +32,7 @@ mod redrive;
 mod rejection;
 mod repair;
 mod replay;
+mod resuming;
 mod retention;
 #[path = "../sim_disk/mod.rs"]
 mod sim_disk;

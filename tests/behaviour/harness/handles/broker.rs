@@ -1,6 +1,7 @@
 //! The stand-in for a broker.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use laneq::{CloseReport, QueueConfig, Result};
 
@@ -57,6 +58,10 @@ impl Broker {
             self.0.state().queues.remove(name);
             Ok(())
         })
+    }
+
+    pub fn now(&self) -> Result<SystemTime> {
+        self.step().1.now()
     }
 
     pub fn sync(&self) -> Call<'_, Result<()>> {

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use laneq::{
     BatchResults, GroupInfo, GroupPage, GroupQuery, Message, MessageId, PeekQuery, Peeked,
-    QueueConfig, QueueKind, ReceiveOptions, Redrive, Result, SendError, Sent, Stats, Totals,
+    QueueConfig, QueueKind, Receipt, ReceiveOptions, Redrive, Result, SendError, Sent, Stats,
+    Totals,
 };
 
 use super::{Deliveries, Delivery};
@@ -67,6 +68,7 @@ impl Queue {
         receive_with(options: ReceiveOptions) -> Result<Option<Delivery>> => adopt_any;
         receive_batch(max: usize) -> Result<Vec<Delivery>> => adopt_all;
         receive_batch_with(max: usize, options: ReceiveOptions) -> Result<Vec<Delivery>> => adopt_all;
+        resume_delivery(receipt: &'a Receipt) -> Result<Delivery> => adopt;
         totals() -> Result<Totals> => with_earlier;
         group(name: &'a str) -> Result<Option<GroupInfo>>;
         groups(query: GroupQuery) -> Result<GroupPage>;
