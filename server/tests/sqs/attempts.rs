@@ -28,7 +28,8 @@ fn a_retry_gets_the_same_answer_and_restarts_its_timeout(t: &Fixture) {
 }
 
 fn after_any_change_a_retry_is_a_fresh_receive(t: &Fixture) {
-    let changes: [(&dyn Fn(&Queue, &Value), _); 4] = [
+    type Change<'a> = &'a dyn Fn(&Queue, &Value);
+    let changes: [(Change, _); 4] = [
         (&|queue, message| _ = queue.delete(message).ok(), "C1"),
         (&|queue, message| _ = queue.hide(message, 60).ok(), "C1"),
         (&|queue, message| _ = queue.hide(message, 0).ok(), "C1 B1"),

@@ -52,7 +52,7 @@ fn of_rival_creations_one_wins(t: &Fixture) {
     let replies = Vec::from_iter(calls.into_iter().map(|call| call.finish()));
     let winner = t.queue("jobs").attributes()["DelaySeconds"].take();
     for (delay, reply) in replies.into_iter().enumerate() {
-        match winner == delay.to_string() {
+        match text(&winner).parse() == Ok(delay) {
             true => _ = reply.ok(),
             false => reply.refused("QueueAlreadyExists", "DelaySeconds"),
         }

@@ -41,6 +41,8 @@ impl Fixture {
     }
 
     fn serve(&self, settings: Server, broker: Broker) {
+        // However slow the machine, it must not close the client's connection as idle.
+        let settings = settings.request_timeout(Duration::from_secs(3600));
         let server = self.runtime.block_on(settings.start(broker.clone())).unwrap();
         let client = Client::new(server.address(), self.protocol);
         self.run.replace(Some(Run { client, server, broker }));
