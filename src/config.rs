@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::labels::Labels;
-use crate::limits::{self, check_name, check_range};
+use crate::limits::{self, check_name, check_range, quote};
 use crate::time::Span;
 
 /// What one key is charged against [`QueueConfig::max_window_bytes`].
@@ -19,6 +19,28 @@ pub enum QueueKind {
     Fifo,
     /// Every message is independent. There is no deduplication, and a group is only a label.
     Standard,
+}
+
+/// Checks on the queue `name`, which is of this kind.
+impl QueueKind {
+    pub(crate) fn check_has_groups(self, name: &str) -> Result<()> {
+        self.check(name, Self::Fifo, "only a FIFO queue has groups, so act on the whole queue")
+    }
+
+    pub(crate) fn check_stays(self, name: &str, new: Self) -> Result<()> {
+        self.check(name, new, "a kind cannot change, so use another name or delete the queue")
+    }
+
+    pub(crate) fn check_takes_from(self, name: &str, source: Self) -> Result<()> {
+        self.check(name, source, "move messages only between queues of one kind")
+    }
+
+    fn check(self, name: &str, needed: Self, remedy: &'static str) -> Result<()> {
+        match self == needed {
+            true => Ok(()),
+            false => Err(Error::WrongKind { name: name.to_owned(), kind: self, remedy }),
+        }
+    }
 }
 
 impl fmt::Display for QueueKind {
@@ -319,6 +341,31 @@ impl QueueConfig {
             }
             _ => Ok(()),
         }
+    }
+
+    /// The dead-letter queue of the queue `name`, unless that is itself.
+    pub(crate) fn other_dead_letter_queue(&self, name: &str) -> Option<&str> {
+        self.get_dead_letter_queue().filter(|&target| target != name)
+    }
+
+    /// Checks the dead-letter queue `target`, which is of the kind `found`, if it exists.
+    pub(crate) fn check_dead_letter_queue(
+        &self,
+        target: &str,
+        found: Option<QueueKind>,
+    ) -> Result<()> {
+        let remedy = match found {
+            Some(kind) if kind == self.kind => return Ok(()),
+            Some(kind) => format!("it is a {kind} queue, so name a {} one", self.kind),
+            None => "there is no such queue, so create it first".to_owned(),
+        };
+        Err(Error::invalid("dead_letter_queue", quote(target), remedy))
+    }
+
+    /// Whether the change to `new` can change what the first message of a group does next.
+    pub(crate) fn affects_heads(&self, new: &Self) -> bool {
+        let head_rules = |config: &Self| (config.delay, config.retention, config.poison_policy);
+        head_rules(self) != head_rules(new)
     }
 
     /// `None` while it follows the backlog limit.

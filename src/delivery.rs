@@ -5,10 +5,12 @@ use std::ops::Deref;
 use std::time::{Duration, SystemTime};
 
 use crate::engine::{Action, Grant};
-use crate::envelope::Envelope;
+use crate::envelope::{Envelope, Resident};
 use crate::error::Result;
 use crate::message::Content;
 use crate::nack::Nack;
+#[cfg(feature = "postgres")]
+use crate::postgres::Verb;
 use crate::receipt::Receipt;
 use crate::time::Time;
 
@@ -26,23 +28,14 @@ pub struct Delivery(pub(crate) Envelope);
 impl Delivery {
     #[inline]
     pub(crate) fn new(grant: Grant<Content>) -> Self {
-        Self(Envelope::new(grant))
-    }
-
-    #[inline]
-    pub(crate) fn grant(&self) -> &Grant<Content> {
-        &self.0.grant
-    }
-
-    #[inline]
-    fn settle(&self, action: Action<'_>) -> impl Future<Output = Result<()>> + use<'_> {
-        self.grant().view.engine().confirm(self.grant().settle(action))
+        Self(Resident::new(grant).into())
     }
 
     /// Removes the message for good, and lets its group go on. Repeating it does no harm.
     #[inline]
     pub async fn ack(&self) -> Result<()> {
-        self.settle(Action::Ack).await
+        let message = in_process!(&self.0.0, |copy| copy.queue.settle(copy.into(), Verb::Ack));
+        message.settle(Action::Ack).await
     }
 
     /// Gives the message back at once, as a failed attempt. It keeps its place in its group.
@@ -60,22 +53,32 @@ impl Delivery {
 
     /// Gives the message back with a delay, a reason, or at no cost to its attempts.
     pub async fn nack_with(&self, nack: Nack) -> Result<()> {
-        self.settle(Action::nack(&nack)?).await
+        let message = in_process!(&self.0.0, |copy| copy.queue.settle(copy.into(), Verb::Nack(nack)));
+        message.settle(Action::nack(&nack)?).await
     }
 
     /// Makes the lease end `timeout` from now, which may also be sooner than before.
     pub async fn extend(&self, timeout: Duration) -> Result<()> {
-        self.settle(Action::extend(timeout)?).await
+        let message = in_process!(&self.0.0, |copy| copy.queue.settle(copy.into(), Verb::Extend(timeout)));
+        message.settle(Action::extend(timeout)?).await
     }
 
     /// When the lease ends, unless it is unlimited. It does not see extensions made by receipt.
     pub fn deadline(&self) -> Option<SystemTime> {
-        self.grant().deadline.load().finite().map(Time::to_system)
+        let deadline = either!(&self.0.0, |message| &message.grant.deadline, |copy| &copy.deadline);
+        deadline.load().finite().map(Time::to_system)
     }
 
     /// A printable token that settles this delivery through its [`Queue`](crate::Queue).
     pub fn receipt(&self) -> Receipt {
-        self.grant().receipt()
+        either!(&self.0.0, |message| message.grant.receipt(), |copy| copy.receipt())
+    }
+}
+
+impl Resident {
+    #[inline]
+    fn settle(&self, action: Action<'_>) -> impl Future<Output = Result<()>> + use<'_> {
+        self.grant.view.engine().confirm(self.grant.settle(action))
     }
 }
 
@@ -101,6 +104,15 @@ pub(crate) mod sealed {
     pub enum Handle<'a> {
         Delivery(&'a super::Delivery),
         Receipt(&'a super::Receipt),
+    }
+
+    impl Handle<'_> {
+        pub(crate) fn receipt(&self) -> super::Receipt {
+            match *self {
+                Self::Delivery(delivery) => delivery.receipt(),
+                Self::Receipt(receipt) => receipt.clone(),
+            }
+        }
     }
 
     pub trait Sealed {

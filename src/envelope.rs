@@ -6,97 +6,124 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use crate::attribute::AttributeValue;
-use crate::engine::{Grant, View};
+use crate::engine::Grant;
+use crate::home::Home;
 use crate::id::MessageId;
 use crate::message::Content;
 use crate::time::Time;
 
 /// A message and its history. [`Delivery`](crate::Delivery) and [`Peeked`](crate::Peeked) both
 /// dereference to it.
-pub struct Envelope {
+pub struct Envelope(pub(crate) home!(Resident, Fetched));
+
+/// A message of an engine in this process.
+pub(crate) struct Resident {
     pub(crate) grant: Grant<Content>,
     /// Here and not in the queue, so that it is freed when the caller has finished with it.
     pub(crate) body_from_disk: Option<Box<Bytes>>,
 }
 
-impl Envelope {
+impl Resident {
     #[inline]
     pub(crate) fn new(grant: Grant<Content>) -> Self {
         Self { grant, body_from_disk: None }
     }
+}
+
+impl From<Resident> for Envelope {
+    #[inline]
+    fn from(message: Resident) -> Self {
+        Self(Home::Process(message))
+    }
+}
+
+/// Reads one thing of a message, from the engine's view of it or from a fetched copy.
+macro_rules! read {
+    ($envelope:expr, |$view:ident| $here:expr, |$copy:ident| $there:expr) => {
+        either!(&$envelope.0, |Resident { grant: Grant { view: $view, .. }, .. }| $here, |$copy| $there)
+    };
+}
+
+impl Envelope {
+    #[cfg(feature = "postgres")]
+    pub(crate) fn fetched(message: crate::postgres::Fetched) -> Self {
+        Self(Home::Postgres(message.into()))
+    }
 
     #[inline]
-    fn view(&self) -> &View<Content> {
-        &self.grant.view
+    fn content(&self) -> &Content {
+        read!(self, |view| view.payload(), |copy| &copy.content)
     }
 
     /// The ID that its send returned.
     pub fn id(&self) -> MessageId {
-        self.view().id()
+        read!(self, |view| view.id(), |copy| copy.id)
     }
 
     /// The body. Cloning it copies no bytes.
     #[inline]
     pub fn body(&self) -> &Bytes {
-        self.body_from_disk.as_deref().unwrap_or(&self.view().payload().body)
+        let from_disk = either!(&self.0, |message| message.body_from_disk.as_deref(), |_| None);
+        from_disk.unwrap_or(&self.content().body)
     }
 
     /// Its group. Empty if it was sent to a standard queue without one.
     #[inline]
     pub fn group(&self) -> &str {
-        self.view().group()
+        read!(self, |view| view.group(), |copy| &copy.group)
     }
 
     /// The deduplication ID that it was sent with.
     pub fn dedup_id(&self) -> Option<&str> {
-        self.view().payload().dedup_id()
+        self.content().dedup_id()
     }
 
     /// One attribute.
     pub fn attribute(&self, name: &str) -> Option<&AttributeValue> {
-        self.view().payload().attribute(name)
+        self.content().attribute(name)
     }
 
     /// All its attributes, in the order of their names.
     pub fn attributes(&self) -> impl Iterator<Item = (&str, &AttributeValue)> {
-        self.view().payload().attributes()
+        self.content().attributes()
     }
 
     /// A number that rises within its group and never repeats in its queue.
     #[inline]
     pub fn sequence(&self) -> u64 {
-        self.view().sequence()
+        read!(self, |view| view.sequence(), |copy| copy.sequence)
     }
 
     /// How often it has been received: 1 on its first delivery. A dead letter keeps counting.
     pub fn receive_count(&self) -> u32 {
-        self.view().receive_count
+        read!(self, |view| view.receive_count, |copy| copy.receive_count)
     }
 
     /// The receives that count towards this queue's poison policy, the current one included.
     pub fn attempts(&self) -> u32 {
-        self.view().attempts
+        read!(self, |view| view.attempts, |copy| copy.attempts)
     }
 
     /// When it was sent. In a FIFO dead-letter queue, when it arrived there.
     pub fn sent_at(&self) -> SystemTime {
-        self.view().sent_at().to_system()
+        read!(self, |view| view.sent_at(), |copy| copy.sent_at).to_system()
     }
 
     /// When it was first received. A delivery always has this.
     pub fn first_received_at(&self) -> Option<SystemTime> {
-        self.view().first_received_at().finite().map(Time::to_system)
+        let time = read!(self, |view| view.first_received_at(), |copy| copy.first_received_at);
+        time.finite().map(Time::to_system)
     }
 
     /// The reason for its last failure in this queue, which may be later than this delivery or
     /// peek. That of a dead letter is in [`dead_letter`](Self::dead_letter).
     pub fn last_error(&self) -> Option<String> {
-        self.view().last_error()
+        read!(self, |view| view.last_error(), |copy| copy.last_error.clone())
     }
 
     /// Where it came from and why, if it is a dead letter.
     pub fn dead_letter(&self) -> Option<&DeadLetter> {
-        self.view().payload().dead_letter()
+        self.content().dead_letter()
     }
 
     pub(crate) fn debug<'a, 'b>(

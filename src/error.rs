@@ -176,11 +176,14 @@ pub enum Error {
     #[error("the broker is closed; keep a handle to it or to a queue, and close it last")]
     BrokerClosed,
 
-    /// The store stopped, or the broker was closed, while this change was on its way to disk. It
-    /// has happened wholly or not at all, and only the reopened store can say which.
+    /// The store stopped, the connection broke or the broker was closed, while this change was on
+    /// its way. It has happened wholly or not at all. An ack, a transaction with an ack or a fact,
+    /// and a send with a deduplication ID are safe to repeat.
     #[error(
-        "the change may or may not have been stored, so reopen the store and repeat it, a send \
-         with the same deduplication ID: {cause}"
+        "the change may or may not have been stored, so {}repeat it, a send with the same \
+         deduplication ID: {}",
+        if cause.is_outage() { "" } else { "reopen the store and " },
+        match &**cause { Self::Unavailable { cause } => cause as &dyn fmt::Display, other => other },
     )]
     #[non_exhaustive]
     OutcomeUnknown {
@@ -195,6 +198,23 @@ pub enum Error {
     StoreFailed {
         /// What stopped it.
         cause: Box<Error>,
+    },
+
+    /// The database cannot be reached, or cannot serve the call just now. The broker reconnects by
+    /// itself.
+    #[error("the database is unavailable and nothing changed, so it is safe to try again: {cause}")]
+    #[non_exhaustive]
+    Unavailable {
+        /// What the driver or the server said.
+        cause: Box<str>,
+    },
+
+    /// The database refused the call, and nothing changed. Trying again will not help.
+    #[error("the database refused: {cause}")]
+    #[non_exhaustive]
+    Database {
+        /// What the driver or the server said, and the remedy.
+        cause: Box<str>,
     },
 
     /// The file system refused something.
@@ -243,7 +263,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     NewerFormat {
-        /// The store's directory.
+        /// The store's directory, or on PostgreSQL its schema.
         path: PathBuf,
         /// Its format.
         version: u32,
@@ -263,6 +283,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the database was out of reach, so that the same broker can work again later. It is
+    /// true of [`Unavailable`](Self::Unavailable), and of an
+    /// [`OutcomeUnknown`](Self::OutcomeUnknown) that was caused by it.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::OutcomeUnknown { cause } => cause.is_outage(),
+            _ => matches!(self, Self::Unavailable { .. }),
+        }
+    }
+
     #[cold]
     pub(crate) fn invalid(
         field: &'static str,

@@ -26,6 +26,7 @@
 //! |---|---|
 //! | Queue bytes from async code, under any executor | [`Broker`] and [`Queue`] |
 //! | Keep queues through a crash or a power cut | [`Broker::open`] |
+//! | Share queues between processes and hosts | `Broker::connect` |
 //! | Run a handler for each message, with retries | `Worker` |
 //! | Do work once, however often it is asked for | [`FactStore`] and [`Transaction`] |
 //! | Go through acked messages again | [`Queue::replay`] |
@@ -47,6 +48,7 @@
 //! |---|---|---|
 //! | `tokio` | On | `Worker` and `TokioClock` |
 //! | `serde` | Off | Bodies as typed JSON |
+//! | `postgres` | Off | `Broker::connect` and `Transaction::apply_in` |
 //!
 //! # Logging
 //!
@@ -55,6 +57,9 @@
 //! group and a dead letter. A store that fails logs an error.
 
 #![deny(missing_docs)]
+
+#[macro_use]
+mod home;
 
 pub mod blocking;
 pub mod limits;
@@ -84,6 +89,8 @@ mod labels;
 mod lanes;
 mod message;
 mod nack;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod queue;
 mod receipt;
 mod replayed;
@@ -97,6 +104,9 @@ mod transaction;
 mod worker;
 
 pub use bytes::Bytes;
+/// The driver whose transactions [`Transaction::apply_in`] takes.
+#[cfg(feature = "postgres")]
+pub use tokio_postgres;
 
 pub use crate::attribute::AttributeValue;
 pub use crate::batch::BatchResults;

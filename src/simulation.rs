@@ -29,7 +29,8 @@ pub fn salvage(builder: BrokerBuilder, from: &Path, to: &Path) -> Result<Salvage
 
 /// Returns once the writer has committed all that there is, and woken those who waited for it.
 pub async fn quiesce(broker: &Broker) {
-    if let Some(store) = broker.registry().store() {
+    let registry = in_process!(broker.home(), |store| store.idle());
+    if let Some(store) = registry.store() {
         store.journal.round_trip().await;
     }
 }

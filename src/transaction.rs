@@ -1,18 +1,21 @@
 //! An ack, a fact and follow-up messages in one commit.
 
 use std::fmt;
+#[cfg(feature = "postgres")]
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use crate::broker::Broker;
 use crate::delivery::AsReceipt;
-use crate::delivery::sealed::Handle;
 use crate::engine::{Enclosure, commit};
 use crate::error::{Error, Limit, Result};
 use crate::facts::{Claim, check_result};
 use crate::id::Sent;
 use crate::limits::{self, check_range, quote};
 use crate::message::Message;
+#[cfg(feature = "postgres")]
+use crate::postgres::SharedQueue;
 use crate::queue::Queue;
 use crate::receipt::Receipt;
 
@@ -55,11 +58,7 @@ impl Broker {
 impl Transaction {
     /// Acks one delivery of `queue`. The commit needs its lease to be live, on a standard queue too.
     pub fn ack(mut self, queue: &Queue, receipt: impl AsReceipt) -> Self {
-        let receipt = match receipt.handle() {
-            Handle::Delivery(delivery) => delivery.receipt(),
-            Handle::Receipt(receipt) => receipt.clone(),
-        };
-        self.acks.push((queue.clone(), receipt));
+        self.acks.push((queue.clone(), receipt.handle().receipt()));
         self
     }
 
@@ -86,12 +85,59 @@ impl Transaction {
     /// sends need their room before its ack frees any.
     pub async fn commit(&self) -> Result<Vec<Sent>> {
         self.validate()?;
+        in_process!(self.broker.home(), |store| store.commit(self.for_postgres())).check_open()?;
         let committed = match self.attempt() {
             // That has freed the keys that had expired.
             Err(Error::Full { limit: Limit::Window, .. }) => self.attempt(),
             committed => committed,
         };
         self.broker.confirm(committed).await
+    }
+
+    /// Does it all inside your own database transaction, so that it commits or rolls back together
+    /// with your SQL. It needs the feature `postgres`, and a broker on the same database.
+    ///
+    /// With an ack, an effect in that database happens exactly once. With sends, a message goes out
+    /// only if your change commits, and needs no outbox table.
+    ///
+    /// Its groups stay locked until your transaction ends, so call it last. After an error, or if
+    /// the future is dropped, none of it has happened and your transaction can go on. **After
+    /// [`Error::LeaseLost`] or [`Error::ClaimLost`], roll back**, because the work is another's.
+    ///
+    /// ```no_run
+    /// # async fn credit(queue: laneq::Queue, mut client: laneq::tokio_postgres::Client)
+    /// # -> Result<(), Box<dyn std::error::Error>> {
+    /// let payment = queue.receive().await?;
+    /// let mut database = client.transaction().await?;
+    /// database.execute("UPDATE accounts SET paid = paid + 1 WHERE id = $1", &[&payment.group()]).await?;
+    /// queue.broker().transaction().ack(&queue, &payment).apply_in(&mut database).await?;
+    /// database.commit().await?;
+    /// # Ok(()) }
+    /// ```
+    #[cfg(feature = "postgres")]
+    pub async fn apply_in(&self, database: &mut tokio_postgres::Transaction<'_>) -> Result<Vec<Sent>> {
+        self.validate()?;
+        let Some(store) = self.broker.home().postgres() else {
+            let remedy = "use a broker from `Broker::connect`, or call `commit`";
+            return Err(Error::invalid("broker", "not on PostgreSQL", remedy));
+        };
+        store.apply_in(self.for_postgres(), database).await
+    }
+
+    /// Every part is in this broker, so none is left out.
+    #[cfg(feature = "postgres")]
+    fn for_postgres(&self) -> crate::postgres::Commit {
+        fn with_shared<T: Clone>((queue, part): &(Queue, T)) -> Option<(Arc<SharedQueue>, T)> {
+            Some((queue.home.postgres()?.clone(), part.clone()))
+        }
+        let fact = |(claim, result): &(Claim, Bytes)| {
+            Some((claim.store().home.postgres()?.clone(), claim.name(), result.clone()))
+        };
+        crate::postgres::Commit {
+            ack: self.acks.first().and_then(with_shared),
+            fact: self.facts.first().and_then(fact),
+            sends: self.sends.iter().filter_map(with_shared).collect(),
+        }
     }
 
     fn validate(&self) -> Result<()> {
@@ -112,16 +158,20 @@ impl Transaction {
                 let value = format!("{} is in another broker", quote(name));
                 Err(Error::invalid("transaction", value, remedy))
             }
-            None => self.broker.registry().check_open(),
+            None => Ok(()),
         }
     }
 
     fn attempt(&self) -> Result<Vec<Sent>> {
-        let sends = self.sends.iter().map(|(queue, message)| queue.enclose(message));
+        let sends = self.sends.iter().filter_map(|(to, message)| Some(to.home.process()?.enclose(message)));
         let sends: Vec<Enclosure<'_, _>> = sends.collect::<Result<_>>()?;
-        let ack = self.acks.first().map(|(queue, receipt)| queue.engine.grant_to_commit(receipt));
+        let ack = self.acks.first();
+        let ack = ack.and_then(|(queue, receipt)| Some(queue.home.process()?.grant_to_commit(receipt)));
         let ack = ack.transpose()?;
-        let fact = self.facts.first().map(|(claim, result)| claim.pin().map(|pin| (pin, result)));
+        let fact = self.facts.first().and_then(|(claim, result)| {
+            let (ledger, (key, token)) = (claim.store().home.process()?, claim.name());
+            Some(ledger.pin(key, token).map(|pinned| (pinned, result)))
+        });
         let fact = fact.transpose()?;
         commit(ack.as_ref(), &sends, || fact.map_or((), |(pinned, result)| pinned.complete(result)))
     }

@@ -9,6 +9,7 @@ use super::{Broker, Owner, Registry};
 use crate::background;
 use crate::clock::Clock;
 use crate::error::Result;
+use crate::home::Home;
 
 /// Makes a [`Broker`]. The last call chooses where it keeps its queues.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +18,8 @@ pub struct BrokerBuilder {
     pub(super) clock: Clock,
     pub(super) seed: Option<u64>,
     pub(crate) on_disk: DiskSettings,
+    #[cfg(feature = "postgres")]
+    pub(super) on_postgres: crate::postgres::Settings,
 }
 
 impl BrokerBuilder {
@@ -38,7 +41,7 @@ impl BrokerBuilder {
     /// A broker that keeps everything in memory.
     pub fn memory(self) -> Broker {
         let registry = Arc::new(Registry::new(self.clock, self.seed));
-        Broker(Arc::new(Owner { registry, writer: None }))
+        Broker(Arc::new(Owner { home: Home::Process(registry), writer: None }))
     }
 
     /// As [`Broker::open`], with these settings.
@@ -50,7 +53,7 @@ impl BrokerBuilder {
 
 /// # Settings for [`open`](Self::open)
 ///
-/// They last for one run, and are not stored. A broker in memory ignores them.
+/// They last for one run, and are not stored. Other brokers ignore them.
 impl BrokerBuilder {
     /// Replies once a change is with the operating system, and syncs at this interval. Default:
     /// `None`, which syncs before every reply.

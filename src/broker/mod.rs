@@ -1,7 +1,9 @@
 //! The owner of a set of named queues.
 
 mod builder;
-mod facts;
+#[cfg(feature = "postgres")]
+mod connect;
+pub(crate) mod fact_stores;
 mod moves;
 mod open;
 mod registry;
@@ -15,7 +17,11 @@ use std::time::SystemTime;
 
 pub use self::builder::BrokerBuilder;
 pub(crate) use self::moves::redrive_one;
+#[cfg(feature = "postgres")]
+pub(crate) use self::moves::{dead_letter_of, hold_reason, source_of};
 pub(crate) use self::registry::Registry;
+#[cfg(feature = "postgres")]
+pub(crate) use self::registry::{check_queue_count, check_queue_name, queue_not_found};
 use crate::background;
 use crate::config::QueueConfig;
 use crate::durable::SalvageReport;
@@ -33,15 +39,16 @@ pub struct Broker(Arc<Owner>);
 
 /// The engines hold the registry weakly and this not at all, so it goes with the last handle.
 struct Owner {
-    registry: Arc<Registry>,
+    home: home!(Arc<Registry>, Store),
     writer: Option<JoinHandle<()>>,
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
+        let registry = either!(&self.home, |registry| registry, |store| return store.shut_down());
         // `close` has reported what remains. Otherwise nobody has been told.
-        let unexpected = !self.registry.is_closed() && self.registry.store().is_none();
-        let engines = self.registry.close();
+        let unexpected = !registry.is_closed() && registry.store().is_none();
+        let engines = registry.close();
         // The writer wakes tasks, and so can be the one to drop the last handle.
         let writer =
             self.writer.take().filter(|writer| writer.thread().id() != thread::current().id());
@@ -100,8 +107,14 @@ impl Broker {
         BrokerBuilder::default()
     }
 
-    pub(crate) fn registry(&self) -> &Registry {
-        &self.0.registry
+    pub(crate) fn home(&self) -> &home!(Arc<Registry>, Store) {
+        &self.0.home
+    }
+
+    pub(crate) fn registry(&self) -> Result<&Arc<Registry>> {
+        either!(self.home(), |registry| Ok(registry), |_| {
+            Err(Error::invalid("broker", "on PostgreSQL", "use the database's own tools for this"))
+        })
     }
 
     /// Whether the two are clones.
@@ -111,7 +124,7 @@ impl Broker {
 
     /// Gives the result of a call once all that the call did, or saw, is stored.
     pub(crate) async fn confirm<T>(&self, result: Result<T>) -> Result<T> {
-        match self.registry().store() {
+        match self.registry()?.store() {
             Some(store) => store.confirm(result).await,
             None => result,
         }
@@ -122,20 +135,31 @@ impl Broker {
     /// The name can be any UTF-8 up to [`QUEUE_NAME_BYTES`](crate::limits::QUEUE_NAME_BYTES). A
     /// queue's kind cannot change, and its dead-letter queue must be created first.
     pub async fn create_queue(&self, name: impl AsRef<str>, config: QueueConfig) -> Result<Queue> {
-        let engine = self.0.registry.find_or_create(name.as_ref(), &config)?;
-        let queue = Queue::new(engine, self.clone());
+        let name = name.as_ref();
+        let queue = either!(
+            self.home(),
+            |registry| Queue::new(registry.find_or_create(name, &config)?, self.clone()),
+            |store| Queue::shared(Box::pin(store.find_or_create_queue(name, &config)).await?, self),
+        );
         queue.reconfigure(config).await?;
         Ok(queue)
     }
 
     /// Looks up a queue, and changes nothing.
     pub async fn queue(&self, name: impl AsRef<str>) -> Result<Queue> {
-        Ok(Queue::new(self.registry().find(name.as_ref())?, self.clone()))
+        let name = name.as_ref();
+        let registry = in_process!(self.home(), |store| async {
+            Ok(Queue::shared(store.queue(name).await?, self))
+        });
+        Ok(Queue::new(registry.find(name)?, self.clone()))
     }
 
     /// Every queue, in the order of their names.
     pub async fn list_queues(&self) -> Result<Vec<Queue>> {
-        let engines = self.registry().list()?;
+        let registry = in_process!(self.home(), |store| async {
+            Ok(store.list_queues().await?.into_iter().map(|queue| Queue::shared(queue, self)).collect())
+        });
+        let engines = registry.list()?;
         Ok(engines.into_iter().map(|engine| Queue::new(engine, self.clone())).collect())
     }
 
@@ -145,25 +169,32 @@ impl Broker {
     /// A queue that sends its dead letters here holds their groups instead, until one of the same
     /// name is created and they are resumed.
     pub async fn delete_queue(&self, name: impl AsRef<str>) -> Result<()> {
-        let engine = self.registry().find(name.as_ref())?;
+        let registry = in_process!(self.home(), |store| store.delete_queue(name.as_ref()));
+        let engine = registry.find(name.as_ref())?;
         // From before the name is free, so that no crash finds two queues that have it.
         let together = engine.together();
-        let deleted = self.registry().remove(name.as_ref()).map(|engine| engine.delete());
+        let deleted = registry.remove(name.as_ref()).map(|engine| engine.delete());
         drop(together);
         engine.confirm(deleted).await
     }
 
-    /// The time on its clock, which deadlines and timestamps follow.
+    /// The time on its clock, which deadlines and timestamps follow. On PostgreSQL it is an
+    /// estimate of the database's, and needs no round trip.
     pub fn now(&self) -> Result<SystemTime> {
-        let mut state = self.registry().lock_open()?;
-        Ok(self.registry().driver(&mut state)?.now().to_system())
+        let now = either!(
+            self.home(),
+            |registry| registry.driver(&mut *registry.lock_open()?)?.now(),
+            |store| store.now()?,
+        );
+        Ok(now.to_system())
     }
 
     /// Returns once every change so far would survive a power cut, receives included. It is for a
-    /// store that [syncs at intervals](BrokerBuilder::sync_every). In memory it does nothing.
+    /// store that [syncs at intervals](BrokerBuilder::sync_every). Elsewhere it does nothing.
     pub async fn sync(&self) -> Result<()> {
-        self.registry().check_open()?;
-        match self.registry().store() {
+        let registry = either!(self.home(), |registry| registry, |store| return store.check_open());
+        registry.check_open()?;
+        match registry.store() {
             Some(store) => store.journal.sync().await,
             None => Ok(()),
         }
@@ -174,11 +205,12 @@ impl Broker {
     ///
     /// Compaction waits for it, so the store grows by all that is written in that time.
     pub async fn backup(&self, directory: impl AsRef<Path>) -> Result<()> {
-        self.registry().check_open()?;
+        let registry = self.registry()?;
+        registry.check_open()?;
         let remedy = "only a broker from `Broker::open` has a store to back up";
         let in_memory = || Error::invalid("broker", "in memory", remedy);
         let directory = directory.as_ref().to_owned();
-        self.registry().store().ok_or_else(in_memory)?.journal.back_up(&directory).await
+        registry.store().ok_or_else(in_memory)?.journal.back_up(&directory).await
     }
 
     /// Stops every queue, wakes every waiter with
@@ -188,10 +220,14 @@ impl Broker {
     /// first, [`close`](Queue::close) each queue and await [`drained`](Queue::drained).
     ///
     /// On disk, what remains is kept. When this returns, even with the error of a store that has
-    /// failed, the directory can be opened again.
+    /// failed, the directory can be opened again. On PostgreSQL, other brokers go on, and the leases
+    /// that this one took last until their deadlines.
     pub async fn close(&self) -> Result<CloseReport> {
-        let engines = self.registry().close();
-        if let Some(store) = self.registry().store() {
+        let registry = in_process!(self.home(), |store| async {
+            Ok(CloseReport { queues: store.close().await? })
+        });
+        let engines = registry.close();
+        if let Some(store) = registry.store() {
             store.journal.closed().await?;
         }
         let queues = engines.iter().map(|engine| (engine.name().to_owned(), engine.stats()));

@@ -10,6 +10,7 @@ use crate::background;
 use crate::clock::Driver;
 use crate::durable::{Loaded, Loader, SalvageReport, Store, salvage};
 use crate::error::{Error, Result};
+use crate::home::Home;
 use crate::journal::disk::{Disk, SystemDisk};
 use crate::journal::{Folder, Host, Journal, Recovery, Tuning, Writer};
 use crate::limits::{self, check_range};
@@ -81,7 +82,7 @@ impl Opened {
 impl BrokerBuilder {
     /// It blocks. Nothing on disk changes until all of it has been read and checked.
     pub(crate) fn recover(self, path: &Path) -> Result<Opened> {
-        let Self { clock, seed, on_disk } = self;
+        let Self { clock, seed, on_disk, .. } = self;
         on_disk.validate()?;
         let folder = Folder::new(on_disk.disk, path)?;
         let salt = bytes::Buf::get_u64_le(&mut &queue_seed(seed, 0)?[..]);
@@ -92,9 +93,10 @@ impl BrokerBuilder {
         let driver = clock.start(recovery.contents.time)?;
         let highest_queue = recovery.contents.highest_queue;
         let registry = Registry::new(clock, seed).with_store(&store, &driver, highest_queue);
-        let owner = Owner { registry: Arc::new(registry), writer: None };
+        let registry = &Arc::new(registry);
+        let owner = Owner { home: Home::Process(registry.clone()), writer: None };
 
-        let (registry, keep_leases) = (&owner.registry, on_disk.keep_leases);
+        let keep_leases = on_disk.keep_leases;
         let loader = Loader { store: &store, registry, keep_leases, now: driver.now() };
         let queues = loader.load(&mut recovery.contents)?;
         let host = Box::new(WritersView { driver, registry: Arc::downgrade(registry) });

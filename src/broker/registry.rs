@@ -74,7 +74,7 @@ impl Registry {
 
     pub(crate) fn find(&self, name: &str) -> Result<Shared> {
         check_queue_name(name)?;
-        self.lock_open()?.queues.get(name).cloned().ok_or_else(|| not_found(name))
+        self.lock_open()?.queues.get(name).cloned().ok_or_else(|| queue_not_found(name))
     }
 
     pub(super) fn list(&self) -> Result<Vec<Shared>> {
@@ -83,7 +83,7 @@ impl Registry {
 
     pub(super) fn remove(&self, name: &str) -> Result<Shared> {
         check_queue_name(name)?;
-        self.lock_open()?.queues.remove(name).ok_or_else(|| not_found(name))
+        self.lock_open()?.queues.remove(name).ok_or_else(|| queue_not_found(name))
     }
 
     pub(super) fn find_or_create(
@@ -100,15 +100,7 @@ impl Registry {
         if let Some(existing) = state.queues.get(name) {
             return Ok(existing.clone());
         }
-        if state.queues.len() >= limits::QUEUES {
-            let remedy =
-                format!("a broker holds {} queues, so use groups or delete some", limits::QUEUES);
-            return Err(Error::invalid(
-                "queue",
-                format!("{} is one too many", quote(name)),
-                remedy,
-            ));
-        }
+        check_queue_count(name, state.queues.len())?;
         let (number, identity) = self.new_identity(&mut state, name)?;
         let recorder =
             self.store().map(|store| QueueRecorder::new(store, number, identity.clone()));
@@ -164,15 +156,9 @@ impl Registry {
 
     /// Checks the config of the queue `name` against the queue that it names.
     pub(crate) fn check_dead_letter_queue(&self, name: &str, config: &QueueConfig) -> Result<()> {
-        let Some(target) = config.get_dead_letter_queue().filter(|&target| target != name) else {
-            return Ok(());
-        };
-        let remedy = match self.lock_open()?.queues.get(target).map(|target| target.kind()) {
-            Some(kind) if kind == config.kind() => return Ok(()),
-            Some(kind) => format!("it is a {kind} queue, so name a {} one", config.kind()),
-            None => "there is no such queue, so create it first".to_owned(),
-        };
-        Err(Error::invalid("dead_letter_queue", quote(target), remedy))
+        let Some(target) = config.other_dead_letter_queue(name) else { return Ok(()) };
+        let found = self.lock_open()?.queues.get(target).map(|target| target.kind());
+        config.check_dead_letter_queue(target, found)
     }
 
     /// Stops everything but inspection, and returns the queues.
@@ -192,10 +178,19 @@ impl Registry {
     }
 }
 
-fn check_queue_name(name: &str) -> Result<()> {
+/// Refuses a new queue in a broker that has `count`.
+pub(crate) fn check_queue_count(name: &str, count: usize) -> Result<()> {
+    if count < limits::QUEUES {
+        return Ok(());
+    }
+    let remedy = format!("a broker holds {} queues, so use groups or delete some", limits::QUEUES);
+    Err(Error::invalid("queue", format!("{} is one too many", quote(name)), remedy))
+}
+
+pub(crate) fn check_queue_name(name: &str) -> Result<()> {
     check_name("queue name", name, limits::QUEUE_NAME_BYTES)
 }
 
-fn not_found(name: &str) -> Error {
+pub(crate) fn queue_not_found(name: &str) -> Error {
     Error::QueueNotFound { name: name.to_owned() }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Store;
-use crate::envelope::Envelope;
+use crate::envelope::Resident;
 use crate::error::Result;
 use crate::journal::{Kind, Subject};
 
@@ -61,7 +61,7 @@ impl BodyCache {
     }
 }
 
-impl Envelope {
+impl Resident {
     /// After [`Store::fetch_bodies`], it means that the message has left the store meanwhile.
     pub(crate) fn lacks_body(&self) -> bool {
         self.body_on_disk().is_some() && self.body_from_disk.is_none()
@@ -74,7 +74,7 @@ impl Envelope {
 
 impl Store {
     /// Has the writer read the bodies that are on disk, if any are.
-    pub(crate) async fn fetch_bodies(&self, envelopes: Vec<&mut Envelope>) -> Result<()> {
+    pub(crate) async fn fetch_bodies(&self, envelopes: Vec<&mut Resident>) -> Result<()> {
         let (subjects, envelopes): (Vec<_>, Vec<_>) = envelopes
             .into_iter()
             .filter_map(|envelope| Some((envelope.body_on_disk()?.subject(), envelope)))

@@ -9,7 +9,7 @@
 
 mod acked;
 mod bodies;
-mod codec;
+pub(crate) mod codec;
 mod facts;
 mod handout;
 mod load;
@@ -25,6 +25,8 @@ pub(crate) use self::bodies::BodyOnDisk;
 pub(crate) use self::codec::Identity;
 pub(crate) use self::facts::FactRecorder;
 pub(crate) use self::handout::Handout;
+#[cfg(feature = "postgres")]
+pub(crate) use self::handout::LONG_WAIT;
 pub(crate) use self::load::{Loaded, Loader};
 pub(crate) use self::recorder::QueueRecorder;
 pub(crate) use self::salvage::salvage;

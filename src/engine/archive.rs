@@ -13,12 +13,12 @@ use super::lane::Lane;
 use super::stored::Node;
 use super::timekeeping::SWEEP_SLACK;
 use super::{DELETED, Engine, Payload, Recorder};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::sizes::SLICE;
 use crate::time::{Span, Time};
 
 /// A page ends once it weighs this much, so that a replay's memory does not follow its range.
-const PAGE_BYTES: u64 = 256 << 10;
+pub(crate) const PAGE_BYTES: u64 = 256 << 10;
 
 /// What is always in memory of an acked message.
 #[derive(Clone, Copy)]
@@ -212,10 +212,7 @@ impl<P: Payload> Engine<P> {
         after: u64,
     ) -> Result<Cursor> {
         self.check_alive()?;
-        if !self.keeps_history() {
-            let remedy = "this queue keeps no acked messages, so set `QueueConfig::keep_history`";
-            return Err(Error::invalid("keep_history", "not set", remedy));
-        }
+        self.rules.check_keeps_history()?;
         self.trim_history(self.now());
         let archive = self.archive.lock();
         let newest = archive.by_time.last().map_or(0, |(time, _)| time.micros());

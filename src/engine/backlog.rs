@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::rules::Rules;
 use super::stored::{Failure, Node};
 use crate::atomic::LeaseState;
+use crate::config::QueueKind;
 use crate::group::{HoldReason, MessageState};
 use crate::sizes::SLICE;
 use crate::time::{Span, Time};
@@ -186,6 +187,13 @@ impl<P> Backlog<P> {
                 Err(_settled_meanwhile) => {}
             }
         }
+    }
+
+    /// On a standard queue, a message whose lease expired comes back ahead of later sends.
+    #[inline]
+    pub(crate) fn jumps_the_queue(&self, rules: &Rules) -> bool {
+        rules.kind == QueueKind::Standard
+            && self.head().is_some_and(|head| head.lease.load().state() == LeaseState::Expired)
     }
 
     /// Must be told of any deadline that is set or brought forward from outside.

@@ -3,6 +3,7 @@
 
 use super::counters::Count;
 use super::fingerprint::Fingerprint;
+use super::log::Logged;
 use super::stored::Node;
 use super::waiters::Topic;
 use super::{Arrival, Engine, Payload, View};
@@ -100,7 +101,7 @@ impl<P: Payload> Rare<P> {
         self.arrivals.into_iter().for_each(Arrival::finish);
         if self.evicted > 0 {
             engine.counters.add(Count::HistoryEvicted, self.evicted);
-            engine.warn_history_full();
+            engine.log.warn_history_full(engine.name(), engine.now());
         }
         for event in self.events {
             match event {

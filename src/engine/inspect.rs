@@ -2,15 +2,20 @@
 
 use std::collections::BTreeMap;
 
+use super::backlog::{Backlog, Census};
+use super::rules::Rules;
+use super::stored::Stored;
 use super::turn::Turn;
 use super::{CLOSED, Engine, PAUSED, Payload, View};
 use crate::error::Result;
 use crate::group::{
     Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, HeadInfo, MessageState,
 };
+use crate::id::MessageId;
 use crate::limits::check_range;
 use crate::stats::{Stats, Totals};
 use crate::sync::Ordering::Relaxed;
+use crate::time::Time;
 
 impl<P: Payload> Engine<P> {
     pub(crate) fn totals(&self) -> Totals {
@@ -55,47 +60,10 @@ impl<P: Payload> Engine<P> {
         Ok(GroupPage { groups, next })
     }
 
-    /// `None` for an empty lane that waits to be reclaimed.
     fn describe(&self, turn: &Turn<'_, P>) -> Option<GroupInfo> {
-        let (backlog, now) = (&turn.core.backlog, turn.now());
-        if backlog.head().is_none() && !backlog.paused {
-            return None;
-        }
-        let state = backlog.head().and_then(|head| backlog.state_of(head, &self.rules, now));
-        let blocked = match (backlog.hold, state) {
-            (Some(reason), _) => Some(Blocked::Held(reason)),
-            _ if backlog.paused => Some(Blocked::Paused),
-            // No state: the head was acked an instant ago, and the lane has not heard yet.
-            (_, Some(MessageState::InFlight) | None) => Some(Blocked::InFlight),
-            (_, Some(MessageState::Delayed)) if backlog.head()?.was_received() => {
-                Some(Blocked::BackingOff)
-            }
-            (_, Some(MessageState::Delayed)) => Some(Blocked::Delayed),
-            _ => self.has_status(PAUSED).then_some(Blocked::QueuePaused),
-        };
-        let head = turn.head().map(|head| {
-            let in_flight = state == Some(MessageState::InFlight);
-            let waits = in_flight || state == Some(MessageState::Delayed);
-            let visible_at = head.node.visible_at(head.node.lease.load(), &self.rules);
-            HeadInfo {
-                id: head.id(),
-                age: now.since(head.sent_at()),
-                receive_count: head.receive_count,
-                attempts: head.attempts,
-                last_error: head.last_error(),
-                lease_age: in_flight.then(|| now.since(head.node.last_received_at.load())),
-                next_retry: visible_at.finite().filter(|_| waits).map(|at| at.to_system()),
-            }
-        });
-        let census = backlog.census(&self.rules, now);
-        Some(GroupInfo {
-            name: turn.lane().name.to_string(),
-            depth: census.depth,
-            in_flight: census.in_flight,
-            blocked,
-            paused: backlog.paused,
-            head,
-        })
+        let id_of = |head: &Stored<P>| self.id_of(head.sequence, &head.payload);
+        let queue = (&self.rules, self.has_status(PAUSED));
+        turn.core.backlog.describe(&turn.lane().name, queue, id_of, turn.now())
     }
 
     /// The `limit` messages with the lowest sequence numbers above `after`.
@@ -127,6 +95,49 @@ impl<P: Payload> Engine<P> {
             }
         })?;
         Ok(oldest.into_values())
+    }
+}
+
+impl<P> Backlog<P> {
+    /// `None` if the group is empty and not paused.
+    pub(crate) fn describe(
+        &self,
+        name: &str,
+        (rules, queue_is_paused): (&Rules, bool),
+        id_of: impl FnOnce(&Stored<P>) -> MessageId,
+        now: Time,
+    ) -> Option<GroupInfo> {
+        if self.head().is_none() && !self.paused {
+            return None;
+        }
+        let state = self.head().and_then(|head| self.state_of(head, rules, now));
+        let blocked = match (self.hold, state) {
+            (Some(reason), _) => Some(Blocked::Held(reason)),
+            _ if self.paused => Some(Blocked::Paused),
+            // No state: the head was acked an instant ago, and the lane has not heard yet.
+            (_, Some(MessageState::InFlight) | None) => Some(Blocked::InFlight),
+            (_, Some(MessageState::Delayed)) if self.head()?.was_received() => {
+                Some(Blocked::BackingOff)
+            }
+            (_, Some(MessageState::Delayed)) => Some(Blocked::Delayed),
+            _ => queue_is_paused.then_some(Blocked::QueuePaused),
+        };
+        let head = self.head().map(|head| {
+            let (word, in_flight) = (head.lease.load(), state == Some(MessageState::InFlight));
+            let waits = in_flight || state == Some(MessageState::Delayed);
+            let visible_at = head.visible_at(word, rules);
+            HeadInfo {
+                id: id_of(head),
+                age: now.since(head.sent_at),
+                receive_count: head.lease.receive_count(),
+                attempts: head.attempts(word),
+                last_error: head.last_error(),
+                lease_age: in_flight.then(|| now.since(head.last_received_at.load())),
+                next_retry: visible_at.finite().filter(|_| waits).map(|at| at.to_system()),
+            }
+        });
+        let Census { depth, in_flight, .. } = self.census(rules, now);
+        Some(GroupInfo { name: name.into(), depth, in_flight, blocked, paused: self.paused, head })
     }
 }
 

@@ -1,18 +1,21 @@
 //! The `tracing` events of the engine. Users' text is logged with `?`, which escapes it.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{Engine, Payload, View};
 use crate::group::HoldReason;
+use crate::id::MessageId;
+use crate::receipt::Receipt;
 use crate::time::{Span, Time};
 
 /// A queue gives each kind of warning at most once in this time.
 const QUIET_PERIOD: Span = Span::from_millis(10_000);
 
 #[derive(Default)]
-pub(super) struct Log {
+pub(crate) struct Log {
     lease_expired: Throttle,
     late_ack: Throttle,
     held: Throttle,
@@ -39,33 +42,44 @@ impl Throttle {
 }
 
 macro_rules! event {
-    ($level:ident, $view:expr, $($rest:tt)*) => {
+    ($level:ident, $message:expr, $($rest:tt)*) => {
         tracing::$level!(
             target: "laneq",
-            queue = ?$view.engine().name(),
-            message_id = %$view.id(),
-            group = ?$view.group(),
-            receive_count = $view.receive_count,
+            queue = ?$message.queue(),
+            message_id = %$message.id(),
+            group = ?$message.group(),
+            receive_count = $message.receive_count(),
             $($rest)*
         )
     };
 }
 
 macro_rules! warning {
-    ($throttle:ident, $view:expr, $($rest:tt)*) => {
-        if let Some(suppressed) = $view.engine().log.$throttle.admit($view.engine().now()) {
-            event!(warn, $view, suppressed, $($rest)*);
+    ($throttle:ident, $message:expr, $($rest:tt)*) => {
+        let (log, now) = $message.log();
+        if let Some(suppressed) = log.$throttle.admit(now) {
+            event!(warn, $message, suppressed, $($rest)*);
         }
     };
 }
 
-impl<P: Payload> View<P> {
+/// A message that events can be about.
+pub(crate) trait Logged {
+    fn queue(&self) -> &str;
+    /// Its queue's, and the time.
+    fn log(&self) -> (&Log, Time);
+    fn dead_letter_queue(&self) -> Option<Arc<str>>;
+    fn id(&self) -> MessageId;
+    fn group(&self) -> &str;
+    fn receive_count(&self) -> u32;
+    fn last_error(&self) -> Option<String>;
+
     #[inline]
-    pub(super) fn log_received(&self) {
+    fn log_received(&self) {
         event!(debug, self, "received");
     }
 
-    pub(super) fn warn_lease_expired(&self) {
+    fn warn_lease_expired(&self) {
         warning!(
             lease_expired,
             self,
@@ -74,19 +88,19 @@ impl<P: Payload> View<P> {
         );
     }
 
-    pub(super) fn warn_late_ack(&self, late_by: Duration) {
+    fn warn_late_ack(&self, late_by: Duration) {
         warning!(late_ack, self, ?late_by, "{LATE_ACK}");
     }
 
-    pub(super) fn warn_held(&self, reason: HoldReason) {
+    fn warn_held(&self, reason: HoldReason) {
         warning!(held, self, last_error = ?self.last_error().unwrap_or_default(), "a group is held: {reason}");
     }
 
-    pub(super) fn warn_dead_lettered(&self) {
+    fn warn_dead_lettered(&self) {
         warning!(
             dead_lettered,
             self,
-            dead_letter_queue = ?self.engine().rules.dead_letter_queue().unwrap_or_default(),
+            dead_letter_queue = ?self.dead_letter_queue().unwrap_or_default(),
             last_error = ?self.last_error().unwrap_or_default(),
             "a message was moved to the dead-letter queue; fix the cause of its last error, \
              then redrive it"
@@ -94,8 +108,66 @@ impl<P: Payload> View<P> {
     }
 }
 
+impl<P: Payload> Logged for View<P> {
+    fn queue(&self) -> &str {
+        self.engine().name()
+    }
+
+    fn log(&self) -> (&Log, Time) {
+        (&self.engine().log, self.engine().now())
+    }
+
+    fn dead_letter_queue(&self) -> Option<Arc<str>> {
+        self.engine().rules.dead_letter_queue()
+    }
+
+    fn id(&self) -> MessageId {
+        View::id(self)
+    }
+
+    fn group(&self) -> &str {
+        View::group(self)
+    }
+
+    fn receive_count(&self) -> u32 {
+        self.receive_count
+    }
+
+    fn last_error(&self) -> Option<String> {
+        View::last_error(self)
+    }
+}
+
 const LATE_ACK: &str = "an ack came after its lease had ended, so the work may run twice; \
                         extend the lease or raise the visibility timeout";
+
+impl Log {
+    pub(crate) fn warn_history_full(&self, queue: &str, now: Time) {
+        if let Some(suppressed) = self.history_full.admit(now) {
+            tracing::warn!(
+                target: "laneq",
+                ?queue,
+                suppressed,
+                "the history is full, so its oldest messages go early and cannot be replayed; \
+                 raise `max_history_bytes`, or shorten `keep_history`"
+            );
+        }
+    }
+
+    /// For a receipt whose message has gone, so that nothing more is known of it.
+    pub(crate) fn warn_late_ack(&self, queue: &str, receipt: &Receipt, now: Time) {
+        if let Some(suppressed) = self.late_ack.admit(now) {
+            let (sequence, late_by) = (receipt.sequence, now.since(receipt.deadline));
+            tracing::warn!(target: "laneq", ?queue, sequence, suppressed, ?late_by, "{LATE_ACK}");
+        }
+    }
+}
+
+pub(crate) fn log_changes(queue: &str, changes: &[String]) {
+    if !changes.is_empty() {
+        tracing::info!(target: "laneq", ?queue, changes = %changes.join(", "), "reconfigured");
+    }
+}
 
 impl<P: Payload> Engine<P> {
     pub(super) fn warn_abandoned(&self, messages: usize) {
@@ -106,25 +178,5 @@ impl<P: Payload> Engine<P> {
             "the last handle was dropped, and these messages with it; close the queue and let it \
              drain first"
         );
-    }
-
-    pub(super) fn warn_history_full(&self) {
-        if let Some(suppressed) = self.log.history_full.admit(self.now()) {
-            tracing::warn!(
-                target: "laneq",
-                queue = ?self.name(),
-                suppressed,
-                "the history is full, so its oldest messages go early and cannot be replayed; \
-                 raise `max_history_bytes`, or shorten `keep_history`"
-            );
-        }
-    }
-
-    /// For a receipt whose message has gone, so that nothing more is known of it.
-    pub(super) fn warn_late_ack(&self, sequence: u64, late_by: Duration) {
-        if let Some(suppressed) = self.log.late_ack.admit(self.now()) {
-            let queue = self.name();
-            tracing::warn!(target: "laneq", ?queue, sequence, suppressed, ?late_by, "{LATE_ACK}");
-        }
     }
 }

@@ -11,8 +11,8 @@
 //! shard or owns another lane. Wakers, log subscribers and destructors of payloads run last, as
 //! [`effects`], with nothing held.
 
-mod archive;
-mod backlog;
+pub(crate) mod archive;
+pub(crate) mod backlog;
 mod commit;
 mod counters;
 mod directory;
@@ -20,20 +20,21 @@ mod effects;
 mod fingerprint;
 mod inspect;
 mod lane;
-mod log;
+pub(crate) mod log;
 mod ready;
 mod receive;
 mod recorder;
 mod repair;
 mod restore;
 mod room;
-mod rules;
+pub(crate) mod rules;
 mod send;
 mod settle;
-mod stored;
+pub(crate) mod stored;
 mod timekeeping;
 mod timers;
 mod turn;
+pub(crate) mod verdict;
 mod view;
 mod waiters;
 mod window;
@@ -49,10 +50,10 @@ pub(crate) use self::fingerprint::{Fingerprint, Secret};
 pub(crate) use self::receive::{Receiver, Request};
 pub(crate) use self::recorder::{Label, Recorder};
 pub(crate) use self::rules::Unit;
-pub(crate) use self::send::{Arrival, Outgoing, Past, Route};
-pub(crate) use self::settle::Action;
-pub(crate) use self::stored::{Failure, History};
+pub(crate) use self::send::{Arrival, Outgoing, Route};
+pub(crate) use self::stored::{Failure, History, Past};
 pub(crate) use self::timekeeping::SWEEP_SLACK;
+pub(crate) use self::verdict::Action;
 pub(crate) use self::view::{Grant, View};
 pub(crate) use self::waiters::wake_each;
 pub(crate) use self::window::{Key, Shard};
@@ -230,13 +231,6 @@ impl<P: Payload> Engine<P> {
         self.rules.kind
     }
 
-    pub(crate) fn check_kind(&self, needed: QueueKind, remedy: &'static str) -> Result<()> {
-        match self.kind() {
-            kind if kind == needed => Ok(()),
-            kind => Err(Error::WrongKind { name: self.name().to_owned(), kind, remedy }),
-        }
-    }
-
     #[inline]
     pub(crate) fn now(&self) -> Time {
         self.timekeeper.now().min(self.frozen_at.load())
@@ -283,9 +277,7 @@ impl<P: Payload> Engine<P> {
         if had_history || !old.get_keep_history().is_zero() {
             self.trim_history(now);
         }
-        let head_rules =
-            |c: &QueueConfig| (c.get_delay(), c.get_retention(), c.get_poison_policy());
-        if head_rules(&old) != head_rules(&new) {
+        if old.affects_heads(&new) {
             self.directory.for_each(|lane| lane.visit(|_| ()));
         }
         changes

@@ -10,6 +10,7 @@ use super::backlog::Leased;
 use super::counters::Count;
 use super::effects::Effects;
 use super::lane::Lane;
+use super::log::Logged;
 use super::ready::Entry;
 use super::timers::{Slot, Target};
 use super::waiters::{Place, Topic};

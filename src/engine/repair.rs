@@ -16,7 +16,7 @@ use crate::time::Time;
 impl<P: Payload> Engine<P> {
     /// Refuses an operation on groups by name, which a standard queue does not have.
     pub(super) fn check_has_groups(&self) -> Result<()> {
-        self.check_kind(QueueKind::Fifo, "only a FIFO queue has groups, so act on the whole queue")
+        self.kind().check_has_groups(self.name())
     }
 
     pub(super) fn find_lane(&self, group: &str) -> Result<Option<Arc<Lane<P>>>> {

@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use crossbeam_utils::atomic::AtomicCell;
 
+use super::fingerprint::{Fingerprint, Secret};
+use crate::atomic::LeaseState;
 use crate::config::{DedupScope, PoisonPolicy, QueueConfig, QueueKind, WINDOW_BYTES_PER_KEY};
+use crate::error::{Error, Limit, Result};
+use crate::limits::{self, check_name, quote};
 use crate::sync::Mutex;
 use crate::time::Span;
 
@@ -35,11 +39,11 @@ pub(crate) struct Rules {
     pub(crate) retention: AtomicCell<Span>,
     pub(crate) window: AtomicCell<Span>,
     pub(crate) group_scope: AtomicCell<bool>,
-    pub(crate) content_dedup: AtomicCell<bool>,
-    pub(crate) require_id: AtomicCell<bool>,
+    content_dedup: AtomicCell<bool>,
+    require_id: AtomicCell<bool>,
     /// Zero for no limit.
     max_attempts: AtomicCell<u32>,
-    pub(crate) dead_letter_poison: AtomicCell<bool>,
+    dead_letter_poison: AtomicCell<bool>,
     /// Has a lock of its own, because a lane's owner must not wait for the config's.
     dead_letter_queue: Mutex<Option<Arc<str>>>,
     pub(crate) count_every_receive: AtomicCell<bool>,
@@ -119,6 +123,73 @@ impl Rules {
         if delay.millis() > self.longest_delay.load() {
             self.longest_delay.fetch_max(delay.millis());
         }
+    }
+
+    #[inline]
+    pub(crate) fn check_group(&self, group: Option<&str>) -> Result<()> {
+        match group {
+            Some(group) => check_name("group", group, limits::GROUP_BYTES),
+            None if self.kind == QueueKind::Standard => Ok(()),
+            None => {
+                let remedy = "a FIFO queue orders by group, so set one with `Message::group`";
+                Err(Error::invalid("group", "not set", remedy))
+            }
+        }
+    }
+
+    /// What a message is deduplicated by, if anything. `secret` is that of its scope.
+    #[inline]
+    pub(crate) fn key_of(
+        &self,
+        secret: Secret,
+        id: Option<&str>,
+        body: Option<&[u8]>,
+    ) -> Result<Option<Fingerprint>> {
+        let window_is_on = self.window.load() != Span::ZERO;
+        if let Some(id) = id {
+            if self.kind == QueueKind::Standard {
+                let remedy = "a standard queue does not deduplicate, so leave it out or use FIFO";
+                return Err(Error::invalid("dedup_id", quote(id), remedy));
+            }
+            check_name("dedup_id", id, limits::DEDUP_ID_BYTES)?;
+            Ok(window_is_on.then(|| secret.fingerprint(id.as_bytes())))
+        } else if let Some(body) = body.filter(|_| self.content_dedup.load()) {
+            Ok(window_is_on.then(|| secret.fingerprint(blake3::hash(body).to_hex().as_bytes())))
+        } else if self.require_id.load() {
+            let remedy = "this queue requires one, so set it or turn on `content_dedup`";
+            Err(Error::invalid("dedup_id", "not set", remedy))
+        } else {
+            Ok(None)
+        }
+    }
+
+    /// The error for a message that met a limit, unless waiting would not cure it.
+    #[cold]
+    pub(crate) fn refusal(&self, weight: u32, limit: Limit, max: u64) -> Error {
+        let largest = self.max_group.load().min(self.max_backlog.load());
+        if u64::from(weight) > largest {
+            let remedy = format!(
+                "the backlog limits leave room for at most {largest}, so send less or raise \
+                 `max_backlog_bytes` and `max_group_bytes`"
+            );
+            return Error::invalid("message size", format!("{weight} bytes"), remedy);
+        }
+        let unit = if limit == Limit::Window { "keys" } else { self.unit.name() };
+        Error::Full { limit, max, unit }
+    }
+
+    pub(crate) fn check_keeps_history(&self) -> Result<()> {
+        if self.history.load() != Span::ZERO {
+            return Ok(());
+        }
+        let remedy = "this queue keeps no acked messages, so set `QueueConfig::keep_history`";
+        Err(Error::invalid("keep_history", "not set", remedy))
+    }
+
+    /// Whether a poisoned head in this state is dead-lettered. If not, its group is held.
+    pub(crate) fn dead_letters(&self, head: LeaseState) -> bool {
+        self.dead_letter_poison.load()
+            || (head == LeaseState::Rejected && self.dead_letter_queue().is_some())
     }
 
     #[inline]

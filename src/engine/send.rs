@@ -10,16 +10,15 @@ use super::counters::Count;
 use super::effects::Effects;
 use super::fingerprint::Fingerprint;
 use super::lane::Lane;
-use super::stored::{NewNode, Stored};
+use super::stored::{NewNode, Past, Stored};
 use super::timekeeping::SENDS_PER_HELP;
 use super::waiters::Topic;
 use super::window::Shard;
 use super::{Engine, Payload};
-use crate::atomic::{Denied, Lease, Linked};
+use crate::atomic::{Denied, Linked};
 use crate::config::QueueKind;
 use crate::error::{Error, Limit, Result, SendError};
 use crate::id::{MessageId, Sent};
-use crate::limits::{self, check_name, quote};
 use crate::sync::Ordering::Relaxed;
 use crate::time::{Span, Time};
 
@@ -39,13 +38,6 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) weight: u32,
     pub(crate) delay: Option<Span>,
     pub(crate) past: Option<&'a Past>,
-}
-
-/// What a dead letter brings along from its source.
-pub(crate) struct Past {
-    pub(crate) sent_at: Time,
-    pub(crate) first_received_at: Time,
-    pub(crate) receive_count: u32,
 }
 
 /// A message that is in its lane. Call [`finish`](Self::finish) once nothing is held.
@@ -79,44 +71,19 @@ impl<P: Payload> Engine<P> {
                 .within(*route.lane.insert(self.lane_of(route, group.unwrap_or_default()))),
             false => self.secret,
         };
-        let body = body.filter(|_| self.rules.content_dedup.load());
-        let window_is_on = self.rules.window.load() != Span::ZERO;
-        if let Some(id) = id {
-            if self.kind() == QueueKind::Standard {
-                let remedy = "a standard queue does not deduplicate, so leave it out or use FIFO";
-                return Err(Error::invalid("dedup_id", quote(id), remedy));
-            }
-            check_name("dedup_id", id, limits::DEDUP_ID_BYTES)?;
-            route.key = window_is_on.then(|| secret.fingerprint(id.as_bytes()));
-        } else if let Some(body) = body {
-            route.key =
-                window_is_on.then(|| secret.fingerprint(blake3::hash(body).to_hex().as_bytes()));
-        } else if self.rules.require_id.load() {
-            let remedy = "this queue requires one, so set it or turn on `content_dedup`";
-            return Err(Error::invalid("dedup_id", "not set", remedy));
-        }
+        route.key = self.rules.key_of(secret, id, body)?;
         Ok(route)
     }
 
     /// For a message that bypasses the window.
     #[inline]
     pub(crate) fn route_without_key(&self, group: Option<&str>) -> Result<Route> {
-        let lane = match (self.kind(), group) {
-            (QueueKind::Fifo, Some(group)) => {
-                check_name("group", group, limits::GROUP_BYTES)?;
-                None
-            }
-            (QueueKind::Fifo, None) => {
-                let remedy = "a FIFO queue orders by group, so set one with `Message::group`";
-                return Err(Error::invalid("group", "not set", remedy));
-            }
-            (QueueKind::Standard, label) => {
-                label.map_or(Ok(()), |label| check_name("group", label, limits::GROUP_BYTES))?;
-                let number = self.admission.last_anonymous_lane.fetch_add(1, Relaxed);
-                let name = [number, self.epoch.into()].map(u64::to_le_bytes);
-                Some(self.secret.fingerprint(name.as_flattened()))
-            }
-        };
+        self.rules.check_group(group)?;
+        let lane = (self.kind() == QueueKind::Standard).then(|| {
+            let number = self.admission.last_anonymous_lane.fetch_add(1, Relaxed);
+            let name = [number, self.epoch.into()].map(u64::to_le_bytes);
+            self.secret.fingerprint(name.as_flattened())
+        });
         Ok(Route { lane, key: None })
     }
 
@@ -301,21 +268,11 @@ impl<P: Payload> Engine<P> {
         })
     }
 
-    /// The error for a limit, unless there is a reason that waiting would not cure.
     #[cold]
     fn refusal(&self, message: &Outgoing<'_>, limit: Limit, max: u64) -> Error {
-        let unit = if limit == Limit::Window { "keys" } else { self.rules.unit.name() };
-        let largest = self.rules.max_group.load().min(self.rules.max_backlog.load());
-        if self.has_status(super::CLOSED) {
-            self.closed_error()
-        } else if u64::from(message.weight) > largest {
-            let remedy = format!(
-                "the backlog limits leave room for at most {largest}, so send less or raise \
-                 `max_backlog_bytes` and `max_group_bytes`"
-            );
-            Error::invalid("message size", format!("{} bytes", message.weight), remedy)
-        } else {
-            Error::Full { limit, max, unit }
+        match self.has_status(super::CLOSED) {
+            true => self.closed_error(),
+            false => self.rules.refusal(message.weight, limit, max),
         }
     }
 
@@ -325,19 +282,6 @@ impl<P: Payload> Engine<P> {
 
     #[inline(always)]
     fn new_node(&self, message: &Outgoing<'_>, payload: P, now: Time) -> NewNode<P> {
-        // On a standard queue the delay is fixed now. On FIFO it follows later changes.
-        let fixed_delay = || (self.kind() == QueueKind::Standard).then(|| self.rules.delay.load());
-        let visible_at = message.delay.or_else(fixed_delay).map(|delay| {
-            self.rules.note_delay(delay);
-            now.after_delay(delay)
-        });
-        let (sent_at, receive_count) =
-            message.past.map_or((now, 0), |past| (past.sent_at, past.receive_count));
-        let lease = Lease::new(visible_at, receive_count);
-        let stored = Stored::node(sent_at, message.weight, lease, payload);
-        if let Some(past) = message.past {
-            stored.first_received_at.store(past.first_received_at);
-        }
-        stored
+        Stored::arriving(&self.rules, (message.delay, message.past), message.weight, payload, now)
     }
 }

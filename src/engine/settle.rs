@@ -1,56 +1,18 @@
 //! Ack, nack and extend: one compare-and-swap on the lease word, then a word to the lane.
 
-use std::time::Duration;
-
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::counters::Count;
 use super::effects::Effects;
-use super::stored::Failure;
+use super::log::Logged;
 use super::turn::Turn;
+use super::verdict::{Action, check_issuer};
 use super::{Engine, Grant, Payload, View};
 use crate::atomic::{Lease, LeaseState, Settlement, Snapshot};
 use crate::config::QueueKind;
-use crate::error::{Error, LeaseEnd, Result};
-use crate::nack::Nack;
+use crate::error::{Error, Result};
 use crate::receipt::Receipt;
-use crate::time::{Span, Time};
-
-/// What a receiver asks for, with its durations checked.
-#[derive(Clone, Copy)]
-pub(crate) enum Action<'a> {
-    Ack,
-    Nack { delay: Span, counted: bool, reason: Option<&'a str> },
-    Reject { reason: Option<&'a str> },
-    Extend(Span),
-}
-
-impl<'a> Action<'a> {
-    pub(crate) fn nack(nack: &'a Nack) -> Result<Self> {
-        let delay = Span::checked("nack delay", nack.delay)?;
-        let reason = nack.reason.as_deref();
-        Ok(match nack.permanent {
-            true => Self::Reject { reason },
-            false => Self::Nack { delay, counted: !nack.uncounted, reason },
-        })
-    }
-
-    pub(crate) fn extend(timeout: Duration) -> Result<Self> {
-        Span::checked("lease extension", timeout).map(Self::Extend)
-    }
-
-    #[inline]
-    fn at(self, now: Time) -> Settlement {
-        match self {
-            Self::Ack => Settlement::Ack,
-            Self::Nack { delay, counted, .. } => {
-                Settlement::Nack { visible_at: now.after_delay(delay), counted }
-            }
-            Self::Reject { .. } => Settlement::Reject,
-            Self::Extend(timeout) => Settlement::Extend { deadline: now.after(timeout) },
-        }
-    }
-}
+use crate::time::Time;
 
 impl<P: Payload> Grant<P> {
     #[inline]
@@ -98,45 +60,25 @@ impl<P: Payload> Grant<P> {
     pub(crate) fn rescind(&self) {
         let View { lane, node, receive_count, .. } = &self.view;
         lane.visit_briefly(|turn| {
-            if turn.backlog().hold_on(node).is_some() || !node.lease.rescind(*receive_count) {
+            if turn.backlog().hold_on(node).is_some() {
                 return;
             }
-            let earlier = node.lease.receive_count();
-            if earlier == 0 {
-                node.first_received_at.store(Time::NEVER);
-            }
-            if earlier == node.payload.origin().map_or(0, |(_, receives)| receives) {
-                node.last_received_at.store(Time::NEVER);
-            } else {
-                lane.engine.counters.add(Count::RescindedRedeliveries, 1);
-            }
+            let inherited = node.payload.origin().map_or(0, |(_, receives)| receives);
+            let Some(was_redelivery) = node.rescind(*receive_count, inherited) else { return };
+            lane.engine.counters.add(Count::RescindedRedeliveries, was_redelivery.into());
             lane.engine.counters.add(Count::Rescinded, 1);
             turn.record(node);
         });
     }
 
-    /// Runs `transition`, and if it succeeds records why a nack failed.
     #[inline]
     fn with_reason(
         &self,
         action: Action<'_>,
         transition: impl FnOnce() -> Result<Snapshot, Snapshot>,
     ) -> Result<Snapshot, Snapshot> {
-        let (reason, counted) = match action {
-            Action::Nack { reason, counted, .. } => (reason, counted),
-            Action::Reject { reason } => (reason, true),
-            Action::Ack | Action::Extend(_) => return transition(),
-        };
-        // A failure with no reason given must not inherit that of an earlier one.
-        let may_have_failed =
-            self.view.receive_count > 1 || self.view.engine().kind() == QueueKind::Standard;
-        let outdates_reason = counted && may_have_failed;
-        if reason.is_none() && !outdates_reason {
-            return transition();
-        }
-        let reason = reason.map(|reason| Box::new(Failure::Nacked(reason.into())));
-        let mut failure = self.view.node.failure.lock();
-        transition().inspect(|_| *failure = reason)
+        let holder = (self.view.engine().kind(), self.view.receive_count);
+        self.view.node.with_reason(holder, action, transition)
     }
 
     /// Accounts for a transition, and tells the lane of it.
@@ -192,24 +134,12 @@ impl<P: Payload> Grant<P> {
     #[cold]
     pub(super) fn lease_lost(&self, word: Snapshot, is_late_ack: bool, now: Time) -> Error {
         let View { lane, node, receive_count, .. } = &self.view;
-        let known_deadline = self.deadline.load();
-        let (cause, deadline) = match word.state() {
-            LeaseState::Acked | LeaseState::Removed => (LeaseEnd::Removed, known_deadline),
-            _ if !node.lease.is_generation(word, *receive_count) => {
-                (LeaseEnd::Superseded, node.expiry_of(*receive_count).unwrap_or(known_deadline))
-            }
-            LeaseState::Leased | LeaseState::Expired => (LeaseEnd::Expired, word.time()),
-            LeaseState::Fresh | LeaseState::Waiting | LeaseState::Rejected => {
-                (LeaseEnd::Released, known_deadline)
-            }
-        };
-        let late_by = now.since(deadline);
+        let (error, late_by) = node.lease_lost((*receive_count, self.deadline.load()), word, now);
         if is_late_ack {
             lane.engine.counters.add(Count::LateAcks, 1);
             self.view.warn_late_ack(late_by);
         }
-        let receive_count = (cause != LeaseEnd::Removed).then(|| node.lease.receive_count());
-        Error::LeaseLost { cause, late_by, receive_count }
+        error
     }
 }
 
@@ -283,31 +213,24 @@ impl<P: Payload> Engine<P> {
         if was_kept { receive_count } else { 0 }
     }
 
-    /// Nothing records how a message left. An ack that is not late is taken to be a repeat.
     fn settle_departed(&self, receipt: &Receipt, action: Action<'_>, now: Time) -> Result<()> {
         let is_ack = matches!(action, Action::Ack);
-        if is_ack && (now < receipt.deadline || self.kind() == QueueKind::Standard) {
+        if is_ack && receipt.may_repeat_ack(self.kind(), now) {
             return Ok(());
         }
         Err(self.departed(receipt, now, is_ack))
     }
 
-    /// The error for a call whose message has left.
     fn departed(&self, receipt: &Receipt, now: Time, is_late_ack: bool) -> Error {
-        let late_by = now.since(receipt.deadline);
         if is_late_ack {
             self.counters.add(Count::LateAcks, 1);
-            self.warn_late_ack(receipt.sequence, late_by);
+            self.log.warn_late_ack(self.name(), receipt, now);
         }
-        Error::LeaseLost { cause: LeaseEnd::Removed, late_by, receive_count: None }
+        receipt.departed(now)
     }
 
     #[inline]
     fn check_issuer(&self, issuer: u64) -> Result<()> {
-        if issuer == self.id {
-            return Ok(());
-        }
-        let remedy = format!("settle it where it was received, not on {:?}", self.name());
-        Err(Error::invalid("receipt", "issued by another queue", remedy))
+        check_issuer(issuer, (self.id, self.name()))
     }
 }

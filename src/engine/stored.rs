@@ -5,6 +5,7 @@ use triomphe::{Arc, UniqueArc};
 
 use super::rules::Rules;
 use crate::atomic::{Lease, LeaseState, Linked, SavedLease, Snapshot};
+use crate::config::QueueKind;
 use crate::group::HoldReason;
 use crate::sync::Mutex;
 use crate::time::{Span, Time};
@@ -30,6 +31,13 @@ pub(crate) struct Stored<P> {
     /// Locked around the transition that it explains, so that the two are seen together.
     pub(crate) failure: Mutex<Option<Box<Failure>>>,
     pub(crate) payload: P,
+}
+
+/// What a dead letter brings along from its source.
+pub(crate) struct Past {
+    pub(crate) sent_at: Time,
+    pub(crate) first_received_at: Time,
+    pub(crate) receive_count: u32,
 }
 
 /// Why the last attempt failed.
@@ -105,6 +113,30 @@ impl<P> Stored<P> {
             failure: Mutex::new(None),
             payload,
         })
+    }
+
+    /// A message that is sent now, or with a `past`, moved here.
+    #[inline(always)]
+    pub(crate) fn arriving(
+        rules: &Rules,
+        (delay, past): (Option<Span>, Option<&Past>),
+        weight: u32,
+        payload: P,
+        now: Time,
+    ) -> NewNode<P> {
+        // On a standard queue the delay is fixed now. On FIFO it follows later changes.
+        let fixed_delay = || (rules.kind == QueueKind::Standard).then(|| rules.delay.load());
+        let visible_at = delay.or_else(fixed_delay).map(|delay| {
+            rules.note_delay(delay);
+            now.after_delay(delay)
+        });
+        let (sent_at, receive_count) =
+            past.map_or((now, 0), |past| (past.sent_at, past.receive_count));
+        let node = Self::node(sent_at, weight, Lease::new(visible_at, receive_count), payload);
+        if let Some(past) = past {
+            node.first_received_at.store(past.first_received_at);
+        }
+        node
     }
 
     pub(crate) fn with_history(

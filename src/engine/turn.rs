@@ -13,7 +13,6 @@ use super::stored::Node;
 use super::timers::{Slot, Target, checkup_after};
 use super::{Arrival, Payload, Recorder, View};
 use crate::atomic::LeaseState;
-use crate::config::QueueKind;
 use crate::group::HoldReason;
 use crate::id::MessageId;
 use crate::time::Time;
@@ -143,9 +142,7 @@ impl<'a, P: Payload> Turn<'a, P> {
     #[cold]
     fn apply_poison_policy(&mut self) {
         let state = self.core.backlog.head().map(|head| head.lease.load().state());
-        let can_reject =
-            state == Some(LeaseState::Rejected) && self.rules().dead_letter_queue().is_some();
-        if can_reject || self.rules().dead_letter_poison.load() {
+        if state.is_some_and(|state| self.rules().dead_letters(state)) {
             let _held_instead = self.dead_letter_head();
         } else {
             self.hold(HoldReason::Poison);
@@ -282,7 +279,8 @@ impl<'a, P: Payload> Turn<'a, P> {
         }
         let unfinished = unfinished || head == Head::Unfinished;
         if head == Head::Ready || unfinished {
-            self.books.effects.readied |= lane.engine.ready.offer(lane, self.jumps_the_queue());
+            let jumps = self.core.backlog.jumps_the_queue(self.rules());
+            self.books.effects.readied |= lane.engine.ready.offer(lane, jumps);
         } else {
             self.leave_ready_queue();
         }
@@ -293,17 +291,6 @@ impl<'a, P: Payload> Turn<'a, P> {
         } else if self.core.checkup_at == Time::NEVER && !self.core.backlog.paused {
             self.book_checkup(checkup_after(self.now()));
         }
-    }
-
-    /// On a standard queue, a message whose lease expired comes back ahead of later sends.
-    #[inline]
-    fn jumps_the_queue(&self) -> bool {
-        self.rules().kind == QueueKind::Standard
-            && self
-                .core
-                .backlog
-                .head()
-                .is_some_and(|head| head.lease.load().state() == LeaseState::Expired)
     }
 
     /// Makes sure of a turn no later than `time`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::lane::Lane;
-use super::stored::Node;
+use super::stored::{Node, Stored};
 use super::{Engine, Payload};
 use crate::id::MessageId;
 use crate::receipt::Receipt;
@@ -37,6 +37,10 @@ impl<P: Payload> View<P> {
     #[inline]
     pub(crate) fn payload(&self) -> &P {
         &self.node.payload
+    }
+
+    pub(crate) fn stored(&self) -> &Stored<P> {
+        &self.node
     }
 
     pub(crate) fn is_in_lane_of(&self, other: &Self) -> bool {

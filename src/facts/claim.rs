@@ -8,7 +8,6 @@ use bytes::Bytes;
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::FactStore;
-use super::ledger::Pinned;
 use super::page::Pending;
 use crate::engine::Fingerprint;
 use crate::error::{Error, Result};
@@ -64,6 +63,15 @@ struct Shared {
     until: AtomicCell<Time>,
 }
 
+/// What the owner of a claim does with it.
+#[derive(Clone)]
+pub(crate) enum ClaimChange {
+    Extend(Span),
+    Complete(Bytes),
+    Release,
+    Abandon,
+}
+
 impl Claim {
     pub(super) fn new(store: &FactStore, key: Fingerprint, claim: Pending) -> Self {
         let Pending { token, until, in_doubt, .. } = claim;
@@ -91,34 +99,38 @@ impl Claim {
     /// Makes the lock end `lock` from now.
     pub async fn extend(&self, lock: Duration) -> Result<()> {
         let lock = Span::checked("lock", lock)?;
-        self.change(|pinned| self.0.until.store(pinned.extend(lock))).await
+        self.change(ClaimChange::Extend(lock)).await.map(|left| self.0.until.store(left.until))
     }
 
     /// Records that the work is done. Later claims get `result`, which may be empty.
     pub async fn complete(&self, result: impl Into<Bytes>) -> Result<()> {
         let result = result.into();
         check_result(&result)?;
-        self.change(|pinned| pinned.complete(&result)).await
+        self.change(ClaimChange::Complete(result)).await.map(drop)
     }
 
     /// Frees the key, because this attempt did not do the work. Any doubt about an earlier one is
     /// passed on.
     pub async fn release(&self) -> Result<()> {
-        self.change(|pinned| pinned.release()).await
+        self.change(ClaimChange::Release).await.map(drop)
     }
 
     /// Frees the key, and tells the next owner that the outcome of this attempt is unknown.
     pub async fn abandon(&self) -> Result<()> {
-        self.change(|pinned| pinned.abandon()).await
+        self.change(ClaimChange::Abandon).await.map(drop)
     }
 
-    async fn change(&self, change: impl FnOnce(Pinned<'_>)) -> Result<()> {
-        let changed = self.pin().map(change);
-        self.0.store.confirm(changed).await
+    /// Returns the claim that is left, or else the one that ended.
+    async fn change(&self, change: ClaimChange) -> Result<Pending> {
+        let ((key, token), store) = (self.name(), self.store());
+        let ledger = in_process!(&store.home, |facts| facts.change((key, token), Some(change)));
+        let changed = ledger.pin(key, token).map(|pinned| pinned.change(&change));
+        store.confirm(changed).await
     }
 
-    pub(crate) fn pin(&self) -> Result<Pinned<'_>> {
-        self.0.store.ledger.pin(self.0.key, self.0.token)
+    /// Its key and its token.
+    pub(crate) fn name(&self) -> (Fingerprint, u64) {
+        (self.0.key, self.0.token)
     }
 
     pub(crate) fn store(&self) -> &FactStore {

@@ -9,19 +9,18 @@ use crossbeam_utils::CachePadded;
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::page::{CLAIM_BYTES, Expired, FACT_BYTES, Page, Pending, result_bytes};
-use super::{FactConfig, FactStats};
+use super::{ClaimChange, FactConfig, FactStats};
 use crate::atomic::Budget;
 use crate::durable::{FactRecorder, Identity};
 use crate::engine::{Fingerprint, Key, SWEEP_SLACK, Secret, Timed, Timekeeper};
 use crate::error::{Error, Limit, Result};
-use crate::limits::{self, check_name};
 use crate::sizes::WINDOW_SHARDS;
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::{AtomicU64, Mutex, MutexGuard};
 use crate::time::{Span, Time};
 
 /// What a claim on a key finds.
-pub(super) enum Standing {
+pub(crate) enum Standing {
     Claimed(Pending),
     InProgress(Time),
     Completed(Time, Bytes),
@@ -69,7 +68,7 @@ impl Unseen<'_> {
 impl Drop for Unseen<'_> {
     fn drop(&mut self) {
         if let Some(Ok(pinned)) = self.token.map(|token| self.ledger.pin(self.key, token)) {
-            pinned.release();
+            pinned.change(&ClaimChange::Release);
         }
     }
 }
@@ -101,9 +100,8 @@ impl Ledger {
         self.timekeeper.now()
     }
 
-    pub(super) fn fingerprint(&self, key: &str) -> Result<Fingerprint> {
-        check_name("fact key", key, limits::FACT_KEY_BYTES)?;
-        Ok(self.secret.fingerprint(key.as_bytes()))
+    pub(super) fn secret(&self) -> Secret {
+        self.secret
     }
 
     fn check_alive(&self) -> Result<()> {
@@ -161,7 +159,7 @@ impl Ledger {
             return Ok(Standing::Completed(completed_at, result));
         }
         let earlier = page.claim(key, now);
-        if let Some(locked) = earlier.filter(|earlier| now < earlier.until) {
+        if let Some(locked) = earlier.filter(|earlier| earlier.is_locked(now)) {
             return Ok(Standing::InProgress(locked.until));
         }
         let max = self.max_bytes.load();
@@ -174,8 +172,7 @@ impl Ledger {
                 self.budget.give_back(CLAIM_BYTES);
             }
         }
-        let (token, until) = (self.next_number(), now.after(lock));
-        let claim = Pending { token, until, owned: true, in_doubt: earlier.is_some() };
+        let claim = Pending::after(earlier, self.next_number(), now.after(lock));
         self.set_claim(&mut page, key, Some(claim));
         Ok(Standing::Claimed(claim))
     }
@@ -187,9 +184,9 @@ impl Ledger {
     }
 
     /// Fails unless `token` is that of the key's owner.
-    pub(super) fn pin(&self, key: Fingerprint, token: u64) -> Result<Pinned<'_>> {
+    pub(crate) fn pin(&self, key: Fingerprint, token: u64) -> Result<Pinned<'_>> {
         let (page, now) = self.open(key)?;
-        match page.claim(key, now).filter(|claim| claim.owned && claim.token == token) {
+        match page.claim(key, now).filter(|claim| claim.is_owned_by(token)) {
             Some(claim) => Ok(Pinned { ledger: self, page, key, now, claim }),
             None => Err(Error::ClaimLost { completed: page.fact(key, now).is_some() }),
         }
@@ -314,23 +311,18 @@ impl Timed for Ledger {
 }
 
 impl Pinned<'_> {
-    pub(super) fn extend(mut self, lock: Span) -> Time {
-        let until = self.now.after(lock);
-        self.ledger.set_claim(&mut self.page, self.key, Some(Pending { until, ..self.claim }));
-        until
-    }
-
-    pub(super) fn abandon(mut self) {
-        self.ledger.set_claim(&mut self.page, self.key, Some(self.claim.abandoned(self.now)));
-    }
-
-    pub(super) fn release(mut self) {
-        // That this attempt did nothing says nothing of the one before it.
-        if self.claim.in_doubt {
-            return self.abandon();
+    /// Returns the claim that is left, or else the one that ended.
+    pub(super) fn change(mut self, change: &ClaimChange) -> Pending {
+        let (claim, left) = (self.claim, self.claim.changed(change, self.now));
+        if let ClaimChange::Complete(result) = change {
+            self.complete(result);
+            return claim;
         }
-        self.ledger.set_claim(&mut self.page, self.key, None);
-        self.ledger.budget.give_back(CLAIM_BYTES);
+        self.ledger.set_claim(&mut self.page, self.key, left);
+        if left.is_none() {
+            self.ledger.budget.give_back(CLAIM_BYTES);
+        }
+        left.unwrap_or(claim)
     }
 
     pub(crate) fn complete(self, result: &[u8]) {

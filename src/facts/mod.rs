@@ -9,14 +9,18 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use self::claim::check_result;
+pub(crate) use self::claim::{ClaimChange, check_result};
 pub use self::claim::{Claim, ClaimOutcome, Fact};
 pub use self::config::FactConfig;
-pub(crate) use self::ledger::Ledger;
-use self::ledger::Standing;
+pub(crate) use self::ledger::{Ledger, Standing};
+#[cfg(feature = "postgres")]
+pub(crate) use self::page::{CLAIM_BYTES, FACT_BYTES, result_bytes};
 pub(crate) use self::page::{Expired, Pending};
 use crate::broker::Broker;
+use crate::engine::Fingerprint;
 use crate::error::Result;
+use crate::home::Home;
+use crate::limits::{self, check_name};
 use crate::time::Span;
 
 /// A record of which work has been done, so that it is done once however often it is asked for.
@@ -51,18 +55,29 @@ use crate::time::Span;
 /// [keeps leases](crate::BrokerBuilder::keep_leases).
 #[derive(Clone)]
 pub struct FactStore {
-    ledger: Arc<Ledger>,
+    pub(crate) home: home!(Arc<Ledger>, SharedFacts),
     pub(crate) broker: Broker,
 }
 
 impl FactStore {
     pub(crate) fn new(ledger: Arc<Ledger>, broker: Broker) -> Self {
-        Self { ledger, broker }
+        Self { home: Home::Process(ledger), broker }
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn shared(facts: Arc<crate::postgres::SharedFacts>, broker: &Broker) -> Self {
+        Self { home: Home::Postgres(facts), broker: broker.clone() }
+    }
+
+    fn fingerprint(&self, key: &str) -> Result<Fingerprint> {
+        check_name("fact key", key, limits::FACT_KEY_BYTES)?;
+        let secret = either!(&self.home, |ledger| ledger.secret(), |facts| facts.secret);
+        Ok(secret.fingerprint(key.as_bytes()))
     }
 
     /// The store's name.
     pub fn name(&self) -> &str {
-        &self.ledger.name
+        either!(&self.home, |ledger| &ledger.name, |facts| &facts.identity.name)
     }
 
     /// Locks `key` for `lock`, unless its work is done or somebody else has it locked.
@@ -71,12 +86,17 @@ impl FactStore {
     /// limit, a new key is refused with [`Error::Full`](crate::Error::Full). Dropping the future
     /// releases a key that it has locked.
     pub async fn claim(&self, key: impl AsRef<str>, lock: Duration) -> Result<ClaimOutcome> {
-        let key = self.ledger.fingerprint(key.as_ref())?;
-        let standing = self.ledger.claim(key, Span::checked("lock", lock)?);
-        let unseen = self.ledger.unseen(key, &standing);
-        let standing = self.confirm(standing).await?;
-        unseen.hand_over();
-        Ok(match standing {
+        let (key, lock) = (self.fingerprint(key.as_ref())?, Span::checked("lock", lock)?);
+        let standing = either!(
+            &self.home,
+            |ledger| {
+                let standing = ledger.claim(key, lock);
+                let unseen = ledger.unseen(key, &standing);
+                self.confirm(standing).await.inspect(|_| unseen.hand_over())
+            },
+            |facts| Box::pin(facts.claim(key, lock)).await,
+        );
+        Ok(match standing? {
             Standing::Claimed(claim) => ClaimOutcome::Claimed(Claim::new(self, key, claim)),
             Standing::InProgress(until) => ClaimOutcome::InProgress { until: until.to_system() },
             Standing::Completed(time, result) => ClaimOutcome::Completed(Fact::new(time, result)),
@@ -86,25 +106,37 @@ impl FactStore {
     /// The claim with this [`token`](Claim::token) again, for an owner that could not keep the
     /// value. It fails with [`Error::ClaimLost`](crate::Error::ClaimLost) if that is not the owner's.
     pub async fn resume_claim(&self, key: impl AsRef<str>, token: u64) -> Result<Claim> {
-        let key = self.ledger.fingerprint(key.as_ref())?;
-        let claim = self.ledger.pin(key, token).map(|pinned| pinned.claim);
-        Ok(Claim::new(self, key, self.confirm(claim).await?))
+        let key = self.fingerprint(key.as_ref())?;
+        let claim = either!(
+            &self.home,
+            |ledger| {
+                let claim = ledger.pin(key, token).map(|pinned| pinned.claim);
+                self.confirm(claim).await
+            },
+            |facts| Box::pin(facts.change((key, token), None)).await,
+        );
+        Ok(Claim::new(self, key, claim?))
     }
 
     /// The fact, if the key's work is done. It claims nothing.
     pub async fn get(&self, key: impl AsRef<str>) -> Result<Option<Fact>> {
-        let found = self.ledger.fact(self.ledger.fingerprint(key.as_ref())?);
-        Ok(self.confirm(found).await?.map(|(time, result)| Fact::new(time, result)))
+        let key = self.fingerprint(key.as_ref())?;
+        let found = either!(
+            &self.home,
+            |ledger| self.confirm(ledger.fact(key)).await,
+            |facts| Box::pin(facts.fact(key)).await,
+        );
+        Ok(found?.map(|(time, result)| Fact::new(time, result)))
     }
 
     /// What the store holds.
     pub async fn stats(&self) -> Result<FactStats> {
-        self.ledger.stats()
+        in_process!(&self.home, |facts| facts.stats()).stats()
     }
 
     /// The current settings. [`Broker::create_fact_store`] changes them.
     pub async fn config(&self) -> Result<FactConfig> {
-        self.ledger.config()
+        in_process!(&self.home, |facts| facts.config()).config()
     }
 
     async fn confirm<T>(&self, result: Result<T>) -> Result<T> {

@@ -7,14 +7,15 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use bytes::Bytes;
 
+use super::ClaimChange;
 use crate::config::WINDOW_BYTES_PER_KEY;
 use crate::engine::{Fingerprint, Key, Shard};
 use crate::time::{Span, Time};
 
-pub(super) const FACT_BYTES: u64 = WINDOW_BYTES_PER_KEY;
-pub(super) const CLAIM_BYTES: u64 = 160;
+pub(crate) const FACT_BYTES: u64 = WINDOW_BYTES_PER_KEY;
+pub(crate) const CLAIM_BYTES: u64 = 160;
 
-pub(super) fn result_bytes(result: &[u8]) -> u64 {
+pub(crate) fn result_bytes(result: &[u8]) -> u64 {
     if result.is_empty() { 0 } else { 64 + result.len() as u64 }
 }
 
@@ -30,6 +31,30 @@ pub(crate) struct Pending {
 }
 
 impl Pending {
+    /// The claim that follows `earlier`, whose lock has ended.
+    pub(crate) fn after(earlier: Option<Self>, token: u64, until: Time) -> Self {
+        Self { token, until, owned: true, in_doubt: earlier.is_some() }
+    }
+
+    pub(crate) fn is_locked(&self, now: Time) -> bool {
+        now < self.until
+    }
+
+    pub(crate) fn is_owned_by(&self, token: u64) -> bool {
+        self.owned && self.token == token
+    }
+
+    /// What is left of it after `change`.
+    pub(crate) fn changed(self, change: &ClaimChange, now: Time) -> Option<Self> {
+        match *change {
+            ClaimChange::Extend(lock) => Some(Self { until: now.after(lock), ..self }),
+            ClaimChange::Complete(_) => None,
+            // That this attempt did nothing says nothing of the one before it.
+            ClaimChange::Release => self.in_doubt.then(|| self.abandoned(now)),
+            ClaimChange::Abandon => Some(self.abandoned(now)),
+        }
+    }
+
     /// What is left when the owner has gone, and may have done the work.
     pub(crate) fn abandoned(self, now: Time) -> Self {
         Self { until: self.until.min(now.after(Span::ZERO)), owned: false, ..self }

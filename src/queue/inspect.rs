@@ -4,8 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use super::Queue;
-use crate::engine::Grant;
-use crate::envelope::Envelope;
+use crate::envelope::{Envelope, Resident};
 use crate::error::Result;
 use crate::group::{GroupInfo, GroupPage, GroupQuery, MessageState};
 use crate::stats::{Stats, Totals};
@@ -19,14 +18,16 @@ impl Queue {
     /// What the queue holds and has done. It reads every group, so with very many groups prefer
     /// [`totals`](Self::totals) in a tight loop.
     pub async fn stats(&self) -> Result<Stats> {
-        self.engine.check_not_deleted()?;
-        Ok(self.engine.stats())
+        let engine = in_process!(&self.home, |queue| queue.stats());
+        engine.check_not_deleted()?;
+        Ok(engine.stats())
     }
 
     /// What the queue has done, in constant time.
     pub async fn totals(&self) -> Result<Totals> {
-        self.engine.check_not_deleted()?;
-        Ok(self.engine.totals())
+        let engine = in_process!(&self.home, |queue| queue.totals());
+        engine.check_not_deleted()?;
+        Ok(engine.totals())
     }
 
     /// One group of a FIFO queue, or `None` if it is empty and not paused.
@@ -42,33 +43,39 @@ impl Queue {
     /// # Ok::<(), laneq::Error>(()) }).unwrap();
     /// ```
     pub async fn group(&self, name: impl AsRef<str>) -> Result<Option<GroupInfo>> {
-        self.engine.check_not_deleted()?;
-        self.engine.group(name.as_ref())
+        let engine = in_process!(&self.home, |queue| queue.group(name.as_ref()));
+        engine.check_not_deleted()?;
+        engine.group(name.as_ref())
     }
 
     /// One page of the groups of a FIFO queue, each with its depth and why it is blocked.
     pub async fn groups(&self, query: GroupQuery) -> Result<GroupPage> {
-        self.engine.check_not_deleted()?;
-        self.engine.groups(&query)
+        let engine = in_process!(&self.home, |queue| queue.groups(query));
+        engine.check_not_deleted()?;
+        engine.groups(&query)
     }
 
     /// Messages in the order in which they were sent, whatever state they are in.
     pub async fn peek(&self, query: PeekQuery) -> Result<Vec<Peeked>> {
-        self.engine.check_not_deleted()?;
+        let engine = in_process!(&self.home, |queue| async {
+            let found = queue.peek(query.group, query.after, query.limit).await?.into_iter();
+            Ok(found.map(|(copy, state)| Peeked { envelope: Envelope::fetched(copy), state }).collect())
+        });
+        engine.check_not_deleted()?;
         let (mut page, mut after) = (Vec::new(), query.after);
         loop {
             let wanted = query.limit - page.len();
-            let found = self.engine.peek(query.group.as_deref(), after, wanted)?;
-            let peeked =
-                |(view, state)| Peeked { envelope: Envelope::new(Grant::from(view)), state };
-            let mut found = Vec::from_iter(found.map(peeked));
-            let Some(store) = self.engine.store() else { return Ok(found) };
-            let _stopped = store.journal.committed().await;
-            store.fetch_bodies(found.iter_mut().map(|one| &mut one.envelope).collect()).await?;
+            let found = engine.peek(query.group.as_deref(), after, wanted)?;
+            let mut found = Vec::from_iter(found.map(|(view, state)| (Resident::new(view.into()), state)));
+            if let Some(store) = engine.store() {
+                let _stopped = store.journal.committed().await;
+                store.fetch_bodies(found.iter_mut().map(|(message, _)| message).collect()).await?;
+            }
             let is_last = found.len() < wanted;
-            after = found.last().map_or(after, |last| last.sequence());
+            after = found.last().map_or(after, |(last, _)| last.grant.view.sequence());
             // Others make up for messages that have left meanwhile, since a short page is the last.
-            page.extend(found.into_iter().filter(|one| !one.lacks_body()));
+            let whole = found.into_iter().filter(|(message, _)| !message.lacks_body());
+            page.extend(whole.map(|(message, state)| Peeked { envelope: message.into(), state }));
             if is_last || page.len() == query.limit {
                 return Ok(page);
             }

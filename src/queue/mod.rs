@@ -15,11 +15,15 @@ pub use self::inspect::{PeekQuery, Peeked};
 pub use self::receive::ReceiveOptions;
 pub use self::repair::Redrive;
 pub use self::replay::{Replay, ReplayQuery};
+#[cfg(feature = "postgres")]
+pub(crate) use self::send::StalledGroups;
 pub use self::stream::Deliveries;
 use crate::broker::Broker;
 use crate::config::{QueueConfig, QueueKind};
 use crate::engine::Engine;
+use crate::engine::log::log_changes;
 use crate::error::Result;
+use crate::home::Home;
 use crate::message::Content;
 
 /// A handle to one queue. Clones share it, and keep its broker alive.
@@ -32,19 +36,24 @@ use crate::message::Content;
 /// receive is undone.
 #[derive(Clone)]
 pub struct Queue {
-    pub(crate) engine: Arc<Engine<Content>>,
+    pub(crate) home: home!(Arc<Engine<Content>>, SharedQueue),
     broker: Broker,
 }
 
 /// # Settings and lifetime
 impl Queue {
     pub(crate) fn new(engine: Arc<Engine<Content>>, broker: Broker) -> Self {
-        Self { engine, broker }
+        Self { home: Home::Process(engine), broker }
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn shared(queue: Arc<crate::postgres::SharedQueue>, broker: &Broker) -> Self {
+        Self { home: Home::Postgres(queue), broker: broker.clone() }
     }
 
     /// The queue's name.
     pub fn name(&self) -> &str {
-        self.engine.name()
+        either!(&self.home, |engine| engine.name(), |queue| &queue.name)
     }
 
     /// The broker that it is in.
@@ -54,13 +63,14 @@ impl Queue {
 
     /// FIFO or standard.
     pub fn kind(&self) -> QueueKind {
-        self.engine.kind()
+        either!(&self.home, |engine| engine.kind(), |queue| queue.kind)
     }
 
     /// The current settings.
     pub async fn config(&self) -> Result<QueueConfig> {
-        self.engine.check_not_deleted()?;
-        Ok(self.engine.config())
+        let engine = in_process!(&self.home, |queue| queue.config());
+        engine.check_not_deleted()?;
+        Ok(engine.config())
     }
 
     /// Replaces all the settings, and logs what changed. Live leases keep their deadlines, and held
@@ -74,21 +84,16 @@ impl Queue {
     /// # Ok::<(), laneq::Error>(()) }).unwrap();
     /// ```
     pub async fn reconfigure(&self, config: QueueConfig) -> Result<()> {
-        self.engine.check_alive()?;
-        self.engine.check_kind(
-            config.kind(),
-            "a kind cannot change, so use another name or delete the queue",
-        )?;
+        let engine = in_process!(&self.home, |queue| queue.reconfigure(config));
+        engine.check_alive()?;
+        self.kind().check_stays(self.name(), config.kind())?;
         config.validate()?;
         // One that has gone since it was named must not stand in the way of other changes.
-        if config.get_dead_letter_queue() != self.engine.config().get_dead_letter_queue() {
-            self.broker.registry().check_dead_letter_queue(self.name(), &config)?;
+        if config.get_dead_letter_queue() != engine.config().get_dead_letter_queue() {
+            self.broker.registry()?.check_dead_letter_queue(self.name(), &config)?;
         }
-        let changes = self.engine.reconfigure(config).join(", ");
-        if !changes.is_empty() {
-            tracing::info!(target: "laneq", queue = ?self.name(), %changes, "reconfigured");
-        }
-        self.engine.confirm(Ok(())).await
+        log_changes(self.name(), &engine.reconfigure(config));
+        engine.confirm(Ok(())).await
     }
 
     /// Refuses all further sends through this broker, dead letters and redrives included. It is
@@ -100,16 +105,18 @@ impl Queue {
     /// Once the last message has left, streams end and waiting receives return
     /// [`Error::Drained`](crate::Error::Drained).
     pub async fn close(&self) -> Result<()> {
-        self.engine.check_alive()?;
-        self.engine.close();
+        let engine = either!(&self.home, |engine| engine, |queue| return queue.close());
+        engine.check_alive()?;
+        engine.close();
         Ok(())
     }
 
     /// Waits until the queue is [closed](Self::close) and empty. Messages that are in flight,
     /// delayed, paused or held keep it waiting.
     pub async fn drained(&self) -> Result<()> {
-        let drained = self.engine.drained().await;
-        self.engine.confirm(drained).await
+        let engine = in_process!(&self.home, |queue| queue.drained());
+        let drained = engine.drained().await;
+        engine.confirm(drained).await
     }
 }
 

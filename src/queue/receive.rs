@@ -1,13 +1,16 @@
 //! Receiving, singly and in batches.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Queue;
 use crate::delivery::Delivery;
 use crate::durable::Handout;
-use crate::engine::Request;
+use crate::engine::{Engine, Request};
+use crate::envelope::Resident;
 use crate::error::Result;
 use crate::limits::check_range;
+use crate::message::Content;
 use crate::receipt::Receipt;
 use crate::time::Span;
 
@@ -80,22 +83,30 @@ impl Queue {
     /// Waits for the next message.
     #[inline]
     pub async fn receive(&self) -> Result<Delivery> {
-        while self.is_on_disk() {
-            if let Some(delivery) = self.receive_stored(Request::ONE, Span::UNLIMITED).await?.pop()
+        let engine = in_process!(&self.home, |queue| async {
+            loop {
+                if let Some(delivery) = queue.delivery(Request::ONE, Span::UNLIMITED).await? {
+                    return Ok(delivery);
+                }
+            }
+        });
+        while engine.is_on_disk() {
+            if let Some(delivery) = engine.receive_stored(Request::ONE, Span::UNLIMITED).await?.pop()
             {
                 return Ok(delivery);
             }
         }
-        self.engine.receive_next().await.map(Delivery::new)
+        engine.receive_next().await.map(Delivery::new)
     }
 
     /// The next message, or `None` at once if no group is ready.
     #[inline]
     pub async fn try_receive(&self) -> Result<Option<Delivery>> {
-        if self.is_on_disk() {
-            return Ok(self.receive_stored(Request::ONE, Span::ZERO).await?.pop());
+        let engine = in_process!(&self.home, |queue| queue.delivery(Request::ONE, Span::ZERO));
+        if engine.is_on_disk() {
+            return Ok(engine.receive_stored(Request::ONE, Span::ZERO).await?.pop());
         }
-        Ok(self.engine.try_receive_one()?.map(Delivery::new))
+        Ok(engine.try_receive_one()?.map(Delivery::new))
     }
 
     /// The next message, or `None` after `wait` on the broker's clock.
@@ -106,10 +117,11 @@ impl Queue {
     /// The next message, or `None` after the options' wait.
     pub async fn receive_with(&self, options: ReceiveOptions) -> Result<Option<Delivery>> {
         let (request, wait) = (options.request(1)?, options.checked_wait()?);
-        if self.is_on_disk() {
-            return Ok(self.receive_stored(request, wait).await?.pop());
+        let engine = in_process!(&self.home, |queue| queue.delivery(request, wait));
+        if engine.is_on_disk() {
+            return Ok(engine.receive_stored(request, wait).await?.pop());
         }
-        Ok(self.engine.receive_one(request, wait).await?.map(Delivery::new))
+        Ok(engine.receive_one(request, wait).await?.map(Delivery::new))
     }
 
     /// Waits for one message, and returns it with whatever else is ready, up to `max` in all.
@@ -128,8 +140,9 @@ impl Queue {
         options: ReceiveOptions,
     ) -> Result<Vec<Delivery>> {
         let (request, wait) = (options.request(max)?, options.checked_wait()?);
-        if self.is_on_disk() {
-            return self.receive_stored(request, wait).await;
+        let engine = in_process!(&self.home, |queue| queue.deliveries(request, wait, true));
+        if engine.is_on_disk() {
+            return engine.receive_stored(request, wait).await;
         }
         let mut batch = Vec::new();
         let sink = |grant| {
@@ -138,7 +151,7 @@ impl Queue {
             }
             batch.push(Delivery::new(grant));
         };
-        self.engine.receive(request, wait, sink).await?;
+        engine.receive(request, wait, sink).await?;
         Ok(batch)
     }
 
@@ -146,42 +159,64 @@ impl Queue {
     /// changes nothing, and fails with [`Error::LeaseLost`](crate::Error::LeaseLost) unless the
     /// lease is live, on a standard queue too.
     pub async fn resume_delivery(&self, receipt: &Receipt) -> Result<Delivery> {
+        let engine = in_process!(&self.home, |queue| async {
+            Ok(Delivery(crate::Envelope::fetched(queue.resume_delivery(receipt).await?)))
+        });
         loop {
-            let grant = self.engine.confirm(self.engine.live_grant(receipt)).await?;
-            let mut delivery = Delivery::new(grant);
-            if let Some(store) = self.engine.store() {
-                store.fetch_bodies(vec![&mut delivery.0]).await?;
+            let grant = engine.confirm(engine.live_grant(receipt)).await?;
+            let mut message = Resident::new(grant);
+            if let Some(store) = engine.store() {
+                store.fetch_bodies(vec![&mut message]).await?;
             }
             // Otherwise it has left meanwhile, and the next look says how.
-            if !delivery.lacks_body() {
-                return Ok(delivery);
+            if !message.lacks_body() {
+                return Ok(Delivery(message.into()));
             }
         }
     }
+}
 
+#[cfg(feature = "postgres")]
+impl crate::postgres::SharedQueue {
+    pub(super) async fn deliveries(
+        self: &Arc<Self>,
+        request: Request,
+        wait: Span,
+        is_dependable: bool,
+    ) -> Result<Vec<Delivery>> {
+        let found = self.receive(request, wait, is_dependable).await?.into_iter();
+        Ok(found.map(|copy| Delivery(crate::Envelope::fetched(copy))).collect())
+    }
+
+    async fn delivery(self: &Arc<Self>, request: Request, wait: Span) -> Result<Option<Delivery>> {
+        Ok(self.deliveries(request, wait, true).await?.pop())
+    }
+}
+
+impl Engine<Content> {
     #[inline]
     pub(super) fn is_on_disk(&self) -> bool {
-        self.engine.store().is_some()
+        self.store().is_some()
     }
 
     /// Boxed, so that the futures of a queue in memory stay small.
     #[inline(never)]
     fn receive_stored(
-        &self,
+        self: &Arc<Self>,
         request: Request,
         mut wait: Span,
     ) -> impl Future<Output = Result<Vec<Delivery>>> {
         Box::pin(async move {
-            let give_up_at = self.engine.now().after(wait);
+            let give_up_at = self.now().after(wait);
             loop {
                 let mut handout = Handout::default();
-                self.engine.receive(request, wait, |grant| handout.push(grant)).await?;
+                self.receive(request, wait, |grant| handout.push(grant)).await?;
                 let found_none = handout.is_empty();
                 let deliveries = handout.complete().await?;
                 if found_none || !deliveries.is_empty() {
                     return Ok(deliveries);
                 }
-                wait = Span::rounded_up(give_up_at.since(self.engine.now()));
+                wait = Span::rounded_up(give_up_at.since(self.now()));
             }
         })
     }

@@ -11,65 +11,76 @@ use crate::id::MessageId;
 impl Queue {
     /// Stops all deliveries. Sends, live leases and timers go on.
     pub async fn pause(&self) -> Result<()> {
-        self.engine.check_alive()?;
-        self.engine.pause();
-        self.engine.confirm(Ok(())).await
+        let engine = in_process!(&self.home, |queue| queue.set_paused(true));
+        engine.check_alive()?;
+        engine.pause();
+        engine.confirm(Ok(())).await
     }
 
     /// Undoes [`pause`](Self::pause). Groups that are paused or held stay so.
     pub async fn resume(&self) -> Result<()> {
-        self.engine.check_alive()?;
-        self.engine.resume();
-        self.engine.confirm(Ok(())).await
+        let engine = in_process!(&self.home, |queue| queue.set_paused(false));
+        engine.check_alive()?;
+        engine.resume();
+        engine.confirm(Ok(())).await
     }
 
     /// Stops one group's deliveries, even before it has any messages.
     pub async fn pause_group(&self, group: impl AsRef<str>) -> Result<()> {
-        self.engine.confirm(self.engine.pause_group(group.as_ref())).await
+        let engine = in_process!(&self.home, |queue| queue.pause_group(group.as_ref()));
+        engine.confirm(engine.pause_group(group.as_ref())).await
     }
 
     /// Starts a paused or held group again, and returns whether it was either. The head of a held
     /// group gets all its attempts anew, and is offered at once even if its last nack had a delay.
     pub async fn resume_group(&self, group: impl AsRef<str>) -> Result<bool> {
-        self.engine.confirm(self.engine.resume_group(group.as_ref())).await
+        let engine = in_process!(&self.home, |queue| queue.resume_group(group.as_ref()));
+        engine.confirm(engine.resume_group(group.as_ref())).await
     }
 
     /// Ends every hold, and returns how many there were. Paused groups stay paused.
     pub async fn resume_held(&self) -> Result<u64> {
-        self.engine.confirm(self.engine.resume_held()).await
+        let engine = in_process!(&self.home, |queue| queue.resume_held());
+        engine.confirm(engine.resume_held()).await
     }
 
     /// Ends a group's leases at no cost to their messages, and returns how many there were.
     pub async fn revoke_lease(&self, group: impl AsRef<str>) -> Result<u64> {
-        self.engine.confirm(self.engine.revoke_leases(group.as_ref())).await
+        let engine = in_process!(&self.home, |queue| queue.revoke_leases(group.as_ref()));
+        engine.confirm(engine.revoke_leases(group.as_ref())).await
     }
 
     /// Moves a group's first message to the [dead-letter
     /// queue](crate::QueueConfig::dead_letter_queue), even if it is in flight, and ends a hold.
     pub async fn dead_letter_head(&self, group: impl AsRef<str>) -> Result<MessageId> {
-        self.engine.confirm(self.engine.dead_letter_head(group.as_ref())).await
+        let engine = in_process!(&self.home, |queue| queue.dead_letter_head(group.as_ref()));
+        engine.confirm(engine.dead_letter_head(group.as_ref())).await
     }
 
     /// Removes a group's first message, even if it is in flight, and ends a hold.
     pub async fn purge_head(&self, group: impl AsRef<str>) -> Result<MessageId> {
-        self.engine.confirm(self.engine.purge_head(group.as_ref())).await
+        let engine = in_process!(&self.home, |queue| queue.purge_head(group.as_ref()));
+        engine.confirm(engine.purge_head(group.as_ref())).await
     }
 
     /// Removes a group's messages, in flight included, and returns how many there were.
     pub async fn purge_group(&self, group: impl AsRef<str>) -> Result<u64> {
-        self.engine.confirm(self.engine.purge_group(group.as_ref())).await
+        let engine = in_process!(&self.home, |queue| queue.purge_group(group.as_ref()));
+        engine.confirm(engine.purge_group(group.as_ref())).await
     }
 
     /// Removes every message, in flight included, and returns how many there were.
     ///
     /// The window keeps its keys, so a producer's retry does not bring a purged message back.
     pub async fn purge(&self) -> Result<u64> {
-        self.engine.confirm(self.engine.purge()).await
+        let engine = in_process!(&self.home, |queue| queue.purge(false));
+        engine.confirm(engine.purge()).await
     }
 
     /// As [`purge`](Self::purge), and empties the window too, as Amazon SQS does.
     pub async fn purge_and_forget(&self) -> Result<u64> {
-        self.engine.confirm(self.engine.purge_and_forget()).await
+        let engine = in_process!(&self.home, |queue| queue.purge(true));
+        engine.confirm(engine.purge_and_forget()).await
     }
 
     /// Moves messages from this dead-letter queue back to their source, and returns how many.
@@ -79,12 +90,13 @@ impl Queue {
     /// rest of its group stay, the other groups move, and the result is
     /// [`Error::RedriveIncomplete`](crate::Error::RedriveIncomplete).
     pub async fn redrive(&self, redrive: Redrive) -> Result<u64> {
-        let registry = self.broker.registry();
+        let engine = in_process!(&self.home, |queue| queue.redrive(redrive.group, redrive.target, redrive.limit));
+        let registry = self.broker.registry()?;
         let target = redrive.target.map(|name| registry.find(&name)).transpose()?;
-        let moved = self.engine.redrive(redrive.group.as_deref(), redrive.limit, |message, now| {
+        let moved = engine.redrive(redrive.group.as_deref(), redrive.limit, |message, now| {
             redrive_one(registry, target.as_ref(), message, now)
         });
-        self.engine.confirm(moved).await
+        engine.confirm(moved).await
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::SystemTime;
 
@@ -9,10 +10,11 @@ use futures_core::Stream;
 use futures_lite::{StreamExt, future, stream};
 
 use super::Queue;
-use crate::engine::{Acked, Cursor};
+use crate::engine::{Acked, Cursor, Engine};
 use crate::error::{Error, Result};
+use crate::home::Home;
 use crate::limits::{self, check_name};
-use crate::message::Content;
+use crate::message::{Content, Message};
 use crate::replayed::Replayed;
 use crate::time::Time;
 
@@ -105,30 +107,37 @@ impl Queue {
     pub async fn replay_into(&self, query: ReplayQuery, target: &Queue) -> Result<u64> {
         let (mut pages, mut sent, mut last_sequence) = (self.pages(&query).await?, 0, query.after);
         loop {
-            let (mut placed, mut last_placed) = (0, last_sequence);
-            let has_more = async {
-                let Some(page) = pages.next().await? else { return Ok(false) };
-                for message in page {
-                    let sequence = message.sequence;
-                    target.send_past_window(message.into_message()).await?;
-                    (placed, last_placed) = (placed + 1, sequence);
+            let (placed, outcome) = match pages.next().await {
+                Ok(Some(page)) => {
+                    let sequences = Vec::from_iter(page.iter().map(Replayed::sequence));
+                    let messages = page.into_iter().map(Replayed::into_message).collect();
+                    let (placed, outcome) = target.resend(messages).await;
+                    last_sequence = sequences[..placed].last().map_or(last_sequence, |&last| last);
+                    (placed, outcome)
                 }
-                Ok(true)
+                Ok(None) => return Ok(sent),
+                Err(cause) => (0, Err(cause)),
             };
-            let has_more = has_more.await;
-            let stored = target.engine.confirm(Ok(())).await;
-            if stored.is_ok() {
-                (sent, last_sequence) = (sent + placed, last_placed);
-            }
-            match stored.and(has_more) {
-                Ok(true) => {}
-                Ok(false) => return Ok(sent),
-                Err(cause) => {
-                    let cause = Box::new(cause);
-                    return Err(Error::ReplayIncomplete { sent, last_sequence, cause });
-                }
-            }
+            sent += placed as u64;
+            let incomplete = |cause| Error::ReplayIncomplete { sent, last_sequence, cause };
+            outcome.map_err(Box::new).map_err(incomplete)?;
         }
+    }
+
+    /// Sends in order and past the window, and waits for room. Returns how many are known to be
+    /// stored, and what stopped the rest.
+    async fn resend(&self, messages: Vec<Message>) -> (usize, Result<()>) {
+        let engine = in_process!(&self.home, |queue| queue.resend(messages));
+        let mut placed = 0;
+        let send = async {
+            for message in messages {
+                engine.send_past_window(message).await?;
+                placed += 1;
+            }
+            Ok(())
+        };
+        let outcome = send.await;
+        engine.confirm(Ok(())).await.map_or_else(|lost| (0, Err(lost)), |()| (placed, outcome))
     }
 
     async fn pages(&self, query: &ReplayQuery) -> Result<Pages> {
@@ -138,56 +147,69 @@ impl Queue {
             let remedy = "give the earlier time to `since`, and the later to `until`";
             return Err(Error::invalid("replay range", "ends before it begins", remedy));
         }
-        let mut cursor = self.engine.cursor(group, query.since..query.until, query.after)?;
+        let times = query.since..query.until;
+        let engine = in_process!(&self.home, |queue| async {
+            let cursor = queue.cursor(group, times, query.after).await?;
+            Ok(Pages { _queue: self.clone(), cursor: Home::Postgres(cursor) })
+        });
+        let mut cursor = engine.cursor(group, times, query.after)?;
         // Now, or what leaves the history before the first read would not be missed.
-        while self.engine.survey(&mut cursor) {
+        while engine.survey(&mut cursor) {
             future::yield_now().await;
         }
-        Ok(Pages { queue: self.clone(), cursor })
+        Ok(Pages { _queue: self.clone(), cursor: Home::Process((engine.clone(), cursor)) })
     }
 }
 
+#[cfg(feature = "postgres")]
+use crate::postgres::HistoryCursor;
+#[cfg(not(feature = "postgres"))]
+type HistoryCursor = std::convert::Infallible;
+
 struct Pages {
-    queue: Queue,
-    cursor: Cursor,
+    /// Keeps the broker alive.
+    _queue: Queue,
+    cursor: Home<(Arc<Engine<Content>>, Cursor), HistoryCursor>,
 }
 
 impl Pages {
     /// Never empty.
     async fn next(&mut self) -> Result<Option<Vec<Replayed>>> {
-        let engine = &self.queue.engine;
+        let (engine, cursor) = in_process!(&mut self.cursor, |cursor| async {
+            let page = cursor.next_page().await?;
+            if page.is_empty() { end(cursor.expected) } else { Ok(Some(page)) }
+        });
         loop {
             // A long replay must not keep its thread from live traffic.
             future::yield_now().await;
             engine.check_alive()?;
-            let Some(page) = engine.next_page(&mut self.cursor) else {
-                return match self.cursor.expected {
-                    0 => Ok(None),
-                    missed => Err(Error::HistoryLost { missed }),
-                };
-            };
+            let Some(page) = engine.next_page(cursor) else { return end(cursor.expected) };
             let page = match engine.recorder() {
                 Some(recorder) => recorder.read_acked(engine, page).await?,
-                None => page.into_iter().filter_map(|acked| self.in_memory(acked)).collect(),
+                None => page.into_iter().filter_map(|acked| in_memory(engine, acked)).collect(),
             };
-            self.cursor.expected = self.cursor.expected.saturating_sub(page.len() as u64);
+            cursor.expected = cursor.expected.saturating_sub(page.len() as u64);
             if !page.is_empty() {
                 return Ok(Some(page));
             }
         }
     }
+}
 
-    fn in_memory(&self, (sequence, acked): (u64, Acked<Content>)) -> Option<Replayed> {
-        let kept = acked.kept?;
-        Some(Replayed {
-            id: self.queue.engine.id_of(sequence, &kept.node.payload),
-            sequence,
-            sent_at: kept.node.sent_at,
-            acked_at: acked.summary.acked_at,
-            group: kept.group.clone(),
-            content: kept.node.payload.clone(),
-        })
-    }
+fn end(missed: u64) -> Result<Option<Vec<Replayed>>> {
+    if missed == 0 { Ok(None) } else { Err(Error::HistoryLost { missed }) }
+}
+
+fn in_memory(engine: &Engine<Content>, (sequence, acked): (u64, Acked<Content>)) -> Option<Replayed> {
+    let kept = acked.kept?;
+    Some(Replayed {
+        id: engine.id_of(sequence, &kept.node.payload),
+        sequence,
+        sent_at: kept.node.sent_at,
+        acked_at: acked.summary.acked_at,
+        group: kept.group.clone(),
+        content: kept.node.payload.clone(),
+    })
 }
 
 /// The [`Stream`] of a queue's acked messages, from [`Queue::replay`]. After an error it ends.

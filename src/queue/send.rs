@@ -1,11 +1,12 @@
 //! Sending, singly and in batches.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Queue;
 use crate::batch::{BatchResults, Chunk, in_chunks};
 use crate::config::QueueKind;
-use crate::engine::{Enclosure, Outgoing, Route};
+use crate::engine::{Enclosure, Engine, Outgoing, Route};
 use crate::error::{Error, Result, SendError};
 use crate::id::Sent;
 use crate::message::{Content, Message, Name};
@@ -20,8 +21,9 @@ impl Queue {
     /// [`Error::OutcomeUnknown`], or if the future is dropped, the message may have been sent.
     #[inline]
     pub async fn send(&self, message: Message) -> Result<Sent, SendError<Message>> {
-        let Some(store) = self.engine.store() else { return self.send_now(message) };
-        let sent = self.send_now(message.clone())?;
+        let engine = in_process!(&self.home, |queue| queue.send(message));
+        let Some(store) = engine.store() else { return engine.send_now(message) };
+        let sent = engine.send_now(message.clone())?;
         let stored = store.journal.committed().await;
         stored.map(|()| sent).map_err(|error| SendError::new(error, message))
     }
@@ -31,10 +33,11 @@ impl Queue {
     /// Waiting sends take their turns, but any message that fits goes ahead of one that does not.
     /// Dropping the future while it waits for room drops the message unsent.
     pub async fn send_wait(&self, message: Message) -> Result<Sent, SendError<Message>> {
+        let engine = in_process!(&self.home, |queue| queue.send_wait(message));
         let weight = message.weight();
-        let on_disk = self.engine.store().map(|store| (store, message.clone()));
+        let on_disk = engine.store().map(|store| (store, message.clone()));
         let sent =
-            self.engine.send_when_room(message, weight, |message| self.send_now(message)).await?;
+            engine.send_when_room(message, weight, |message| engine.send_now(message)).await?;
         let Some((store, message)) = on_disk else { return Ok(sent) };
         let stored = store.journal.committed().await;
         stored.map(|()| sent).map_err(|error| SendError::new(error, message))
@@ -52,37 +55,40 @@ impl Queue {
         &self,
         messages: impl IntoIterator<Item = Message>,
     ) -> Result<BatchResults<Sent, SendError<Message>>> {
-        let Some(store) = self.engine.store() else { return Ok(self.send_all(messages)) };
+        let engine = in_process!(&self.home, |queue| queue.send_batch(messages.into_iter().collect()));
+        let Some(store) = engine.store() else { return Ok(engine.send_all(messages)) };
         // The caller's iterator may be slow, and no commit can be made during the batch.
         let messages = Vec::from_iter(messages);
-        let together = self.engine.together();
-        let results = self.send_all(messages);
+        let together = engine.together();
+        let results = engine.send_all(messages);
         drop(together);
         if results.iter().any(Result::is_ok) {
             store.journal.committed().await?;
         }
         Ok(results)
     }
+}
 
+impl Engine<Content> {
     #[inline]
     fn send_all(
-        &self,
+        self: &Arc<Self>,
         messages: impl IntoIterator<Item = Message>,
     ) -> BatchResults<Sent, SendError<Message>> {
         let mut stalled = StalledGroups::default();
         in_chunks(messages, |chunk, results| {
             let check =
-                |message| self.check(message).inspect(|&(route, _)| self.engine.prefetch(route));
+                |message| self.check_message(message).inspect(|&(route, _)| self.prefetch(route));
             let mut checks = Chunk::new();
             checks.extend(chunk.iter().map(check));
-            let now = self.engine.now();
+            let now = self.now();
             for (message, checked) in chunk.drain(..).zip(checks.drain(..)) {
                 let checked = stalled.check(&message).and(checked);
                 let result = self.send_checked(message, checked, Some(now));
                 if let Err(refused) = &result
                     && self.kind() == QueueKind::Fifo
                 {
-                    stalled.note(refused);
+                    stalled.note(refused.message(), refused.error());
                 }
                 results.push(result);
             }
@@ -90,41 +96,41 @@ impl Queue {
     }
 
     /// As `send_wait`, but it is never a duplicate, and does not wait to be stored.
-    pub(super) async fn send_past_window(&self, message: Message) -> Result<Sent> {
+    pub(super) async fn send_past_window(self: &Arc<Self>, message: Message) -> Result<Sent> {
         let send = |message: Message| {
-            let is_valid = message.content.validate(self.engine.max_body_bytes());
-            let route = is_valid.and_then(|()| self.engine.route_without_key(message.get_group()));
+            let is_valid = message.content.validate(self.max_body_bytes());
+            let route = is_valid.and_then(|()| self.route_without_key(message.get_group()));
             self.send_checked(message, route.map(|route| (route, None)), None)
         };
         let weight = message.weight();
-        Ok(self.engine.send_when_room(message, weight, send).await?)
+        Ok(self.send_when_room(message, weight, send).await?)
     }
 
     /// Checks a message for a transaction.
-    pub(crate) fn enclose<'a>(&'a self, message: &'a Message) -> Result<Enclosure<'a, Content>> {
-        let ((route, delay), weight) = (self.check(message)?, message.weight());
+    pub(crate) fn enclose<'a>(self: &'a Arc<Self>, message: &'a Message) -> Result<Enclosure<'a, Content>> {
+        let ((route, delay), weight) = (self.check_message(message)?, message.weight());
         let group = message.get_group().unwrap_or_default();
         let outgoing = Outgoing { route, group, weight, delay, past: None };
-        Ok(Enclosure { engine: &self.engine, message: outgoing, payload: &message.content })
+        Ok(Enclosure { engine: self, message: outgoing, payload: &message.content })
     }
 
-    fn send_now(&self, message: Message) -> Result<Sent, SendError<Message>> {
-        let checked = self.check(&message);
+    fn send_now(self: &Arc<Self>, message: Message) -> Result<Sent, SendError<Message>> {
+        let checked = self.check_message(&message);
         self.send_checked(message, checked, None)
     }
 
     #[inline]
-    fn check(&self, message: &Message) -> Result<(Route, Option<Span>)> {
-        message.content.validate(self.engine.max_body_bytes())?;
+    fn check_message(&self, message: &Message) -> Result<(Route, Option<Span>)> {
+        message.content.validate(self.max_body_bytes())?;
         let delay = message.delay.map(|delay| Span::checked("delay", delay)).transpose()?;
         let route =
-            self.engine.route(message.get_group(), message.get_dedup_id(), Some(message.body()))?;
+            self.route(message.get_group(), message.get_dedup_id(), Some(message.body()))?;
         Ok((route, delay))
     }
 
     #[inline(always)]
     fn send_checked(
-        &self,
+        self: &Arc<Self>,
         message: Message,
         checked: Result<(Route, Option<Span>)>,
         now: Option<Time>,
@@ -136,7 +142,7 @@ impl Queue {
         let group = message.group.as_ref().map_or("", Name::as_str);
         let weight = message.content.weight(group);
         let outgoing = Outgoing { route, group, weight, delay, past: None };
-        self.engine.send(&outgoing, message.content, now).map_err(|refused| {
+        self.send(&outgoing, message.content, now).map_err(|refused| {
             refused.map(|content| Message { group: message.group, delay: message.delay, content })
         })
     }
@@ -144,18 +150,17 @@ impl Queue {
 
 /// The groups of a batch that have met a limit, with the error that each met.
 #[derive(Default)]
-struct StalledGroups(BTreeMap<Box<str>, Error>);
+pub(crate) struct StalledGroups(BTreeMap<Box<str>, Error>);
 
 impl StalledGroups {
     #[inline]
-    fn check(&self, message: &Message) -> Result<()> {
+    pub(crate) fn check(&self, message: &Message) -> Result<()> {
         message.get_group().and_then(|group| self.0.get(group)).cloned().map_or(Ok(()), Err)
     }
 
-    fn note(&mut self, refused: &SendError<Message>) {
-        if let (Error::Full { .. }, Some(group)) = (refused.error(), refused.message().get_group())
-        {
-            self.0.insert(group.into(), refused.error().clone());
+    pub(crate) fn note(&mut self, message: &Message, refusal: &Error) {
+        if let (Error::Full { .. }, Some(group)) = (refusal, message.get_group()) {
+            self.0.insert(group.into(), refusal.clone());
         }
     }
 }

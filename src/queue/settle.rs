@@ -6,9 +6,14 @@ use super::Queue;
 use crate::batch::{BatchResults, in_chunks};
 use crate::delivery::AsReceipt;
 use crate::delivery::sealed::Handle;
-use crate::engine::Action;
+use crate::engine::{Action, Engine};
 use crate::error::Result;
+#[cfg(feature = "postgres")]
+use crate::home::Home;
+use crate::message::Content;
 use crate::nack::Nack;
+#[cfg(feature = "postgres")]
+use crate::postgres::{Ticket, Verb};
 use crate::time::Time;
 
 /// # Settling
@@ -21,7 +26,8 @@ impl Queue {
     /// Nothing is kept of a message that has left. So an ack by receipt that finds none succeeds
     /// until the receipt's own deadline, as a repeat, and after that is reported as late.
     pub async fn ack(&self, receipt: impl AsReceipt) -> Result<()> {
-        self.engine.confirm(self.settle(&receipt, Action::Ack, self.engine.now())).await
+        let engine = in_process!(&self.home, |queue| queue.settle(ticket(receipt), Verb::Ack));
+        engine.confirm(engine.settle(&receipt, Action::Ack, engine.now())).await
     }
 
     /// Gives the message back at once, as a failed attempt.
@@ -36,13 +42,15 @@ impl Queue {
 
     /// Gives the message back with a delay, a reason, or at no cost to its attempts.
     pub async fn nack_with(&self, receipt: impl AsReceipt, nack: Nack) -> Result<()> {
-        self.engine.confirm(self.settle(&receipt, Action::nack(&nack)?, self.engine.now())).await
+        let engine = in_process!(&self.home, |queue| queue.settle(ticket(receipt), Verb::Nack(nack)));
+        engine.confirm(engine.settle(&receipt, Action::nack(&nack)?, engine.now())).await
     }
 
     /// Makes the lease end `timeout` from now.
     pub async fn extend(&self, receipt: impl AsReceipt, timeout: Duration) -> Result<()> {
-        self.engine
-            .confirm(self.settle(&receipt, Action::extend(timeout)?, self.engine.now()))
+        let engine = in_process!(&self.home, |queue| queue.settle(ticket(receipt), Verb::Extend(timeout)));
+        engine
+            .confirm(engine.settle(&receipt, Action::extend(timeout)?, engine.now()))
             .await
     }
 
@@ -51,7 +59,8 @@ impl Queue {
         &self,
         receipts: impl IntoIterator<Item: AsReceipt>,
     ) -> Result<BatchResults<()>> {
-        self.engine.confirm(self.settle_batch(receipts, Action::Ack)).await
+        let engine = in_process!(&self.home, |queue| queue.settle_batch(tickets(receipts), Verb::Ack));
+        engine.confirm(engine.settle_batch(receipts, Action::Ack)).await
     }
 
     /// Nacks any number of messages in the same way, with a result for each.
@@ -60,7 +69,8 @@ impl Queue {
         receipts: impl IntoIterator<Item: AsReceipt>,
         nack: Nack,
     ) -> Result<BatchResults<()>> {
-        self.engine.confirm(self.settle_batch(receipts, Action::nack(&nack)?)).await
+        let engine = in_process!(&self.home, |queue| queue.settle_batch(tickets(receipts), Verb::Nack(nack)));
+        engine.confirm(engine.settle_batch(receipts, Action::nack(&nack)?)).await
     }
 
     /// Makes any number of leases end `timeout` from now, with a result for each.
@@ -69,18 +79,35 @@ impl Queue {
         receipts: impl IntoIterator<Item: AsReceipt>,
         timeout: Duration,
     ) -> Result<BatchResults<()>> {
-        self.engine.confirm(self.settle_batch(receipts, Action::extend(timeout)?)).await
+        let engine = in_process!(&self.home, |queue| queue.settle_batch(tickets(receipts), Verb::Extend(timeout)));
+        engine.confirm(engine.settle_batch(receipts, Action::extend(timeout)?)).await
     }
 
+}
+
+#[cfg(feature = "postgres")]
+fn ticket(receipt: impl AsReceipt) -> Ticket {
+    match receipt.handle() {
+        Handle::Delivery(crate::Delivery(crate::Envelope(Home::Postgres(copy)))) => copy.into(),
+        handle => handle.receipt().into(),
+    }
+}
+
+#[cfg(feature = "postgres")]
+fn tickets(receipts: impl IntoIterator<Item: AsReceipt>) -> Vec<Ticket> {
+    receipts.into_iter().map(ticket).collect()
+}
+
+impl Engine<Content> {
     #[inline]
     fn settle_batch(
         &self,
         receipts: impl IntoIterator<Item: AsReceipt>,
         action: Action<'_>,
     ) -> Result<BatchResults<()>> {
-        self.engine.check_alive()?;
+        self.check_alive()?;
         Ok(in_chunks(receipts, |chunk, results| {
-            let now = self.engine.now();
+            let now = self.now();
             results.extend(chunk.iter().map(|receipt| self.settle(receipt, action, now)));
         }))
     }
@@ -88,8 +115,12 @@ impl Queue {
     #[inline]
     fn settle(&self, receipt: &impl AsReceipt, action: Action<'_>, now: Time) -> Result<()> {
         match receipt.handle() {
-            Handle::Delivery(delivery) => self.engine.settle_grant(delivery.grant(), action, now),
-            Handle::Receipt(receipt) => self.engine.settle_receipt(receipt, action, now),
+            Handle::Delivery(delivery) => either!(
+                &delivery.0.0,
+                |message| self.settle_grant(&message.grant, action, now),
+                |foreign| self.settle_receipt(&foreign.receipt(), action, now),
+            ),
+            Handle::Receipt(receipt) => self.settle_receipt(receipt, action, now),
         }
     }
 }

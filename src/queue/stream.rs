@@ -13,6 +13,7 @@ use crate::delivery::Delivery;
 use crate::durable::Handout;
 use crate::engine::Receiver;
 use crate::error::{Error, Result};
+use crate::home::Home;
 use crate::message::Content;
 
 impl Queue {
@@ -33,7 +34,11 @@ impl Queue {
     /// ```
     pub fn stream(&self) -> Deliveries {
         Deliveries {
-            receiver: Receiver::new(self.engine.clone(), false),
+            receiver: either!(
+                &self.home,
+                |engine| Home::Process(Receiver::new(engine.clone(), false)),
+                |queue| Home::Postgres(queue.clone()),
+            ),
             options: ReceiveOptions::new(),
             handout: None,
             ended: false,
@@ -48,13 +53,13 @@ impl Queue {
 /// message while another of the same group is in flight, so spawning a task for each keeps order.
 /// After an error it ends.
 ///
-/// On disk a poll can lease a message that only a later poll yields. Dropping the stream undoes that
+/// On disk and on PostgreSQL, a poll can lease a message that only a later poll yields. Dropping the stream undoes that
 /// receive. A stream that is kept and not polled keeps the group waiting until the lease ends.
 #[must_use = "a stream does nothing until it is polled"]
 pub struct Deliveries {
-    receiver: Receiver<Content>,
+    receiver: home!(Receiver<Content>, SharedQueue),
     options: ReceiveOptions,
-    /// On disk, a message that is leased, and waits for its receive to be written.
+    /// A receive that waits for the disk or the database.
     handout: Option<Completion>,
     ended: bool,
     queue: Queue,
@@ -83,10 +88,15 @@ impl Deliveries {
                     return Poll::Ready(Ok(Some(delivery)));
                 }
             }
+            let request = self.options.request(1)?;
+            let receiver = either!(&mut self.receiver, |receiver| receiver, |queue| {
+                let (queue, wait) = (queue.clone(), crate::time::Span::UNLIMITED);
+                self.handout = Some(Box::pin(async move { queue.deliveries(request, wait, false).await }));
+                continue;
+            });
             let mut found = None;
-            let sink = &mut |grant| found = Some(grant);
-            ready!(self.receiver.poll(cx.waker(), self.options.request(1)?, sink))?;
-            let Some(grant) = found.take_if(|_| self.queue.is_on_disk()) else {
+            ready!(receiver.poll(cx.waker(), request, &mut |grant| found = Some(grant)))?;
+            let Some(grant) = found.take_if(|grant| grant.view.engine().is_on_disk()) else {
                 return Poll::Ready(Ok(found.map(Delivery::new)));
             };
             let mut handout = Handout::default();

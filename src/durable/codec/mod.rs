@@ -11,11 +11,10 @@ mod queue;
 use bytes::{Buf, BufMut};
 
 pub(super) use self::acked::{get_acked, get_summary, put_acked};
-pub(super) use self::facts::{get_claim, get_fact_store, put_claim, put_fact_store};
-pub(super) use self::history::{get_history, put_history};
-pub(super) use self::message::{get_message, put_message};
-pub(crate) use self::queue::Identity;
-pub(super) use self::queue::{SavedQueue, get_queue, put_queue};
+pub(crate) use self::facts::{get_claim, get_fact_store, put_claim, put_fact_store};
+pub(crate) use self::history::{get_history, put_history};
+pub(crate) use self::message::{get_message, put_message};
+pub(crate) use self::queue::{Identity, SavedQueue, get_queue, put_queue};
 use crate::config::QueueKind;
 use crate::limits;
 use crate::time::Time;

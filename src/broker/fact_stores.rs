@@ -20,24 +20,37 @@ impl Broker {
         config: FactConfig,
     ) -> Result<FactStore> {
         config.validate()?;
-        let ledger = self.registry().find_or_create_ledger(name.as_ref(), &config)?;
-        if let Some(old) = ledger.reconfigure(&config)? {
-            let fact_store = &ledger.name;
-            tracing::info!(target: "laneq", ?fact_store, ?old, new = ?config, "reconfigured");
-        }
+        let name = name.as_ref();
+        let log_change = |old: FactConfig| {
+            tracing::info!(target: "laneq", fact_store = ?name, ?old, new = ?config, "reconfigured");
+        };
+        let registry = in_process!(self.home(), |store| async {
+            let facts = store.find_or_create_facts(name, &config).await?;
+            facts.reconfigure(&config).await?.map(log_change);
+            Ok(FactStore::shared(facts, self))
+        });
+        let ledger = registry.find_or_create_ledger(name, &config)?;
+        ledger.reconfigure(&config)?.map(log_change);
         self.confirm(Ok(FactStore::new(ledger, self.clone()))).await
     }
 
     /// Looks up a fact store, and changes nothing.
     pub async fn fact_store(&self, name: impl AsRef<str>) -> Result<FactStore> {
         let name = checked(name.as_ref())?;
-        let ledger = self.registry().lock_open()?.ledgers.get(name).cloned();
+        let registry = in_process!(self.home(), |store| async {
+            Ok(FactStore::shared(store.fact_store(name).await?, self))
+        });
+        let ledger = registry.lock_open()?.ledgers.get(name).cloned();
         Ok(FactStore::new(ledger.ok_or_else(|| not_found(name))?, self.clone()))
     }
 
     /// Every fact store, in the order of their names.
     pub async fn list_fact_stores(&self) -> Result<Vec<FactStore>> {
-        let ledgers = self.registry().lock_open()?.ledgers.clone();
+        let registry = in_process!(self.home(), |store| async {
+            let all = store.list_fact_stores().await?.into_iter();
+            Ok(all.map(|facts| FactStore::shared(facts, self)).collect())
+        });
+        let ledgers = registry.lock_open()?.ledgers.clone();
         Ok(ledgers.into_values().map(|ledger| FactStore::new(ledger, self.clone())).collect())
     }
 
@@ -45,9 +58,10 @@ impl Broker {
     /// [`Error::FactStoreDeleted`].
     pub async fn delete_fact_store(&self, name: impl AsRef<str>) -> Result<()> {
         let name = checked(name.as_ref())?;
+        let registry = in_process!(self.home(), |store| store.delete_fact_store(name));
         // From before the name is free, so that no crash finds two stores that have it.
-        let together = self.registry().store().map(|store| store.together());
-        let ledger = self.registry().lock_open()?.ledgers.remove(name);
+        let together = registry.store().map(|store| store.together());
+        let ledger = registry.lock_open()?.ledgers.remove(name);
         ledger.ok_or_else(|| not_found(name))?.delete();
         drop(together);
         self.confirm(Ok(())).await
@@ -60,12 +74,7 @@ impl Registry {
         if let Some(existing) = state.ledgers.get(checked(name)?) {
             return Ok(existing.clone());
         }
-        if state.ledgers.len() >= limits::FACT_STORES {
-            let most = limits::FACT_STORES;
-            let remedy = format!("a broker holds {most}, so share one and prefix its keys");
-            let value = format!("{} is one too many", quote(name));
-            return Err(Error::invalid("fact store", value, remedy));
-        }
+        check_count(name, state.ledgers.len())?;
         let (number, identity) = self.new_identity(&mut state, name)?;
         let recorder = self.store().map(|store| FactRecorder::new(store, number, identity.clone()));
         let ledger = self.add_ledger(&mut state, (identity, config.clone()), recorder)?;
@@ -98,10 +107,19 @@ impl Registry {
     }
 }
 
-fn checked(name: &str) -> Result<&str> {
+/// Refuses a new fact store in a broker that has `count`.
+pub(crate) fn check_count(name: &str, count: usize) -> Result<()> {
+    if count < limits::FACT_STORES {
+        return Ok(());
+    }
+    let remedy = format!("a broker holds {}, so share one and prefix its keys", limits::FACT_STORES);
+    Err(Error::invalid("fact store", format!("{} is one too many", quote(name)), remedy))
+}
+
+pub(crate) fn checked(name: &str) -> Result<&str> {
     check_name("fact store name", name, limits::QUEUE_NAME_BYTES).map(|()| name)
 }
 
-fn not_found(name: &str) -> Error {
+pub(crate) fn not_found(name: &str) -> Error {
     Error::FactStoreNotFound { name: name.to_owned() }
 }

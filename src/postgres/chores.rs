@@ -1,0 +1,114 @@
+//! What time does to the queues. Any process that is alive does it for all of them.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::counters::{Counter, Counts};
+use super::database::{Attempt, Number};
+use super::expiry::{FACTS, HISTORY, KEYS};
+use super::store::Store;
+use super::work::{Needs, Work};
+use crate::error::Result;
+use crate::time::{Span, Time};
+
+/// The most time between two rounds, which bounds the delay after a missed notification, and after
+/// the death of the process that set a deadline.
+const POLL: Span = Span::from_millis(1000);
+/// The wait before another try at what is due, and locked by another transaction.
+const RETRY: Span = Span::from_millis(20);
+/// The most groups that one transaction wakes.
+const GROUPS: u64 = 500;
+/// Counters are folded in about one round of this many.
+const FOLD_EVERY: u64 = 60;
+
+/// When the next group is due, and when the next row expires.
+#[derive(Clone, Copy)]
+struct Agenda {
+    now: Time,
+    group: Time,
+    expiry: Time,
+}
+
+impl Store {
+    /// Does all that is due, and books the next round.
+    pub(super) async fn do_chores(&self) {
+        let agenda = self.catch_up().await;
+        if let Err(cause) = &agenda {
+            tracing::debug!(target: "laneq", %cause, "timers wait until the database is back");
+        }
+        let never = Agenda { now: self.timers.now(), group: Time::NEVER, expiry: Time::NEVER };
+        let Agenda { now, group, expiry } = agenda.unwrap_or(never);
+        // A test clock may be advanced by years, and nobody else acts on its queues meanwhile.
+        let next = group.min(if self.timers.is_real() { now.after(POLL) } else { expiry });
+        self.timers.expect_chores(if next <= now { now.after(RETRY) } else { next });
+        if self.timers.is_real() {
+            self.poll_queues();
+        }
+    }
+
+    async fn catch_up(&self) -> Result<Agenda> {
+        let agenda = self.transact(read_agenda).await?;
+        let (mut wakes, mut sweeps) = (agenda.group <= agenda.now, agenda.expiry <= agenda.now);
+        let has_work = wakes || sweeps;
+        while (wakes || sweeps) && !self.is_closed() {
+            wakes = wakes && self.try_transact(&wake_groups).await? == Some(true);
+            sweeps = sweeps && self.try_transact(&sweep).await? == Some(true);
+        }
+        self.report_empty_receives().await?;
+        if (agenda.now.millis() / POLL.millis()).is_multiple_of(FOLD_EVERY) {
+            self.try_transact(&async |work: &mut Work<'_>| Ok(work.write(Counts::fold()))).await?;
+        }
+        if has_work { self.transact(read_agenda).await } else { Ok(agenda) }
+    }
+
+    /// They are counted in memory first, so that a receive that finds nothing writes nothing.
+    pub(super) async fn report_empty_receives(&self) -> Result<()> {
+        let queues = self.known_queues().into_iter();
+        let counts = queues.map(|queue| (queue.number, queue.empty_receives.swap(0, Relaxed)));
+        let counts = Vec::from_iter(counts.filter(|&(_, count)| count > 0));
+        if counts.is_empty() {
+            return Ok(());
+        }
+        let report = async |work: &mut Work<'_>| {
+            for &(queue, count) in &counts {
+                work.changes.counts.add(queue, Counter::EmptyReceives, count);
+            }
+            Ok(())
+        };
+        self.transact(report).await
+    }
+}
+
+async fn read_agenda(work: &mut Work<'_>) -> Attempt<Agenda> {
+    let next = query!(
+        "SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::int8,
+                (SELECT min(due_at) FROM laneq.groups WHERE due_at IS NOT NULL),
+                least((SELECT min(expires_at) FROM laneq.keys),
+                      (SELECT min(expires_at) FROM laneq.history),
+                      (SELECT min(expires_at) FROM laneq.facts))"
+    );
+    let next = work.row(next).await?;
+    let time = |column| next.try_get::<_, Option<Time>>(column).map(|t| t.unwrap_or(Time::NEVER));
+    Ok(Agenda { now: work.store.timers.observe(time(0)?), group: time(1)?, expiry: time(2)? })
+}
+
+/// Says whether there may be more. The commit applies the rules to the groups that this locks.
+async fn wake_groups(work: &mut Work<'_>) -> Attempt<bool> {
+    work.open(Needs::default()).await?;
+    let due = query!(
+        "SELECT * FROM laneq.groups WHERE due_at <= $1
+         ORDER BY due_at, turn LIMIT $2 FOR UPDATE SKIP LOCKED",
+        work.now,
+        Number(GROUPS),
+    );
+    let due = work.rows(due).await?;
+    let due = work.take_in(&due)?;
+    work.open_queues(due.iter().map(|lane| lane.queue)).await?;
+    let is_finished = work.advance().await?;
+    Ok(!is_finished || due.len() as u64 == GROUPS)
+}
+
+/// Says whether there may be more.
+async fn sweep(work: &mut Work<'_>) -> Attempt<bool> {
+    work.open(Needs::default()).await?;
+    Ok(KEYS.sweep(work).await? | HISTORY.sweep(work).await? | FACTS.sweep(work).await?)
+}

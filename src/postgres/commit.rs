@@ -1,0 +1,137 @@
+//! An ack, a fact and sends in one transaction: the store's own, or the user's.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use tokio::time::sleep;
+use tokio_postgres::Transaction;
+
+use super::database::{Attempt, Link, Stop, explain};
+use super::facts::SharedFacts;
+use super::queue::SharedQueue;
+use super::store::{LOCK_PATIENCE, Store, locked_out};
+use super::work::{Effects, Needs, Removal, Work};
+use crate::atomic::Settlement;
+use crate::engine::Fingerprint;
+use crate::error::Result;
+use crate::facts::ClaimChange;
+use crate::id::Sent;
+use crate::message::Message;
+use crate::receipt::Receipt;
+
+/// The first and the longest wait between two looks at whether a user's transaction has ended.
+const WATCH_DELAYS: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(250));
+
+pub(crate) struct Commit {
+    pub(crate) ack: Option<(Arc<SharedQueue>, Receipt)>,
+    /// With the claim's key and token, and the result.
+    pub(crate) fact: Option<(Arc<SharedFacts>, (Fingerprint, u64), Bytes)>,
+    pub(crate) sends: Vec<(Arc<SharedQueue>, Message)>,
+}
+
+impl Commit {
+    /// The inner error is for a lost lease, where the count of late acks must be committed.
+    async fn apply(&self, work: &mut Work<'_>) -> Attempt<Result<Vec<Sent>>> {
+        let mut needs = Needs::default();
+        let routes = self.sends.iter().map(|(queue, message)| needs.route(queue, message, true));
+        let routes: Vec<_> = routes.collect::<Result<_>>()?;
+        let ack = match &self.ack {
+            Some((queue, receipt)) => Some((queue.lane_of(receipt)?, receipt)),
+            None => None,
+        };
+        needs.lanes.extend(ack.map(|(id, _)| id));
+        work.open(needs).await?;
+
+        let mut acked = None;
+        if let Some((id, receipt)) = ack {
+            match work.turn(id)?.live_entry(receipt, true) {
+                Ok(entry) => acked = Some((id, entry)),
+                Err(lost) => return Ok(Err(lost)),
+            }
+        }
+        if let Some((facts, (key, token), result)) = &self.fact {
+            // The lease was live at the time that the groups were locked, and that time stands.
+            let now = work.now;
+            let pinned = facts.pin(work, *key).await?;
+            let claim = pinned.owned_by(*token)?;
+            pinned.change(claim, ClaimChange::Complete(result.clone()), work);
+            work.now = now;
+        }
+        let sends = routes.into_iter().zip(&self.sends);
+        let sent = sends.map(|(route, (_, message))| work.place(route, message.into()));
+        let sent = sent.collect::<Result<_>>()?;
+        if let Some((id, entry)) = acked {
+            work.mark(id);
+            let _cannot_fail = entry.lease.overrule(Settlement::Ack);
+            work.turn(id)?.remove(&entry, Removal::Acked);
+        }
+        Ok(Ok(sent))
+    }
+}
+
+impl Store {
+    pub(crate) async fn commit(&self, commit: Commit) -> Result<Vec<Sent>> {
+        self.write(async move |work| commit.apply(work).await).await?
+    }
+
+    /// Each try is in a savepoint, so one that fails or is dropped leaves `transaction` as it was.
+    pub(crate) async fn apply_in(
+        &self,
+        commit: Commit,
+        transaction: &mut Transaction<'_>,
+    ) -> Result<Vec<Sent>> {
+        self.check_open()?;
+        let (began, mut learnt) = (Instant::now(), Needs::default());
+        while began.elapsed() < LOCK_PATIENCE {
+            let savepoint = transaction.transaction().await.map_err(|error| explain(&error))?;
+            let mut work = Work::new(self, Link::lent(savepoint.client(), &self.schema.prefix), learnt);
+            let stop = match apply_and_write(&commit, &mut work).await {
+                Ok((sent, id, effects)) => {
+                    drop(work);
+                    savepoint.commit().await.map_err(|error| explain(&error))?;
+                    self.after_transaction(id, effects);
+                    return Ok(sent);
+                }
+                Err(stop) => stop,
+            };
+            learnt = work.abort(&stop).await;
+            let rolled_back = savepoint.rollback().await;
+            if let Stop::Failed(error) = stop {
+                return Err(error);
+            }
+            rolled_back.map_err(|error| explain(&error))?;
+        }
+        Err(locked_out())
+    }
+
+    /// A `NOTIFY` in the user's transaction would make all such commits take turns.
+    fn after_transaction(&self, id: String, effects: Effects) {
+        let Some(store) = self.this.upgrade() else { return };
+        self.executor.spawn(async move || {
+            let mut delay = WATCH_DELAYS.0;
+            let has_committed = loop {
+                sleep(delay).await;
+                delay = (delay * 2).min(WATCH_DELAYS.1);
+                match store.status_of(&id).await.as_deref() {
+                    Some("in progress") => {}
+                    status => break status == Some("committed"),
+                }
+            };
+            if has_committed { effects } else { effects.without_events() }.run(&store);
+        });
+    }
+
+    async fn status_of(&self, transaction: &str) -> Option<String> {
+        let connection = self.connection().await.ok()?;
+        let status = connection.prepare_cached("SELECT pg_xact_status($1::text::xid8)").await.ok()?;
+        connection.query_one(&status, &[&transaction]).await.ok()?.try_get(0).ok()
+    }
+}
+
+/// With the ID of the transaction.
+async fn apply_and_write(commit: &Commit, work: &mut Work<'_>) -> Attempt<(Vec<Sent>, String, Effects)> {
+    let sent = commit.apply(work).await??;
+    let effects = work.commit().await?;
+    Ok((sent, work.row(query!("SELECT pg_current_xact_id()::text")).await?.try_get(0)?, effects))
+}

@@ -1,0 +1,127 @@
+//! Sums that many connections change at once.
+
+use std::collections::BTreeMap;
+
+use tokio_postgres::Row;
+
+use super::database::{Attempt, Query};
+use crate::stats::Totals;
+
+/// The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Counter {
+    /// Of a queue's backlog, or of a fact store.
+    Bytes = 0,
+    Keys = 1,
+    HistoryBytes = 2,
+    History = 3,
+    Sent = 4,
+    Duplicates = 5,
+    Received = 6,
+    Redelivered = 7,
+    Acked = 8,
+    LeasesExpired = 9,
+    LateAcks = 10,
+    DeadLettered = 11,
+    Redriven = 12,
+    Purged = 13,
+    ExpiredByRetention = 14,
+    HistoryEvicted = 15,
+    EmptyReceives = 16,
+}
+
+/// Values of counters, or changes to them, by owner.
+#[derive(Default)]
+pub(super) struct Counts(BTreeMap<(i32, i16), i64>);
+
+impl Counts {
+    /// Reads the counters of `owners` that limits apply to.
+    pub(super) fn of_usage(owners: Vec<i32>) -> Query {
+        query!(
+            "SELECT owner, counter, sum(amount)::int8 FROM laneq.counters
+             WHERE owner = ANY ($1) AND counter <= $2 GROUP BY owner, counter",
+            owners,
+            Counter::HistoryBytes as i16,
+        )
+    }
+
+    /// Takes in the rows of [`of_usage`](Self::of_usage).
+    pub(super) fn read(&mut self, rows: &[Row]) -> Attempt<()> {
+        for row in rows {
+            self.0.insert((row.try_get(0)?, row.try_get(1)?), row.try_get(2)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn of(owner: i32, counters: Vec<i16>, amounts: Vec<i64>) -> Self {
+        Self(counters.into_iter().map(|counter| (owner, counter)).zip(amounts).collect())
+    }
+
+    pub(super) fn get(&self, owner: i32, counter: Counter) -> i64 {
+        self.0.get(&(owner, counter as i16)).copied().unwrap_or(0)
+    }
+
+    pub(super) fn add(&mut self, owner: i32, counter: Counter, amount: u64) {
+        *self.0.entry((owner, counter as i16)).or_default() += amount.cast_signed();
+    }
+
+    pub(super) fn subtract(&mut self, owner: i32, counter: Counter, amount: u64) {
+        *self.0.entry((owner, counter as i16)).or_default() -= amount.cast_signed();
+    }
+
+    /// Adds these changes to the rows of the connection that runs it.
+    pub(super) fn write(mut self) -> Option<Query> {
+        self.0.retain(|_, amount| *amount != 0);
+        (!self.0.is_empty()).then(|| {
+            query_rows!(
+                "INSERT INTO laneq.counters AS old (owner, counter, amount, backend)
+                 SELECT *, pg_backend_pid() FROM unnest($1::int4[], $2::int2[], $3::int8[])
+                 ON CONFLICT (owner, counter, backend)
+                 DO UPDATE SET amount = old.amount + excluded.amount",
+                self.0.iter(),
+                |count| [count.0.0, count.0.1, *count.1],
+            )
+        })
+    }
+
+    /// Moves the rows of connections that have ended into those of the one that runs it.
+    pub(super) fn fold() -> Query {
+        query!(
+            "WITH ended AS (
+                 DELETE FROM laneq.counters WHERE ctid = ANY (ARRAY (
+                     SELECT ctid FROM laneq.counters
+                     WHERE backend <> ALL (ARRAY (SELECT pid FROM pg_stat_activity))
+                     LIMIT 10000 FOR UPDATE SKIP LOCKED))
+                 RETURNING owner, counter, amount)
+             INSERT INTO laneq.counters AS old (owner, counter, amount, backend)
+             SELECT owner, counter, sum(amount), pg_backend_pid()
+             FROM ended JOIN laneq.catalog ON number = owner GROUP BY owner, counter
+             ON CONFLICT (owner, counter, backend)
+             DO UPDATE SET amount = old.amount + excluded.amount"
+        )
+    }
+
+    pub(super) fn value(&self, owner: i32, counter: Counter) -> u64 {
+        self.get(owner, counter).max(0).cast_unsigned()
+    }
+
+    pub(super) fn totals(&self, owner: i32) -> Totals {
+        let value = |counter| self.value(owner, counter);
+        Totals {
+            recovered: 0,
+            sent: value(Counter::Sent),
+            duplicates: value(Counter::Duplicates),
+            received: value(Counter::Received),
+            redelivered: value(Counter::Redelivered),
+            acked: value(Counter::Acked),
+            leases_expired: value(Counter::LeasesExpired),
+            late_acks: value(Counter::LateAcks),
+            dead_lettered: value(Counter::DeadLettered),
+            redriven: value(Counter::Redriven),
+            purged: value(Counter::Purged),
+            expired_by_retention: value(Counter::ExpiredByRetention),
+            history_evicted: value(Counter::HistoryEvicted),
+            empty_receives: value(Counter::EmptyReceives),
+        }
+    }
+}

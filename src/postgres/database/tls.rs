@@ -1,0 +1,94 @@
+//! Which of the database's certificates are accepted.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::error::{Error, Result};
+
+pub(super) enum Trust {
+    /// The connection is encrypted, and the server's identity is not checked, as in libpq.
+    Any,
+    System,
+    File(PathBuf),
+}
+
+pub(super) fn connector(trust: Trust) -> Result<MakeRustlsConnect> {
+    // Named, so that it does not depend on what other crates of the program turn on.
+    #[allow(deprecated, reason = "no post-quantum key exchange, but it builds in seconds")]
+    let provider = crypto::ring::default_provider();
+    let algorithms = provider.signature_verification_algorithms;
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()
+        .map_err(|cause| Error::system("set up TLS", cause))?;
+    let builder = match roots(trust)? {
+        Some(roots) => builder.with_root_certificates(roots),
+        None => builder.dangerous().with_custom_certificate_verifier(Arc::new(Any(algorithms))),
+    };
+    Ok(MakeRustlsConnect::new(builder.with_no_client_auth()))
+}
+
+fn roots(trust: Trust) -> Result<Option<RootCertStore>> {
+    let (certificates, source) = match trust {
+        Trust::Any => return Ok(None),
+        Trust::System => (rustls_native_certs::load_native_certs().certs, "system".to_owned()),
+        Trust::File(file) => {
+            let found = CertificateDer::pem_file_iter(&file).into_iter().flatten();
+            (found.flatten().collect(), format!("{file:?}"))
+        }
+    };
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    if roots.is_empty() {
+        let remedy = "no certificate can be read there, so name a PEM file that has the authority's";
+        return Err(Error::invalid("sslrootcert", source, remedy));
+    }
+    Ok(Some(roots))
+}
+
+/// Checks only that the server has the key of the certificate that it shows.
+#[derive(Debug)]
+struct Any(WebPkiSupportedAlgorithms);
+
+type Checked<T> = Result<T, rustls::Error>;
+
+impl ServerCertVerifier for Any {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Checked<ServerCertVerified> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Checked<HandshakeSignatureValid> {
+        crypto::verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Checked<HandshakeSignatureValid> {
+        crypto::verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}

@@ -1,0 +1,174 @@
+//! One queue of the schema, as this process sees it. Each file here is one family of its calls.
+
+mod desk;
+mod fetched;
+mod history;
+mod inspect;
+mod receive;
+mod redrive;
+mod repair;
+mod send;
+mod settings;
+mod settle;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use self::desk::Desk;
+pub(crate) use self::fetched::Fetched;
+pub(crate) use self::history::HistoryCursor;
+pub(crate) use self::settle::{Ticket, Verb};
+use super::database::Attempt;
+use super::executor::Reply;
+use super::signals::Bell;
+use super::store::Store;
+use super::work::{LaneId, Needs, Origin, Work};
+use crate::config::{QueueConfig, QueueKind};
+use crate::durable::Identity;
+use crate::engine::log::Log;
+use crate::engine::rules::Rules;
+use crate::engine::stored::Stored;
+use crate::engine::{Fingerprint, Secret, Unit};
+use crate::error::{Error, Result};
+use crate::id::MessageId;
+use crate::sync::Mutex;
+
+pub(crate) struct SharedQueue {
+    pub(crate) name: Arc<str>,
+    pub(crate) kind: QueueKind,
+    pub(super) store: Arc<Store>,
+    /// Its `owner` in the tables.
+    pub(super) number: i32,
+    /// In message IDs and receipts.
+    pub(super) id: u64,
+    pub(super) secret: Secret,
+    pub(super) bell: Bell,
+    pub(super) log: Log,
+    /// To sends through this broker.
+    pub(super) is_closed: AtomicBool,
+    /// Those that have not been added to the database's count.
+    pub(super) empty_receives: AtomicU64,
+    identity: Identity,
+    version: Mutex<Arc<Version>>,
+    is_deleted: AtomicBool,
+    desk: Desk,
+}
+
+/// A queue's settings. Each transaction checks that it has the latest.
+pub(super) struct Version {
+    pub(super) number: i64,
+    pub(super) rules: Rules,
+    pub(super) is_paused: bool,
+    config: QueueConfig,
+}
+
+impl Version {
+    pub(super) fn new(number: i64, config: QueueConfig, is_paused: bool) -> Self {
+        Self { number, rules: Rules::new(&config, Unit::Bytes), is_paused, config }
+    }
+}
+
+impl SharedQueue {
+    pub(super) fn new(
+        store: Arc<Store>,
+        number: i32,
+        identity: Identity,
+        version: Arc<Version>,
+    ) -> Arc<Self> {
+        let (id, secret) = Secret::from_seed(identity.seed);
+        Arc::new(Self {
+            name: identity.name.clone(),
+            kind: version.rules.kind,
+            store,
+            number,
+            id,
+            secret,
+            bell: Bell::default(),
+            log: Log::default(),
+            is_closed: AtomicBool::new(false),
+            empty_receives: AtomicU64::new(0),
+            identity,
+            version: Mutex::new(version),
+            is_deleted: AtomicBool::new(false),
+            desk: Desk::default(),
+        })
+    }
+
+    pub(super) fn has_seed(&self, seed: &[u8; 32]) -> bool {
+        self.identity.seed == *seed
+    }
+
+    pub(super) fn version(&self) -> Arc<Version> {
+        self.version.lock().clone()
+    }
+
+    pub(super) fn learn(&self, version: &Arc<Version>) {
+        let mut known = self.version.lock();
+        if known.number < version.number {
+            *known = version.clone();
+        }
+    }
+
+    pub(super) fn fingerprint(&self, group: &str) -> Fingerprint {
+        self.secret.fingerprint(group.as_bytes())
+    }
+
+    pub(super) fn lane(&self, group: &str) -> LaneId {
+        LaneId { queue: self.number, key: self.fingerprint(group) }
+    }
+
+    /// For a call that names a group.
+    fn checked_lane(&self, group: &str) -> Result<LaneId> {
+        self.kind.check_has_groups(&self.name)?;
+        self.version().rules.check_group(Some(group)).map(|()| self.lane(group))
+    }
+
+    pub(super) fn id_of(&self, entry: &Stored<Origin>) -> MessageId {
+        entry.payload.map_or(MessageId::new(self.id, entry.sequence), |(id, _)| id)
+    }
+
+    /// Another process may have deleted it all the same. A transaction finds that out.
+    pub(crate) fn check_alive(&self) -> Result<()> {
+        self.check_not_deleted().and_then(|()| self.store.check_open())
+    }
+
+    fn check_not_deleted(&self) -> Result<()> {
+        if self.is_deleted.load(SeqCst) { Err(Error::QueueDeleted) } else { Ok(()) }
+    }
+
+    pub(super) fn mark_deleted(&self) {
+        self.is_deleted.store(true, SeqCst);
+        self.bell.ring_for_all();
+    }
+
+    /// Some process has made room in the queue, or groups ready.
+    pub(super) fn hear(&self, ready_groups: u32) {
+        self.bell.ring_for_messages(ready_groups);
+        self.bell.ring_for_room();
+        // It may have drained.
+        if self.is_closed.load(SeqCst) {
+            self.bell.ring_for_all();
+        }
+    }
+
+    /// Runs `body` in a transaction that has opened this queue, even if the broker is closed.
+    fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        body: impl AsyncFn(&Arc<Self>, &mut Work<'_>) -> Attempt<T> + Send + 'static,
+    ) -> Reply<T> {
+        let queue = self.clone();
+        self.store.read(async move |work| {
+            queue.open(work, Needs::default()).await?;
+            body(&queue, work).await
+        })
+    }
+
+    async fn open(&self, work: &mut Work<'_>, mut needs: Needs) -> Attempt<Vec<LaneId>> {
+        self.check_not_deleted()?;
+        needs.add_queue(self.number);
+        let ready = work.open(needs).await?;
+        work.queue(self.number)?;
+        Ok(ready)
+    }
+}

@@ -1,0 +1,107 @@
+//! Changes to a whole queue. Each has the queue to itself while it runs.
+
+use std::sync::Arc;
+
+use super::{SharedQueue, Version};
+use crate::config::QueueConfig;
+use crate::durable::codec;
+use crate::engine::log::log_changes;
+use crate::error::Result;
+use crate::postgres::counters::Counter;
+use crate::postgres::database::{Attempt, Number};
+use crate::postgres::expiry::{HISTORY, KEYS};
+use crate::postgres::work::{Needs, Work};
+
+impl SharedQueue {
+    pub(crate) async fn config(self: &Arc<Self>) -> Result<QueueConfig> {
+        self.read(async |queue, work| Ok(work.queue(queue.number)?.version.config.clone())).await
+    }
+
+    pub(crate) async fn reconfigure(self: &Arc<Self>, new: QueueConfig) -> Result<()> {
+        self.check_alive()?;
+        self.kind.check_stays(&self.name, new.kind())?;
+        new.validate()?;
+        // Every process declares its queues as it starts, and that must not stop the others.
+        if self.config().await? == new {
+            return Ok(());
+        }
+        let changes = self.alone(async move |queue, old, work| {
+            // One that has gone since it was named must not stand in the way of other changes.
+            if new.get_dead_letter_queue() != old.config.get_dead_letter_queue() {
+                work.check_dead_letter_queue(&queue.name, &new).await?;
+            }
+            let (number, rules) = (queue.number, queue.save(&new, old.is_paused, work).rules);
+            if new.get_dedup_scope() != old.config.get_dedup_scope() {
+                KEYS.clear(work, number).await?;
+            }
+            KEYS.retime(work, number, (old.rules.window.load(), rules.window.load())).await?;
+            HISTORY.retime(work, number, (old.rules.history.load(), rules.history.load())).await?;
+            if old.config.affects_heads(&new) {
+                let wake = "UPDATE laneq.groups SET due_at = $2 WHERE owner = $1 AND depth > 0";
+                work.write(query!(wake, number, work.now));
+            }
+            Ok(old.config.changes(&new))
+        });
+        log_changes(&self.name, &changes.await?);
+        // The groups, and a history that is now over its limit, meet the new rules.
+        let apply = self.store.call(async |store| Ok(store.do_chores().await));
+        apply.await.and(self.config().await.map(drop))
+    }
+
+    pub(crate) async fn set_paused(self: &Arc<Self>, is_paused: bool) -> Result<()> {
+        let change = self.alone(async move |queue, old, work| {
+            queue.save(&old.config, is_paused, work);
+            work.changes.effects.note_ready(queue.number);
+            Ok(())
+        });
+        change.await
+    }
+
+    pub(crate) async fn purge(self: &Arc<Self>, forgets_keys: bool) -> Result<u64> {
+        let purge = self.alone(async move |queue, _, work| {
+            let number = queue.number;
+            if forgets_keys {
+                KEYS.clear(work, number).await?;
+            }
+            // A paused group stays paused, and keeps nothing else.
+            let empty = query!(
+                "WITH gone AS (DELETE FROM laneq.groups WHERE owner = $1
+                               RETURNING lane, name, paused, depth, weight),
+                 kept AS (INSERT INTO laneq.groups (owner, lane, name, paused)
+                          SELECT $1, lane, name, paused FROM gone WHERE paused)
+                 SELECT coalesce(sum(depth), 0)::int8, coalesce(sum(weight), 0)::int8 FROM gone",
+                number,
+            );
+            let purged = work.row(empty).await?;
+            work.write(query!("DELETE FROM laneq.messages WHERE owner = $1", number));
+            let (Number(count), Number(weight)) = (purged.try_get(0)?, purged.try_get(1)?);
+            work.changes.count_removal(number, Counter::Purged, (count, weight));
+            Ok(count)
+        });
+        purge.await
+    }
+
+    async fn alone<T: Send + 'static>(
+        self: &Arc<Self>,
+        body: impl AsyncFn(&Self, &Version, &mut Work<'_>) -> Attempt<T> + Send + 'static,
+    ) -> Result<T> {
+        self.check_alive()?;
+        let queue = self.clone();
+        let change = self.store.write(async move |work| {
+            work.lock_alone(queue.number);
+            queue.open(work, Needs::default()).await?;
+            let version = work.queue(queue.number)?.version.clone();
+            body(&queue, &version, work).await
+        });
+        change.await
+    }
+
+    /// Returns the settings as they will be.
+    fn save(&self, config: &QueueConfig, is_paused: bool, work: &mut Work<'_>) -> Version {
+        let mut settings = Vec::new();
+        codec::put_queue(&mut settings, &self.identity, config, is_paused);
+        work.save_settings(self.number, settings);
+        work.changes.effects.note_room(self.number);
+        Version::new(0, config.clone(), is_paused)
+    }
+}

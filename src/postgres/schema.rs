@@ -1,0 +1,62 @@
+//! The schema that holds every table, and its migrations.
+
+use std::path::PathBuf;
+
+use super::database::Attempt;
+use super::work::Work;
+use crate::error::{Error, Result};
+use crate::limits::quote;
+
+/// Version `n` is the first `n` of these. A released one is never edited.
+const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+
+pub(super) struct Schema {
+    /// Also that of the channel for wake-ups.
+    pub(super) name: String,
+    /// What stands for `laneq.` in a statement.
+    pub(super) prefix: String,
+    /// The first key of this schema's advisory locks. The second is a number of the catalog.
+    pub(super) lock: i32,
+}
+
+impl Schema {
+    /// A name is the one thing that cannot be a bound parameter, so only plain ones are taken.
+    pub(super) fn new(name: &str) -> Result<Self> {
+        let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
+        if !(1..=63).contains(&name.len()) || !name.bytes().all(is_plain) {
+            return Err(Error::invalid("schema", quote(name), "use 1 to 63 of a-z, 0-9 and _"));
+        }
+        let lock = bytes::Buf::get_i32(&mut &blake3::hash(name.as_bytes()).as_bytes()[..]);
+        Ok(Self { name: name.to_owned(), prefix: format!("\"{name}\"."), lock })
+    }
+}
+
+/// It changes nothing in a schema that is up to date, so then the role needs no right to.
+pub(super) async fn migrate(work: &mut Work<'_>) -> Attempt<()> {
+    let name = &work.store.schema.name;
+    work.lock_catalog();
+    let exists = query!(
+        "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1),
+                EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'migrations')",
+        name.clone(),
+    );
+    let exists = work.row(exists).await?;
+    if !exists.try_get::<_, bool>(0)? {
+        work.link.run_script(&format!("CREATE SCHEMA \"{name}\"")).await?;
+    }
+    if !exists.try_get::<_, bool>(1)? {
+        let script = "CREATE TABLE laneq.migrations (
+            version int4 PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())";
+        work.link.run_script(script).await?;
+    }
+    let version = work.row(query!("SELECT coalesce(max(version), 0) FROM laneq.migrations")).await?;
+    let (version, supported) = (version.try_get::<_, i32>(0)? as u32, MIGRATIONS.len() as u32);
+    if version > supported {
+        return Err(Error::NewerFormat { path: PathBuf::from(name), version, supported }.into());
+    }
+    for (next, script) in (1_i32..).zip(MIGRATIONS).skip(version as usize) {
+        work.link.run_script(script).await?;
+        work.write(query!("INSERT INTO laneq.migrations (version) VALUES ($1)", next));
+    }
+    Ok(())
+}

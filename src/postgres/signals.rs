@@ -1,0 +1,143 @@
+//! Waking those who wait: in this process directly, and in the others by `NOTIFY`.
+//!
+//! A transaction that notifies holds a lock of the whole database until it has committed. So none
+//! of the queues' does. Each process sends its wake-ups afterwards, a few at a time.
+
+use std::collections::BTreeMap;
+use std::future::poll_fn;
+use std::time::Duration;
+
+use futures_lite::FutureExt;
+use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
+use tokio::time::sleep;
+use tokio_postgres::{AsyncMessage, Client, Error};
+
+use super::store::Store;
+use crate::sync::Mutex;
+
+/// The least time between two notifications from one process.
+const GAP: Duration = Duration::from_millis(2);
+const RECONNECT_DELAY: Duration = Duration::from_millis(500);
+/// A receiver that finds a message wakes the next, so more than this need not be woken at once.
+const MOST_WOKEN: u32 = 64;
+
+/// The waiters of one queue. Each listens first, then looks, and only then waits.
+#[derive(Default)]
+pub(super) struct Bell {
+    /// One that is dropped passes its wake-up on.
+    receivers: Notify,
+    /// A stream may never be polled again, so it cannot be the only one to be woken.
+    streams: Notify,
+    /// Senders that wait for room, and callers that wait for the queue to drain.
+    senders: Notify,
+}
+
+impl Bell {
+    pub(super) fn for_message(&self, is_dependable: bool) -> Notified<'_> {
+        if is_dependable { self.receivers.notified() } else { self.streams.notified() }
+    }
+
+    pub(super) fn for_room(&self) -> Notified<'_> {
+        self.senders.notified()
+    }
+
+    pub(super) fn ring_for_messages(&self, ready_groups: u32) {
+        (0..ready_groups.min(MOST_WOKEN)).for_each(|_| self.receivers.notify_one());
+        if ready_groups > 0 {
+            self.streams.notify_waiters();
+        }
+    }
+
+    pub(super) fn ring_for_room(&self) {
+        self.senders.notify_waiters();
+    }
+
+    pub(super) fn ring_for_all(&self) {
+        [&self.receivers, &self.streams, &self.senders].into_iter().for_each(Notify::notify_waiters);
+    }
+}
+
+/// What the other processes have yet to hear: for each queue that changed, its ready groups.
+#[derive(Default)]
+pub(super) struct Outbox {
+    news: Mutex<BTreeMap<i32, u32>>,
+    has_news: Notify,
+}
+
+impl Outbox {
+    pub(super) fn wake(&self) {
+        self.has_news.notify_one();
+    }
+}
+
+impl Store {
+    /// Tells every process that `queue` has more ready groups, or more room.
+    pub(super) fn announce(&self, queue: i32, ready_groups: u32) {
+        self.hear(queue, ready_groups);
+        let mut news = self.outbox.news.lock();
+        let total = news.entry(queue).or_default();
+        *total = total.saturating_add(ready_groups);
+        self.outbox.wake();
+    }
+
+    fn hear(&self, queue: i32, ready_groups: u32) {
+        let queue = self.queues.lock().get(&queue).cloned();
+        queue.inspect(|queue| queue.hear(ready_groups));
+    }
+
+    /// Has one waiter of each kind look again, in case a notification was missed.
+    pub(super) fn poll_queues(&self) {
+        self.known_queues().iter().for_each(|queue| queue.hear(1));
+    }
+}
+
+/// Keeps one connection, to listen and to notify, until the broker is closed.
+pub(super) async fn listen(store: &Store) {
+    while !store.is_closed() {
+        if let Err(cause) = listen_once(store).await {
+            tracing::debug!(target: "laneq", %cause, "wake-ups are polled for until this is over");
+            sleep(RECONNECT_DELAY).await;
+        }
+    }
+}
+
+async fn listen_once(store: &Store) -> Result<(), Error> {
+    let (client, mut connection) = store.address.config.connect(store.address.tls.clone()).await?;
+    let own_process = std::cell::Cell::new(0);
+    let hear = async {
+        while let Some(message) = poll_fn(|cx| connection.poll_message(cx)).await {
+            if let AsyncMessage::Notification(news) = message?
+                && news.process_id() != own_process.get()
+                && let Some((queue, ready_groups)) = news.payload().split_once(' ')
+                && let (Ok(queue), Ok(ready_groups)) = (queue.parse(), ready_groups.parse())
+            {
+                store.hear(queue, ready_groups);
+            }
+        }
+        Ok(())
+    };
+    let tell = async {
+        let channel = &store.schema.name;
+        client.batch_execute(&format!("SET synchronous_commit = off; LISTEN \"{channel}\"")).await?;
+        own_process.set(client.query_one("SELECT pg_backend_pid()", &[]).await?.try_get(0)?);
+        store.poll_queues();
+        tell(store, &client).await
+    };
+    hear.or(tell).await
+}
+
+async fn tell(store: &Store, client: &Client) -> Result<(), Error> {
+    let notify = client.prepare("SELECT pg_notify($1, news) FROM unnest($2::text[]) news").await?;
+    loop {
+        store.outbox.has_news.notified().await;
+        let is_last = store.is_closed();
+        let news = std::mem::take(&mut *store.outbox.news.lock());
+        let news = Vec::from_iter(news.iter().map(|(queue, ready)| format!("{queue} {ready}")));
+        client.execute(&notify, &[&store.schema.name, &news]).await?;
+        if is_last {
+            return Ok(());
+        }
+        sleep(GAP).await;
+    }
+}

@@ -1,0 +1,117 @@
+//! What follows a commit: wake-ups, timers and log events.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Entry;
+use crate::engine::log::{Log, Logged};
+use crate::group::HoldReason;
+use crate::id::MessageId;
+use crate::postgres::queue::SharedQueue;
+use crate::postgres::store::Store;
+use crate::time::Time;
+
+#[derive(Default)]
+pub(crate) struct Effects {
+    /// The queues that have more room, or this many more ready groups.
+    news: BTreeMap<i32, u32>,
+    due: Option<Time>,
+    expiry: Option<Time>,
+    events: Vec<(Subject, Event)>,
+    full_history: Option<Arc<SharedQueue>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Event {
+    Received,
+    LeaseExpired,
+    LateAck(Duration),
+    Held(HoldReason),
+    DeadLettered,
+}
+
+impl Effects {
+    pub(crate) fn note_ready(&mut self, queue: i32) {
+        *self.news.entry(queue).or_default() += 1;
+    }
+
+    pub(crate) fn note_room(&mut self, queue: i32) {
+        self.news.entry(queue).or_default();
+    }
+
+    pub(super) fn note_due(&mut self, due: Time) {
+        self.due = Some(self.due.map_or(due, |earlier| earlier.min(due)));
+    }
+
+    pub(crate) fn note_expiry(&mut self, expiry: Time) {
+        self.expiry = Some(self.expiry.map_or(expiry, |earlier| earlier.min(expiry)));
+    }
+
+    pub(super) fn note_full_history(&mut self, queue: &Arc<SharedQueue>) {
+        self.full_history = Some(queue.clone());
+    }
+
+    pub(super) fn log(&mut self, queue: &Arc<SharedQueue>, group: &str, entry: &Entry, event: Event) {
+        let subject = Subject { queue: queue.clone(), group: group.into(), entry: entry.clone() };
+        self.events.push((subject, event));
+    }
+
+    /// For a transaction that was rolled back, which has only let go of its locks.
+    pub(crate) fn without_events(self) -> Self {
+        Self { news: self.news, ..Self::default() }
+    }
+
+    pub(crate) fn run(self, store: &Store) {
+        // On the real clock, the next poll is soon enough for what expires.
+        let expiry = self.expiry.filter(|_| !store.timers.is_real());
+        self.due.into_iter().chain(expiry).for_each(|due| store.timers.expect_chores(due));
+        self.news.into_iter().for_each(|(queue, ready)| store.announce(queue, ready));
+        self.full_history.inspect(|queue| queue.log.warn_history_full(&queue.name, store.timers.now()));
+        for (message, event) in self.events {
+            match event {
+                Event::Received => message.log_received(),
+                Event::LeaseExpired => message.warn_lease_expired(),
+                Event::LateAck(late_by) => message.warn_late_ack(late_by),
+                Event::Held(reason) => message.warn_held(reason),
+                Event::DeadLettered => message.warn_dead_lettered(),
+            }
+        }
+    }
+}
+
+struct Subject {
+    queue: Arc<SharedQueue>,
+    group: Box<str>,
+    entry: Entry,
+}
+
+impl Logged for Subject {
+    fn queue(&self) -> &str {
+        &self.queue.name
+    }
+
+    fn log(&self) -> (&Log, Time) {
+        (&self.queue.log, self.queue.store.timers.now())
+    }
+
+    fn dead_letter_queue(&self) -> Option<Arc<str>> {
+        self.queue.version().rules.dead_letter_queue()
+    }
+
+    fn id(&self) -> MessageId {
+        self.queue.id_of(&self.entry)
+    }
+
+    fn group(&self) -> &str {
+        &self.group
+    }
+
+    fn receive_count(&self) -> u32 {
+        self.entry.lease.receive_count()
+    }
+
+    fn last_error(&self) -> Option<String> {
+        self.entry.last_error()
+    }
+}

@@ -1,0 +1,147 @@
+//! Putting a message in a locked group: deduplicate, admit, number and enqueue.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::changes::NewMessage;
+use super::entry::put_entry;
+use super::{Lane, LaneId, Needs, Work};
+use crate::atomic::LeaseState;
+use crate::config::QueueKind;
+use crate::durable::codec;
+use crate::engine::stored::Stored;
+use crate::engine::{Fingerprint, Label, Past, Payload};
+use crate::error::{Error, Limit, Result};
+use crate::id::{MessageId, Sent};
+use crate::limits;
+use crate::message::{Content, Message};
+use crate::postgres::counters::Counter;
+use crate::postgres::queue::SharedQueue;
+use crate::time::Span;
+
+/// Where a message goes, and the key that it is deduplicated by.
+#[derive(Clone, Copy)]
+pub(crate) struct Route {
+    queue: i32,
+    /// `None` on a standard queue, where it gets a new one.
+    pub(crate) lane: Option<LaneId>,
+    key: Option<Fingerprint>,
+    delay: Option<Span>,
+}
+
+impl Route {
+    /// For a message that bypasses the window.
+    pub(crate) fn to(queue: &SharedQueue, group: &str, delay: Option<Span>) -> Self {
+        let lane = (queue.kind == QueueKind::Fifo).then(|| queue.lane(group));
+        Self { queue: queue.number, lane, key: None, delay }
+    }
+}
+
+pub(crate) struct Arrival<'a> {
+    pub(crate) group: &'a str,
+    pub(crate) content: &'a Content,
+    pub(crate) past: Option<&'a Past>,
+}
+
+impl<'a> From<&'a Message> for Arrival<'a> {
+    fn from(message: &'a Message) -> Self {
+        Self { group: message.get_group().unwrap_or_default(), content: &message.content, past: None }
+    }
+}
+
+impl Needs {
+    /// Checks a message against the rules of `queue`, and adds what its send needs.
+    pub(crate) fn route(
+        &mut self,
+        queue: &SharedQueue,
+        message: &Message,
+        uses_window: bool,
+    ) -> Result<Route> {
+        let rules = &self.assume(queue).rules;
+        message.content.validate(rules.max_body.load())?;
+        let (bytes, most) = (message.body().len() as u64, limits::POSTGRES_BODY_BYTES);
+        if bytes > most {
+            let remedy = format!("use at most {most} bytes on PostgreSQL");
+            return Err(Error::invalid("body", format!("{bytes} bytes"), remedy));
+        }
+        let delay = message.delay.map(|delay| Span::checked("delay", delay)).transpose()?;
+        rules.check_group(message.get_group())?;
+        let mut route = Route::to(queue, message.get_group().unwrap_or_default(), delay);
+        if uses_window {
+            let scope = route.lane.filter(|_| rules.group_scope.load());
+            let secret = scope.map_or(queue.secret, |lane| queue.secret.within(lane.key));
+            route.key = rules.key_of(secret, message.get_dedup_id(), Some(message.body()))?;
+        }
+        self.lanes.extend(route.lane);
+        self.keys.extend(route.key.map(|key| (queue.number, key)));
+        self.sequences += 1;
+        Ok(route)
+    }
+}
+
+impl Work<'_> {
+    /// The route's group must be locked, and a sequence number reserved. A refusal changes nothing.
+    pub(crate) fn place(&mut self, route: Route, message: Arrival<'_>) -> Result<Sent> {
+        let Arrival { group, content, past } = message;
+        let (queue, weight) = (self.queue(route.queue)?.clone(), content.weight(group));
+        let (number, rules) = (route.queue, &queue.version.rules);
+        let sent = |sequence, is_duplicate| {
+            Sent::new(MessageId::new(queue.handle.id, sequence), is_duplicate)
+        };
+        if let Some(&original) = route.key.and_then(|key| self.keys.get(&(number, key))) {
+            self.changes.counts.add(number, Counter::Duplicates, 1);
+            return Ok(sent(original, true));
+        }
+        self.admit(route, group, weight)?;
+
+        let unreserved = || Error::system("number the message", "no number was reserved");
+        let sequence = self.sequences.pop_front().ok_or_else(unreserved)?;
+        let id = route.lane.unwrap_or(LaneId { queue: number, key: u128::from(sequence).into() });
+        let mut entry = Stored::arriving(rules, (route.delay, past), weight, content.origin(), self.now);
+        entry.sequence = sequence;
+        let word = entry.lease.load();
+        let mut row = NewMessage {
+            id,
+            sequence,
+            sent_at: entry.sent_at,
+            visible_at: (word.state() != LeaseState::Fresh).then(|| word.time()),
+            entry: Vec::new(),
+            content: Vec::with_capacity(weight as usize),
+        };
+        put_entry(&mut row.entry, &entry, None);
+        let label = Label { sequence, sent_at: entry.sent_at, group, lane: Some(id.key.into()) };
+        codec::put_message(&mut row.content, label, content);
+        self.changes.insert(row, weight);
+        if let Some(key) = route.key {
+            self.keys.insert((number, key), sequence);
+            self.changes.remember((number, key), sequence, self.now.after(rules.window.load()));
+        }
+
+        let lane = self.lanes.entry(id).or_insert_with(Lane::empty);
+        lane.push(entry.shareable());
+        if lane.size.depth == 1 {
+            (lane.size.name, lane.has_lost_its_turn) = (group.to_owned(), true);
+            self.mark(id);
+        }
+        Ok(sent(sequence, false))
+    }
+
+    fn admit(&self, route: Route, group: &str, weight: u32) -> Result<()> {
+        let queue = self.queue(route.queue)?;
+        if queue.handle.is_closed.load(SeqCst) {
+            return Err(Error::QueueClosed);
+        }
+        let (rules, added) = (&queue.version.rules, u64::from(weight));
+        let lane = route.lane.and_then(|id| self.lanes.get(&id));
+        let (group_max, keys_max) = (rules.max_group.load(), rules.max_keys.load());
+        let (limit, max) = if lane.map_or(0, |lane| lane.size.weight) + added > group_max {
+            (Limit::GroupBacklog(group.into()), group_max)
+        } else if route.key.is_some() && self.used(route.queue, Counter::Keys) >= keys_max {
+            (Limit::Window, keys_max)
+        } else if self.used(route.queue, Counter::Bytes) + added > rules.max_backlog.load() {
+            (Limit::Backlog, rules.max_backlog.load())
+        } else {
+            return Ok(());
+        };
+        Err(rules.refusal(weight, limit, max))
+    }
+}
