@@ -53,13 +53,15 @@ impl Delivery {
 
     /// Gives the message back with a delay, a reason, or at no cost to its attempts.
     pub async fn nack_with(&self, nack: Nack) -> Result<()> {
-        let message = in_process!(&self.0.0, |copy| copy.queue.settle(copy.into(), Verb::Nack(nack)));
+        let message =
+            in_process!(&self.0.0, |copy| copy.queue.settle(copy.into(), Verb::Nack(nack)));
         message.settle(Action::nack(&nack)?).await
     }
 
     /// Makes the lease end `timeout` from now, which may also be sooner than before.
     pub async fn extend(&self, timeout: Duration) -> Result<()> {
-        let message = in_process!(&self.0.0, |copy| copy.queue.settle(copy.into(), Verb::Extend(timeout)));
+        let message =
+            in_process!(&self.0.0, |copy| copy.queue.settle(copy.into(), Verb::Extend(timeout)));
         message.settle(Action::extend(timeout)?).await
     }
 

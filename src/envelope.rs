@@ -40,7 +40,9 @@ impl From<Resident> for Envelope {
 /// Reads one thing of a message, from the engine's view of it or from a fetched copy.
 macro_rules! read {
     ($envelope:expr, |$view:ident| $here:expr, |$copy:ident| $there:expr) => {
-        either!(&$envelope.0, |Resident { grant: Grant { view: $view, .. }, .. }| $here, |$copy| $there)
+        either!(&$envelope.0, |Resident { grant: Grant { view: $view, .. }, .. }| $here, |$copy| {
+            $there
+        })
     };
 }
 

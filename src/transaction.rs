@@ -115,7 +115,10 @@ impl Transaction {
     /// # Ok(()) }
     /// ```
     #[cfg(feature = "postgres")]
-    pub async fn apply_in(&self, database: &mut tokio_postgres::Transaction<'_>) -> Result<Vec<Sent>> {
+    pub async fn apply_in(
+        &self,
+        database: &mut tokio_postgres::Transaction<'_>,
+    ) -> Result<Vec<Sent>> {
         self.validate()?;
         let Some(store) = self.broker.home().postgres() else {
             let remedy = "use a broker from `Broker::connect`, or call `commit`";
@@ -163,10 +166,12 @@ impl Transaction {
     }
 
     fn attempt(&self) -> Result<Vec<Sent>> {
-        let sends = self.sends.iter().filter_map(|(to, message)| Some(to.home.process()?.enclose(message)));
+        let sends =
+            self.sends.iter().filter_map(|(to, message)| Some(to.home.process()?.enclose(message)));
         let sends: Vec<Enclosure<'_, _>> = sends.collect::<Result<_>>()?;
         let ack = self.acks.first();
-        let ack = ack.and_then(|(queue, receipt)| Some(queue.home.process()?.grant_to_commit(receipt)));
+        let ack =
+            ack.and_then(|(queue, receipt)| Some(queue.home.process()?.grant_to_commit(receipt)));
         let ack = ack.transpose()?;
         let fact = self.facts.first().and_then(|(claim, result)| {
             let (ledger, (key, token)) = (claim.store().home.process()?, claim.name());

@@ -112,7 +112,8 @@ pub(crate) fn check_count(name: &str, count: usize) -> Result<()> {
     if count < limits::FACT_STORES {
         return Ok(());
     }
-    let remedy = format!("a broker holds {}, so share one and prefix its keys", limits::FACT_STORES);
+    let remedy =
+        format!("a broker holds {}, so share one and prefix its keys", limits::FACT_STORES);
     Err(Error::invalid("fact store", format!("{} is one too many", quote(name)), remedy))
 }
 

@@ -157,7 +157,12 @@ impl Broker {
     /// Every queue, in the order of their names.
     pub async fn list_queues(&self) -> Result<Vec<Queue>> {
         let registry = in_process!(self.home(), |store| async {
-            Ok(store.list_queues().await?.into_iter().map(|queue| Queue::shared(queue, self)).collect())
+            Ok(store
+                .list_queues()
+                .await?
+                .into_iter()
+                .map(|queue| Queue::shared(queue, self))
+                .collect())
         });
         let engines = registry.list()?;
         Ok(engines.into_iter().map(|engine| Queue::new(engine, self.clone())).collect())

@@ -9,8 +9,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use self::claim::{ClaimChange, check_result};
 pub use self::claim::{Claim, ClaimOutcome, Fact};
+pub(crate) use self::claim::{ClaimChange, check_result};
 pub use self::config::FactConfig;
 pub(crate) use self::ledger::{Ledger, Standing};
 #[cfg(feature = "postgres")]
@@ -121,11 +121,11 @@ impl FactStore {
     /// The fact, if the key's work is done. It claims nothing.
     pub async fn get(&self, key: impl AsRef<str>) -> Result<Option<Fact>> {
         let key = self.fingerprint(key.as_ref())?;
-        let found = either!(
-            &self.home,
-            |ledger| self.confirm(ledger.fact(key)).await,
-            |facts| Box::pin(facts.fact(key)).await,
-        );
+        let found =
+            either!(&self.home, |ledger| self.confirm(ledger.fact(key)).await, |facts| Box::pin(
+                facts.fact(key)
+            )
+            .await,);
         Ok(found?.map(|(time, result)| Fact::new(time, result)))
     }
 

@@ -1,7 +1,7 @@
 //! An ack, a fact and sends in one transaction: the store's own, or the user's.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::time::sleep;
@@ -10,11 +10,11 @@ use tokio_postgres::Transaction;
 use super::database::{Attempt, Link, Stop, explain};
 use super::facts::SharedFacts;
 use super::queue::SharedQueue;
-use super::store::{LOCK_PATIENCE, Store, locked_out};
+use super::store::Store;
 use super::work::{Effects, Needs, Removal, Work};
 use crate::atomic::Settlement;
 use crate::engine::Fingerprint;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::facts::ClaimChange;
 use crate::id::Sent;
 use crate::message::Message;
@@ -22,6 +22,9 @@ use crate::receipt::Receipt;
 
 /// The first and the longest wait between two looks at whether a user's transaction has ended.
 const WATCH_DELAYS: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(250));
+
+/// In a user's transaction, whose snapshot may be too old for any try to succeed.
+const TRIES: u32 = 8;
 
 pub(crate) struct Commit {
     pub(crate) ack: Option<(Arc<SharedQueue>, Receipt)>,
@@ -82,10 +85,11 @@ impl Store {
         transaction: &mut Transaction<'_>,
     ) -> Result<Vec<Sent>> {
         self.check_open()?;
-        let (began, mut learnt) = (Instant::now(), Needs::default());
-        while began.elapsed() < LOCK_PATIENCE {
+        let mut learnt = Needs::default();
+        for _ in 0..TRIES {
             let savepoint = transaction.transaction().await.map_err(|error| explain(&error))?;
-            let mut work = Work::new(self, Link::lent(savepoint.client(), &self.schema.prefix), learnt);
+            let mut work =
+                Work::new(self, Link::lent(savepoint.client(), &self.schema.prefix), learnt);
             let stop = match apply_and_write(&commit, &mut work).await {
                 Ok((sent, id, effects)) => {
                     drop(work);
@@ -102,7 +106,8 @@ impl Store {
             }
             rolled_back.map_err(|error| explain(&error))?;
         }
-        Err(locked_out())
+        let cause = "it conflicts with a later transaction; roll yours back, and begin again";
+        Err(Error::Unavailable { cause: cause.into() })
     }
 
     /// A `NOTIFY` in the user's transaction would make all such commits take turns.
@@ -124,13 +129,17 @@ impl Store {
 
     async fn status_of(&self, transaction: &str) -> Option<String> {
         let connection = self.connection().await.ok()?;
-        let status = connection.prepare_cached("SELECT pg_xact_status($1::text::xid8)").await.ok()?;
+        let status =
+            connection.prepare_cached("SELECT pg_xact_status($1::text::xid8)").await.ok()?;
         connection.query_one(&status, &[&transaction]).await.ok()?.try_get(0).ok()
     }
 }
 
 /// With the ID of the transaction.
-async fn apply_and_write(commit: &Commit, work: &mut Work<'_>) -> Attempt<(Vec<Sent>, String, Effects)> {
+async fn apply_and_write(
+    commit: &Commit,
+    work: &mut Work<'_>,
+) -> Attempt<(Vec<Sent>, String, Effects)> {
     let sent = commit.apply(work).await??;
     let effects = work.commit().await?;
     Ok((sent, work.row(query!("SELECT pg_current_xact_id()::text")).await?.try_get(0)?, effects))

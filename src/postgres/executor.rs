@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 use futures_channel::oneshot;
 use futures_lite::FutureExt;
 use tokio::sync::{mpsc, watch};
+use tokio::task::coop::unconstrained;
 use tokio::task::{LocalSet, spawn_local};
 
 use crate::background;
@@ -68,7 +69,9 @@ impl Executor {
 
     /// Returns at a moment when no call is under way.
     pub(super) async fn idle(&self) {
-        let _never_closed = self.calls.subscribe().wait_for(|&calls| calls == 0).await.map(drop);
+        let mut calls = self.calls.subscribe();
+        // The caller may block a task of tokio's, whose budget would then never be renewed.
+        let _never_closed = unconstrained(calls.wait_for(|&calls| calls == 0)).await.map(drop);
     }
 
     /// Drops every task, and with them every connection.

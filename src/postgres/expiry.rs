@@ -68,7 +68,8 @@ impl Expiring {
         }
         let shift = (new.millis().cast_signed() - old.millis().cast_signed()) * 1000;
         if shift != 0 {
-            let last_to_go = Time::from_micros(work.now.micros().saturating_sub_signed(shift.min(0)));
+            let last_to_go =
+                Time::from_micros(work.now.micros().saturating_sub_signed(shift.min(0)));
             self.remove(work, query!(self.cut, owner, last_to_go)).await?;
             work.write(query!(self.shift, owner, shift));
         }

@@ -7,6 +7,7 @@ use tokio_postgres::Row;
 
 use super::counters::Counter;
 use super::database::{Attempt, Number, Query, Stop};
+use super::executor::Reply;
 use super::expiry::FACTS;
 use super::store::Store;
 use super::work::{Work, number_query};
@@ -61,6 +62,21 @@ pub(super) struct Pinned {
     next_token: u64,
 }
 
+/// A claim whose token nobody has been given yet. Dropping it releases the key.
+struct Unseen {
+    facts: Arc<SharedFacts>,
+    key: Fingerprint,
+    token: Option<u64>,
+}
+
+impl Drop for Unseen {
+    fn drop(&mut self) {
+        if let Some(token) = self.token {
+            drop(self.facts.change((self.key, token), Some(ClaimChange::Release)));
+        }
+    }
+}
+
 impl SharedFacts {
     pub(super) fn new(store: Arc<Store>, number: i32, identity: Identity) -> Arc<Self> {
         Arc::new(Self { secret: Secret::from_seed(identity.seed).1, identity, number, store })
@@ -107,42 +123,60 @@ impl SharedFacts {
     }
 
     pub(crate) async fn claim(self: &Arc<Self>, key: Fingerprint, lock: Span) -> Result<Standing> {
+        self.store.check_open()?;
         let facts = self.clone();
-        let claim = self.store.write(async move |work| {
-            let pinned = facts.pin(work, key).await?;
-            let earlier = match &pinned.record {
-                Some(Record::Fact(at, result)) => return Ok(Standing::Completed(*at, result.clone())),
-                Some(Record::Claim(claim)) if claim.is_locked(work.now) => {
-                    return Ok(Standing::InProgress(claim.until));
-                }
-                Some(Record::Claim(claim)) => Some(*claim),
-                None => None,
-            };
-            let others = work.used(facts.number, Counter::Bytes).saturating_sub(pinned.charged);
-            let max = pinned.config.get_max_bytes();
-            if earlier.is_none() && others + CLAIM_BYTES > max {
-                return Err(Error::Full { limit: Limit::Facts, max, unit: "bytes" }.into());
-            }
-            let claim = Pending::after(earlier, pinned.next_token, work.now.after(lock));
-            pinned.set(Some(Record::Claim(claim)), work);
-            Ok(Standing::Claimed(claim))
+        let claim = self.store.call(async move |store| {
+            let standing =
+                store.transact(async |work| facts.claim_in(work, key, lock).await).await?;
+            let token =
+                if let Standing::Claimed(claim) = &standing { Some(claim.token) } else { None };
+            Ok((standing, Unseen { facts, key, token }))
         });
-        claim.await
+        let (standing, mut unseen) = claim.await?;
+        unseen.token = None;
+        Ok(standing)
+    }
+
+    async fn claim_in(
+        &self,
+        work: &mut Work<'_>,
+        key: Fingerprint,
+        lock: Span,
+    ) -> Attempt<Standing> {
+        let pinned = self.pin(work, key).await?;
+        let earlier = match &pinned.record {
+            Some(Record::Fact(at, result)) => return Ok(Standing::Completed(*at, result.clone())),
+            Some(Record::Claim(claim)) if claim.is_locked(work.now) => {
+                return Ok(Standing::InProgress(claim.until));
+            }
+            Some(Record::Claim(claim)) => Some(*claim),
+            None => None,
+        };
+        let others = work.used(self.number, Counter::Bytes).saturating_sub(pinned.charged);
+        let max = pinned.config.get_max_bytes();
+        if earlier.is_none() && others + CLAIM_BYTES > max {
+            return Err(Error::Full { limit: Limit::Facts, max, unit: "bytes" }.into());
+        }
+        let claim = Pending::after(earlier, pinned.next_token, work.now.after(lock));
+        pinned.set(Some(Record::Claim(claim)), work);
+        Ok(Standing::Claimed(claim))
     }
 
     /// Makes `change`, if there is one. Returns the claim that is left, or else the one that ended.
-    pub(crate) async fn change(
+    pub(crate) fn change(
         self: &Arc<Self>,
         (key, token): (Fingerprint, u64),
         change: Option<ClaimChange>,
-    ) -> Result<Pending> {
+    ) -> Reply<Pending> {
         let facts = self.clone();
-        let change = self.store.write(async move |work| {
+        self.store.write(async move |work| {
             let pinned = facts.pin(work, key).await?;
             let claim = pinned.owned_by(token)?;
-            Ok(change.clone().and_then(|change| pinned.change(claim, change, work)).unwrap_or(claim))
-        });
-        change.await
+            Ok(change
+                .clone()
+                .and_then(|change| pinned.change(claim, change, work))
+                .unwrap_or(claim))
+        })
     }
 
     pub(crate) async fn fact(self: &Arc<Self>, key: Fingerprint) -> Result<Option<(Time, Bytes)>> {
@@ -183,7 +217,10 @@ impl SharedFacts {
     }
 
     /// Applies a validated config, and returns the old one if that was different.
-    pub(crate) async fn reconfigure(self: &Arc<Self>, new: &FactConfig) -> Result<Option<FactConfig>> {
+    pub(crate) async fn reconfigure(
+        self: &Arc<Self>,
+        new: &FactConfig,
+    ) -> Result<Option<FactConfig>> {
         if self.config().await? == *new {
             return Ok(None);
         }
@@ -233,7 +270,11 @@ impl Pinned {
         let (owner, key) = self.id;
         work.changes.counts.subtract(owner, Counter::Bytes, self.charged);
         let Some(record) = record else {
-            return work.write(query!("DELETE FROM laneq.facts WHERE owner = $1 AND key = $2", owner, key));
+            return work.write(query!(
+                "DELETE FROM laneq.facts WHERE owner = $1 AND key = $2",
+                owner,
+                key
+            ));
         };
         let bytes = record.bytes();
         let (claim, result) = match record {

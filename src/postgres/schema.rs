@@ -22,7 +22,8 @@ pub(super) struct Schema {
 impl Schema {
     /// A name is the one thing that cannot be a bound parameter, so only plain ones are taken.
     pub(super) fn new(name: &str) -> Result<Self> {
-        let is_plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
+        let is_plain =
+            |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
         if !(1..=63).contains(&name.len()) || !name.bytes().all(is_plain) {
             return Err(Error::invalid("schema", quote(name), "use 1 to 63 of a-z, 0-9 and _"));
         }
@@ -49,7 +50,8 @@ pub(super) async fn migrate(work: &mut Work<'_>) -> Attempt<()> {
             version int4 PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())";
         work.link.run_script(script).await?;
     }
-    let version = work.row(query!("SELECT coalesce(max(version), 0) FROM laneq.migrations")).await?;
+    let version =
+        work.row(query!("SELECT coalesce(max(version), 0) FROM laneq.migrations")).await?;
     let (version, supported) = (version.try_get::<_, i32>(0)? as u32, MIGRATIONS.len() as u32);
     if version > supported {
         return Err(Error::NewerFormat { path: PathBuf::from(name), version, supported }.into());

@@ -54,7 +54,9 @@ impl Bell {
     }
 
     pub(super) fn ring_for_all(&self) {
-        [&self.receivers, &self.streams, &self.senders].into_iter().for_each(Notify::notify_waiters);
+        [&self.receivers, &self.streams, &self.senders]
+            .into_iter()
+            .for_each(Notify::notify_waiters);
     }
 }
 
@@ -119,7 +121,9 @@ async fn listen_once(store: &Store) -> Result<(), Error> {
     };
     let tell = async {
         let channel = &store.schema.name;
-        client.batch_execute(&format!("SET synchronous_commit = off; LISTEN \"{channel}\"")).await?;
+        client
+            .batch_execute(&format!("SET synchronous_commit = off; LISTEN \"{channel}\""))
+            .await?;
         own_process.set(client.query_one("SELECT pg_backend_pid()", &[]).await?.try_get(0)?);
         store.poll_queues();
         tell(store, &client).await

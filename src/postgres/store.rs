@@ -23,7 +23,7 @@ use crate::stats::Stats;
 use crate::sync::Mutex;
 
 /// How long a call goes on trying for a lock that another transaction keeps.
-pub(super) const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+const LOCK_PATIENCE: Duration = Duration::from_secs(60);
 const LOCK_RETRY_DELAYS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
 /// How long the calls under way may take once the last handle has been dropped.
 const LINGER: Duration = Duration::from_secs(10);
@@ -138,7 +138,10 @@ impl Store {
             sleep(delay).await;
             delay = (delay * 2).min(LOCK_RETRY_DELAYS.1);
         }
-        Err(locked_out())
+        let cause = format!(
+            "another transaction has kept a lock for {LOCK_PATIENCE:?}; find it in pg_stat_activity"
+        );
+        Err(Error::Unavailable { cause: cause.into() })
     }
 
     /// `None` if another transaction keeps a lock that `body` needs.
@@ -234,11 +237,4 @@ impl Store {
             store.executor.stop();
         });
     }
-}
-
-pub(super) fn locked_out() -> Error {
-    let cause = format!(
-        "another transaction has kept a lock for {LOCK_PATIENCE:?}; find it in pg_stat_activity"
-    );
-    Error::Unavailable { cause: cause.into() }
 }

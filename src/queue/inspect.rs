@@ -59,14 +59,17 @@ impl Queue {
     pub async fn peek(&self, query: PeekQuery) -> Result<Vec<Peeked>> {
         let engine = in_process!(&self.home, |queue| async {
             let found = queue.peek(query.group, query.after, query.limit).await?.into_iter();
-            Ok(found.map(|(copy, state)| Peeked { envelope: Envelope::fetched(copy), state }).collect())
+            Ok(found
+                .map(|(copy, state)| Peeked { envelope: Envelope::fetched(copy), state })
+                .collect())
         });
         engine.check_not_deleted()?;
         let (mut page, mut after) = (Vec::new(), query.after);
         loop {
             let wanted = query.limit - page.len();
             let found = engine.peek(query.group.as_deref(), after, wanted)?;
-            let mut found = Vec::from_iter(found.map(|(view, state)| (Resident::new(view.into()), state)));
+            let mut found =
+                Vec::from_iter(found.map(|(view, state)| (Resident::new(view.into()), state)));
             if let Some(store) = engine.store() {
                 let _stopped = store.journal.committed().await;
                 store.fetch_bodies(found.iter_mut().map(|(message, _)| message).collect()).await?;

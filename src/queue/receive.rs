@@ -91,7 +91,8 @@ impl Queue {
             }
         });
         while engine.is_on_disk() {
-            if let Some(delivery) = engine.receive_stored(Request::ONE, Span::UNLIMITED).await?.pop()
+            if let Some(delivery) =
+                engine.receive_stored(Request::ONE, Span::UNLIMITED).await?.pop()
             {
                 return Ok(delivery);
             }

@@ -90,7 +90,11 @@ impl Queue {
     /// rest of its group stay, the other groups move, and the result is
     /// [`Error::RedriveIncomplete`](crate::Error::RedriveIncomplete).
     pub async fn redrive(&self, redrive: Redrive) -> Result<u64> {
-        let engine = in_process!(&self.home, |queue| queue.redrive(redrive.group, redrive.target, redrive.limit));
+        let engine = in_process!(&self.home, |queue| queue.redrive(
+            redrive.group,
+            redrive.target,
+            redrive.limit
+        ));
         let registry = self.broker.registry()?;
         let target = redrive.target.map(|name| registry.find(&name)).transpose()?;
         let moved = engine.redrive(redrive.group.as_deref(), redrive.limit, |message, now| {

@@ -200,7 +200,10 @@ fn end(missed: u64) -> Result<Option<Vec<Replayed>>> {
     if missed == 0 { Ok(None) } else { Err(Error::HistoryLost { missed }) }
 }
 
-fn in_memory(engine: &Engine<Content>, (sequence, acked): (u64, Acked<Content>)) -> Option<Replayed> {
+fn in_memory(
+    engine: &Engine<Content>,
+    (sequence, acked): (u64, Acked<Content>),
+) -> Option<Replayed> {
     let kept = acked.kept?;
     Some(Replayed {
         id: engine.id_of(sequence, &kept.node.payload),

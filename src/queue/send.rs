@@ -55,7 +55,8 @@ impl Queue {
         &self,
         messages: impl IntoIterator<Item = Message>,
     ) -> Result<BatchResults<Sent, SendError<Message>>> {
-        let engine = in_process!(&self.home, |queue| queue.send_batch(messages.into_iter().collect()));
+        let engine =
+            in_process!(&self.home, |queue| queue.send_batch(messages.into_iter().collect()));
         let Some(store) = engine.store() else { return Ok(engine.send_all(messages)) };
         // The caller's iterator may be slow, and no commit can be made during the batch.
         let messages = Vec::from_iter(messages);
@@ -107,7 +108,10 @@ impl Engine<Content> {
     }
 
     /// Checks a message for a transaction.
-    pub(crate) fn enclose<'a>(self: &'a Arc<Self>, message: &'a Message) -> Result<Enclosure<'a, Content>> {
+    pub(crate) fn enclose<'a>(
+        self: &'a Arc<Self>,
+        message: &'a Message,
+    ) -> Result<Enclosure<'a, Content>> {
         let ((route, delay), weight) = (self.check_message(message)?, message.weight());
         let group = message.get_group().unwrap_or_default();
         let outgoing = Outgoing { route, group, weight, delay, past: None };

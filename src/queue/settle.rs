@@ -42,16 +42,16 @@ impl Queue {
 
     /// Gives the message back with a delay, a reason, or at no cost to its attempts.
     pub async fn nack_with(&self, receipt: impl AsReceipt, nack: Nack) -> Result<()> {
-        let engine = in_process!(&self.home, |queue| queue.settle(ticket(receipt), Verb::Nack(nack)));
+        let engine =
+            in_process!(&self.home, |queue| queue.settle(ticket(receipt), Verb::Nack(nack)));
         engine.confirm(engine.settle(&receipt, Action::nack(&nack)?, engine.now())).await
     }
 
     /// Makes the lease end `timeout` from now.
     pub async fn extend(&self, receipt: impl AsReceipt, timeout: Duration) -> Result<()> {
-        let engine = in_process!(&self.home, |queue| queue.settle(ticket(receipt), Verb::Extend(timeout)));
-        engine
-            .confirm(engine.settle(&receipt, Action::extend(timeout)?, engine.now()))
-            .await
+        let engine =
+            in_process!(&self.home, |queue| queue.settle(ticket(receipt), Verb::Extend(timeout)));
+        engine.confirm(engine.settle(&receipt, Action::extend(timeout)?, engine.now())).await
     }
 
     /// Acks any number of messages, with a result for each.
@@ -59,7 +59,8 @@ impl Queue {
         &self,
         receipts: impl IntoIterator<Item: AsReceipt>,
     ) -> Result<BatchResults<()>> {
-        let engine = in_process!(&self.home, |queue| queue.settle_batch(tickets(receipts), Verb::Ack));
+        let engine =
+            in_process!(&self.home, |queue| queue.settle_batch(tickets(receipts), Verb::Ack));
         engine.confirm(engine.settle_batch(receipts, Action::Ack)).await
     }
 
@@ -69,7 +70,8 @@ impl Queue {
         receipts: impl IntoIterator<Item: AsReceipt>,
         nack: Nack,
     ) -> Result<BatchResults<()>> {
-        let engine = in_process!(&self.home, |queue| queue.settle_batch(tickets(receipts), Verb::Nack(nack)));
+        let engine = in_process!(&self.home, |queue| queue
+            .settle_batch(tickets(receipts), Verb::Nack(nack)));
         engine.confirm(engine.settle_batch(receipts, Action::nack(&nack)?)).await
     }
 
@@ -79,10 +81,10 @@ impl Queue {
         receipts: impl IntoIterator<Item: AsReceipt>,
         timeout: Duration,
     ) -> Result<BatchResults<()>> {
-        let engine = in_process!(&self.home, |queue| queue.settle_batch(tickets(receipts), Verb::Extend(timeout)));
+        let engine = in_process!(&self.home, |queue| queue
+            .settle_batch(tickets(receipts), Verb::Extend(timeout)));
         engine.confirm(engine.settle_batch(receipts, Action::extend(timeout)?)).await
     }
-
 }
 
 #[cfg(feature = "postgres")]

@@ -91,7 +91,8 @@ impl Deliveries {
             let request = self.options.request(1)?;
             let receiver = either!(&mut self.receiver, |receiver| receiver, |queue| {
                 let (queue, wait) = (queue.clone(), crate::time::Span::UNLIMITED);
-                self.handout = Some(Box::pin(async move { queue.deliveries(request, wait, false).await }));
+                self.handout =
+                    Some(Box::pin(async move { queue.deliveries(request, wait, false).await }));
                 continue;
             });
             let mut found = None;

@@ -53,16 +53,21 @@ impl Hand {
         if self.has_lease(plan) {
             let leases = std::iter::once(&job.0.delivery).chain(&self.prefetched);
             let extended = plan.queue.extend_batch(Vec::from_iter(leases), plan.lease).await;
-            let is_live = Vec::from_iter(extended.iter().flatten().map(Result::is_ok));
-            (self.renewed_at, self.fatal) = (now, extended.err());
-            self.lease_is_lost = is_live.first() != Some(&true);
-            if is_live.contains(&false) {
-                self.release_prefetched(plan).await;
+            // After an outage the leases stand as they were, and the next round tries again.
+            if !extended.as_ref().is_err_and(Error::is_outage) {
+                let is_live = Vec::from_iter(extended.iter().flatten().map(Result::is_ok));
+                (self.renewed_at, self.fatal) = (now, extended.err());
+                self.lease_is_lost = is_live.first() != Some(&true);
+                if is_live.contains(&false) {
+                    self.release_prefetched(plan).await;
+                }
             }
         }
         let claim_is_lost = match job.0.claim.get() {
             // Even if the lease is lost, so that no second handler starts while this one runs.
-            Some(claim) => claim.extend(plan.claim_lock).await.is_err(),
+            Some(claim) => {
+                claim.extend(plan.claim_lock).await.is_err_and(|error| !error.is_outage())
+            }
             None => false,
         };
         if self.lease_is_lost || claim_is_lost {
@@ -92,7 +97,12 @@ impl Drop for Hand {
     }
 }
 
-/// Whether the error says only that somebody else has the message or the key now.
+/// Whether the error says only that somebody else has the message or the key now, or will once
+/// its time is up.
 pub(super) fn is_loss(error: &Error) -> bool {
-    matches!(error, Error::LeaseLost { .. } | Error::ClaimLost { .. })
+    matches!(error, Error::LeaseLost { .. } | Error::ClaimLost { .. }) || error.is_outage()
+}
+
+pub(super) fn will_pass(error: &Error) -> bool {
+    matches!(error, Error::Full { .. }) || error.is_outage()
 }

@@ -12,16 +12,18 @@ use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 
-use super::hand::{Hand, is_loss};
+use super::hand::{Hand, is_loss, will_pass};
 use super::{Failure, Job, Permit, Phase, Plan};
 use crate::{ClaimOutcome, Delivery, Error, Nack, Result};
 
 /// How long work that is in progress elsewhere is put back for.
 const IN_PROGRESS_DELAY: Duration = Duration::from_secs(1);
-/// The first and the longest wait for room for a job's follow-up messages.
-const ROOM_WAITS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(250));
-/// A shorter wait for room is ordinary backpressure, and is not logged.
-const ROOM_PATIENCE: Duration = Duration::from_secs(10);
+/// The wait between two receives while the database is out of reach.
+const OUTAGE_DELAY: Duration = Duration::from_secs(1);
+/// The first and the longest wait before an ack is tried again, for room or after an outage.
+const ACK_WAITS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(250));
+/// A shorter wait is ordinary backpressure, and is not logged.
+const ACK_PATIENCE: Duration = Duration::from_secs(10);
 
 /// How a job came out, before it is settled.
 enum Outcome {
@@ -47,6 +49,11 @@ impl Slot {
                 Some((job, time_is_up)) => (job, time_is_up, None),
                 None => match self.receive().await {
                     Err(Error::Drained) => return Ok(()),
+                    Err(cause) if cause.is_outage() => {
+                        tracing::warn!(target: "laneq", %cause, "a worker waits for its database");
+                        sleep(OUTAGE_DELAY).or(self.reached(Phase::Stopping)).await;
+                        continue;
+                    }
                     received => received?,
                 },
             };
@@ -133,14 +140,14 @@ impl Slot {
         let attempt =
             async { attempt.await.unwrap_or_else(|p| Ok(Outcome::Failed(Failure::of_panic(p)))) };
         let mut outcome = attempt.or(async { Ok(self.cut_short(job, time_is_up).await) }).await?;
-        let (mut room_wait, mut waited_for) = (ROOM_WAITS.0, Duration::ZERO);
+        let (mut ack_wait, mut waited_for) = (ACK_WAITS.0, Duration::ZERO);
         loop {
             let mut hand = self.hand.lock().await;
             match self.settle(&mut hand, job, outcome, time_is_up).await {
-                Err(full @ Error::Full { .. }) => {
+                Err(cause) if will_pass(&cause) => {
                     drop(hand);
-                    if (waited_for..waited_for + room_wait).contains(&ROOM_PATIENCE) {
-                        tracing::warn!(target: "laneq", cause = %full, "a job waits for room to send");
+                    if (waited_for..waited_for + ack_wait).contains(&ACK_PATIENCE) {
+                        tracing::warn!(target: "laneq", %cause, "a job waits to be acked");
                     }
                 }
                 settled => {
@@ -155,12 +162,12 @@ impl Slot {
                 }
             }
             let waited = async {
-                sleep(room_wait).await;
+                sleep(ack_wait).await;
                 Outcome::Succeeded
             };
             outcome = self.cut_short(job, time_is_up).or(waited).await;
-            waited_for += room_wait;
-            room_wait = (room_wait * 2).min(ROOM_WAITS.1);
+            waited_for += ack_wait;
+            ack_wait = (ack_wait * 2).min(ACK_WAITS.1);
         }
     }
 
@@ -185,9 +192,9 @@ impl Slot {
                     let reason = "the same work is in progress elsewhere".to_owned();
                     return Ok(Outcome::Released(put_back(reason)));
                 }
-                Err(full @ Error::Full { .. }) => {
-                    tracing::warn!(target: "laneq", cause = %full, "a job cannot start");
-                    return Ok(Outcome::Released(put_back(full.to_string())));
+                Err(cause) if will_pass(&cause) => {
+                    tracing::warn!(target: "laneq", %cause, "a job cannot start");
+                    return Ok(Outcome::Released(put_back(cause.to_string())));
                 }
                 Err(key @ Error::Invalid { .. }) => {
                     return Ok(Outcome::Failed(Failure::permanent(key)));
@@ -235,7 +242,7 @@ impl Slot {
         Failure::new(reason).outcome_unknown()
     }
 
-    /// After `Error::Full` the job is still running.
+    /// After an error that will pass, the job is still running.
     async fn settle(
         &self,
         hand: &mut Hand,
@@ -259,7 +266,7 @@ impl Slot {
                     hand.report.succeeded += 1;
                     return Ok(());
                 }
-                Err(full @ Error::Full { .. }) => return Err(full),
+                Err(error) if will_pass(&error) => return Err(error),
                 Err(error) if is_loss(&error) => {
                     if matches!(error, Error::LeaseLost { .. }) {
                         hand.lease_is_lost = true;

@@ -89,6 +89,7 @@ impl Supervisor {
                 match has_only_held_messages(&queue).await {
                     Ok(true) => return,
                     Ok(false) => {}
+                    Err(error) if error.is_outage() => {}
                     Err(_which_the_slots_report) => return pending().await,
                 }
             }

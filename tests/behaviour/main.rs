@@ -14,6 +14,9 @@ mod harness;
 mod bad_input;
 mod batches;
 mod closing;
+#[cfg(unix)]
+#[path = "../cluster/mod.rs"]
+mod cluster;
 mod dead_letters;
 mod dedup_settings;
 mod delays;

@@ -1,4 +1,4 @@
-//! What a `Worker` does, in memory and on disk.
+//! What a `Worker` does, in memory, on disk and on PostgreSQL.
 //!
 //! Each case is an `async fn` that gets a [`Fixture`](harness::Fixture) and runs on tokio's paused
 //! clock, so its times are exact and cost nothing. The `cases!` list at the end of its file makes
@@ -13,6 +13,9 @@ mod harness;
 
 mod backoff;
 mod busy;
+#[cfg(unix)]
+#[path = "../cluster/mod.rs"]
+mod cluster;
 mod draining;
 mod endings;
 mod facts;

@@ -73,7 +73,7 @@ async fn a_long_wait_for_room_is_logged_once(t: &Fixture) -> Outcome {
     for (seconds, warnings) in [(9, 0), (60, 1)] {
         let worker = t.worker(&queue, handler.clone()).grace_period(Duration::ZERO);
         let log = logged(start(worker, sleep(secs(seconds)))).await?;
-        let warning = r#"a job waits for room to send cause=the backlog of group "X" is full"#;
+        let warning = r#"a job waits to be acked cause=the backlog of group "X" is full"#;
         assert_eq!(log.matches(warning).count(), warnings, "{log}");
     }
     Ok(())

@@ -46,7 +46,8 @@ fn roots(trust: Trust) -> Result<Option<RootCertStore>> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates);
     if roots.is_empty() {
-        let remedy = "no certificate can be read there, so name a PEM file that has the authority's";
+        let remedy =
+            "no certificate can be read there, so name a PEM file that has the authority's";
         return Err(Error::invalid("sslrootcert", source, remedy));
     }
     Ok(Some(roots))

@@ -134,7 +134,8 @@ impl SharedQueue {
         }
         needs.ready = (groups > 0).then_some((self.number, groups));
         let ready = self.open(work, needs).await?;
-        let sends = sends.into_iter().map(|(call, routes)| call.apply(self, routes, work)).collect();
+        let sends =
+            sends.into_iter().map(|(call, routes)| call.apply(self, routes, work)).collect();
         let settle = |call: &Settlements| call.apply(self, work);
         let settlements = settlements.into_iter().map(settle).collect::<Attempt<_>>()?;
         Ok(Answers { sends, settlements, receives: self.lease(&receives, ready, work).await? })
@@ -152,7 +153,8 @@ impl SharedQueue {
                     _ = replier.send(answers.map(|(sends, ..)| sends.next().unwrap_or_default()));
                 }
                 Call::Settle(call, replier) => {
-                    let outcomes = answers.map(|(_, outcomes, _)| outcomes.next().unwrap_or_default());
+                    let outcomes =
+                        answers.map(|(_, outcomes, _)| outcomes.next().unwrap_or_default());
                     _ = replier.send(outcomes.map(|outcomes| call.finish(outcomes)));
                 }
                 Call::Receive(_, replier) => {

@@ -68,7 +68,8 @@ impl SharedQueue {
             );
             let row = work.row(query_range!(survey, all, work.now)).await?;
             let number = |column| row.try_get::<usize, Number>(column).map(|number| number.0);
-            let (expected, after, last, last_serial) = (number(0)?, number(1)?, number(2)?, number(3)?);
+            let (expected, after, last, last_serial) =
+                (number(0)?, number(1)?, number(2)?, number(3)?);
             Ok(HistoryCursor { expected, after, last, last_serial, ..all.clone() })
         });
         survey.await
@@ -89,7 +90,8 @@ impl HistoryCursor {
                 "AND expires_at > $8 ORDER BY sequence LIMIT $9) first) summed
                  WHERE before < $10::int8 ORDER BY sequence"
             );
-            let page = query_range!(page, cursor, work.now, Number(PAGE_MESSAGES), Number(PAGE_BYTES));
+            let page =
+                query_range!(page, cursor, work.now, Number(PAGE_MESSAGES), Number(PAGE_BYTES));
             let replayed = |row: &tokio_postgres::Row| {
                 let Number(sequence) = row.try_get(0)?;
                 let (label, content) = read_content(row.try_get(2)?, sequence)?;

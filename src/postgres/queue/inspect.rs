@@ -53,7 +53,8 @@ const STATS: &str = concat!(
 impl SharedQueue {
     pub(crate) async fn totals(self: &Arc<Self>) -> Result<Totals> {
         let read = self.read(async |queue, work| {
-            let row = work.row(query!(concat!("SELECT * FROM ", counters!()), queue.number)).await?;
+            let row =
+                work.row(query!(concat!("SELECT * FROM ", counters!()), queue.number)).await?;
             Ok(queue.counts(&row)?.totals(queue.number))
         });
         read.await
@@ -67,13 +68,15 @@ impl SharedQueue {
 
     pub(crate) async fn stats(self: &Arc<Self>) -> Result<Stats> {
         let read = self.read(async |queue, work| {
-            let (number, now, version) = (queue.number, work.now, &work.queue(queue.number)?.version);
+            let (number, now, version) =
+                (queue.number, work.now, &work.queue(queue.number)?.version);
             let (delay, paused) = (version.rules.delay.load(), version.is_paused);
             let hidden_since = Time::from_millis(now.millis().saturating_sub(delay.millis()));
             let hidden_since = (delay != Span::ZERO).then_some(hidden_since);
             let row = work.row(query!(STATS, number, now, hidden_since)).await?;
             let count = |column| row.try_get::<_, Number>(column).map(|count| count.0);
-            let age = |column| row.try_get::<_, Option<Time>>(column).map(|t| t.map(|t| now.since(t)));
+            let age =
+                |column| row.try_get::<_, Option<Time>>(column).map(|t| t.map(|t| now.since(t)));
             let (counts, in_flight) = (queue.counts(&row)?, count("in_flight")?);
             let delayed = count("delayed")? + count("delayed_behind")?;
             Ok(Stats {
@@ -132,7 +135,8 @@ impl SharedQueue {
     }
 
     fn describe(&self, row: &Row, work: &Work<'_>) -> Attempt<Option<GroupInfo>> {
-        let (Lane { backlog, size, .. }, version) = (Lane::read(row)?, &work.queue(self.number)?.version);
+        let (Lane { backlog, size, .. }, version) =
+            (Lane::read(row)?, &work.queue(self.number)?.version);
         let queue = (&version.rules, version.is_paused);
         let front = backlog.describe(&size.name, queue, |head| self.id_of(head), work.now);
         Ok(front.map(|front| GroupInfo { depth: size.depth, ..front }))
@@ -154,7 +158,10 @@ impl SharedQueue {
                 Some(id) => query!(
                     "SELECT lane, entry, content FROM laneq.messages
                      WHERE owner = $1 AND sequence > $2 AND lane = $4 ORDER BY sequence LIMIT $3",
-                    number, after, limit, id.key,
+                    number,
+                    after,
+                    limit,
+                    id.key,
                 ),
                 None => query!(
                     "SELECT lane, entry, content
@@ -164,7 +171,10 @@ impl SharedQueue {
                                WHERE owner = $1 AND lane = message.lane))
                            ORDER BY sequence LIMIT $3) page
                      JOIN laneq.messages USING (owner, lane, sequence) ORDER BY sequence",
-                    number, after, limit, group.clone().map(String::into_bytes),
+                    number,
+                    after,
+                    limit,
+                    group.clone().map(String::into_bytes),
                 ),
             };
             let page = work.rows(page).await?;

@@ -90,7 +90,8 @@ impl SharedQueue {
             bell.as_mut().enable();
             self.check_alive()?;
             let is_last_try = give_up_at <= timers.local_now();
-            let mut leases = self.submit(|replier| Call::Receive(Receive(request), replier)).await?;
+            let mut leases =
+                self.submit(|replier| Call::Receive(Receive(request), replier)).await?;
             if leases.were_neglected() {
                 leases.rescind().await?;
                 continue;

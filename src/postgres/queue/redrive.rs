@@ -50,7 +50,8 @@ impl SharedQueue {
         while !lanes.is_empty() && total.moved < limit {
             let limit = (limit - total.moved).min(MESSAGES);
             let first = lanes.iter().take(limit as usize).copied().collect();
-            let slice = Slice { queue: self.clone(), target: target.clone(), lanes: first, newest, limit };
+            let slice =
+                Slice { queue: self.clone(), target: target.clone(), lanes: first, newest, limit };
             let progress = self.store.write(async move |work| slice.apply(work).await).await?;
             lanes.drain(..progress.finished);
             total.moved += progress.moved;
@@ -58,7 +59,8 @@ impl SharedQueue {
             total.first_obstacle = total.first_obstacle.or(progress.first_obstacle);
         }
         let Progress { moved, remaining, first_obstacle, .. } = total;
-        let incomplete = |cause| Error::RedriveIncomplete { moved, remaining, cause: Box::new(cause) };
+        let incomplete =
+            |cause| Error::RedriveIncomplete { moved, remaining, cause: Box::new(cause) };
         first_obstacle.map(incomplete).map_or(Ok(moved), Err)
     }
 

@@ -56,7 +56,10 @@ impl SharedQueue {
         self.submit(|replier| Call::Send(Sends { messages, is_replay }, replier)).await
     }
 
-    pub(crate) async fn send(self: &Arc<Self>, message: Message) -> Result<Sent, SendError<Message>> {
+    pub(crate) async fn send(
+        self: &Arc<Self>,
+        message: Message,
+    ) -> Result<Sent, SendError<Message>> {
         let results = self.submit_sends(Arc::new([message.clone()]), false).await;
         let result = results.and_then(|mut one| one.pop().unwrap_or(Err(Error::BrokerClosed)));
         result.map_err(|error| SendError::new(error, message))

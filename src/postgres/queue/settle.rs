@@ -166,14 +166,19 @@ impl Turn<'_> {
                 (Some(delivery), QueueKind::Fifo) => delivery.was_acked.load(Relaxed),
                 _ => receipt.may_repeat_ack(kind, now),
             };
-            return if is_ack && is_repeat { Ok(None) } else { Err(self.departed(receipt, is_ack)) };
+            return if is_ack && is_repeat {
+                Ok(None)
+            } else {
+                Err(self.departed(receipt, is_ack))
+            };
         };
         let (holder, settlement) = ((kind, receipt.receive_count), action.at(now));
         let transition = || entry.lease.settle(receipt.receive_count, now, settlement);
         if let Err(word) = entry.with_reason(holder, action, transition) {
             let lost = self.lease_lost(&entry, receipt, word, is_ack);
             // With no order to protect, any receipt acts on its message for as long as that exists.
-            let overrule = || entry.with_reason(holder, action, || entry.lease.overrule(settlement));
+            let overrule =
+                || entry.with_reason(holder, action, || entry.lease.overrule(settlement));
             if kind == QueueKind::Fifo || overrule().is_err() {
                 return Err(lost);
             }
@@ -199,12 +204,22 @@ impl Turn<'_> {
         };
         if let Some(was_redelivery) = entry.and_then(undo) {
             self.changes.counts.subtract(self.id.queue, Counter::Received, 1);
-            self.changes.counts.subtract(self.id.queue, Counter::Redelivered, was_redelivery.into());
+            self.changes.counts.subtract(
+                self.id.queue,
+                Counter::Redelivered,
+                was_redelivery.into(),
+            );
         }
         Ok(None)
     }
 
-    fn lease_lost(&mut self, entry: &Entry, receipt: &Receipt, word: Snapshot, is_ack: bool) -> Error {
+    fn lease_lost(
+        &mut self,
+        entry: &Entry,
+        receipt: &Receipt,
+        word: Snapshot,
+        is_ack: bool,
+    ) -> Error {
         let (error, late_by) =
             entry.lease_lost((receipt.receive_count, receipt.deadline), word, self.now);
         if is_ack {

@@ -116,7 +116,8 @@ impl Work<'_> {
     }
 
     pub(super) fn write_removals(&mut self) {
-        let (deleted, archived) = (take(&mut self.changes.deleted), take(&mut self.changes.archived));
+        let (deleted, archived) =
+            (take(&mut self.changes.deleted), take(&mut self.changes.archived));
         if !deleted.is_empty() {
             self.write(query_rows!(
                 "DELETE FROM laneq.messages

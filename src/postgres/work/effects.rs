@@ -52,7 +52,13 @@ impl Effects {
         self.full_history = Some(queue.clone());
     }
 
-    pub(super) fn log(&mut self, queue: &Arc<SharedQueue>, group: &str, entry: &Entry, event: Event) {
+    pub(super) fn log(
+        &mut self,
+        queue: &Arc<SharedQueue>,
+        group: &str,
+        entry: &Entry,
+        event: Event,
+    ) {
         let subject = Subject { queue: queue.clone(), group: group.into(), entry: entry.clone() };
         self.events.push((subject, event));
     }
@@ -67,7 +73,8 @@ impl Effects {
         let expiry = self.expiry.filter(|_| !store.timers.is_real());
         self.due.into_iter().chain(expiry).for_each(|due| store.timers.expect_chores(due));
         self.news.into_iter().for_each(|(queue, ready)| store.announce(queue, ready));
-        self.full_history.inspect(|queue| queue.log.warn_history_full(&queue.name, store.timers.now()));
+        self.full_history
+            .inspect(|queue| queue.log.warn_history_full(&queue.name, store.timers.now()));
         for (message, event) in self.events {
             match event {
                 Event::Received => message.log_received(),

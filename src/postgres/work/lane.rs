@@ -99,7 +99,8 @@ impl Lane {
         let unreadable = || Stop::unreadable("groups");
         let name = String::from_utf8(row.try_get("name")?).map_err(|_| unreadable())?;
         let size = Size { name, depth: stored.depth.0, weight: stored.weight.0 };
-        let mut lane = Self { size, unread: stored.depth.0, turn: row.try_get("turn")?, ..Self::empty() };
+        let mut lane =
+            Self { size, unread: stored.depth.0, turn: row.try_get("turn")?, ..Self::empty() };
         lane.backlog.paused = stored.paused;
         let mut front = &stored.front[..];
         while !front.is_empty() {

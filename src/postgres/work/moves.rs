@@ -49,7 +49,8 @@ impl Work<'_> {
         if !found.contains_key(name) {
             let target = self.find_queue(name).await?;
             self.open_queues(target.iter().map(|target| target.number)).await?;
-            found.insert(name.to_owned(), target.filter(|target| self.queue(target.number).is_ok()));
+            found
+                .insert(name.to_owned(), target.filter(|target| self.queue(target.number).is_ok()));
         }
         let target = found.get(name).cloned().flatten().ok_or_else(|| queue_not_found(name));
         Ok(target.and_then(|to| to.kind.check_takes_from(name, source.kind).map(|()| to)))
@@ -66,7 +67,8 @@ impl Work<'_> {
         let (mut heads, mut routes, mut found) = (Vec::new(), Vec::new(), BTreeMap::new());
         for &id in ids {
             let turn = self.turn(id)?;
-            let head = turn.lane.backlog.head().cloned().ok_or_else(|| Stop::unreadable("groups"))?;
+            let head =
+                turn.lane.backlog.head().cloned().ok_or_else(|| Stop::unreadable("groups"))?;
             let (source, group) = (turn.queue().clone(), turn.lane.size.name.clone());
             let target = match turn.rules().dead_letter_queue() {
                 Some(name) => self.open_target((&source, &name), &mut found).await?,

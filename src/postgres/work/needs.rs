@@ -150,7 +150,10 @@ impl Work<'_> {
             let (number, version): (i32, i64) = (row.try_get(0)?, row.try_get(1)?);
             let opened = match known.remove(&number).flatten() {
                 Some(known) if known.version.number == version => known,
-                _ => self.store.adopt_queue(row).map(|(handle, version)| Opened { handle, version })?,
+                _ => self
+                    .store
+                    .adopt_queue(row)
+                    .map(|(handle, version)| Opened { handle, version })?,
             };
             self.queues.insert(number, opened);
         }

@@ -44,7 +44,11 @@ pub(crate) struct Arrival<'a> {
 
 impl<'a> From<&'a Message> for Arrival<'a> {
     fn from(message: &'a Message) -> Self {
-        Self { group: message.get_group().unwrap_or_default(), content: &message.content, past: None }
+        Self {
+            group: message.get_group().unwrap_or_default(),
+            content: &message.content,
+            past: None,
+        }
     }
 }
 
@@ -96,7 +100,8 @@ impl Work<'_> {
         let unreserved = || Error::system("number the message", "no number was reserved");
         let sequence = self.sequences.pop_front().ok_or_else(unreserved)?;
         let id = route.lane.unwrap_or(LaneId { queue: number, key: u128::from(sequence).into() });
-        let mut entry = Stored::arriving(rules, (route.delay, past), weight, content.origin(), self.now);
+        let mut entry =
+            Stored::arriving(rules, (route.delay, past), weight, content.origin(), self.now);
         entry.sequence = sequence;
         let word = entry.lease.load();
         let mut row = NewMessage {

@@ -40,7 +40,8 @@ impl Work<'_> {
     pub(crate) fn turn(&mut self, id: LaneId) -> Attempt<Turn<'_>> {
         self.queue(id.queue)?;
         self.require([id])?;
-        let (queue, lane) = self.queues.get(&id.queue).zip(self.lanes.get_mut(&id)).ok_or(Stop::Again)?;
+        let (queue, lane) =
+            self.queues.get(&id.queue).zip(self.lanes.get_mut(&id)).ok_or(Stop::Again)?;
         Ok(Turn { id, lane, now: self.now, changes: &mut self.changes, queue })
     }
 }
@@ -146,7 +147,8 @@ impl Books<'_> {
         self.size.weight = self.size.weight.saturating_sub(weight);
         self.changes.count_removal(self.id.queue, counter, (1, weight));
 
-        let (message, history) = ((self.id, entry.sequence), self.queue.version.rules.history.load());
+        let (message, history) =
+            ((self.id, entry.sequence), self.queue.version.rules.history.load());
         if how == Removal::Acked && history != Span::ZERO {
             let label = self.queue.handle.fingerprint(&self.size.name);
             let expires_at = self.now.after(history);

@@ -63,6 +63,7 @@ async fn tokens_rise_even_when_nothing_is_left_of_the_earlier_ones(t: &Fixture) 
 cases! {
     needs a durable store:
     a_fact_keeps_its_result_and_its_time_and_expires_on_time,
+    #[not_shared = "a claim outlives its broker, because others may still be running"]
     a_restart_ends_claims_for_good_with_their_outcomes_unknown,
     a_claim_is_kept_with_the_leases,
     tokens_rise_even_when_nothing_is_left_of_the_earlier_ones,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread::{self, ThreadId};
 
 use laneq::blocking::wait;
 use laneq::{Broker, BrokerBuilder, FactStore, ManualClock, Queue, Totals};
@@ -19,6 +20,8 @@ pub struct Runs {
     store: Box<dyn Store>,
     builder: BrokerBuilder,
     state: Mutex<State>,
+    /// The one that runs the case.
+    thread: ThreadId,
 }
 
 pub struct State {
@@ -66,7 +69,7 @@ impl Runs {
             steps: 0,
             in_progress: 0,
         };
-        Arc::new(Self { store, builder, state: Mutex::new(state) })
+        Arc::new(Self { store, builder, state: Mutex::new(state), thread: thread::current().id() })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -75,6 +78,9 @@ impl Runs {
     }
 
     pub fn step(self: &Arc<Self>) -> Step {
+        if self.store.works_in_the_background() && thread::current().id() == self.thread {
+            wait(self.quiesce());
+        }
         let mut state = self.state();
         if self.store.reopens_between_steps() && state.in_progress == 0 && !state.closed {
             state.steps += 1;

@@ -29,6 +29,11 @@ pub trait Store: Send + Sync {
     fn reopens_between_steps(&self) -> bool {
         false
     }
+
+    /// Whether a call that was polled once, or dropped, takes effect only some time later.
+    fn works_in_the_background(&self) -> bool {
+        false
+    }
 }
 
 struct Memory;
@@ -113,15 +118,42 @@ impl Store for Reopened {
     }
 }
 
+/// A schema of a private server. Its own tests crash the server, and here only the broker goes.
+#[cfg(unix)]
+struct Postgres(String);
+
+#[cfg(unix)]
+pub fn postgres() -> Box<dyn Store> {
+    Box::new(Postgres(crate::cluster::new_schema()))
+}
+
+#[cfg(unix)]
+impl Store for Postgres {
+    fn open(&self, builder: BrokerBuilder) -> Broker {
+        wait(builder.schema(&self.0).connect(crate::cluster::shared().url())).unwrap()
+    }
+
+    fn crash(&self, broker: &Broker, _: Crash) {
+        wait(broker.close()).unwrap();
+    }
+
+    fn works_in_the_background(&self) -> bool {
+        true
+    }
+}
+
 /// Makes each case a test named `<topic>::<store>::<case>`, for every store.
 ///
-/// `#[not_reopened = "why"]` before a case shows it as ignored on that store.
+/// `#[not_reopened = "why"]` or `#[not_shared = "why"]` before a case shows it as ignored on the
+/// reopened store, or on PostgreSQL.
 macro_rules! cases {
-    (needs a durable store: $($case:ident,)*) => {
+    (needs a durable store: $($(#[not_shared = $unshared:literal])? $case:ident,)*) => {
         on_store!(memory, $(#[ignore = "memory keeps nothing across a restart"] $case)*);
-        cases!(@durable $($case,)*);
+        cases!(@durable $($(#[not_shared = $unshared])? $case,)*);
     };
-    (@durable $($(#[not_reopened = $reason:literal])? $case:ident,)*) => {
+    (@durable $(
+        $(#[not_reopened = $reason:literal])? $(#[not_shared = $unshared:literal])? $case:ident,
+    )*) => {
         // Boxed once, so that the stores share one compiled copy of each case.
         mod boxed {
             use crate::harness::{Call, Fixture, Outcome};
@@ -132,11 +164,35 @@ macro_rules! cases {
         on_store!(disk, $($case)*);
         on_store!(simulated, $($case)*);
         on_store!(reopened, $($(#[ignore = $reason])? $case)*);
+        #[cfg(unix)]
+        mod postgres {
+            $(on_postgres!($case $($unshared)?);)*
+        }
+        // Apart, so that asking for the ignored tests of `postgres` does not run them.
+        #[cfg(unix)]
+        mod not_on_postgres {$($(
+            #[test]
+            #[ignore = $unshared]
+            fn $case() {
+                crate::harness::run(crate::harness::stores::postgres(), super::boxed::$case);
+            }
+        )?)*}
     };
-    ($($(#[not_reopened = $reason:literal])? $case:ident,)*) => {
+    ($($(#[not_reopened = $reason:literal])? $(#[not_shared = $unshared:literal])? $case:ident,)*) => {
         on_store!(memory, $($case)*);
-        cases!(@durable $($(#[not_reopened = $reason])? $case,)*);
+        cases!(@durable $($(#[not_reopened = $reason])? $(#[not_shared = $unshared])? $case,)*);
     };
+}
+
+macro_rules! on_postgres {
+    ($case:ident) => {
+        #[test]
+        #[ignore = "needs PostgreSQL: cargo test -- --ignored ::postgres::"]
+        fn $case() {
+            crate::harness::run(crate::harness::stores::postgres(), super::boxed::$case);
+        }
+    };
+    ($case:ident $unshared:literal) => {};
 }
 
 macro_rules! on_store {

@@ -15,6 +15,8 @@ const HUNG: Duration = Duration::from_secs(2 * 60 * 60);
 pub enum Store {
     Memory,
     Disk,
+    #[cfg(unix)]
+    Postgres,
 }
 
 pub struct Fixture {
@@ -23,6 +25,8 @@ pub struct Fixture {
     clock: TokioClock,
     broker: Arc<Mutex<Option<Broker>>>,
     directory: Option<TempDir>,
+    /// With the URL of its server.
+    schema: Option<(String, String)>,
 }
 
 pub fn run(store: Store, case: impl AsyncFnOnce(&Fixture) -> Outcome) {
@@ -31,14 +35,22 @@ pub fn run(store: Store, case: impl AsyncFnOnce(&Fixture) -> Outcome) {
     // store's writer thread. So the writer finishes first, and a commit takes no paused time.
     let current = broker.clone();
     let finish_commits = move || {
-        let _unless_it_is_closed = current.lock().unwrap().as_ref().map(Broker::sync).map(wait);
+        if let Some(broker) = &*current.lock().unwrap() {
+            let _unless_it_is_closed = wait(broker.sync());
+            wait(simulation::quiesce(broker));
+        }
     };
     let mut runtime = Builder::new_current_thread();
     let runtime = runtime.enable_time().start_paused(true).on_thread_park(finish_commits);
     runtime.build().unwrap().block_on(async {
         let directory = matches!(store, Store::Disk).then(|| TempDir::new().unwrap());
         let clock = TokioClock::current().unwrap();
-        let fixture = Fixture { log: Log::new(), clock, broker, directory };
+        let schema = match store {
+            #[cfg(unix)]
+            Store::Postgres => Some((crate::cluster::new_schema(), crate::cluster::shared().url())),
+            _ => None,
+        };
+        let fixture = Fixture { log: Log::new(), clock, broker, directory, schema };
         fixture.open();
         timeout(HUNG, case(&fixture)).await.expect("the case hangs").unwrap();
         wait(fixture.broker().close()).unwrap();
@@ -48,15 +60,16 @@ pub fn run(store: Store, case: impl AsyncFnOnce(&Fixture) -> Outcome) {
 impl Fixture {
     fn open(&self) {
         let builder = Broker::builder().clock(self.clock.clone()).seed(1);
-        *self.broker.lock().unwrap() = Some(match &self.directory {
-            Some(directory) => wait(builder.open(directory)).unwrap(),
-            None => builder.memory(),
+        *self.broker.lock().unwrap() = Some(match (&self.directory, &self.schema) {
+            (Some(directory), _) => wait(builder.open(directory)).unwrap(),
+            (_, Some((schema, url))) => wait(builder.schema(schema).connect(url)).unwrap(),
+            _ => builder.memory(),
         });
     }
 
-    /// On disk, closes the broker and opens it again. Returns its queue.
+    /// Unless it is in memory, closes the broker and opens it again. Returns its queue.
     pub async fn reopen(&self) -> Result<Queue> {
-        if self.directory.is_some() {
+        if self.directory.is_some() || self.schema.is_some() {
             wait(self.broker().close())?;
             self.open();
         }

@@ -31,5 +31,13 @@ macro_rules! cases {
     ($($case:ident,)* $(; on disk: $($durable:ident,)*)?) => {
         cases!(@on memory Memory $($case)*);
         cases!(@on disk Disk $($case)* $($($durable)*)?);
+        #[cfg(unix)]
+        mod postgres {$(
+            #[test]
+            #[ignore = "needs PostgreSQL: cargo test -- --ignored ::postgres::"]
+            fn $case() {
+                crate::harness::run(crate::harness::Store::Postgres, super::$case);
+            }
+        )*}
     };
 }

@@ -113,12 +113,19 @@ async fn a_released_lease_is_not_revived_by_a_run_that_keeps_leases(t: &Fixture)
 
 cases! {
     needs a durable store:
+    #[not_shared = "a lease outlives its broker, because others may still be running"]
     receive_counts_survive_and_old_receipts_are_refused,
+    #[not_shared = "a lease outlives its broker, because others may still be running"]
     the_receipt_of_a_receive_that_a_power_cut_may_forget_is_refused,
+    #[not_shared = "a lease outlives its broker, because others may still be running"]
     even_an_unlimited_lease_ends_at_once_as_a_failed_attempt,
+    #[not_shared = "a lease outlives its broker, because others may still be running"]
     a_message_that_kills_the_process_is_held,
+    #[not_shared = "a lease outlives its broker, because others may still be running"]
     a_message_that_kills_the_process_is_dead_lettered_without_its_run,
+    #[not_shared = "a lease outlives its broker, because others may still be running"]
     a_restart_with_no_receive_costs_no_attempt,
     kept_leases_have_their_deadlines_and_receipts,
+    #[not_shared = "a lease outlives its broker, because others may still be running"]
     a_released_lease_is_not_revived_by_a_run_that_keeps_leases,
 }

@@ -1,0 +1,18 @@
+//! What only a broker on PostgreSQL does. The behaviour and worker suites run there too.
+//!
+//! Each case starts a private server, or shares one, so it is ignored unless it is asked for:
+//! `cargo test -- --ignored ::postgres::`.
+
+#![cfg(unix)]
+
+#[macro_use]
+mod harness;
+
+#[path = "../cluster/mod.rs"]
+mod cluster;
+mod connecting;
+mod faults;
+mod outages;
+mod own_transactions;
+mod sample;
+mod sharing;

@@ -1,0 +1,176 @@
+//! An ack, a fact and sends inside the user's own transaction.
+
+use futures_lite::future::poll_once;
+use tokio_postgres::{Client, IsolationLevel};
+
+use crate::harness::*;
+
+struct Shop {
+    schema: Schema,
+    queue: Queue,
+    client: Client,
+}
+
+impl Shop {
+    async fn open() -> Result<Self, Box<dyn std::error::Error>> {
+        let (schema, client) = (Schema::new(), client(&cluster::shared().url()).await?);
+        let queue = schema.queue(QueueConfig::fifo()).await?;
+        client.batch_execute("CREATE TEMPORARY TABLE effects (name text)").await?;
+        Ok(Self { schema, queue, client })
+    }
+}
+
+const EFFECT: &str = "INSERT INTO effects VALUES ('done')";
+
+async fn effects(client: &Client) -> Result<i64, tokio_postgres::Error> {
+    Ok(client.query_one("SELECT count(*) FROM effects", &[]).await?.get(0))
+}
+
+async fn all_of_it_commits_or_rolls_back_with_the_users_sql() -> Outcome {
+    let Shop { queue, mut client, .. } = Shop::open().await?;
+    let facts = queue.broker().create_fact_store("done", FactConfig::new()).await?;
+    queue.send(message("A1")).await?;
+    let delivery = queue.receive().await?;
+    let ClaimOutcome::Claimed(claim) = facts.claim("k", Duration::from_secs(30)).await? else {
+        panic!()
+    };
+    let work = queue.broker().transaction().ack(&queue, &delivery).complete(&claim, "receipt");
+    let work = work.send(&queue, message("B1").dedup_id("x"));
+
+    for (commits, left) in [(false, "A1"), (true, "B1")] {
+        let mut database = client.transaction().await?;
+        database.execute(EFFECT, &[]).await?;
+        assert!(!work.apply_in(&mut database).await?[0].is_duplicate());
+        assert_eq!(contents(&queue).await?, "A1");
+        if commits {
+            database.commit().await?
+        } else {
+            database.rollback().await?
+        }
+        assert_eq!(contents(&queue).await?, left);
+        assert_eq!(
+            (effects(&client).await?, facts.get("k").await?.is_some()),
+            (commits.into(), commits)
+        );
+        assert_eq!(queue.totals().await?.acked, commits.into());
+    }
+    Ok(())
+}
+
+async fn its_commit_wakes_receivers_in_every_process() -> Outcome {
+    let Shop { schema, queue, mut client } = Shop::open().await?;
+    let elsewhere = schema.queue(QueueConfig::fifo()).await?;
+    for (receiving, name) in [(&queue, "A1"), (&elsewhere, "B1")] {
+        let mut database = client.transaction().await?;
+        queue.broker().transaction().send(&queue, message(name)).apply_in(&mut database).await?;
+        let receiver = waiting_receiver(receiving).await;
+        database.commit().await?;
+        assert_eq!(receiver.await?.body(), name);
+    }
+    Ok(())
+}
+
+async fn a_refusal_changes_nothing_and_leaves_the_transaction_usable() -> Outcome {
+    let Shop { schema, queue, mut client } = Shop::open().await?;
+    queue.send(message("A1")).await?;
+    let stalled = queue.receive().await?;
+    schema.clock.advance(Duration::from_secs(30));
+    let mut database = client.transaction().await?;
+    let late = queue.broker().transaction().send(&queue, message("B1")).ack(&queue, &stalled);
+    assert!(matches!(late.apply_in(&mut database).await, Err(Error::LeaseLost { .. })));
+    // Its locks are gone too.
+    queue.receive().await?.ack().await?;
+    database.execute(EFFECT, &[]).await?;
+    database.commit().await?;
+    assert_eq!((effects(&client).await?, contents(&queue).await?), (1, String::new()));
+    Ok(())
+}
+
+async fn a_call_that_is_dropped_at_any_point_leaves_nothing() -> Outcome {
+    let Shop { queue, mut client, .. } = Shop::open().await?;
+    let work = queue.broker().transaction().send(&queue, message("A1")).send(&queue, message("B1"));
+    let mut outcomes = std::collections::BTreeSet::new();
+    for polls in 1.. {
+        let mut database = client.transaction().await?;
+        let mut call = Box::pin(work.apply_in(&mut database));
+        let mut is_done = false;
+        for _ in 0..polls {
+            is_done = is_done || poll_once(&mut call).await.transpose()?.is_some();
+            queue.totals().await?;
+        }
+        drop(call);
+        database.commit().await?;
+        outcomes.insert(contents(&queue).await?);
+        assert_eq!(queue.stats().await?.backlog == 0, queue.purge().await? == 0);
+        if is_done {
+            break;
+        }
+    }
+    assert_eq!(Vec::from_iter(outcomes), ["", "A1 B1"]);
+    Ok(())
+}
+
+async fn a_transaction_that_stays_open_stops_only_its_own_groups() -> Outcome {
+    let Shop { queue, mut client, .. } = Shop::open().await?;
+    let mut database = client.transaction().await?;
+    queue.broker().transaction().send(&queue, message("A1")).apply_in(&mut database).await?;
+    // More than share one transaction, or the pool has connections.
+    let mut blocked = tokio::task::JoinSet::new();
+    for queue in std::iter::repeat_n(queue.clone(), 40) {
+        blocked.spawn(async move { queue.send(message("A2")).await.unwrap() });
+    }
+    for _ in 0..5 {
+        queue.send(message("B1")).await?;
+        queue.receive().await?.ack().await?;
+    }
+    assert!(blocked.try_join_next().is_none());
+    database.commit().await?;
+    blocked.join_all().await;
+    assert_eq!(contents(&queue).await?, format!("A1{}", " A2".repeat(40)));
+    Ok(())
+}
+
+async fn an_old_snapshot_is_told_to_try_again_and_breaks_no_rule() -> Outcome {
+    let Shop { queue, mut client, .. } = Shop::open().await?;
+    for (earlier, later) in [("A1", "A2"), ("B1", "C1")] {
+        let builder = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead);
+        let mut database = builder.start().await?;
+        database.execute(EFFECT, &[]).await?;
+        queue.send(message(earlier).dedup_id(earlier)).await?;
+        let repeat = queue.broker().transaction().send(&queue, message(later).dedup_id(earlier));
+        let error = repeat.apply_in(&mut database).await.unwrap_err();
+        assert!(matches!(error, Error::Unavailable { .. }), "{error}");
+        database.commit().await?;
+    }
+    assert_eq!(contents(&queue).await?, "A1 B1");
+    Ok(())
+}
+
+async fn a_transaction_on_another_database_is_refused() -> Outcome {
+    let (Shop { schema, queue, .. }, server) = (Shop::open().await?, cluster::shared());
+    server.sql("CREATE DATABASE postgres_other");
+    let url = format!("{}_other", server.url());
+    let (mut client, send) =
+        (client(&url).await?, queue.broker().transaction().send(&queue, message("A1")));
+    let error = send.apply_in(&mut client.transaction().await?).await.unwrap_err().to_string();
+    assert!(error.contains("use the database and the schema that the broker"), "{error}");
+    // Even one that has a schema and a queue of the same names.
+    schema.broker_at(&url).await?.create_queue("jobs", QueueConfig::fifo()).await?;
+    let error = send.apply_in(&mut client.transaction().await?).await.unwrap_err().to_string();
+    assert!(error.contains("not the schema that the broker connected to"), "{error}");
+
+    let in_memory = Broker::memory().transaction();
+    let error = in_memory.apply_in(&mut client.transaction().await?).await.unwrap_err();
+    assert!(error.to_string().contains("not on PostgreSQL"), "{error}");
+    Ok(())
+}
+
+cases! {
+    all_of_it_commits_or_rolls_back_with_the_users_sql,
+    its_commit_wakes_receivers_in_every_process,
+    a_refusal_changes_nothing_and_leaves_the_transaction_usable,
+    a_call_that_is_dropped_at_any_point_leaves_nothing,
+    a_transaction_that_stays_open_stops_only_its_own_groups,
+    an_old_snapshot_is_told_to_try_again_and_breaks_no_rule,
+    a_transaction_on_another_database_is_refused,
+}

@@ -1,0 +1,71 @@
+//! A dump of a schema that version 1 wrote, which every later version must open whole.
+//!
+//! `LANEQ_WRITE_SAMPLE=1` writes the dump anew. That is only for a version that is not released.
+
+use std::path::Path;
+
+use crate::harness::*;
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+fn config() -> QueueConfig {
+    QueueConfig::fifo().dead_letter_queue("dead").keep_history(DAY).label("team", "billing")
+}
+
+async fn write(schema: &Schema, server: &Cluster, file: &Path) -> Outcome {
+    let broker = schema.broker_at(&server.url()).await?;
+    broker.create_queue("dead", QueueConfig::fifo()).await?;
+    let queue = broker.create_queue("jobs", config()).await?;
+    queue.send(message("A1").dedup_id("x")).await?;
+    queue.receive().await?.ack().await?;
+    queue.send_batch(["D1", "B1", "F1"].map(message)).await?.all_ok()?;
+    queue.receive().await?.nack_with(Nack::new().permanent().reason("hopeless")).await?;
+    queue.receive().await?.nack_with(Nack::new().after(DAY).reason("later")).await?;
+    drop(queue.receive().await?);
+    queue.send(message("F2").attribute("size", 7).delay(DAY)).await?;
+    queue.pause_group("P").await?;
+    let facts = broker.create_fact_store("done", FactConfig::new()).await?;
+    drop(facts.claim("running", DAY).await?);
+    let ClaimOutcome::Claimed(claim) = facts.claim("finished", DAY).await? else { panic!() };
+    claim.complete("receipt").await?;
+    let dump =
+        server.run("pg_dump", &["-d", &server.url(), "-n", "sample", "--inserts", "--no-owner"]);
+    let is_sql = |line: &&str| !line.is_empty() && !line.starts_with(['-', '\\']);
+    Ok(std::fs::write(file, Vec::from_iter(dump.lines().filter(is_sql)).join("\n") + "\n")?)
+}
+
+async fn a_schema_of_version_1_opens_whole() -> Outcome {
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores/schema-1.sql");
+    let (schema, server) = (Schema { name: "sample".into(), ..Schema::new() }, cluster::shared());
+    if std::env::var_os("LANEQ_WRITE_SAMPLE").is_some() {
+        write(&schema, &Cluster::start(""), &file).await?;
+    }
+    server.sql(&std::fs::read_to_string(file)?);
+
+    let broker = schema.broker().await?;
+    let (queue, facts) = (broker.queue("jobs").await?, broker.fact_store("done").await?);
+    assert_eq!((queue.config().await?, contents(&queue).await?), (config(), "B1 F1 F2".into()));
+    assert!(queue.send(message("A1").dedup_id("x")).await?.is_duplicate());
+    for (name, blocked) in
+        [("B", Blocked::BackingOff), ("F", Blocked::InFlight), ("P", Blocked::Paused)]
+    {
+        assert_eq!(queue.group(name).await?.unwrap().blocked, Some(blocked));
+    }
+    assert_eq!(queue.replay(ReplayQuery::all()).await?.next().await.unwrap()?.body(), "A1");
+    let letter = broker.queue("dead").await?.receive().await?;
+    assert_eq!(letter.dead_letter().unwrap().reason.as_deref(), Some("hopeless"));
+    assert_eq!(facts.get("finished").await?.unwrap().result, "receipt");
+    assert!(matches!(facts.claim("running", DAY).await?, ClaimOutcome::InProgress { .. }));
+
+    schema.clock.advance(DAY);
+    let left = queue.receive_batch_with(9, ReceiveOptions::new().leading_run()).await?;
+    assert_eq!(Vec::from_iter(left.iter().map(|one| one.receive_count())), [2, 1, 2]);
+    assert_eq!(left[1].attribute("size"), Some(&7.into()));
+    assert_eq!(left[2].last_error().as_deref(), Some("later"));
+    assert_eq!(queue.totals().await?.sent, 5);
+    Ok(())
+}
+
+cases! {
+    a_schema_of_version_1_opens_whole,
+}

@@ -1,0 +1,172 @@
+//! Several brokers on one schema.
+
+use tokio::task::JoinSet;
+
+use crate::harness::*;
+
+async fn a_send_an_ack_and_a_resume_wake_a_receiver_in_another_process() -> Outcome {
+    let schema = Schema::new();
+    let (here, there) =
+        (schema.queue(QueueConfig::fifo()).await?, schema.queue(QueueConfig::fifo()).await?);
+    let receiver = waiting_receiver(&there).await;
+    here.send_batch(["A1", "A2", "A3"].map(message)).await?.all_ok()?;
+    let first = receiver.await?;
+
+    let receiver = waiting_receiver(&there).await;
+    here.ack(first.receipt()).await?;
+    let second = receiver.await?;
+
+    here.pause().await?;
+    second.ack().await?;
+    let receiver = waiting_receiver(&there).await;
+    here.resume().await?;
+    assert_eq!(receiver.await?.body(), "A3");
+    Ok(())
+}
+
+async fn a_change_of_settings_and_a_deletion_reach_every_process() -> Outcome {
+    let schema = Schema::new();
+    let (here, there) =
+        (schema.queue(QueueConfig::fifo()).await?, schema.queue(QueueConfig::fifo()).await?);
+    here.reconfigure(QueueConfig::fifo().content_dedup(true)).await?;
+    there.send(message("A1")).await?;
+    assert!(there.send(message("A1")).await?.is_duplicate());
+    let _in_flight = there.receive().await?;
+    let receiver = waiting_receiver(&there).await;
+    here.broker().delete_queue("jobs").await?;
+    assert_eq!(receiver.await.unwrap_err(), Error::QueueDeleted);
+    let tables = ["catalog", "groups", "messages", "keys", "counters"];
+    let rows = tables.map(|table| format!("(SELECT count(*) FROM {}.{table})", schema.name));
+    assert_eq!(cluster::shared().sql(&format!("SELECT {}", rows.join(" + "))), "0");
+    Ok(())
+}
+
+async fn of_one_key_sent_to_many_groups_at_once_exactly_one_is_enqueued() -> Outcome {
+    let (schema, mut senders) = (Schema::new(), JoinSet::new());
+    for process in 0..4 {
+        let queue = schema.queue(QueueConfig::fifo()).await?;
+        senders.spawn(async move {
+            let mut ids = Vec::new();
+            for key in 0..200 {
+                let message = Message::new("").group(process.to_string()).dedup_id(key.to_string());
+                ids.push(queue.send(message).await.unwrap().id());
+            }
+            ids
+        });
+    }
+    let answers = senders.join_all().await;
+    assert!(answers.iter().all(|ids| *ids == answers[0]));
+    let stats = schema.queue(QueueConfig::fifo()).await?.stats().await?;
+    assert_eq!((stats.visible, stats.window_keys, stats.totals.duplicates), (200, 200, 600));
+    Ok(())
+}
+
+async fn batches_that_cross_groups_in_any_order_never_deadlock() -> Outcome {
+    // It finds a deadlock before the broker's wait for a lock ends, and so counts it.
+    let server = Cluster::start("fsync = off\ndeadlock_timeout = 1ms");
+    let (schema, mut processes) = (Schema::new(), JoinSet::new());
+    let broker = schema.broker_at(&server.url()).await?;
+    broker.create_queue("left", QueueConfig::fifo()).await?;
+    broker.create_queue("right", QueueConfig::fifo().dead_letter_after(1, "left")).await?;
+    broker.create_queue("left", QueueConfig::fifo().dead_letter_after(1, "right")).await?;
+    for (seed, name) in (0..4).zip(["left", "right", "left", "right"]) {
+        let queue = schema.broker_at(&server.url()).await?.queue(name).await?;
+        processes.spawn(async move {
+            let (mut random, mut numbers) = (fastrand::Rng::with_seed(seed), Vec::from_iter(0..12));
+            for round in 0..40 {
+                random.shuffle(&mut numbers);
+                let group = |n: &u64| Message::new("").group(((n + seed) % 12).to_string());
+                let batch = numbers.iter().map(|n| group(n).dedup_id(format!("{round} {n}")));
+                queue.send_batch(batch).await?.all_ok()?;
+                let options = ReceiveOptions::new().wait(Duration::ZERO);
+                let mut received = queue.receive_batch_with(6, options).await?;
+                random.shuffle(&mut received);
+                queue.nack_batch(received, Nack::new()).await?.all_ok()?;
+            }
+            Ok::<_, Error>(())
+        });
+    }
+    processes.join_all().await.into_iter().collect::<Result<()>>()?;
+    let report = broker.close().await?;
+    assert_eq!(report.messages(), 2 * 40 * 12);
+    assert!(report.queues.values().all(|stats| stats.totals.dead_lettered > 100), "{report:?}");
+    assert!(!std::fs::read_to_string(server.file("log"))?.contains("deadlock"));
+    Ok(())
+}
+
+async fn another_process_ends_the_lease_and_sweeps_the_keys_of_one_that_died() -> Outcome {
+    let (name, url) = (cluster::new_schema(), cluster::shared().url());
+    let connect = || Broker::builder().schema(&name).connect(&url);
+    let (dying, survivor) = (connect().await?, connect().await?);
+    let dead = survivor.create_queue("dead", QueueConfig::fifo()).await?;
+    let short = Duration::from_millis(300);
+    let config = QueueConfig::fifo().visibility_timeout(short).dedup_window(short);
+    let queue = dying.create_queue("jobs", config.dead_letter_after(1, "dead")).await?;
+    let keyed = |n: u32| message("A1").dedup_id(n.to_string());
+    queue.send_batch((0..6000).map(keyed)).await?.all_ok()?;
+    drop(queue.receive().await?);
+    dying.close().await?;
+
+    let letter = dead.receive().await?.dead_letter().cloned().unwrap();
+    assert_eq!(letter.reason.as_deref(), Some("the lease expired"));
+    while survivor.queue("jobs").await?.stats().await?.window_keys > 0 {
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(cluster::shared().sql(&format!("SELECT count(*) FROM {name}.keys")), "0");
+    Ok(())
+}
+
+async fn time_is_the_databases() -> Outcome {
+    let (name, server) = (cluster::new_schema(), cluster::shared());
+    // A function of this schema hides the real one, for connections that search there first.
+    server.sql(&format!(
+        "CREATE SCHEMA {name}; CREATE FUNCTION {name}.clock_timestamp() RETURNS timestamptz
+         LANGUAGE sql AS 'SELECT pg_catalog.clock_timestamp() + interval ''1 day'''"
+    ));
+    let url = format!("{}?options=-c%20search_path%3D{name},pg_catalog", server.url());
+    let broker = Broker::builder().schema(&name).connect(url).await?;
+    let queue = broker.create_queue("jobs", QueueConfig::fifo()).await?;
+    queue.send(message("A1").delay(Duration::from_millis(50))).await?;
+    let almost_a_day = std::time::SystemTime::now() + Duration::from_secs(23 * 3600);
+    assert!(queue.receive().await?.sent_at() > almost_a_day && broker.now()? > almost_a_day);
+    assert!(queue.receive_timeout(Duration::from_millis(20)).await?.is_none());
+    Ok(())
+}
+
+async fn a_receive_reads_no_backlog() -> Outcome {
+    let (schema, server) = (Schema::new(), Cluster::start("fsync = off\nautovacuum = off"));
+    let queue = async || {
+        schema.broker_at(&server.url()).await?.create_queue("jobs", QueueConfig::fifo()).await
+    };
+    // A server process reports its reads as it ends.
+    let rows_read = |queue: Queue| {
+        drop(queue);
+        while server.sql("SELECT count(*) FROM pg_stat_activity WHERE usename = 'laneq' AND datname = 'postgres'") != "1" {}
+        let sum = "SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)
+                        + (SELECT sum(idx_tup_fetch) FROM pg_stat_user_indexes)";
+        server.sql(sum).parse::<u64>().unwrap()
+    };
+    let filled = queue().await?;
+    filled.send_batch(std::iter::repeat_n(message("A1"), 20_000)).await?.all_ok()?;
+    filled.send_batch((0..5000).map(|n| Message::new("").group(n.to_string()))).await?.all_ok()?;
+    drop(filled.receive_batch(2500).await?);
+    let before = rows_read(filled);
+
+    let queue = queue().await?;
+    for _ in 0..10 {
+        queue.receive().await?.ack().await?;
+    }
+    let read = rows_read(queue) - before;
+    assert!((10..1000).contains(&read), "{read} rows");
+    Ok(())
+}
+
+cases! {
+    a_send_an_ack_and_a_resume_wake_a_receiver_in_another_process,
+    a_change_of_settings_and_a_deletion_reach_every_process,
+    of_one_key_sent_to_many_groups_at_once_exactly_one_is_enqueued,
+    batches_that_cross_groups_in_any_order_never_deadlock,
+    another_process_ends_the_lease_and_sweeps_the_keys_of_one_that_died,
+    time_is_the_databases,
+    a_receive_reads_no_backlog,
+}
