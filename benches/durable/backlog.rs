@@ -1,5 +1,7 @@
 //! Peak resident memory while 4 GiB of large bodies are sent, reopened, received and acked.
 
+use std::path::{Path, PathBuf};
+
 use laneq::blocking::Broker;
 use laneq_benches::subjects::{message, roomy_config};
 use laneq_benches::{Producer, Workload};
@@ -8,28 +10,49 @@ const BODY_BYTES: usize = 16 << 10;
 const MESSAGES: usize = (4 << 30) / BODY_BYTES;
 const BATCH: usize = 64;
 
-pub fn measure(number: usize) -> String {
-    let (directory, on_disk) = (crate::scratch(), number == 0);
-    let mut broker = if on_disk { Broker::open(&directory).unwrap() } else { Broker::memory() };
+/// The second opens what the first has left, as a restarted program does.
+const CASES: [(&str, fn()); 4] = [
+    ("Filling a store", || fill(&open(&store()))),
+    ("Opening and draining it", || drain(&open(&store()))),
+    ("All of that in one process", || {
+        let directory = crate::scratch();
+        fill(&open(directory.path()));
+        drain(&open(directory.path()));
+    }),
+    ("In memory", || fill(&Broker::memory())),
+];
+
+fn store() -> PathBuf {
+    crate::bench_dir().join("backlog")
+}
+
+fn open(directory: &Path) -> Broker {
+    Broker::open(directory).unwrap()
+}
+
+fn fill(broker: &Broker) {
     let queue = broker.create_queue("bench", roomy_config()).unwrap();
     let mut producer = Producer::new(&Workload { body_bytes: BODY_BYTES, ..Workload::STANDARD }, 0);
     for _ in 0..MESSAGES / BATCH {
         let batch = (0..BATCH).map(|_| message(producer.next_input()));
         queue.send_batch(batch).unwrap().all_ok().unwrap();
     }
-    let filled = peak_resident_megabytes();
-    if on_disk {
-        drop((queue, broker));
-        broker = Broker::open(&directory).unwrap();
-    }
+}
+
+fn drain(broker: &Broker) {
     let (queue, mut left) = (broker.queue("bench").unwrap(), MESSAGES);
+    assert_eq!(queue.stats().unwrap().messages(), MESSAGES as u64);
     while left > 0 {
         let deliveries = queue.receive_batch(BATCH).unwrap();
         assert!(deliveries.iter().all(|delivery| delivery.body().len() == BODY_BYTES));
         left -= queue.ack_batch(deliveries).unwrap().all_ok().unwrap().len();
     }
-    let name = if on_disk { "On disk" } else { "In memory" };
-    format!("| {name} | {filled:.0} MB | {:.0} MB |", peak_resident_megabytes())
+}
+
+pub fn measure(number: usize) -> String {
+    let (name, run) = CASES[number];
+    run();
+    format!("| {name} | {:.0} MB |", peak_resident_megabytes())
 }
 
 fn peak_resident_megabytes() -> f64 {
@@ -39,7 +62,8 @@ fn peak_resident_megabytes() -> f64 {
 }
 
 pub fn report() {
-    println!("| Peak resident, 4 GiB of 16 KiB bodies | Filling | With reopening and draining |");
-    println!("|---|--:|--:|");
-    laneq_benches::report::print_rows("backlog", 2);
+    let _unless_a_run_was_interrupted = std::fs::remove_dir_all(store());
+    println!("| 4 GiB of 16 KiB bodies | Peak resident |\n|---|--:|");
+    laneq_benches::report::print_rows("backlog", CASES.len());
+    std::fs::remove_dir_all(store()).unwrap();
 }

@@ -52,7 +52,7 @@ async fn all_of_it_commits_or_rolls_back_with_the_users_sql() -> Outcome {
             (effects(&client).await?, facts.get("k").await?.is_some()),
             (commits.into(), commits)
         );
-        assert_eq!(queue.totals().await?.acked, commits.into());
+        assert_eq!(queue.totals().await?.acked, u64::from(commits));
     }
     Ok(())
 }

@@ -34,7 +34,8 @@ impl History {
                 self.unknown_outcomes += u64::from(is_unknown == "true");
                 true
             }
-            _the_test_runner_speaks => true,
+            // The test runner speaks too.
+            _ => true,
         };
         if !is_sound {
             self.faults.push(format!("{line:?} contradicts an earlier answer"));

@@ -8,7 +8,7 @@ pub use laneq::*;
 use tokio_postgres::{Client, NoTls};
 
 pub use self::proxy::{Cut, Proxy};
-pub use crate::cluster::{self, Cluster};
+pub(crate) use crate::cluster::{self, Cluster};
 
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 

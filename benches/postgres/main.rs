@@ -1,0 +1,29 @@
+//! Prints the tables of `docs/performance.md` for queues in PostgreSQL.
+//!
+//! Each section starts a private server with its default settings, in `LANEQ_BENCH_DIR` or else in
+//! the directory for temporary files.
+
+mod bare;
+#[path = "../../tests/cluster/mod.rs"]
+mod cluster;
+mod cycle;
+mod depth;
+
+use std::process::ExitCode;
+
+use laneq_benches::report;
+
+use self::cluster::Cluster;
+
+const SECTIONS: [(&str, fn()); 3] =
+    [("cycle", cycle::report), ("depth", depth::report), ("soak", cycle::report_soak)];
+
+fn on_a_new_server(section: impl AsyncFnOnce(&Cluster)) {
+    let parent = std::env::var_os("LANEQ_BENCH_DIR").map_or(std::env::temp_dir(), Into::into);
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().unwrap();
+    runtime.block_on(section(&Cluster::start_in(&parent, "")));
+}
+
+fn main() -> ExitCode {
+    report::main(&SECTIONS, |section, _| unreachable!("{section} runs in one process"))
+}
