@@ -142,4 +142,5 @@ pub use crate::worker::{Backoff, Failure, Job, Worker, WorkerReport};
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/exactly-once.md")]
 #[doc = include_str!("../docs/storage.md")]
+#[doc = include_str!("../docs/postgres.md")]
 struct ExamplesInTheManual;

@@ -47,8 +47,6 @@ pub const WORKER_PREFETCH: usize = 10_000;
 pub const POSTGRES_BODY_BYTES: u64 = 128 << 20;
 /// The most messages that one receive returns on PostgreSQL, however many it asks for.
 pub const POSTGRES_BATCH: usize = 10_000;
-/// The most of those that come from one group.
-pub const POSTGRES_RUN: usize = 1000;
 /// The most connections in the pool of one broker.
 pub const POSTGRES_CONNECTIONS: usize = 10_000;
 /// The longest timeout, delay, wait, window or retention period: 3,650 days.

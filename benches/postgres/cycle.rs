@@ -118,7 +118,8 @@ pub fn report() {
         let medians = runs.map(|cases| cases.map(median));
         println!("| Messages/s, {CALLERS} callers | Singly | In batches of 10 |\n|---|--:|--:|");
         for ((name, _), rates) in SUBJECTS.iter().zip(medians) {
-            let cell = |i: usize| format!("{:.0} ({:.0}%)", rates[i], 100.0 * rates[i] / medians[0][i]);
+            let cell =
+                |i: usize| format!("{:.0} ({:.0}%)", rates[i], 100.0 * rates[i] / medians[0][i]);
             println!("| {name} | {} | {} |", cell(0), cell(1));
         }
     });
@@ -131,6 +132,9 @@ pub fn report_soak() {
         let row = |cells: Vec<String>| cells.join(" | ");
         println!("| Minute | {} |", row((1..=10).map(|minute| minute.to_string()).collect()));
         println!("|---|{}", "--:|".repeat(10));
-        println!("| Messages/s | {} |", row(rates.iter().map(|rate| format!("{rate:.0}")).collect()));
+        println!(
+            "| Messages/s | {} |",
+            row(rates.iter().map(|rate| format!("{rate:.0}")).collect())
+        );
     });
 }

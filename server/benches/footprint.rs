@@ -32,7 +32,8 @@ impl Server {
     }
 
     fn resident_megabytes(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
         line.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0 / 1e6
     }
@@ -68,7 +69,9 @@ fn main() {
 
     expect_ok(request(&server.address, "POST /", "Action=CreateQueue&QueueName=idle"));
     let poll = "Action=ReceiveMessage&WaitTimeSeconds=20";
-    let polls = Vec::from_iter((0..POLLS).map(|_| request(&server.address, "POST /000000000000/idle", poll)));
+    let polls = Vec::from_iter(
+        (0..POLLS).map(|_| request(&server.address, "POST /000000000000/idle", poll)),
+    );
     std::thread::sleep(Duration::from_secs(2));
     let resident = server.resident_megabytes();
     for mut poll in &polls {

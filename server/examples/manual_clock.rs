@@ -21,6 +21,13 @@ struct Options {
     #[arg(long)]
     data: Option<PathBuf>,
 
+    /// Keep the queues in this database
+    #[arg(long, conflicts_with = "data")]
+    postgres: Option<String>,
+
+    #[arg(long, default_value = "laneq")]
+    postgres_schema: String,
+
     /// Wait 60 seconds after a purge or the deletion of a queue, as SQS does
     #[arg(long)]
     strict: bool,
@@ -30,9 +37,10 @@ struct Options {
 async fn main() -> Result<()> {
     let (options, clock) = (Options::parse(), ManualClock::new());
     let builder = Broker::builder().clock(&clock);
-    let broker = match options.data {
-        Some(directory) => builder.keep_leases(true).open(directory).await?,
-        None => builder.memory(),
+    let broker = match (options.data, options.postgres) {
+        (Some(directory), _) => builder.keep_leases(true).open(directory).await?,
+        (_, Some(url)) => builder.schema(options.postgres_schema).connect(url).await?,
+        _ => builder.memory(),
     };
     let server = Server::new().strict(options.strict).start(broker.clone()).await?;
     println!("Serving SQS at {}", server.url());

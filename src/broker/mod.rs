@@ -183,6 +183,11 @@ impl Broker {
         engine.confirm(deleted).await
     }
 
+    /// Whether other processes can be using the same queues, as they can on PostgreSQL.
+    pub fn is_shared(&self) -> bool {
+        self.home().process().is_none()
+    }
+
     /// The time on its clock, which deadlines and timestamps follow. On PostgreSQL it is an
     /// estimate of the database's, and needs no round trip.
     pub fn now(&self) -> Result<SystemTime> {

@@ -7,6 +7,7 @@ use tokio_postgres::Row;
 use super::database::{Attempt, Number, Query, Stop};
 use super::facts::SharedFacts;
 use super::queue::{SharedQueue, Version};
+use super::signals::News;
 use super::store::Store;
 use super::work::Work;
 use crate::broker::{check_queue_count, check_queue_name, fact_stores, queue_not_found};
@@ -89,7 +90,7 @@ impl Store {
             return Err(queue_not_found(name));
         }
         // The others' waiters look, and find it gone.
-        self.announce(number, 1);
+        self.announce(number, News::ANYTHING);
         self.forget_queue(number);
         Ok(())
     }

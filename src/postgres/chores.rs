@@ -55,7 +55,7 @@ impl Store {
         }
         self.report_empty_receives().await?;
         if (agenda.now.millis() / POLL.millis()).is_multiple_of(FOLD_EVERY) {
-            self.try_transact(&async |work: &mut Work<'_>| Ok(work.write(Counts::fold()))).await?;
+            self.try_transact(&fold_counters).await?;
         }
         if has_work { self.transact(read_agenda).await } else { Ok(agenda) }
     }
@@ -105,6 +105,11 @@ async fn wake_groups(work: &mut Work<'_>) -> Attempt<bool> {
     work.open_queues(due.iter().map(|lane| lane.queue)).await?;
     let is_finished = work.advance().await?;
     Ok(!is_finished || due.len() as u64 == GROUPS)
+}
+
+async fn fold_counters(work: &mut Work<'_>) -> Attempt<()> {
+    work.write(Counts::fold());
+    Ok(())
 }
 
 /// Says whether there may be more.

@@ -60,10 +60,28 @@ impl Bell {
     }
 }
 
-/// What the other processes have yet to hear: for each queue that changed, its ready groups.
+/// What has happened to a queue that somebody may wait for.
+#[derive(Clone, Copy, Default)]
+pub(super) struct News {
+    pub(super) ready_groups: u32,
+    pub(super) has_more_room: bool,
+}
+
+impl News {
+    /// Has one waiter of each kind look again.
+    pub(super) const ANYTHING: Self = Self { ready_groups: 1, has_more_room: true };
+
+    fn parse(payload: &str) -> Option<(i32, Self)> {
+        let [queue, ready, room] = Vec::from_iter(payload.split(' '))[..] else { return None };
+        let news = Self { ready_groups: ready.parse().ok()?, has_more_room: room.parse().ok()? };
+        Some((queue.parse().ok()?, news))
+    }
+}
+
+/// What the other processes have yet to hear, by queue.
 #[derive(Default)]
 pub(super) struct Outbox {
-    news: Mutex<BTreeMap<i32, u32>>,
+    news: Mutex<BTreeMap<i32, News>>,
     has_news: Notify,
 }
 
@@ -74,23 +92,24 @@ impl Outbox {
 }
 
 impl Store {
-    /// Tells every process that `queue` has more ready groups, or more room.
-    pub(super) fn announce(&self, queue: i32, ready_groups: u32) {
-        self.hear(queue, ready_groups);
-        let mut news = self.outbox.news.lock();
-        let total = news.entry(queue).or_default();
-        *total = total.saturating_add(ready_groups);
+    /// Tells every process, this one included.
+    pub(super) fn announce(&self, queue: i32, news: News) {
+        self.hear(queue, news);
+        let mut outbox = self.outbox.news.lock();
+        let all = outbox.entry(queue).or_default();
+        all.ready_groups = all.ready_groups.saturating_add(news.ready_groups);
+        all.has_more_room |= news.has_more_room;
         self.outbox.wake();
     }
 
-    fn hear(&self, queue: i32, ready_groups: u32) {
+    fn hear(&self, queue: i32, news: News) {
         let queue = self.queues.lock().get(&queue).cloned();
-        queue.inspect(|queue| queue.hear(ready_groups));
+        queue.inspect(|queue| queue.hear(news));
     }
 
-    /// Has one waiter of each kind look again, in case a notification was missed.
+    /// In case a notification was missed.
     pub(super) fn poll_queues(&self) {
-        self.known_queues().iter().for_each(|queue| queue.hear(1));
+        self.known_queues().iter().for_each(|queue| queue.hear(News::ANYTHING));
     }
 }
 
@@ -109,12 +128,11 @@ async fn listen_once(store: &Store) -> Result<(), Error> {
     let own_process = std::cell::Cell::new(0);
     let hear = async {
         while let Some(message) = poll_fn(|cx| connection.poll_message(cx)).await {
-            if let AsyncMessage::Notification(news) = message?
-                && news.process_id() != own_process.get()
-                && let Some((queue, ready_groups)) = news.payload().split_once(' ')
-                && let (Ok(queue), Ok(ready_groups)) = (queue.parse(), ready_groups.parse())
+            if let AsyncMessage::Notification(message) = message?
+                && message.process_id() != own_process.get()
+                && let Some((queue, news)) = News::parse(message.payload())
             {
-                store.hear(queue, ready_groups);
+                store.hear(queue, news);
             }
         }
         Ok(())
@@ -137,7 +155,10 @@ async fn tell(store: &Store, client: &Client) -> Result<(), Error> {
         store.outbox.has_news.notified().await;
         let is_last = store.is_closed();
         let news = std::mem::take(&mut *store.outbox.news.lock());
-        let news = Vec::from_iter(news.iter().map(|(queue, ready)| format!("{queue} {ready}")));
+        let news =
+            Vec::from_iter(news.iter().map(|(queue, news)| {
+                format!("{queue} {} {}", news.ready_groups, news.has_more_room)
+            }));
         client.execute(&notify, &[&store.schema.name, &news]).await?;
         if is_last {
             return Ok(());

@@ -150,7 +150,7 @@ impl Store {
         body: &impl AsyncFn(&mut Work<'_>) -> Attempt<T>,
     ) -> Result<Option<T>> {
         // A connection can have broken while it lay in the pool.
-        let mut reconnections = self.pool.status().size;
+        let mut reconnections = self.pool.status().size + 1;
         let mut learnt = Needs::default();
         loop {
             let link = Link::begin(self.connection().await?, &self.schema.prefix);

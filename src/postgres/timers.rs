@@ -4,12 +4,13 @@
 //! follow this process's. A test clock is both.
 
 use std::collections::BTreeMap;
-use std::sync::Weak;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::{Arc, Weak};
 
 use futures_channel::oneshot;
 
+use super::executor::Reply;
 use super::store::Store;
 use crate::blocking;
 use crate::clock::Driver;
@@ -100,6 +101,21 @@ impl Drop for Alarm<'_> {
     }
 }
 
+impl Store {
+    pub(super) fn start_chores_if_due(&self) -> Option<Reply<()>> {
+        let mut next = self.timers.next_chores.lock();
+        if self.timers.local_now() < *next {
+            return None;
+        }
+        *next = Time::NEVER;
+        let chores = async |store: &Arc<Self>| {
+            store.do_chores().await;
+            Ok(())
+        };
+        (!self.is_closed()).then(|| self.call(chores))
+    }
+}
+
 impl Timed for Store {
     fn next_timer(&self) -> Time {
         let alarm = self.timers.alarms.lock().keys().next().map_or(Time::NEVER, |&(time, _)| time);
@@ -108,14 +124,7 @@ impl Timed for Store {
 
     fn fire_timers(&self) {
         let (timers, now) = (&self.timers, self.timers.local_now());
-        let mut next_chores = timers.next_chores.lock();
-        let are_due = *next_chores <= now;
-        if are_due {
-            *next_chores = Time::NEVER;
-        }
-        drop(next_chores);
-        if are_due && !self.is_closed() {
-            let chores = self.call(async |store| Ok(store.do_chores().await));
+        if let Some(chores) = self.start_chores_if_due() {
             // A test clock has done what is due before it moves on.
             if !timers.is_real() {
                 let _cannot_fail = blocking::wait(chores);

@@ -103,11 +103,13 @@ async fn a_worker_that_has_returned_keeps_nothing_of_its_handler(t: &Fixture) ->
 
 cases! {
     running_handlers_finish_and_nothing_new_starts,
-    a_message_that_arrives_with_the_shutdown_does_not_start,
     prefetched_messages_are_released_at_once_and_at_no_cost,
     the_grace_period_is_30_seconds_and_its_end_costs_no_attempt,
     within_the_grace_period_each_outcome_is_settled,
     w5_a_shutdown_loses_no_ack,
     dropping_the_run_drops_the_handlers_and_lets_the_leases_run_out,
     a_worker_that_has_returned_keeps_nothing_of_its_handler,
+    => not on PostgreSQL:
+    #[why = "one poll is not enough to enqueue a message"]
+    a_message_that_arrives_with_the_shutdown_does_not_start,
 }

@@ -70,7 +70,7 @@ impl Front {
     {
         let (head, mut body) = request.into_parts();
         if head.uri.path() == "/health" && matches!(head.method, Method::GET | Method::HEAD) {
-            return self.health();
+            return self.health().await;
         }
         let (protocol, request_id) = (Protocol::of(&head), random_uuid());
         match self.perform(protocol, &head, &mut body, &request_id).await {
@@ -113,8 +113,8 @@ impl Front {
         Ok(protocol.reply(action, &request.perform(&call).await?, request_id))
     }
 
-    fn health(&self) -> Response {
-        let is_ready = !self.service.stopping.is_cancelled() && self.service.now().is_ok();
+    async fn health(&self) -> Response {
+        let is_ready = self.service.is_ready().await;
         let mut response = Response::new(if is_ready { "ok\n" } else { "stopped\n" }.into());
         *response.status_mut() =
             if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };

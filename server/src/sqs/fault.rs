@@ -135,6 +135,10 @@ impl From<Error> for Fault {
             }
             Error::QueueClosed => Code::UnsupportedOperation.fault(error),
             Error::BrokerClosed => Code::ServiceUnavailable.fault("The server is shutting down."),
+            Error::Unavailable { .. } => {
+                tracing::warn!(%error, "a request failed");
+                Code::ServiceUnavailable.fault("The server cannot reach its database. Try again.")
+            }
             // The cause can name a path on the server, so it goes to the log alone.
             _ => {
                 tracing::error!(%error, "a request failed");

@@ -8,6 +8,7 @@ mod attempts;
 mod batch;
 mod cooldown;
 mod dead_letters;
+mod editing;
 mod fault;
 mod handle;
 mod holds;
@@ -59,9 +60,8 @@ pub(crate) struct Settings {
 pub(crate) struct Service {
     broker: Broker,
     settings: Settings,
-    /// Receive attempts and cooldowns.
+    /// Receive attempts, cooldowns, and the lock for editing.
     recent: FactStore,
-    /// Held from reading a config to replacing it, and while a queue is created or deleted.
     editing: Mutex<()>,
     aliases: Aliases,
     in_flight: InFlight,
@@ -89,12 +89,17 @@ impl Service {
         Ok(self.broker.now()?)
     }
 
+    /// As `now`, and a database must answer.
+    pub(crate) async fn is_ready(&self) -> bool {
+        !self.stopping.is_cancelled() && self.now().is_ok() && self.recent.config().await.is_ok()
+    }
+
     async fn edit(
         &self,
         queue: &Queue,
         change: impl FnOnce(QueueConfig) -> Result<QueueConfig>,
     ) -> Result<()> {
-        let _editing = self.editing.lock().await;
+        let _editing = self.start_editing().await?;
         Ok(queue.reconfigure(change(queue.config().await?)?).await?)
     }
 

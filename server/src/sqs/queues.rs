@@ -46,7 +46,7 @@ impl Service {
         tags: &TextMap,
     ) -> Result<Queue> {
         let kind = check_name(name, given)?;
-        let _editing = self.editing.lock().await;
+        let _editing = self.start_editing().await?;
         if let Some(existing) = self.find(name).await? {
             self.check_same(&existing, given).await?;
             return Ok(existing);
@@ -78,7 +78,7 @@ impl Service {
     }
 
     pub(super) async fn set_attributes(&self, queue: &Queue, given: &TextMap) -> Result<()> {
-        let editing = self.editing.lock().await;
+        let editing = self.start_editing().await?;
         let current = queue.config().await?;
         let wanted = self.apply(queue.name(), current.clone(), given).await?;
         let holds_on_purpose = matches!(wanted.get_poison_policy(), PoisonPolicy::HoldAfter(_));
@@ -100,7 +100,7 @@ impl Service {
     }
 
     async fn delete(&self, queue: Queue) -> Result<()> {
-        let _editing = self.editing.lock().await;
+        let _editing = self.start_editing().await?;
         // If it has gone meanwhile, its name may belong to a new queue.
         queue.config().await.map(drop)?;
         // The library can make a queue again while its name is cooling down.

@@ -14,6 +14,8 @@ mod harness;
 
 mod attempts;
 mod batches;
+#[path = "../../../tests/cluster/mod.rs"]
+mod cluster;
 mod dead_letters;
 mod deduplication;
 mod library;
@@ -27,6 +29,7 @@ mod queue_attributes;
 mod queues;
 mod restarts;
 mod sending;
+mod sharing;
 mod strict;
 mod tags;
 mod visibility;

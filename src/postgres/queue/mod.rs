@@ -21,7 +21,7 @@ pub(crate) use self::history::HistoryCursor;
 pub(crate) use self::settle::{Ticket, Verb};
 use super::database::Attempt;
 use super::executor::Reply;
-use super::signals::Bell;
+use super::signals::{Bell, News};
 use super::store::Store;
 use super::work::{LaneId, Needs, Origin, Work};
 use crate::config::{QueueConfig, QueueKind};
@@ -142,13 +142,13 @@ impl SharedQueue {
         self.bell.ring_for_all();
     }
 
-    /// Some process has made room in the queue, or groups ready.
-    pub(super) fn hear(&self, ready_groups: u32) {
-        self.bell.ring_for_messages(ready_groups);
-        self.bell.ring_for_room();
-        // It may have drained.
-        if self.is_closed.load(SeqCst) {
-            self.bell.ring_for_all();
+    pub(super) fn hear(&self, news: News) {
+        self.bell.ring_for_messages(news.ready_groups);
+        match (news.has_more_room, self.is_closed.load(SeqCst)) {
+            (false, _) => {}
+            (true, false) => self.bell.ring_for_room(),
+            // It may have drained.
+            (true, true) => self.bell.ring_for_all(),
         }
     }
 

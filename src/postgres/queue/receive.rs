@@ -31,7 +31,7 @@ impl Receive {
     fn run(&self, taken: usize) -> usize {
         match self.0 {
             Request { one_group: true, .. } if taken > 0 => 0,
-            Request { leading_run: true, max, .. } => (max - taken).min(limits::POSTGRES_RUN),
+            Request { leading_run: true, max, .. } => max - taken,
             Request { max, .. } => (max - taken).min(1),
         }
     }
@@ -58,6 +58,8 @@ impl Leases {
     }
 
     fn rescind(&mut self) -> Reply<Vec<Result<()>>> {
+        // The oldest group is offered first again.
+        self.messages.sort_by_key(|message| message.sequence);
         let tickets = self.messages.drain(..).map(|message| Ticket::from(message.receipt()));
         let undo = Settlements { verb: Verb::Rescind, tickets: tickets.collect() };
         self.queue.submit(|replier| Call::Settle(undo, replier))
@@ -100,6 +102,13 @@ impl SharedQueue {
                 // One wake-up can stand for any number of groups.
                 self.bell.ring_for_messages(was_woken.into());
                 return Ok(std::mem::take(&mut leases.messages));
+            }
+            // A test clock has no thread, and may not have had its turn.
+            if !timers.is_real()
+                && let Some(chores) = self.store.start_chores_if_due()
+            {
+                chores.await?;
+                continue;
             }
             if wait != Span::ZERO && self.is_drained().await? {
                 return Err(Error::Drained);

@@ -44,7 +44,10 @@ impl SharedQueue {
         });
         log_changes(&self.name, &changes.await?);
         // The groups, and a history that is now over its limit, meet the new rules.
-        let apply = self.store.call(async |store| Ok(store.do_chores().await));
+        let apply = self.store.call(async |store| {
+            store.do_chores().await;
+            Ok(())
+        });
         apply.await.and(self.config().await.map(drop))
     }
 

@@ -9,13 +9,13 @@ use crate::engine::log::{Log, Logged};
 use crate::group::HoldReason;
 use crate::id::MessageId;
 use crate::postgres::queue::SharedQueue;
+use crate::postgres::signals::News;
 use crate::postgres::store::Store;
 use crate::time::Time;
 
 #[derive(Default)]
 pub(crate) struct Effects {
-    /// The queues that have more room, or this many more ready groups.
-    news: BTreeMap<i32, u32>,
+    news: BTreeMap<i32, News>,
     due: Option<Time>,
     expiry: Option<Time>,
     events: Vec<(Subject, Event)>,
@@ -33,11 +33,11 @@ pub(crate) enum Event {
 
 impl Effects {
     pub(crate) fn note_ready(&mut self, queue: i32) {
-        *self.news.entry(queue).or_default() += 1;
+        self.news.entry(queue).or_default().ready_groups += 1;
     }
 
     pub(crate) fn note_room(&mut self, queue: i32) {
-        self.news.entry(queue).or_default();
+        self.news.entry(queue).or_default().has_more_room = true;
     }
 
     pub(super) fn note_due(&mut self, due: Time) {
@@ -72,7 +72,7 @@ impl Effects {
         // On the real clock, the next poll is soon enough for what expires.
         let expiry = self.expiry.filter(|_| !store.timers.is_real());
         self.due.into_iter().chain(expiry).for_each(|due| store.timers.expect_chores(due));
-        self.news.into_iter().for_each(|(queue, ready)| store.announce(queue, ready));
+        self.news.into_iter().for_each(|(queue, news)| store.announce(queue, news));
         self.full_history
             .inspect(|queue| queue.log.warn_history_full(&queue.name, store.timers.now()));
         for (message, event) in self.events {

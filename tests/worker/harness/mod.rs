@@ -28,9 +28,20 @@ macro_rules! cases {
             }
         )*}
     };
-    ($($case:ident,)* $(; on disk: $($durable:ident,)*)?) => {
-        cases!(@on memory Memory $($case)*);
-        cases!(@on disk Disk $($case)* $($($durable)*)?);
+    (
+        $($case:ident,)* $(; on disk: $($durable:ident,)*)?
+        $(=> not on PostgreSQL: $(#[why = $why:literal] $local:ident,)*)?
+    ) => {
+        cases!(@on memory Memory $($case)* $($($local)*)?);
+        cases!(@on disk Disk $($case)* $($($durable)*)? $($($local)*)?);
+        #[cfg(unix)]
+        mod not_on_postgres {$($(
+            #[test]
+            #[ignore = $why]
+            fn $local() {
+                crate::harness::run(crate::harness::Store::Postgres, super::$local);
+            }
+        )*)?}
         #[cfg(unix)]
         mod postgres {$(
             #[test]

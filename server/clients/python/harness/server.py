@@ -1,5 +1,6 @@
 """Server processes, on free ports of the loopback address."""
 
+import hashlib
 import os
 import re
 import signal
@@ -13,6 +14,9 @@ PATIENCE_SECONDS = 60
 
 def store_flags(directory: Path) -> list[str]:
     """Where every server keeps its queues. A restart gets the same directory."""
+    if url := os.environ.get("LANEQ_TEST_POSTGRES"):
+        schema = hashlib.sha256(bytes(directory)).hexdigest()[:32]
+        return ["--postgres", url, "--postgres-schema", schema]
     return ["--data", str(directory / "data")]
 
 

@@ -48,7 +48,7 @@ impl Operation for StartMessageMoveTask {
         let (service, source_arn) = (call.service, required("SourceArn", self.source_arn)?);
         let rate = self.max_number_of_messages_per_second;
         let rate = in_range("MaxNumberOfMessagesPerSecond", rate, 1..=500)?;
-        let _editing = service.editing.lock().await;
+        let _editing = service.start_editing().await?;
         let source = service.queue_with_arn("SourceArn", &source_arn).await?;
         if service.sources_of(&source).await?.is_empty() {
             return refuse("Source queue must be configured as a Dead Letter Queue.");

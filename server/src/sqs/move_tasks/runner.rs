@@ -16,6 +16,7 @@ use crate::sqs::{Code, Result, Service, epoch_millis, off_thread};
 
 const TIME_LIMIT_MILLIS: u64 = 36 * 60 * 60 * 1000;
 const PAUSE: Duration = Duration::from_millis(100);
+const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 /// A step first sorts the queue's groups, so a large task takes few, large steps.
 const STEPS_AT_MOST: u64 = 16;
 const SMALLEST_STEP: u64 = 10_000;
@@ -64,9 +65,10 @@ impl Runner {
             let began = Instant::now();
             match self.step().await {
                 Ok(Next::Step) => {}
-                Ok(Next::Pause) => {
-                    let pause = tokio::time::sleep(PAUSE.max(4 * began.elapsed()));
-                    self.service.stopping.run_until_cancelled(pause).await;
+                Ok(Next::Pause) => self.pause(4 * began.elapsed()).await,
+                // The database, or the lock, can be had again.
+                Err(fault) if !fault.code.is_senders() && self.service.now().is_ok() => {
+                    self.pause(OUTAGE_PAUSE).await;
                 }
                 // The source or the broker has gone, and the task with it.
                 Ok(Next::End) | Err(_) => return,
@@ -74,8 +76,12 @@ impl Runner {
         }
     }
 
+    async fn pause(&self, length: Duration) {
+        self.service.stopping.run_until_cancelled(tokio::time::sleep(length.max(PAUSE))).await;
+    }
+
     async fn step(&mut self) -> Result<Next> {
-        let _editing = self.service.editing.lock().await;
+        let editing = self.service.start_editing().await?;
         let task = Task::running(&self.source.config().await?);
         let Some(mut task) = task.filter(|task| task.id == self.task_id) else {
             return Ok(Next::End);
@@ -103,6 +109,7 @@ impl Runner {
             None | Some(Error::InFlight { .. } | Error::Full { .. }) => {
                 is_late.then(|| "TaskTimedOut".into())
             }
+            Some(outage) if outage.is_outage() => None,
             Some(other) => Some(crate::sqs::Fault::from(other.clone()).message),
         };
         if task.failure.is_some() {
@@ -112,6 +119,7 @@ impl Runner {
             // Time that was spent waiting buys no burst.
             self.pace = (now, task.moved);
         }
+        editing.renew().await?;
         self.source.reconfigure(task.saved_in(self.source.config().await?)).await?;
         Ok(match task.status {
             Status::Running if obstacle.is_some() || task.rate.is_some() => Next::Pause,

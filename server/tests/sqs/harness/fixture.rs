@@ -88,6 +88,7 @@ impl Fixture {
         // It can take one turn to accept a connection, and one to read from it.
         for _ in 0..3 {
             self.begin("ListQueues", json!({})).finish().ok();
+            laneq::blocking::wait(laneq::simulation::quiesce(&self.broker()));
         }
     }
 

@@ -4,10 +4,14 @@ use laneq::blocking::wait;
 use laneq::{Broker, ManualClock};
 use tempfile::TempDir;
 
+use crate::cluster;
+
 /// One case's own, empty store.
 pub enum Store {
     Memory,
     Disk(TempDir),
+    /// A schema of a private server.
+    Postgres(String),
 }
 
 impl Store {
@@ -19,11 +23,18 @@ impl Store {
         Self::Disk(TempDir::new().unwrap())
     }
 
+    pub fn postgres() -> Self {
+        Self::Postgres(cluster::new_schema())
+    }
+
     pub(super) fn open(&self, clock: &ManualClock) -> Broker {
         let builder = Broker::builder().clock(clock).keep_leases(true);
         match self {
             Self::Memory => builder.memory(),
             Self::Disk(directory) => wait(builder.open(directory)).unwrap(),
+            Self::Postgres(schema) => {
+                wait(builder.schema(schema).connect(cluster::shared().url())).unwrap()
+            }
         }
     }
 
@@ -37,21 +48,25 @@ impl Store {
     }
 }
 
-/// Makes each case a test named `<topic>::<protocol>_<store>::<case>`.
+/// Makes each case a test named `<topic>::<protocol>_<store>::<case>`, and one on PostgreSQL.
 macro_rules! cases {
     ($($case:ident,)*) => {
         variant!(json_memory, Json, memory, $($case)*);
         variant!(json_disk, Json, disk, $($case)*);
         variant!(query_memory, Query, memory, $($case)*);
         variant!(query_disk, Query, disk, $($case)*);
+        variant!(postgres, Json, postgres, $(
+            #[ignore = "needs PostgreSQL: cargo test -- --ignored ::postgres::"] $case
+        )*);
     };
 }
 
 macro_rules! variant {
-    ($name:ident, $protocol:ident, $store:ident, $($case:ident)*) => {
+    ($name:ident, $protocol:ident, $store:ident, $($(#[$attribute:meta])* $case:ident)*) => {
         mod $name {
             use crate::harness::{Fixture, Protocol, Store};
             $(#[test]
+            $(#[$attribute])*
             fn $case() {
                 Fixture::run(Protocol::$protocol, Store::$store(), super::$case);
             })*

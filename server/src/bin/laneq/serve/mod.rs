@@ -2,20 +2,19 @@
 
 mod config_file;
 mod options;
+mod store;
 
 use std::io::{self, Write};
 use std::net::ToSocketAddrs;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use laneq::Broker;
 use laneq_server::Server;
 
 pub(crate) use self::options::Options;
+use self::store::Store;
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:9324";
-const DEFAULT_DIRECTORY: &str = "laneq-data";
 
 pub(crate) fn run(options: Options) -> Result<()> {
     let options = match options.config.clone() {
@@ -26,18 +25,8 @@ pub(crate) fn run(options: Options) -> Result<()> {
     let log = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
     // It would report a closed stderr on stderr, and so panic in whichever thread was logging.
     log.log_internal_errors(false).init();
-    let (server, directory) = (server(&options)?, directory(&options)?);
-    tokio::runtime::Runtime::new()?.block_on(serve(server, directory))
-}
-
-/// `None` for a broker in memory.
-fn directory(options: &Options) -> Result<Option<PathBuf>> {
-    match (options.memory, &options.data) {
-        (Some(true), Some(_)) => bail!("--memory and --data are both set; choose one"),
-        (Some(true), None) => Ok(None),
-        (_, Some(data)) if data.as_os_str().is_empty() => bail!("data is empty; name a directory"),
-        (_, data) => Ok(Some(data.clone().unwrap_or(DEFAULT_DIRECTORY.into()))),
-    }
+    let (server, store) = (server(&options)?, Store::chosen_by(&options)?);
+    tokio::runtime::Runtime::new()?.block_on(serve(server, store))
 }
 
 fn server(options: &Options) -> Result<Server> {
@@ -76,16 +65,10 @@ fn server(options: &Options) -> Result<Server> {
     Ok(server)
 }
 
-async fn serve(server: Server, directory: Option<PathBuf>) -> Result<()> {
+async fn serve(server: Server, store: Store) -> Result<()> {
     let stop_signal = stop_signal()?;
     let server = server.bind().await?;
-    let (broker, place) = match &directory {
-        Some(directory) => {
-            let broker = Broker::builder().keep_leases(true).open(directory).await?;
-            (broker, format!("in {:?}", std::path::absolute(directory)?))
-        }
-        None => (Broker::memory(), "in memory".to_owned()),
-    };
+    let (broker, place) = store.open().await?;
     let running = server.start(broker.clone()).await?;
     let _nobody_has_to_listen =
         writeln!(io::stdout(), "Serving SQS at {} with queues {place}", running.url());
@@ -94,7 +77,7 @@ async fn serve(server: Server, directory: Option<PathBuf>) -> Result<()> {
     tracing::info!("shutting down");
     running.shutdown().await;
     let messages = broker.close().await?.messages();
-    tracing::info!(messages, kept = directory.is_some(), "stopped");
+    tracing::info!(messages, kept = !matches!(store, Store::Memory), "stopped");
     Ok(())
 }
 

@@ -1,9 +1,9 @@
 //! The settings of `laneq serve`, which flags, the environment and the config file all fill.
 
-use std::cmp::Ordering;
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
+use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, ValueEnum};
 use serde::Deserialize;
 use tracing::level_filters::LevelFilter;
@@ -25,6 +25,15 @@ pub(crate) struct Options {
     /// Keep the queues in memory, and lose them at exit
     #[arg(long, env = "LANEQ_MEMORY", num_args = 0, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     pub(super) memory: Option<bool>,
+
+    /// Keep the queues in this database, where several servers can share them. Other users can see
+    /// a flag, so put a password in the variable or the file
+    #[arg(long, env = "LANEQ_POSTGRES", value_name = "URL", hide_env_values = true)]
+    pub(super) postgres: Option<String>,
+
+    /// The schema that holds the queues there [default: laneq]
+    #[arg(long, env = "LANEQ_POSTGRES_SCHEMA", value_name = "NAME")]
+    pub(super) postgres_schema: Option<String>,
 
     /// The region in ARNs [default: us-east-1]
     #[arg(long, env = "LANEQ_REGION")]
@@ -118,23 +127,27 @@ impl LogLevel {
 }
 
 impl Options {
-    /// `--memory` and `--data` are one choice, so each also overrides the other's variable.
+    /// `--memory`, `--data` and `--postgres` are one choice, so each overrides the others' variables.
     pub(crate) fn prefer_flags(mut self, given: &ArgMatches) -> Self {
-        match given.value_source("memory").cmp(&given.value_source("data")) {
-            Ordering::Greater if self.memory == Some(true) => self.data = None,
-            Ordering::Less => self.memory = None,
-            _ => {}
+        let is_flag = |name| given.value_source(name) == Some(ValueSource::CommandLine);
+        if ["memory", "data", "postgres"].into_iter().any(is_flag) {
+            self.memory = self.memory.filter(|_| is_flag("memory"));
+            self.data = self.data.filter(|_| is_flag("data"));
+            self.postgres = self.postgres.filter(|_| is_flag("postgres"));
         }
         self
     }
 
     /// Takes from `file` whatever is not set here.
     pub(super) fn or(self, file: Self) -> Self {
-        let chooses_store = self.memory == Some(true) || self.data.is_some();
+        let chooses_store =
+            self.memory == Some(true) || self.data.is_some() || self.postgres.is_some();
         Self {
             listen: self.listen.or(file.listen),
             data: if chooses_store { self.data } else { file.data },
             memory: if chooses_store { self.memory } else { self.memory.or(file.memory) },
+            postgres: if chooses_store { self.postgres } else { file.postgres },
+            postgres_schema: self.postgres_schema.or(file.postgres_schema),
             region: self.region.or(file.region),
             account: self.account.or(file.account),
             config: self.config,
