@@ -20,7 +20,7 @@ pub(crate) struct Link<'a> {
 }
 
 enum Connection<'a> {
-    Pooled(Object),
+    Pooled(Box<Object>),
     /// The user's, inside a transaction that the user ends.
     Lent(&'a Client),
 }
@@ -31,7 +31,7 @@ type Failure = (tokio_postgres::Error, bool);
 impl<'a> Link<'a> {
     pub(crate) fn begin(connection: Object, schema: &'a str) -> Self {
         let deferred = vec![query!("BEGIN ISOLATION LEVEL READ COMMITTED")];
-        Self { connection: Connection::Pooled(connection), schema, deferred }
+        Self { connection: Connection::Pooled(connection.into()), schema, deferred }
     }
 
     pub(crate) fn lent(client: &'a Client, schema: &'a str) -> Self {
@@ -87,7 +87,7 @@ impl<'a> Link<'a> {
         let Connection::Pooled(pooled) = self.connection else { return };
         let is_outage = matches!(stop, Stop::Failed(error) if error.is_outage());
         if is_outage || pooled.batch_execute("ROLLBACK").await.is_err() {
-            drop(Object::take(pooled));
+            drop(Object::take(*pooled));
         }
     }
 

@@ -14,6 +14,7 @@ mod needs;
 mod place;
 mod turn;
 
+use std::collections::btree_map::Entry::Vacant;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -120,8 +121,8 @@ impl<'a> Work<'a> {
         let mut ids = Vec::with_capacity(rows.len());
         for row in rows {
             let id = LaneId::read(row)?;
-            if !self.lanes.contains_key(&id) {
-                self.lanes.insert(id, Lane::read(row)?);
+            if let Vacant(place) = self.lanes.entry(id) {
+                place.insert(Lane::read(row)?);
             }
             self.mark(id);
             ids.push(id);
