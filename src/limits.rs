@@ -45,8 +45,6 @@ pub const WORKER_CONCURRENCY: usize = 100_000;
 pub const WORKER_PREFETCH: usize = 10_000;
 /// The largest body on PostgreSQL, whatever `max_body_bytes` allows.
 pub const POSTGRES_BODY_BYTES: u64 = 128 << 20;
-/// The most messages that one receive returns on PostgreSQL, however many it asks for.
-pub const POSTGRES_BATCH: usize = 10_000;
 /// The most connections in the pool of one broker.
 pub const POSTGRES_CONNECTIONS: usize = 10_000;
 /// The longest timeout, delay, wait, window or retention period: 3,650 days.

@@ -215,7 +215,7 @@ impl Work<'_> {
     /// The caller has `number` to itself.
     pub(super) fn save_settings(&mut self, number: i32, settings: Vec<u8>) {
         self.write(query!(
-            "UPDATE laneq.catalog SET settings = $2, version = version + 1 WHERE number = $1",
+            "UPDATE laneq.catalog SET settings = $2, version = DEFAULT WHERE number = $1",
             number,
             settings,
         ));
@@ -235,10 +235,9 @@ impl Work<'_> {
     }
 
     fn add_entry(&mut self, number: i32, kind: Kind, name: &str, settings: Vec<u8>) {
-        // The first version is random, so that a handle cannot mistake another schema for its own.
         self.write(query!(
-            "INSERT INTO laneq.catalog (number, is_queue, name, settings, version)
-             OVERRIDING SYSTEM VALUE VALUES ($1, $2, $3, $4, 1 + floor(random() * 1e15))",
+            "INSERT INTO laneq.catalog (number, is_queue, name, settings)
+             OVERRIDING SYSTEM VALUE VALUES ($1, $2, $3, $4)",
             number,
             kind == Kind::Queue,
             name.as_bytes().to_vec(),

@@ -7,6 +7,7 @@ use super::database::{Attempt, Number};
 use super::expiry::{FACTS, HISTORY, KEYS};
 use super::store::Store;
 use super::work::{Needs, Work};
+use crate::engine::Fingerprint;
 use crate::error::Result;
 use crate::time::{Span, Time};
 
@@ -50,7 +51,7 @@ impl Store {
         let (mut wakes, mut sweeps) = (agenda.group <= agenda.now, agenda.expiry <= agenda.now);
         let has_work = wakes || sweeps;
         while (wakes || sweeps) && !self.is_closed() {
-            wakes = wakes && self.try_transact(&wake_groups).await? == Some(true);
+            wakes = wakes && self.wake_due_groups().await?;
             sweeps = sweeps && self.try_transact(&sweep).await? == Some(true);
         }
         self.report_empty_receives().await?;
@@ -58,6 +59,28 @@ impl Store {
             self.try_transact(&fold_counters).await?;
         }
         if has_work { self.transact(read_agenda).await } else { Ok(agenda) }
+    }
+
+    /// Says whether there may be more. A lock that is kept, on a queue or on a dead letter's group,
+    /// must not stop the timers of other groups.
+    async fn wake_due_groups(&self) -> Result<bool> {
+        let wake = async |queue, lane| {
+            self.try_transact(&async |work: &mut Work<'_>| wake_groups(work, queue, lane).await)
+                .await
+        };
+        if let Some(has_more) = wake(None, None).await? {
+            return Ok(has_more);
+        }
+        for (queue, lanes) in self.transact(list_due_groups).await? {
+            let open = async |work: &mut Work<'_>| work.open_queues([queue]).await;
+            if self.try_transact(&open).await?.is_some() && wake(Some(queue), None).await?.is_none()
+            {
+                for lane in lanes {
+                    wake(Some(queue), Some(lane)).await?;
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// They are counted in memory first, so that a receive that finds nothing writes nothing.
@@ -91,14 +114,31 @@ async fn read_agenda(work: &mut Work<'_>) -> Attempt<Agenda> {
     Ok(Agenda { now: work.store.timers.observe(time(0)?), group: time(1)?, expiry: time(2)? })
 }
 
-/// Says whether there may be more. The commit applies the rules to the groups that this locks.
-async fn wake_groups(work: &mut Work<'_>) -> Attempt<bool> {
+async fn list_due_groups(work: &mut Work<'_>) -> Attempt<Vec<(i32, Vec<Fingerprint>)>> {
+    let due = query!(
+        "SELECT owner, (array_agg(lane ORDER BY due_at, turn))[1:$2::int8]
+         FROM laneq.groups WHERE due_at <= $1 GROUP BY owner",
+        work.now,
+        Number(GROUPS),
+    );
+    work.rows(due).await?.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+}
+
+/// Applies the rules to due groups, of any queue or of one. Says whether there may be more.
+async fn wake_groups(
+    work: &mut Work<'_>,
+    queue: Option<i32>,
+    lane: Option<Fingerprint>,
+) -> Attempt<bool> {
     work.open(Needs::default()).await?;
     let due = query!(
-        "SELECT * FROM laneq.groups WHERE due_at <= $1
+        "SELECT * FROM laneq.groups
+         WHERE due_at <= $1 AND coalesce(owner = $3, true) AND coalesce(lane = $4, true)
          ORDER BY due_at, turn LIMIT $2 FOR UPDATE SKIP LOCKED",
         work.now,
         Number(GROUPS),
+        queue,
+        lane,
     );
     let due = work.rows(due).await?;
     let due = work.take_in(&due)?;

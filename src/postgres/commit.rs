@@ -14,7 +14,7 @@ use super::store::Store;
 use super::work::{Effects, Needs, Removal, Work};
 use crate::atomic::Settlement;
 use crate::engine::Fingerprint;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::facts::ClaimChange;
 use crate::id::Sent;
 use crate::message::Message;
@@ -34,6 +34,11 @@ pub(crate) struct Commit {
 }
 
 impl Commit {
+    fn owners(&self) -> Vec<i32> {
+        let queues = self.ack.iter().map(|ack| &ack.0).chain(self.sends.iter().map(|send| &send.0));
+        queues.map(|queue| queue.number).chain(self.fact.iter().map(|fact| fact.0.number)).collect()
+    }
+
     /// The inner error is for a lost lease, where the count of late acks must be committed.
     async fn apply(&self, work: &mut Work<'_>) -> Attempt<Result<Vec<Sent>>> {
         let mut needs = Needs::default();
@@ -86,7 +91,8 @@ impl Store {
     ) -> Result<Vec<Sent>> {
         self.check_open()?;
         let mut learnt = Needs::default();
-        for _ in 0..TRIES {
+        let mut tries = 0;
+        loop {
             let savepoint = transaction.transaction().await.map_err(|error| explain(&error))?;
             let mut work =
                 Work::new(self, Link::lent(savepoint.client(), &self.schema.prefix), learnt);
@@ -101,13 +107,17 @@ impl Store {
             };
             learnt = work.abort(&stop).await;
             let rolled_back = savepoint.rollback().await;
+            tries += 1;
+            let stop = if tries < TRIES || matches!(stop, Stop::Failed(_)) {
+                stop
+            } else {
+                Stop::old_snapshot()
+            };
             if let Stop::Failed(error) = stop {
                 return Err(error);
             }
             rolled_back.map_err(|error| explain(&error))?;
         }
-        let cause = "it conflicts with a later transaction; roll yours back, and begin again";
-        Err(Error::Unavailable { cause: cause.into() })
     }
 
     /// A `NOTIFY` in the user's transaction would make all such commits take turns.
@@ -141,6 +151,12 @@ async fn apply_and_write(
     work: &mut Work<'_>,
 ) -> Attempt<(Vec<Sent>, String, Effects)> {
     let sent = commit.apply(work).await??;
+    // Under an old snapshot, this fails if a queue or the fact store has been changed or deleted.
+    work.write(query!(
+        "SELECT FROM laneq.catalog WHERE number = ANY ($1)
+         AND current_setting('transaction_isolation') <> 'read committed' FOR SHARE",
+        commit.owners(),
+    ));
     let effects = work.commit().await?;
     Ok((sent, work.row(query!("SELECT pg_current_xact_id()::text")).await?.try_get(0)?, effects))
 }

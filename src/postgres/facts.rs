@@ -93,6 +93,9 @@ impl SharedFacts {
         let numbers = number_query(first.is_some().into());
         let queries = [Some(guard), first, second, Some(settings), Some(usage), Some(numbers)];
         let [_, _, mut found, settings, usage, numbers] = work.exchange(queries).await?;
+        if found.len() > 1 {
+            return Err(Stop::old_snapshot());
+        }
         let settings = settings.first().ok_or(Error::FactStoreDeleted)?.try_get(0)?;
         let saved = codec::get_fact_store(settings).ok_or_else(|| Stop::unreadable("catalog"))?;
         if saved.0.seed != self.identity.seed {

@@ -25,6 +25,8 @@ use crate::sync::Mutex;
 /// How long a call goes on trying for a lock that another transaction keeps.
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
 const LOCK_RETRY_DELAYS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
+/// A transaction that has to start again so often is treated as one that meets a lock.
+const RESTARTS: usize = 50;
 /// How long the calls under way may take once the last handle has been dropped.
 const LINGER: Duration = Duration::from_secs(10);
 
@@ -152,7 +154,7 @@ impl Store {
         // A connection can have broken while it lay in the pool.
         let mut reconnections = self.pool.status().size + 1;
         let mut learnt = Needs::default();
-        loop {
+        for _ in 0..RESTARTS + reconnections {
             let link = Link::begin(self.connection().await?, &self.schema.prefix);
             let mut work = Work::new(self, link, learnt);
             let committed = async { Ok((body(&mut work).await?, work.commit().await?)) };
@@ -171,6 +173,7 @@ impl Store {
                 Stop::Failed(error) => return Err(error),
             }
         }
+        Ok(None)
     }
 
     pub(super) async fn connection(&self) -> Result<Object> {

@@ -19,6 +19,8 @@ pub(super) struct Hand {
     pub(super) renewed_at: Instant,
     /// The leases may be somebody else's now, so they must be left alone.
     pub(super) lease_is_lost: bool,
+    /// An ack of the running job got no reply.
+    pub(super) may_be_acked: bool,
     /// The end of the queue or the broker, if that is why.
     pub(super) fatal: Option<Error>,
     pub(super) report: WorkerReport,
@@ -31,6 +33,7 @@ impl Hand {
             prefetched: VecDeque::new(),
             renewed_at: Instant::now(),
             lease_is_lost: false,
+            may_be_acked: false,
             fatal: None,
             report: WorkerReport::default(),
         }

@@ -14,7 +14,7 @@ use tracing::Instrument;
 
 use super::hand::{Hand, is_loss, will_pass};
 use super::{Failure, Job, Permit, Phase, Plan};
-use crate::{ClaimOutcome, Delivery, Error, Nack, Result};
+use crate::{ClaimOutcome, Delivery, Error, LeaseEnd, Nack, Result};
 
 /// How long work that is in progress elsewhere is put back for.
 const IN_PROGRESS_DELAY: Duration = Duration::from_secs(1);
@@ -130,7 +130,7 @@ impl Slot {
     }
 
     fn start(&self, hand: &mut Hand, job: Job, now: Instant) -> (Job, Instant) {
-        hand.lease_is_lost = false;
+        (hand.lease_is_lost, hand.may_be_acked) = (false, false);
         hand.running.insert((job, now + self.plan.time_limit)).clone()
     }
 
@@ -257,7 +257,7 @@ impl Slot {
             _ if job.is_lost() && Instant::now() >= time_is_up => (self.out_of_time(), false),
             _ if job.is_lost() => return self.lose(hand, job, &lost()).await,
             Outcome::Failed(failure) => (failure, false),
-            Outcome::Skipped | Outcome::Succeeded => match self.ack(job).await {
+            Outcome::Skipped | Outcome::Succeeded => match self.ack(hand, job).await {
                 Ok(()) if matches!(outcome, Outcome::Skipped) => {
                     hand.report.skipped += 1;
                     return Ok(());
@@ -296,10 +296,20 @@ impl Slot {
         Ok(())
     }
 
-    async fn ack(&self, job: &Job) -> Result<()> {
-        match job.transaction(&self.plan.queue) {
+    async fn ack(&self, hand: &mut Hand, job: &Job) -> Result<()> {
+        let acked = match job.transaction(&self.plan.queue) {
             Some(transaction) => Box::pin(transaction.commit()).await.map(drop),
             None => job.0.delivery.ack().await,
+        };
+        hand.may_be_acked |= matches!(acked, Err(Error::OutcomeUnknown { .. }));
+        match acked {
+            // The message has left while its lease was live, so the earlier try got through.
+            Err(Error::LeaseLost { cause: LeaseEnd::Removed, late_by: Duration::ZERO, .. })
+                if hand.may_be_acked =>
+            {
+                Ok(())
+            }
+            acked => acked,
         }
     }
 

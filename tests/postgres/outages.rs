@@ -47,6 +47,23 @@ async fn a_commit_with_no_reply_is_unknown_and_safe_to_repeat() -> Outcome {
     Ok(())
 }
 
+async fn a_worker_counts_a_commit_whose_reply_was_lost_as_a_success() -> Outcome {
+    let (proxy, queue) = behind_a_proxy().await?;
+    let next = queue.broker().create_queue("next", QueueConfig::fifo()).await?;
+    queue.send(message("A1")).await?;
+    queue.close().await?;
+    proxy.cut_at("A: follow-up", Cut::BeforeReply);
+    let target = next.clone();
+    let handler = async move |job: Job| {
+        job.send_on_ack(&target, message("A: follow-up"));
+        Ok::<(), Failure>(())
+    };
+    let report = Worker::new(queue, handler).run_until_drained().await?;
+    assert_eq!((proxy.has_cut(), report.succeeded, report.lost), (true, 1, 0));
+    assert_eq!(contents(&next).await?, "A: follow-up");
+    Ok(())
+}
+
 async fn a_wake_up_that_is_missed_while_disconnected_is_made_up_for() -> Outcome {
     let (schema, proxy) = (Schema::new(), Proxy::to(cluster::shared().port));
     let queue = schema.queue(QueueConfig::fifo()).await?;
@@ -111,6 +128,7 @@ async fn a_worker_rides_out_a_restart_and_repeats_no_job() -> Outcome {
 cases! {
     a_connection_that_breaks_before_the_commit_costs_the_caller_nothing,
     a_commit_with_no_reply_is_unknown_and_safe_to_repeat,
+    a_worker_counts_a_commit_whose_reply_was_lost_as_a_success,
     a_wake_up_that_is_missed_while_disconnected_is_made_up_for,
     a_server_that_is_down_is_an_outage_and_the_same_broker_goes_on_after_it,
     a_worker_rides_out_a_restart_and_repeats_no_job,

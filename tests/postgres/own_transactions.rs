@@ -146,6 +146,40 @@ async fn an_old_snapshot_is_told_to_try_again_and_breaks_no_rule() -> Outcome {
     Ok(())
 }
 
+async fn an_old_snapshot_revives_no_group_and_no_queue() -> Outcome {
+    let Shop { queue, mut client, .. } = Shop::open().await?;
+    let send = queue.broker().transaction().send(&queue, message("A2"));
+    queue.send(message("A1")).await?;
+    for deletes_the_queue in [false, true] {
+        let builder = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead);
+        let mut database = builder.start().await?;
+        database.execute(EFFECT, &[]).await?;
+        match deletes_the_queue {
+            false => queue.receive().await?.ack().await?,
+            true => queue.broker().delete_queue("jobs").await?,
+        }
+        let error = send.apply_in(&mut database).await.unwrap_err();
+        assert!(matches!(error, Error::Unavailable { .. }), "{error}");
+    }
+    Ok(())
+}
+
+async fn a_dead_letter_that_waits_for_a_lock_stops_no_other_timer() -> Outcome {
+    let Shop { schema, queue: dead, mut client } = Shop::open().await?;
+    let config = QueueConfig::fifo().dead_letter_after(1, "jobs");
+    let source = dead.broker().create_queue("source", config).await?;
+    source.send_batch(["A1", "B1"].map(message)).await?.all_ok()?;
+    drop(source.receive_batch(2).await?);
+    let mut database = client.transaction().await?;
+    dead.broker().transaction().send(&dead, message("A0")).apply_in(&mut database).await?;
+    schema.clock.advance(Duration::from_secs(30));
+    assert_eq!(contents(&dead).await?, "B1");
+    database.commit().await?;
+    schema.clock.advance(Duration::from_secs(1));
+    assert_eq!(contents(&dead).await?, "A0 B1 A1");
+    Ok(())
+}
+
 async fn a_transaction_on_another_database_is_refused() -> Outcome {
     let (Shop { schema, queue, .. }, server) = (Shop::open().await?, cluster::shared());
     server.sql("CREATE DATABASE postgres_other");
@@ -172,5 +206,7 @@ cases! {
     a_call_that_is_dropped_at_any_point_leaves_nothing,
     a_transaction_that_stays_open_stops_only_its_own_groups,
     an_old_snapshot_is_told_to_try_again_and_breaks_no_rule,
+    an_old_snapshot_revives_no_group_and_no_queue,
+    a_dead_letter_that_waits_for_a_lock_stops_no_other_timer,
     a_transaction_on_another_database_is_refused,
 }

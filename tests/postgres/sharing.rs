@@ -116,6 +116,33 @@ async fn another_process_ends_the_lease_and_sweeps_the_keys_of_one_that_died() -
     Ok(())
 }
 
+async fn settings_that_a_restore_has_taken_back_are_learnt_again() -> Outcome {
+    let (schema, server) = (Schema::new(), cluster::shared());
+    let queue = schema.queue(QueueConfig::fifo()).await?;
+    let catalog = format!("{}.catalog", schema.name);
+    server.sql(&format!("CREATE TABLE {catalog}_backup AS TABLE {catalog}"));
+    queue.reconfigure(QueueConfig::fifo().require_dedup_id(true)).await?;
+    assert!(queue.send(message("A1")).await.is_err());
+    server.sql(&format!("UPDATE {catalog} SET (version, settings) = (SELECT version, settings FROM {catalog}_backup)"));
+    queue.send(message("A1")).await?;
+    Ok(())
+}
+
+async fn a_lower_limit_trims_a_busy_history_only_once() -> Outcome {
+    let (schema, mut busy) = (Schema::new(), JoinSet::new());
+    let config = QueueConfig::standard().keep_history(Duration::from_secs(60));
+    let queue = schema.queue(config.clone()).await?;
+    queue.send_batch(vec![message("A1"); 3000]).await?.all_ok()?;
+    queue.ack_batch(queue.receive_batch(3000).await?).await?.all_ok()?;
+    for queue in std::iter::repeat_n(queue.clone(), 6) {
+        busy.spawn(async move { while queue.try_receive().await.is_ok() {} });
+    }
+    let two_thirds = queue.stats().await?.history_bytes / 3 * 2;
+    queue.reconfigure(config.max_history_bytes(two_thirds)).await?;
+    assert_eq!(queue.stats().await?.history, 2000);
+    Ok(())
+}
+
 async fn time_is_the_databases() -> Outcome {
     let (name, server) = (cluster::new_schema(), cluster::shared());
     // A function of this schema hides the real one, for connections that search there first.
@@ -167,6 +194,8 @@ cases! {
     of_one_key_sent_to_many_groups_at_once_exactly_one_is_enqueued,
     batches_that_cross_groups_in_any_order_never_deadlock,
     another_process_ends_the_lease_and_sweeps_the_keys_of_one_that_died,
+    settings_that_a_restore_has_taken_back_are_learnt_again,
+    a_lower_limit_trims_a_busy_history_only_once,
     time_is_the_databases,
     a_receive_reads_no_backlog,
 }

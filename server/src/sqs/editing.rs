@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use laneq::{Claim, ClaimOutcome};
 use tokio::sync::MutexGuard;
-use tokio_util::task::TaskTracker;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Result, Service};
 
@@ -15,39 +16,29 @@ const RETRY_DELAY: Duration = Duration::from_millis(10);
 
 pub(super) struct Editing<'a> {
     _in_this_server: MutexGuard<'a, ()>,
-    claim: Option<Claim>,
-    tasks: &'a TaskTracker,
+    _in_the_others: Option<DropGuard>,
 }
 
 impl Service {
     pub(super) async fn start_editing(&self) -> Result<Editing<'_>> {
-        let (local, mut claim) = (self.editing.lock().await, None);
-        while self.broker.is_shared() && claim.is_none() {
-            match self.recent.claim("editing", LOCK).await? {
-                ClaimOutcome::Claimed(own) => claim = Some(own),
-                _ => tokio::time::sleep(RETRY_DELAY).await,
+        let (local, mut shared) = (self.editing.lock().await, None);
+        while self.broker.is_shared() && shared.is_none() {
+            if let ClaimOutcome::Claimed(claim) = self.recent.claim("editing", LOCK).await? {
+                let done = CancellationToken::new();
+                self.tasks.spawn(keep(claim, done.clone()));
+                shared = Some(done.drop_guard());
+            } else {
+                sleep(RETRY_DELAY).await;
             }
         }
-        Ok(Editing { _in_this_server: local, claim, tasks: &self.tasks })
+        Ok(Editing { _in_this_server: local, _in_the_others: shared })
     }
 }
 
-impl Editing<'_> {
-    /// Follows long work, and fails if another server has taken the lock over meanwhile.
-    pub(super) async fn renew(&self) -> Result<()> {
-        match &self.claim {
-            Some(claim) => Ok(claim.extend(LOCK).await?),
-            None => Ok(()),
-        }
+/// An edit can wait for the queue's transactions for longer than one lock lasts.
+async fn keep(claim: Claim, done: CancellationToken) {
+    while timeout(LOCK / 3, done.cancelled()).await.is_err() {
+        let _the_next_round_tries_again = claim.extend(LOCK).await;
     }
-}
-
-impl Drop for Editing<'_> {
-    fn drop(&mut self) {
-        if let Some(claim) = self.claim.take()
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            self.tasks.spawn_on(async move { claim.release().await }, &runtime);
-        }
-    }
+    let _or_it_expires = claim.release().await;
 }

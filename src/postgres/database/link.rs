@@ -117,7 +117,7 @@ impl<'a> Link<'a> {
         let mut calls = Vec::with_capacity(prepared.len());
         for (index, (statement, query)) in prepared.iter().enumerate() {
             let mut call = Box::pin(async move {
-                let params = query.params.iter().map(|param| &**param as &(dyn ToSql + Sync));
+                let params = query.params.iter().map(|param| param as &(dyn ToSql + Sync));
                 client.query(statement, &Vec::from_iter(params)).await
             });
             // The first poll sends it. If it could not be sent, no COMMIT must follow.

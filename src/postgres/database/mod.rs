@@ -10,5 +10,5 @@ mod tls;
 
 pub(super) use self::address::Address;
 pub(super) use self::link::Link;
-pub(super) use self::query::{Number, Query};
+pub(super) use self::query::{Number, Param, Query};
 pub(super) use self::stop::{Attempt, Stop, explain};

@@ -1,5 +1,7 @@
 //! A statement with its parameters, and how this crate's types are bound and read.
 
+use std::fmt;
+
 use bytes::{BufMut, BytesMut};
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checked};
 
@@ -9,12 +11,33 @@ use crate::time::Time;
 /// The text is constant, so every value is a bound parameter. `laneq.` in it stands for the schema.
 pub(crate) struct Query {
     pub(crate) sql: &'static str,
-    pub(crate) params: Vec<Box<dyn ToSql + Send + Sync>>,
+    pub(crate) params: Vec<Param>,
+}
+
+/// The driver logs each parameter at debug level, and this keeps bodies and secrets out of that.
+pub(crate) struct Param(pub(crate) Box<dyn ToSql + Send + Sync>);
+
+impl fmt::Debug for Param {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+impl ToSql for Param {
+    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Converted<IsNull> {
+        self.0.to_sql_checked(kind, out)
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    to_sql_checked!();
 }
 
 macro_rules! query {
     ($sql:expr $(, $param:expr)* $(,)?) => {
-        $crate::postgres::database::Query { sql: $sql, params: vec![$(Box::new($param)),*] }
+        $crate::postgres::database::Query { sql: $sql, params: vec![$($crate::postgres::database::Param(Box::new($param))),*] }
     };
 }
 

@@ -18,6 +18,12 @@ pub(crate) enum Stop {
 }
 
 impl Stop {
+    /// For a user's transaction that does not see what has been committed since it began.
+    pub(crate) fn old_snapshot() -> Self {
+        let cause = "it conflicts with a later transaction; roll yours back, and begin again";
+        Self::Failed(Error::Unavailable { cause: cause.into() })
+    }
+
     /// For a row that this crate would not have written.
     pub(crate) fn unreadable(table: &str) -> Self {
         let cause = format!(

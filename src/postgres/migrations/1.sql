@@ -6,7 +6,7 @@ CREATE TABLE laneq.catalog (
     number   int4  PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
     is_queue bool  NOT NULL,
     name     bytea NOT NULL,
-    version  int8  NOT NULL,
+    version  int8  NOT NULL DEFAULT 1 + floor(random() * 1e15),
     settings bytea NOT NULL,
     UNIQUE (is_queue, name)
 );

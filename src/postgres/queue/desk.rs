@@ -127,7 +127,7 @@ impl SharedQueue {
                     settlements.push(call);
                 }
                 Call::Receive(call, _) => {
-                    groups += call.groups();
+                    groups = call.groups().saturating_add(groups);
                     receives.push(call);
                 }
             }

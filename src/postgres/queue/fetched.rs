@@ -1,7 +1,7 @@
 //! A copy of a message that has been received or looked at.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU32;
 
 use crossbeam_utils::atomic::AtomicCell;
 
@@ -26,8 +26,8 @@ pub(crate) struct Fetched {
     pub(crate) last_error: Option<String>,
     /// As far as the holder knows. The group's row decides.
     pub(crate) deadline: AtomicCell<Time>,
-    /// An ack through this value has reached the database. It tells a repeat from a loss.
-    pub(super) was_acked: AtomicBool,
+    /// Acks through this value that have committed, or may. They tell a repeat from a loss.
+    pub(crate) acks: AtomicU32,
     lane: LaneId,
 }
 
@@ -51,7 +51,7 @@ impl Fetched {
             first_received_at: entry.first_received_at.load(),
             last_error: entry.last_error(),
             deadline: AtomicCell::new(word.time()),
-            was_acked: AtomicBool::new(false),
+            acks: AtomicU32::new(0),
             lane,
         }
     }

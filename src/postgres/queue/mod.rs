@@ -57,6 +57,7 @@ pub(crate) struct SharedQueue {
 
 /// A queue's settings. Each transaction checks that it has the latest.
 pub(super) struct Version {
+    /// Random, so that none is mistaken for another after a restore or a failover.
     pub(super) number: i64,
     pub(super) rules: Rules,
     pub(super) is_paused: bool,
@@ -104,10 +105,7 @@ impl SharedQueue {
     }
 
     pub(super) fn learn(&self, version: &Arc<Version>) {
-        let mut known = self.version.lock();
-        if known.number < version.number {
-            *known = version.clone();
-        }
+        *self.version.lock() = version.clone();
     }
 
     pub(super) fn fingerprint(&self, group: &str) -> Fingerprint {

@@ -12,7 +12,6 @@ use crate::durable::LONG_WAIT;
 use crate::engine::Request;
 use crate::engine::backlog::Head;
 use crate::error::{Error, Result};
-use crate::limits;
 use crate::postgres::counters::Counter;
 use crate::postgres::database::Attempt;
 use crate::postgres::executor::Reply;
@@ -85,7 +84,6 @@ impl SharedQueue {
     ) -> Result<Vec<Fetched>> {
         let timers = &self.store.timers;
         let give_up_at = timers.local_now().after(wait);
-        let request = Request { max: request.max.min(limits::POSTGRES_BATCH), ..request };
         let mut was_woken = false;
         loop {
             let mut bell = std::pin::pin!(self.bell.for_message(is_dependable));

@@ -36,6 +36,7 @@ impl SharedQueue {
             }
             KEYS.retime(work, number, (old.rules.window.load(), rules.window.load())).await?;
             HISTORY.retime(work, number, (old.rules.history.load(), rules.history.load())).await?;
+            work.trim_history(queue, rules.max_history.load()).await?;
             if old.config.affects_heads(&new) {
                 let wake = "UPDATE laneq.groups SET due_at = $2 WHERE owner = $1 AND depth > 0";
                 work.write(query!(wake, number, work.now));
@@ -43,12 +44,12 @@ impl SharedQueue {
             Ok(old.config.changes(&new))
         });
         log_changes(&self.name, &changes.await?);
-        // The groups, and a history that is now over its limit, meet the new rules.
+        // The groups meet the new rules.
         let apply = self.store.call(async |store| {
             store.do_chores().await;
             Ok(())
         });
-        apply.await.and(self.config().await.map(drop))
+        apply.await
     }
 
     pub(crate) async fn set_paused(self: &Arc<Self>, is_paused: bool) -> Result<()> {
@@ -86,7 +87,7 @@ impl SharedQueue {
 
     async fn alone<T: Send + 'static>(
         self: &Arc<Self>,
-        body: impl AsyncFn(&Self, &Version, &mut Work<'_>) -> Attempt<T> + Send + 'static,
+        body: impl AsyncFn(&Arc<Self>, &Version, &mut Work<'_>) -> Attempt<T> + Send + 'static,
     ) -> Result<T> {
         self.check_alive()?;
         let queue = self.clone();

@@ -163,7 +163,7 @@ impl Turn<'_> {
         let (is_ack, now) = (matches!(action, Action::Ack), self.now);
         let Some(entry) = self.entry(receipt) else {
             let is_repeat = match (delivery, kind) {
-                (Some(delivery), QueueKind::Fifo) => delivery.was_acked.load(Relaxed),
+                (Some(delivery), QueueKind::Fifo) => delivery.acks.load(Relaxed) > 0,
                 _ => receipt.may_repeat_ack(kind, now),
             };
             return if is_ack && is_repeat {
@@ -185,7 +185,8 @@ impl Turn<'_> {
         }
         match settlement {
             Settlement::Ack => {
-                delivery.iter().for_each(|delivery| delivery.was_acked.store(true, Relaxed));
+                delivery.iter().for_each(|delivery| _ = delivery.acks.fetch_add(1, Relaxed));
+                self.changes.acked_through.extend(delivery.clone());
                 self.remove(&entry, Removal::Acked);
             }
             Settlement::Extend { deadline } => {

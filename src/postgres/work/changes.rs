@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem::take;
+use std::sync::Arc;
 
 use super::lane::Columns;
 use super::{Effects, LaneId, Work};
@@ -9,6 +10,7 @@ use crate::engine::Fingerprint;
 use crate::message::OVERHEAD_BYTES;
 use crate::postgres::counters::{Counter, Counts};
 use crate::postgres::database::{Attempt, Number};
+use crate::postgres::queue::{Fetched, SharedQueue};
 use crate::time::Time;
 
 /// One statement inserts about this much, which is far below the protocol's limit of 1 GB.
@@ -22,6 +24,8 @@ const JUMP: i64 = -(1 << 62);
 pub(crate) struct Changes {
     pub(crate) counts: Counts,
     pub(crate) effects: Effects,
+    /// Whose count of acks must be put back if the transaction is rolled back.
+    pub(crate) acked_through: Vec<Arc<Fetched>>,
     arrivals: Vec<NewMessage>,
     deleted: Vec<(LaneId, u64)>,
     archived: Vec<Acked>,
@@ -152,39 +156,52 @@ impl Work<'_> {
         }
     }
 
-    /// Drops the oldest messages of each history that is over its limit.
+    /// Each transaction makes room only for its own acks, since others may see the same excess.
     pub(super) async fn trim_histories(&mut self) -> Attempt<()> {
         for (number, queue) in self.queues.clone() {
-            let most = queue.version.rules.max_history.load();
-            while let excess @ 1.. = self.used(number, Counter::HistoryBytes).saturating_sub(most) {
-                let evict = query!(
-                    "WITH oldest AS (
-                         SELECT sequence, acked_at, bytes FROM laneq.history WHERE owner = $1
-                         ORDER BY acked_at, sequence LIMIT $2 FOR UPDATE SKIP LOCKED),
-                     summed AS (
-                         SELECT sequence AS number,
-                                sum(bytes) OVER (ORDER BY acked_at, sequence) - bytes AS before
-                         FROM oldest)
-                     DELETE FROM laneq.history USING summed
-                     WHERE owner = $1 AND sequence = number AND before < $3::int8
-                     RETURNING bytes, expires_at",
-                    number,
-                    Number(excess.div_ceil(OVERHEAD_BYTES as u64).min(EVICTED_ROWS)),
-                    Number(excess),
-                );
-                let evicted = self.rows(evict).await?;
-                for row in &evicted {
-                    let counts = &mut self.changes.counts;
-                    counts.subtract(number, Counter::History, 1);
-                    counts.subtract(number, Counter::HistoryBytes, row.try_get::<_, Number>(0)?.0);
-                    if self.now < row.try_get::<_, Time>(1)? {
-                        counts.add(number, Counter::HistoryEvicted, 1);
-                        self.changes.effects.note_full_history(&queue.handle);
-                    }
+            let added = self.changes.counts.value(number, Counter::HistoryBytes);
+            let without = self.used(number, Counter::HistoryBytes).saturating_sub(added);
+            self.trim_history(&queue.handle, queue.version.rules.max_history.load().max(without))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Drops the oldest acked messages of an open queue, until `most` bytes are left.
+    pub(crate) async fn trim_history(
+        &mut self,
+        queue: &Arc<SharedQueue>,
+        most: u64,
+    ) -> Attempt<()> {
+        let number = queue.number;
+        while let excess @ 1.. = self.used(number, Counter::HistoryBytes).saturating_sub(most) {
+            let evict = query!(
+                "WITH oldest AS (
+                     SELECT sequence, acked_at, bytes FROM laneq.history WHERE owner = $1
+                     ORDER BY acked_at, sequence LIMIT $2 FOR UPDATE SKIP LOCKED),
+                 summed AS (
+                     SELECT sequence AS number,
+                            sum(bytes) OVER (ORDER BY acked_at, sequence) - bytes AS before
+                     FROM oldest)
+                 DELETE FROM laneq.history USING summed
+                 WHERE owner = $1 AND sequence = number AND before < $3::int8
+                 RETURNING bytes, expires_at",
+                number,
+                Number(excess.div_ceil(OVERHEAD_BYTES as u64).min(EVICTED_ROWS)),
+                Number(excess),
+            );
+            let evicted = self.rows(evict).await?;
+            for row in &evicted {
+                let counts = &mut self.changes.counts;
+                counts.subtract(number, Counter::History, 1);
+                counts.subtract(number, Counter::HistoryBytes, row.try_get::<_, Number>(0)?.0);
+                if self.now < row.try_get::<_, Time>(1)? {
+                    counts.add(number, Counter::HistoryEvicted, 1);
+                    self.changes.effects.note_full_history(queue);
                 }
-                if evicted.is_empty() {
-                    break;
-                }
+            }
+            if evicted.is_empty() {
+                break;
             }
         }
         Ok(())
@@ -242,7 +259,8 @@ impl Work<'_> {
                 |id| [id.queue, id.key],
             ));
         }
-        let Changes { counts, effects, new_keys, .. } = take(&mut self.changes);
+        let Changes { counts, effects, new_keys, .. } = &mut self.changes;
+        let (counts, effects, new_keys) = (take(counts), take(effects), take(new_keys));
         if !new_keys.is_empty() {
             self.write(query_rows!(
                 "INSERT INTO laneq.keys (owner, key, sequence, expires_at)

@@ -17,6 +17,7 @@ mod turn;
 use std::collections::btree_map::Entry::Vacant;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tokio_postgres::Row;
 
@@ -149,6 +150,9 @@ impl<'a> Work<'a> {
 
     /// Returns what the next attempt must lock too.
     pub(super) async fn abort(self, stop: &Stop) -> Needs {
+        if !matches!(stop, Stop::Failed(Error::OutcomeUnknown { .. })) {
+            self.changes.acked_through.iter().for_each(|one| _ = one.acks.fetch_sub(1, Relaxed));
+        }
         self.link.abort(stop).await;
         // A receive may have skipped these while they were locked.
         let ready = self.lanes.iter().filter(|(_, lane)| lane.stored.ready);

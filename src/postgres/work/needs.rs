@@ -61,6 +61,10 @@ impl Work<'_> {
 
         self.now = self.store.timers.observe(self.take_numbers(&numbers)?);
         self.take_queues(known, &catalog, &usage)?;
+        // An old snapshot shows a row that has been deleted, beside the one that replaces it.
+        if lanes.len() != needs.lanes.len() {
+            return Err(Stop::old_snapshot());
+        }
         self.take_in(&lanes)?;
         let ready = self.take_in(&ready)?;
         for (number, assumed) in needs.queues {

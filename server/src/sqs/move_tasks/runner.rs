@@ -66,7 +66,7 @@ impl Runner {
             match self.step().await {
                 Ok(Next::Step) => {}
                 Ok(Next::Pause) => self.pause(4 * began.elapsed()).await,
-                // The database, or the lock, can be had again.
+                // The database can come back.
                 Err(fault) if !fault.code.is_senders() && self.service.now().is_ok() => {
                     self.pause(OUTAGE_PAUSE).await;
                 }
@@ -81,7 +81,7 @@ impl Runner {
     }
 
     async fn step(&mut self) -> Result<Next> {
-        let editing = self.service.start_editing().await?;
+        let _editing = self.service.start_editing().await?;
         let task = Task::running(&self.source.config().await?);
         let Some(mut task) = task.filter(|task| task.id == self.task_id) else {
             return Ok(Next::End);
@@ -119,7 +119,6 @@ impl Runner {
             // Time that was spent waiting buys no burst.
             self.pace = (now, task.moved);
         }
-        editing.renew().await?;
         self.source.reconfigure(task.saved_in(self.source.config().await?)).await?;
         Ok(match task.status {
             Status::Running if obstacle.is_some() || task.rate.is_some() => Next::Pause,

@@ -24,7 +24,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
     let level = options.log_level.unwrap_or_default().into_filter();
     let log = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
     // It would report a closed stderr on stderr, and so panic in whichever thread was logging.
-    log.log_internal_errors(false).init();
+    log.with_ansi(false).log_internal_errors(false).init();
     let (server, store) = (server(&options)?, Store::chosen_by(&options)?);
     tokio::runtime::Runtime::new()?.block_on(serve(server, store))
 }
