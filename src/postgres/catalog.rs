@@ -90,7 +90,7 @@ impl Store {
             return Err(queue_not_found(name));
         }
         // The others' waiters look, and find it gone.
-        self.announce(number, News::ANYTHING);
+        self.announce(number, News { ready_groups: u32::MAX, ..News::ANYTHING });
         self.forget_queue(number);
         Ok(())
     }

@@ -10,14 +10,17 @@ use std::time::Duration;
 use futures_lite::FutureExt;
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_postgres::{AsyncMessage, Client, Error};
 
 use super::store::Store;
 use crate::sync::Mutex;
 
-/// The least time between two notifications from one process.
+/// A notification wakes every process. So it waits this long, for a receive in this one to make it
+/// needless.
 const GAP: Duration = Duration::from_millis(2);
+/// Every ack makes room, and few wait for it.
+const ROOM_GAP: Duration = Duration::from_millis(250);
 const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 /// A receiver that finds a message wakes the next, so more than this need not be woken at once.
 const MOST_WOKEN: u32 = 64;
@@ -89,6 +92,22 @@ impl Outbox {
     pub(super) fn wake(&self) {
         self.has_news.notify_one();
     }
+
+    /// A receive in this process is about to take that many ready groups, if they are still there.
+    pub(super) fn withdraw(&self, queue: i32, groups: u32) {
+        if let Some(news) = self.news.lock().get_mut(&queue) {
+            news.ready_groups = news.ready_groups.saturating_sub(groups);
+        }
+    }
+
+    /// The payloads to send now.
+    fn take(&self, tells_of_room: bool) -> Vec<String> {
+        let mut all = self.news.lock();
+        all.retain(|_, news| news.ready_groups > 0 || news.has_more_room);
+        let due = all.extract_if(.., |_, news| news.ready_groups > 0 || tells_of_room);
+        due.map(|(queue, news)| format!("{queue} {} {}", news.ready_groups, news.has_more_room))
+            .collect()
+    }
 }
 
 impl Store {
@@ -151,18 +170,25 @@ async fn listen_once(store: &Store) -> Result<(), Error> {
 
 async fn tell(store: &Store, client: &Client) -> Result<(), Error> {
     let notify = client.prepare("SELECT pg_notify($1, news) FROM unnest($2::text[]) news").await?;
+    let (outbox, mut room_is_due) = (&store.outbox, Instant::now());
     loop {
-        store.outbox.has_news.notified().await;
+        if outbox.news.lock().is_empty() {
+            outbox.has_news.notified().await;
+        } else {
+            outbox.has_news.notified().or(sleep_until(room_is_due)).await;
+        }
+        sleep(GAP).await;
         let is_last = store.is_closed();
-        let news = std::mem::take(&mut *store.outbox.news.lock());
-        let news =
-            Vec::from_iter(news.iter().map(|(queue, news)| {
-                format!("{queue} {} {}", news.ready_groups, news.has_more_room)
-            }));
-        client.execute(&notify, &[&store.schema.name, &news]).await?;
+        let tells_of_room = is_last || room_is_due <= Instant::now();
+        let news = outbox.take(tells_of_room);
+        if !news.is_empty() {
+            client.execute(&notify, &[&store.schema.name, &news]).await?;
+        }
         if is_last {
             return Ok(());
         }
-        sleep(GAP).await;
+        if tells_of_room {
+            room_is_due = Instant::now() + ROOM_GAP;
+        }
     }
 }

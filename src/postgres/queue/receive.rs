@@ -89,6 +89,9 @@ impl SharedQueue {
             let mut bell = std::pin::pin!(self.bell.for_message(is_dependable));
             bell.as_mut().enable();
             self.check_alive()?;
+            // A leading run can fill a batch from one group.
+            let groups = if request.leading_run { 1 } else { request.max.min(u16::MAX.into()) };
+            self.store.outbox.withdraw(self.number, groups as u32);
             let is_last_try = give_up_at <= timers.local_now();
             let mut leases =
                 self.submit(|replier| Call::Receive(Receive(request), replier)).await?;

@@ -55,7 +55,7 @@ impl SharedQueue {
     pub(crate) async fn set_paused(self: &Arc<Self>, is_paused: bool) -> Result<()> {
         let change = self.alone(async move |queue, old, work| {
             queue.save(&old.config, is_paused, work);
-            work.changes.effects.note_ready(queue.number);
+            work.changes.effects.note_all_ready(queue.number);
             Ok(())
         });
         change.await

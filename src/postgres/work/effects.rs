@@ -33,7 +33,12 @@ pub(crate) enum Event {
 
 impl Effects {
     pub(crate) fn note_ready(&mut self, queue: i32) {
-        self.news.entry(queue).or_default().ready_groups += 1;
+        let news = self.news.entry(queue).or_default();
+        news.ready_groups = news.ready_groups.saturating_add(1);
+    }
+
+    pub(crate) fn note_all_ready(&mut self, queue: i32) {
+        self.news.entry(queue).or_default().ready_groups = u32::MAX;
     }
 
     pub(crate) fn note_room(&mut self, queue: i32) {
