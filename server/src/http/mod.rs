@@ -70,7 +70,7 @@ impl Front {
     {
         let (head, mut body) = request.into_parts();
         if head.uri.path() == "/health" && matches!(head.method, Method::GET | Method::HEAD) {
-            return self.health().await;
+            return Box::pin(self.health()).await;
         }
         let (protocol, request_id) = (Protocol::of(&head), random_uuid());
         match self.perform(protocol, &head, &mut body, &request_id).await {

@@ -52,9 +52,10 @@ macro_rules! actions {
                 }
             }
 
+            /// Each is boxed, or every long poll would carry the room for the largest.
             pub(crate) async fn perform(self, call: &Call<'_>) -> Result<Reply> {
                 match self {
-                    $(Self::$action(input) => input.perform(call).await.map(Reply::$action),)*
+                    $(Self::$action(input) => Box::pin(input.perform(call)).await.map(Reply::$action),)*
                 }
             }
         }
