@@ -11,8 +11,10 @@ use laneq_benches::subjects::message;
 use crate::load::{on_tasks, producer, repeatedly};
 use crate::sqlite::SqliteQueue;
 
+type Measure = fn() -> f64;
+
 const CALLERS: usize = 64;
-const SUBJECTS: [(&str, fn() -> f64); 3] = [
+const SUBJECTS: [(&str, Measure); 3] = [
     ("SQLite", sqlite),
     ("laneq", || laneq(Broker::builder())),
     ("laneq, `sync_every` 1 s", || laneq(Broker::builder().sync_every(Duration::from_secs(1)))),
