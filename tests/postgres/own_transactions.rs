@@ -158,8 +158,14 @@ async fn an_old_snapshot_revives_no_group_and_no_queue() -> Outcome {
             false => queue.receive().await?.ack().await?,
             true => queue.broker().delete_queue("jobs").await?,
         }
-        let error = send.apply_in(&mut database).await.unwrap_err();
-        assert!(matches!(error, Error::Unavailable { .. }), "{error}");
+        match send.apply_in(&mut database).await {
+            Err(error) => assert!(matches!(error, Error::Unavailable { .. }), "{error}"),
+            // The server may come upon the group's new row first, and never see the old one.
+            Ok(_) => {
+                database.commit().await?;
+                assert_eq!(queue.group("A").await?.unwrap().depth, 1);
+            }
+        }
     }
     Ok(())
 }

@@ -30,7 +30,7 @@ mod text;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use laneq::{Broker, FactStore, Queue, QueueConfig};
 use tokio::sync::Mutex;
@@ -45,6 +45,8 @@ use self::holds::Holds;
 use self::in_flight::InFlight;
 use self::names::Aliases;
 pub(crate) use self::text::quote;
+
+const HEALTH_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) type TextMap = BTreeMap<String, String>;
 
@@ -67,6 +69,7 @@ pub(crate) struct Service {
     in_flight: InFlight,
     holds: Holds,
     turns: Turns,
+    move_tasks: move_tasks::Runners,
     /// Ends long polls and move tasks.
     pub(crate) stopping: CancellationToken,
     /// What a shutdown waits for.
@@ -91,7 +94,8 @@ impl Service {
 
     /// As `now`, and a database must answer.
     pub(crate) async fn is_ready(&self) -> bool {
-        !self.stopping.is_cancelled() && self.now().is_ok() && self.recent.config().await.is_ok()
+        let answer = tokio::time::timeout(HEALTH_PATIENCE, self.recent.config());
+        !self.stopping.is_cancelled() && self.now().is_ok() && matches!(answer.await, Ok(Ok(_)))
     }
 
     async fn edit(

@@ -53,6 +53,7 @@ impl Service {
             in_flight,
             holds,
             turns,
+            move_tasks: Default::default(),
             stopping,
             tasks,
         };
@@ -72,6 +73,9 @@ impl Service {
         }
         let service = Arc::new(service);
         service.resume_move_tasks().await?;
+        if service.broker.is_shared() {
+            service.tasks.spawn(service.clone().share_move_tasks());
+        }
         Ok(service)
     }
 

@@ -1,6 +1,7 @@
 //! Several servers on one database.
 
 mod postgres {
+    use std::sync::LazyLock;
     use std::thread;
 
     use crate::harness::*;
@@ -30,6 +31,28 @@ mod postgres {
             let queue = t.queue("jobs");
             assert_eq!(queue.tags().as_object().unwrap().len(), 2 * TAGS_EACH);
             assert_eq!(queue.attributes()["ApproximateNumberOfMessages"], "2");
+        });
+    }
+
+    #[test]
+    #[ignore = "needs PostgreSQL: cargo test -- --ignored ::postgres::"]
+    fn a_move_task_outlives_the_server_that_started_it() {
+        static SCHEMA: LazyLock<String> = LazyLock::new(crate::cluster::new_schema);
+        fn serve(case: fn(&Fixture)) {
+            Fixture::run(Protocol::Json, Store::Postgres(SCHEMA.clone()), case);
+        }
+        serve(|survivor| {
+            serve(|t| {
+                let (queue, dead) = t.with_dead_letters(".fifo", 1);
+                queue.put("A1");
+                queue.fail("A1");
+                dead.start_move(json!({ "MaxNumberOfMessagesPerSecond": 1 })).ok();
+            });
+            let queue = survivor.queue("jobs.fifo");
+            eventually(|| {
+                survivor.advance(1);
+                queue.offers() == "A1"
+            });
         });
     }
 }

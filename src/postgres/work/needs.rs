@@ -46,7 +46,7 @@ impl Work<'_> {
         needs.lanes.iter().for_each(|lane| _ = needs.queues.entry(lane.queue).or_default());
         let known = self.known_versions(needs.queues.keys().copied());
         let [guard, catalog, usage] = self.queue_queries(&known);
-        let [lock, read] = lane_queries(&needs.lanes);
+        let [lock, read] = lane_queries(&needs.lanes, self.link.is_lent());
         let claim = needs.ready.map(|(queue, count)| {
             query!(
                 "SELECT * FROM laneq.groups WHERE owner = $1 AND ready
@@ -61,10 +61,6 @@ impl Work<'_> {
 
         self.now = self.store.timers.observe(self.take_numbers(&numbers)?);
         self.take_queues(known, &catalog, &usage)?;
-        // An old snapshot shows a row that has been deleted, beside the one that replaces it.
-        if lanes.len() != needs.lanes.len() {
-            return Err(Stop::old_snapshot());
-        }
         self.take_in(&lanes)?;
         let ready = self.take_in(&ready)?;
         for (number, assumed) in needs.queues {
@@ -202,12 +198,18 @@ impl Work<'_> {
 }
 
 /// The first locks each row, or makes an empty one. Only a later statement is sure to see it.
-fn lane_queries(lanes: &BTreeSet<LaneId>) -> [Option<Query>; 2] {
+fn lane_queries(lanes: &BTreeSet<LaneId>, is_lent: bool) -> [Option<Query>; 2] {
+    macro_rules! read {
+        () => {
+            "SELECT groups.* FROM unnest($1::int4[], $2::uuid[]) wanted (owner, lane)
+             JOIN laneq.groups USING (owner, lane)"
+        };
+    }
     [
         "INSERT INTO laneq.groups (owner, lane) SELECT * FROM unnest($1::int4[], $2::uuid[])
          ON CONFLICT (owner, lane) DO UPDATE SET depth = 0 WHERE false",
-        "SELECT groups.* FROM unnest($1::int4[], $2::uuid[]) wanted (owner, lane)
-         JOIN laneq.groups USING (owner, lane)",
+        // A user's old snapshot can show a row that has since been deleted. Locking that fails.
+        if is_lent { concat!(read!(), " FOR UPDATE OF groups") } else { read!() },
     ]
     .map(|sql| (!lanes.is_empty()).then(|| query_rows!(sql, lanes.iter(), |id| [id.queue, id.key])))
 }

@@ -12,7 +12,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 #[command(name = "laneq", version)]
 enum Command {
     /// Serve queues to Amazon SQS clients.
-    Serve(serve::Options),
+    Serve(Box<serve::Options>),
     /// Measure the engine and the server with your workload, and check order and loss.
     Bench(bench::Options),
 }

@@ -5,6 +5,7 @@ mod task;
 
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::runner::Runners;
 use self::task::{Status, Task, TaskHandle};
 use super::actions::Operation;
 use super::text::{in_range, required};

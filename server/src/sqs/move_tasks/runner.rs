@@ -6,7 +6,8 @@
 //! A step goes group by group and passes over what is in flight, so it too can take later messages.
 //! The task then goes past its count, until none of the earlier ones is left.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use laneq::{Error, PeekQuery, Peeked, Queue, Redrive};
@@ -16,12 +17,23 @@ use crate::sqs::{Code, Result, Service, epoch_millis, off_thread};
 
 const TIME_LIMIT_MILLIS: u64 = 36 * 60 * 60 * 1000;
 const PAUSE: Duration = Duration::from_millis(100);
+const SHARING_DELAY: Duration = Duration::from_secs(3);
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 /// A step first sorts the queue's groups, so a large task takes few, large steps.
 const STEPS_AT_MOST: u64 = 16;
 const SMALLEST_STEP: u64 = 10_000;
 /// Few, because a peek reads their bodies.
 const PEEKED: usize = 64;
+
+/// The IDs of the tasks that this server is carrying out.
+#[derive(Default)]
+pub(in crate::sqs) struct Runners(Mutex<HashSet<String>>);
+
+impl Runners {
+    fn lock(&self) -> MutexGuard<'_, HashSet<String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 struct Runner {
     service: Arc<Service>,
@@ -47,6 +59,18 @@ impl Service {
         Ok(())
     }
 
+    /// Takes up the tasks of other servers too, so that none stops when its own server does. The
+    /// steps of one task take turns, whoever makes them.
+    pub(in crate::sqs) async fn share_move_tasks(self: Arc<Self>) {
+        let mut delay = SHARING_DELAY;
+        while self.stopping.run_until_cancelled(tokio::time::sleep(delay)).await.is_some() {
+            let began = Instant::now();
+            self.stopping.run_until_cancelled(self.resume_move_tasks()).await;
+            // It reads every queue's config.
+            delay = SHARING_DELAY.max(10 * began.elapsed());
+        }
+    }
+
     pub(super) fn run_move_task(
         self: &Arc<Self>,
         source: &Queue,
@@ -54,7 +78,9 @@ impl Service {
     ) -> laneq::Result<()> {
         let (service, source, task_id) = (self.clone(), source.clone(), task.id.clone());
         let pace = (epoch_millis(self.broker.now()?), task.moved);
-        self.tasks.spawn(Runner { service, source, task_id, pace, goal: task.to_move }.run());
+        if self.move_tasks.lock().insert(task_id.clone()) {
+            self.tasks.spawn(Runner { service, source, task_id, pace, goal: task.to_move }.run());
+        }
         Ok(())
     }
 }
@@ -71,9 +97,10 @@ impl Runner {
                     self.pause(OUTAGE_PAUSE).await;
                 }
                 // The source or the broker has gone, and the task with it.
-                Ok(Next::End) | Err(_) => return,
+                Ok(Next::End) | Err(_) => break,
             }
         }
+        self.service.move_tasks.lock().remove(&self.task_id);
     }
 
     async fn pause(&self, length: Duration) {

@@ -18,6 +18,7 @@ const DEFAULT_ADDRESS: &str = "127.0.0.1:9324";
 
 pub(crate) fn run(options: Options) -> Result<()> {
     let options = match options.config.clone() {
+        Some(path) if store::is_url(&path) => bail!("config is a URL; name a TOML file"),
         Some(path) => options.or(config_file::read(&path)?),
         None => options,
     };
@@ -76,7 +77,11 @@ async fn serve(server: Server, store: Store) -> Result<()> {
     stop_signal.await;
     tracing::info!("shutting down");
     running.shutdown().await;
-    let messages = broker.close().await?.messages();
+    let messages = match broker.close().await {
+        // All that was acknowledged is in the database. Only the count is missing.
+        Err(error) if error.is_outage() => None,
+        report => Some(report?.messages()),
+    };
     tracing::info!(messages, kept = !matches!(store, Store::Memory), "stopped");
     Ok(())
 }

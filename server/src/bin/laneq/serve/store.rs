@@ -1,6 +1,6 @@
 //! Where `laneq serve` keeps its queues.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use laneq::Broker;
@@ -16,6 +16,11 @@ pub(super) enum Store {
     Postgres { url: String, schema: String },
 }
 
+/// Such a path can hold a password, so it must be neither made nor shown.
+pub(super) fn is_url(path: &Path) -> bool {
+    path.to_string_lossy().contains("://")
+}
+
 impl Store {
     pub(super) fn chosen_by(options: &Options) -> Result<Self> {
         let schema = options.postgres_schema.clone().unwrap_or(DEFAULT_SCHEMA.into());
@@ -28,6 +33,8 @@ impl Store {
             (false, Some(data), None) if data.as_os_str().is_empty() => {
                 bail!("data is empty; name a directory")
             }
+            (false, None, Some(url)) if url.is_empty() => bail!("postgres is empty; give a URL"),
+            (false, Some(data), _) if is_url(data) => bail!("data is a URL; give it to --postgres"),
             (false, Some(data), None) => Ok(Self::Directory(data.clone())),
             (false, None, Some(url)) => Ok(Self::Postgres { url: url.clone(), schema }),
             (true, Some(_), _) => bail!("--memory and --data are both set; choose one"),
