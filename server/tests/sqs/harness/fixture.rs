@@ -86,7 +86,8 @@ impl Fixture {
     /// Returns once the server has seen all that was sent or closed before.
     pub fn catch_up(&self) {
         // It can take one turn to accept a connection, and one to read from it.
-        for _ in 0..3 {
+        // With a database, each call on the broker takes one more.
+        for _ in 0..if self.broker().is_shared() { 16 } else { 3 } {
             self.begin("ListQueues", json!({})).finish().ok();
             laneq::blocking::wait(laneq::simulation::quiesce(&self.broker()));
         }
