@@ -125,6 +125,7 @@ impl Slice {
                 progress.finished += usize::from(self.lanes.get(finished) == Some(&id));
                 stuck = Some(id);
             } else {
+                work.mark(id);
                 let mut turn = work.turn(id)?;
                 turn.remove(&entry, Removal::Redriven);
                 turn.lose_turn();
