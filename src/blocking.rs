@@ -35,7 +35,7 @@ use crate::delivery::sealed::{Handle, Sealed};
 use crate::{
     AsReceipt, BatchResults, CloseReport, Envelope, GroupInfo, GroupPage, GroupQuery, Message,
     MessageId, Nack, PeekQuery, Peeked, QueueConfig, QueueKind, Receipt, ReceiveOptions, Redrive,
-    Result, SalvageReport, SendError, Sent, Stats, Totals,
+    Report, Result, SalvageReport, SendError, Sent, Stats, Totals,
 };
 
 /// Runs one of this crate's futures to its end on the current thread.
@@ -112,12 +112,18 @@ impl Broker {
         wait(crate::Broker::open(directory)).map(Self)
     }
 
+    /// See [`laneq::Broker::verify`](crate::Broker::verify).
+    pub fn verify(directory: impl AsRef<Path>) -> Result<()> {
+        wait(crate::Broker::verify(directory))
+    }
+
     /// See [`laneq::Broker::salvage`](crate::Broker::salvage).
     pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<SalvageReport> {
         wait(crate::Broker::salvage(from, to))
     }
 
     forward! { Broker:
+        fn report() -> Result<Report>;
         fn sync() -> Result<()>;
         fn backup(directory: impl AsRef<Path>) -> Result<()>;
         fn create_queue(name: impl AsRef<str>, config: QueueConfig) -> Result<Queue> => Queue;

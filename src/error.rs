@@ -246,6 +246,14 @@ pub enum Error {
         found: &'static str,
     },
 
+    /// There is no store to open, and none was to be made.
+    #[error("there is no store in {path:?}; check the name")]
+    #[non_exhaustive]
+    StoreNotFound {
+        /// The directory, or on PostgreSQL the schema.
+        path: PathBuf,
+    },
+
     /// Another broker, in this process or another, has the store open.
     #[error(
         "the store in {path:?} is in use; close the broker that has it open, or share that one"

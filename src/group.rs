@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::error::{Error, Result};
 use crate::id::MessageId;
-use crate::limits::quote;
+use crate::limits::{check_range, quote};
 
 /// The state of one group.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ pub struct HeadInfo {
     /// The time since it was received, if it is in flight.
     pub lease_age: Option<Duration>,
     /// When its lease, delay or backoff ends, if it has one that does.
-    pub next_retry: Option<SystemTime>,
+    pub blocked_until: Option<SystemTime>,
 }
 
 /// Why a group yields nothing. Where several apply, the first in this list is given.
@@ -110,12 +110,13 @@ pub struct GroupQuery {
     pub(crate) limit: usize,
     pub(crate) after: Option<GroupCursor>,
     pub(crate) blocked_only: bool,
+    pub(crate) stuck_first: bool,
 }
 
 impl GroupQuery {
     /// The first 100 of all groups.
     pub fn new() -> Self {
-        Self { limit: 100, after: None, blocked_only: false }
+        Self { limit: 100, after: None, blocked_only: false, stuck_first: false }
     }
 
     /// The most groups on the page: 1 or more.
@@ -135,6 +136,21 @@ impl GroupQuery {
         self.blocked_only = true;
         self
     }
+
+    /// Lists held groups, then paused ones, then the others that are blocked, then those that are
+    /// ready, and of each sort the oldest head first. It reads every group, and has one page only.
+    pub fn stuck_first(mut self) -> Self {
+        self.stuck_first = true;
+        self
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        if self.stuck_first && self.after.is_some() {
+            let remedy = "that order has one page, so raise its limit instead";
+            return Err(Error::invalid("cursor", "given with `stuck_first`", remedy));
+        }
+        check_range("page limit", self.limit as u64, 1, u64::MAX)
+    }
 }
 
 impl Default for GroupQuery {
@@ -143,7 +159,7 @@ impl Default for GroupQuery {
     }
 }
 
-/// One page of groups, in an order that is arbitrary but fixed for the queue.
+/// One page of groups, by default in an order that is arbitrary but fixed for the queue.
 ///
 /// A group that exists throughout a listing appears on exactly one page.
 #[derive(Clone, Debug, PartialEq, Eq)]

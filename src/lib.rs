@@ -34,6 +34,7 @@
 //! | Pass Rust values between threads or tasks | [`Lanes`] |
 //! | Test timeouts without sleeping | [`ManualClock`] |
 //! | Find out why a group is stuck | [`Queue::group`] and [`Queue::groups`] |
+//! | Learn what is wrong, or export metrics | [`Broker::report`] |
 //!
 //! # Delivery is at least once
 //!
@@ -48,6 +49,7 @@
 //! |---|---|---|
 //! | `tokio` | On | `Worker` and `TokioClock` |
 //! | `serde` | Off | Bodies as typed JSON |
+//! | `metrics` | Off | `Report::record_metrics`, for the `metrics` crate |
 //! | `postgres` | Off | `Broker::connect` and `Transaction::apply_in` |
 //!
 //! # Logging
@@ -81,6 +83,7 @@ mod envelope;
 mod error;
 mod facts;
 mod group;
+mod histogram;
 mod id;
 mod journal;
 #[cfg(feature = "serde")]
@@ -94,6 +97,7 @@ mod postgres;
 mod queue;
 mod receipt;
 mod replayed;
+mod report;
 mod seed;
 mod sizes;
 mod stats;
@@ -123,6 +127,7 @@ pub use crate::facts::{Claim, ClaimOutcome, Fact, FactConfig, FactStats, FactSto
 pub use crate::group::{
     Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, HeadInfo, HoldReason, MessageState,
 };
+pub use crate::histogram::Histogram;
 pub use crate::id::{MessageId, Sent};
 pub use crate::lanes::{Lanes, LanesBuilder, Leased};
 pub use crate::message::Message;
@@ -132,6 +137,7 @@ pub use crate::queue::{
 };
 pub use crate::receipt::Receipt;
 pub use crate::replayed::Replayed;
+pub use crate::report::{DiskReport, Finding, FindingKind, QueueReport, Report};
 pub use crate::stats::{Stats, Totals};
 pub use crate::transaction::Transaction;
 #[cfg(feature = "tokio")]

@@ -227,4 +227,9 @@ impl Payload for Content {
     fn origin(&self) -> Option<(MessageId, u32)> {
         self.dead_letter().map(|letter| (letter.id, letter.receive_count))
     }
+
+    #[inline]
+    fn body_bytes(&self) -> u64 {
+        self.body_on_disk().map_or(self.body.len() as u64, |body| body.bytes.into())
+    }
 }

@@ -15,9 +15,9 @@ use crate::time::Time;
 
 const VERSION: u8 = 1;
 /// Enough for every time, in microseconds.
-const DEADLINE_BYTES: usize = 7;
-const FIELD_BYTES: usize = 1 + 8 + 16 + 8 + 4 + 4 + DEADLINE_BYTES;
-const CHECKSUM_BYTES: usize = 6;
+const TIME_BYTES: usize = 7;
+const FIELD_BYTES: usize = 1 + 8 + 16 + 8 + 4 + 4 + 2 * TIME_BYTES;
+const CHECKSUM_BYTES: usize = 8;
 const BYTES: usize = FIELD_BYTES + CHECKSUM_BYTES;
 const CHARACTERS: usize = BYTES / 3 * 4;
 
@@ -43,6 +43,8 @@ pub struct Receipt {
     pub(crate) receive_count: u32,
     /// Which opening of a store gave it out.
     pub(crate) epoch: u32,
+    /// For the handling time.
+    pub(crate) received_at: Time,
     /// Lets a late call be told how late it is, even after the message has gone.
     pub(crate) deadline: Time,
 }
@@ -63,7 +65,8 @@ impl Receipt {
         writer.put_u64(self.sequence);
         writer.put_u32(self.receive_count);
         writer.put_u32(self.epoch);
-        writer.put_uint(self.deadline.micros(), DEADLINE_BYTES);
+        writer.put_uint(self.received_at.micros(), TIME_BYTES);
+        writer.put_uint(self.deadline.micros(), TIME_BYTES);
         checksum.copy_from_slice(&blake3::hash(fields).as_bytes()[..CHECKSUM_BYTES]);
         bytes
     }
@@ -81,7 +84,8 @@ impl Receipt {
             sequence: reader.get_u64(),
             receive_count: reader.get_u32(),
             epoch: reader.get_u32(),
-            deadline: Time::from_micros(reader.get_uint(DEADLINE_BYTES)),
+            received_at: Time::from_micros(reader.get_uint(TIME_BYTES)),
+            deadline: Time::from_micros(reader.get_uint(TIME_BYTES)),
         };
         // Encoding again checks the version and the checksum at once.
         (receipt.encode() == bytes).then_some(receipt)

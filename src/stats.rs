@@ -61,6 +61,8 @@ pub struct Totals {
     pub recovered: u64,
     /// Messages enqueued, including those that arrived as dead letters or by redrive.
     pub sent: u64,
+    /// The bytes in their bodies. `Lanes` counts none.
+    pub sent_bytes: u64,
     /// Sends dropped by the window.
     pub duplicates: u64,
     /// Deliveries, first and repeated.

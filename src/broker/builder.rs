@@ -17,6 +17,7 @@ use crate::home::Home;
 pub struct BrokerBuilder {
     pub(super) clock: Clock,
     pub(super) seed: Option<u64>,
+    pub(super) must_exist: bool,
     pub(crate) on_disk: DiskSettings,
     #[cfg(feature = "postgres")]
     pub(super) on_postgres: crate::postgres::Settings,
@@ -35,6 +36,13 @@ impl BrokerBuilder {
     /// It is for tests: whoever knows the seed can work out the keys of the queues' hashes.
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = Some(seed);
+        self
+    }
+
+    /// Whether a directory or a schema that holds no store gets a new one. If not, the result is
+    /// [`Error::StoreNotFound`](crate::Error::StoreNotFound). Default: it does.
+    pub fn create_if_missing(mut self, create: bool) -> Self {
+        self.must_exist = !create;
         self
     }
 

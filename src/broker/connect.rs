@@ -39,7 +39,7 @@ impl BrokerBuilder {
     pub async fn connect(self, url: impl AsRef<str>) -> Result<Broker> {
         let store = Store::new(url.as_ref(), &self.on_postgres, &self.clock, self.seed)?;
         let broker = Broker(Arc::new(Owner { home: Home::Postgres(store.clone()), writer: None }));
-        store.start().await.map(|()| broker)
+        store.start(self.must_exist).await.map(|()| broker)
     }
 
     /// The schema that holds all the broker's tables: 1 to 63 of `a-z`, `0-9` and `_`.

@@ -95,6 +95,13 @@ impl Broker {
         Self::builder().open(directory).await
     }
 
+    /// Reads and checks all of the store in `directory`, as [`open`](Self::open) would, and changes
+    /// nothing. The store must not be open: to check one that is, take a [`backup`](Self::backup).
+    pub async fn verify(directory: impl AsRef<Path>) -> Result<()> {
+        let directory = directory.as_ref().to_owned();
+        background::run("laneq-verify", move || Self::builder().verify(&directory)).await
+    }
+
     /// Copies all that can be read of the damaged store in `from` to the new directory `to`, and
     /// reports the rest. It changes nothing in `from`, which must not be open.
     pub async fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<SalvageReport> {

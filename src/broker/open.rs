@@ -79,12 +79,37 @@ impl Opened {
     }
 }
 
+/// A store that is in memory, and unchanged on disk.
+struct Read {
+    owner: Owner,
+    recovery: Recovery,
+    queues: Vec<Loaded>,
+    journal: Arc<Journal>,
+    host: WritersView,
+}
+
 impl BrokerBuilder {
     /// It blocks. Nothing on disk changes until all of it has been read and checked.
     pub(crate) fn recover(self, path: &Path) -> Result<Opened> {
-        let Self { clock, seed, on_disk, .. } = self;
+        let tuning = self.on_disk.tuning;
+        let Read { owner, recovery, queues, journal, host } = self.read(path)?;
+        let writer = recovery.resume(tuning, journal, Box::new(host))?;
+        Loaded::start_all(queues);
+        Ok(Opened { owner, writer })
+    }
+
+    /// It blocks.
+    pub(super) fn verify(self, path: &Path) -> Result<()> {
+        self.create_if_missing(false).read(path).map(drop)
+    }
+
+    fn read(self, path: &Path) -> Result<Read> {
+        let Self { clock, seed, must_exist, on_disk, .. } = self;
         on_disk.validate()?;
         let folder = Folder::new(on_disk.disk, path)?;
+        if must_exist {
+            folder.check_holds_a_store()?;
+        }
         let salt = bytes::Buf::get_u64_le(&mut &queue_seed(seed, 0)?[..]);
         let mut recovery = Recovery::read(&folder, salt)?;
 
@@ -99,10 +124,8 @@ impl BrokerBuilder {
         let keep_leases = on_disk.keep_leases;
         let loader = Loader { store: &store, registry, keep_leases, now: driver.now() };
         let queues = loader.load(&mut recovery.contents)?;
-        let host = Box::new(WritersView { driver, registry: Arc::downgrade(registry) });
-        let writer = recovery.resume(on_disk.tuning, journal, host)?;
-        Loaded::start_all(queues);
-        Ok(Opened { owner, writer })
+        let host = WritersView { driver, registry: Arc::downgrade(registry) };
+        Ok(Read { owner, recovery, queues, journal, host })
     }
 
     /// It blocks.

@@ -169,7 +169,7 @@ pub(crate) fn commit<P: Payload + Clone>(
     drop(together);
 
     if let Some(grant) = ack {
-        acked.inspect(|&before| grant.follow_up(before, Settlement::Ack, now));
+        acked.inspect(|&before| grant.follow_up_in_time(before, Settlement::Ack, now));
         effects.run(engine, grant.view.lane.key);
     }
     arrivals.into_iter().for_each(Arrival::finish);

@@ -2,15 +2,19 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
+use crate::histogram::{BUCKETS, Histogram, bucket_of};
 use crate::sizes::STRIPES;
 use crate::stats::Totals;
 use crate::sync::own_stripe;
+use crate::time::Time;
 
 #[derive(Clone, Copy)]
 pub(super) enum Count {
+    SentBytes,
     Duplicates,
     Received,
     Redelivered,
@@ -26,36 +30,100 @@ pub(super) enum Count {
     ExpiredByRetention,
     HistoryEvicted,
     EmptyReceives,
+    HandlingMicros,
 }
 
-const KINDS: usize = Count::EmptyReceives as usize + 1;
+/// The buckets of the handling time follow the counts.
+const FIRST_BUCKET: usize = Count::HandlingMicros as usize + 1;
 
-pub(super) struct Counters([CachePadded<[AtomicU64; KINDS]>; STRIPES + 1]);
+/// A highest value in microseconds, which tells present trouble from past. A change of the
+/// visibility timeout clears them all. PostgreSQL stores the numbers.
+#[derive(Clone, Copy)]
+pub(crate) enum Mark {
+    LastExpiry = 0,
+    LastLateAck = 1,
+    SlowestLateAck = 2,
+}
+
+impl Mark {
+    /// What an ack raises that comes after its lease has run out.
+    pub(crate) fn of_late_ack(handling_micros: u64, now: Time) -> [(Self, u64); 2] {
+        [(Self::SlowestLateAck, handling_micros), (Self::LastLateAck, now.micros())]
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Marks(pub(crate) [u64; 3]);
+
+impl Marks {
+    pub(crate) fn get(&self, mark: Mark) -> Option<Duration> {
+        Some(self.0[mark as usize]).filter(|&micros| micros > 0).map(Duration::from_micros)
+    }
+}
+
+pub(super) struct Counters {
+    stripes: [CachePadded<[AtomicU64; FIRST_BUCKET + BUCKETS]>; STRIPES + 1],
+    marks: [AtomicU64; 3],
+}
 
 impl Counters {
     pub(super) fn new() -> Self {
-        Self(std::array::from_fn(|_| CachePadded::default()))
+        let stripe = |_| CachePadded::new(std::array::from_fn(|_| AtomicU64::new(0)));
+        Self { stripes: std::array::from_fn(stripe), marks: Default::default() }
     }
 
     /// Returns a number that rises with each call on this thread.
     #[inline]
     pub(super) fn add(&self, count: Count, amount: u64) -> u64 {
+        self.add_at(count as usize, amount)
+    }
+
+    #[inline]
+    fn add_at(&self, place: usize, amount: u64) -> u64 {
         let Some(stripe) = own_stripe() else {
-            return self.0[STRIPES][count as usize].fetch_add(amount, Relaxed);
+            return self.stripes[STRIPES][place].fetch_add(amount, Relaxed);
         };
-        let own = &self.0[stripe][count as usize];
+        let own = &self.stripes[stripe][place];
         let before = own.load(Relaxed);
-        own.store(before + amount, Relaxed);
+        own.store(before.wrapping_add(amount), Relaxed);
         before
     }
 
+    fn sum_at(&self, place: usize) -> u64 {
+        self.stripes.iter().map(|stripe| stripe[place].load(Relaxed)).fold(0, u64::wrapping_add)
+    }
+
+    #[inline]
+    pub(super) fn time_handling(&self, micros: u64) {
+        self.add(Count::HandlingMicros, micros);
+        self.add_at(FIRST_BUCKET + bucket_of(micros), 1);
+    }
+
+    pub(super) fn handling_time(&self) -> Histogram {
+        Histogram {
+            counts: std::array::from_fn(|bucket| self.sum_at(FIRST_BUCKET + bucket)),
+            total_micros: self.sum_at(Count::HandlingMicros as usize),
+        }
+    }
+
+    pub(super) fn raise(&self, (mark, micros): (Mark, u64)) {
+        self.marks[mark as usize].fetch_max(micros, Relaxed);
+    }
+
+    pub(super) fn marks(&self) -> Marks {
+        Marks(self.marks.each_ref().map(|mark| mark.load(Relaxed)))
+    }
+
+    pub(super) fn clear_marks(&self) {
+        self.marks.iter().for_each(|mark| mark.store(0, Relaxed));
+    }
+
     pub(super) fn totals(&self, recovered: u64, sent: u64) -> Totals {
-        let sum = |count: Count| -> u64 {
-            self.0.iter().map(|row| row[count as usize].load(Relaxed)).sum()
-        };
+        let sum = |count: Count| self.sum_at(count as usize);
         Totals {
             recovered,
             sent,
+            sent_bytes: sum(Count::SentBytes),
             duplicates: sum(Count::Duplicates),
             received: sum(Count::Received).saturating_sub(sum(Count::Rescinded)),
             redelivered: sum(Count::Redelivered).saturating_sub(sum(Count::RescindedRedeliveries)),

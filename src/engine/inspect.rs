@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::backlog::{Backlog, Census};
 use super::rules::Rules;
 use super::stored::Stored;
+use super::survey::MostStuck;
 use super::turn::Turn;
 use super::{CLOSED, Engine, PAUSED, Payload, View};
 use crate::error::Result;
@@ -24,8 +25,13 @@ impl<P: Payload> Engine<P> {
     }
 
     pub(crate) fn stats(&self) -> Stats {
+        self.stats_and(|_, _| ())
+    }
+
+    /// Shows each lane to `also` on the way.
+    pub(super) fn stats_and(&self, mut also: impl FnMut(&Turn<'_, P>, Census)) -> Stats {
         let mut stats = Stats::default();
-        self.directory.for_each(|lane| lane.visit(|turn| add_lane(&mut stats, turn)));
+        self.directory.for_each(|lane| lane.visit(|turn| also(turn, turn.add_to(&mut stats))));
         self.sweep_window(self.now());
         if self.keeps_history() {
             self.trim_history(self.now());
@@ -49,7 +55,10 @@ impl<P: Payload> Engine<P> {
 
     pub(crate) fn groups(&self, query: &GroupQuery) -> Result<GroupPage> {
         self.check_has_groups()?;
-        check_range("page limit", query.limit as u64, 1, u64::MAX)?;
+        query.validate()?;
+        if query.stuck_first {
+            return Ok(GroupPage { groups: self.most_stuck(query), next: None });
+        }
         let mut matches = self
             .directory
             .after(query.after.as_ref().map(|cursor| cursor.0.into()))
@@ -60,7 +69,20 @@ impl<P: Payload> Engine<P> {
         Ok(GroupPage { groups, next })
     }
 
-    fn describe(&self, turn: &Turn<'_, P>) -> Option<GroupInfo> {
+    fn most_stuck(&self, query: &GroupQuery) -> Vec<GroupInfo> {
+        let (mut stuck, is_paused) = (MostStuck::new(query.limit), self.has_status(PAUSED));
+        self.directory.for_each(|lane| {
+            lane.visit(|turn| {
+                let blocked = turn.core.backlog.blocked(&self.rules, is_paused, turn.now());
+                if blocked.is_some() || !query.blocked_only {
+                    stuck.offer(turn, blocked);
+                }
+            });
+        });
+        stuck.into_groups()
+    }
+
+    pub(super) fn describe(&self, turn: &Turn<'_, P>) -> Option<GroupInfo> {
         let id_of = |head: &Stored<P>| self.id_of(head.sequence, &head.payload);
         let queue = (&self.rules, self.has_status(PAUSED));
         turn.core.backlog.describe(&turn.lane().name, queue, id_of, turn.now())
@@ -99,6 +121,26 @@ impl<P: Payload> Engine<P> {
 }
 
 impl<P> Backlog<P> {
+    /// Why a receive would get nothing from a group that has messages or is paused.
+    pub(crate) fn blocked(
+        &self,
+        rules: &Rules,
+        queue_is_paused: bool,
+        now: Time,
+    ) -> Option<Blocked> {
+        match (self.hold, self.head().and_then(|head| self.state_of(head, rules, now))) {
+            (Some(reason), _) => Some(Blocked::Held(reason)),
+            _ if self.paused => Some(Blocked::Paused),
+            // No state: the head was acked an instant ago, and the lane has not heard yet.
+            (_, Some(MessageState::InFlight) | None) => Some(Blocked::InFlight),
+            (_, Some(MessageState::Delayed)) if self.head()?.was_received() => {
+                Some(Blocked::BackingOff)
+            }
+            (_, Some(MessageState::Delayed)) => Some(Blocked::Delayed),
+            _ => queue_is_paused.then_some(Blocked::QueuePaused),
+        }
+    }
+
     /// `None` if the group is empty and not paused.
     pub(crate) fn describe(
         &self,
@@ -111,17 +153,7 @@ impl<P> Backlog<P> {
             return None;
         }
         let state = self.head().and_then(|head| self.state_of(head, rules, now));
-        let blocked = match (self.hold, state) {
-            (Some(reason), _) => Some(Blocked::Held(reason)),
-            _ if self.paused => Some(Blocked::Paused),
-            // No state: the head was acked an instant ago, and the lane has not heard yet.
-            (_, Some(MessageState::InFlight) | None) => Some(Blocked::InFlight),
-            (_, Some(MessageState::Delayed)) if self.head()?.was_received() => {
-                Some(Blocked::BackingOff)
-            }
-            (_, Some(MessageState::Delayed)) => Some(Blocked::Delayed),
-            _ => queue_is_paused.then_some(Blocked::QueuePaused),
-        };
+        let blocked = self.blocked(rules, queue_is_paused, now);
         let head = self.head().map(|head| {
             let (word, in_flight) = (head.lease.load(), state == Some(MessageState::InFlight));
             let waits = in_flight || state == Some(MessageState::Delayed);
@@ -133,7 +165,7 @@ impl<P> Backlog<P> {
                 attempts: head.attempts(word),
                 last_error: head.last_error(),
                 lease_age: in_flight.then(|| now.since(head.last_received_at.load())),
-                next_retry: visible_at.finite().filter(|_| waits).map(|at| at.to_system()),
+                blocked_until: visible_at.finite().filter(|_| waits).map(|at| at.to_system()),
             }
         });
         let Census { depth, in_flight, .. } = self.census(rules, now);
@@ -141,16 +173,19 @@ impl<P> Backlog<P> {
     }
 }
 
-fn add_lane<P: Payload>(stats: &mut Stats, turn: &Turn<'_, P>) {
-    let backlog = &turn.core.backlog;
-    let census = backlog.census(turn.rules(), turn.now());
-    stats.visible += census.depth - census.in_flight - census.delayed;
-    stats.in_flight += census.in_flight;
-    stats.delayed += census.delayed;
-    stats.groups += u64::from(census.depth > 0 || backlog.paused);
-    stats.in_flight_groups += u64::from(census.in_flight > 0);
-    stats.held_groups += u64::from(backlog.hold.is_some());
-    stats.paused_groups += u64::from(backlog.paused);
-    let age = backlog.head().map(|head| turn.now().since(head.sent_at));
-    stats.oldest_age = stats.oldest_age.max(age);
+impl<P: Payload> Turn<'_, P> {
+    pub(super) fn add_to(&self, stats: &mut Stats) -> Census {
+        let backlog = &self.core.backlog;
+        let census = backlog.census(self.rules(), self.now());
+        stats.visible += census.depth - census.in_flight - census.delayed;
+        stats.in_flight += census.in_flight;
+        stats.delayed += census.delayed;
+        stats.groups += u64::from(census.depth > 0 || backlog.paused);
+        stats.in_flight_groups += u64::from(census.in_flight > 0);
+        stats.held_groups += u64::from(backlog.hold.is_some());
+        stats.paused_groups += u64::from(backlog.paused);
+        let age = backlog.head().map(|head| self.now().since(head.sent_at));
+        stats.oldest_age = stats.oldest_age.max(age);
+        census
+    }
 }

@@ -83,6 +83,11 @@ impl<P: Payload> Lane<P> {
         self.weight_added.load(Relaxed) - self.weight_removed.load(Acquire)
     }
 
+    /// For a caller with no lock, who may see a removal and not yet the arrival before it.
+    pub(super) fn rough_weight(&self) -> u64 {
+        self.weight_added.load(Relaxed).saturating_sub(self.weight_removed.load(Acquire))
+    }
+
     /// The caller has the lane's directory entry locked.
     #[inline]
     pub(super) fn add_weight(&self, weight: u64) {

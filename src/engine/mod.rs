@@ -31,6 +31,7 @@ pub(crate) mod rules;
 mod send;
 mod settle;
 pub(crate) mod stored;
+pub(crate) mod survey;
 mod timekeeping;
 mod timers;
 mod turn;
@@ -46,6 +47,9 @@ use crossbeam_utils::atomic::AtomicCell;
 
 pub(crate) use self::archive::{Acked, Cursor, Summary};
 pub(crate) use self::commit::{Enclosure, commit};
+pub(crate) use self::counters::Mark;
+#[cfg(feature = "postgres")]
+pub(crate) use self::counters::Marks;
 pub(crate) use self::fingerprint::{Fingerprint, Secret};
 pub(crate) use self::receive::{Receiver, Request};
 pub(crate) use self::recorder::{Label, Recorder};
@@ -85,6 +89,10 @@ pub(crate) trait Payload: Send + Sync + Sized + 'static {
     /// them here.
     fn origin(&self) -> Option<(MessageId, u32)> {
         None
+    }
+
+    fn body_bytes(&self) -> u64 {
+        0
     }
 }
 
@@ -271,6 +279,9 @@ impl<P: Payload> Engine<P> {
         self.rules.apply(&new);
         drop(config);
 
+        if old.get_visibility_timeout() != new.get_visibility_timeout() {
+            self.counters.clear_marks();
+        }
         fence(SeqCst);
         self.expect_timer(self.window_due());
         Waiters::wake_all([&self.senders]);

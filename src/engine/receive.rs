@@ -174,7 +174,7 @@ impl<P: Payload> Engine<P> {
         };
         // The last apart, because it is usually the only one, and can have the entry's lane.
         let (mut earlier, mut last, mut effects) = (Vec::new(), None, Effects::new());
-        let deadline = entry.lane.take_turn(owner, now, &mut effects, |turn| {
+        let lease = entry.lane.take_turn(owner, now, &mut effects, |turn| {
             let deadline = turn.now().after(visibility);
             if self.ready.redeem(&entry) {
                 turn.lease(deadline, request.max, |leased| {
@@ -183,7 +183,7 @@ impl<P: Payload> Engine<P> {
                     }
                 });
             }
-            deadline
+            (turn.now(), deadline)
         });
         effects.run(self, entry.lane.key);
 
@@ -192,21 +192,22 @@ impl<P: Payload> Engine<P> {
         if count > 1 {
             earlier
                 .into_iter()
-                .for_each(|leased| sink(self.grant(leased, entry.lane.clone(), deadline)));
+                .for_each(|leased| sink(self.grant(leased, entry.lane.clone(), lease)));
         }
-        sink(self.grant(last, entry.lane, deadline));
+        sink(self.grant(last, entry.lane, lease));
         count
     }
 
     #[inline(always)]
-    fn grant(&self, leased: Leased<P>, lane: Arc<Lane<P>>, deadline: Time) -> Grant<P> {
+    fn grant(&self, leased: Leased<P>, lane: Arc<Lane<P>>, lease: (Time, Time)) -> Grant<P> {
+        let (received_at, deadline) = lease;
         let Leased { node, receive_count, attempts, redelivered } = leased;
         if redelivered {
             self.counters.add(Count::Redelivered, 1);
         }
         let view = View { lane, node, receive_count, attempts };
         view.log_received();
-        Grant { view, deadline: AtomicCell::new(deadline) }
+        Grant { view, received_at, deadline: AtomicCell::new(deadline) }
     }
 
     #[cold]

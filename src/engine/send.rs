@@ -231,6 +231,7 @@ impl<P: Payload> Engine<P> {
                 existing.unwrap_or_else(|| created.insert(Lane::new(self, key, message.group)));
             let sequence = self.admission.last_sequence.fetch_add(1, Relaxed) + 1;
             node.sequence = sequence;
+            self.counters.add(Count::SentBytes, node.payload.body_bytes());
             self.record(|_| {
                 self.record_arrival(&mut node, (key, message.group), message.route.key)
             });

@@ -1,8 +1,10 @@
 //! Ack, nack and extend: one compare-and-swap on the lease word, then a word to the lane.
 
+use std::time::Duration;
+
 use crossbeam_utils::atomic::AtomicCell;
 
-use super::counters::Count;
+use super::counters::{Count, Mark};
 use super::effects::Effects;
 use super::log::Logged;
 use super::turn::Turn;
@@ -31,7 +33,7 @@ impl<P: Payload> Grant<P> {
             true => self.as_owner(action, transition),
         };
         match outcome {
-            Ok(before) => self.follow_up(before, settlement, now),
+            Ok(before) => self.follow_up_in_time(before, settlement, now),
             Err(word) => return self.settle_late(word, action, now),
         }
         Ok(())
@@ -81,9 +83,18 @@ impl<P: Payload> Grant<P> {
         self.view.node.with_reason(holder, action, transition)
     }
 
+    /// As `follow_up`, where the lease was live. A late ack is timed as it is counted.
+    #[inline]
+    pub(super) fn follow_up_in_time(&self, before: Snapshot, settlement: Settlement, now: Time) {
+        if matches!(settlement, Settlement::Ack) {
+            self.view.engine().counters.time_handling(now.micros_since(self.received_at));
+        }
+        self.follow_up(before, settlement, now);
+    }
+
     /// Accounts for a transition, and tells the lane of it.
     #[inline]
-    pub(super) fn follow_up(&self, before: Snapshot, settlement: Settlement, now: Time) {
+    fn follow_up(&self, before: Snapshot, settlement: Settlement, now: Time) {
         let View { lane, node, .. } = &self.view;
         let mut effects = Effects::new();
         match settlement {
@@ -136,7 +147,7 @@ impl<P: Payload> Grant<P> {
         let View { lane, node, receive_count, .. } = &self.view;
         let (error, late_by) = node.lease_lost((*receive_count, self.deadline.load()), word, now);
         if is_late_ack {
-            lane.engine.counters.add(Count::LateAcks, 1);
+            lane.engine.count_late_ack(self.received_at, late_by, now);
             self.view.warn_late_ack(late_by);
         }
         error
@@ -201,7 +212,8 @@ impl<P: Payload> Engine<P> {
             })
         });
         let view = view.filter(|view| !view.node.lease.load().is_final());
-        Ok(view.map(|view| Grant { view, deadline: AtomicCell::new(receipt.deadline) }))
+        let (received_at, deadline) = (receipt.received_at, AtomicCell::new(receipt.deadline));
+        Ok(view.map(|view| Grant { view, received_at, deadline }))
     }
 
     /// Zero, which no lease has, if a power cut lost that receive. Its count may be given out again.
@@ -223,10 +235,20 @@ impl<P: Payload> Engine<P> {
 
     fn departed(&self, receipt: &Receipt, now: Time, is_late_ack: bool) -> Error {
         if is_late_ack {
-            self.counters.add(Count::LateAcks, 1);
+            self.count_late_ack(receipt.received_at, now.since(receipt.deadline), now);
             self.log.warn_late_ack(self.name(), receipt, now);
         }
         receipt.departed(now)
+    }
+
+    fn count_late_ack(&self, received_at: Time, late_by: Duration, now: Time) {
+        self.counters.add(Count::LateAcks, 1);
+        // Otherwise its lease was cut short, which says nothing of the work.
+        if !late_by.is_zero() {
+            let micros = now.micros_since(received_at);
+            self.counters.time_handling(micros);
+            Mark::of_late_ack(micros, now).into_iter().for_each(|mark| self.counters.raise(mark));
+        }
     }
 
     #[inline]

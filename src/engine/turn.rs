@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::backlog::{Backlog, Head, Leased, Observer};
-use super::counters::Count;
+use super::counters::{Count, Mark};
 use super::effects::{Effects, Event};
 use super::lane::{Core, Lane};
 use super::rules::Rules;
@@ -51,6 +51,7 @@ impl<P: Payload> Observer<P> for Books<'_, P> {
 
     fn lease_expired(&mut self, message: &Node<P>) {
         self.lane.engine.counters.add(Count::LeasesExpired, 1);
+        self.lane.engine.counters.raise((Mark::LastExpiry, message.lease.load().time().micros()));
         self.effects.push(Event::LeaseExpired(View::of(self.lane, message)));
     }
 

@@ -79,6 +79,7 @@ impl<P: Payload> View<P> {
 /// A message, and the lease on it that one receive was given.
 pub(crate) struct Grant<P: Payload> {
     pub(crate) view: View<P>,
+    pub(super) received_at: Time,
     /// As far as the holder knows. The lease word decides.
     pub(crate) deadline: AtomicCell<Time>,
 }
@@ -86,7 +87,7 @@ pub(crate) struct Grant<P: Payload> {
 /// For a message that was only looked at, and will not be settled.
 impl<P: Payload> From<View<P>> for Grant<P> {
     fn from(view: View<P>) -> Self {
-        Self { view, deadline: AtomicCell::new(Time::ZERO) }
+        Self { view, received_at: Time::ZERO, deadline: AtomicCell::new(Time::ZERO) }
     }
 }
 
@@ -105,6 +106,7 @@ impl<P: Payload> Grant<P> {
             receive_count: self.view.receive_count,
             // Not the engine's, because a resumed delivery may date from an earlier run.
             epoch: self.view.node.lease.epoch.load(),
+            received_at: self.received_at,
             deadline: self.deadline.load(),
         }
     }

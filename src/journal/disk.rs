@@ -23,6 +23,10 @@ pub trait Disk: Send + Sync {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Deletes a file.
     fn remove(&self, path: &Path) -> io::Result<()>;
+    /// The free bytes and the size of the file system that has this directory, if it says.
+    fn space(&self, _path: &Path) -> Option<(u64, u64)> {
+        None
+    }
 }
 
 /// An open file. A change is durable only after [`sync`](Self::sync).
@@ -85,6 +89,13 @@ impl Disk for SystemDisk {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
+    }
+
+    #[cfg(unix)]
+    fn space(&self, path: &Path) -> Option<(u64, u64)> {
+        let system = rustix::fs::statvfs(path).ok().filter(|system| system.f_blocks > 0)?;
+        let bytes = |blocks: u64| blocks.saturating_mul(system.f_frsize);
+        Some((bytes(system.f_bavail), bytes(system.f_blocks)))
     }
 }
 

@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::disk::{Disk, File};
 use crate::error::{Error, Result};
+use crate::histogram::Histogram;
+use crate::sync::Mutex;
 
 pub(super) const MANIFEST: &str = "manifest";
 const LOCK: &str = "lock";
@@ -19,6 +22,7 @@ pub(super) fn segment_name(number: u32) -> String {
 pub(crate) struct Folder {
     disk: Arc<dyn Disk>,
     path: PathBuf,
+    sync_time: Arc<Mutex<Histogram>>,
 }
 
 /// The files of a store that a directory holds.
@@ -30,7 +34,8 @@ pub(super) struct Listing {
 impl Folder {
     /// The path is made absolute, so that a later change of the working directory does no harm.
     pub(crate) fn new(disk: Arc<dyn Disk>, path: &Path) -> Result<Self> {
-        Ok(Self { disk, path: std::path::absolute(path).map_err(failed("use the path", path))? })
+        let path = std::path::absolute(path).map_err(failed("use the path", path))?;
+        Ok(Self { disk, path, sync_time: Arc::default() })
     }
 
     /// Another directory on the same disk.
@@ -40,6 +45,26 @@ impl Folder {
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The free bytes and the size of its file system.
+    pub(crate) fn space(&self) -> Option<(u64, u64)> {
+        self.disk.space(&self.path)
+    }
+
+    /// Of all its files.
+    pub(crate) fn sync_time(&self) -> Histogram {
+        self.sync_time.lock().clone()
+    }
+
+    pub(crate) fn check_holds_a_store(&self) -> Result<()> {
+        match self.list() {
+            Ok(listing) if listing.has_manifest || !listing.segments.is_empty() => Ok(()),
+            Ok(_) | Err(Error::Io { kind: ErrorKind::NotFound, .. }) => {
+                Err(Error::StoreNotFound { path: self.path.clone() })
+            }
+            Err(unreadable) => Err(unreadable),
+        }
     }
 
     /// Makes the directory, and any that it lies in.
@@ -71,7 +96,7 @@ impl Folder {
     }
 
     fn parent(&self) -> Option<Self> {
-        Some(Self { disk: self.disk.clone(), path: self.path.parent()?.to_owned() })
+        Some(Self { path: self.path.parent()?.to_owned(), ..self.clone() })
     }
 
     /// All the way up, because a process that died may have made any directory of the path.
@@ -118,12 +143,14 @@ impl Folder {
 
     pub(super) fn create_file(&self, name: &str) -> Result<Handle> {
         let path = self.path.join(name);
-        Ok(Handle { file: self.disk.create(&path).map_err(failed("create", &path))?, path })
+        let file = self.disk.create(&path).map_err(failed("create", &path))?;
+        Ok(Handle { file, path, sync_time: self.sync_time.clone() })
     }
 
     pub(super) fn open(&self, name: &str, writable: bool) -> Result<Handle> {
         let path = self.path.join(name);
-        Ok(Handle { file: self.disk.open(&path, writable).map_err(failed("open", &path))?, path })
+        let file = self.disk.open(&path, writable).map_err(failed("open", &path))?;
+        Ok(Handle { file, path, sync_time: self.sync_time.clone() })
     }
 
     /// After a crash the file has its old contents or `bytes`.
@@ -151,6 +178,7 @@ impl Folder {
 pub(super) struct Handle {
     file: Box<dyn File>,
     path: PathBuf,
+    sync_time: Arc<Mutex<Histogram>>,
 }
 
 impl Handle {
@@ -171,7 +199,10 @@ impl Handle {
     }
 
     pub(super) fn sync(&mut self) -> Result<()> {
-        self.file.sync().map_err(failed("sync", &self.path))
+        let began = Instant::now();
+        self.file.sync().map_err(failed("sync", &self.path))?;
+        self.sync_time.lock().record(began.elapsed());
+        Ok(())
     }
 
     pub(super) fn check_not_deleted(&mut self) -> Result<()> {

@@ -26,7 +26,8 @@ mod writer;
 
 use std::future::poll_fn;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use bytes::Bytes;
 use futures_channel::oneshot;
@@ -49,6 +50,8 @@ pub(crate) struct Journal {
     handoff: Handoff<Batch>,
     /// Backups under way. No segment is dropped meanwhile.
     backups: AtomicUsize,
+    /// The size of the segments, as the writer last said.
+    bytes: AtomicU64,
     failure: OnceLock<Error>,
 }
 
@@ -82,8 +85,17 @@ impl Journal {
             folder,
             handoff: Handoff::new(),
             backups: AtomicUsize::new(0),
+            bytes: AtomicU64::new(0),
             failure: OnceLock::new(),
         }
+    }
+
+    pub(crate) fn folder(&self) -> &Folder {
+        &self.folder
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
     }
 
     /// Adds records, which a crash keeps or loses together. It never waits for the disk.

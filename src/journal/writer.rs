@@ -76,6 +76,7 @@ impl Writer {
         host: Box<dyn Host>,
     ) -> Self {
         let outcome = Err(Error::system("write the journal", "its thread ended"));
+        journal.bytes.store(log.bytes(), Relaxed);
         Self {
             compactor: Compactor::new(tuning.segment_bytes, &log),
             log,
@@ -110,6 +111,7 @@ impl Writer {
         }
         let busy = took || self.has_chores();
         let outcome = self.work(took, sync_is_due);
+        self.ending.journal.bytes.store(self.log.bytes(), Relaxed);
         if outcome.is_ok() && !self.batch.closes {
             return Some((self, busy));
         }

@@ -54,7 +54,7 @@ impl Commit {
         let mut acked = None;
         if let Some((id, receipt)) = ack {
             match work.turn(id)?.live_entry(receipt, true) {
-                Ok(entry) => acked = Some((id, entry)),
+                Ok(entry) => acked = Some((id, entry, receipt)),
                 Err(lost) => return Ok(Err(lost)),
             }
         }
@@ -69,9 +69,10 @@ impl Commit {
         let sends = routes.into_iter().zip(&self.sends);
         let sent = sends.map(|(route, (_, message))| work.place(route, message.into()));
         let sent = sent.collect::<Result<_>>()?;
-        if let Some((id, entry)) = acked {
+        if let Some((id, entry, receipt)) = acked {
             work.mark(id);
             let _cannot_fail = entry.lease.overrule(Settlement::Ack);
+            work.turn(id)?.time_handling(receipt);
             work.turn(id)?.remove(&entry, Removal::Acked);
         }
         Ok(Ok(sent))

@@ -1,10 +1,12 @@
-//! Sums that many connections change at once.
+//! Sums that many connections change at once. A negative number is a mark: a maximum, not a sum.
 
 use std::collections::BTreeMap;
 
 use tokio_postgres::Row;
 
 use super::database::{Attempt, Query};
+use crate::engine::{Mark, Marks};
+use crate::histogram::{Histogram, bucket_of};
 use crate::stats::Totals;
 
 /// The numbers are stored.
@@ -28,6 +30,15 @@ pub(super) enum Counter {
     ExpiredByRetention = 14,
     HistoryEvicted = 15,
     EmptyReceives = 16,
+    SentBytes = 17,
+    HandlingMicros = 18,
+}
+
+/// The number of the handling time's first bucket.
+const FIRST_BUCKET: i16 = 100;
+
+fn number_of_mark(mark: usize) -> i16 {
+    -1 - mark as i16
 }
 
 /// Values of counters, or changes to them, by owner.
@@ -39,7 +50,7 @@ impl Counts {
     pub(super) fn of_usage(owners: Vec<i32>) -> Query {
         query!(
             "SELECT owner, counter, sum(amount)::int8 FROM laneq.counters
-             WHERE owner = ANY ($1) AND counter <= $2 GROUP BY owner, counter",
+             WHERE owner = ANY ($1) AND counter BETWEEN 0 AND $2 GROUP BY owner, counter",
             owners,
             Counter::HistoryBytes as i16,
         )
@@ -69,6 +80,31 @@ impl Counts {
         *self.0.entry((owner, counter as i16)).or_default() -= amount.cast_signed();
     }
 
+    pub(super) fn time_handling(&mut self, owner: i32, micros: u64) {
+        self.add(owner, Counter::HandlingMicros, micros);
+        *self.0.entry((owner, FIRST_BUCKET + bucket_of(micros) as i16)).or_default() += 1;
+    }
+
+    pub(super) fn handling_time(&self, owner: i32) -> Histogram {
+        Histogram {
+            counts: std::array::from_fn(|bucket| self.at(owner, FIRST_BUCKET + bucket as i16)),
+            total_micros: self.value(owner, Counter::HandlingMicros),
+        }
+    }
+
+    pub(super) fn raise(&mut self, owner: i32, (mark, micros): (Mark, u64)) {
+        let highest = self.0.entry((owner, number_of_mark(mark as usize))).or_default();
+        *highest = micros.cast_signed().max(*highest);
+    }
+
+    pub(super) fn marks(&self, owner: i32) -> Marks {
+        Marks(std::array::from_fn(|mark| self.at(owner, number_of_mark(mark))))
+    }
+
+    pub(super) fn clear_marks(owner: i32) -> Query {
+        query!("DELETE FROM laneq.counters WHERE owner = $1 AND counter < 0", owner)
+    }
+
     /// Adds these changes to the rows of the connection that runs it.
     pub(super) fn write(mut self) -> Option<Query> {
         self.0.retain(|_, amount| *amount != 0);
@@ -77,7 +113,8 @@ impl Counts {
                 "INSERT INTO laneq.counters AS old (owner, counter, amount, backend)
                  SELECT *, pg_backend_pid() FROM unnest($1::int4[], $2::int2[], $3::int8[])
                  ON CONFLICT (owner, counter, backend)
-                 DO UPDATE SET amount = old.amount + excluded.amount",
+                 DO UPDATE SET amount = CASE WHEN old.counter < 0
+                     THEN greatest(old.amount, excluded.amount) ELSE old.amount + excluded.amount END",
                 self.0.iter(),
                 |count| [count.0.0, count.0.1, *count.1],
             )
@@ -94,15 +131,21 @@ impl Counts {
                      LIMIT 10000 FOR UPDATE SKIP LOCKED))
                  RETURNING owner, counter, amount)
              INSERT INTO laneq.counters AS old (owner, counter, amount, backend)
-             SELECT owner, counter, sum(amount), pg_backend_pid()
+             SELECT owner, counter, CASE WHEN counter < 0 THEN max(amount) ELSE sum(amount) END,
+                    pg_backend_pid()
              FROM ended JOIN laneq.catalog ON number = owner GROUP BY owner, counter
              ON CONFLICT (owner, counter, backend)
-             DO UPDATE SET amount = old.amount + excluded.amount"
+             DO UPDATE SET amount = CASE WHEN old.counter < 0
+                 THEN greatest(old.amount, excluded.amount) ELSE old.amount + excluded.amount END"
         )
     }
 
     pub(super) fn value(&self, owner: i32, counter: Counter) -> u64 {
-        self.get(owner, counter).max(0).cast_unsigned()
+        self.at(owner, counter as i16)
+    }
+
+    fn at(&self, owner: i32, number: i16) -> u64 {
+        self.0.get(&(owner, number)).map_or(0, |&amount| amount.max(0).cast_unsigned())
     }
 
     pub(super) fn totals(&self, owner: i32) -> Totals {
@@ -110,6 +153,7 @@ impl Counts {
         Totals {
             recovered: 0,
             sent: value(Counter::Sent),
+            sent_bytes: value(Counter::SentBytes),
             duplicates: value(Counter::Duplicates),
             received: value(Counter::Received),
             redelivered: value(Counter::Redelivered),

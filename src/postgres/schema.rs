@@ -33,7 +33,7 @@ impl Schema {
 }
 
 /// It changes nothing in a schema that is up to date, so then the role needs no right to.
-pub(super) async fn migrate(work: &mut Work<'_>) -> Attempt<()> {
+pub(super) async fn migrate(work: &mut Work<'_>, must_exist: bool) -> Attempt<()> {
     let name = &work.store.schema.name;
     work.lock_catalog();
     let exists = query!(
@@ -42,10 +42,14 @@ pub(super) async fn migrate(work: &mut Work<'_>) -> Attempt<()> {
         name.clone(),
     );
     let exists = work.row(exists).await?;
-    if !exists.try_get::<_, bool>(0)? {
+    let (has_schema, has_tables): (bool, bool) = (exists.try_get(0)?, exists.try_get(1)?);
+    if must_exist && !has_tables {
+        return Err(Error::StoreNotFound { path: PathBuf::from(name) }.into());
+    }
+    if !has_schema {
         work.link.run_script(&format!("CREATE SCHEMA \"{name}\"")).await?;
     }
-    if !exists.try_get::<_, bool>(1)? {
+    if !has_tables {
         let script = "CREATE TABLE laneq.migrations (
             version int4 PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())";
         work.link.run_script(script).await?;

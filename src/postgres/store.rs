@@ -85,9 +85,9 @@ impl Store {
     }
 
     /// Brings the schema up to date, and does what fell due while no process was alive.
-    pub(crate) fn start(&self) -> Reply<()> {
-        self.call(async |store| {
-            store.transact(schema::migrate).await?;
+    pub(crate) fn start(&self, must_exist: bool) -> Reply<()> {
+        self.call(async move |store| {
+            store.transact(async |work| schema::migrate(work, must_exist).await).await?;
             let listener = store.clone();
             store.executor.spawn(async move || signals::listen(&listener).await);
             store.do_chores().await;

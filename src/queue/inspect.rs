@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use super::Queue;
+use crate::engine::survey::Survey;
 use crate::envelope::{Envelope, Resident};
 use crate::error::Result;
 use crate::group::{GroupInfo, GroupPage, GroupQuery, MessageState};
@@ -21,6 +22,12 @@ impl Queue {
         let engine = in_process!(&self.home, |queue| queue.stats());
         engine.check_not_deleted()?;
         Ok(engine.stats())
+    }
+
+    pub(crate) async fn survey(&self) -> Result<Survey> {
+        let engine = in_process!(&self.home, |queue| queue.survey());
+        engine.check_not_deleted()?;
+        Ok(engine.survey_groups())
     }
 
     /// What the queue has done, in constant time.

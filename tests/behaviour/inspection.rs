@@ -70,7 +70,7 @@ async fn each_group_says_why_it_is_blocked(t: &Fixture) -> Outcome {
     Ok(())
 }
 
-async fn one_group_shows_its_lease_attempts_last_error_and_next_retry(t: &Fixture) -> Outcome {
+async fn one_group_shows_its_lease_attempts_last_error_and_blocked_until(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo()).await?;
     let sent = queue.send(message("A1")).await?;
     queue.put("A2").await?;
@@ -80,13 +80,13 @@ async fn one_group_shows_its_lease_attempts_last_error_and_next_retry(t: &Fixtur
     let group = queue.group("A").await?.unwrap();
     let head = group.head.unwrap();
     assert_eq!((group.depth, group.in_flight, head.id, head.age), (2, 1, sent.id(), secs(14)));
-    assert_eq!((head.lease_age, head.next_retry), (Some(secs(4)), Some(t.now() + secs(26))));
+    assert_eq!((head.lease_age, head.blocked_until), (Some(secs(4)), Some(t.now() + secs(26))));
 
     delivery.nack_with(Nack::new().after(secs(60)).reason("timed out")).await?;
     let head = queue.group("A").await?.unwrap().head.unwrap();
     assert_eq!((head.receive_count, head.attempts), (1, 1));
     assert_eq!(head.last_error.as_deref(), Some("timed out"));
-    assert_eq!((head.lease_age, head.next_retry), (None, Some(t.now() + secs(60))));
+    assert_eq!((head.lease_age, head.blocked_until), (None, Some(t.now() + secs(60))));
     Ok(())
 }
 
@@ -168,7 +168,7 @@ cases! {
     a_new_queue_counts_nothing,
     totals_follow_a_message_through_its_life,
     each_group_says_why_it_is_blocked,
-    one_group_shows_its_lease_attempts_last_error_and_next_retry,
+    one_group_shows_its_lease_attempts_last_error_and_blocked_until,
     an_emptied_group_is_gone_at_once,
     paging_shows_each_lasting_group_once_while_others_come_and_go,
     a_page_that_holds_the_last_group_has_no_next,

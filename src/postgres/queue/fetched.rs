@@ -28,6 +28,7 @@ pub(crate) struct Fetched {
     pub(crate) deadline: AtomicCell<Time>,
     /// Acks through this value that have committed, or may. They tell a repeat from a loss.
     pub(crate) acks: AtomicU32,
+    received_at: Time,
     lane: LaneId,
 }
 
@@ -52,6 +53,7 @@ impl Fetched {
             last_error: entry.last_error(),
             deadline: AtomicCell::new(word.time()),
             acks: AtomicU32::new(0),
+            received_at: entry.last_received_at.load(),
             lane,
         }
     }
@@ -63,6 +65,7 @@ impl Fetched {
             sequence: self.sequence,
             receive_count: self.receive_count,
             epoch: 0,
+            received_at: self.received_at,
             deadline: self.deadline.load(),
         }
     }

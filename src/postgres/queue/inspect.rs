@@ -23,8 +23,9 @@ macro_rules! counters {
     () => {
         "(SELECT coalesce(array_agg(counter), '{}') AS counters,
                  coalesce(array_agg(amount), '{}') AS amounts
-          FROM (SELECT counter, sum(amount)::int8 AS amount FROM laneq.counters
-                WHERE owner = $1 GROUP BY counter) sums) counts"
+          FROM (SELECT counter,
+                       CASE WHEN counter < 0 THEN max(amount) ELSE sum(amount) END::int8 AS amount
+                FROM laneq.counters WHERE owner = $1 GROUP BY counter) sums) counts"
     };
 }
 
@@ -67,38 +68,38 @@ impl SharedQueue {
     }
 
     pub(crate) async fn stats(self: &Arc<Self>) -> Result<Stats> {
-        let read = self.read(async |queue, work| {
-            let (number, now, version) =
-                (queue.number, work.now, &work.queue(queue.number)?.version);
-            let (delay, paused) = (version.rules.delay.load(), version.is_paused);
-            let hidden_since = Time::from_millis(now.millis().saturating_sub(delay.millis()));
-            let hidden_since = (delay != Span::ZERO).then_some(hidden_since);
-            let row = work.row(query!(STATS, number, now, hidden_since)).await?;
-            let count = |column| row.try_get::<_, Number>(column).map(|count| count.0);
-            let age =
-                |column| row.try_get::<_, Option<Time>>(column).map(|t| t.map(|t| now.since(t)));
-            let (counts, in_flight) = (queue.counts(&row)?, count("in_flight")?);
-            let delayed = count("delayed")? + count("delayed_behind")?;
-            Ok(Stats {
-                visible: count("depth")?.saturating_sub(in_flight + delayed),
-                in_flight,
-                delayed,
-                groups: count("groups")?,
-                in_flight_groups: count("in_flight_groups")?,
-                held_groups: count("held_groups")?,
-                paused_groups: count("paused_groups")?,
-                oldest_age: age("oldest")?,
-                window_keys: counts.value(number, Counter::Keys),
-                backlog: counts.value(number, Counter::Bytes),
-                history: counts.value(number, Counter::History),
-                history_bytes: counts.value(number, Counter::HistoryBytes),
-                history_age: age("oldest_ack")?,
-                paused,
-                closed: queue.is_closed.load(SeqCst),
-                totals: counts.totals(number),
-            })
-        });
-        read.await
+        self.read(async |queue, work| Ok(queue.stats_and_counts(work).await?.0)).await
+    }
+
+    pub(super) async fn stats_and_counts(&self, work: &mut Work<'_>) -> Attempt<(Stats, Counts)> {
+        let (number, now, version) = (self.number, work.now, &work.queue(self.number)?.version);
+        let (delay, paused) = (version.rules.delay.load(), version.is_paused);
+        let hidden_since = Time::from_millis(now.millis().saturating_sub(delay.millis()));
+        let hidden_since = (delay != Span::ZERO).then_some(hidden_since);
+        let row = work.row(query!(STATS, number, now, hidden_since)).await?;
+        let count = |column| row.try_get::<_, Number>(column).map(|count| count.0);
+        let age = |column| row.try_get::<_, Option<Time>>(column).map(|t| t.map(|t| now.since(t)));
+        let (counts, in_flight) = (self.counts(&row)?, count("in_flight")?);
+        let delayed = count("delayed")? + count("delayed_behind")?;
+        let stats = Stats {
+            visible: count("depth")?.saturating_sub(in_flight + delayed),
+            in_flight,
+            delayed,
+            groups: count("groups")?,
+            in_flight_groups: count("in_flight_groups")?,
+            held_groups: count("held_groups")?,
+            paused_groups: count("paused_groups")?,
+            oldest_age: age("oldest")?,
+            window_keys: counts.value(number, Counter::Keys),
+            backlog: counts.value(number, Counter::Bytes),
+            history: counts.value(number, Counter::History),
+            history_bytes: counts.value(number, Counter::HistoryBytes),
+            history_age: age("oldest_ack")?,
+            paused,
+            closed: self.is_closed.load(SeqCst),
+            totals: counts.totals(number),
+        };
+        Ok((stats, counts))
     }
 
     pub(crate) async fn group(self: &Arc<Self>, name: &str) -> Result<Option<GroupInfo>> {
@@ -112,26 +113,34 @@ impl SharedQueue {
 
     pub(crate) async fn groups(self: &Arc<Self>, query: GroupQuery) -> Result<GroupPage> {
         self.kind.check_has_groups(&self.name)?;
-        check_range("page limit", query.limit as u64, 1, u64::MAX)?;
+        query.validate()?;
         let read = self.read(async move |queue, work| {
+            let omits_ready = query.blocked_only && !work.queue(queue.number)?.version.is_paused;
+            if query.stuck_first {
+                let groups = queue.most_stuck(query.limit, omits_ready, work).await?;
+                return Ok(GroupPage { groups, next: None });
+            }
             let first = query.after.as_ref().map_or(0, |cursor| cursor.0.saturating_add(1));
             let page = query!(
                 "SELECT * FROM laneq.groups WHERE owner = $1 AND lane >= $2 AND NOT (ready AND $3)
                  ORDER BY lane LIMIT $4",
                 queue.number,
                 Fingerprint::from(first),
-                query.blocked_only && !work.queue(queue.number)?.version.is_paused,
+                omits_ready,
                 Number((query.limit as u64).saturating_add(1)),
             );
             let mut rows = work.rows(page).await?;
             let has_more = rows.len() > query.limit;
             rows.truncate(query.limit);
             let last = rows.last().filter(|_| has_more).map(LaneId::read).transpose()?;
-            let groups = rows.iter().filter_map(|row| queue.describe(row, work).transpose());
             let next = last.map(|last| GroupCursor(last.key.into()));
-            Ok(GroupPage { groups: groups.collect::<Attempt<_>>()?, next })
+            Ok(GroupPage { groups: queue.describe_all(&rows, work)?, next })
         });
         read.await
+    }
+
+    pub(super) fn describe_all(&self, rows: &[Row], work: &Work<'_>) -> Attempt<Vec<GroupInfo>> {
+        rows.iter().filter_map(|row| self.describe(row, work).transpose()).collect()
     }
 
     fn describe(&self, row: &Row, work: &Work<'_>) -> Attempt<Option<GroupInfo>> {

@@ -10,6 +10,7 @@ mod repair;
 mod send;
 mod settings;
 mod settle;
+mod survey;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;

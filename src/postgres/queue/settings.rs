@@ -7,7 +7,7 @@ use crate::config::QueueConfig;
 use crate::durable::codec;
 use crate::engine::log::log_changes;
 use crate::error::Result;
-use crate::postgres::counters::Counter;
+use crate::postgres::counters::{Counter, Counts};
 use crate::postgres::database::{Attempt, Number};
 use crate::postgres::expiry::{HISTORY, KEYS};
 use crate::postgres::work::{Needs, Work};
@@ -37,6 +37,9 @@ impl SharedQueue {
             KEYS.retime(work, number, (old.rules.window.load(), rules.window.load())).await?;
             HISTORY.retime(work, number, (old.rules.history.load(), rules.history.load())).await?;
             work.trim_history(queue, rules.max_history.load()).await?;
+            if new.get_visibility_timeout() != old.config.get_visibility_timeout() {
+                work.write(Counts::clear_marks(number));
+            }
             if old.config.affects_heads(&new) {
                 let wake = "UPDATE laneq.groups SET due_at = $2 WHERE owner = $1 AND depth > 0";
                 work.write(query!(wake, number, work.now));

@@ -9,8 +9,8 @@ use super::{Fetched, SharedQueue};
 use crate::atomic::{Settlement, Snapshot};
 use crate::batch::BatchResults;
 use crate::config::QueueKind;
-use crate::engine::Action;
 use crate::engine::verdict::check_issuer;
+use crate::engine::{Action, Mark};
 use crate::error::{Error, Result};
 use crate::nack::Nack;
 use crate::postgres::counters::Counter;
@@ -182,6 +182,8 @@ impl Turn<'_> {
             if kind == QueueKind::Fifo || overrule().is_err() {
                 return Err(lost);
             }
+        } else if is_ack {
+            self.time_handling(receipt);
         }
         match settlement {
             Settlement::Ack => {
@@ -224,15 +226,25 @@ impl Turn<'_> {
         let (error, late_by) =
             entry.lease_lost((receipt.receive_count, receipt.deadline), word, self.now);
         if is_ack {
-            self.count(Counter::LateAcks);
+            self.count_late_ack(receipt, late_by);
             self.log(entry, Event::LateAck(late_by));
         }
         error
     }
 
+    /// As the engine does.
+    fn count_late_ack(&mut self, receipt: &Receipt, late_by: Duration) {
+        self.count(Counter::LateAcks);
+        if !late_by.is_zero() {
+            for mark in Mark::of_late_ack(self.time_handling(receipt), self.now) {
+                self.changes.counts.raise(self.id.queue, mark);
+            }
+        }
+    }
+
     fn departed(&mut self, receipt: &Receipt, is_late_ack: bool) -> Error {
         if is_late_ack {
-            self.count(Counter::LateAcks);
+            self.count_late_ack(receipt, self.now.since(receipt.deadline));
             self.queue().log.warn_late_ack(&self.queue().name, receipt, self.now);
         }
         receipt.departed(self.now)

@@ -116,6 +116,7 @@ impl Work<'_> {
         let label = Label { sequence, sent_at: entry.sent_at, group, lane: Some(id.key.into()) };
         codec::put_message(&mut row.content, label, content);
         self.changes.insert(row, weight);
+        self.changes.counts.add(number, Counter::SentBytes, content.body_bytes());
         if let Some(key) = route.key {
             self.keys.insert((number, key), sequence);
             self.changes.remember((number, key), sequence, self.now.after(rules.window.load()));

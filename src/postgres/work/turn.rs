@@ -7,6 +7,7 @@ use super::effects::Event;
 use super::entry::{Entry, Origin};
 use super::lane::{Lane, LaneId, Size};
 use super::{Opened, Work};
+use crate::engine::Mark;
 use crate::engine::backlog::{Head, Observer};
 use crate::engine::rules::Rules;
 use crate::engine::stored::Stored;
@@ -15,6 +16,7 @@ use crate::id::MessageId;
 use crate::postgres::counters::Counter;
 use crate::postgres::database::{Attempt, Stop};
 use crate::postgres::queue::SharedQueue;
+use crate::receipt::Receipt;
 use crate::time::{Span, Time};
 
 pub(crate) struct Turn<'a> {
@@ -115,6 +117,13 @@ impl<'a> Turn<'a> {
         self.changes.counts.add(self.id.queue, counter, 1);
     }
 
+    /// For an ack of the receive that `receipt` names. Returns the microseconds.
+    pub(crate) fn time_handling(&mut self, receipt: &Receipt) -> u64 {
+        let micros = self.now.micros_since(receipt.received_at);
+        self.changes.counts.time_handling(self.id.queue, micros);
+        micros
+    }
+
     pub(crate) fn log(&mut self, entry: &Entry, event: Event) {
         self.split().1.log(entry, event);
     }
@@ -169,6 +178,8 @@ impl Observer<Origin> for Books<'_> {
 
     fn lease_expired(&mut self, entry: &Entry) {
         self.changes.counts.add(self.id.queue, Counter::LeasesExpired, 1);
+        let deadline = entry.lease.load().time();
+        self.changes.counts.raise(self.id.queue, (Mark::LastExpiry, deadline.micros()));
         self.log(entry, Event::LeaseExpired);
     }
 

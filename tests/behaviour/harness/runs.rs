@@ -151,7 +151,7 @@ impl Slot {
         macro_rules! add {
             ($($field:ident)*) => { $(totals.$field += earlier.$field;)* };
         }
-        add!(sent duplicates received redelivered acked leases_expired late_acks);
+        add!(sent sent_bytes duplicates received redelivered acked leases_expired late_acks);
         add!(dead_lettered redriven purged expired_by_retention empty_receives history_evicted);
         totals.recovered = earlier.recovered;
         totals

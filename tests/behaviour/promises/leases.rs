@@ -56,7 +56,10 @@ async fn a_superseded_lease_leaves_the_new_one_untouched(t: &Fixture) -> Outcome
     assert_eq!(lost(stalled.extend(secs(60)).await), expected);
     assert_eq!(lost(stalled.nack().await), expected);
     assert_eq!(lost(queue.ack(stalled.receipt()).await), expected);
-    assert_eq!(queue.group("A").await?.unwrap().head.unwrap().next_retry, Some(t.now() + secs(1)));
+    assert_eq!(
+        queue.group("A").await?.unwrap().head.unwrap().blocked_until,
+        Some(t.now() + secs(1))
+    );
     assert_eq!(queue.offers().await?, "");
     current.ack().await?;
     assert_eq!(queue.offers().await?, "A2");

@@ -211,7 +211,7 @@ impl Ids {
                 attempts: head.attempts,
                 last_error: head.last_error,
                 lease_age: head.lease_age,
-                next_retry: head.next_retry.map(time),
+                blocked_until: head.blocked_until.map(time),
             }),
         }
     }

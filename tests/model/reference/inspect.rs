@@ -105,7 +105,7 @@ impl Queue {
             (_, Some(_)) => Some(Blocked::BackingOff),
             (_, None) => self.paused.then_some(Blocked::QueuePaused),
         };
-        let next_retry = waiting.map(|head| head.visible_at(&self.config));
+        let blocked_until = waiting.map(|head| head.visible_at(&self.config));
         GroupState {
             name: name.to_owned(),
             depth: group.messages.len() as u64,
@@ -122,7 +122,8 @@ impl Queue {
                     Lease::Live { since, .. } => Some(now - since),
                     _ => None,
                 },
-                next_retry: next_retry.filter(|&at| at != super::NEVER && group.hold.is_none()),
+                blocked_until: blocked_until
+                    .filter(|&at| at != super::NEVER && group.hold.is_none()),
             }),
         }
     }

@@ -95,6 +95,7 @@ impl Queue {
 
     pub(super) fn enqueue(&mut self, number: QueueNo, letter: &Letter, now: Time) -> &mut Stored {
         self.totals.sent += 1;
+        self.totals.sent_bytes += letter.body.len() as u64;
         self.last_sequence += 1;
         let sequence = self.last_sequence;
         let (alone, delay) = match self.is_fifo() {

@@ -143,7 +143,7 @@ pub struct HeadState {
     pub attempts: u32,
     pub last_error: Option<String>,
     pub lease_age: Option<Duration>,
-    pub next_retry: Option<Time>,
+    pub blocked_until: Option<Time>,
 }
 
 /// All that inspection shows of a queue.

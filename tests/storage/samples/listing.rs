@@ -78,7 +78,8 @@ fn describe(store: &Store, queue: &Queue, message: &Peeked) -> Vec<String> {
     if let Ok(Some(group)) = store.run(queue.group(group))
         && let Some(head) = group.head.filter(|head| head.id == id)
     {
-        let (blocked, age, retry) = (group.blocked, head.lease_age, head.next_retry.map(seconds));
+        let (blocked, age, retry) =
+            (group.blocked, head.lease_age, head.blocked_until.map(seconds));
         facts.push(format!("head: blocked {blocked:?}, lease age {age:?}, retry {retry:?}"));
     }
     facts

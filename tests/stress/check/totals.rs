@@ -28,6 +28,8 @@ pub fn agree(history: &History, stays: &[Stay], reported: &[Totals]) -> Checked 
         let certain = count(|send| matches!(send.outcome, Outcome::Duplicate(_)));
         let possible = count(|send| send.outcome == Outcome::Abandoned && send.key.is_some());
         expected.duplicates = reported.duplicates.clamp(certain, certain + possible);
+        // The history has no sizes. The reference model checks this figure.
+        expected.sent_bytes = reported.sent_bytes;
         expected.empty_receives = history.empty_receives[queue];
 
         let revokes = history.revokes.iter().filter(|revoke| revoke.lane.queue == queue);

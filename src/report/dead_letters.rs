@@ -1,0 +1,53 @@
+//! What the oldest messages of a dead-letter queue have to say.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use crate::error::Result;
+use crate::queue::{PeekQuery, Queue};
+use crate::stats::Stats;
+
+/// A peek reads bodies, so it takes fewer messages where they are large.
+const SAMPLE_BYTES: u64 = 4 << 20;
+const SAMPLE: (u64, u64) = (10, 1000);
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct DeadLetters {
+    /// How many messages were looked at.
+    pub(super) sampled: u64,
+    /// Those among them that are dead letters, and that nobody has received here.
+    pub(super) untouched: u64,
+    /// Since the first of those was moved.
+    pub(super) untouched_age: Duration,
+    /// Of those, the commonest first.
+    pub(super) reasons: Vec<(Option<String>, u64)>,
+    /// Since the first message arrived. On a standard queue its own age is that of its send.
+    pub(super) oldest_age: Option<Duration>,
+}
+
+impl DeadLetters {
+    pub(super) async fn sample(queue: &Queue, stats: &Stats, now: SystemTime) -> Result<Self> {
+        let Some(mean_bytes) = stats.backlog.checked_div(stats.messages()) else {
+            return Ok(Self::default());
+        };
+        let limit = (SAMPLE_BYTES / mean_bytes.max(1)).clamp(SAMPLE.0, SAMPLE.1);
+        let messages = queue.peek(PeekQuery::new().limit(limit as usize)).await?;
+        let mut sample = Self { sampled: messages.len() as u64, ..Self::default() };
+        let mut reasons = BTreeMap::new();
+        for message in &messages {
+            let letter = message.dead_letter();
+            let arrived_at = letter.map_or(message.sent_at(), |letter| letter.moved_at);
+            let age = now.duration_since(arrived_at).unwrap_or_default();
+            sample.oldest_age = sample.oldest_age.max(Some(age));
+            if let Some(letter) = letter.filter(|l| l.receive_count == message.receive_count()) {
+                sample.untouched += 1;
+                sample.untouched_age = sample.untouched_age.max(age);
+                *reasons.entry(letter.reason.clone()).or_insert(0) += 1;
+            }
+        }
+        sample.reasons = reasons.into_iter().collect();
+        sample.reasons.sort_by_key(|&(_, count)| Reverse(count));
+        Ok(sample)
+    }
+}

@@ -1,0 +1,144 @@
+//! A whole broker at one moment: its figures, what is wrong, and both as metrics.
+
+mod dead_letters;
+mod doctor;
+mod finding;
+mod metrics;
+mod prometheus;
+#[cfg(feature = "metrics")]
+mod recorder;
+mod words;
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use self::dead_letters::DeadLetters;
+pub use self::finding::{Finding, FindingKind};
+use crate::broker::Broker;
+use crate::config::{QueueConfig, QueueKind};
+use crate::engine::survey::Survey;
+use crate::error::{Error, Result};
+use crate::group::GroupInfo;
+use crate::histogram::Histogram;
+use crate::queue::Queue;
+use crate::stats::Stats;
+
+/// What a broker holds and has done, and what is wrong with it.
+///
+/// ```
+/// # use laneq::{Broker, FindingKind, Message, QueueConfig};
+/// # laneq::blocking::wait(async {
+/// let broker = Broker::memory();
+/// let orders = broker.create_queue("orders", QueueConfig::fifo().hold_after(1)).await?;
+/// orders.send(Message::new("debit 20").group("account-7")).await?;
+/// orders.receive().await?.nack().await?;
+///
+/// let report = broker.report().await?;
+/// assert_eq!(report.findings[0].kind, FindingKind::HeldGroup);
+/// assert!(report.to_prometheus().contains("laneq_groups_held{queue=\"orders\"} 1\n"));
+/// # Ok::<(), laneq::Error>(()) }).unwrap();
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// When it was begun, on the broker's clock.
+    pub time: SystemTime,
+    /// What is wrong and what to do, the most urgent first. Empty if all is well.
+    pub findings: Vec<Finding>,
+    /// Every queue, in the order of their names.
+    pub queues: Vec<QueueReport>,
+    /// The store, if the broker keeps one in a directory.
+    pub disk: Option<DiskReport>,
+}
+
+/// One queue in a [`Report`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct QueueReport {
+    /// Its name.
+    pub name: String,
+    /// Its settings.
+    pub config: QueueConfig,
+    /// What it holds and has done.
+    pub stats: Stats,
+    /// The time from each receive to its ack, over the same period as [`Stats::totals`]. It
+    /// includes acks that came after the lease had run out.
+    pub handling_time: Histogram,
+    /// On a FIFO queue, the first 100 groups in the order of
+    /// [`stuck_first`](crate::GroupQuery::stuck_first).
+    pub stuck_groups: Vec<GroupInfo>,
+    survey: Survey,
+    /// Only if another queue sends its dead letters here.
+    dead_letters: Option<DeadLetters>,
+}
+
+/// A store on disk in a [`Report`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DiskReport {
+    /// The size of its files.
+    pub store_bytes: u64,
+    /// The room that this user has left on its file system. Only Unix says.
+    pub free_bytes: Option<u64>,
+    /// The size of that file system.
+    pub capacity_bytes: Option<u64>,
+    /// How long each sync of a file has taken since the store was opened.
+    pub sync_time: Histogram,
+}
+
+/// # Monitoring
+impl Broker {
+    /// The figures of every queue, and what they show to be wrong. It changes nothing.
+    ///
+    /// It reads every group without yielding, which takes a good part of a second for a million.
+    /// With that many, call it on a thread that may block.
+    pub async fn report(&self) -> Result<Report> {
+        let time = self.now()?;
+        let mut surveyed = Vec::new();
+        for queue in self.list_queues().await? {
+            surveyed.extend(unless_deleted(survey(&queue).await)?.map(|report| (queue, report)));
+        }
+        let targets = surveyed.iter().filter_map(|(queue, report)| {
+            report.config.other_dead_letter_queue(queue.name()).map(str::to_owned)
+        });
+        let targets = BTreeSet::from_iter(targets);
+        let mut queues = Vec::new();
+        for (queue, mut report) in surveyed {
+            if targets.contains(queue.name()) {
+                let sample = DeadLetters::sample(&queue, &report.stats, time).await;
+                report.dead_letters = unless_deleted(sample)?;
+            }
+            queues.push(report);
+        }
+        let disk = self.disk_report();
+        Ok(Report { findings: doctor::examine(&queues, disk.as_ref(), time), time, queues, disk })
+    }
+
+    fn disk_report(&self) -> Option<DiskReport> {
+        let journal = &self.home().process()?.store()?.journal;
+        let (free_bytes, capacity_bytes) = journal.folder().space().unzip();
+        let (store_bytes, sync_time) = (journal.bytes(), journal.folder().sync_time());
+        Some(DiskReport { store_bytes, free_bytes, capacity_bytes, sync_time })
+    }
+}
+
+async fn survey(queue: &Queue) -> Result<QueueReport> {
+    let (config, survey) = (queue.config().await?, queue.survey().await?);
+    let has_groups = queue.kind() == QueueKind::Fifo;
+    Ok(QueueReport {
+        name: queue.name().to_owned(),
+        config,
+        stats: survey.stats.clone(),
+        handling_time: survey.handling_time.clone(),
+        stuck_groups: if has_groups { survey.stuck.clone() } else { Vec::new() },
+        survey,
+        dead_letters: None,
+    })
+}
+
+fn unless_deleted<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error::QueueDeleted) => Ok(None),
+        result => result.map(Some),
+    }
+}

@@ -1,0 +1,45 @@
+//! A report in Prometheus's text format.
+
+use std::fmt::{self, Display};
+
+use super::Report;
+use super::metrics::{Family, Number, Series, Value};
+
+impl Report {
+    /// The metrics in Prometheus's text format, version 0.0.4. The only label beside a histogram's
+    /// `le` is `queue`.
+    pub fn to_prometheus(&self) -> String {
+        self.families().iter().map(Family::to_string).collect()
+    }
+}
+
+impl Display for Family<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, help, values } = self;
+        let kind = match values.first() {
+            Some((_, Value::Counter(_))) => "counter",
+            Some((_, Value::Histogram(_))) => "histogram",
+            _ => "gauge",
+        };
+        writeln!(f, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
+        for (queue, value) in values {
+            let queue = queue.map(|queue| format!("queue=\"{}\"", escape(queue)));
+            for Series { suffix, bound, number } in value.series() {
+                let bound = bound.map(|bound| format!("le=\"{bound}\""));
+                match Vec::from_iter(queue.as_deref().into_iter().chain(bound.as_deref()))[..] {
+                    [] => write!(f, "{name}{suffix}")?,
+                    ref labels => write!(f, "{name}{suffix}{{{}}}", labels.join(","))?,
+                }
+                match number {
+                    Number::Count(count) => writeln!(f, " {count}")?,
+                    Number::Level(level) => writeln!(f, " {level}")?,
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn escape(label: &str) -> String {
+    label.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+}
