@@ -1,7 +1,8 @@
-//! Serves a [`laneq::Broker`] to unchanged Amazon SQS clients.
+//! Serves a [`laneq::Broker`] to unchanged Amazon SQS clients, and to its operators.
 //!
-//! The `laneq` binary does that from the command line. This library does it inside a program or a
-//! test, which can also use the queues directly, and move their clock:
+//! [`Admin`] is the console, the metrics and the API of the `laneq` command, for a program to mount
+//! in its own HTTP server. [`Server`] is all of `laneq serve`, inside a program or a test, which
+//! can also use the queues directly, and move their clock:
 //!
 //! ```
 //! use laneq::{Broker, ManualClock};
@@ -23,12 +24,18 @@
 
 #![deny(missing_docs)]
 
+mod admin;
+mod background;
 mod error;
 mod http;
 mod server;
 mod sqs;
 mod wire;
 
+pub use crate::admin::Admin;
+/// What the `laneq` binary shares with the server. It is not part of the API, and can change.
+#[doc(hidden)]
+pub use crate::admin::api;
 pub use crate::error::Error;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]

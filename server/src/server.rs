@@ -10,6 +10,7 @@ use laneq::Broker;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_rustls::TlsAcceptor;
 
+use crate::admin::Admin;
 use crate::error::Error;
 use crate::http::{self, AccessKeys, Front};
 use crate::sqs::{Service, Settings, TextMap, quote};
@@ -20,7 +21,7 @@ const REQUEST_TIMEOUTS: std::ops::RangeInclusive<Duration> =
 const LISTEN_BACKLOG: u32 = 4096;
 
 /// The settings of a server. By default it listens on a free port of 127.0.0.1, and takes any
-/// request, signed or not.
+/// request, signed or not. Beside SQS it serves an [`Admin`] at its root.
 #[derive(Clone, Debug)]
 #[must_use = "a server does nothing until it is started"]
 pub struct Server {
@@ -28,6 +29,8 @@ pub struct Server {
     pub(crate) settings: Settings,
     keys: AccessKeys,
     allow_anonymous: bool,
+    hosts: Vec<String>,
+    backup_dir: Option<PathBuf>,
     tls: Option<(PathBuf, PathBuf)>,
     request_timeout: Duration,
     queues: Vec<(String, TextMap)>,
@@ -52,8 +55,10 @@ impl Server {
             },
             keys: AccessKeys::default(),
             allow_anonymous: false,
+            hosts: Vec::new(),
+            backup_dir: None,
             tls: None,
-            request_timeout: Duration::from_secs(15),
+            request_timeout: http::body::PATIENCE,
             queues: Vec::new(),
         }
     }
@@ -93,6 +98,26 @@ impl Server {
     pub fn allow_anonymous(mut self, allow: bool) -> Self {
         self.allow_anonymous = allow;
         self
+    }
+
+    /// As [`Admin::allow_host`].
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.hosts.push(name.into());
+        self
+    }
+
+    /// As [`Admin::backup_dir`].
+    pub fn backup_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.backup_dir = Some(directory.into());
+        self
+    }
+
+    fn admin(&self, broker: Broker) -> Admin {
+        let admin = Admin::new(broker).patience(self.request_timeout);
+        let admin =
+            self.keys.0.iter().fold(admin, |admin, (id, secret)| admin.access_key(id, secret));
+        let admin = self.hosts.iter().fold(admin, Admin::allow_host);
+        self.backup_dir.iter().fold(admin, Admin::backup_dir)
     }
 
     /// Serves HTTPS in place of HTTP, with a certificate chain and its key in PEM files.
@@ -196,10 +221,11 @@ pub struct Bound {
 impl Bound {
     /// The second half of [`Server::start`].
     pub async fn start(self, broker: Broker) -> Result<Running, Error> {
+        let admin = self.server.admin(broker.clone());
         let Server { address, settings, keys, request_timeout, queues, .. } = self.server;
         let service = Service::start(broker, settings, &queues).await?;
         let is_tls = self.tls.is_some();
-        let front = Front::new(service.clone(), keys, address, is_tls, request_timeout);
+        let front = Front::new(service.clone(), admin, keys, address, is_tls, request_timeout);
         service.tasks.spawn(http::serve(self.listener, self.tls, front));
         let url = format!("{}://{address}", http::scheme(is_tls));
         Ok(Running { service, address, url })

@@ -13,7 +13,9 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::sqs::{Code, Fault, Result};
 
 /// The largest message, with every character escaped to six bytes, and room to spare.
-const REQUEST_BYTES: usize = 8 << 20;
+pub const REQUEST_BYTES: usize = 8 << 20;
+/// How long a client may stall, unless the server says otherwise.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
 const BUDGET_BYTES: usize = 256 << 20;
 /// Up to this size, the limit on connections is limit enough. So deletes get through a busy server.
 const FREE_BYTES: usize = 16 << 10;
@@ -21,10 +23,10 @@ const FREE_BYTES: usize = 16 << 10;
 const STALLS: u32 = 4;
 
 #[derive(Default)]
-pub(super) struct Budget(Arc<AtomicUsize>);
+pub(crate) struct Budget(Arc<AtomicUsize>);
 
 /// Gives its bytes back when it is dropped.
-pub(super) struct Charge {
+pub(crate) struct Charge {
     used: Arc<AtomicUsize>,
     bytes: usize,
 }
@@ -54,7 +56,7 @@ impl Budget {
         })
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         if self.0.load(Relaxed) <= BUDGET_BYTES {
             return Ok(());
         }
@@ -62,7 +64,7 @@ impl Budget {
     }
 
     /// Counts a reply until it has been written. It has taken effect, so it cannot be refused.
-    pub(super) fn hold(&self, reply: Vec<u8>) -> Bytes {
+    pub(crate) fn hold(&self, reply: Vec<u8>) -> Bytes {
         match self.charge(reply.capacity()) {
             Some(_charge) => Bytes::from_owner(Held { reply, _charge }),
             None => reply.into(),
@@ -70,7 +72,7 @@ impl Budget {
     }
 
     /// Bytes count as they arrive, so that a client cannot reserve room by announcing them.
-    pub(super) async fn read(
+    pub(crate) async fn read(
         &self,
         body: &mut (impl Body<Data = Bytes> + Unpin),
         patience: Duration,
@@ -101,12 +103,12 @@ fn check_size(bytes: u64) -> Result<()> {
     )))
 }
 
-pub(super) fn stalled() -> Fault {
+pub(crate) fn stalled() -> Fault {
     Code::RequestTimeout.fault("The request did not arrive in time. Send it again.")
 }
 
 /// Most clients send all of a request before they read, so closing now would hide a refusal.
-pub(super) fn discard(
+pub(crate) fn discard(
     mut body: impl Body<Data = Bytes> + Send + Unpin + 'static,
     patience: Duration,
 ) {

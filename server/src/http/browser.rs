@@ -12,7 +12,7 @@ use hyper::http::request::Parts;
 use super::header;
 use crate::sqs::{Code, Result};
 
-const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+pub(crate) const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 pub(super) fn refuse(head: &Parts, is_anonymous: bool) -> Result<()> {
     let from_a_page =
@@ -37,7 +37,11 @@ pub(super) fn refuse(head: &Parts, is_anonymous: bool) -> Result<()> {
 }
 
 /// It does not ask for a valid host, because browsers take names that the standard does not.
-fn is_public_name(host: &str) -> bool {
-    let name = host.split(':').next().unwrap_or(host).trim_end_matches('.').to_ascii_lowercase();
+pub(crate) fn name_in(host: &str) -> String {
+    host.split(':').next().unwrap_or(host).trim_end_matches('.').to_ascii_lowercase()
+}
+
+pub(crate) fn is_public_name(host: &str) -> bool {
+    let name = name_in(host);
     name.contains('.') && !name.ends_with(".localhost") && name.parse::<Ipv4Addr>().is_err()
 }

@@ -85,11 +85,18 @@ fn parse(lines: &[&[u8]]) -> Option<(Parts, Vec<u8>)> {
 async fn start() -> Front {
     let broker = Broker::builder().clock(ManualClock::new()).seed(1).memory();
     let queues = ["q", "q.fifo"].map(|name| (name.to_owned(), TextMap::new()));
-    let service = Service::start(broker, Server::new().settings, &queues).await.unwrap();
+    let service = Service::start(broker.clone(), Server::new().settings, &queues).await.unwrap();
     // So that long polls answer at once.
     service.stopping.cancel();
     let address = (Ipv4Addr::LOCALHOST, 9324).into();
-    Front::new(service, AccessKeys::default(), address, false, Duration::from_secs(60))
+    Front::new(
+        service,
+        crate::Admin::new(broker),
+        AccessKeys::default(),
+        address,
+        false,
+        Duration::from_secs(60),
+    )
 }
 
 /// What a server with keys would make of it, if it claims to be signed.

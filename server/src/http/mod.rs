@@ -1,11 +1,12 @@
 //! From an HTTP request to an HTTP response.
 //!
 //! ```text
-//! listener ─▶ browser check ─▶ signature's key ─▶ body ─▶ signature ─▶ wire ─▶ sqs
+//! listener ─┬▶ browser check ─▶ signature's key ─▶ body ─▶ signature ─▶ wire ─▶ sqs
+//!           └▶ admin
 //! ```
 
-mod body;
-mod browser;
+pub(crate) mod body;
+pub(crate) mod browser;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod keys;
@@ -31,6 +32,7 @@ pub(crate) use self::keys::AccessKeys;
 pub(crate) use self::listener::serve;
 use self::sigv4::Signature;
 pub(crate) use self::tls::acceptor;
+use crate::admin::{Admin, api};
 use crate::sqs::{Call, Fault, Request, Result, Service, random_uuid};
 use crate::wire::{Protocol, party};
 
@@ -39,10 +41,11 @@ const QUERY_ERROR: HeaderName = HeaderName::from_static("x-amzn-query-error");
 const TRACE_ID: HeaderName = HeaderName::from_static("x-amzn-trace-id");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
-type Response = hyper::Response<Full<Bytes>>;
+pub(crate) type Response = hyper::Response<Full<Bytes>>;
 
 pub(crate) struct Front {
     service: Arc<Service>,
+    admin: Admin,
     keys: AccessKeys,
     /// For a client that names no host.
     address: String,
@@ -55,13 +58,14 @@ pub(crate) struct Front {
 impl Front {
     pub(crate) fn new(
         service: Arc<Service>,
+        admin: Admin,
         keys: AccessKeys,
         address: SocketAddr,
         is_tls: bool,
         patience: Duration,
     ) -> Self {
         let address = address.to_string();
-        Self { service, keys, address, is_tls, patience, budget: Budget::default() }
+        Self { service, admin, keys, address, is_tls, patience, budget: Budget::default() }
     }
 
     pub(crate) async fn respond<B>(&self, request: hyper::Request<B>) -> Response
@@ -71,6 +75,9 @@ impl Front {
         let (head, mut body) = request.into_parts();
         if head.uri.path() == "/health" && matches!(head.method, Method::GET | Method::HEAD) {
             return Box::pin(self.health()).await;
+        }
+        if is_for_admin(&head) {
+            return Box::pin(self.admin.respond(head, body)).await;
         }
         let (protocol, request_id) = (Protocol::of(&head), random_uuid());
         match self.perform(protocol, &head, &mut body, &request_id).await {
@@ -123,11 +130,20 @@ impl Front {
     }
 }
 
+/// An SQS client can also GET `/`, or a queue named `metrics`, but then it names an action.
+fn is_for_admin(head: &Parts) -> bool {
+    let has_action = || head.uri.query().is_some_and(|query| query.contains("Action="));
+    match head.uri.path() {
+        "/" | "/metrics" => matches!(head.method, Method::GET | Method::HEAD) && !has_action(),
+        path => path.starts_with(api::PREFIX),
+    }
+}
+
 pub(crate) fn scheme(is_secure: bool) -> &'static str {
     if is_secure { "https" } else { "http" }
 }
 
-fn header<'a>(head: &'a Parts, name: &HeaderName) -> Option<&'a str> {
+pub(crate) fn header<'a>(head: &'a Parts, name: &HeaderName) -> Option<&'a str> {
     head.headers.get(name)?.to_str().ok()
 }
 

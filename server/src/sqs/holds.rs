@@ -52,5 +52,5 @@ pub(super) async fn free_held(queue: Queue) -> Result<()> {
         }
         Ok(())
     };
-    Ok(off_thread(free).await?)
+    off_thread(free).await
 }

@@ -34,7 +34,6 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use laneq::{Broker, FactStore, Queue, QueueConfig};
 use tokio::sync::Mutex;
-use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -45,6 +44,7 @@ use self::holds::Holds;
 use self::in_flight::InFlight;
 use self::names::Aliases;
 pub(crate) use self::text::quote;
+use crate::background::{join, off_thread};
 
 const HEALTH_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -113,22 +113,6 @@ impl Service {
         steps: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
         join(self.tasks.spawn(steps)).await?
-    }
-}
-
-/// For a call that visits every group, and so would hold up the other connections of its thread.
-async fn off_thread<T: Send + 'static>(
-    call: impl Future<Output = laneq::Result<T>> + Send + 'static,
-) -> laneq::Result<T> {
-    let runtime = tokio::runtime::Handle::current();
-    join(tokio::task::spawn_blocking(move || runtime.block_on(call))).await?
-}
-
-async fn join<T>(task: JoinHandle<T>) -> laneq::Result<T> {
-    match task.await {
-        Ok(output) => Ok(output),
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        Err(_the_runtime_is_ending) => Err(laneq::Error::BrokerClosed),
     }
 }
 

@@ -1,20 +1,122 @@
 //! The `laneq` command.
 
 mod bench;
+mod client;
+mod commands;
+mod exit;
+mod output;
+mod remote;
+mod send;
 mod serve;
+mod store;
+mod table;
+mod target;
+mod units;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser};
+use anyhow::Result;
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
+use clap_complete::Shell;
+
+use self::client::Client;
+use self::commands::{doctor, groups, history, messages, queues, repairs, stats, stores};
+use self::exit::Exit;
+use self::output::Output;
+use self::target::Target;
 
 /// A FIFO queue engine that Amazon SQS clients can use unchanged.
 #[derive(Parser)]
-#[command(name = "laneq", version)]
+#[command(name = "laneq", version, after_help = exit::HELP)]
 enum Command {
-    /// Serve queues to Amazon SQS clients.
+    /// Serve queues to Amazon SQS clients, with a console and metrics
     Serve(Box<serve::Options>),
-    /// Measure the engine and the server with your workload, and check order and loss.
+    /// Say what is wrong and what to do
+    Doctor(On<doctor::Doctor>),
+    /// List the queues
+    Queues(On<queues::List>),
+    /// Show the figures and settings of a queue
+    Stats(On<stats::Stats>),
+    /// List a queue's groups, the blocked and oldest first
+    Groups(On<groups::Groups>),
+    /// Show messages without receiving them
+    Peek(On<messages::Peek>),
+
+    /// Create a queue
+    Create(On<queues::Create>),
+    /// Change the settings of a queue
+    Configure(On<queues::Configure>),
+    /// Delete a queue with its messages
+    Delete(On<queues::Delete>),
+
+    /// Send a message, or the rows of a CSV or JSON Lines file
+    Send(On<send::Options>),
+    /// Receive messages
+    Receive(On<messages::Receive>),
+    /// Remove messages that were received
+    Ack(On<messages::Ack>),
+    /// Give back messages that were received
+    Nack(On<messages::Nack>),
+
+    /// Stop the deliveries of a queue or a group
+    Pause(On<repairs::Pause>),
+    /// Start a paused queue, or a paused or held group
+    Resume(On<repairs::Resume>),
+    /// End the leases of a group, so that its messages are delivered again
+    Revoke(On<repairs::Revoke>),
+    /// Move the head of a group to the dead-letter queue
+    DeadLetter(On<repairs::DeadLetter>),
+    /// Move dead letters back to their source
+    Redrive(On<repairs::Redrive>),
+    /// Remove the messages of a queue or a group, or the head of a group
+    Purge(On<repairs::Purge>),
+    /// Show acked messages, or send them again
+    Replay(On<history::Replay>),
+
+    /// Copy a store on disk
+    Backup(On<stores::Backup>),
+    /// Check a store on disk that is not open, and change nothing
+    Verify(stores::Verify),
+    /// Copy what can be read of a damaged store to a new directory
+    Salvage(stores::Salvage),
+
+    /// Measure the engine and the server with your workload, and check order and loss
     Bench(bench::Options),
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+}
+
+/// A command that works on a server, a directory or a database alike.
+trait Run: Args {
+    /// Whether a directory or a schema that holds no store gets one.
+    const CREATES_STORE: bool = false;
+
+    async fn run(self, client: &mut Client, output: &Output) -> Result<Exit>;
+}
+
+#[derive(Args)]
+struct On<T: Run> {
+    #[command(flatten)]
+    command: T,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl<T: Run> On<T> {
+    fn run(self, given: &ArgMatches) -> Result<Exit> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(async {
+            let mut client = self.target.open(given, T::CREATES_STORE).await?;
+            let outcome = self.command.run(&mut client, &self.output).await;
+            let closed = client.close().await;
+            outcome.and_then(|exit| closed.map(|()| exit))
+        })
+    }
 }
 
 fn main() -> ExitCode {
@@ -24,14 +126,37 @@ fn main() -> ExitCode {
     // Each connection is a file, and the usual soft limit is 1,024.
     let _the_server_keeps_within_whatever_it_is = rlimit::increase_nofile_limit(u64::MAX);
     let outcome = match command {
-        Command::Serve(options) => serve::run(options.prefer_flags(given)),
-        Command::Bench(options) => bench::run(&options),
+        Command::Doctor(command) => command.run(given),
+        Command::Queues(command) => command.run(given),
+        Command::Stats(command) => command.run(given),
+        Command::Groups(command) => command.run(given),
+        Command::Peek(command) => command.run(given),
+        Command::Create(command) => command.run(given),
+        Command::Configure(command) => command.run(given),
+        Command::Delete(command) => command.run(given),
+        Command::Send(command) => command.run(given),
+        Command::Receive(command) => command.run(given),
+        Command::Ack(command) => command.run(given),
+        Command::Nack(command) => command.run(given),
+        Command::Pause(command) => command.run(given),
+        Command::Resume(command) => command.run(given),
+        Command::Revoke(command) => command.run(given),
+        Command::DeadLetter(command) => command.run(given),
+        Command::Redrive(command) => command.run(given),
+        Command::Purge(command) => command.run(given),
+        Command::Replay(command) => command.run(given),
+        Command::Backup(command) => command.run(given),
+        Command::Verify(command) => command.run(),
+        Command::Salvage(command) => command.run(),
+        Command::Serve(options) => serve::run(options.prefer_flags(given)).map(|()| Exit::Done),
+        Command::Bench(options) => bench::run(&options).map(|()| Exit::Done),
+        Command::Completions { shell } => completions(shell),
     };
-    outcome.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    outcome.unwrap_or_else(|error| exit::explain(&error)).into()
+}
+
+fn completions(shell: Shell) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "laneq", &mut script);
+    output::print(&String::from_utf8(script)?).map(|()| Exit::Done)
 }

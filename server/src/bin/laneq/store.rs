@@ -1,31 +1,34 @@
-//! Where `laneq serve` keeps its queues.
+//! Where the queues are kept, for a command that opens them itself.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use laneq::Broker;
 
-use super::Options;
-
 const DEFAULT_DIRECTORY: &str = "laneq-data";
 const DEFAULT_SCHEMA: &str = "laneq";
 
-pub(super) enum Store {
+pub(crate) enum Store {
     Memory,
     Directory(PathBuf),
     Postgres { url: String, schema: String },
 }
 
 /// Such a path can hold a password, so it must be neither made nor shown.
-pub(super) fn is_url(path: &Path) -> bool {
+pub(crate) fn is_url(path: &Path) -> bool {
     path.to_string_lossy().contains("://")
 }
 
 impl Store {
-    pub(super) fn chosen_by(options: &Options) -> Result<Self> {
-        let schema = options.postgres_schema.clone().unwrap_or(DEFAULT_SCHEMA.into());
-        match (options.memory == Some(true), &options.data, &options.postgres) {
-            (false, None, None) if options.postgres_schema.is_some() => {
+    pub(crate) fn choose(
+        memory: bool,
+        data: Option<&PathBuf>,
+        postgres: Option<&String>,
+        named_schema: Option<&String>,
+    ) -> Result<Self> {
+        let schema = named_schema.map_or(DEFAULT_SCHEMA, String::as_str).to_owned();
+        match (memory, data, postgres) {
+            (false, None, None) if named_schema.is_some() => {
                 bail!("--postgres-schema is set without --postgres; give the database's URL")
             }
             (false, None, None) => Ok(Self::Directory(DEFAULT_DIRECTORY.into())),
@@ -42,16 +45,22 @@ impl Store {
         }
     }
 
+    pub(crate) fn backup_dir(&self) -> Option<PathBuf> {
+        if let Self::Directory(directory) = self { Some(directory.join("backups")) } else { None }
+    }
+
     /// With the words for where that is. A URL can hold a password, so it is not among them.
-    pub(super) async fn open(&self) -> Result<(Broker, String)> {
+    pub(crate) async fn open(&self, create_if_missing: bool) -> Result<(Broker, String)> {
+        // Their holders are other processes. A program that embeds the broker ends them as it opens.
+        let builder = Broker::builder().keep_leases(true).create_if_missing(create_if_missing);
         Ok(match self {
             Self::Memory => (Broker::memory(), "in memory".to_owned()),
             Self::Directory(directory) => {
-                let broker = Broker::builder().keep_leases(true).open(directory).await?;
+                let broker = builder.open(directory).await?;
                 (broker, format!("in {:?}", std::path::absolute(directory)?))
             }
             Self::Postgres { url, schema } => {
-                let broker = Broker::builder().schema(schema).connect(url).await?;
+                let broker = builder.schema(schema).connect(url).await?;
                 (broker, format!("in the PostgreSQL schema {schema:?}"))
             }
         })

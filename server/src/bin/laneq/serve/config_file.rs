@@ -63,7 +63,9 @@ pub(super) fn read(path: &Path) -> Result<Options> {
     let mut options: Options =
         toml::from_str(&text).map_err(|error| describe(&error, &text, path))?;
     for file in
-        [&mut options.data, &mut options.tls_cert, &mut options.tls_key].into_iter().flatten()
+        [&mut options.data, &mut options.backup_dir, &mut options.tls_cert, &mut options.tls_key]
+            .into_iter()
+            .flatten()
     {
         *file = path.parent().unwrap_or(path).join(&*file);
     }

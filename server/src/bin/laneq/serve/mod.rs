@@ -2,7 +2,6 @@
 
 mod config_file;
 mod options;
-mod store;
 
 use std::io::{self, Write};
 use std::net::ToSocketAddrs;
@@ -12,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use laneq_server::Server;
 
 pub(crate) use self::options::Options;
-use self::store::Store;
+use crate::store::{self, Store};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:9324";
 
@@ -26,7 +25,9 @@ pub(crate) fn run(options: Options) -> Result<()> {
     let log = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
     // It would report a closed stderr on stderr, and so panic in whichever thread was logging.
     log.with_ansi(false).log_internal_errors(false).init();
-    let (server, store) = (server(&options)?, Store::chosen_by(&options)?);
+    let (server, store) = (server(&options)?, options.store()?);
+    let backup_dir = options.backup_dir.or_else(|| store.backup_dir());
+    let server = backup_dir.into_iter().fold(server, Server::backup_dir);
     tokio::runtime::Runtime::new()?.block_on(serve(server, store))
 }
 
@@ -53,6 +54,7 @@ fn server(options: &Options) -> Result<Server> {
         let (id, secret) = key.split_once(':').context("invalid access-key; use ID:SECRET")?;
         server = server.access_key(id, secret);
     }
+    server = options.allow_hosts.iter().fold(server, Server::allow_host);
     server = match (&options.tls_cert, &options.tls_key) {
         (Some(certificates), Some(key)) => server.tls(certificates, key),
         (None, None) => server,
@@ -69,8 +71,9 @@ fn server(options: &Options) -> Result<Server> {
 async fn serve(server: Server, store: Store) -> Result<()> {
     let stop_signal = stop_signal()?;
     let server = server.bind().await?;
-    let (broker, place) = store.open().await?;
+    let (broker, place) = store.open(true).await?;
     let running = server.start(broker.clone()).await?;
+    tracing::info!("the console is at {}/", running.url());
     let _nobody_has_to_listen =
         writeln!(io::stdout(), "Serving SQS at {} with queues {place}", running.url());
 

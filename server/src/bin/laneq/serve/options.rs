@@ -9,6 +9,7 @@ use serde::Deserialize;
 use tracing::level_filters::LevelFilter;
 
 use super::config_file::DeclaredQueue;
+use crate::store::Store;
 
 #[derive(Args, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -67,6 +68,20 @@ pub(crate) struct Options {
     /// Listen beyond loopback with no access key
     #[arg(long, env = "LANEQ_ALLOW_ANONYMOUS", num_args = 0, default_missing_value = "true", value_parser = BoolishValueParser::new())]
     pub(super) allow_anonymous: Option<bool>,
+
+    /// With no access key, serve the console and the metrics under this domain name too
+    #[arg(
+        long = "allow-host",
+        env = "LANEQ_ALLOW_HOSTS",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    #[serde(default)]
+    pub(super) allow_hosts: Vec<String>,
+
+    /// Where `laneq backup` puts its copies [default: backups, in the data directory]
+    #[arg(long, env = "LANEQ_BACKUP_DIR", value_name = "DIR")]
+    pub(super) backup_dir: Option<PathBuf>,
 
     /// Serve HTTPS with this PEM certificate chain
     #[arg(long, env = "LANEQ_TLS_CERT", value_name = "FILE")]
@@ -138,10 +153,16 @@ impl Options {
         self
     }
 
+    pub(super) fn store(&self) -> anyhow::Result<Store> {
+        let (url, schema) = (self.postgres.as_ref(), self.postgres_schema.as_ref());
+        Store::choose(self.memory == Some(true), self.data.as_ref(), url, schema)
+    }
+
     /// Takes from `file` whatever is not set here.
     pub(super) fn or(self, file: Self) -> Self {
         let chooses_store =
             self.memory == Some(true) || self.data.is_some() || self.postgres.is_some();
+        let either = |own: Vec<String>, file| if own.is_empty() { file } else { own };
         Self {
             listen: self.listen.or(file.listen),
             data: if chooses_store { self.data } else { file.data },
@@ -152,11 +173,9 @@ impl Options {
             account: self.account.or(file.account),
             config: self.config,
             strict: self.strict.or(file.strict),
-            access_keys: if self.access_keys.is_empty() {
-                file.access_keys
-            } else {
-                self.access_keys
-            },
+            access_keys: either(self.access_keys, file.access_keys),
+            allow_hosts: either(self.allow_hosts, file.allow_hosts),
+            backup_dir: self.backup_dir.or(file.backup_dir),
             allow_anonymous: self.allow_anonymous.or(file.allow_anonymous),
             tls_cert: self.tls_cert.or(file.tls_cert),
             tls_key: self.tls_key.or(file.tls_key),

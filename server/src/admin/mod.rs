@@ -1,0 +1,212 @@
+//! What an operator uses: the console, the metrics, and the API behind the `laneq` command.
+//!
+//! ```text
+//! guard ─┬▶ page
+//!        ├▶ reports ─▶ Prometheus's text
+//!        └▶ body ─▶ api ─▶ operations ─▶ views
+//! ```
+
+#[allow(missing_docs, reason = "docs/admin.md describes the JSON")]
+pub mod api;
+mod guard;
+mod inspect;
+mod messages;
+mod operations;
+mod page;
+mod problem;
+mod queues;
+mod repairs;
+mod reports;
+mod views;
+
+use std::convert::Infallible;
+use std::fmt;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::Full;
+use hyper::Method;
+use hyper::body::Body;
+use hyper::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
+use hyper::http::request::Parts;
+use laneq::Broker;
+
+use self::api::{Code, Problem, Refusal};
+use self::guard::Guard;
+use self::problem::Result;
+use self::reports::Reports;
+use crate::http::body::{self, Budget};
+use crate::http::{Response, header};
+
+const JSON: &str = "application/json";
+
+/// Every response has these, so that no cache keeps it and no other site embeds it.
+const HEADERS: [(&str, &str); 4] = [
+    ("cache-control", "no-store"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "same-origin"),
+    ("x-content-type-options", "nosniff"),
+];
+
+/// The console, `/metrics` and the admin API of a broker, as a router to mount under any path.
+///
+/// It is a [tower](https://docs.rs/tower-service) service, so it fits axum, hyper and their kin,
+/// and needs a tokio runtime. The path that it is mounted at must be taken off, as axum does.
+///
+/// ```
+/// # let broker = laneq::Broker::memory();
+/// use laneq_server::Admin;
+///
+/// let app: axum::Router = axum::Router::new().nest_service("/laneq", Admin::new(broker));
+/// ```
+///
+/// Then `laneq doctor --server http://localhost:8080/laneq` examines the program while it runs.
+/// A program with no HTTP server of its own can start a [`Server`](crate::Server) instead.
+///
+/// **Whoever can reach it can read and purge every message.** Give it an
+/// [`access_key`](Self::access_key), or put it behind your own authentication or on loopback. It
+/// always refuses a browser's requests from other sites.
+#[derive(Clone)]
+#[must_use = "it does nothing until it is mounted"]
+pub struct Admin {
+    broker: Broker,
+    guard: Guard,
+    backup_dir: Option<PathBuf>,
+    patience: Duration,
+    budget: Arc<Budget>,
+    reports: Arc<Reports>,
+}
+
+impl Admin {
+    /// A router for this broker, which it keeps alive.
+    pub fn new(broker: Broker) -> Self {
+        let (guard, backup_dir, budget, reports) = Default::default();
+        Self { broker, guard, backup_dir, patience: body::PATIENCE, budget, reports }
+    }
+
+    /// Adds a key, which may do everything. Every request then needs one, as the user name and
+    /// password of HTTP Basic authentication. A key with an empty secret lets nobody in.
+    pub fn access_key(mut self, id: impl Into<String>, secret: impl Into<String>) -> Self {
+        self.guard.keys.0.push((id.into(), secret.into()));
+        self
+    }
+
+    /// Lets browsers and Prometheus use this domain name when there is no access key.
+    ///
+    /// Without a key they are served only under an IP address, a name with no dot or one in
+    /// `.localhost`, because any site can point a name of its own at this address.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.guard.hosts.push(name.into());
+        self
+    }
+
+    /// Allows backups, each to a directory inside this one. By default they are refused.
+    pub fn backup_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.backup_dir = Some(directory.into());
+        self
+    }
+
+    pub(crate) fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    pub(crate) async fn respond<B>(&self, head: Parts, mut body: B) -> Response
+    where
+        B: Body<Data = Bytes> + Send + Unpin + 'static,
+    {
+        let mut response = self.route(&head, &mut body).await.unwrap_or_else(refusal);
+        body::discard(body, self.patience);
+        for (name, value) in HEADERS {
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        response
+    }
+
+    async fn route(
+        &self,
+        head: &Parts,
+        body: &mut (impl Body<Data = Bytes> + Unpin),
+    ) -> Result<Response> {
+        self.guard.check(head)?;
+        let (path, reads) = (head.uri.path(), matches!(head.method, Method::GET | Method::HEAD));
+        match (path, path.strip_prefix(api::PREFIX)) {
+            ("/" | "", _) if reads => {
+                let page = &*page::PAGE;
+                let mut response = response("text/html; charset=utf-8", page.html.as_str().into());
+                let policy = HeaderValue::from_static(&page.policy);
+                response.headers_mut().insert(CONTENT_SECURITY_POLICY, policy);
+                Ok(response)
+            }
+            ("/metrics", _) if reads => {
+                let text = self.reports.fresh(&self.broker).await?.to_prometheus();
+                let text = self.budget.hold(text.into());
+                Ok(response("text/plain; version=0.0.4; charset=utf-8", text))
+            }
+            (_, Some(operation)) => {
+                check_is_json(head)?;
+                let (request, _charge) = self.budget.read(body, self.patience).await?;
+                let reply = self.perform(operation, &request).await?;
+                Ok(response(JSON, self.budget.hold(reply)))
+            }
+            _ => {
+                Err(Code::NotFound.because("no such route; see docs/admin.md for those there are"))
+            }
+        }
+    }
+}
+
+/// A page on another site cannot send this without asking first, and is then refused.
+fn check_is_json(head: &Parts) -> Result<()> {
+    let media_type = header(head, &CONTENT_TYPE).and_then(|text| text.split(';').next());
+    if head.method == Method::POST
+        && media_type.is_some_and(|t| t.trim().eq_ignore_ascii_case(JSON))
+    {
+        return Ok(());
+    }
+    Err(Code::Invalid.because("use POST, with the header Content-Type: application/json"))
+}
+
+fn response(content_type: &'static str, body: Bytes) -> Response {
+    let mut response = Response::new(body.into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+fn refusal(error: Problem) -> Response {
+    let code = error.code;
+    let mut response = response(JSON, serde_json::json!(Refusal { error }).to_string().into());
+    *response.status_mut() = code.status();
+    if code == Code::Unauthorized {
+        let challenge = HeaderValue::from_static(r#"Basic realm="laneq", charset="UTF-8""#);
+        response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+    }
+    response
+}
+
+impl<B> tower_service::Service<hyper::Request<B>> for Admin
+where
+    B: Body<Data = Bytes> + Send + Unpin + 'static,
+{
+    type Response = hyper::Response<Full<Bytes>>;
+    type Error = Infallible;
+    type Future = Pin<Box<dyn Future<Output = Result<Response, Infallible>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: hyper::Request<B>) -> Self::Future {
+        let (admin, (head, body)) = (self.clone(), request.into_parts());
+        Box::pin(async move { Ok(admin.respond(head, body).await) })
+    }
+}
+
+impl fmt::Debug for Admin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Admin").field("guard", &self.guard).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,84 @@
+//! Why a call was refused, in an operator's terms.
+
+use hyper::StatusCode;
+use laneq::Error;
+
+use super::api::{Code, Problem};
+use crate::sqs::{self, Fault, quote};
+
+pub(super) type Result<T, E = Problem> = std::result::Result<T, E>;
+
+impl Code {
+    pub(super) fn because(self, message: impl Into<String>) -> Problem {
+        Problem { code: self, message: message.into() }
+    }
+
+    pub(super) fn status(self) -> StatusCode {
+        match self {
+            Self::Invalid => StatusCode::BAD_REQUEST,
+            Self::Unauthorized => StatusCode::UNAUTHORIZED,
+            Self::Forbidden => StatusCode::FORBIDDEN,
+            Self::NotFound => StatusCode::NOT_FOUND,
+            Self::Conflict | Self::Incomplete => StatusCode::CONFLICT,
+            Self::Full => StatusCode::TOO_MANY_REQUESTS,
+            Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Self::OutcomeUnknown | Self::Damaged | Self::Failed => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+        }
+    }
+}
+
+pub(super) fn no_such_queue(name: &str) -> Problem {
+    let name = quote(name);
+    Code::NotFound.because(format!("there is no queue named {name}; `laneq queues` lists them"))
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let code = match &error {
+            // The library's remedies for these name Rust functions.
+            Error::QueueNotFound { name, .. } => return no_such_queue(name),
+            Error::QueueDeleted => return Code::NotFound.because("the queue has been deleted"),
+            Error::BrokerClosed => return Code::Unavailable.because("the broker has been closed"),
+            Error::ReplayIncomplete { sent, last_sequence, cause, .. } => {
+                return Code::Incomplete.because(format!(
+                    "replayed {sent} messages; once this is fixed, go on with --after \
+                     {last_sequence}: {cause}"
+                ));
+            }
+            Error::Invalid { .. } | Error::WrongKind { .. } => Code::Invalid,
+            Error::GroupNotFound { .. } | Error::StoreNotFound { .. } => Code::NotFound,
+            Error::LeaseLost { .. }
+            | Error::InFlight { .. }
+            | Error::DeadLetterRefused { .. }
+            | Error::QueueClosed
+            | Error::Drained => Code::Conflict,
+            Error::Full { .. } => Code::Full,
+            Error::RedriveIncomplete { .. } | Error::HistoryLost { .. } => Code::Incomplete,
+            Error::Unavailable { .. } | Error::StoreFailed { .. } | Error::StoreInUse { .. } => {
+                Code::Unavailable
+            }
+            Error::OutcomeUnknown { .. } => Code::OutcomeUnknown,
+            Error::Damaged { .. } => Code::Damaged,
+            _ => Code::Failed,
+        };
+        code.because(error.to_string())
+    }
+}
+
+/// From reading a request's body.
+impl From<Fault> for Problem {
+    fn from(fault: Fault) -> Self {
+        match fault.code {
+            sqs::Code::RequestEntityTooLarge => Code::Invalid.because(format!(
+                "the request is over {} bytes; send fewer messages at a time",
+                super::api::REQUEST_BYTES
+            )),
+            sqs::Code::ServiceUnavailable | sqs::Code::RequestTimeout => {
+                Code::Unavailable.because(fault.message)
+            }
+            _ => Code::Invalid.because(fault.message),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Creating, configuring and deleting a queue.
+
+use laneq::{Error, PoisonPolicy, QueueConfig};
+
+use super::api::{self, Changes, Code};
+use super::operations::{Perform, seconds};
+use super::problem::Result;
+use super::{Admin, views};
+use crate::sqs::quote;
+
+impl Perform for api::GetSettings {
+    async fn perform(self, admin: &Admin) -> Result<api::Settings> {
+        Ok(views::settings(&admin.broker.queue(&self.queue).await?.config().await?))
+    }
+}
+
+impl Perform for api::Create {
+    async fn perform(self, admin: &Admin) -> Result<api::Settings> {
+        let defaults = if self.standard { QueueConfig::standard() } else { QueueConfig::fifo() };
+        let config = self.settings.apply(defaults)?;
+        // `create_queue` would replace the settings of a queue that exists.
+        match admin.broker.queue(&self.queue).await {
+            Err(Error::QueueNotFound { .. }) => {
+                admin.broker.create_queue(&self.queue, config.clone()).await?;
+            }
+            existing => {
+                if existing?.config().await? != config {
+                    return Err(Code::Conflict.because(format!(
+                        "{} exists with other settings; `laneq configure` changes them",
+                        quote(&self.queue)
+                    )));
+                }
+            }
+        }
+        Ok(views::settings(&config))
+    }
+}
+
+impl Perform for api::Configure {
+    async fn perform(self, admin: &Admin) -> Result<api::Settings> {
+        let queue = admin.broker.queue(&self.queue).await?;
+        let config = self.settings.apply(queue.config().await?)?;
+        queue.reconfigure(config.clone()).await?;
+        Ok(views::settings(&config))
+    }
+}
+
+impl Perform for api::Delete {
+    async fn perform(self, admin: &Admin) -> Result<api::Count> {
+        let count = admin.broker.queue(&self.queue).await?.stats().await?.messages();
+        admin.broker.delete_queue(&self.queue).await?;
+        Ok(api::Count { count })
+    }
+}
+
+impl Changes {
+    fn apply(self, mut config: QueueConfig) -> Result<QueueConfig> {
+        macro_rules! set {
+            ($($setter:ident = $value:expr;)*) => {$(
+                if let Some(value) = $value {
+                    config = config.$setter(value);
+                }
+            )*};
+        }
+        let time = |field, given: Option<f64>| given.map(|s| seconds(field, s)).transpose();
+        let time_or_off =
+            |field, given: Option<Option<f64>>| given.map(|s| time(field, s)).transpose();
+        set! {
+            poison_policy = self.poison_policy(config.get_poison_policy())?;
+            visibility_timeout = time_or_off("visibility timeout", self.visibility_timeout_seconds)?;
+            retention = time_or_off("retention", self.retention_seconds)?;
+            delay = time("delay", self.delay_seconds)?;
+            dedup_window = time("deduplication window", self.dedup_window_seconds)?;
+            keep_history = time("length of history", self.keep_history_seconds)?;
+            content_dedup = self.content_dedup;
+            require_dedup_id = self.require_dedup_id;
+            max_body_bytes = self.max_body_bytes;
+            max_backlog_bytes = self.max_backlog_bytes;
+            max_group_bytes = self.max_group_bytes;
+            max_window_bytes = self.max_window_bytes;
+            max_history_bytes = self.max_history_bytes;
+        }
+        Ok(match self.dead_letter_queue {
+            Some(Some(name)) => config.dead_letter_queue(name),
+            Some(None) => config.without_dead_letter_queue(),
+            None => config,
+        })
+    }
+
+    fn poison_policy(&self, now: PoisonPolicy) -> Result<Option<PoisonPolicy>> {
+        Ok(match (self.hold_after, self.dead_letter_after, now) {
+            (Some(Some(_)), Some(Some(_)), _) => {
+                let message = "a message that keeps failing is held or dead-lettered; choose one";
+                return Err(Code::Invalid.because(message));
+            }
+            (Some(Some(attempts)), ..) => Some(PoisonPolicy::HoldAfter(attempts)),
+            (_, Some(Some(attempts)), _) => Some(PoisonPolicy::DeadLetterAfter(attempts)),
+            (Some(None), _, PoisonPolicy::HoldAfter(_))
+            | (_, Some(None), PoisonPolicy::DeadLetterAfter(_)) => Some(PoisonPolicy::Retry),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! The library's repairs.
+
+use laneq::Redrive;
+
+use super::Admin;
+use super::api::{self, Code, Count};
+use super::operations::Perform;
+use super::problem::Result;
+
+impl Perform for api::Pause {
+    async fn perform(self, admin: &Admin) -> Result<Count> {
+        let queue = admin.broker.queue(&self.queue).await?;
+        match self.group {
+            Some(group) => queue.pause_group(group).await?,
+            None => queue.pause().await?,
+        }
+        Ok(Count { count: 1 })
+    }
+}
+
+impl Perform for api::Resume {
+    async fn perform(self, admin: &Admin) -> Result<Count> {
+        let queue = admin.broker.queue(&self.queue).await?;
+        let count = match (self.group, self.held) {
+            (Some(group), false) => queue.resume_group(group).await?.into(),
+            (None, true) => queue.resume_held().await?,
+            (None, false) => {
+                let was_paused = queue.stats().await?.paused;
+                queue.resume().await?;
+                was_paused.into()
+            }
+            (Some(_), true) => return Err(Code::Invalid.because("give a group or held, not both")),
+        };
+        Ok(Count { count })
+    }
+}
+
+impl Perform for api::Revoke {
+    async fn perform(self, admin: &Admin) -> Result<Count> {
+        Ok(Count { count: admin.broker.queue(&self.queue).await?.revoke_lease(self.group).await? })
+    }
+}
+
+impl Perform for api::DeadLetterHead {
+    async fn perform(self, admin: &Admin) -> Result<Count> {
+        let queue = admin.broker.queue(&self.queue).await?;
+        if queue.config().await?.get_dead_letter_queue().is_none() {
+            return Err(Code::Invalid.because(
+                "the queue has no dead-letter queue; name one with `laneq configure \
+                 --dead-letter-queue`, or purge the head",
+            ));
+        }
+        queue.dead_letter_head(self.group).await?;
+        Ok(Count { count: 1 })
+    }
+}
+
+impl Perform for api::Purge {
+    async fn perform(self, admin: &Admin) -> Result<Count> {
+        let queue = admin.broker.queue(&self.queue).await?;
+        let count = match (self.group, self.head, self.forget_keys) {
+            (None, false, false) => queue.purge().await?,
+            (None, false, true) => queue.purge_and_forget().await?,
+            (Some(group), false, false) => queue.purge_group(group).await?,
+            (Some(group), true, false) => queue.purge_head(group).await.map(|_| 1)?,
+            _ => {
+                let message = "head needs a group, and forget_keys is for the whole queue";
+                return Err(Code::Invalid.because(message));
+            }
+        };
+        Ok(Count { count })
+    }
+}
+
+impl Perform for api::Redrive {
+    async fn perform(self, admin: &Admin) -> Result<Count> {
+        let redrive = self.group.map_or_else(Redrive::all, Redrive::group);
+        let redrive = self.to.iter().fold(redrive, Redrive::to);
+        let redrive = self.limit.into_iter().fold(redrive, Redrive::limit);
+        Ok(Count { count: admin.broker.queue(&self.queue).await?.redrive(redrive).await? })
+    }
+}
+
+impl Perform for api::Replay {
+    async fn perform(self, admin: &Admin) -> Result<Count> {
+        let (from, to) =
+            (admin.broker.queue(self.queue).await?, admin.broker.queue(self.to).await?);
+        Ok(Count { count: from.replay_into(self.range.into(), &to).await? })
+    }
+}

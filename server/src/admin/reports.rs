@@ -1,0 +1,66 @@
+//! Makes one report at a time, since each reads every group.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use laneq::{Broker, Report};
+use tokio::sync::Mutex;
+
+use crate::background::off_thread;
+
+/// However many consoles are open, they take about a tenth of one core.
+const REUSE: u32 = 10;
+
+#[derive(Default)]
+pub(super) struct Reports {
+    latest: Arc<Mutex<Option<Made>>>,
+    changes: AtomicU64,
+}
+
+struct Made {
+    report: Arc<Report>,
+    began: Instant,
+    took: Duration,
+    changes: u64,
+}
+
+impl Reports {
+    /// Whoever has just made a change must see it.
+    pub(super) fn note_change(&self) {
+        self.changes.fetch_add(1, SeqCst);
+    }
+
+    /// One that was begun after this call.
+    pub(super) async fn fresh(&self, broker: &Broker) -> laneq::Result<Arc<Report>> {
+        let asked = Instant::now();
+        self.get(broker, |made| made.began > asked).await
+    }
+
+    pub(super) async fn recent(&self, broker: &Broker) -> laneq::Result<Arc<Report>> {
+        let changes = self.changes.load(SeqCst);
+        self.get(broker, |made| made.changes >= changes && made.began.elapsed() < REUSE * made.took)
+            .await
+    }
+
+    async fn get(
+        &self,
+        broker: &Broker,
+        will_do: impl FnOnce(&Made) -> bool,
+    ) -> laneq::Result<Arc<Report>> {
+        // Owned, so that a client who hangs up does not let a second one begin beside this.
+        let mut latest = self.latest.clone().lock_owned().await;
+        if let Some(made) = latest.as_ref().filter(|made| will_do(made)) {
+            return Ok(made.report.clone());
+        }
+        let (broker, changes) = (broker.clone(), self.changes.load(SeqCst));
+        off_thread(async move {
+            let began = Instant::now();
+            let report = Arc::new(broker.report().await?);
+            *latest = Some(Made { report: report.clone(), began, took: began.elapsed(), changes });
+            Ok(report)
+        })
+        .await
+    }
+}

@@ -1,0 +1,93 @@
+//! The admin API, of a server or of a broker in this process. So every command has one path.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::header::CONTENT_TYPE;
+use hyper::{Request, StatusCode};
+use laneq::Broker;
+use laneq_server::Admin;
+use laneq_server::api::{self, Operation, Refusal};
+use tower_service::Service;
+
+use crate::exit::{self, Exit};
+use crate::remote::Remote;
+
+pub(crate) struct Client {
+    way: Way,
+    /// The flags that chose it.
+    pub(crate) flags: Vec<String>,
+}
+
+enum Way {
+    Remote(Remote),
+    Local(Admin, Broker),
+}
+
+impl Client {
+    pub(crate) fn remote(remote: Remote, flags: Vec<String>) -> Self {
+        Self { way: Way::Remote(remote), flags }
+    }
+
+    pub(crate) fn local(broker: Broker, flags: Vec<String>) -> Self {
+        Self { way: Way::Local(Admin::new(broker.clone()), broker), flags }
+    }
+
+    pub(crate) async fn call<T: Operation>(&self, operation: T) -> Result<T::Reply> {
+        let (status, reply) = self.post(T::NAME, serde_json::to_vec(&operation)?).await?;
+        if status == StatusCode::OK {
+            return serde_json::from_slice(&reply).with_context(|| not_laneq(status));
+        }
+        Err(match serde_json::from_slice(&reply) {
+            Ok(Refusal { error }) => exit::refused(error),
+            Err(_) if matches!(status.as_u16(), 401 | 403) => {
+                Exit::Denied.because(not_laneq(status))
+            }
+            Err(_) => Exit::Failed.because(not_laneq(status)),
+        })
+    }
+
+    async fn post(&self, name: &str, body: Vec<u8>) -> Result<(StatusCode, Bytes)> {
+        let path = format!("{}{name}", api::PREFIX);
+        let request = Request::post(&path).header(CONTENT_TYPE, "application/json");
+        let body = Full::from(body);
+        match &self.way {
+            Way::Remote(remote) => remote.exchange(request, &path, body).await,
+            Way::Local(admin, _) => {
+                let response = admin.clone().call(request.body(body)?).await?;
+                Ok((response.status(), response.collect().await?.to_bytes()))
+            }
+        }
+    }
+
+    /// A server is given a name. In this process, a backup can go to any path.
+    pub(crate) fn backup_to(&mut self, target: &Path) -> Result<api::Backup> {
+        let Way::Local(admin, _) = &mut self.way else {
+            return Ok(api::Backup { name: target.into() });
+        };
+        let target = std::path::absolute(target)?;
+        let (parent, name) =
+            target.parent().zip(target.file_name()).context("name a new directory")?;
+        *admin = admin.clone().backup_dir(parent);
+        Ok(api::Backup { name: name.into() })
+    }
+
+    pub(crate) async fn close(self) -> Result<()> {
+        match self.way {
+            // Closing would count every queue, and the database has all that was done.
+            Way::Local(_, broker) if !broker.is_shared() => {
+                broker.close().await.map(drop).map_err(exit::refused)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn not_laneq(status: StatusCode) -> String {
+    format!(
+        "the answer ({status}) is not one of laneq's admin API; check --server, which must \
+         include the path that the router is mounted at"
+    )
+}

@@ -1,0 +1,219 @@
+//! `laneq queues`, `create`, `configure` and `delete`.
+
+use anyhow::Result;
+use clap::Args;
+use laneq_server::api::{self, Changes, Report};
+
+use super::stats::settings;
+use crate::Run;
+use crate::client::Client;
+use crate::exit::Exit;
+use crate::output::{Consent, Output};
+use crate::table::Table;
+use crate::units::{OrNone, count, seconds, seconds_or_none, time};
+
+#[derive(Args)]
+pub(crate) struct List {}
+
+impl Run for List {
+    async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
+        output.show(&client.call(api::GetReport::default()).await?, overview)?;
+        Ok(Exit::Done)
+    }
+}
+
+pub(super) fn overview(report: &Report) -> String {
+    let headings = [
+        "QUEUE",
+        "KIND",
+        ">VISIBLE",
+        ">IN FLIGHT",
+        ">DELAYED",
+        ">HELD",
+        ">OLDEST",
+        "STATE",
+        "DEAD LETTERS TO",
+    ];
+    let rows = report.queues.iter().map(|api::Queue { name, settings, stats, .. }| {
+        let states = [(stats.paused, "paused"), (stats.closed, "closed")];
+        let states = states.into_iter().filter_map(|(is_so, state)| is_so.then_some(state));
+        [
+            name.clone(),
+            settings.kind.clone(),
+            stats.visible.to_string(),
+            stats.in_flight.to_string(),
+            stats.delayed.to_string(),
+            stats.held_groups.to_string(),
+            stats.oldest_age_seconds.map(time).unwrap_or_default(),
+            Vec::from_iter(states).join(", "),
+            settings.dead_letter_queue.clone().unwrap_or_default(),
+        ]
+    });
+    match report.queues.is_empty() {
+        true => "There are no queues. `laneq create NAME` makes one.".to_owned(),
+        false => Table::new(headings, rows).to_string() + &hint(report),
+    }
+}
+
+pub(super) fn hint(report: &Report) -> String {
+    match report.findings.len() as u64 {
+        0 => String::new(),
+        some => format!("\n`laneq doctor` finds {}.", count(some, "problem")),
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Settings (a TIME is such as 500ms, 30s, 5m, 12h or 7d)")]
+struct Settings {
+    /// How long a consumer has before a message is offered again, or none. At first: 30s
+    #[arg(long, value_name = "TIME", value_parser = seconds_or_none)]
+    visibility_timeout: Option<OrNone<f64>>,
+    /// Hold a group once its head has failed this often, or none
+    #[arg(long, value_name = "ATTEMPTS")]
+    hold_after: Option<OrNone<u32>>,
+    /// Move a message to the dead-letter queue once it has failed this often, or none
+    #[arg(long, value_name = "ATTEMPTS")]
+    dead_letter_after: Option<OrNone<u32>>,
+    /// A queue of the same kind for dead letters, or none
+    #[arg(long, value_name = "QUEUE")]
+    dead_letter_queue: Option<OrNone<String>>,
+    /// How long a message waits before its first delivery
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    delay: Option<f64>,
+    /// Remove messages this long after they were sent, or none
+    #[arg(long, value_name = "TIME", value_parser = seconds_or_none)]
+    retention: Option<OrNone<f64>>,
+    /// How long a deduplication ID is remembered. At first: 5m
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    dedup_window: Option<f64>,
+    /// Deduplicate a message that has no ID by its body
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    content_dedup: Option<bool>,
+    /// Refuse a message that cannot be deduplicated
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    require_dedup_id: Option<bool>,
+    /// Keep acked messages this long, for `laneq replay`
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    keep_history: Option<f64>,
+    /// The largest body. At first: 1 MiB
+    #[arg(long, value_name = "BYTES")]
+    max_body_bytes: Option<u64>,
+    /// The most that the queue holds. At first: 1 GiB
+    #[arg(long, value_name = "BYTES")]
+    max_backlog_bytes: Option<u64>,
+    /// The most that one group holds. At first: half of that
+    #[arg(long, value_name = "BYTES")]
+    max_group_bytes: Option<u64>,
+    /// The memory for deduplication IDs, at 40 bytes each. At first: 2 GiB
+    #[arg(long, value_name = "BYTES")]
+    max_window_bytes: Option<u64>,
+    /// The most that the history holds. At first: 1 GiB
+    #[arg(long, value_name = "BYTES")]
+    max_history_bytes: Option<u64>,
+}
+
+impl From<Settings> for Changes {
+    fn from(flags: Settings) -> Self {
+        Self {
+            visibility_timeout_seconds: flags.visibility_timeout.map(|given| given.0),
+            delay_seconds: flags.delay,
+            retention_seconds: flags.retention.map(|given| given.0),
+            dedup_window_seconds: flags.dedup_window,
+            content_dedup: flags.content_dedup,
+            require_dedup_id: flags.require_dedup_id,
+            hold_after: flags.hold_after.map(|given| given.0),
+            dead_letter_after: flags.dead_letter_after.map(|given| given.0),
+            dead_letter_queue: flags.dead_letter_queue.map(|given| given.0),
+            keep_history_seconds: flags.keep_history,
+            max_body_bytes: flags.max_body_bytes,
+            max_backlog_bytes: flags.max_backlog_bytes,
+            max_group_bytes: flags.max_group_bytes,
+            max_window_bytes: flags.max_window_bytes,
+            max_history_bytes: flags.max_history_bytes,
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Create {
+    /// Its name
+    queue: String,
+    /// With no order and no deduplication. By default it is FIFO
+    #[arg(long)]
+    standard: bool,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Run for Create {
+    const CREATES_STORE: bool = true;
+
+    async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
+        let Self { queue, standard, settings } = self;
+        let request = api::Create { queue: queue.clone(), standard, settings: settings.into() };
+        let kind = if standard { "standard" } else { "FIFO" };
+        output.show(&client.call(request).await?, |_| {
+            format!("The {kind} queue {queue:?} is ready.")
+        })?;
+        Ok(Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Configure {
+    /// The queue
+    queue: String,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl Run for Configure {
+    async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
+        let (queue, new) = (self.queue, Changes::from(self.settings));
+        let old = client.call(api::GetSettings { queue: queue.clone() }).await?;
+        let is_less = |new: Option<f64>, old: f64| new.is_some_and(|new| new < old);
+        let has_less_history = is_less(new.keep_history_seconds, old.keep_history_seconds)
+            || new.max_history_bytes.is_some_and(|bytes| {
+                old.keep_history_seconds > 0.0 && bytes < old.max_history_bytes
+            });
+        let losses = [
+            (
+                is_less(new.retention_seconds.flatten(), old.retention_seconds.unwrap_or(f64::MAX)),
+                "messages",
+            ),
+            (is_less(new.dedup_window_seconds, old.dedup_window_seconds), "deduplication IDs"),
+            (has_less_history, "history"),
+        ];
+        let losses =
+            Vec::from_iter(losses.into_iter().filter_map(|(is_so, what)| is_so.then_some(what)));
+        if !losses.is_empty() {
+            let question =
+                format!("Remove the older {} of {queue:?} for good?", losses.join(" and "));
+            self.consent.ask(async || Ok(question)).await?;
+        }
+        output.show(&client.call(api::Configure { queue, settings: new }).await?, settings)?;
+        Ok(Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Delete {
+    /// The queue
+    queue: String,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Run for Delete {
+    async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
+        let Self { queue, consent } = self;
+        let messages = async || anyhow::Ok(count(client.depth(&queue, None).await?, "message"));
+        consent.ask(async || Ok(format!("Delete {queue:?} with {}?", messages().await?))).await?;
+        let deleted = client.call(api::Delete { queue: queue.clone() }).await?;
+        output
+            .show(&deleted, |d| format!("Deleted {queue:?} with {}.", count(d.count, "message")))?;
+        Ok(Exit::Done)
+    }
+}

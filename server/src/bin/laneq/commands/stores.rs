@@ -1,0 +1,92 @@
+//! `laneq backup`, `verify` and `salvage`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use laneq::blocking::Broker;
+use serde_json::json;
+
+use crate::Run;
+use crate::client::Client;
+use crate::exit::Exit;
+use crate::output::Output;
+use crate::target::not_opened;
+
+#[derive(Args)]
+pub(crate) struct Backup {
+    /// A new directory. For a server it is a name, inside the server's --backup-dir
+    directory: PathBuf,
+}
+
+impl Run for Backup {
+    async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
+        let request = client.backup_to(&self.directory)?;
+        let copy = client.call(request).await?;
+        output.show(&copy, |copy| {
+            format!("Copied the store to {:?}, and checked it.", copy.directory)
+        })?;
+        Ok(Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Verify {
+    /// A data directory or a backup
+    directory: PathBuf,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Verify {
+    pub(crate) fn run(self) -> Result<Exit> {
+        let Self { directory, output } = self;
+        let (damage, text) = match Broker::verify(&directory) {
+            Ok(()) => (None, format!("The store in {directory:?} is whole.")),
+            Err(error) => {
+                let laneq::Error::Damaged { file, offset, found, .. } = &error else {
+                    return Err(not_opened(error));
+                };
+                let file = file.to_string_lossy();
+                let damage = json!({ "file": file, "offset": offset, "found": found });
+                (Some(damage), not_opened(error).to_string())
+            }
+        };
+        output.show(&json!({ "damage": damage }), |_| text)?;
+        Ok(if damage.is_none() { Exit::Done } else { Exit::ProblemsFound })
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Salvage {
+    /// The damaged directory, which is not changed
+    from: PathBuf,
+    /// A new directory
+    to: PathBuf,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Salvage {
+    pub(crate) fn run(self) -> Result<Exit> {
+        let report = Broker::salvage(&self.from, &self.to).map_err(not_opened)?;
+        let lost = report
+            .lost
+            .iter()
+            .map(|lost| json!({ "queue": lost.queue, "sequence": lost.sequence }));
+        let gaps = report.gaps.iter().map(|gap| {
+            let end = Some(gap.bytes.end).filter(|&end| end != u64::MAX);
+            json!({ "file": gap.file.to_string_lossy(), "start": gap.bytes.start, "end": end })
+        });
+        let reply = json!({
+            "saved": report.saved,
+            "facts": report.facts,
+            "lost": Vec::from_iter(lost),
+            "gaps": Vec::from_iter(gaps),
+            "renamed": report.renamed,
+        });
+        self.output.show(&reply, |_| report.to_string())?;
+        let is_whole = report.gaps.is_empty() && report.lost.is_empty();
+        Ok(if is_whole { Exit::Done } else { Exit::ProblemsFound })
+    }
+}

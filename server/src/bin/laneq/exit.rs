@@ -1,0 +1,82 @@
+//! Exit statuses. Scripts rely on the numbers.
+
+use std::process::ExitCode;
+use std::{fmt, io};
+
+use laneq_server::api::{Code, Problem};
+
+use crate::output;
+
+pub(crate) const HELP: &str = "\
+Exit status:
+  0  done                3  problems found     6  access denied
+  1  failed              4  not found          7  not confirmed
+  2  invalid arguments   5  try again later";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Done = 0,
+    Failed = 1,
+    /// The same as clap's own.
+    Usage = 2,
+    /// By `doctor` or `verify`, in a file to send, or in a salvage.
+    ProblemsFound = 3,
+    NotFound = 4,
+    /// Nothing changed: the target is out of reach, in use or full.
+    Unavailable = 5,
+    Denied = 6,
+    NotConfirmed = 7,
+}
+
+/// An error that has a status of its own. Any other has [`Exit::Failed`].
+#[derive(Debug)]
+pub(crate) struct Stopped {
+    pub(crate) exit: Exit,
+    message: String,
+}
+
+impl Exit {
+    pub(crate) fn because(self, message: impl fmt::Display) -> anyhow::Error {
+        Stopped { exit: self, message: message.to_string() }.into()
+    }
+}
+
+impl fmt::Display for Stopped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Stopped {}
+
+impl From<Code> for Exit {
+    fn from(code: Code) -> Self {
+        match code {
+            Code::Invalid => Self::Usage,
+            Code::Damaged => Self::ProblemsFound,
+            Code::NotFound => Self::NotFound,
+            Code::Unavailable | Code::Full => Self::Unavailable,
+            Code::Unauthorized | Code::Forbidden => Self::Denied,
+            Code::Conflict | Code::Incomplete | Code::OutcomeUnknown | Code::Failed => Self::Failed,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+pub(crate) fn refused(problem: impl Into<Problem>) -> anyhow::Error {
+    let Problem { code, message } = problem.into();
+    Exit::from(code).because(message)
+}
+
+/// Says what went wrong, unless it is that the reader of the output has had enough.
+pub(crate) fn explain(error: &anyhow::Error) -> Exit {
+    if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) {
+        output::note(&format!("error: {error:#}"));
+    }
+    error.downcast_ref::<Stopped>().map_or(Exit::Failed, |stopped| stopped.exit)
+}

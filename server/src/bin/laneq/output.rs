@@ -1,0 +1,95 @@
+//! All that a command prints or asks. Nothing passes here that a terminal would act on.
+
+use std::io::{self, BufRead, IsTerminal, Write};
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+
+use crate::exit::Exit;
+
+#[derive(Args)]
+pub(crate) struct Output {
+    /// Print JSON, one value to a line
+    #[arg(long, display_order = 900)]
+    pub(crate) json: bool,
+}
+
+impl Output {
+    /// Prints `value` for a script, or else what `text` makes of it.
+    pub(crate) fn show<T: Serialize>(
+        &self,
+        value: &T,
+        text: impl FnOnce(&T) -> String,
+    ) -> Result<()> {
+        if !self.json {
+            return print(&text(value));
+        }
+        // Only a string can hold such a character, so this is still the same JSON.
+        print(&replace_unsafe(&serde_json::to_string(value)?, |c| format!("\\u{:04x}", c as u32)))
+    }
+}
+
+/// Control characters, and those that change the direction of the text or break its line.
+fn is_unsafe(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn replace_unsafe(text: &str, escape: fn(char) -> String) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        match is_unsafe(character) {
+            true => safe.push_str(&escape(character)),
+            false => safe.push(character),
+        }
+    }
+    safe
+}
+
+/// A user's text on one line.
+pub(crate) fn escape(text: &str) -> String {
+    replace_unsafe(text, |character| character.escape_default().to_string())
+}
+
+fn write_lines(mut to: impl Write, text: &str) -> io::Result<()> {
+    to.write_all(String::from_iter(text.lines().map(|line| escape(line) + "\n")).as_bytes())
+}
+
+/// On standard output. Line breaks stay, so [`escape`] a user's text that could have one.
+pub(crate) fn print(text: &str) -> Result<()> {
+    Ok(write_lines(io::stdout().lock(), text)?)
+}
+
+/// As [`print`], on standard error.
+pub(crate) fn note(text: &str) {
+    let _nobody_has_to_listen = write_lines(io::stderr().lock(), text);
+}
+
+#[derive(Args)]
+pub(crate) struct Consent {
+    /// Do not ask for confirmation
+    #[arg(long, short, display_order = 899)]
+    yes: bool,
+}
+
+impl Consent {
+    /// `question` is made only if it is to be asked, because it can take a count.
+    pub(crate) async fn ask(&self, question: impl AsyncFnOnce() -> Result<String>) -> Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        let question = escape(&question().await?);
+        if !io::stdin().is_terminal() {
+            let message = format!("{question} There is no terminal to ask on, so add --yes.");
+            return Err(Exit::NotConfirmed.because(message));
+        }
+        write!(io::stderr(), "{question} [y/N] ")?;
+        let mut answer = String::new();
+        io::stdin().lock().read_line(&mut answer)?;
+        match answer.trim().to_lowercase().as_str() {
+            "y" | "yes" => Ok(()),
+            _ => Err(Exit::NotConfirmed.because("not confirmed, so nothing was changed")),
+        }
+    }
+}

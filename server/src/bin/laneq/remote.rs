@@ -1,0 +1,112 @@
+//! One HTTP exchange with a server, each on a connection of its own.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::header::{AUTHORIZATION, HOST};
+use hyper::http::request::Builder;
+use hyper::{StatusCode, Uri};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
+use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+
+use crate::exit::Exit;
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Remote {
+    url: Uri,
+    authority: String,
+    authorization: Option<String>,
+    tls: Option<TlsConnector>,
+}
+
+impl Remote {
+    pub(crate) fn new(url: &str, key: Option<&str>, ca_cert: Option<&Path>) -> Result<Self> {
+        // Not quoted, because it may hold a password.
+        let invalid = "invalid server; use a URL such as http://127.0.0.1:9324, and put a key in \
+                       LANEQ_ACCESS_KEY";
+        let url: Uri = url.parse().context(invalid)?;
+        let authority = url.authority().filter(|authority| !authority.as_str().contains('@'));
+        let authority = authority.context(invalid)?.to_string();
+        ensure!(matches!(url.scheme_str(), Some("http" | "https")), invalid);
+        ensure!(key.is_none_or(|key| key.contains(':')), "invalid access-key; use ID:SECRET");
+        let tls = (url.scheme_str() == Some("https")).then(|| connector(ca_cert)).transpose()?;
+        let authorization = key.map(|key| format!("Basic {}", BASE64_STANDARD.encode(key)));
+        Ok(Self { url, authority, authorization, tls })
+    }
+
+    pub(crate) async fn exchange(
+        &self,
+        mut request: Builder,
+        path: &str,
+        body: Full<Bytes>,
+    ) -> Result<(StatusCode, Bytes)> {
+        if let Some(authorization) = &self.authorization {
+            request = request.header(AUTHORIZATION, authorization);
+        }
+        let path = format!("{}{path}", self.url.path().trim_end_matches('/'));
+        let request = request.uri(path).header(HOST, &self.authority).body(body)?;
+        let connected = tokio::time::timeout(CONNECT_PATIENCE, self.connect()).await;
+        let mut connection =
+            connected.unwrap_or_else(|late| Err(late.into())).map_err(|cause| {
+                Exit::Unavailable.because(format!(
+                "cannot connect to {}: {cause}; start `laneq serve`, or say where the queues are \
+                 with --server, --data or --postgres",
+                self.authority
+            ))
+            })?;
+        let broken = "the connection broke, so a change may or may not have been made";
+        let response = connection.send_request(request).await.context(broken)?;
+        Ok((response.status(), response.collect().await.context(broken)?.to_bytes()))
+    }
+
+    async fn connect(&self) -> Result<SendRequest<Full<Bytes>>> {
+        let host = self.url.host().unwrap_or_default().trim_matches(['[', ']']);
+        let port = self.url.port_u16().unwrap_or(if self.tls.is_some() { 443 } else { 80 });
+        let stream = TcpStream::connect((host, port)).await?;
+        stream.set_nodelay(true)?;
+        match &self.tls {
+            Some(tls) => {
+                speak(tls.connect(ServerName::try_from(host.to_owned())?, stream).await?).await
+            }
+            None => speak(stream).await,
+        }
+    }
+}
+
+async fn speak(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+) -> Result<SendRequest<Full<Bytes>>> {
+    let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    Ok(sender)
+}
+
+fn connector(ca_cert: Option<&Path>) -> Result<TlsConnector> {
+    let certificates =
+        match ca_cert {
+            Some(file) => CertificateDer::pem_file_iter(file).and_then(Iterator::collect).map_err(
+                |cause| anyhow::anyhow!("cannot read the certificates in {file:?}: {cause}"),
+            )?,
+            None => rustls_native_certs::load_native_certs().certs,
+        };
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    ensure!(!roots.is_empty(), "there is no certificate to trust; give a PEM file to --ca-cert");
+    #[allow(deprecated, reason = "as the server's")]
+    let config = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()));
+    let config = config.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+    Ok(Arc::new(config.with_no_client_auth()).into())
+}

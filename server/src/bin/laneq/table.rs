@@ -1,0 +1,52 @@
+//! Columns for people.
+
+use std::fmt;
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::output::escape;
+
+/// A heading that begins with `>` has its column aligned to the right. One that is empty in every
+/// row is left out.
+pub(crate) struct Table<const N: usize> {
+    headings: [&'static str; N],
+    rows: Vec<[String; N]>,
+}
+
+impl<const N: usize> Table<N> {
+    pub(crate) fn new(
+        headings: [&'static str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Self {
+        Self { headings, rows: rows.into_iter().map(|row| row.map(|cell| escape(&cell))).collect() }
+    }
+}
+
+impl<const N: usize> fmt::Display for Table<N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let headings = self.headings.map(|heading| heading.trim_start_matches('>').to_owned());
+        let columns = Vec::from_iter((0..N).filter_map(|column| {
+            let width = self.rows.iter().map(|row| row[column].width()).max()?;
+            (width > 0).then(|| (column, width.max(headings[column].len())))
+        }));
+        for row in [&headings].into_iter().chain(&self.rows) {
+            let cells = columns.iter().map(|&(column, width)| {
+                let (cell, padding) = (&row[column], " ".repeat(width - row[column].width()));
+                match self.headings[column].starts_with('>') {
+                    true => format!("{padding}{cell}"),
+                    false => format!("{cell}{padding}"),
+                }
+            });
+            writeln!(f, "{}", Vec::from_iter(cells).join("  ").trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+/// The start of a long text.
+pub(crate) fn shorten(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,78 @@
+//! Times and counts, as people type and read them.
+
+use std::str::FromStr;
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+
+/// Parses a length of time, such as `30s`.
+pub(crate) fn seconds(text: &str) -> Result<f64, String> {
+    let invalid = |_| "use a number with a unit, such as 500ms, 30s, 5m, 12h or 7d".to_owned();
+    humantime::parse_duration(text).map(|time| time.as_secs_f64()).map_err(invalid)
+}
+
+/// Parses a moment, or how long ago it was.
+pub(crate) fn moment(text: &str) -> Result<Timestamp, String> {
+    let ago = humantime::parse_duration(text).ok();
+    let then = ago.and_then(|ago| SystemTime::now().checked_sub(ago)?.try_into().ok());
+    then.or(text.parse().ok()).ok_or_else(|| {
+        "use a time with its zone, such as 2026-03-01T09:00:00Z, or how long ago, such as 2h".into()
+    })
+}
+
+/// A setting that the word `none` turns off.
+#[derive(Clone)]
+pub(crate) struct OrNone<T>(pub(crate) Option<T>);
+
+pub(crate) fn seconds_or_none(text: &str) -> Result<OrNone<f64>, String> {
+    let given = (text != "none").then(|| seconds(text));
+    given.transpose().map(OrNone).map_err(|remedy| format!("{remedy}, or none"))
+}
+
+impl<T: FromStr> FromStr for OrNone<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        (text != "none").then(|| text.parse()).transpose().map(Self)
+    }
+}
+
+/// In at most two units.
+pub(crate) fn time(seconds: f64) -> String {
+    if seconds < 1.0 {
+        return format!("{}ms", (seconds * 10_000.0).round() / 10.0);
+    } else if seconds < 60.0 {
+        return format!("{}s", (seconds * 10.0).round() / 10.0);
+    }
+    let whole = Duration::try_from_secs_f64(seconds).map_or(u64::MAX, |time| time.as_secs());
+    let parts = [
+        (whole / 86_400, 'd'),
+        (whole / 3600 % 24, 'h'),
+        (whole / 60 % 60, 'm'),
+        (whole % 60, 's'),
+    ];
+    let largest = parts.into_iter().skip_while(|&(amount, _)| amount == 0).take(2);
+    largest
+        .filter(|&(amount, _)| amount > 0)
+        .map(|(amount, unit)| format!("{amount}{unit}"))
+        .collect()
+}
+
+pub(crate) fn bytes(bytes: u64) -> String {
+    indicatif::HumanBytes(bytes).to_string()
+}
+
+/// Such as `1 message` or `3 messages`.
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn times_have_at_most_two_units() {
+        let times = [0.0, 0.00025, 1.0, 47.26, 60.0, 95.0, 3661.0, 345_600.0, 90_061.0];
+        let expected = ["0ms", "0.3ms", "1s", "47.3s", "1m", "1m35s", "1h1m", "4d", "1d1h"];
+        assert_eq!(times.map(super::time), expected);
+    }
+}
