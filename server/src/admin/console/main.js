@@ -62,6 +62,14 @@ const actions = {
     poll();
   },
 
+  /** @param {number[]} cursors */
+  turnPage(cursors) {
+    // Until the page has come, the buttons still belong to the one before.
+    if (state.wantsPeek) return;
+    sectionToReveal = "messages";
+    actions.peek(cursors);
+  },
+
   /** @param {Repair} repair */
   async repair(repair) {
     if (repair.confirmation && !(await isConfirmed(repair))) return;
@@ -119,6 +127,7 @@ function navigate() {
   dialog.close();
   draw();
   if (isAnotherPage) document.querySelector("h1")?.focus();
+  sectionToReveal = route.group === null ? null : "lanes";
   actions.peek([]);
 }
 
@@ -130,6 +139,8 @@ function draw() {
 
 let currentPoll = new AbortController();
 let nextPoll = 0;
+/** The ID of the section to scroll to once it has loaded. */
+let sectionToReveal = state.route.group === null ? null : "lanes";
 
 /** Drops the poll that is under way, and starts another unless the tab is hidden. */
 async function poll() {
@@ -146,9 +157,18 @@ async function poll() {
     if (error instanceof Refusal && error.code === "not_found") state.report = null;
   }
   draw();
+  if (sectionToReveal) reveal(sectionToReveal);
+  sectionToReveal = null;
   // A server that is slow to report is asked less often.
   const pause = Math.max(POLL_MS.least, 3 * (performance.now() - start));
   nextPoll = setTimeout(poll, Math.min(pause, POLL_MS.most));
+}
+
+/** @param {string} id */
+function reveal(id) {
+  const section = document.getElementById(id);
+  const top = section?.getBoundingClientRect().top ?? 0;
+  if (top < 0 || top > innerHeight / 2) section?.scrollIntoView();
 }
 
 /** @param {AbortSignal} signal */

@@ -130,7 +130,8 @@ function findingsView(state, { findings, queues }) {
       buttons(state, subject ? repairsOfFinding(finding, subject) : []),
     );
   });
-  return section("Findings", figure(findings.length), [], h("ul.findings", {}, ...items), footer);
+  const heading = header("Findings", figure(findings.length));
+  return section("findings", heading, h("ul.findings", {}, ...items), footer);
 }
 
 /**
@@ -177,9 +178,8 @@ function queuesView(state, { queues, findings }) {
   const rows = matches.slice(0, MOST_ROWS).map((queue) => queueRow(state, queue));
   const note = `The first ${MOST_ROWS} of ${figure(matches.length)}. Filter to find the others.`;
   return section(
-    "Queues",
-    figure(queues.length),
-    [field],
+    "queues",
+    header("Queues", figure(queues.length), field),
     rows.length > 0 ? table(headings, rows) : h("p.empty", {}, "No queue's name has that in it."),
     matches.length > MOST_ROWS && h("footer", {}, note),
   );
@@ -267,7 +267,7 @@ function figuresView(state, { name, settings, stats, totals, handling_time: hand
     h("div", {}, h("dt", {}, label), h("dd", {}, value)),
   );
   const resume = buttons(state, [stats.paused && repairs.resumeQueue(name)]);
-  return section("Figures", summary, [resume], h("dl.figures", {}, ...entries));
+  return section("figures", header("Figures", summary, resume), h("dl.figures", {}, ...entries));
 }
 
 /**
@@ -299,11 +299,15 @@ function lanesView(state, queue, stuckFirst) {
   );
   const headings = ["Group", "State", "Why", "#Depth", "#Head's age", "#Attempts", ""];
   const nothing = group === null ? "No group has messages." : `${group} has no messages.`;
-  const all = h("a", { href: hashOf(name) }, `Show all ${counted(stats.groups, "group")}`);
+  const all = h("a", { href: hashOf(name) }, "Show all groups");
   return section(
-    "Lanes",
-    group === null ? `${counted(stats.groups, "group")}, the most stuck first` : all,
-    [buttons(state, [group === null && stats.held_groups > 0 && repairs.resumeHeld(name)]), lookup],
+    "lanes",
+    header(
+      "Lanes",
+      group === null ? `${counted(stats.groups, "group")}, the most stuck first` : all,
+      buttons(state, [group === null && stats.held_groups > 0 && repairs.resumeHeld(name)]),
+      lookup,
+    ),
     shown.length > 0
       ? table(headings, shown.map((lane) => laneRow(state, queue, lane)))
       : h("p.empty", {}, groups ? nothing : "Loading…"),
@@ -359,21 +363,18 @@ function messagesView(state, report, queue) {
   const pager = h(
     "footer",
     {},
-    button("Previous", cursors.length > 0, () => actions.peek(cursors.slice(0, -1))),
+    button("Previous", cursors.length > 0, () => actions.turnPage(cursors.slice(0, -1))),
     `Page ${cursors.length + 1}`,
-    button("Next", next !== null, () => next !== null && actions.peek([...cursors, next])),
+    button("Next", next !== null, () => actions.turnPage([...cursors, next ?? 0])),
   );
   return section(
-    isDead ? "Dead letters" : "Messages",
-    facts([
-      route.group !== null && h("bdi", {}, route.group),
-      "oldest first",
-      peeked && `as of ${timeOfDay(peeked.time)}`,
-    ]),
-    [
+    "messages",
+    header(
+      isDead ? "Dead letters" : "Messages",
+      facts([route.group, "oldest first", peeked && `as of ${timeOfDay(peeked.time)}`]),
       buttons(state, [canRedrive && repairs.redriveAll(queue.name)]),
       button("Refresh", true, () => actions.peek(cursors)),
-    ],
+    ),
     items.length > 0
       ? h("ol.messages", {}, ...items)
       : h("p.empty", {}, peeked ? "No messages." : "Loading…"),
@@ -441,14 +442,21 @@ function confirmationView({ label, confirmation }) {
 }
 
 /**
+ * @param {string} id
+ * @param {Child[]} content
+ */
+function section(id, ...content) {
+  return h("section.card", { id, "data-key": id }, ...content);
+}
+
+/**
  * @param {string} title
  * @param {Child} note
  * @param {Child[]} controls
- * @param {Child[]} content
  */
-function section(title, note, controls, ...content) {
-  const heading = [h("h2", {}, title), h("div.note", {}, note), h("div.controls", {}, ...controls)];
-  return h("section.card", { "aria-label": title }, h("header", {}, ...heading), ...content);
+function header(title, note, ...controls) {
+  const beside = [h("div.note", {}, note), h("div.controls", {}, ...controls)];
+  return h("header", {}, h("h2", {}, title), ...beside);
 }
 
 /** @typedef {{ key: string, cells: Child[] }} Row */
