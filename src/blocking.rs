@@ -176,7 +176,7 @@ impl Queue {
         fn receive_batch(max: usize) -> Result<Vec<Delivery>> => wrap_all;
         fn receive_batch_with(max: usize, options: ReceiveOptions)
             -> Result<Vec<Delivery>> => wrap_all;
-        fn resume_delivery(receipt: &Receipt) -> Result<Delivery> => Delivery;
+        fn find_delivery(receipt: &Receipt) -> Result<Delivery> => Delivery;
 
         fn ack(receipt: impl AsReceipt) -> Result<()>;
         fn nack(receipt: impl AsReceipt) -> Result<()>;

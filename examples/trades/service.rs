@@ -66,7 +66,7 @@ impl Service {
         let config = QueueConfig::fifo().visibility_timeout(LEASE);
         let again = self.broker.create_queue("cash-again", config).await?;
         let cash = self.broker.queue(CASH.name).await?;
-        Event::Replayed.report_times(cash.replay_into(ReplayQuery::all(), &again).await?);
+        Event::Replayed.report_times(cash.replay_into(ReplayQuery::new(), &again).await?);
 
         let report = self.worker(&again, CASH).await?.run_until_empty().await?;
         Event::SkippedInReplay.report_times(report.skipped);

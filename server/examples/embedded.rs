@@ -37,7 +37,7 @@ async fn main() -> Result<()> {
     tokio::select! {
         served = axum::serve(listener, app) => served?,
         placed = place_orders(&orders) => placed?,
-        worked = Worker::new(orders.clone(), charge).run_until_drained() => drop(worked?),
+        worked = Worker::new(orders.clone(), charge).run_until_drained() => println!("{:?}", worked?),
         stopped = tokio::signal::ctrl_c() => stopped?,
     }
     broker.close().await?;

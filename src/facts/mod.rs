@@ -105,7 +105,7 @@ impl FactStore {
 
     /// The claim with this [`token`](Claim::token) again, for an owner that could not keep the
     /// value. It fails with [`Error::ClaimLost`](crate::Error::ClaimLost) if that is not the owner's.
-    pub async fn resume_claim(&self, key: impl AsRef<str>, token: u64) -> Result<Claim> {
+    pub async fn find_claim(&self, key: impl AsRef<str>, token: u64) -> Result<Claim> {
         let key = self.fingerprint(key.as_ref())?;
         let claim = either!(
             &self.home,

@@ -85,36 +85,36 @@ impl<T: Send + Sync + 'static> Lanes<T> {
         self.send_now(group.as_ref(), None, value)
     }
 
-    /// As [`send`](Self::send), but drops the value if `id` was sent inside the window.
+    /// As [`send`](Self::send), but drops the value if `dedup_id` was sent inside the window.
     #[inline]
-    pub fn send_with_id(
+    pub fn send_dedup(
         &self,
         group: impl AsRef<str>,
-        id: impl AsRef<str>,
+        dedup_id: impl AsRef<str>,
         value: T,
     ) -> Result<Sent, SendError<T>> {
-        self.send_now(group.as_ref(), Some(id.as_ref()), value)
+        self.send_now(group.as_ref(), Some(dedup_id.as_ref()), value)
     }
 
-    /// Sends with or without an ID, and blocks the thread until there is room.
+    /// Sends with or without a deduplication ID, and blocks the thread until there is room.
     pub fn send_wait(
         &self,
         group: impl AsRef<str>,
-        id: Option<&str>,
+        dedup_id: Option<&str>,
         value: T,
     ) -> Result<Sent, SendError<T>> {
-        wait(self.send_wait_async(group, id, value))
+        wait(self.send_wait_async(group, dedup_id, value))
     }
 
     /// As [`send_wait`](Self::send_wait), for a task.
     pub async fn send_wait_async(
         &self,
         group: impl AsRef<str>,
-        id: Option<&str>,
+        dedup_id: Option<&str>,
         value: T,
     ) -> Result<Sent, SendError<T>> {
         let group = group.as_ref();
-        self.engine().send_when_room(value, 1, |value| self.send_now(group, id, value)).await
+        self.engine().send_when_room(value, 1, |value| self.send_now(group, dedup_id, value)).await
     }
 
     #[inline]

@@ -159,9 +159,9 @@ impl Queue {
     /// The delivery that `receipt` names again, for a receiver that could not keep the value. It
     /// changes nothing, and fails with [`Error::LeaseLost`](crate::Error::LeaseLost) unless the
     /// lease is live, on a standard queue too.
-    pub async fn resume_delivery(&self, receipt: &Receipt) -> Result<Delivery> {
+    pub async fn find_delivery(&self, receipt: &Receipt) -> Result<Delivery> {
         let engine = in_process!(&self.home, |queue| async {
-            Ok(Delivery(crate::Envelope::fetched(queue.resume_delivery(receipt).await?)))
+            Ok(Delivery(crate::Envelope::fetched(queue.find_delivery(receipt).await?)))
         });
         loop {
             let grant = engine.confirm(engine.live_grant(receipt)).await?;

@@ -119,9 +119,10 @@ impl Redrive {
         Self { group: None, target: None, limit: u64::MAX }
     }
 
-    /// The messages of one group.
-    pub fn group(group: impl AsRef<str>) -> Self {
-        Self { group: Some(group.as_ref().to_owned()), ..Self::all() }
+    /// Only this group.
+    pub fn group(mut self, group: impl AsRef<str>) -> Self {
+        self.group = Some(group.as_ref().to_owned());
+        self
     }
 
     /// To this queue, which must be of the same kind, rather than to each message's source.

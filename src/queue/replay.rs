@@ -33,7 +33,7 @@ pub struct ReplayQuery {
 
 impl ReplayQuery {
     /// The whole history.
-    pub fn all() -> Self {
+    pub fn new() -> Self {
         Self { group: None, since: Time::ZERO, until: Time::NEVER, after: 0 }
     }
 
@@ -62,6 +62,12 @@ impl ReplayQuery {
     }
 }
 
+impl Default for ReplayQuery {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 /// # Replay
 ///
 /// These need [`keep_history`](crate::QueueConfig::keep_history). A replay covers what had been
@@ -80,7 +86,7 @@ impl Queue {
     /// orders.send(Message::new("debit 20").group("account-7")).await?;
     /// orders.receive().await?.ack().await?;
     ///
-    /// let mut replay = orders.replay(ReplayQuery::all().group("account-7")).await?;
+    /// let mut replay = orders.replay(ReplayQuery::new().group("account-7")).await?;
     /// while let Some(message) = replay.next().await {
     ///     assert_eq!(message?.body(), "debit 20");
     /// }

@@ -13,7 +13,7 @@ pub struct WorkerReport {
     /// Failed, and given back for the queue to retry, or to apply its poison policy.
     pub failed: u64,
     /// Failed for good.
-    pub rejected: u64,
+    pub failed_permanently: u64,
     /// Given back at no cost: prefetched and not started, in progress elsewhere, or still running
     /// at the end of the grace period.
     pub released: u64,
@@ -23,11 +23,11 @@ pub struct WorkerReport {
 
 impl AddAssign for WorkerReport {
     fn add_assign(&mut self, other: Self) {
-        let Self { succeeded, skipped, failed, rejected, released, lost } = other;
+        let Self { succeeded, skipped, failed, failed_permanently, released, lost } = other;
         self.succeeded += succeeded;
         self.skipped += skipped;
         self.failed += failed;
-        self.rejected += rejected;
+        self.failed_permanently += failed_permanently;
         self.released += released;
         self.lost += lost;
     }

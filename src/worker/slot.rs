@@ -285,7 +285,7 @@ impl Slot {
         let count = match self.fail(hand, job, &failure).await? {
             false => &mut hand.report.lost,
             true if is_release => &mut hand.report.released,
-            true if failure.permanent => &mut hand.report.rejected,
+            true if failure.permanent => &mut hand.report.failed_permanently,
             true => &mut hand.report.failed,
         };
         *count += 1;

@@ -110,7 +110,7 @@ async fn a_moved_body_outlives_a_purge_and_the_deletion_of_its_source(t: &Fixtur
     let queue = t.queue(fifo()).await?;
     queue.put(&large("E1")).await?;
     churn(t).await?;
-    assert_eq!(dead.redrive(Redrive::group("B")).await?, 1);
+    assert_eq!(dead.redrive(Redrive::all().group("B")).await?, 1);
     assert_eq!(dead.consume().await?, large("A1"));
     t.broker().delete_queue("dead").await?;
     churn(t).await?;

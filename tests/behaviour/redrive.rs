@@ -43,8 +43,8 @@ async fn a_redriven_message_is_new_and_never_a_duplicate(t: &Fixture) -> Outcome
 
 async fn one_group_or_a_few_messages_can_be_chosen(t: &Fixture) -> Outcome {
     let (queue, dead) = with_failed(t, "A1 A2 A3 B1 B2").await?;
-    assert_eq!(dead.redrive(Redrive::group("B")).await?, 2);
-    assert_eq!(dead.redrive(Redrive::group("Z")).await?, 0);
+    assert_eq!(dead.redrive(Redrive::all().group("B")).await?, 2);
+    assert_eq!(dead.redrive(Redrive::all().group("Z")).await?, 0);
     assert_eq!(dead.redrive(Redrive::all().limit(2)).await?, 2);
     assert_eq!(queue.contents().await?, "B1 B2 A1 A2");
     assert_eq!(dead.contents().await?, "A3");

@@ -8,7 +8,7 @@ async fn a_resumed_delivery_is_the_same_and_nothing_changes(t: &Fixture) -> Outc
     let first = queue.take(&body).await?;
     t.advance(secs(10)).await;
     let before = queue.stats().await?;
-    let again = queue.resume_delivery(&first.receipt()).await?;
+    let again = queue.find_delivery(&first.receipt()).await?;
     assert_eq!((again.id(), text(&again), again.receive_count()), (first.id(), &*body, 1));
     assert_eq!(again.attribute("tier"), Some(&1.into()));
     assert_eq!((again.receipt(), again.deadline()), (first.receipt(), first.deadline()));
@@ -24,7 +24,7 @@ async fn it_has_the_deadline_of_the_last_extension(t: &Fixture) -> Outcome {
     let receipt = queue.take("A1").await?.receipt();
     queue.extend(&receipt, secs(100)).await?;
     t.advance(secs(99)).await;
-    assert_eq!(queue.resume_delivery(&receipt).await?.deadline(), Some(t.now() + secs(1)));
+    assert_eq!(queue.find_delivery(&receipt).await?.deadline(), Some(t.now() + secs(1)));
     Ok(())
 }
 
@@ -34,14 +34,14 @@ async fn a_lease_that_has_ended_is_not_resumed_on_either_kind(t: &Fixture) -> Ou
         queue.put("A1").await?;
         let first = queue.take("A1").await?.receipt();
         t.advance(secs(30)).await;
-        assert_eq!(lost(queue.resume_delivery(&first).await).0, LeaseEnd::Expired);
+        assert_eq!(lost(queue.find_delivery(&first).await).0, LeaseEnd::Expired);
         let second = queue.take("A1").await?.receipt();
-        assert_eq!(lost(queue.resume_delivery(&first).await).0, LeaseEnd::Superseded);
+        assert_eq!(lost(queue.find_delivery(&first).await).0, LeaseEnd::Superseded);
         queue.nack(&second).await?;
-        assert_eq!(lost(queue.resume_delivery(&second).await).0, LeaseEnd::Released);
+        assert_eq!(lost(queue.find_delivery(&second).await).0, LeaseEnd::Released);
         let third = queue.take("A1").await?.receipt();
         queue.ack(&third).await?;
-        assert_eq!(lost(queue.resume_delivery(&third).await).0, LeaseEnd::Removed);
+        assert_eq!(lost(queue.find_delivery(&third).await).0, LeaseEnd::Removed);
         assert_eq!(queue.totals().await?.late_acks, 0);
     }
     Ok(())
@@ -51,7 +51,7 @@ async fn only_the_queue_that_issued_a_receipt_resumes_it(t: &Fixture) -> Outcome
     let (queue, other) = t.with_dead_letters(1).await?;
     queue.put("A1").await?;
     let receipt = queue.take("A1").await?.receipt();
-    assert!(invalid(other.resume_delivery(&receipt).await).contains("another queue"));
+    assert!(invalid(other.find_delivery(&receipt).await).contains("another queue"));
     Ok(())
 }
 

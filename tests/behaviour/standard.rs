@@ -66,7 +66,7 @@ async fn dead_letters_go_and_come_back(t: &Fixture) -> Outcome {
     queue.send(Message::new("bare")).await?;
     queue.put("A1 A2").await?;
     queue.fail("bare A1 A2").await?;
-    assert_eq!(dead.redrive(Redrive::group("A")).await?, 2);
+    assert_eq!(dead.redrive(Redrive::all().group("A")).await?, 2);
     assert_eq!(dead.redrive(Redrive::all()).await?, 1);
     assert_eq!(queue.consume().await?, "A1 A2 bare");
     Ok(())

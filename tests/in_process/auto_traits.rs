@@ -72,13 +72,13 @@ const _: fn(&Broker, &Queue, &Delivery, &Lanes<Opaque>) = |broker, queue, delive
 const _: fn(&Queue, &FactStore, &Claim, &Transaction) = |queue, facts, claim, transaction| {
     sendable! {
         facts.claim("k", Duration::ZERO),
-        facts.resume_claim("k", 1),
+        facts.find_claim("k", 1),
         facts.get("k"),
         claim.extend(Duration::ZERO),
         claim.complete(""),
         claim.release(),
         transaction.commit(),
-        queue.replay(ReplayQuery::all()),
-        queue.replay_into(ReplayQuery::all(), queue),
+        queue.replay(ReplayQuery::new()),
+        queue.replay_into(ReplayQuery::new(), queue),
     }
 };

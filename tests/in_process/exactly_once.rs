@@ -42,7 +42,7 @@ fn blocking_handles_claim_commit_and_replay_with_no_runtime() -> Result<()> {
     wait(settles.send(out.as_ref(), message("B1")).commit())?;
     assert_eq!(wait(facts.get("k"))?.unwrap().result, "7");
     assert_eq!(out.receive()?.body(), "B1");
-    let mut replay = wait(jobs.as_ref().replay(ReplayQuery::all()))?;
+    let mut replay = wait(jobs.as_ref().replay(ReplayQuery::new()))?;
     assert_eq!(wait(replay.next()).unwrap()?.id(), delivery.id());
     Ok(())
 }
@@ -66,7 +66,7 @@ fn a_transaction_keeps_to_one_broker_and_a_replay_need_not() -> Result<()> {
 
     wait(local.commit())?;
     jobs.receive()?.ack()?;
-    assert_eq!(wait(jobs.as_ref().replay_into(ReplayQuery::all(), foreign.as_ref()))?, 1);
+    assert_eq!(wait(jobs.as_ref().replay_into(ReplayQuery::new(), foreign.as_ref()))?, 1);
     assert_eq!(foreign.receive()?.body(), "A1");
     Ok(())
 }

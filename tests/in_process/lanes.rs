@@ -36,12 +36,12 @@ fn a_group_is_ordered_and_blocks_only_itself() -> Result<()> {
 fn ids_are_deduplicated_in_the_chosen_window_and_scope() -> Result<()> {
     let builder = Lanes::builder().dedup_window(secs(10)).dedup_scope(DedupScope::Group);
     let (clock, lanes) = manual_lanes(builder);
-    lanes.send_with_id("A", "x", Job(1))?;
-    assert!(lanes.send_with_id("A", "x", Job(2))?.is_duplicate());
+    lanes.send_dedup("A", "x", Job(1))?;
+    assert!(lanes.send_dedup("A", "x", Job(2))?.is_duplicate());
     assert!(lanes.send_wait("A", Some("x"), Job(3))?.is_duplicate());
-    lanes.send_with_id("B", "x", Job(4))?;
+    lanes.send_dedup("B", "x", Job(4))?;
     clock.advance(secs(10));
-    lanes.send_with_id("A", "x", Job(5))?;
+    lanes.send_dedup("A", "x", Job(5))?;
     assert_eq!(consume(&lanes), [1, 4, 5]);
     Ok(())
 }

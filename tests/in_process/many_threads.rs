@@ -13,8 +13,8 @@ const THREADS: usize = 80;
 
 /// Sends a value twice under one ID, and receives one value.
 fn send_and_receive(lanes: &Lanes<()>, id: &str) -> Leased<()> {
-    assert!(!lanes.send_with_id(id, id, ()).unwrap().is_duplicate());
-    assert!(lanes.send_with_id(id, id, ()).unwrap().is_duplicate());
+    assert!(!lanes.send_dedup(id, id, ()).unwrap().is_duplicate());
+    assert!(lanes.send_dedup(id, id, ()).unwrap().is_duplicate());
     lanes.receive().unwrap()
 }
 

@@ -146,7 +146,7 @@ fn a_replay_takes_no_more_for_a_longer_range() {
         queue.send_batch(vec![message("A1"); count]).unwrap().all_ok().unwrap();
         (0..count).for_each(|_| queue.receive().unwrap().ack().unwrap());
         let replay_all = || {
-            let mut replay = wait(queue.as_ref().replay(ReplayQuery::all())).unwrap();
+            let mut replay = wait(queue.as_ref().replay(ReplayQuery::new())).unwrap();
             assert_eq!(std::iter::from_fn(|| wait(replay.next())).flatten().count(), count);
         };
         allocation_counter::measure(replay_all).bytes_max

@@ -26,8 +26,8 @@ fn an_acked_value_is_dropped_with_its_last_receiver() -> Result<()> {
 #[test]
 fn duplicates_and_purged_values_are_dropped_at_once() -> Result<()> {
     let (drops, (_clock, lanes)) = (Drops::default(), manual_lanes(Lanes::builder()));
-    lanes.send_with_id("A", "x", drops.token())?;
-    lanes.send_with_id("A", "x", drops.token())?;
+    lanes.send_dedup("A", "x", drops.token())?;
+    lanes.send_dedup("A", "x", drops.token())?;
     assert_eq!(drops.count(), 1);
     lanes.purge_group("A")?;
     assert_eq!(drops.count(), 2);
@@ -67,7 +67,7 @@ fn racing_sends_acks_nacks_and_purges_drop_each_value_once() {
                 for _ in 0..5000 {
                     let group = random.u8(..4).to_string();
                     lanes
-                        .send_with_id(&group, random.u16(..500).to_string(), drops.token())
+                        .send_dedup(&group, random.u16(..500).to_string(), drops.token())
                         .unwrap();
                     match (random.u8(..10), lanes.try_receive()) {
                         (0, _) => drop(lanes.purge_group(&group)),
@@ -128,7 +128,7 @@ fn a_destructor_can_use_the_lanes_that_dropped_it() -> Result<()> {
     impl Drop for Echo {
         fn drop(&mut self) {
             if let Some(lanes) = self.0.take() {
-                lanes.send_with_id("A", "x", Echo(None)).unwrap();
+                lanes.send_dedup("A", "x", Echo(None)).unwrap();
                 lanes.stats();
             }
         }
@@ -136,7 +136,7 @@ fn a_destructor_can_use_the_lanes_that_dropped_it() -> Result<()> {
 
     let (_clock, lanes) = manual_lanes(Lanes::builder());
     for _original_then_duplicate in 0..2 {
-        lanes.send_with_id("A", "x", Echo(Some(lanes.clone())))?;
+        lanes.send_dedup("A", "x", Echo(Some(lanes.clone())))?;
     }
     lanes.purge_group("A")?;
     assert_eq!(lanes.totals().duplicates, 3);

@@ -57,9 +57,9 @@ fn a_destructor_that_panics_in_a_purge() -> Result<()> {
 #[test]
 fn a_destructor_that_panics_in_a_duplicate_send() -> Result<()> {
     let (_clock, lanes) = manual_lanes(Lanes::builder());
-    lanes.send_with_id("A", "x", Bomb(false))?;
-    assert!(panics(|| lanes.send_with_id("A", "x", Bomb(true))));
-    assert!(lanes.send_with_id("A", "x", Bomb(false))?.is_duplicate());
+    lanes.send_dedup("A", "x", Bomb(false))?;
+    assert!(panics(|| lanes.send_dedup("A", "x", Bomb(true))));
+    assert!(lanes.send_dedup("A", "x", Bomb(false))?.is_duplicate());
     Ok(())
 }
 

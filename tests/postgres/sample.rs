@@ -51,7 +51,7 @@ async fn a_schema_of_version_1_opens_whole() -> Outcome {
     {
         assert_eq!(queue.group(name).await?.unwrap().blocked, Some(blocked));
     }
-    assert_eq!(queue.replay(ReplayQuery::all()).await?.next().await.unwrap()?.body(), "A1");
+    assert_eq!(queue.replay(ReplayQuery::new()).await?.next().await.unwrap()?.body(), "A1");
     let letter = broker.queue("dead").await?.receive().await?;
     assert_eq!(letter.dead_letter().unwrap().reason.as_deref(), Some("hopeless"));
     assert_eq!(facts.get("finished").await?.unwrap().result, "receipt");

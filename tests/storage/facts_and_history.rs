@@ -33,7 +33,7 @@ fn check(machine: &Machine, token: u64) {
     let store = machine.with(|settings| settings.keep_leases(true)).open();
     assert_eq!(store.result("with a result").unwrap(), "receipt 7");
     assert_eq!(store.result("without one").unwrap(), "");
-    assert!(store.ok(store.work().resume_claim("running", token)).earlier_outcome_unknown());
+    assert!(store.ok(store.work().find_claim("running", token)).earlier_outcome_unknown());
     assert!(store.claim("abandoned").earlier_outcome_unknown());
     let released = store.claim("released");
     assert!(!released.earlier_outcome_unknown() && released.token() > token);
@@ -178,7 +178,7 @@ fn a_history_stays_on_disk_while_it_grows_is_opened_and_is_replayed() {
         let opened = (cache > 0).then(open);
         let replaying = allocation_counter::measure(|| {
             let store = opened.unwrap_or_else(open);
-            let mut replay = store.ok(store.jobs().replay(ReplayQuery::all()));
+            let mut replay = store.ok(store.jobs().replay(ReplayQuery::new()));
             for number in 0..200 {
                 let message = store.run(replay.next()).unwrap().unwrap();
                 assert_eq!(name_in(message.body()), format!("A{number}"));

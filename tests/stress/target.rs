@@ -68,7 +68,7 @@ impl Target {
     pub fn send(&self, outgoing: Outgoing) -> Result<Sent> {
         Ok(match (self, outgoing) {
             (Self::Lanes(lanes), Outgoing { group, id, payload }) => match id {
-                Some(id) => lanes.send_with_id(group, id, payload)?,
+                Some(id) => lanes.send_dedup(group, id, payload)?,
                 None => lanes.send(group, payload)?,
             },
             (Self::Queue(queue), outgoing) => wait(queue.send(outgoing.into()))?,

@@ -127,7 +127,7 @@ async fn a_job_that_lost_its_claim_is_told_and_commits_nothing(t: &Fixture) -> O
         let (store, target, notes) = (facts.clone(), out.clone(), log.clone());
         let worker = log.worker(&queue, async move |job: Job| {
             job.send_on_ack(&target, message("X1"));
-            store.resume_claim(key, job.token().unwrap()).await?.abandon().await?;
+            store.find_claim(key, job.token().unwrap()).await?.abandon().await?;
             claim(&store, key, secs(60)).await?.complete("theirs").await?;
             if key == "late" {
                 notes.note_loss(job).await;

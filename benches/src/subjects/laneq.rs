@@ -94,7 +94,7 @@ impl Subject for LaneqLanes {
 
     #[inline]
     fn send(&self, Input { group, id, body }: Input<'_>) -> bool {
-        !self.0.send_with_id(group, id.unwrap(), body).unwrap().is_duplicate()
+        !self.0.send_dedup(group, id.unwrap(), body).unwrap().is_duplicate()
     }
 
     #[inline]

@@ -65,7 +65,7 @@ impl Perform for api::Peek {
 impl From<api::Range> for ReplayQuery {
     fn from(api::Range { group, since, until, after }: api::Range) -> Self {
         let time = |moment| SystemTime::try_from(moment).unwrap_or(SystemTime::UNIX_EPOCH);
-        let query = group.into_iter().fold(Self::all().after(after), Self::group);
+        let query = group.into_iter().fold(Self::new().after(after), Self::group);
         let query = since.map(time).into_iter().fold(query, Self::since);
         until.map(time).into_iter().fold(query, Self::until)
     }

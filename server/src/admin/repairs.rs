@@ -74,7 +74,7 @@ impl Perform for api::Purge {
 
 impl Perform for api::Redrive {
     async fn perform(self, admin: &Admin) -> Result<Count> {
-        let redrive = self.group.map_or_else(Redrive::all, Redrive::group);
+        let redrive = self.group.iter().fold(Redrive::all(), Redrive::group);
         let redrive = self.to.iter().fold(redrive, Redrive::to);
         let redrive = self.limit.into_iter().fold(redrive, Redrive::limit);
         Ok(Count { count: admin.broker.queue(&self.queue).await?.redrive(redrive).await? })

@@ -122,7 +122,7 @@ impl Attempt {
         for line in self.last_answer.lines() {
             let text = line.split(' ').next().unwrap_or_default();
             let Ok(handle) = text.parse::<Handle>() else { return Ok(None) };
-            let delivery = queue.resume_delivery(&handle.receipt).await?;
+            let delivery = queue.find_delivery(&handle.receipt).await?;
             if describe(&delivery, text).trim_end() != line {
                 return Ok(None);
             }

@@ -121,7 +121,7 @@ impl SharedQueue {
         self.submit(|replier| Call::Settle(settlements, replier)).await.map(BatchResults)
     }
 
-    pub(crate) async fn resume_delivery(self: &Arc<Self>, receipt: &Receipt) -> Result<Fetched> {
+    pub(crate) async fn find_delivery(self: &Arc<Self>, receipt: &Receipt) -> Result<Fetched> {
         self.check_alive()?;
         let (queue, receipt, id) = (self.clone(), receipt.clone(), self.lane_of(receipt)?);
         let resume = self.store.write(async move |work| {

@@ -138,9 +138,9 @@ async fn only_the_owners_token_resumes_a_claim(t: &Fixture) -> Outcome {
     let facts = t.facts(FactConfig::new()).await?;
     let (mine, other) = (facts.take("mine").await?, facts.take("other").await?);
     for (key, token) in [("mine", other.token()), ("mine", 0), ("unknown", mine.token())] {
-        assert!(!claim_lost(facts.resume_claim(key, token).await));
+        assert!(!claim_lost(facts.find_claim(key, token).await));
     }
-    let resumed = facts.resume_claim("mine", mine.token()).await?;
+    let resumed = facts.find_claim("mine", mine.token()).await?;
     assert_eq!((resumed.token(), resumed.deadline()), (mine.token(), mine.deadline()));
     resumed.complete("done").await?;
     assert!(is_refused(&mine).await);

@@ -51,7 +51,7 @@ async fn a_key_is_any_text_up_to_the_limit_and_all_of_it_counts(t: &Fixture) -> 
     for key in ["", &format!("{long}ab")] {
         assert!(invalid(facts.take(key).await).contains("fact key"));
         assert!(invalid(facts.get(key).await).contains("fact key"));
-        assert!(invalid(facts.resume_claim(key, 1).await).contains("fact key"));
+        assert!(invalid(facts.find_claim(key, 1).await).contains("fact key"));
     }
     assert_eq!(facts.counts().await?, (0, 3, 0));
     Ok(())

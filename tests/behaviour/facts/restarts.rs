@@ -40,7 +40,7 @@ async fn a_claim_is_kept_with_the_leases(t: &Fixture) -> Outcome {
     t.cut_power();
     assert_eq!(facts.locked_until("k").await?, t.now() + secs(500));
     assert!(!claim_lost(former.complete("stale").await));
-    assert!(facts.resume_claim("k", owner.token()).await?.earlier_outcome_unknown());
+    assert!(facts.find_claim("k", owner.token()).await?.earlier_outcome_unknown());
     owner.complete("fresh").await?;
     t.cut_power();
     assert_eq!(facts.result("k").await?.unwrap(), "fresh");

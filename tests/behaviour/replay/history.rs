@@ -7,7 +7,7 @@ async fn by_default_nothing_is_kept_and_a_replay_says_so(t: &Fixture) -> Outcome
     let queue = t.queue(fifo()).await?;
     pass(&queue, "A1").await?;
     assert!(invalid(queue.history().await).contains("keep_history"));
-    assert!(invalid(queue.replay_into(ReplayQuery::all(), &queue).await).contains("keep_history"));
+    assert!(invalid(queue.replay_into(ReplayQuery::new(), &queue).await).contains("keep_history"));
     queue.reconfigure(keeping(10)).await?;
     pass(&queue, "A2").await?;
     assert_eq!(queue.history().await?, "A2");
@@ -67,8 +67,8 @@ async fn a_standard_queue_keeps_late_acks_too(t: &Fixture) -> Outcome {
     t.advance(secs(30)).await;
     stalled.ack().await?;
     assert_eq!(queue.history().await?, "A1 none");
-    assert_eq!(queue.replayed(ReplayQuery::all().group("A")).await?, "A1");
-    assert_eq!(queue.replay_into(ReplayQuery::all(), &queue).await?, 2);
+    assert_eq!(queue.replayed(ReplayQuery::new().group("A")).await?, "A1");
+    assert_eq!(queue.replay_into(ReplayQuery::new(), &queue).await?, 2);
     assert_eq!(queue.consume().await?, "A1 none");
     Ok(())
 }

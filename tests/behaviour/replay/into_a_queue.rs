@@ -10,7 +10,7 @@ async fn a_consumer_that_lost_three_days_catches_up(t: &Fixture) -> Outcome {
         t.advance(secs(86_400)).await;
     }
     let target = t.broker().create_queue("catch-up", fifo()).await?;
-    let lost_days = ReplayQuery::all().since(t.now() - secs(3 * 86_400));
+    let lost_days = ReplayQuery::new().since(t.now() - secs(3 * 86_400));
     assert_eq!(queue.replay_into(lost_days, &target).await?, 4);
     assert_eq!(target.consume().await?, "A2 B2 A3 A4");
     assert_eq!((&*queue.contents().await?, queue.stats().await?.history), ("", 6));
@@ -23,7 +23,7 @@ async fn each_is_a_new_message_that_the_window_does_not_drop(t: &Fixture) -> Out
     let sent = queue.send(original.clone()).await?;
     t.advance(secs(5)).await;
     queue.consume().await?;
-    assert_eq!(queue.replay_into(ReplayQuery::all(), &queue).await?, 1);
+    assert_eq!(queue.replay_into(ReplayQuery::new(), &queue).await?, 1);
     let copy = queue.take(&large("A1")).await?;
     assert_ne!(copy.id(), sent.id());
     assert_eq!((copy.group(), copy.dedup_id(), copy.receive_count()), ("A", Some("x"), 1));
@@ -40,7 +40,7 @@ async fn it_waits_for_room_in_a_target_smaller_than_the_range(t: &Fixture) -> Ou
     let queue = t.queue(keeping(100)).await?;
     let target = t.broker().create_queue("small", fifo().max_group_bytes(2 * SIZE)).await?;
     pass(&queue, "A1 A2 A3 A4 A5").await?;
-    let mut replay = t.waiting(queue.replay_into(ReplayQuery::all(), &target)).await;
+    let mut replay = t.waiting(queue.replay_into(ReplayQuery::new(), &target)).await;
     assert_eq!(target.consume().await?, "A1 A2");
     assert!(replay.still_waits().await);
     assert_eq!(target.consume().await?, "A3 A4");
@@ -55,13 +55,13 @@ async fn one_that_stops_says_where_to_go_on(t: &Fixture) -> Outcome {
     let mut names = pass_many(&queue, 100).await?;
     names.extend([large(&"A".repeat(30)), "A9".into()]);
     pass(&queue, &names[100..].join(" ")).await?;
-    let stopped = queue.replay_into(ReplayQuery::all(), &target).await;
+    let stopped = queue.replay_into(ReplayQuery::new(), &target).await;
     let Err(Error::ReplayIncomplete { sent: 100, last_sequence, cause, .. }) = stopped else {
         panic!("{stopped:?}");
     };
     assert!(cause.to_string().contains("body"), "{cause}");
     target.reconfigure(fifo()).await?;
-    assert_eq!(queue.replay_into(ReplayQuery::all().after(last_sequence), &target).await?, 2);
+    assert_eq!(queue.replay_into(ReplayQuery::new().after(last_sequence), &target).await?, 2);
     let mut arrived = target.peek(PeekQuery::new().limit(1000)).await?;
     arrived.sort_by_key(|message| message.sequence());
     assert!(bodies(&arrived) == names.join(" "));
@@ -72,7 +72,7 @@ async fn the_deletion_of_the_target_ends_the_wait(t: &Fixture) -> Outcome {
     let queue = t.queue(keeping(100)).await?;
     let target = t.broker().create_queue("small", fifo().max_group_bytes(SIZE)).await?;
     pass(&queue, "A1 A2").await?;
-    let replay = t.waiting(queue.replay_into(ReplayQuery::all(), &target)).await;
+    let replay = t.waiting(queue.replay_into(ReplayQuery::new(), &target)).await;
     t.broker().delete_queue("small").await?;
     assert_matches!(
         replay.woken().await,

@@ -25,7 +25,7 @@ async fn a_replay_blocks_no_group_and_leaves_out_later_acks(t: &Fixture) -> Outc
     let amid_the_range = queue.take("Z1").await?;
     names.extend(pass_many(&queue, 10).await?);
 
-    let mut replay = queue.replay(ReplayQuery::all()).await?;
+    let mut replay = queue.replay(ReplayQuery::new()).await?;
     let mut found = vec![replay.next().await.unwrap()?];
     amid_the_range.ack().await?;
     while let Some(message) = replay.next().await {
@@ -43,7 +43,7 @@ async fn a_replay_that_is_overtaken_by_expiry_says_how_much_it_missed(t: &Fixtur
     pass_many(&queue, 200).await?;
     t.advance(secs(50)).await;
     pass(&queue, "A9").await?;
-    let mut replay = queue.replay(ReplayQuery::all()).await?;
+    let mut replay = queue.replay(ReplayQuery::new()).await?;
     replay.next().await.unwrap()?;
     t.advance(secs(60)).await;
     let (rest, end) = replay.rest().await;
@@ -55,7 +55,7 @@ async fn a_replay_that_is_overtaken_by_expiry_says_how_much_it_missed(t: &Fixtur
 async fn so_does_one_that_had_not_been_read_at_all(t: &Fixture) -> Outcome {
     let queue = t.queue(keeping(100).max_history_bytes(3 * SIZE)).await?;
     pass(&queue, "A1 A2 A3").await?;
-    let replay = queue.replay(ReplayQuery::all()).await?;
+    let replay = queue.replay(ReplayQuery::new()).await?;
     pass(&queue, "A4 A5").await?;
     let (rest, end) = replay.rest().await;
     assert_bodies(&rest, &["A3".into()]);
@@ -66,7 +66,7 @@ async fn so_does_one_that_had_not_been_read_at_all(t: &Fixture) -> Outcome {
 async fn a_replay_ends_with_an_error_when_its_queue_is_deleted(t: &Fixture) -> Outcome {
     let queue = t.queue(keeping(100)).await?;
     pass_many(&queue, 200).await?;
-    let mut replay = queue.replay(ReplayQuery::all()).await?;
+    let mut replay = queue.replay(ReplayQuery::new()).await?;
     replay.next().await.unwrap()?;
     t.broker().delete_queue("jobs").await?;
     assert_matches!(replay.rest().await.1, Err(Error::QueueDeleted));

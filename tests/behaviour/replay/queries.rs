@@ -10,7 +10,7 @@ async fn a_message_comes_back_with_all_that_it_was_sent_with(t: &Fixture) -> Out
     let sent = queue.send(message(&large("A1")).dedup_id("x").attribute("try", 3)).await?;
     t.advance(secs(7)).await;
     queue.consume().await?;
-    let message = queue.replay(ReplayQuery::all()).await?.next().await.unwrap()?;
+    let message = queue.replay(ReplayQuery::new()).await?.next().await.unwrap()?;
     assert_eq!((message.id(), message.sequence()), (sent.id(), sent.sequence()));
     assert_eq!((message.sent_at(), message.acked_at()), (start, start + secs(7)));
     assert_eq!((message.group(), message.dedup_id()), ("A", Some("x")));
@@ -27,7 +27,7 @@ async fn a_dead_letter_keeps_its_id_and_body_after_its_source_is_gone(t: &Fixtur
     queue.dead_letter_head("A").await?;
     dead.consume().await?;
     t.broker().delete_queue("jobs").await?;
-    let message = dead.replay(ReplayQuery::all()).await?.next().await.unwrap()?;
+    let message = dead.replay(ReplayQuery::new()).await?.next().await.unwrap()?;
     assert_eq!((message.id(), message.body()), (sent.id(), &large("A1").into()));
     dead.send(message.into_message()).await?;
     assert!(dead.take(&large("A1")).await?.dead_letter().is_none());
@@ -54,7 +54,7 @@ async fn a_range_of_ack_times_has_its_start_and_not_its_end(t: &Fixture) -> Outc
         pass(&queue, name).await?;
     }
     slow.ack().await?;
-    let (all, at, tick) = (ReplayQuery::all, |n| start + secs(n), Duration::from_micros(1));
+    let (all, at, tick) = (ReplayQuery::new, |n| start + secs(n), Duration::from_micros(1));
     for (query, expected) in [
         (all().since(at(2)), "Z1 A2 A3"),
         (all().since(at(2) + tick), "Z1 A3"),
@@ -74,15 +74,15 @@ async fn a_range_of_ack_times_has_its_start_and_not_its_end(t: &Fixture) -> Outc
 async fn a_long_history_is_given_whole_or_by_group_or_from_a_place(t: &Fixture) -> Outcome {
     let queue = t.queue(keeping(100)).await?;
     let names = pass_many(&queue, 300).await?;
-    let (all, end) = queue.replay(ReplayQuery::all()).await?.rest().await;
+    let (all, end) = queue.replay(ReplayQuery::new()).await?.rest().await;
     end?;
     assert_bodies(&all, &names);
     let group = Vec::from_iter(names.iter().filter(|name| name.starts_with('C')).cloned());
     for (query, expected) in [
-        (ReplayQuery::all().group("C"), &group[..]),
-        (ReplayQuery::all().group("unknown"), &[]),
-        (ReplayQuery::all().after(all[199].sequence()), &names[200..]),
-        (ReplayQuery::all().after(u64::MAX), &[]),
+        (ReplayQuery::new().group("C"), &group[..]),
+        (ReplayQuery::new().group("unknown"), &[]),
+        (ReplayQuery::new().after(all[199].sequence()), &names[200..]),
+        (ReplayQuery::new().after(u64::MAX), &[]),
     ] {
         let (found, end) = queue.replay(query).await?.rest().await;
         end?;
@@ -93,10 +93,10 @@ async fn a_long_history_is_given_whole_or_by_group_or_from_a_place(t: &Fixture) 
 
 async fn a_bad_query_is_refused(t: &Fixture) -> Outcome {
     let queue = t.queue(keeping(100)).await?;
-    let backwards = ReplayQuery::all().since(t.now()).until(t.now() - secs(1));
+    let backwards = ReplayQuery::new().since(t.now()).until(t.now() - secs(1));
     assert!(invalid(queue.replayed(backwards).await).contains("replay range"));
     for group in ["", &"g".repeat(limits::GROUP_BYTES + 1)] {
-        assert!(invalid(queue.replayed(ReplayQuery::all().group(group)).await).contains("group"));
+        assert!(invalid(queue.replayed(ReplayQuery::new().group(group)).await).contains("group"));
     }
     Ok(())
 }

@@ -63,7 +63,7 @@ impl Client {
             let outcome = if real.is_ok() { "old claim resumed" } else { "old claim refused" };
             oracle.reached.note(outcome, is_old);
             let real = real.map(|claim| oracle.claims.note_resumed(&ticket, claim));
-            oracle.check(told(real), |model, _| model.resume_claim(&ticket))
+            oracle.check(told(real), |model, _| model.find_claim(&ticket))
         })
     }
 

@@ -59,7 +59,7 @@ impl Driver {
             }
             Op::Claim(store, key, lock) => self.claim(store, key, *lock),
             Op::UseClaim(back, step) => self.use_claim(*back, step),
-            Op::ResumeClaim(back) => self.resume_claim(*back),
+            Op::ResumeClaim(back) => self.find_claim(*back),
             Op::GetFact(store, key) => {
                 let real = at_once(facts::get(self.broker.clone(), store, key.clone()));
                 self.check(real.map_err(refusal), |model| model.fact(store, key))

@@ -32,7 +32,7 @@ pub async fn of_broker(broker: &Broker, ids: &Ids) -> Result<FactViews> {
         for key in KEYS {
             let mut owners = Vec::new();
             for token in ids.recent_tokens(store.name(), key) {
-                match store.resume_claim(key, token).await {
+                match store.find_claim(key, token).await {
                     Err(Error::ClaimLost { .. }) => {}
                     claim => owners.push((token, lock(&claim?))),
                 }
@@ -104,7 +104,7 @@ pub async fn claim(broker: Broker, ticket: Ticket, lock: Duration) -> Result<Cla
 }
 
 pub async fn resume(broker: Broker, ticket: Ticket) -> Result<laneq::Claim> {
-    broker.fact_store(ticket.store).await?.resume_claim(ticket.key, ticket.token).await
+    broker.fact_store(ticket.store).await?.find_claim(ticket.key, ticket.token).await
 }
 
 pub async fn get(broker: Broker, store: Name, key: String) -> Result<Option<Done>> {
@@ -129,12 +129,12 @@ impl Driver {
         self.check(real.map_err(refusal), |model| model.claim(&ticket, lock))
     }
 
-    pub(super) fn resume_claim(&mut self, back: usize) -> Checked {
+    pub(super) fn find_claim(&mut self, back: usize) -> Checked {
         let Some((ticket, _)) = self.claims.get(back) else { return Ok(()) };
         let real = at_once(resume(self.broker.clone(), ticket.clone()));
         let real = real.map(|claim| self.claims.note_resumed(&ticket, claim));
         self.reached.note("resumed claim", real.is_ok());
-        self.check(real.map_err(refusal), |model| model.resume_claim(&ticket))
+        self.check(real.map_err(refusal), |model| model.find_claim(&ticket))
     }
 
     pub(super) fn use_claim(&mut self, back: usize, step: &Step) -> Checked {

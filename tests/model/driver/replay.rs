@@ -22,7 +22,7 @@ impl Range {
 
 fn translate(Query { group, since, until, after }: &Query) -> ReplayQuery {
     let system = |time: &Time| SystemTime::UNIX_EPOCH + *time;
-    let mut query = group.iter().fold(ReplayQuery::all().after(*after), ReplayQuery::group);
+    let mut query = group.iter().fold(ReplayQuery::new().after(*after), ReplayQuery::group);
     query = since.iter().map(system).fold(query, ReplayQuery::since);
     until.iter().map(system).fold(query, ReplayQuery::until)
 }

@@ -191,7 +191,7 @@ impl Model {
         Ok(Found::Claimed(lock))
     }
 
-    pub fn resume_claim(&mut self, ticket: &Ticket) -> Answer<Lock> {
+    pub fn find_claim(&mut self, ticket: &Ticket) -> Answer<Lock> {
         let store = self.fact_store(ticket.store)?;
         store.lock_of(&ticket.key, ticket.token).inspect(|_| _ = store.handles.insert(ticket.token))
     }

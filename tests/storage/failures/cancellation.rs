@@ -175,7 +175,7 @@ fn a_replay_into_a_queue_leaves_the_start_of_its_range() {
         let machine = machine.fork();
         let store = machine.open();
         let (jobs, copy) = (store.jobs(), store.queue("copy"));
-        let mut replay = Pending::start(jobs.replay_into(ReplayQuery::all(), &copy));
+        let mut replay = Pending::start(jobs.replay_into(ReplayQuery::new(), &copy));
         let has_finished = (0..steps).any(|_| (store.step(), replay.poll()).1.is_some());
         drop(replay);
         let sent = store.names_in("copy");

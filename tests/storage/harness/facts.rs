@@ -39,7 +39,7 @@ impl Store {
 
     #[track_caller]
     pub fn replay(&self, queue: &str) -> Vec<Replayed> {
-        let mut replay = self.ok(self.queue(queue).replay(ReplayQuery::all()));
+        let mut replay = self.ok(self.queue(queue).replay(ReplayQuery::new()));
         Vec::from_iter(std::iter::from_fn(|| self.run(replay.next())).map(Result::unwrap))
     }
 

@@ -57,7 +57,7 @@ fn check_keys(store: &Store) {
 }
 
 fn check_claims(store: &Store, token: u64) {
-    let live = store.ok(store.work().resume_claim("taken over", token));
+    let live = store.ok(store.work().find_claim("taken over", token));
     assert!(live.earlier_outcome_unknown());
     assert_eq!(live.deadline(), ManualClock::new().now() + secs(3601));
     let (unfinished, released) = (store.claim("unfinished"), store.claim("released"));

@@ -84,7 +84,7 @@ impl FactStore {
 
     forward! {
         claim(key: &'a str, lock: Duration) -> ClaimOutcome;
-        resume_claim(key: &'a str, token: u64) -> laneq::Claim;
+        find_claim(key: &'a str, token: u64) -> laneq::Claim;
         get(key: &'a str) -> Option<Fact>;
         stats() -> FactStats;
         config() -> FactConfig;
@@ -131,7 +131,7 @@ impl Claim {
         let (step, store) = self.store.step().await?;
         let run = self.store.runs.state().run;
         if self.latest.lock().unwrap().1 < run {
-            let resumed = store.resume_claim(&self.key, self.token()).await?;
+            let resumed = store.find_claim(&self.key, self.token()).await?;
             *self.latest.lock().unwrap() = (resumed, run);
         }
         Ok((step, self.inner()))

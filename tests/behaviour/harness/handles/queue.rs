@@ -68,7 +68,7 @@ impl Queue {
         receive_with(options: ReceiveOptions) -> Result<Option<Delivery>> => adopt_any;
         receive_batch(max: usize) -> Result<Vec<Delivery>> => adopt_all;
         receive_batch_with(max: usize, options: ReceiveOptions) -> Result<Vec<Delivery>> => adopt_all;
-        resume_delivery(receipt: &'a Receipt) -> Result<Delivery> => adopt;
+        find_delivery(receipt: &'a Receipt) -> Result<Delivery> => adopt;
         totals() -> Result<Totals> => with_earlier;
         group(name: &'a str) -> Result<Option<GroupInfo>>;
         groups(query: GroupQuery) -> Result<GroupPage>;

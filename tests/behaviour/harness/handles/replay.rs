@@ -59,6 +59,6 @@ impl Queue {
     }
 
     pub fn history(&self) -> Call<'_, Result<String>> {
-        self.replayed(ReplayQuery::all())
+        self.replayed(ReplayQuery::new())
     }
 }
