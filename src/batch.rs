@@ -1,12 +1,14 @@
-//! The reply to a batch.
+//! A batch: its reply, and how its entries are worked through.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
+use crate::message::Message;
 use crate::sizes::BATCH_CHUNK;
 
 /// One result for each entry of a batch, in the same order. It dereferences to a slice.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[must_use = "entries can fail one by one: look at them, or call `all_ok`"]
 pub struct BatchResults<T, E = Error>(pub(crate) Vec<Result<T, E>>);
 
@@ -62,5 +64,22 @@ pub(crate) fn in_chunks<I, T, E>(
         }
         process(&mut chunk, &mut results);
         chunk.clear();
+    }
+}
+
+/// The groups of a batch that have met a limit, with the error that each met.
+#[derive(Default)]
+pub(crate) struct StalledGroups(BTreeMap<Box<str>, Error>);
+
+impl StalledGroups {
+    #[inline]
+    pub(crate) fn check(&self, message: &Message) -> Result<()> {
+        message.get_group().and_then(|group| self.0.get(group)).cloned().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn note(&mut self, message: &Message, refusal: &Error) {
+        if let (Error::Full { .. }, Some(group)) = (refusal, message.get_group()) {
+            self.0.insert(group.into(), refusal.clone());
+        }
     }
 }

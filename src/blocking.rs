@@ -65,7 +65,8 @@ macro_rules! wrapper {
     ($(#[$attribute:meta])* $type:ident) => {
         #[doc = concat!(
             "The blocking form of [`laneq::", stringify!($type), "`](crate::", stringify!($type),
-            "). `From` converts both ways, and `AsRef` lends the async form.",
+            "). `From` converts both ways, and `AsRef` lends the async form. The ",
+            "[module](self) has examples.",
         )]
         $(#[$attribute])*
         pub struct $type(crate::$type);

@@ -4,10 +4,10 @@ use std::fmt;
 use std::ops::Deref;
 use std::time::{Duration, SystemTime};
 
+use crate::content::Content;
 use crate::engine::{Action, Grant};
 use crate::envelope::{Envelope, Resident};
 use crate::error::Result;
-use crate::message::Content;
 use crate::nack::Nack;
 #[cfg(feature = "postgres")]
 use crate::postgres::Verb;
@@ -16,14 +16,36 @@ use crate::time::Time;
 
 /// A received message, leased until it is settled or its visibility timeout ends.
 ///
-/// Its body and history are on the [`Envelope`] that it dereferences to. Dropping it settles
+/// Its body and metadata are on the [`Envelope`] that it dereferences to. Dropping it settles
 /// nothing: the message comes back when the lease ends, and its group waits until then.
 ///
 /// On a FIFO queue, a call after the lease has ended changes nothing and returns
 /// [`Error::LeaseLost`](crate::Error::LeaseLost). On a standard queue there is no order to
 /// protect, so it acts on the message for as long as that exists.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use laneq::{Broker, Message, QueueConfig};
+/// # laneq::blocking::wait(async {
+/// # let queue = Broker::memory().create_queue("jobs", QueueConfig::fifo()).await?;
+/// # queue.send(Message::new("resize").group("photo-1")).await?;
+/// # let resize = |_| true;
+/// let delivery = queue.receive().await?;
+/// delivery.extend(Duration::from_secs(300)).await?; // This one is slow.
+/// match resize(delivery.body()) {
+///     true => delivery.ack().await?,
+///     false => delivery.nack_after(Duration::from_secs(10)).await?,
+/// }
+/// # Ok::<(), laneq::Error>(()) }).unwrap();
+/// ```
 #[must_use = "ack or nack it, or its group waits for the lease to end"]
 pub struct Delivery(pub(crate) Envelope);
+
+impl From<Resident> for Delivery {
+    fn from(message: Resident) -> Self {
+        Self(message.into())
+    }
+}
 
 impl Delivery {
     #[inline]

@@ -6,13 +6,13 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use crate::attribute::AttributeValue;
+use crate::content::Content;
 use crate::engine::Grant;
 use crate::home::Home;
 use crate::id::MessageId;
-use crate::message::Content;
 use crate::time::Time;
 
-/// A message and its history. [`Delivery`](crate::Delivery) and [`Peeked`](crate::Peeked) both
+/// A message and its metadata. [`Delivery`](crate::Delivery) and [`Peeked`](crate::Peeked) both
 /// dereference to it.
 pub struct Envelope(pub(crate) home!(Resident, Fetched));
 

@@ -12,6 +12,20 @@ use crate::group::HoldReason;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Each message names the cause, and the remedy where there is one.
+///
+/// Variants and their fields can be added, and the words can change, so match in this way:
+///
+/// ```
+/// # use laneq::Error;
+/// # laneq::blocking::wait(async {
+/// # let broker = laneq::Broker::memory();
+/// match broker.queue("orders").await {
+///     Ok(orders) => println!("found {}", orders.name()),
+///     Err(Error::QueueNotFound { name, .. }) => println!("{name} is not there yet"),
+///     Err(other) => return Err(other),
+/// }
+/// # Ok::<(), laneq::Error>(()) }).unwrap();
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -19,7 +33,7 @@ pub enum Error {
     #[error("invalid {field}: {value}; {remedy}")]
     #[non_exhaustive]
     Invalid {
-        /// The argument or setting.
+        /// The argument or setting. `"receipt"` and `"redrive target"` will keep their spelling.
         field: &'static str,
         /// What was given, escaped and shortened.
         value: Box<str>,
@@ -453,7 +467,7 @@ impl<M> fmt::Display for SendError<M> {
 
 impl<M> std::error::Error for SendError<M> {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.error())
+        self.error().source()
     }
 }
 

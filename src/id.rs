@@ -8,7 +8,8 @@ use crate::limits::quote;
 
 /// Names one message, and never another. It prints in the shape of a UUID, and parses back.
 ///
-/// A message keeps its ID in a dead-letter queue. A redrive gives it a new one.
+/// A message keeps its ID in a dead-letter queue. A redrive gives it a new one. IDs sort, but not
+/// in the order of sending.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MessageId {
     queue: u64,

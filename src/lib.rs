@@ -76,6 +76,7 @@ mod batch;
 mod broker;
 mod clock;
 mod config;
+mod content;
 mod delivery;
 mod durable;
 mod engine;
@@ -91,7 +92,9 @@ mod json;
 mod labels;
 mod lanes;
 mod message;
+mod moves;
 mod nack;
+mod names;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod queue;
@@ -108,7 +111,8 @@ mod transaction;
 mod worker;
 
 pub use bytes::Bytes;
-/// The driver whose transactions [`Transaction::apply_in`] takes.
+/// The driver whose transactions [`Transaction::apply_in`] takes, in the version that this
+/// crate is built with.
 #[cfg(feature = "postgres")]
 pub use tokio_postgres;
 
@@ -143,10 +147,11 @@ pub use crate::transaction::Transaction;
 #[cfg(feature = "tokio")]
 pub use crate::worker::{Backoff, Failure, Job, Worker, WorkerReport};
 
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "postgres", feature = "serde"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/exactly-once.md")]
 #[doc = include_str!("../docs/storage.md")]
 #[doc = include_str!("../docs/postgres.md")]
+#[doc = include_str!("../docs/monitoring.md")]
 struct ExamplesInTheManual;

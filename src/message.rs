@@ -1,20 +1,12 @@
-//! A message to send, and the part of it that a queue keeps.
+//! A message to send.
 
 use std::fmt;
 use std::time::Duration;
 
-use arrayvec::ArrayString;
 use bytes::Bytes;
 
-use crate::attribute::{AttributeValue, Attributes};
-use crate::durable::{BodyOnDisk, QueueRecorder};
-use crate::engine::Payload;
-use crate::envelope::DeadLetter;
-use crate::error::{Error, Result};
-use crate::id::MessageId;
-
-/// What a message counts against the backlog limits, beside its own bytes.
-pub(crate) const OVERHEAD_BYTES: usize = 200;
+use crate::attribute::AttributeValue;
+use crate::content::{Content, Name};
 
 /// A message to send. It is checked against the [`limits`](crate::limits) when it is sent.
 ///
@@ -37,8 +29,7 @@ impl Message {
     /// A message with this body, which may be any bytes, or none.
     #[inline]
     pub fn new(body: impl Into<Bytes>) -> Self {
-        let content = Content { body: body.into(), dedup_id: None, extras: None };
-        Self { group: None, delay: None, content }
+        Self { group: None, delay: None, content: Content::new(body.into()) }
     }
 
     /// The group within which it keeps its order. A FIFO queue requires one.
@@ -64,7 +55,7 @@ impl Message {
 
     /// Sets an attribute, replacing any of the same name. Content deduplication ignores them.
     pub fn attribute(mut self, name: impl AsRef<str>, value: impl Into<AttributeValue>) -> Self {
-        self.content.extras.get_or_insert_default().attributes.set(name.as_ref(), value.into());
+        self.content.set_attribute(name.as_ref(), value.into());
         self
     }
 
@@ -107,129 +98,5 @@ impl fmt::Debug for Message {
             .field("dedup_id", &self.get_dedup_id())
             .field("body_bytes", &self.body().len())
             .finish_non_exhaustive()
-    }
-}
-
-/// A string that needs no allocation up to the length of a UUID and a little more.
-#[derive(Clone)]
-pub(crate) enum Name {
-    Short(ArrayString<40>),
-    Long(Box<str>),
-}
-
-impl Name {
-    #[inline]
-    fn new(text: &str) -> Self {
-        ArrayString::from(text).map_or_else(|_| Self::Long(text.into()), Self::Short)
-    }
-
-    #[inline]
-    pub(crate) fn as_str(&self) -> &str {
-        match self {
-            Self::Short(text) => text,
-            Self::Long(text) => text,
-        }
-    }
-}
-
-/// The payload of a [`Queue`](crate::Queue)'s engine.
-#[derive(Clone)]
-pub(crate) struct Content {
-    pub(crate) body: Bytes,
-    dedup_id: Option<Name>,
-    extras: Option<Box<Extras>>,
-}
-
-/// What most messages do without.
-#[derive(Clone, Default)]
-struct Extras {
-    attributes: Attributes,
-    dead_letter: Option<Box<DeadLetter>>,
-    /// If this is set, the content's own `body` is empty.
-    body_on_disk: Option<BodyOnDisk>,
-}
-
-impl Content {
-    #[inline]
-    pub(crate) fn dedup_id(&self) -> Option<&str> {
-        self.dedup_id.as_ref().map(Name::as_str)
-    }
-
-    pub(crate) fn attribute(&self, name: &str) -> Option<&AttributeValue> {
-        self.extras.as_ref()?.attributes.get(name)
-    }
-
-    pub(crate) fn attributes(&self) -> impl Iterator<Item = (&str, &AttributeValue)> {
-        self.extras.iter().flat_map(|extras| extras.attributes.iter())
-    }
-
-    pub(crate) fn dead_letter(&self) -> Option<&DeadLetter> {
-        self.extras.as_ref()?.dead_letter.as_deref()
-    }
-
-    #[inline]
-    pub(crate) fn body_on_disk(&self) -> Option<BodyOnDisk> {
-        self.extras.as_ref()?.body_on_disk
-    }
-
-    /// Returns the body that it had in memory.
-    pub(crate) fn leave_body_on_disk(&mut self, place: BodyOnDisk) -> Bytes {
-        self.extras.get_or_insert_default().body_on_disk = Some(place);
-        std::mem::take(&mut self.body)
-    }
-
-    /// Undoes [`leave_body_on_disk`](Self::leave_body_on_disk).
-    pub(crate) fn take_body_back(&mut self, body: Bytes) {
-        self.extras.iter_mut().for_each(|extras| extras.body_on_disk = None);
-        self.body = body;
-    }
-
-    /// A copy that is, or is no longer, a dead letter.
-    pub(crate) fn with_dead_letter(&self, dead_letter: Option<DeadLetter>) -> Self {
-        let attributes = self.extras.as_ref().map(|extras| extras.attributes.clone());
-        let extras = Extras {
-            attributes: attributes.unwrap_or_default(),
-            dead_letter: dead_letter.map(Box::new),
-            body_on_disk: self.body_on_disk(),
-        };
-        let needed = extras.dead_letter.is_some()
-            || extras.body_on_disk.is_some()
-            || self.attributes().next().is_some();
-        let extras = needed.then(|| Box::new(extras));
-        Self { body: self.body.clone(), dedup_id: self.dedup_id.clone(), extras }
-    }
-
-    #[inline]
-    pub(crate) fn validate(&self, max_body_bytes: u64) -> Result<()> {
-        if self.body.len() as u64 > max_body_bytes {
-            let remedy = format!("use at most {max_body_bytes} bytes, or raise `max_body_bytes`");
-            return Err(Error::invalid("body", format!("{} bytes", self.body.len()), remedy));
-        }
-        self.extras.as_ref().map_or(Ok(()), |extras| extras.attributes.validate())
-    }
-
-    /// What it counts against the backlog limits. Valid content is far below `u32::MAX`.
-    #[inline]
-    pub(crate) fn weight(&self, group: &str) -> u32 {
-        let extras = self.extras.as_ref().map_or(0, |extras| {
-            let reason = extras.dead_letter.as_ref().and_then(|letter| letter.reason.as_ref());
-            let body = extras.body_on_disk.map_or(0, |body| body.bytes as usize);
-            extras.attributes.weight() + reason.map_or(0, String::len) + body
-        });
-        let names = group.len() + self.dedup_id().map_or(0, str::len);
-        (OVERHEAD_BYTES + self.body.len() + names + extras) as u32
-    }
-}
-
-impl Payload for Content {
-    type Recorder = QueueRecorder;
-
-    fn origin(&self) -> Option<(MessageId, u32)> {
-        self.dead_letter().map(|letter| (letter.id, letter.receive_count))
-    }
-
-    #[inline]
-    fn body_bytes(&self) -> u64 {
-        self.body_on_disk().map_or(self.body.len() as u64, |body| body.bytes.into())
     }
 }

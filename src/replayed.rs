@@ -6,8 +6,9 @@ use std::time::SystemTime;
 use bytes::Bytes;
 
 use crate::attribute::AttributeValue;
+use crate::content::Content;
 use crate::id::MessageId;
-use crate::message::{Content, Message};
+use crate::message::Message;
 use crate::time::Time;
 
 /// A message from a queue's history. It has no lease, and needs no ack.

@@ -57,12 +57,16 @@ impl Broker {
 
 impl Transaction {
     /// Acks one delivery of `queue`. The commit needs its lease to be live, on a standard queue too.
+    ///
+    /// A transaction takes one ack. A second makes the commit fail.
     pub fn ack(mut self, queue: &Queue, receipt: impl AsReceipt) -> Self {
         self.acks.push((queue.clone(), receipt.handle().receipt()));
         self
     }
 
     /// Completes one fact, with a result that may be empty. The commit needs `claim` to own it.
+    ///
+    /// A transaction takes one fact. A second makes the commit fail.
     pub fn complete(mut self, claim: &Claim, result: impl Into<Bytes>) -> Self {
         self.facts.push((claim.clone(), result.into()));
         self
@@ -76,6 +80,9 @@ impl Transaction {
     }
 
     /// Does it all, and returns the reply to each send.
+    ///
+    /// A second commit fails if there is an ack or a fact. With neither, it sends again whatever is
+    /// not deduplicated.
     ///
     /// # Errors
     ///
@@ -155,7 +162,7 @@ impl Transaction {
         let stores = self.facts.iter().map(|(claim, _)| claim.store());
         let mut parts = (queues.map(|queue| (queue.broker(), queue.name())))
             .chain(stores.map(|store| (&store.broker, store.name())));
-        match parts.find(|(broker, _)| !self.broker.is(broker)) {
+        match parts.find(|(broker, _)| self.broker != **broker) {
             Some((_, name)) => {
                 let remedy = "one commit covers one broker, so send there after it, with an ID";
                 let value = format!("{} is in another broker", quote(name));

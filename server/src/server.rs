@@ -22,6 +22,15 @@ const LISTEN_BACKLOG: u32 = 4096;
 
 /// The settings of a server. By default it listens on a free port of 127.0.0.1, and takes any
 /// request, signed or not. Beside SQS it serves an [`Admin`] at its root.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), laneq_server::Error> {
+/// let server = laneq_server::Server::new().access_key("app", "a-long-random-secret");
+/// let running = server.start(laneq::Broker::memory()).await?;
+/// println!("SQS and the console are at {}", running.url());
+/// running.shutdown().await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "a server does nothing until it is started"]
 pub struct Server {

@@ -12,6 +12,15 @@ use crate::error::Result;
 use crate::home::Home;
 
 /// Makes a [`Broker`]. The last call chooses where it keeps its queues.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use laneq::Broker;
+/// # let directory = tempfile::tempdir().unwrap();
+/// # laneq::blocking::wait(async {
+/// let broker = Broker::builder().sync_every(Duration::from_secs(1)).open(&directory).await?;
+/// # Ok::<(), laneq::Error>(()) }).unwrap();
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct BrokerBuilder {
@@ -61,7 +70,7 @@ impl BrokerBuilder {
 
 /// # Settings for [`open`](Self::open)
 ///
-/// They last for one run, and are not stored. Other brokers ignore them.
+/// They last for one run, and are not stored. `memory` and `connect` ignore them.
 impl BrokerBuilder {
     /// Replies once a change is with the operating system, and syncs at this interval. Default:
     /// `None`, which syncs before every reply.

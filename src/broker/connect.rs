@@ -32,7 +32,7 @@ impl Broker {
 
 /// # Settings for [`connect`](Self::connect)
 ///
-/// They need the feature `postgres`. Other brokers ignore them.
+/// They need the feature `postgres`. `memory` and `open` ignore them.
 impl BrokerBuilder {
     /// As [`Broker::connect`], with these settings. Unless a test [`clock`](Self::clock) is set,
     /// time is the database's.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::registry::State;
 use super::{Broker, Registry};
 use crate::durable::{FactRecorder, Identity};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::facts::{FactConfig, FactStore, Ledger};
-use crate::limits::{self, check_name, quote};
+use crate::names::{check_fact_store_count, checked_fact_store_name, fact_store_not_found};
 
 /// # Fact stores
 ///
@@ -36,12 +36,12 @@ impl Broker {
 
     /// Looks up a fact store, and changes nothing.
     pub async fn fact_store(&self, name: impl AsRef<str>) -> Result<FactStore> {
-        let name = checked(name.as_ref())?;
+        let name = checked_fact_store_name(name.as_ref())?;
         let registry = in_process!(self.home(), |store| async {
             Ok(FactStore::shared(store.fact_store(name).await?, self))
         });
         let ledger = registry.lock_open()?.ledgers.get(name).cloned();
-        Ok(FactStore::new(ledger.ok_or_else(|| not_found(name))?, self.clone()))
+        Ok(FactStore::new(ledger.ok_or_else(|| fact_store_not_found(name))?, self.clone()))
     }
 
     /// Every fact store, in the order of their names.
@@ -57,12 +57,12 @@ impl Broker {
     /// Deletes a fact store, so that all its work can be done again. Its handles and claims get
     /// [`Error::FactStoreDeleted`].
     pub async fn delete_fact_store(&self, name: impl AsRef<str>) -> Result<()> {
-        let name = checked(name.as_ref())?;
+        let name = checked_fact_store_name(name.as_ref())?;
         let registry = in_process!(self.home(), |store| store.delete_fact_store(name));
         // From before the name is free, so that no crash finds two stores that have it.
         let together = registry.store().map(|store| store.together());
         let ledger = registry.lock_open()?.ledgers.remove(name);
-        ledger.ok_or_else(|| not_found(name))?.delete();
+        ledger.ok_or_else(|| fact_store_not_found(name))?.delete();
         drop(together);
         self.confirm(Ok(())).await
     }
@@ -71,10 +71,10 @@ impl Broker {
 impl Registry {
     fn find_or_create_ledger(&self, name: &str, config: &FactConfig) -> Result<Arc<Ledger>> {
         let mut state = self.lock_open()?;
-        if let Some(existing) = state.ledgers.get(checked(name)?) {
+        if let Some(existing) = state.ledgers.get(checked_fact_store_name(name)?) {
             return Ok(existing.clone());
         }
-        check_count(name, state.ledgers.len())?;
+        check_fact_store_count(name, state.ledgers.len())?;
         let (number, identity) = self.new_identity(&mut state, name)?;
         let recorder = self.store().map(|store| FactRecorder::new(store, number, identity.clone()));
         let ledger = self.add_ledger(&mut state, (identity, config.clone()), recorder)?;
@@ -105,22 +105,4 @@ impl Registry {
         state.ledgers.insert(ledger.name.clone(), ledger.clone());
         Ok(ledger)
     }
-}
-
-/// Refuses a new fact store in a broker that has `count`.
-pub(crate) fn check_count(name: &str, count: usize) -> Result<()> {
-    if count < limits::FACT_STORES {
-        return Ok(());
-    }
-    let remedy =
-        format!("a broker holds {}, so share one and prefix its keys", limits::FACT_STORES);
-    Err(Error::invalid("fact store", format!("{} is one too many", quote(name)), remedy))
-}
-
-pub(crate) fn checked(name: &str) -> Result<&str> {
-    check_name("fact store name", name, limits::QUEUE_NAME_BYTES).map(|()| name)
-}
-
-pub(crate) fn not_found(name: &str) -> Error {
-    Error::FactStoreNotFound { name: name.to_owned() }
 }

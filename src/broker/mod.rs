@@ -3,7 +3,8 @@
 mod builder;
 #[cfg(feature = "postgres")]
 mod connect;
-pub(crate) mod fact_stores;
+mod fact_stores;
+mod load;
 mod moves;
 mod open;
 mod registry;
@@ -17,11 +18,7 @@ use std::time::SystemTime;
 
 pub use self::builder::BrokerBuilder;
 pub(crate) use self::moves::redrive_one;
-#[cfg(feature = "postgres")]
-pub(crate) use self::moves::{dead_letter_of, hold_reason, source_of};
 pub(crate) use self::registry::Registry;
-#[cfg(feature = "postgres")]
-pub(crate) use self::registry::{check_queue_count, check_queue_name, queue_not_found};
 use crate::background;
 use crate::config::QueueConfig;
 use crate::durable::SalvageReport;
@@ -34,6 +31,18 @@ use crate::stats::Stats;
 /// It lives until it is [closed](Self::close), or until it and all its handles are
 /// dropped. In memory, that drop logs a warning for each queue that still had messages. On disk, it
 /// blocks for a last sync, so that the directory can be opened again at once.
+///
+/// ```
+/// # use laneq::{Broker, Message, QueueConfig};
+/// # laneq::blocking::wait(async {
+/// let broker = Broker::memory(); // Or `Broker::open("data").await?`, with nothing else changed.
+/// broker.create_queue("orders", QueueConfig::fifo()).await?;
+///
+/// let orders = broker.queue("orders").await?;
+/// orders.send(Message::new("debit 20").group("account-7")).await?;
+/// assert_eq!(broker.close().await?.messages(), 1);
+/// # Ok::<(), laneq::Error>(()) }).unwrap();
+/// ```
 #[derive(Clone)]
 pub struct Broker(Arc<Owner>);
 
@@ -122,11 +131,6 @@ impl Broker {
         either!(self.home(), |registry| Ok(registry), |_| {
             Err(Error::invalid("broker", "on PostgreSQL", "use the database's own tools for this"))
         })
-    }
-
-    /// Whether the two are clones.
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// Gives the result of a call once all that the call did, or saw, is stored.
@@ -251,6 +255,15 @@ impl Broker {
         Ok(CloseReport { queues: queues.collect() })
     }
 }
+
+/// Two are equal if they are clones.
+impl PartialEq for Broker {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Broker {}
 
 impl fmt::Debug for Broker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use super::load::{Loaded, Loader};
 use super::{Broker, BrokerBuilder, Owner, Registry};
 use crate::background;
 use crate::clock::Driver;
-use crate::durable::{Loaded, Loader, SalvageReport, Store, salvage};
+use crate::durable::{SalvageReport, Store, salvage};
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::journal::disk::{Disk, SystemDisk};

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::moves::DeadLetterMover;
 use crate::clock::{Clock, Driver};
 use crate::config::QueueConfig;
+use crate::content::Content;
 use crate::durable::{Identity, QueueRecorder, Store};
 use crate::engine::{DeadLetters, Engine, Parts, Recorder, Unit};
 use crate::error::{Error, Result};
 use crate::facts::Ledger;
-use crate::limits::{self, check_name, quote};
-use crate::message::Content;
+use crate::names::{check_queue_count, check_queue_name, queue_not_found};
 use crate::seed::queue_seed;
 use crate::sync::{AtomicU64, Mutex, MutexGuard};
 use crate::time::Time;
@@ -176,21 +176,4 @@ impl Registry {
         store.inspect(|store| store.close(&engines));
         engines
     }
-}
-
-/// Refuses a new queue in a broker that has `count`.
-pub(crate) fn check_queue_count(name: &str, count: usize) -> Result<()> {
-    if count < limits::QUEUES {
-        return Ok(());
-    }
-    let remedy = format!("a broker holds {} queues, so use groups or delete some", limits::QUEUES);
-    Err(Error::invalid("queue", format!("{} is one too many", quote(name)), remedy))
-}
-
-pub(crate) fn check_queue_name(name: &str) -> Result<()> {
-    check_name("queue name", name, limits::QUEUE_NAME_BYTES)
-}
-
-pub(crate) fn queue_not_found(name: &str) -> Error {
-    Error::QueueNotFound { name: name.to_owned() }
 }

@@ -1,10 +1,10 @@
 //! Reads a page of a queue's history back from disk.
 
 use super::{QueueRecorder, codec};
+use crate::content::Content;
 use crate::engine::{Acked, Engine};
 use crate::error::{Error, Result};
 use crate::journal::Kind;
-use crate::message::Content;
 use crate::replayed::Replayed;
 
 impl QueueRecorder {
@@ -20,7 +20,7 @@ impl QueueRecorder {
         let mut messages = Vec::new();
         for ((sequence, Acked { summary, .. }), value) in page.into_iter().zip(values) {
             let Some(value) = value else { continue };
-            let unreadable = || Error::system("read the history", super::load::UNREADABLE);
+            let unreadable = || Error::system("read the history", super::codec::UNREADABLE);
             let (label, content) = codec::get_acked(&value, sequence).ok_or_else(unreadable)?;
             messages.push(Replayed {
                 id: engine.id_of(sequence, &content),

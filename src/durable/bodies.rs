@@ -24,12 +24,12 @@ pub(crate) struct BodyOnDisk {
 }
 
 impl BodyOnDisk {
-    pub(super) fn subject(self) -> Subject {
+    pub(crate) fn subject(self) -> Subject {
         Kind::Body.of(self.queue, self.sequence)
     }
 }
 
-pub(super) struct BodyCache {
+pub(crate) struct BodyCache {
     limit: u64,
     used: AtomicU64,
 }
@@ -52,7 +52,7 @@ impl BodyCache {
     }
 
     /// For a body that an earlier run admitted, perhaps to a larger cache.
-    pub(super) fn readmit(&self, body: &[u8]) {
+    pub(crate) fn readmit(&self, body: &[u8]) {
         charge(body).map(|bytes| self.used.fetch_add(bytes, Relaxed));
     }
 

@@ -1,16 +1,12 @@
-//! Turns the changes of one fact store into records, and back.
+//! Turns the changes of one fact store into records.
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::codec::{self, Identity};
-use super::load::UNREADABLE;
-use super::{Loader, Store, Together};
+use super::{Store, Together};
 use crate::engine::{Fingerprint, Key};
-use crate::error::Result;
 use crate::facts::{Expired, FactConfig, Pending};
-use crate::journal::{Contents, KeyRule, Kind, Records, Survives};
+use crate::journal::{KeyRule, Kind, Records, Survives};
 use crate::sync::Mutex;
 use crate::time::Time;
 
@@ -25,6 +21,10 @@ pub(crate) struct FactRecorder {
 impl FactRecorder {
     pub(crate) fn new(store: &Arc<Store>, number: u32, identity: Identity) -> Self {
         Self { store: store.clone(), number, identity, key_rule: Mutex::default() }
+    }
+
+    pub(crate) fn restore_key_rule(&self, rule: KeyRule) {
+        *self.key_rule.lock() = rule;
     }
 
     fn write(&self, write: impl FnOnce(&mut Records)) {
@@ -80,49 +80,5 @@ impl FactRecorder {
 
     pub(crate) fn deleted(&self) {
         self.write(|records| records.erase(Kind::FactStore.of(self.number, 0)));
-    }
-}
-
-impl Loader<'_> {
-    /// Does nothing if `number` is not that of a fact store.
-    pub(super) fn load_fact_store(&self, contents: &mut Contents, number: u32) -> Result<()> {
-        let Some(entry) = contents.entries(number, Kind::FactStore).next() else { return Ok(()) };
-        let saved = codec::get_fact_store(entry.value);
-        let saved = saved.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
-        let recorder = FactRecorder::new(self.store, number, saved.0.clone());
-        *recorder.key_rule.lock() = contents.key_rule(number).unwrap_or_default();
-        let ledger = self.registry.restore_ledger(saved, recorder);
-        let ledger = ledger.ok_or_else(|| contents.reject(&entry, "two stores have one name"))?;
-        let Some(recorder) = &ledger.recorder else { return Ok(()) };
-
-        let mut claims = Vec::new();
-        for entry in contents.entries(number, Kind::Claim) {
-            let claim = codec::get_claim(entry.value, entry.subject.item);
-            let (key, mut claim) = claim.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
-            if claim.owned && !self.keep_leases {
-                claim = claim.abandoned(self.now);
-                // Or a later run that keeps leases would bring this one back.
-                recorder.claim_changed(key, None, Some(claim));
-            }
-            claims.push((key, claim));
-        }
-        let keys = contents.take_keys(number).live_at(self.now);
-        self.store.journal.count_keys(keys.len() as i64);
-        let (mut results, mut expired) = (vec![], Expired::default());
-        for entry in contents.entries(number, Kind::Result) {
-            let item = entry.subject.item;
-            match keys.binary_search_by_key(&item, |key| key.sequence) {
-                Ok(_) => results.push((item, Bytes::copy_from_slice(entry.value))),
-                Err(_) => expired.results.push((item, Bytes::new())),
-            }
-        }
-        recorder.expired(&expired);
-        let mut results = results.into_iter().peekable();
-        let facts = keys.into_iter().map(|key| {
-            let result = results.next_if(|&(item, _)| item == key.sequence);
-            (key, result.unwrap_or_default().1)
-        });
-        ledger.restore(facts, claims.into_iter());
-        Ok(())
     }
 }

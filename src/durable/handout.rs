@@ -5,11 +5,10 @@
 
 use std::time::Duration;
 
-use crate::delivery::Delivery;
+use crate::content::Content;
 use crate::engine::Grant;
 use crate::envelope::Resident;
 use crate::error::Result;
-use crate::message::Content;
 
 /// After so long, the receiver may have left its future or stream unpolled until the leases ended.
 /// Checking sooner could make a receive with a very short lease start again for ever.
@@ -29,7 +28,7 @@ impl Handout {
     }
 
     /// The result is empty if the messages were lost meanwhile, and the receive must start again.
-    pub(crate) async fn complete(mut self) -> Result<Vec<Delivery>> {
+    pub(crate) async fn complete<T: From<Resident>>(mut self) -> Result<Vec<T>> {
         let Some(engine) = self.0.first().map(|first| first.grant.view.engine().clone()) else {
             return Ok(Vec::new());
         };
@@ -47,7 +46,7 @@ impl Handout {
                 return Ok(Vec::new());
             }
         }
-        Ok(self.0.drain(..).map(|resident| Delivery(resident.into())).collect())
+        Ok(self.0.drain(..).map(T::from).collect())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Queues on disk: what joins the engine to the journal.
 //!
 //! ```text
-//! engine ─▶ recorder ─▶ codec ─▶ journal ─▶ codec ─▶ load ─▶ engine
+//! engine ─▶ recorder ─▶ codec ─▶ journal ─▶ codec ─▶ the broker's loader ─▶ engine
 //! ```
 //!
 //! The engine runs as it does in memory, a little ahead of the disk. A call makes its change, and
@@ -12,7 +12,6 @@ mod bodies;
 pub(crate) mod codec;
 mod facts;
 mod handout;
-mod load;
 mod recorder;
 mod salvage;
 
@@ -27,20 +26,19 @@ pub(crate) use self::facts::FactRecorder;
 pub(crate) use self::handout::Handout;
 #[cfg(feature = "postgres")]
 pub(crate) use self::handout::LONG_WAIT;
-pub(crate) use self::load::{Loaded, Loader};
 pub(crate) use self::recorder::QueueRecorder;
 pub(crate) use self::salvage::salvage;
 pub use self::salvage::{Gap, LostMessage, SalvageReport};
+use crate::content::Content;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::journal::Journal;
-use crate::message::Content;
 
 /// What the queues of one broker share.
 pub(crate) struct Store {
     pub(crate) journal: Arc<Journal>,
     pub(crate) epoch: u32,
-    cache: BodyCache,
+    pub(crate) cache: BodyCache,
     /// The registry's lock publishes it.
     closing: AtomicBool,
 }

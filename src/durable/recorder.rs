@@ -8,11 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::codec::{self, Identity};
 use super::{BodyOnDisk, Store};
 use crate::config::QueueConfig;
+use crate::content::Content;
 use crate::engine::{History, Key, Label, Recorder, Summary};
 use crate::error::Error;
 use crate::group::HoldReason;
 use crate::journal::{KeyRule, Kind, Records, Survives};
-use crate::message::Content;
 use crate::sync::Mutex;
 use crate::time::{Span, Time};
 
@@ -49,17 +49,17 @@ impl QueueRecorder {
         })
     }
 
-    pub(super) fn restore_key_rule(&self, rule: KeyRule) {
+    pub(crate) fn restore_key_rule(&self, rule: KeyRule) {
         *self.key_rule.lock() = rule;
     }
 
-    pub(super) fn restore_pause(&self, group: &str, item: u64) {
+    pub(crate) fn restore_pause(&self, group: &str, item: u64) {
         let mut pauses = self.pauses.lock();
         pauses.items.insert(group.into(), item);
         pauses.next_item = pauses.next_item.max(item.saturating_add(1));
     }
 
-    pub(super) fn note_acked_body(&self, sequence: u64, body: Option<BodyOnDisk>) {
+    pub(crate) fn note_acked_body(&self, sequence: u64, body: Option<BodyOnDisk>) {
         self.acked_bodies.lock().extend(body.map(|body| (sequence, body)));
     }
 

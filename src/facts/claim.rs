@@ -51,6 +51,18 @@ impl Fact {
 /// Once its lock has expired, another claim can take the key over. Until one does, this is still
 /// the owner, so work that finishes late is recorded and not repeated. From then on, every call
 /// fails with [`Error::ClaimLost`] and changes nothing. Dropping it leaves the lock to expire.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use laneq::{Broker, ClaimOutcome, FactConfig};
+/// # laneq::blocking::wait(async {
+/// # let charges = Broker::memory().create_fact_store("charges", FactConfig::new()).await?;
+/// if let ClaimOutcome::Claimed(claim) = charges.claim("order-91", Duration::from_secs(30)).await? {
+///     // Charge the card here.
+///     claim.complete("receipt 7").await?;
+/// }
+/// # Ok::<(), laneq::Error>(()) }).unwrap();
+/// ```
 #[derive(Clone)]
 #[must_use = "complete or release it, or its key stays locked until it expires"]
 pub struct Claim(Arc<Shared>);

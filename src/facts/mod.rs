@@ -75,6 +75,11 @@ impl FactStore {
         Ok(secret.fingerprint(key.as_bytes()))
     }
 
+    /// The broker that it is in.
+    pub fn broker(&self) -> &Broker {
+        &self.broker
+    }
+
     /// The store's name.
     pub fn name(&self) -> &str {
         either!(&self.home, |ledger| &ledger.name, |facts| &facts.identity.name)

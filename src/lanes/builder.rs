@@ -8,14 +8,19 @@ use std::time::Duration;
 use super::{Lanes, Owner};
 use crate::clock::Clock;
 use crate::config::{DedupScope, QueueConfig};
+use crate::content::OVERHEAD_BYTES;
 use crate::engine::{Engine, Parts, Unit};
 use crate::error::Result;
 use crate::limits::{self, check_name, check_range};
-use crate::message::OVERHEAD_BYTES;
 use crate::seed::queue_seed;
 use crate::time::Time;
 
 /// Makes [`Lanes`]. Settings that [`QueueConfig`] also has mean the same, with the same defaults.
+///
+/// ```
+/// let lanes = laneq::Lanes::<String>::builder().capacity(10_000).build()?;
+/// # Ok::<(), laneq::Error>(())
+/// ```
 #[must_use]
 pub struct LanesBuilder<T> {
     name: String,

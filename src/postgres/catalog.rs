@@ -10,11 +10,14 @@ use super::queue::{SharedQueue, Version};
 use super::signals::News;
 use super::store::Store;
 use super::work::Work;
-use crate::broker::{check_queue_count, check_queue_name, fact_stores, queue_not_found};
 use crate::config::QueueConfig;
 use crate::durable::{Identity, codec};
 use crate::error::{Error, Result};
 use crate::facts::FactConfig;
+use crate::names::{
+    check_fact_store_count, check_queue_count, check_queue_name, checked_fact_store_name,
+    fact_store_not_found, queue_not_found,
+};
 use crate::seed::queue_seed;
 use crate::time::Time;
 
@@ -124,14 +127,14 @@ impl Store {
         name: &str,
         config: &FactConfig,
     ) -> Result<Arc<SharedFacts>> {
-        let (name, config) = (fact_stores::checked(name)?.to_owned(), config.clone());
+        let (name, config) = (checked_fact_store_name(name)?.to_owned(), config.clone());
         let create = self.write(async move |work| {
             work.lock_catalog();
             if let Some(existing) = work.rows(Kind::FactStore.find(&name)).await?.first() {
                 return work.store.adopt_facts(existing);
             }
             let (number, identity, count) = work.new_entry(Kind::FactStore, &name).await?;
-            fact_stores::check_count(&name, count)?;
+            check_fact_store_count(&name, count)?;
             let mut settings = Vec::new();
             codec::put_fact_store(&mut settings, &identity, &config);
             work.add_entry(number, Kind::FactStore, &name, settings);
@@ -142,10 +145,10 @@ impl Store {
     }
 
     pub(crate) async fn fact_store(&self, name: &str) -> Result<Arc<SharedFacts>> {
-        let name = fact_stores::checked(name)?.to_owned();
+        let name = checked_fact_store_name(name)?.to_owned();
         let find = self.write(async move |work| {
             let found = work.rows(Kind::FactStore.find(&name)).await?;
-            work.store.adopt_facts(found.first().ok_or_else(|| fact_stores::not_found(&name))?)
+            work.store.adopt_facts(found.first().ok_or_else(|| fact_store_not_found(&name))?)
         });
         find.await
     }
@@ -162,7 +165,7 @@ impl Store {
         let number = self.fact_store(name).await?.number;
         match self.write(async move |work| work.delete_entry(number).await).await? {
             true => Ok(()),
-            false => Err(fact_stores::not_found(name)),
+            false => Err(fact_store_not_found(name)),
         }
     }
 

@@ -12,7 +12,6 @@ use futures_channel::oneshot;
 
 use super::executor::Reply;
 use super::store::Store;
-use crate::blocking;
 use crate::clock::Driver;
 use crate::engine::{Timed, Timekeeper};
 use crate::sync::Mutex;
@@ -127,7 +126,7 @@ impl Timed for Store {
         if let Some(chores) = self.start_chores_if_due() {
             // A test clock has done what is due before it moves on.
             if !timers.is_real() {
-                let _cannot_fail = blocking::wait(chores);
+                let _cannot_fail = futures_lite::future::block_on(chores);
             }
         }
         let mut alarms = timers.alarms.lock();

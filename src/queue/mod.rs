@@ -15,16 +15,14 @@ pub use self::inspect::{PeekQuery, Peeked};
 pub use self::receive::ReceiveOptions;
 pub use self::repair::Redrive;
 pub use self::replay::{Replay, ReplayQuery};
-#[cfg(feature = "postgres")]
-pub(crate) use self::send::StalledGroups;
 pub use self::stream::Deliveries;
 use crate::broker::Broker;
 use crate::config::{QueueConfig, QueueKind};
+use crate::content::Content;
 use crate::engine::Engine;
 use crate::engine::log::log_changes;
 use crate::error::Result;
 use crate::home::Home;
-use crate::message::Content;
 
 /// A handle to one queue. Clones share it, and keep its broker alive.
 ///
@@ -34,6 +32,20 @@ use crate::message::Content;
 ///
 /// Dropping a future loses no message and no wake-up. A change happens wholly or not at all, and a
 /// receive is undone.
+///
+/// ```
+/// # use laneq::{Broker, Message, QueueConfig};
+/// # laneq::blocking::wait(async {
+/// # let queue = Broker::memory().create_queue("jobs", QueueConfig::fifo()).await?;
+/// for (body, account) in [("debit 20", "a"), ("debit 30", "a"), ("credit 5", "b")] {
+///     queue.send(Message::new(body).group(account)).await?;
+/// }
+/// let first = queue.receive().await?;
+/// assert_eq!(queue.receive().await?.body(), "credit 5"); // Group `a` is blocked, and `b` is not.
+/// first.ack().await?;
+/// assert_eq!(queue.receive().await?.body(), "debit 30");
+/// # Ok::<(), laneq::Error>(()) }).unwrap();
+/// ```
 #[derive(Clone)]
 pub struct Queue {
     pub(crate) home: home!(Arc<Engine<Content>>, SharedQueue),

@@ -4,17 +4,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Queue;
+use crate::content::Content;
 use crate::delivery::Delivery;
 use crate::durable::Handout;
 use crate::engine::{Engine, Request};
 use crate::envelope::Resident;
 use crate::error::Result;
 use crate::limits::check_range;
-use crate::message::Content;
 use crate::receipt::Receipt;
 use crate::time::Span;
 
 /// The details of one receive. By default it waits for ever, with the queue's visibility timeout.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use laneq::{Broker, Message, QueueConfig, ReceiveOptions};
+/// # laneq::blocking::wait(async {
+/// # let queue = Broker::memory().create_queue("jobs", QueueConfig::fifo()).await?;
+/// # queue.send(Message::new("resize").group("photo-1")).await?;
+/// let options = ReceiveOptions::new().wait(Duration::from_secs(20)).leading_run();
+/// let batch = queue.receive_batch_with(10, options).await?;
+/// queue.ack_batch(&batch).await?.all_ok()?;
+/// # Ok::<(), laneq::Error>(()) }).unwrap();
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ReceiveOptions {
@@ -213,7 +225,7 @@ impl Engine<Content> {
                 let mut handout = Handout::default();
                 self.receive(request, wait, |grant| handout.push(grant)).await?;
                 let found_none = handout.is_empty();
-                let deliveries = handout.complete().await?;
+                let deliveries: Vec<Delivery> = handout.complete().await?;
                 if found_none || !deliveries.is_empty() {
                     return Ok(deliveries);
                 }

@@ -10,11 +10,12 @@ use futures_core::Stream;
 use futures_lite::{StreamExt, future, stream};
 
 use super::Queue;
+use crate::content::Content;
 use crate::engine::{Acked, Cursor, Engine};
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::limits::{self, check_name};
-use crate::message::{Content, Message};
+use crate::message::Message;
 use crate::replayed::Replayed;
 use crate::time::Time;
 

@@ -1,24 +1,24 @@
 //! Sending, singly and in batches.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Queue;
-use crate::batch::{BatchResults, Chunk, in_chunks};
+use crate::batch::{BatchResults, Chunk, StalledGroups, in_chunks};
 use crate::config::QueueKind;
+use crate::content::{Content, Name};
 use crate::engine::{Enclosure, Engine, Outgoing, Route};
-use crate::error::{Error, Result, SendError};
+use crate::error::{Result, SendError};
 use crate::id::Sent;
-use crate::message::{Content, Message, Name};
+use crate::message::Message;
 use crate::time::{Span, Time};
 
 /// # Sending
 impl Queue {
     /// Enqueues a message, or finds that it is a duplicate. It never waits for room: past a limit
-    /// it fails with [`Error::Full`]. Every refusal hands the message back and leaves no key behind.
+    /// it fails with [`Error::Full`](crate::Error::Full). Every refusal hands the message back and leaves no key behind.
     ///
     /// On disk it returns once the message is stored, or for a duplicate, the original. After
-    /// [`Error::OutcomeUnknown`], or if the future is dropped, the message may have been sent.
+    /// [`Error::OutcomeUnknown`](crate::Error::OutcomeUnknown), or if the future is dropped, the message may have been sent.
     #[inline]
     pub async fn send(&self, message: Message) -> Result<Sent, SendError<Message>> {
         let engine = in_process!(&self.home, |queue| queue.send(message));
@@ -28,7 +28,7 @@ impl Queue {
         stored.map(|()| sent).map_err(|error| SendError::new(error, message))
     }
 
-    /// As [`send`](Self::send), but waits for room instead of failing with [`Error::Full`].
+    /// As [`send`](Self::send), but waits for room instead of failing with [`Error::Full`](crate::Error::Full).
     ///
     /// Waiting sends take their turns, but any message that fits goes ahead of one that does not.
     /// Dropping the future while it waits for room drops the message unsent.
@@ -45,7 +45,7 @@ impl Queue {
 
     /// Sends any number of messages in order, with a result for each.
     ///
-    /// On a FIFO queue, once an entry is refused with [`Error::Full`], the later ones of its group
+    /// On a FIFO queue, once an entry is refused with [`Error::Full`](crate::Error::Full), the later ones of its group
     /// are too, so that sending them again keeps their order. An invalid entry fails alone.
     ///
     /// Every refusal is in its entry, with its message. The outer error is for a store that fails
@@ -149,22 +149,5 @@ impl Engine<Content> {
         self.send(&outgoing, message.content, now).map_err(|refused| {
             refused.map(|content| Message { group: message.group, delay: message.delay, content })
         })
-    }
-}
-
-/// The groups of a batch that have met a limit, with the error that each met.
-#[derive(Default)]
-pub(crate) struct StalledGroups(BTreeMap<Box<str>, Error>);
-
-impl StalledGroups {
-    #[inline]
-    pub(crate) fn check(&self, message: &Message) -> Result<()> {
-        message.get_group().and_then(|group| self.0.get(group)).cloned().map_or(Ok(()), Err)
-    }
-
-    pub(crate) fn note(&mut self, message: &Message, refusal: &Error) {
-        if let (Error::Full { .. }, Some(group)) = (refusal, message.get_group()) {
-            self.0.insert(group.into(), refusal.clone());
-        }
     }
 }

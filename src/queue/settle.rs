@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use super::Queue;
 use crate::batch::{BatchResults, in_chunks};
+use crate::content::Content;
 use crate::delivery::AsReceipt;
 use crate::delivery::sealed::Handle;
 use crate::engine::{Action, Engine};
 use crate::error::Result;
 #[cfg(feature = "postgres")]
 use crate::home::Home;
-use crate::message::Content;
 use crate::nack::Nack;
 #[cfg(feature = "postgres")]
 use crate::postgres::{Ticket, Verb};

@@ -9,12 +9,12 @@ use std::time::Duration;
 use futures_core::{FusedStream, Stream};
 
 use super::{Queue, ReceiveOptions};
+use crate::content::Content;
 use crate::delivery::Delivery;
 use crate::durable::Handout;
 use crate::engine::Receiver;
 use crate::error::{Error, Result};
 use crate::home::Home;
-use crate::message::Content;
 
 impl Queue {
     /// The queue's messages as a [`Stream`], which ends when the queue is closed and empty.

@@ -7,10 +7,13 @@ pub(super) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// In the largest unit of which there are at least two.
 pub(super) fn time(time: Duration) -> String {
-    let units = [(86_400.0, "d"), (3600.0, "h"), (60.0, "min"), (1.0, "s")];
-    in_units(time.as_secs_f64(), &units, (0.001, "ms"))
+    match time < Duration::from_secs(1) {
+        true => in_units(time.as_secs_f64(), &[], (0.001, "ms")),
+        false => {
+            in_units(time.as_secs_f64(), &[(86_400.0, "d"), (3600.0, "h"), (60.0, "m")], (1.0, "s"))
+        }
+    }
 }
 
 pub(super) fn bytes(bytes: u64) -> String {
@@ -18,6 +21,7 @@ pub(super) fn bytes(bytes: u64) -> String {
     in_units(bytes as f64, &units.map(|(power, name)| (2_f64.powi(power), name)), (1.0, " bytes"))
 }
 
+/// In the largest unit of which there are at least two.
 fn in_units(amount: f64, units: &[(f64, &str)], least: (f64, &str)) -> String {
     let (size, name) = units.iter().find(|(size, _)| amount >= 2.0 * size).unwrap_or(&least);
     format!("{}{name}", (amount / size * 10.0).round() / 10.0)

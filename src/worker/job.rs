@@ -14,8 +14,17 @@ use crate::{Claim, Delivery, Envelope, Message, Queue, Transaction};
 
 /// What a [`Worker`](crate::Worker) gives its handler. Clones share it.
 ///
-/// Its body and history are on the [`Envelope`] that it dereferences to. The worker extends its
+/// Its body and metadata are on the [`Envelope`] that it dereferences to. The worker extends its
 /// lease, and settles it by what the handler returns.
+///
+/// ```
+/// # use laneq::{Failure, Job, Message, Queue};
+/// async fn bill(job: Job, invoices: Queue) -> Result<(), Failure> {
+///     let order = str::from_utf8(job.body()).map_err(Failure::permanent)?;
+///     job.send_on_ack(&invoices, Message::new(format!("invoice for {order}")).group(job.group()));
+///     Ok(())
+/// }
+/// ```
 #[derive(Clone)]
 pub struct Job(pub(super) Arc<Shared>);
 

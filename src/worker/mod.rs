@@ -237,7 +237,8 @@ impl Worker {
     /// all the same, unless the job has [follow-ups](Job::send_on_ack).
     ///
     /// The key is the message's deduplication ID, or without one, its message ID. Where the queue's
-    /// [`DedupScope`] is the group, it is `5:bills:txn-91`, after the length of the group's name.
+    /// [`DedupScope`] is the group, it is `{length of the group}:{group}:{ID}`, as in
+    /// `5:bills:txn-91`.
     /// Workers that do different work for the same message need a store each.
     pub fn facts(mut self, store: FactStore) -> Self {
         self.facts = Some((store, None));
@@ -324,7 +325,7 @@ impl Worker {
                           or more";
             return Err(Error::invalid("visibility_timeout", format!("{short:?}"), remedy));
         }
-        if self.facts.as_ref().is_some_and(|(store, _)| !store.broker.is(self.queue.broker())) {
+        if self.facts.as_ref().is_some_and(|(store, _)| store.broker() != self.queue.broker()) {
             let remedy = "a fact is completed in one commit with its ack, so use the queue's";
             return Err(Error::invalid("fact store", "in another broker", remedy));
         }

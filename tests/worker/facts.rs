@@ -110,7 +110,7 @@ async fn a_key_that_cannot_be_made_fails_the_message_without_running_it(t: &Fixt
         "C" => panic!("no key"),
         _ => Ok("k".to_owned()),
     });
-    assert_eq!(finish(worker).await?, "succeeded 1, failed 4, rejected 1");
+    assert_eq!(finish(worker).await?, "succeeded 1, failed 4, failed_permanently 1");
     assert_eq!(t.log.take(), "D1@0");
     assert!(head(&queue, "B").await?.last_error.unwrap().contains("invalid fact key"));
     Ok(())
@@ -133,7 +133,7 @@ async fn a_redriven_dead_letter_keeps_its_key_and_is_run(t: &Fixture) -> Outcome
     let (dead, facts) = (t.other_queue("dead", fifo()).await?, t.facts().await?);
     let queue = t.queue(fifo().dead_letter_queue("dead"), "A1#k").await?;
     let broken = t.worker(&queue, async |_| Err(Failure::permanent("broken")));
-    assert_eq!(finish(broken.facts(facts.clone())).await?, "rejected 1");
+    assert_eq!(finish(broken.facts(facts.clone())).await?, "failed_permanently 1");
     dead.redrive(Redrive::all()).await?;
     assert_eq!(finish(t.taking(&queue, 0).facts(facts.clone())).await?, "succeeded 1");
     assert!(facts.get("k").await?.is_some());

@@ -88,7 +88,7 @@ async fn a_permanent_failure_is_dead_lettered_at_once(t: &Fixture) -> Outcome {
     let dead = t.other_queue("dead", fifo()).await?;
     let queue = t.queue(fifo().dead_letter_after(5, "dead"), "A1 A2").await?;
     let worker = t.worker(&queue, reject_a1).prefetch(2);
-    assert_eq!(finish(worker).await?, "succeeded 1, rejected 1, released 1");
+    assert_eq!(finish(worker).await?, "succeeded 1, failed_permanently 1, released 1");
     assert_eq!(t.log.take(), "A1@0 A2@0");
     let letter = dead.receive().await?;
     assert_eq!(name(&letter), "A1");
@@ -99,7 +99,7 @@ async fn a_permanent_failure_is_dead_lettered_at_once(t: &Fixture) -> Outcome {
 async fn a_permanent_failure_with_no_dead_letter_queue_holds_its_group(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo(), "A1 A2 B1").await?;
     let report = t.worker(&queue, reject_a1).run(t.at(600)).await?;
-    assert_eq!(counts(report), "succeeded 1, rejected 1");
+    assert_eq!(counts(report), "succeeded 1, failed_permanently 1");
     assert_eq!(t.log.take(), "A1@0 B1@0");
 
     let queue = t.reopen().await?;
@@ -116,7 +116,7 @@ async fn a_permanent_failure_holds_its_group_if_the_dead_letter_queue_is_gone(
     t.other_queue("dead", fifo()).await?;
     let queue = t.queue(fifo().dead_letter_queue("dead"), "A1 A2 B1").await?;
     t.broker().delete_queue("dead").await?;
-    assert_eq!(finish(t.worker(&queue, reject_a1)).await?, "succeeded 1, rejected 1");
+    assert_eq!(finish(t.worker(&queue, reject_a1)).await?, "succeeded 1, failed_permanently 1");
     assert_eq!(blocked(&queue, "A").await?, Some(Blocked::Held(HoldReason::DeadLetterQueueGone)));
     Ok(())
 }

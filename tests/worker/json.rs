@@ -22,7 +22,7 @@ async fn a_body_is_parsed_and_one_that_does_not_parse_fails_for_good(t: &Fixture
         log.note(format!("{}-{}", job.group(), debit.cents));
         Ok(())
     });
-    assert_eq!(finish(worker).await?, "succeeded 1, rejected 4");
+    assert_eq!(finish(worker).await?, "succeeded 1, failed_permanently 4");
     assert_eq!(t.log.take(), "A-20@0");
     let reason = dead.receive().await?.dead_letter().unwrap().reason.clone().unwrap();
     assert!(reason.contains(r#"string "many", expected u32"#), "{reason}");
@@ -37,7 +37,7 @@ async fn a_handler_can_borrow_from_the_body(t: &Fixture) -> Outcome {
         log.note(job.json::<&str>()?);
         Ok(())
     });
-    assert_eq!(finish(worker).await?, "succeeded 1, rejected 1");
+    assert_eq!(finish(worker).await?, "succeeded 1, failed_permanently 1");
     assert_eq!(t.log.take(), "chair@0");
     Ok(())
 }

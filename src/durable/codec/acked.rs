@@ -4,10 +4,10 @@ use bytes::{Buf, BufMut};
 
 use super::message::{get_place, put_place};
 use super::{Input, get_message, put_message, put_time};
+use crate::content::Content;
 use crate::durable::BodyOnDisk;
 use crate::engine::{Label, Summary};
 use crate::journal::ACKED_SUMMARY_BYTES;
-use crate::message::Content;
 
 const NO_PLACE: BodyOnDisk = BodyOnDisk { queue: 0, sequence: 0, bytes: 0 };
 

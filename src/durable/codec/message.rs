@@ -4,12 +4,13 @@ use bytes::{Buf, BufMut, Bytes};
 
 use super::{Input, put_text, put_time};
 use crate::attribute::AttributeValue;
+use crate::content::Content;
 use crate::durable::BodyOnDisk;
 use crate::engine::Label;
 use crate::envelope::DeadLetter;
 use crate::id::MessageId;
 use crate::limits;
-use crate::message::{Content, Message};
+use crate::message::Message;
 use crate::time::Time;
 
 const HAS_LANE: u8 = 1;

@@ -10,7 +10,8 @@ mod queue;
 
 use bytes::{Buf, BufMut};
 
-pub(super) use self::acked::{get_acked, get_summary, put_acked};
+pub(crate) use self::acked::get_summary;
+pub(super) use self::acked::{get_acked, put_acked};
 pub(crate) use self::facts::{get_claim, get_fact_store, put_claim, put_fact_store};
 pub(crate) use self::history::{get_history, put_history};
 pub(crate) use self::message::{get_message, put_message};
@@ -19,15 +20,17 @@ use crate::config::QueueKind;
 use crate::limits;
 use crate::time::Time;
 
+pub(crate) const UNREADABLE: &str = "a record passes its checksum but makes no sense";
+
 pub(super) fn put_order(out: &mut Vec<u8>, heads: &[u64]) {
     heads.iter().for_each(|&head| out.put_u64_le(head));
 }
 
-pub(super) fn get_order(value: &[u8]) -> Vec<u64> {
+pub(crate) fn get_order(value: &[u8]) -> Vec<u64> {
     value.as_chunks().0.iter().map(|&head| u64::from_le_bytes(head)).collect()
 }
 
-pub(super) fn get_paused_group(value: &[u8], kind: QueueKind) -> Option<&str> {
+pub(crate) fn get_paused_group(value: &[u8], kind: QueueKind) -> Option<&str> {
     let is_possible = kind == QueueKind::Fifo && (1..=limits::GROUP_BYTES).contains(&value.len());
     str::from_utf8(value).ok().filter(|_| is_possible)
 }

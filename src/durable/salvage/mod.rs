@@ -9,10 +9,10 @@ pub use self::report::{Gap, LostMessage, SalvageReport};
 use super::BodyOnDisk;
 use super::codec::{self, Identity, SavedQueue};
 use crate::config::{QueueConfig, QueueKind};
+use crate::content::Content;
 use crate::engine::Key;
 use crate::error::Result;
 use crate::journal::{Folder, KeyRule, Kind, Rebuilt, Wreck};
-use crate::message::Content;
 use crate::seed::queue_seed;
 use crate::time::Span;
 

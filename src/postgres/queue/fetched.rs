@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU32;
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::SharedQueue;
+use crate::content::Content;
 use crate::engine::stored::Stored;
 use crate::id::MessageId;
-use crate::message::Content;
 use crate::postgres::work::{LaneId, Origin};
 use crate::receipt::Receipt;
 use crate::time::Time;

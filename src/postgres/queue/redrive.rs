@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::SharedQueue;
-use crate::broker::source_of;
 use crate::config::QueueKind;
 use crate::error::{Error, Result};
+use crate::moves::source_of;
 use crate::postgres::database::{Attempt, Number};
 use crate::postgres::work::{Arrival, Entry, LaneId, Needs, Removal, Route, Work, number_query};
 

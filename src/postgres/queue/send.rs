@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use super::SharedQueue;
 use super::desk::Call;
-use crate::batch::BatchResults;
+use crate::batch::{BatchResults, StalledGroups};
 use crate::config::QueueKind;
 use crate::error::{Error, Result, SendError};
 use crate::id::Sent;
 use crate::message::Message;
 use crate::postgres::work::{Needs, Route, Work};
-use crate::queue::StalledGroups;
 
 pub(super) struct Sends {
     pub(super) messages: Arc<[Message]>,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::lane::Columns;
 use super::{Effects, LaneId, Work};
+use crate::content::OVERHEAD_BYTES;
 use crate::engine::Fingerprint;
-use crate::message::OVERHEAD_BYTES;
 use crate::postgres::counters::{Counter, Counts};
 use crate::postgres::database::{Attempt, Number};
 use crate::postgres::queue::{Fetched, SharedQueue};

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Arrival, Event, LaneId, Removal, Route, Work};
-use crate::broker::{dead_letter_of, hold_reason, queue_not_found};
+use crate::content::Content;
 use crate::durable::codec;
 use crate::engine::Label;
 use crate::error::{Error, Result};
 use crate::group::HoldReason;
-use crate::message::Content;
+use crate::moves::{dead_letter_of, hold_reason};
+use crate::names::queue_not_found;
 use crate::postgres::database::{Attempt, Number, Stop};
 use crate::postgres::queue::SharedQueue;
 use crate::time::Span;

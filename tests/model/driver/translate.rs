@@ -66,7 +66,8 @@ pub fn letter<'a>(
 }
 
 pub fn redrive(group: Option<&str>, to: Option<&str>, limit: u64) -> Redrive {
-    to.into_iter().fold(group.map_or(Redrive::all(), Redrive::group).limit(limit), Redrive::to)
+    to.into_iter()
+        .fold(group.into_iter().fold(Redrive::all(), Redrive::group).limit(limit), Redrive::to)
 }
 
 pub fn refusal(error: Error) -> Refusal {

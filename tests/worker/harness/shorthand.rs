@@ -70,9 +70,11 @@ pub fn fail_if(condition: bool) -> Handled {
 
 /// The counts that are not zero, as `succeeded 2, failed 1`.
 pub fn counts(report: WorkerReport) -> String {
-    let WorkerReport { succeeded, skipped, failed, rejected, released, lost, .. } = report;
-    let names = ["succeeded", "skipped", "failed", "rejected", "released", "lost"];
-    let counts = names.into_iter().zip([succeeded, skipped, failed, rejected, released, lost]);
+    let WorkerReport { succeeded, skipped, failed, failed_permanently, released, lost, .. } =
+        report;
+    let names = ["succeeded", "skipped", "failed", "failed_permanently", "released", "lost"];
+    let counts =
+        names.into_iter().zip([succeeded, skipped, failed, failed_permanently, released, lost]);
     let shown = counts.filter(|&(_, count)| count > 0).map(|(name, n)| format!("{name} {n}"));
     Vec::from_iter(shown).join(", ")
 }

@@ -1,18 +1,20 @@
-//! Makes queues from what a store holds.
+//! Makes queues and fact stores from what a store holds.
 
 use std::sync::Arc;
 
-use super::codec::{self, SavedQueue};
-use super::{QueueRecorder, Store};
+use bytes::Bytes;
+
+use super::Registry;
 use crate::background;
-use crate::broker::Registry;
+use crate::content::Content;
+use crate::durable::codec::{self, SavedQueue, UNREADABLE};
+use crate::durable::{FactRecorder, QueueRecorder, Store};
 use crate::engine::{Engine, History, Recorder};
 use crate::error::Result;
+use crate::facts::Expired;
 use crate::journal::{Contents, Kind, LoggedKeys};
-use crate::message::Content;
 use crate::time::Time;
 
-pub(super) const UNREADABLE: &str = "a record passes its checksum but makes no sense";
 const NO_BODY: &str = "this message's body is missing";
 
 pub(crate) struct Loader<'a> {
@@ -58,6 +60,48 @@ impl Loader<'_> {
             || queues.iter().try_for_each(|queue| self.load_messages(contents, queue)),
         )??;
         Ok(queues)
+    }
+
+    /// Does nothing if `number` is not that of a fact store.
+    fn load_fact_store(&self, contents: &mut Contents, number: u32) -> Result<()> {
+        let Some(entry) = contents.entries(number, Kind::FactStore).next() else { return Ok(()) };
+        let saved = codec::get_fact_store(entry.value);
+        let saved = saved.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
+        let recorder = FactRecorder::new(self.store, number, saved.0.clone());
+        recorder.restore_key_rule(contents.key_rule(number).unwrap_or_default());
+        let ledger = self.registry.restore_ledger(saved, recorder);
+        let ledger = ledger.ok_or_else(|| contents.reject(&entry, "two stores have one name"))?;
+        let Some(recorder) = &ledger.recorder else { return Ok(()) };
+
+        let mut claims = Vec::new();
+        for entry in contents.entries(number, Kind::Claim) {
+            let claim = codec::get_claim(entry.value, entry.subject.item);
+            let (key, mut claim) = claim.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
+            if claim.owned && !self.keep_leases {
+                claim = claim.abandoned(self.now);
+                // Or a later run that keeps leases would bring this one back.
+                recorder.claim_changed(key, None, Some(claim));
+            }
+            claims.push((key, claim));
+        }
+        let keys = contents.take_keys(number).live_at(self.now);
+        self.store.journal.count_keys(keys.len() as i64);
+        let (mut results, mut expired) = (vec![], Expired::default());
+        for entry in contents.entries(number, Kind::Result) {
+            let item = entry.subject.item;
+            match keys.binary_search_by_key(&item, |key| key.sequence) {
+                Ok(_) => results.push((item, Bytes::copy_from_slice(entry.value))),
+                Err(_) => expired.results.push((item, Bytes::new())),
+            }
+        }
+        recorder.expired(&expired);
+        let mut results = results.into_iter().peekable();
+        let facts = keys.into_iter().map(|key| {
+            let result = results.next_if(|&(item, _)| item == key.sequence);
+            (key, result.unwrap_or_default().1)
+        });
+        ledger.restore(facts, claims.into_iter());
+        Ok(())
     }
 
     /// `None` for a fact store, or a deleted queue of which bodies have moved to others.
