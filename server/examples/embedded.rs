@@ -55,7 +55,7 @@ async fn place_orders(orders: &Queue) -> laneq::Result<()> {
 
 async fn charge(job: Job) -> Result<(), Failure> {
     match job.body().contains(&b'-') {
-        true => Err(Failure::permanent("the amount is negative")),
+        true => Err(Failure::new("the amount is negative").after(Duration::from_millis(10))),
         false => Ok(()),
     }
 }

@@ -19,7 +19,10 @@ async fn names_that_are_empty_or_too_long(t: &Fixture) -> Outcome {
         assert_eq!(send(message("A1").attribute(name, 1)).await, expected("attribute name", 1024));
         assert_eq!(invalid(queue.group(name).await), expected("group", 1024));
         assert_eq!(invalid(queue.pause_group(name).await), expected("group", 1024));
-        assert_eq!(invalid(queue.redrive(Redrive::all().group(name)).await), expected("group", 1024));
+        assert_eq!(
+            invalid(queue.redrive(Redrive::all().group(name)).await),
+            expected("group", 1024)
+        );
     }
     assert_eq!(queue.stats().await?, Stats::default());
     Ok(())

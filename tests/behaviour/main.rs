@@ -35,6 +35,7 @@ mod redrive;
 mod rejection;
 mod repair;
 mod replay;
+mod report;
 mod resuming;
 mod retention;
 #[path = "../sim_disk/mod.rs"]

@@ -8,6 +8,7 @@ mod logging;
 mod manual_clock;
 mod many_threads;
 mod memory;
+mod metrics;
 mod ownership;
 mod panics;
 mod support;

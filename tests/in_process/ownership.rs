@@ -66,9 +66,7 @@ fn racing_sends_acks_nacks_and_purges_drop_each_value_once() {
             scope.spawn(move || {
                 for _ in 0..5000 {
                     let group = random.u8(..4).to_string();
-                    lanes
-                        .send_dedup(&group, random.u16(..500).to_string(), drops.token())
-                        .unwrap();
+                    lanes.send_dedup(&group, random.u16(..500).to_string(), drops.token()).unwrap();
                     match (random.u8(..10), lanes.try_receive()) {
                         (0, _) => drop(lanes.purge_group(&group)),
                         (1, _) => clock.advance(secs(20)),

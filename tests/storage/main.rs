@@ -19,3 +19,4 @@ mod samples;
 #[path = "../sim_disk/mod.rs"]
 mod sim_disk;
 mod sync_every;
+mod verifying;

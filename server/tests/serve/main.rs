@@ -5,6 +5,7 @@
 mod client;
 mod servers;
 
+mod admin;
 mod browsers;
 mod config_file;
 mod crashes;

@@ -11,7 +11,7 @@ use crate::exit::Exit;
 #[derive(Args)]
 pub(crate) struct Output {
     /// Print JSON, one value to a line
-    #[arg(long, display_order = 900)]
+    #[arg(long, display_order = 900, help_heading = None)]
     pub(crate) json: bool,
 }
 
@@ -69,7 +69,7 @@ pub(crate) fn note(text: &str) {
 #[derive(Args)]
 pub(crate) struct Consent {
     /// Do not ask for confirmation
-    #[arg(long, short, display_order = 899)]
+    #[arg(long, short, display_order = 899, help_heading = None)]
     yes: bool,
 }
 

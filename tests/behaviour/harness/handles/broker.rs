@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use laneq::{CloseReport, QueueConfig, Result};
+use laneq::{CloseReport, QueueConfig, Report, Result};
 
 use super::Queue;
 use crate::harness::Call;
@@ -57,6 +57,15 @@ impl Broker {
             broker.delete_queue(name).await?;
             self.0.state().queues.remove(name);
             Ok(())
+        })
+    }
+
+    /// It is no step, because a reopening would forget the times and the recent trouble.
+    pub fn report(&self) -> Call<'_, Result<Report>> {
+        Box::pin(async move {
+            self.0.quiesce().await;
+            let broker = self.0.state().broker.clone();
+            broker.report().await
         })
     }
 

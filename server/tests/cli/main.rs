@@ -1,0 +1,19 @@
+//! The operator's commands, as the `laneq` binary runs them.
+//!
+//! A case in a `cases!` list runs against a server, a directory and PostgreSQL. Every server here
+//! is on loopback.
+
+#![deny(dead_code)]
+
+#[macro_use]
+mod harness;
+
+#[cfg(unix)]
+#[path = "../../../tests/cluster/mod.rs"]
+mod cluster;
+mod embedded;
+mod messages;
+mod queues;
+mod repairs;
+mod stores;
+mod targets;

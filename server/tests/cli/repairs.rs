@@ -1,0 +1,103 @@
+//! Finding what is stuck, and putting it right.
+
+use serde_json::Value;
+
+use crate::harness::Cli;
+
+/// Each as `name:state`.
+fn groups(cli: &Cli, flags: &str) -> String {
+    let list = cli.json(&format!("groups jobs {flags}")).remove(0);
+    let show = |group: &Value| format!("{}:{}", group["name"], group["state"]).replace('"', "");
+    Vec::from_iter(list["groups"].as_array().unwrap().iter().map(show)).join(" ")
+}
+
+fn fail(cli: &Cli, name: &str) {
+    cli.ok(&format!("nack jobs {} --reason 'no such account'", cli.take(name)));
+}
+
+/// Runs the command that the doctor suggests for `problem`, and returns what that prints.
+pub fn follow_advice(cli: &Cli, queue: &str, problem: &str, flags: &str) -> String {
+    let ran = cli.run(&format!("doctor {queue}"));
+    let words = Vec::from_iter(ran.out.split_whitespace()).join(" ");
+    assert!(ran.status == 3 && words.contains(problem), "{}{}", ran.out, ran.err);
+    let command = ran.out.lines().find_map(|line| line.strip_prefix("  $ laneq ")).unwrap();
+    cli.ok(&format!("{command} {flags}"))
+}
+
+fn a_held_group_is_found_and_resumed(cli: &Cli) {
+    cli.ok("create jobs --hold-after 1");
+    assert!(!cli.run("doctor").out.contains("jobs"));
+    cli.put("F1");
+    cli.ok("send jobs H1 --group \"it's $HOME\"");
+    cli.put("R1 P1");
+    cli.take("F1");
+    fail(cli, "H1");
+    cli.ok("pause jobs --group P");
+    assert_eq!(groups(cli, ""), "it's $HOME:held P:paused F:in_flight R:ready");
+    assert_eq!(groups(cli, "--blocked -n 9"), "it's $HOME:held P:paused F:in_flight");
+    assert_eq!(groups(cli, "--group R"), "R:ready");
+    cli.fails("groups jobs --group Z", 4, "has no messages");
+    assert!(cli.ok("groups jobs").contains("no such account\n"));
+
+    let resumed = follow_advice(cli, "jobs", r#"Its last error: "no such account"."#, "");
+    assert_eq!(resumed, "Resumed group \"it's $HOME\" of \"jobs\".\n");
+    follow_advice(cli, "jobs", "Group \"P\" is paused", "");
+    assert_eq!(cli.ok("revoke jobs --group F -y"), "Revoked 1 lease.\n");
+    assert_eq!(groups(cli, "--blocked"), "");
+    assert!(!cli.run("doctor").out.contains("jobs"));
+}
+
+fn dead_letters_are_explained_and_redriven(cli: &Cli) {
+    cli.ok("create dead");
+    cli.ok("create jobs --dead-letter-after 1 --dead-letter-queue dead");
+    cli.put("A1 B1 C1");
+    fail(cli, "A1");
+    fail(cli, "B1");
+    cli.ok("dead-letter jobs --group C -y");
+    assert_eq!(cli.json("peek dead")[0]["dead_letter"]["reason"], "no such account");
+    assert_eq!(cli.json("redrive dead --group B -y")[0]["count"], 1);
+    let moved = follow_advice(cli, "dead", "Nobody has touched 2 dead letters", "--yes");
+    assert_eq!(moved, "Moved 2 messages back to the source.\n");
+    assert!(cli.bodies("peek jobs").starts_with("B1 ") && cli.bodies("peek dead").is_empty());
+}
+
+fn purges_and_pauses_reach_no_further_than_they_are_told(cli: &Cli) {
+    cli.ok("create jobs --content-dedup");
+    cli.put("A1 A2 B1 B2 C1");
+    for (flags, left) in [("--group A --head", "A2 B1 B2 C1"), ("--group B", "A2 C1"), ("", "")] {
+        cli.ok(&format!("purge jobs -y {flags}"));
+        cli.put("A1");
+        assert_eq!(cli.bodies("peek jobs"), left);
+    }
+    cli.ok("purge jobs -y --forget-keys");
+    cli.put("A1");
+    cli.ok("pause jobs");
+    assert_eq!(cli.bodies("receive jobs"), "");
+    assert_eq!(
+        [&cli.json("resume jobs")[0]["count"], &cli.json("resume jobs")[0]["count"]],
+        [1, 0]
+    );
+    cli.take("A1");
+}
+
+cases! {
+    a_held_group_is_found_and_resumed,
+    dead_letters_are_explained_and_redriven,
+    purges_and_pauses_reach_no_further_than_they_are_told,
+}
+
+#[test]
+fn slow_work_gets_a_longer_timeout() {
+    let cli = Cli::server();
+    cli.ok("create jobs --visibility-timeout 1ms");
+    cli.put("A1");
+    let receipt = cli.take("A1");
+    // It is offered again only once that lease has run out.
+    assert_eq!(cli.bodies("receive jobs --wait 20s --visibility-timeout 1m"), "A1");
+    cli.fails(&format!("ack jobs {receipt}"), 1, "past the deadline");
+    follow_advice(&cli, "jobs", "The visibility timeout is 1ms.", "");
+    assert!(
+        cli.json("stats jobs")[0]["settings"]["visibility_timeout_seconds"].as_f64() >= Some(1.0)
+    );
+    assert!(!cli.run("doctor").out.contains("jobs"));
+}

@@ -1,0 +1,76 @@
+//! Choosing and reaching a server, a directory or a database.
+
+use std::process::Command;
+
+use crate::harness::{Cli, LANEQ};
+
+const TLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/serve/tls");
+
+#[test]
+fn a_flag_overrides_the_variables_and_is_repeated_in_advice() {
+    let cli = Cli::server();
+    cli.ok("create jobs --data 'my data'");
+    cli.ok("pause jobs --data 'my data'");
+    cli.ok("send jobs A1 --group A --data 'my data'");
+    cli.fails("stats jobs", 4, "no queue named");
+    assert!(
+        cli.run("doctor --data 'my data'").out.contains("  $ laneq resume jobs --data 'my data'\n")
+    );
+    cli.fails("queues --data a --postgres b", 2, "only one of");
+}
+
+#[test]
+fn only_create_makes_a_store() {
+    let cli = Cli::directory();
+    cli.fails("doctor", 4, "there is no store in");
+    cli.fails("verify data", 4, "there is no store in");
+    assert!(!cli.path("data").exists());
+}
+
+#[cfg(unix)]
+mod postgres {
+    #[test]
+    #[ignore = "needs PostgreSQL: cargo test -- --ignored ::postgres::"]
+    fn only_create_makes_a_schema() {
+        let cli = crate::harness::Cli::postgres();
+        for _twice in 0..2 {
+            cli.fails("queues", 4, "there is no store in");
+        }
+        cli.ok("create jobs");
+        cli.fails("backup copy", 2, "the database's own tools");
+    }
+}
+
+#[test]
+fn a_server_is_reached_over_https_with_its_key() {
+    let mut serve = Command::new(LANEQ);
+    serve.args(["serve", "--listen=127.0.0.1:0", "--memory", "--access-key=ops:a:secret"]);
+    serve.args([format!("--tls-cert={TLS}/cert.pem"), format!("--tls-key={TLS}/key.pem")]);
+    let mut cli = Cli::serving(&mut serve);
+    assert_ne!(cli.run("queues --access-key ops:a:secret").status, 0, "a stranger's certificate");
+    cli.variables.push(("LANEQ_CA_CERT", format!("{TLS}/cert.pem")));
+    cli.fails("queues", 6, "LANEQ_ACCESS_KEY");
+    cli.fails("queues --access-key ops:wrong", 6, "missing or wrong");
+    cli.variables.push(("LANEQ_ACCESS_KEY", "ops:a:secret".into()));
+    cli.ok("create jobs");
+    cli.stop_server();
+    cli.fails("queues", 5, "cannot connect to 127.0.0.1");
+}
+
+#[test]
+fn a_url_with_a_password_is_refused_and_not_shown() {
+    let cli = Cli::directory();
+    for url in ["http://ops:hunter2@127.0.0.1:1", "postgres://ops:hunter2@127.0.0.1:1", "hunter2"] {
+        let ran = cli.run(&format!("queues --server {url}"));
+        assert!(ran.status == 2 && !ran.err.contains("hunter2"), "{}", ran.err);
+    }
+}
+
+#[test]
+fn completions_know_the_commands_and_their_flags() {
+    for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        let script = Cli::directory().ok(&format!("completions {shell}"));
+        assert!(script.contains("redrive") && script.contains("forget-keys"), "{shell}");
+        assert!(!script.contains("\\t\\t"), "{shell}");
+    }
+}

@@ -1,0 +1,252 @@
+//! Findings, handling times, metrics, and groups with the most stuck first.
+
+use crate::harness::*;
+
+/// Each as its kind, and its queue and group if it has them.
+async fn findings(t: &Fixture) -> Outcome<String> {
+    let name = |finding: Finding| {
+        let words = [Some(finding.kind.to_string()), finding.queue, finding.group];
+        Vec::from_iter(words.into_iter().flatten()).join(" ")
+    };
+    // The disk that runs the tests may really be nearly full.
+    let found = t.broker().report().await?.findings.into_iter();
+    let found = found.filter(|finding| finding.kind != FindingKind::DiskNearLimit);
+    Ok(Vec::from_iter(found.map(name)).join(", "))
+}
+
+async fn finding(t: &Fixture, kind: FindingKind) -> Outcome<Finding> {
+    let found = t.broker().report().await?.findings.into_iter().find(|found| found.kind == kind);
+    Ok(found.unwrap_or_else(|| panic!("nothing of the kind {kind}")))
+}
+
+/// The values of these series, with spaces between them.
+async fn metrics(t: &Fixture, queue: &str, names: &str) -> Outcome<String> {
+    let text = t.broker().report().await?.to_prometheus();
+    let value = |name| {
+        let series = format!("laneq_{name}{{queue=\"{queue}\"}} ");
+        text.lines().find_map(|line| line.strip_prefix(&series)).unwrap_or("none")
+    };
+    Ok(Vec::from_iter(names.split(' ').map(value)).join(" "))
+}
+
+async fn groups_are_listed_by_how_stuck_and_then_by_age(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo().hold_after(1)).await?;
+    queue.pause_group("E").await?;
+    for name in ["F1", "G1", "H1", "R1", "S1", "P1"] {
+        queue.put(name).await?;
+        t.advance(secs(1)).await;
+    }
+    drop((queue.take("F1").await?, queue.take("G1").await?));
+    queue.fail("H1").await?;
+    queue.pause_group("P").await?;
+    let query = GroupQuery::new().stuck_first();
+    for (query, expected) in [
+        (query.clone(), "HPEFGRS"),
+        (query.clone().limit(4), "HPEF"),
+        (query.clone().blocked_only(), "HPEFG"),
+    ] {
+        let page = queue.groups(query).await?;
+        assert_eq!(String::from_iter(page.groups.iter().map(|group| &*group.name)), expected);
+        assert_eq!(page.next, None);
+    }
+    let cursor = queue.groups(GroupQuery::new().limit(1)).await?.next;
+    assert!(queue.groups(query.clone().after(cursor)).await.is_err());
+    let listed = queue.groups(query).await?.groups;
+    assert_eq!(t.broker().report().await?.queues[0].stuck_groups, listed);
+    Ok(())
+}
+
+async fn ordinary_work_delays_and_retries_are_no_finding(t: &Fixture) -> Outcome {
+    let (queue, _dead) = t.with_dead_letters(9).await?;
+    queue.send(message("D1").delay(secs(3600))).await?;
+    queue.put("B1").await?;
+    queue.fail("B1 B1 B1").await?;
+    queue.take("B1").await?.nack_after(secs(3600)).await?;
+    t.advance(secs(3600)).await;
+    queue.put("A1").await?;
+    t.advance(secs(59)).await;
+    assert_eq!(findings(t).await?, "");
+    Ok(())
+}
+
+async fn slow_work_is_timed_and_gets_a_timeout_that_fits(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    queue.put("A1 A2").await?;
+    let quick = queue.take("A1").await?;
+    t.advance(secs(2)).await;
+    quick.ack().await?;
+    // By the time of this ack, a second consumer has done the work and the message has gone.
+    let slow = queue.take("A2").await?.receipt();
+    t.advance(secs(30)).await;
+    queue.take("A2").await?.ack().await?;
+    t.advance(secs(17)).await;
+    lost(queue.ack(&slow).await);
+
+    let times = t.broker().report().await?.queues.remove(0).handling_time;
+    assert_eq!((times.count(), times.sum()), (3, secs(49)));
+    assert_eq!([0.5, 1.0].map(|share| times.quantile(share)), [Some(millis(2500)), Some(secs(49))]);
+    assert_eq!(findings(t).await?, "slow_work jobs");
+    let found = finding(t, FindingKind::SlowWork).await?;
+    assert!(found.problem.contains("the slowest late one 47s. The visibility timeout is 30s."));
+    assert_eq!(found.suggested_timeout, Some(secs(94)));
+
+    queue.reconfigure(fifo().visibility_timeout(found.suggested_timeout)).await?;
+    assert_eq!(findings(t).await?, "");
+    Ok(())
+}
+
+async fn each_ack_is_timed_once(t: &Fixture) -> Outcome {
+    let queue = t.queue(standard()).await?;
+    queue.put("A1 B1 C1").await?;
+    let (late, committed) = (queue.take("A1").await?, queue.take("B1").await?);
+    queue.take("C1").await?.nack_after(secs(100)).await?;
+    t.advance(secs(5)).await;
+    t.transaction().ack(&queue, &committed).commit().await?;
+    t.advance(secs(35)).await;
+    late.ack().await?;
+    late.ack().await?;
+    assert_eq!(metrics(t, "jobs", "handling_seconds_count handling_seconds_sum").await?, "2 45");
+    Ok(())
+}
+
+async fn expired_leases_are_a_finding_for_a_quarter_of_an_hour(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    queue.put("A1").await?;
+    drop(queue.take("A1").await?);
+    t.advance(secs(30)).await;
+    queue.consume().await?;
+    t.advance(secs(899)).await;
+    assert_eq!(findings(t).await?, "leases_expiring jobs");
+    t.advance(secs(1)).await;
+    assert_eq!(findings(t).await?, "");
+    Ok(())
+}
+
+async fn dead_letters_are_counted_with_their_age_and_reasons(t: &Fixture) -> Outcome {
+    let dead = t.broker().create_queue("dead", standard()).await?;
+    let queue = t.queue(standard().dead_letter_after(1, "dead")).await?;
+    queue.put("A1 B1 C1 D1").await?;
+    t.advance(secs(50)).await;
+    for (name, reason) in [("A1", "seen"), ("B1", "\x1b[2J"), ("C1", "timeout"), ("D1", "timeout")]
+    {
+        queue.take(name).await?.nack_with(Nack::new().reason(reason)).await?;
+    }
+    dead.fail("A1").await?;
+    t.advance(secs(7200)).await;
+    assert_eq!(findings(t).await?, "dead_letters dead");
+    assert_eq!(
+        finding(t, FindingKind::DeadLetters).await?.problem,
+        r#"Nobody has touched 3 dead letters, the oldest for 2h. The commonest reasons: "timeout" (2), "\u{1b}[2J" (1)."#
+    );
+    assert_eq!(metrics(t, "dead", "oldest_message_age_seconds").await?, "7200");
+    dead.redrive(Redrive::all()).await?;
+    assert_eq!(findings(t).await?, "");
+    Ok(())
+}
+
+async fn held_failing_hung_and_paused_groups_are_named(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo().hold_after(6).visibility_timeout(None)).await?;
+    queue.put("H1 H2").await?;
+    queue.fail("H1 H1 H1 H1 H1").await?;
+    queue.take("H1").await?.nack_with(Nack::new().reason("no such account")).await?;
+    queue.put("F1").await?;
+    queue.fail("F1 F1 F1 F1").await?;
+    queue.take("F1").await?.nack_after(secs(1000)).await?;
+    queue.pause_group("P").await?;
+    queue.put("L1 P1").await?;
+    drop(queue.take("L1").await?);
+    t.advance(secs(900)).await;
+    let expected = "held_group jobs H, failing_group jobs F, long_lease jobs L, paused jobs P";
+    assert_eq!(findings(t).await?, expected);
+    assert_eq!(
+        finding(t, FindingKind::HeldGroup).await?.problem,
+        r#"1 group is held. The head of group "H", with 1 behind it, failed 6 times, and is 15m old. Its last error: "no such account"."#
+    );
+    Ok(())
+}
+
+async fn consumers_are_behind_after_a_minute_unless_the_queue_is_paused(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    queue.put("A1").await?;
+    t.advance(secs(60)).await;
+    assert_eq!(findings(t).await?, "falling_behind jobs");
+    queue.pause().await?;
+    assert_eq!(findings(t).await?, "paused jobs");
+    Ok(())
+}
+
+async fn a_group_with_most_of_a_large_backlog_is_hot(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    queue.send_batch(vec![message("A1"); 999]).await?.all_ok()?;
+    queue.put("B1").await?;
+    assert_eq!(findings(t).await?, "");
+    queue.put("A2").await?;
+    assert_eq!(findings(t).await?, "hot_group jobs A");
+    queue.send_batch(vec![message("B2"); 999]).await?.all_ok()?;
+    assert_eq!(findings(t).await?, "");
+    Ok(())
+}
+
+async fn limits_are_near_at_four_fifths(t: &Fixture) -> Outcome {
+    let config = fifo().max_backlog_bytes(10 * SIZE).max_window_bytes(10 * 40).content_dedup(true);
+    let queue = t.queue(config).await?;
+    queue.put("A1 A2 A3 B1 B2 C1").await?;
+    assert_eq!(findings(t).await?, "");
+    queue.put("A4").await?;
+    assert_eq!(findings(t).await?, "backlog_near_limit jobs A");
+    queue.put("C2").await?;
+    assert_eq!(findings(t).await?, "backlog_near_limit jobs, window_near_limit jobs");
+    Ok(())
+}
+
+async fn metrics_have_the_figures_of_cloudwatch(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo().content_dedup(true)).await?;
+    queue.put("A1 A1 A22 B1 B2 B3").await?;
+    queue.send(message("D1").delay(secs(60))).await?;
+    queue.take("A1").await?.ack().await?;
+    drop((queue.take("B1").await?, queue.take("A22").await?));
+    assert!(queue.try_receive().await?.is_none());
+    t.advance(millis(1500)).await;
+    let gauges = "oldest_message_age_seconds messages_visible messages_in_flight messages_delayed";
+    assert_eq!(metrics(t, "jobs", gauges).await?, "1.5 2 2 1");
+    let counters = "sent_total received_total acked_total empty_receives_total sent_bytes_total";
+    assert_eq!(metrics(t, "jobs", counters).await?, "6 3 1 1 13");
+    let by_kind = "groups_in_flight duplicates_total groups_noisy";
+    assert_eq!(metrics(t, "jobs", by_kind).await?, "2 1 none");
+    Ok(())
+}
+
+async fn a_standard_queue_tells_noisy_groups_from_quiet_ones(t: &Fixture) -> Outcome {
+    let names = "groups_noisy quiet_messages_visible quiet_messages_in_flight \
+                 quiet_messages_delayed quiet_oldest_message_age_seconds";
+    let queue = t.queue(standard()).await?;
+    queue.send_batch(vec![message("N1"); 29]).await?.all_ok()?;
+    t.advance(secs(5)).await;
+    queue.put("Q1 N2 N3 Q2").await?;
+    queue.send(message("Q3").delay(secs(60))).await?;
+    t.advance(secs(2)).await;
+    drop(queue.receive_batch(30).await?);
+    assert_eq!(metrics(t, "jobs", names).await?, "0 3 30 1 7");
+    drop(queue.take("N2").await?);
+    assert_eq!(metrics(t, "jobs", names).await?, "1 1 1 1 2");
+    Ok(())
+}
+
+cases! {
+    groups_are_listed_by_how_stuck_and_then_by_age,
+    ordinary_work_delays_and_retries_are_no_finding,
+    #[not_reopened = "handling times start anew with each run"]
+    slow_work_is_timed_and_gets_a_timeout_that_fits,
+    #[not_reopened = "handling times start anew with each run"]
+    each_ack_is_timed_once,
+    #[not_reopened = "a new run has seen no lease expire"]
+    expired_leases_are_a_finding_for_a_quarter_of_an_hour,
+    dead_letters_are_counted_with_their_age_and_reasons,
+    held_failing_hung_and_paused_groups_are_named,
+    consumers_are_behind_after_a_minute_unless_the_queue_is_paused,
+    a_group_with_most_of_a_large_backlog_is_hot,
+    limits_are_near_at_four_fifths,
+    #[not_reopened = "counters start anew with each run"]
+    metrics_have_the_figures_of_cloudwatch,
+    a_standard_queue_tells_noisy_groups_from_quiet_ones,
+}

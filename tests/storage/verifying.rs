@@ -1,0 +1,45 @@
+//! Looking at a directory without making or changing a store there.
+
+use std::fs;
+
+use laneq::blocking::{Broker, wait};
+use laneq::{Error, QueueConfig};
+
+use crate::harness::{files_in, message};
+
+#[test]
+fn verifying_finds_damage_and_changes_nothing() {
+    let directory = tempfile::tempdir().unwrap();
+    let broker = Broker::open(&directory).unwrap();
+    let jobs = broker.create_queue("jobs", QueueConfig::fifo()).unwrap();
+    jobs.send(message("A1")).unwrap();
+    drop(jobs.receive().unwrap());
+    assert!(matches!(Broker::verify(&directory), Err(Error::StoreInUse { .. })));
+    broker.close().unwrap();
+
+    let before = files_in(directory.path());
+    assert_eq!(Broker::verify(&directory), Ok(()));
+    assert_eq!(files_in(directory.path()), before);
+
+    let segment = directory.path().join("0000000001.log");
+    let mut bytes = fs::read(&segment).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    fs::write(&segment, bytes).unwrap();
+    let error = Broker::verify(&directory).unwrap_err();
+    assert!(matches!(&error, Error::Damaged { file, .. } if *file == segment), "{error}");
+}
+
+#[test]
+fn a_store_that_must_exist_is_not_made() {
+    let empty = tempfile::tempdir().unwrap();
+    let existing_only = laneq::Broker::builder().create_if_missing(false);
+    for path in [empty.path().to_owned(), empty.path().join("typo")] {
+        for result in [Broker::verify(&path), wait(existing_only.clone().open(&path)).map(drop)] {
+            assert!(matches!(result, Err(Error::StoreNotFound { .. })), "{result:?}");
+        }
+    }
+    assert_eq!(fs::read_dir(&empty).unwrap().count(), 0);
+    Broker::open(&empty).unwrap().close().unwrap();
+    wait(existing_only.open(&empty)).unwrap();
+}
