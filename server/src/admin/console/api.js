@@ -15,7 +15,7 @@
  * }} Queue
  * @typedef {{
  *   kind: string, visibility_timeout_seconds: number | null, hold_after: number | null,
- *   dead_letter_after: number | null, dead_letter_queue: string | null, max_backlog_bytes: number,
+ *   dead_letter_after: number | null, dead_letter_queue: string | null,
  * }} Settings
  * @typedef {{
  *   visible: number, in_flight: number, delayed: number, groups: number, held_groups: number,
@@ -26,9 +26,12 @@
  *   late_acks: number, dead_lettered: number,
  * }} Totals
  * @typedef {{
- *   name: string, state: string, reason: string | null, depth: number,
- *   head: { age_seconds: number, attempts: number, last_error: string | null } | null,
+ *   name: string, state: string, reason: string | null, depth: number, head: Head | null,
  * }} Group
+ * @typedef {{
+ *   age_seconds: number, attempts: number, last_error: string | null,
+ *   lease_age_seconds: number | null, next_retry: string | null,
+ * }} Head
  * @typedef {{
  *   id: string, sequence: number, group: string | null, dedup_id: string | null, state: string,
  *   body?: string, body_base64?: string, body_bytes: number, attributes: Record<string, unknown>,

@@ -93,13 +93,25 @@ function overview(state, report) {
  * @param {Queue} queue
  */
 function queuePage(state, report, queue) {
+  const lanes = queue.groups && lanesView(state, queue, queue.groups);
+  const messages = messagesView(state, report, queue);
+  const isAboutMessages = state.route.group === null && hasDeadLetters(state, queue);
   return [
     findingsView(state, report),
     chartsView(queue.name),
     figuresView(state, queue),
-    queue.groups && lanesView(state, queue, queue.groups),
-    messagesView(state, report, queue),
+    ...(isAboutMessages ? [messages, lanes] : [lanes, messages]),
   ];
+}
+
+/**
+ * Its messages count too, because their source may have been deleted or set up anew.
+ *
+ * @param {State} state
+ * @param {Queue} queue
+ */
+function hasDeadLetters({ sources, peeked }, { name }) {
+  return sources?.has(name) || peeked?.messages.some((message) => message.dead_letter);
 }
 
 /** @param {string | null} queue */
@@ -141,15 +153,11 @@ function findingsView(state, { findings, queues }) {
  */
 function repairsOfFinding({ kind, group }, { name, settings, stats }) {
   if (kind === "dead_letters") return [repairs.redriveAll(name)];
-  if (group === null) {
-    return [
-      kind === "held_group" && repairs.resumeHeld(name),
-      kind === "paused" && stats.paused && repairs.resumeQueue(name),
-    ];
-  }
+  if (group === null) return [kind === "paused" && stats.paused && repairs.resumeQueue(name)];
   const fails = kind === "held_group" || kind === "failing_group";
   return [
     (kind === "held_group" || kind === "paused") && repairs.resumeGroup(name, group),
+    kind === "held_group" && stats.held_groups > 1 && repairs.resumeHeld(name),
     fails && settings.dead_letter_queue !== null && repairs.deadLetter(name, group),
     kind === "long_lease" && repairs.revoke(name, group),
   ];
@@ -328,12 +336,12 @@ function laneRow(state, queue, { name, state: condition, reason, depth, head }) 
     "div.why",
     {},
     error && !reason?.includes(error) && h("p.error", {}, error),
-    reason && h("p.quiet", {}, reason),
+    reason && h("p.quiet", {}, reason, head && timingOf(state, head)),
   );
   const fixes = buttons(state, [
     (condition === "held" || condition === "paused") && repairs.resumeGroup(queue.name, name),
     fails && queue.settings.dead_letter_queue !== null && repairs.deadLetter(queue.name, name),
-    depth > 0 && state.sources?.has(queue.name) && repairs.redriveGroup(queue.name, name),
+    depth > 0 && hasDeadLetters(state, queue) && repairs.redriveGroup(queue.name, name),
   ]);
   const cells = [
     link(queue.name, name),
@@ -349,13 +357,23 @@ function laneRow(state, queue, { name, state: condition, reason, depth, head }) 
 
 /**
  * @param {State} state
+ * @param {Head} head
+ */
+function timingOf({ report }, { lease_age_seconds, next_retry }) {
+  if (lease_age_seconds !== null) return ` (leased ${duration(lease_age_seconds)} ago)`;
+  if (!report || !next_retry) return null;
+  return ` (due in ${duration((Date.parse(next_retry) - Date.parse(report.time)) / 1000)})`;
+}
+
+/**
+ * @param {State} state
  * @param {BrokerReport} report
  * @param {Queue} queue
  */
 function messagesView(state, report, queue) {
   const { route, peeked, cursors } = state;
   const messages = peeked?.messages ?? [];
-  const isDead = state.sources?.has(queue.name) || messages.some((one) => one.dead_letter);
+  const isDead = hasDeadLetters(state, queue);
   const canRedrive = isDead && route.group === null && depthOf(queue) > 0;
   const now = Math.max(Date.parse(report.time), ...messages.map((one) => Date.parse(one.sent_at)));
   const items = messages.map((message) => messageView(queue, message, now));
@@ -503,7 +521,9 @@ function folded({ unfolded }, list, items) {
  */
 function buttons({ isRepairing }, offered) {
   /** @param {Repair} repair */
-  const offer = (repair) => button(repair.label, !isRepairing, () => actions.repair(repair));
+  const offer = (repair) =>
+    // By the second click of a double click, another group's button can be under the pointer.
+    button(repair.label, !isRepairing, ({ detail }) => detail < 2 && actions.repair(repair));
   return h("div.buttons", {}, ...offered.map((repair) => repair && offer(repair)));
 }
 
@@ -513,7 +533,7 @@ function buttons({ isRepairing }, offered) {
  *
  * @param {string} label
  * @param {boolean} isEnabled
- * @param {() => void} action
+ * @param {(event: MouseEvent) => void} action
  */
 function button(label, isEnabled, action) {
   const state = isEnabled ? { onclick: action } : { "aria-disabled": true };
