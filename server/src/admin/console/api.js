@@ -30,7 +30,7 @@
  * }} Group
  * @typedef {{
  *   age_seconds: number, attempts: number, last_error: string | null,
- *   lease_age_seconds: number | null, next_retry: string | null,
+ *   lease_age_seconds: number | null, blocked_until: string | null,
  * }} Head
  * @typedef {{
  *   id: string, sequence: number, group: string | null, dedup_id: string | null, state: string,

@@ -359,10 +359,10 @@ function laneRow(state, queue, { name, state: condition, reason, depth, head }) 
  * @param {State} state
  * @param {Head} head
  */
-function timingOf({ report }, { lease_age_seconds, next_retry }) {
+function timingOf({ report }, { lease_age_seconds, blocked_until }) {
   if (lease_age_seconds !== null) return ` (leased ${duration(lease_age_seconds)} ago)`;
-  if (!report || !next_retry) return null;
-  return ` (due in ${duration((Date.parse(next_retry) - Date.parse(report.time)) / 1000)})`;
+  if (!report || !blocked_until) return null;
+  return ` (due in ${duration((Date.parse(blocked_until) - Date.parse(report.time)) / 1000)})`;
 }
 
 /**
