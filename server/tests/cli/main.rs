@@ -15,5 +15,6 @@ mod embedded;
 mod messages;
 mod queues;
 mod repairs;
+mod send;
 mod stores;
 mod targets;

@@ -1,38 +1,106 @@
-//! `laneq send`.
+//! `laneq send`: one message, or the rows of a file.
+//!
+//! A row that is left out lets the later rows of its group overtake it. So a file is read twice:
+//! first all of it is checked, and only then is it sent.
 
-use anyhow::Result;
-use clap::Args;
-use laneq_server::api::{self, Entry};
+mod admission;
+mod check;
+mod feed;
+mod input;
+mod line_set;
+mod options;
+mod progress;
+mod source;
+mod summary;
 
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use laneq_server::api::{self, Entry, Outgoing};
+
+use self::admission::Admission;
+use self::check::{Messages, Recipe, Survey};
+use self::feed::Feed;
+pub(crate) use self::options::Options;
+use self::source::Source;
+use self::summary::Summary;
 use crate::Run;
 use crate::client::Client;
 use crate::exit::{self, Exit};
-use crate::output::Output;
-
-#[derive(Args)]
-pub(crate) struct Options {
-    /// The queue
-    queue: String,
-    /// The body
-    body: String,
-    /// The group within which it keeps its order
-    #[arg(long)]
-    group: Option<String>,
-    /// Drop it if this ID was sent inside the queue's window
-    #[arg(long, value_name = "ID")]
-    dedup_id: Option<String>,
-}
+use crate::output::{self, Output};
 
 impl Run for Options {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
-        let Self { queue, body, group, dedup_id } = self;
-        let message = api::Outgoing { body: Some(body), group, dedup_id, ..Default::default() };
-        for entry in client.call(api::Send { queue, messages: vec![message] }).await?.results {
-            match entry {
-                Entry::Done(sent) => output.show(&sent, |sent| format!("Sent {}.", sent.id))?,
-                Entry::Refused(refusal) => return Err(exit::refused(refusal.error)),
-            }
+        let settings = client.call(api::GetSettings { queue: self.queue.clone() }).await?;
+        let admission = Admission::new(self.queue.clone(), settings);
+        match &self.file {
+            Some(path) => send_file(&self, path, &admission, client, output).await,
+            None => send_one(self.template().map_err(usage)?, admission, client, output).await,
         }
-        Ok(Exit::Done)
     }
+}
+
+async fn send_one(
+    message: Outgoing,
+    admission: Admission,
+    client: &Client,
+    output: &Output,
+) -> Result<Exit> {
+    admission.check(&message).map_err(|fault| usage(format!("invalid message: {fault}")))?;
+    let reply = client.call(api::Send { queue: admission.queue, messages: vec![message] }).await?;
+    match reply.results.into_iter().next().context("the reply has no result")? {
+        Entry::Refused(refusal) => return Err(exit::refused(refusal.error)),
+        Entry::Done(sent) => output.show(&sent, |sent| match sent.duplicate {
+            true => format!("It is a duplicate of {}, so it was dropped.", sent.id),
+            false => format!("Sent {}.", sent.id),
+        })?,
+    }
+    Ok(Exit::Done)
+}
+
+async fn send_file(
+    options: &Options,
+    path: &Path,
+    admission: &Admission,
+    client: &Client,
+    output: &Output,
+) -> Result<Exit> {
+    let recipe = Recipe {
+        syntax: options.rows.syntax(path).map_err(usage)?,
+        picks: options.picks(admission.is_fifo()).map_err(usage)?,
+        template: options.template().map_err(usage)?,
+        lines: &options.rows.lines,
+        admission,
+    };
+    let source = Source::open(path)?;
+    let mut summary = Summary::new(survey(&recipe, &source)?);
+    if let Some(list) = summary.list_bad_rows().filter(|_| !output.json) {
+        output::note(&list);
+    }
+    if summary.survey.bad_rows == 0 || options.rows.skip_bad_rows {
+        let feed = Feed::new(client, &recipe, &summary.survey, options.rows.wait);
+        (summary.tally, summary.stopped) = feed.run(&source).await;
+    }
+    if let Some(stop) = &mut summary.stopped {
+        stop.saved_input = source.keep().unwrap_or_else(|error| {
+            output::note(&format!("error: could not save {}: {error}", source.name));
+            None
+        });
+    }
+    let shown = output.show(&summary, Summary::to_string);
+    if let Some(advice) = summary.advice(recipe.syntax) {
+        output::note(&advice);
+    }
+    shown.map(|()| summary.exit())
+}
+
+fn survey(recipe: &Recipe, source: &Source) -> Result<Survey> {
+    let file = progress::checking(source.bytes).wrap_read(source.read()?);
+    Messages::new(recipe, file).and_then(Messages::survey).map_err(|fault| {
+        Exit::ProblemsFound.because(format!("nothing was sent from {}: {fault:#}", source.name))
+    })
+}
+
+fn usage(fault: impl std::fmt::Display) -> anyhow::Error {
+    Exit::Usage.because(fault)
 }

@@ -1,0 +1,169 @@
+//! The flags of `laneq send`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use clap::{ArgGroup, Args, ValueEnum};
+use laneq::limits;
+use laneq_server::api::Outgoing;
+
+use super::input::{Columns, Pick, Syntax, excerpt};
+use super::line_set::LineSet;
+use crate::units;
+
+#[derive(Args)]
+#[group(skip)]
+#[command(group = ArgGroup::new("what").args(["body", "file"]).required(true))]
+#[command(override_usage = "laneq send [OPTIONS] <QUEUE> <BODY|--file <FILE>>")]
+pub struct Options {
+    /// The queue
+    pub queue: String,
+    /// The text of one message
+    pub body: Option<String>,
+    /// The group of the message, or of every row
+    #[arg(long, conflicts_with = "group_column", value_parser = not_empty)]
+    group: Option<String>,
+    /// The message's deduplication ID
+    #[arg(long, value_name = "ID", conflicts_with = "file", value_parser = not_empty)]
+    dedup_id: Option<String>,
+    /// How long each message stays hidden, such as 10s
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    delay: Option<f64>,
+    /// A text attribute for each message. Can be repeated
+    #[arg(long = "attribute", value_name = "NAME=VALUE", value_parser = attribute)]
+    attributes: Vec<(String, String)>,
+    /// Send each row of a CSV or JSON Lines file, or with - of standard input
+    #[arg(long, help_heading = FILES)]
+    pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub rows: RowOptions,
+}
+
+const FILES: &str = "Files";
+
+#[derive(Args)]
+#[group(conflicts_with = "body")]
+pub struct RowOptions {
+    /// The kind of file [default: from its extension]
+    #[arg(long, help_heading = FILES)]
+    format: Option<Format>,
+    /// The column or field with the group [default: group, if there is one]
+    #[arg(long, help_heading = FILES, value_name = "NAME")]
+    group_column: Option<String>,
+    /// The column or field with the deduplication ID [default: id, if there is one]
+    #[arg(long, help_heading = FILES, value_name = "NAME")]
+    id_column: Option<String>,
+    /// Take no deduplication IDs from the file, even if it has a column named id
+    #[arg(long, help_heading = FILES, conflicts_with = "id_column")]
+    no_id: bool,
+    /// The column or field with the body [default: the whole row, as a JSON object]
+    #[arg(long, help_heading = FILES, value_name = "NAME")]
+    body_column: Option<String>,
+    /// What separates the cells of CSV, such as ';' or tab [default: a comma, or tab for .tsv]
+    #[arg(long, help_heading = FILES, value_name = "CHAR", value_parser = separator)]
+    separator: Option<u8>,
+    /// The line with the CSV header. Those above it are ignored [default: 1]
+    #[arg(long, help_heading = FILES, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    header_line: Option<u64>,
+    /// Send the good rows even if some are bad. A group then goes on without its bad rows
+    #[arg(long, help_heading = FILES)]
+    pub skip_bad_rows: bool,
+    /// Only the rows that begin in these lines, such as 7,9,12-. A send that stops prints them
+    #[arg(long, help_heading = FILES, default_value = "1-")]
+    pub lines: LineSet,
+    /// Stop when a full or unavailable queue has taken nothing for this long
+    #[arg(long, help_heading = FILES, value_name = "TIME", default_value = "30s", value_parser = units::seconds)]
+    pub wait: f64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Csv,
+    Jsonl,
+}
+
+impl Options {
+    /// What the flags say of every message.
+    pub fn template(&self) -> Result<Outgoing> {
+        let mut attributes = BTreeMap::new();
+        for (name, value) in &self.attributes {
+            let earlier = attributes.insert(name.clone(), value.as_str().into());
+            ensure!(earlier.is_none(), "--attribute {} is given twice; keep one", excerpt(name));
+        }
+        Ok(Outgoing {
+            body: self.body.clone(),
+            body_base64: None,
+            group: self.group.clone(),
+            dedup_id: self.dedup_id.clone(),
+            delay_seconds: self.delay,
+            attributes,
+        })
+    }
+
+    pub fn picks(&self, is_fifo: bool) -> Result<Columns<Pick>> {
+        let rows = &self.rows;
+        ensure!(
+            is_fifo || rows.id_column.is_none(),
+            "a standard queue does not deduplicate; leave out --id-column, or use a FIFO queue",
+        );
+        let pick = |named: &Option<String>, default: Option<&'static str>| match named {
+            Some(name) => Pick::Named(name.clone()),
+            None => default.map_or(Pick::Nothing, Pick::IfPresent),
+        };
+        Ok(Columns {
+            group: pick(&rows.group_column, self.group.is_none().then_some("group")),
+            id: pick(&rows.id_column, (is_fifo && !rows.no_id).then_some("id")),
+            body: pick(&rows.body_column, None),
+        })
+    }
+}
+
+impl RowOptions {
+    pub fn syntax(&self, path: &Path) -> Result<Syntax> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        match (self.format, extension.as_str()) {
+            (Some(Format::Csv), _) | (None, "csv" | "tsv") => Ok(Syntax::Csv {
+                separator: self.separator.or((extension == "tsv").then_some(b'\t')),
+                header_line: self.header_line.unwrap_or(1),
+            }),
+            (Some(Format::Jsonl), _) | (None, "jsonl" | "ndjson") => {
+                ensure!(
+                    self.separator.is_none() && self.header_line.is_none(),
+                    "--separator and --header-line are for CSV; leave them out for JSON Lines",
+                );
+                Ok(Syntax::JsonLines)
+            }
+            (None, _) => bail!(
+                "the format cannot be told from the name {path:?}; give --format csv or \
+                 --format jsonl",
+            ),
+        }
+    }
+}
+
+fn not_empty(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() { Err("it cannot be empty") } else { Ok(text.into()) }
+}
+
+fn delay(text: &str) -> Result<f64, String> {
+    let (seconds, most) = (units::seconds(text)?, limits::DURATION.as_secs_f64());
+    if seconds <= most { Ok(seconds) } else { Err(format!("use at most {}", units::time(most))) }
+}
+
+fn attribute(text: &str) -> Result<(String, String), String> {
+    let most = limits::ATTRIBUTE_NAME_BYTES;
+    let pair = text.split_once('=').filter(|(name, _)| (1..=most).contains(&name.len()));
+    let (name, value) = pair.ok_or(format!("use NAME=VALUE, with a name of 1 to {most} bytes"))?;
+    Ok((name.into(), value.into()))
+}
+
+fn separator(text: &str) -> Result<u8, &'static str> {
+    match text {
+        "tab" | "\\t" | "\t" => Ok(b'\t'),
+        _ if text.len() == 1 && !text.contains(|c: char| c.is_alphanumeric() || c == '"') => {
+            Ok(text.as_bytes()[0])
+        }
+        _ => Err("use tab, or one ASCII character that is not a letter, a digit or a quote"),
+    }
+}

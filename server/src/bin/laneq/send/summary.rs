@@ -1,0 +1,121 @@
+//! What became of a file, and what to do next.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::check::{Oddity, Survey};
+use super::feed::{Stop, Tally};
+use super::input::{Syntax, excerpt};
+use crate::exit::Exit;
+use crate::output::escape;
+use crate::units::count;
+
+#[derive(Serialize)]
+pub struct Summary {
+    #[serde(flatten)]
+    pub tally: Tally,
+    #[serde(flatten)]
+    pub survey: Survey,
+    pub stopped: Option<Stop>,
+}
+
+impl Summary {
+    pub fn new(survey: Survey) -> Self {
+        Self { tally: Tally::default(), survey, stopped: None }
+    }
+
+    pub fn exit(&self) -> Exit {
+        match &self.stopped {
+            Some(stop) => stop.exit,
+            None if self.survey.bad_rows > 0 => Exit::ProblemsFound,
+            None => Exit::Done,
+        }
+    }
+
+    pub fn list_bad_rows(&self) -> Option<String> {
+        let shown = &self.survey.first_bad_rows;
+        let more = self.survey.bad_rows - shown.len() as u64;
+        let lines = shown.iter().map(|row| format!("line {}: {}\n", row.line, row.problem));
+        let rest = (more > 0).then(|| format!("and {}", count(more, "more bad row")));
+        (!shown.is_empty()).then(|| lines.chain(rest).collect())
+    }
+
+    /// What to do, if good rows are left.
+    pub fn advice(&self, syntax: Syntax) -> Option<String> {
+        match &self.stopped {
+            Some(stop) => Some(how_to_go_on(stop, syntax)),
+            None if self.tally.sent + self.tally.duplicates < self.survey.good_rows => Some(
+                "error: nothing was sent, because later rows would overtake the bad ones; mend \
+                 those, or give --skip-bad-rows"
+                    .into(),
+            ),
+            None => None,
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { tally: Tally { sent, duplicates }, survey, .. } = self;
+        let rows = count(survey.good_rows + survey.bad_rows, "row");
+        let (dropped, bad) = (count(*duplicates, "duplicate"), count(survey.bad_rows, "bad row"));
+        writeln!(f, "Sent {sent} of {rows}: {dropped}, {bad}.")?;
+        // With no name to confirm it, it may have been a row.
+        if let (Some(line), None, None) =
+            (survey.header_line, &survey.group_column, &survey.id_column)
+        {
+            writeln!(f, "Line {line} was taken as the header, and not sent.")?;
+        }
+        if let Some(name) = &survey.group_column {
+            writeln!(f, "Groups come from {}.", excerpt(name))?;
+        }
+        if let Some(name) = &survey.id_column {
+            writeln!(f, "Deduplication IDs come from {}.", excerpt(name))?;
+            if *duplicates > 0 {
+                writeln!(f, "Duplicates were dropped. If those are not IDs, give --no-id.")?;
+            }
+        }
+        for (Oddity { count, first_line }, kind) in [
+            (&survey.rows_without_id, "Rows without an ID"),
+            (&survey.rows_of_several_lines, "Rows with a line break inside quotes"),
+        ] {
+            if let Some(line) = first_line {
+                writeln!(f, "{kind}: {count}, the first in line {line}.")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn how_to_go_on(stop: &Stop, syntax: Syntax) -> String {
+    let mut text = vec![format!("error: {}", escape(&stop.reason))];
+    text.extend(stop.overtaken_line.map(|line| {
+        format!("Line {line} was refused, but later rows of its group were sent ahead of it.")
+    }));
+    let uncertain = stop.uncertain_lines.iter();
+    text.extend(uncertain.map(|lines| format!("Lines {lines} may or may not have been sent.")));
+    text.extend(stop.unsent_lines.iter().map(|lines| format!("Lines {lines} were not sent.")));
+    text.push("Any other good rows were sent.".into());
+
+    let format = if matches!(syntax, Syntax::JsonLines) { "jsonl" } else { "csv" };
+    text.extend(stop.saved_input.iter().map(|path| {
+        format!("The input is saved: go on with --file {path:?} --format {format}, then delete it.")
+    }));
+    let all = format!("run the command again with --lines {}", stop.remaining_lines);
+    text.push(match (&stop.uncertain_lines, &stop.unsent_lines) {
+        (None, _) => format!("To go on, {all}"),
+        _ if stop.safe_to_repeat => {
+            format!("Inside its deduplication window the queue drops repeats, so {all}")
+        }
+        (_, rest) => {
+            let otherwise = rest.as_ref().map(|lines| format!("give --lines {lines}"));
+            format!(
+                "The queue cannot tell a repeat of those rows, so look for them with `laneq peek`. \
+                 Unless it was full, it took all or none.\nIf none, {all}\nIf all, {}",
+                otherwise.as_deref().unwrap_or("nothing is left to send"),
+            )
+        }
+    });
+    text.join("\n")
+}
