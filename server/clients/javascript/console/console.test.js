@@ -96,7 +96,7 @@ async function hold(server, ...groups) {
   }
 }
 
-describe("the console", { concurrency: 3, timeout: 180_000 }, () => {
+describe("the console", { concurrency: 3, timeout: 120_000 }, () => {
   it("puts the doctor's findings on top, and resumes a held group from there", async (test) => {
     const server = await serverFor(test);
     await hold(server, "ann");
@@ -408,12 +408,15 @@ describe("the console", { concurrency: 3, timeout: 180_000 }, () => {
       response.setHeader("Content-Type", "text/html").end(`<iframe src="${server.url}"></iframe>`),
     ).listen(0, "127.0.0.1");
     await once(other, "listening");
+    test.after(() => other.close().closeAllConnections());
     const page = await sharedContext.newPage();
-    test.after(() => page.close().then(() => other.close()));
     const { port } = /** @type {import("node:net").AddressInfo} */ (other.address());
-    await page.goto(`http://127.0.0.1:${port}`);
-    const [frame] = page.mainFrame().childFrames();
-    assert.equal(await frame.locator("#page").count(), 0);
+    const [framed] = await Promise.all([
+      page.waitForResponse(`${server.url}/`),
+      page.goto(`http://127.0.0.1:${port}`),
+    ]);
+    assert.equal(framed.status(), 403);
+    // For a browser that does not say where a request comes from.
     const policy = (await fetch(server.url)).headers.get("Content-Security-Policy");
     assert.match(policy ?? "", /frame-ancestors 'none'/);
 

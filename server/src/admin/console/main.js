@@ -92,7 +92,10 @@ function isConfirmed(repair) {
   dialog.replaceChildren(confirmationView(repair));
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+  return new Promise((resolve) => {
+    // The event comes a moment late, so it can be that of the confirmation before.
+    dialog.onclose = () => dialog.open || resolve(dialog.returnValue === "yes");
+  });
 }
 
 /** @param {Repair} repair */
