@@ -191,7 +191,7 @@ async function load(signal) {
     }
     const depth = group === null ? depthOf(subject) : (state.lookedUp?.[0]?.depth ?? 0);
     const hasFilled = depth > 0 && state.cursors.length === 0 && !state.peeked?.messages.length;
-    if (state.wantsPeek || hasFilled) await loadMessages(signal);
+    if (state.wantsPeek || hasFilled) await loadMessages(report, signal);
     if (!state.sources) {
       draw();
       state.sources = sourcesOf(await call("report", { recent: true }, signal));
@@ -200,15 +200,20 @@ async function load(signal) {
   state.failure = null;
 }
 
-/** @param {AbortSignal} signal */
-async function loadMessages(signal) {
+/**
+ * @param {BrokerReport} report
+ * @param {AbortSignal} signal
+ */
+async function loadMessages(report, signal) {
   const after = state.cursors.at(-1) ?? 0;
   // The extra one tells whether there is a next page.
   const page = { after, limit: PEEK.messages + 1, max_body_bytes: PEEK.bodyBytes };
   const found = (await call("peek", { ...state.route, ...page }, signal)).messages;
   const messages = found.slice(0, PEEK.messages);
   const next = found.length > messages.length ? messages[messages.length - 1].sequence : null;
-  state.peeked = { messages, next, time: new Date() };
+  // Ages go by the server's clock, and the report can be older than a message.
+  const moments = [report.time, ...messages.map((message) => message.sent_at)].map(Date.parse);
+  state.peeked = { messages, next, time: new Date(Math.max(...moments)) };
   state.wantsPeek = false;
 }
 

@@ -94,7 +94,7 @@ function overview(state, report) {
  */
 function queuePage(state, report, queue) {
   const lanes = queue.groups && lanesView(state, queue, queue.groups);
-  const messages = messagesView(state, report, queue);
+  const messages = messagesView(state, queue);
   const isAboutMessages = state.route.group === null && hasDeadLetters(state, queue);
   return [
     findingsView(state, report),
@@ -367,16 +367,13 @@ function timingOf({ report }, { lease_age_seconds, blocked_until }) {
 
 /**
  * @param {State} state
- * @param {BrokerReport} report
  * @param {Queue} queue
  */
-function messagesView(state, report, queue) {
+function messagesView(state, queue) {
   const { route, peeked, cursors } = state;
-  const messages = peeked?.messages ?? [];
   const isDead = hasDeadLetters(state, queue);
   const canRedrive = isDead && route.group === null && depthOf(queue) > 0;
-  const now = Math.max(Date.parse(report.time), ...messages.map((one) => Date.parse(one.sent_at)));
-  const items = messages.map((message) => messageView(queue, message, now));
+  const items = peeked?.messages.map((message) => messageView(queue, message, peeked.time)) ?? [];
   const next = peeked?.next ?? null;
   const pager = h(
     "footer",
@@ -403,14 +400,14 @@ function messagesView(state, report, queue) {
 /**
  * @param {Queue} queue
  * @param {Message} message
- * @param {number} now
+ * @param {Date} now
  */
 function messageView(queue, message, now) {
   const { group, body, body_base64, dead_letter: death } = message;
   const receives = death?.receive_count ?? message.receive_count;
   const error = message.last_error ?? death?.reason;
   const shownBytes = body == null ? atob(body_base64 ?? "").length : new Blob([body]).size;
-  const age = duration((now - Date.parse(message.sent_at)) / 1000);
+  const age = duration((now.getTime() - Date.parse(message.sent_at)) / 1000);
   const details = facts([
     message.id,
     body == null ? `${bytes(message.body_bytes)}, as Base64` : bytes(message.body_bytes),
