@@ -2,6 +2,14 @@
 groups:
   - name: laneq
     rules:
+      # A store that has stopped fails the scrape too. Use the name of your job.
+      - alert: LaneqDown
+        expr: up{job="laneq"} == 0
+        for: 1m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $labels.instance }} is down, or its store has stopped"
+
       - alert: LaneqGroupHeld
         expr: laneq_groups_held > 0
         for: 1m

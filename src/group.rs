@@ -137,8 +137,8 @@ impl GroupQuery {
         self
     }
 
-    /// Lists held groups, then paused ones, then the others that are blocked, then those that are
-    /// ready, and of each sort the oldest head first. It reads every group, and has one page only.
+    /// Lists groups that are held, paused, failing, in flight, delayed and ready, in that order, and
+    /// of each sort the oldest head first. It reads every group, and has one page only.
     pub fn stuck_first(mut self) -> Self {
         self.stuck_first = true;
         self

@@ -2,17 +2,19 @@
 
 mod chart;
 mod latency;
+mod monitoring;
 mod scaling;
 mod stall;
 mod throughput;
 
 use std::process::{Command, ExitCode};
 
-const SECTIONS: [(&str, fn()); 5] = [
+const SECTIONS: [(&str, fn()); 6] = [
     ("throughput", throughput::report),
     ("latency", latency::report),
     ("stall", stall::report),
     ("scaling", scaling::report),
+    ("monitoring", monitoring::report),
     ("memory", memory),
 ];
 
@@ -26,6 +28,7 @@ fn measure(section: &str, number: usize) -> String {
         "throughput" => throughput::measure(number),
         "latency" => latency::ROWS[number](),
         "stall" => stall::ROWS[number](),
+        "monitoring" => monitoring::ROWS[number](),
         _ => scaling::ROWS[number](),
     }
 }

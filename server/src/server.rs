@@ -122,7 +122,7 @@ impl Server {
     }
 
     fn admin(&self, broker: Broker) -> Admin {
-        let admin = Admin::new(broker).patience(self.request_timeout);
+        let admin = Admin::new(broker);
         let admin =
             self.keys.0.iter().fold(admin, |admin, (id, secret)| admin.access_key(id, secret));
         let admin = self.hosts.iter().fold(admin, Admin::allow_host);
@@ -233,6 +233,7 @@ impl Bound {
         let admin = self.server.admin(broker.clone());
         let Server { address, settings, keys, request_timeout, queues, .. } = self.server;
         let service = Service::start(broker, settings, &queues).await?;
+        let admin = admin.beside(service.clone(), request_timeout);
         let is_tls = self.tls.is_some();
         let front = Front::new(service.clone(), admin, keys, address, is_tls, request_timeout);
         service.tasks.spawn(http::serve(self.listener, self.tls, front));

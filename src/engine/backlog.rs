@@ -106,6 +106,10 @@ impl<P> Backlog<P> {
         self.messages.front()
     }
 
+    pub(crate) fn delayed_until(&self) -> Time {
+        self.delayed_until
+    }
+
     /// The head, for a receive, and the next, for its ack. In a deep group both have gone cold.
     #[inline]
     pub(crate) fn prefetch_front(&self) {

@@ -14,7 +14,7 @@
 pub(crate) mod archive;
 pub(crate) mod backlog;
 mod commit;
-mod counters;
+pub(crate) mod counters;
 mod directory;
 mod effects;
 mod fingerprint;
@@ -48,8 +48,6 @@ use crossbeam_utils::atomic::AtomicCell;
 pub(crate) use self::archive::{Acked, Cursor, Summary};
 pub(crate) use self::commit::{Enclosure, commit};
 pub(crate) use self::counters::Mark;
-#[cfg(feature = "postgres")]
-pub(crate) use self::counters::Marks;
 pub(crate) use self::fingerprint::{Fingerprint, Secret};
 pub(crate) use self::receive::{Receiver, Request};
 pub(crate) use self::recorder::{Label, Recorder};

@@ -169,6 +169,12 @@ impl<P> Stored<P> {
         self.earlier_attempts.load().saturating_add(word.counts().into())
     }
 
+    /// Whether an attempt has ended, and counts.
+    pub(crate) fn has_failed(&self) -> bool {
+        let word = self.lease.load();
+        self.earlier_attempts.load() > 0 || (word.counts() && !word.is_leased() && !word.is_final())
+    }
+
     #[inline]
     pub(crate) fn is_poison(&self, word: Snapshot, rules: &Rules) -> bool {
         rules.is_poison(self.attempts(word)) || word.state() == LeaseState::Rejected

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::backlog::Backlog;
+use super::backlog::{Backlog, Census};
 use super::counters::Marks;
 use super::fingerprint::Fingerprint;
 use super::rules::Rules;
@@ -27,7 +27,7 @@ pub(crate) struct Survey {
     /// On a standard queue, each is one message.
     pub(crate) stuck: Vec<GroupInfo>,
     pub(crate) deepest: Option<Deepest>,
-    /// The longest that a message which could be received now has waited.
+    /// The longest that the head of a group with work to do has waited for a consumer.
     pub(crate) longest_wait: Duration,
     /// Only on a standard queue.
     pub(crate) noise: Option<Noise>,
@@ -71,8 +71,10 @@ impl MostStuck {
         let urgency = match blocked {
             Some(Blocked::Held(_)) => 0,
             Some(Blocked::Paused) => 1,
-            Some(Blocked::InFlight | Blocked::BackingOff | Blocked::Delayed) => 2,
-            Some(Blocked::QueuePaused) | None => 3,
+            _ if backlog.head().is_some_and(|head| head.has_failed()) => 2,
+            Some(Blocked::InFlight) => 3,
+            Some(Blocked::BackingOff | Blocked::Delayed) => 4,
+            Some(Blocked::QueuePaused) | None => 5,
         };
         let rank = (urgency, backlog.head().map_or(Time::NEVER, |head| head.sent_at), lane.key);
         let last = self.groups.keys().next_back().filter(|_| self.groups.len() == self.limit);
@@ -99,9 +101,10 @@ impl<P: Payload> Engine<P> {
             let (lane, backlog) = (turn.lane(), &turn.core.backlog);
             let blocked = backlog.blocked(&self.rules, is_paused, turn.now());
             stuck.offer(turn, blocked);
-            if blocked.is_none() {
-                survey.longest_wait =
-                    survey.longest_wait.max(backlog.head_has_waited(&self.rules, turn.now()));
+            if matches!(blocked, None | Some(Blocked::InFlight)) {
+                let group = (census, backlog.delayed_until());
+                let wait = backlog.head_has_waited(&self.rules, group, turn.now());
+                survey.longest_wait = survey.longest_wait.max(wait);
             }
             if census.depth > survey.deepest.as_ref().map_or(0, |deepest| deepest.depth) {
                 let (name, depth) = (lane.name.to_string(), census.depth);
@@ -137,16 +140,29 @@ impl<P: Payload> Engine<P> {
 }
 
 impl<P> Backlog<P> {
-    /// For a head that is ready. Its delays and earlier attempts are not waiting.
-    pub(crate) fn head_has_waited(&self, rules: &Rules, now: Time) -> Duration {
-        self.head().map_or(Duration::ZERO, |head| {
-            let word = head.lease.load();
-            let ready_at = match word.state() {
-                LeaseState::Expired => word.time(),
-                _ => head.visible_at(word, rules),
-            };
-            let last_event = head.last_received_at.load().finite().unwrap_or(head.sent_at);
-            now.since(ready_at.max(last_event))
-        })
+    /// For a head that is ready or in flight. Its delays and earlier attempts are not waiting.
+    ///
+    /// A lease takes the place of the head's own delay, so the caller gives a time by which that ended.
+    pub(crate) fn head_has_waited(
+        &self,
+        rules: &Rules,
+        (group, delayed_until): (Census, Time),
+        now: Time,
+    ) -> Duration {
+        let Some(head) = self.head() else { return Duration::ZERO };
+        let (word, received_at) = (head.lease.load(), head.last_received_at.load());
+        let last_event = received_at.finite().unwrap_or(head.sent_at);
+        match word.state() {
+            // Where every group is busy no head is ready, however long the backlog is.
+            LeaseState::Leased
+                if group.depth > group.in_flight
+                    && received_at == head.first_received_at.load() =>
+            {
+                received_at.since(head.sent_at.after(rules.delay.load()).max(delayed_until))
+            }
+            LeaseState::Leased | LeaseState::Acked | LeaseState::Removed => Duration::ZERO,
+            LeaseState::Expired => now.since(word.time()),
+            _ => now.since(head.visible_at(word, rules).max(last_event)),
+        }
     }
 }

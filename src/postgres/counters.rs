@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tokio_postgres::Row;
 
 use super::database::{Attempt, Query};
-use crate::engine::{Mark, Marks};
+use crate::engine::counters::{Mark, Marks};
 use crate::histogram::{Histogram, bucket_of};
 use crate::stats::Totals;
 

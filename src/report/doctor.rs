@@ -193,7 +193,12 @@ impl QueueReport {
 
     fn slow_work(&self, now: SystemTime) -> Option<Finding> {
         let ago = time(self.recently(Mark::LastLateAck, now)?);
-        let slowest = self.survey.marks.get(Mark::SlowestLateAck)?;
+        let mark = |mark| self.survey.marks.get(mark);
+        let slowest = mark(Mark::SlowestLateAck)?;
+        // If no lease ran out meanwhile, that was a repeat of an ack that had been in time.
+        if mark(Mark::LastExpiry)? + slowest < mark(Mark::LastLateAck)? {
+            return None;
+        }
         let [median, tail] = [0.5, 0.99].map(|share| self.handling_time.quantile(share));
         let fitting = Duration::from_secs((2 * slowest).as_secs_f64().ceil() as u64);
         let fitting = fitting.min(limits::DURATION);
@@ -208,13 +213,13 @@ impl QueueReport {
             time(slowest),
             timeout.map_or("unlimited".to_owned(), time),
         );
-        let remedy = match timeout.is_some_and(|timeout| timeout < fitting) {
+        let suggested_timeout = timeout.filter(|&timeout| timeout < fitting).and(Some(fitting));
+        let remedy = match suggested_timeout.is_some() {
             true => "Raise the visibility timeout to",
             false => "Consumers choose a shorter lease than the queue's. Have them ask for",
         };
         let remedy =
             format!("{remedy} {}s, or extend the lease during the work.", fitting.as_secs());
-        let suggested_timeout = Some(fitting);
         Some(Finding { suggested_timeout, ..finding(FindingKind::SlowWork, problem, remedy) })
     }
 
@@ -277,11 +282,11 @@ impl QueueReport {
 
     fn falling_behind(&self) -> Option<Finding> {
         let (wait, stats) = (self.survey.longest_wait, &self.stats);
-        if wait < LONG_WAIT || self.dead_letters.is_some() {
+        if wait < LONG_WAIT || stats.paused || self.dead_letters.is_some() {
             return None;
         }
         let problem = format!(
-            "Consumers are behind: a message that could be received has waited {}. The queue has \
+            "Consumers are behind: a message has waited {} for its turn. The queue has \
              {} waiting and {} in flight, with {} sent and {} acked.",
             time(wait),
             stats.visible,
@@ -291,6 +296,10 @@ impl QueueReport {
         );
         let remedy = match stats.in_flight {
             0 => "Check that a consumer is running, and on this queue.",
+            _ if stats.in_flight_groups == stats.groups => {
+                "Every group is being worked on, so more consumers will not help. Make the work \
+                 faster, or split the groups by a finer key."
+            }
             _ => "Add consumers, or make the work faster.",
         };
         Some(finding(FindingKind::FallingBehind, problem, remedy))

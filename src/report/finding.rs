@@ -19,7 +19,8 @@ pub struct Finding {
     pub problem: String,
     /// What to do.
     pub remedy: String,
-    /// For [`SlowWork`](FindingKind::SlowWork), a visibility timeout that the work would fit in.
+    /// For [`SlowWork`](FindingKind::SlowWork), a visibility timeout that the work would fit in,
+    /// if the queue's own is shorter.
     pub suggested_timeout: Option<Duration>,
 }
 
@@ -56,7 +57,7 @@ pub enum FindingKind {
     DeadLetters,
     /// Messages wait in a queue or a group that was paused.
     Paused,
-    /// Messages that could be received have waited long.
+    /// Messages wait long for a consumer.
     FallingBehind,
     /// Most of the backlog is in one group, which more consumers cannot speed up.
     HotGroup,

@@ -115,8 +115,8 @@ impl Report {
             "laneq_oldest_message_age_seconds",
             "The age of the oldest message. In a dead-letter queue, the time since its move.",
             |queue| {
-                let since_move = queue.dead_letters.as_ref().map(|sample| sample.oldest_age);
-                Some(Value::Gauge(age(since_move.unwrap_or(queue.stats.oldest_age))))
+                let since_move = queue.dead_letters.as_ref().and_then(|sample| sample.oldest_age);
+                Some(Value::Gauge(age(since_move.or(queue.stats.oldest_age))))
             },
         ));
         for &(name, help, read) in STANDARD_GAUGES {

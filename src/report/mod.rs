@@ -96,7 +96,10 @@ impl Broker {
         let time = self.now()?;
         let mut surveyed = Vec::new();
         for queue in self.list_queues().await? {
-            surveyed.extend(unless_deleted(survey(&queue).await)?.map(|report| (queue, report)));
+            match survey(&queue).await {
+                Err(Error::QueueDeleted) => {}
+                report => surveyed.push((queue, report?)),
+            }
         }
         let targets = surveyed.iter().filter_map(|(queue, report)| {
             report.config.other_dead_letter_queue(queue.name()).map(str::to_owned)
@@ -105,8 +108,9 @@ impl Broker {
         let mut queues = Vec::new();
         for (queue, mut report) in surveyed {
             if targets.contains(queue.name()) {
+                // One body that cannot be read must not hide all else that is wrong.
                 let sample = DeadLetters::sample(&queue, &report.stats, time).await;
-                report.dead_letters = unless_deleted(sample)?;
+                report.dead_letters = Some(sample.unwrap_or_default());
             }
             queues.push(report);
         }
@@ -134,11 +138,4 @@ async fn survey(queue: &Queue) -> Result<QueueReport> {
         survey,
         dead_letters: None,
     })
-}
-
-fn unless_deleted<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(Error::QueueDeleted) => Ok(None),
-        result => result.map(Some),
-    }
 }

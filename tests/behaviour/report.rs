@@ -30,20 +30,22 @@ async fn metrics(t: &Fixture, queue: &str, names: &str) -> Outcome<String> {
 }
 
 async fn groups_are_listed_by_how_stuck_and_then_by_age(t: &Fixture) -> Outcome {
-    let queue = t.queue(fifo().hold_after(1)).await?;
+    let queue = t.queue(fifo()).await?;
     queue.pause_group("E").await?;
-    for name in ["F1", "G1", "H1", "R1", "S1", "P1"] {
+    queue.send(message("D1").delay(secs(60))).await?;
+    for name in ["F1", "G1", "H1", "X1", "R1", "S1", "P1"] {
         queue.put(name).await?;
         t.advance(secs(1)).await;
     }
     drop((queue.take("F1").await?, queue.take("G1").await?));
-    queue.fail("H1").await?;
+    queue.take("H1").await?.nack_with(Nack::new().permanent()).await?;
+    queue.fail("X1").await?;
     queue.pause_group("P").await?;
     let query = GroupQuery::new().stuck_first();
     for (query, expected) in [
-        (query.clone(), "HPEFGRS"),
-        (query.clone().limit(4), "HPEF"),
-        (query.clone().blocked_only(), "HPEFG"),
+        (query.clone(), "HPEXFGDRS"),
+        (query.clone().limit(4), "HPEX"),
+        (query.clone().blocked_only(), "HPEFGD"),
     ] {
         let page = queue.groups(query).await?;
         assert_eq!(String::from_iter(page.groups.iter().map(|group| &*group.name)), expected);
@@ -63,8 +65,10 @@ async fn ordinary_work_delays_and_retries_are_no_finding(t: &Fixture) -> Outcome
     queue.fail("B1 B1 B1").await?;
     queue.take("B1").await?.nack_after(secs(3600)).await?;
     t.advance(secs(3600)).await;
-    queue.put("A1").await?;
+    queue.put("A1 D2 B2").await?;
     t.advance(secs(59)).await;
+    assert_eq!(findings(t).await?, "");
+    assert_eq!(queue.receive_batch(3).await?.len(), 3);
     assert_eq!(findings(t).await?, "");
     Ok(())
 }
@@ -92,6 +96,25 @@ async fn slow_work_is_timed_and_gets_a_timeout_that_fits(t: &Fixture) -> Outcome
 
     queue.reconfigure(fifo().visibility_timeout(found.suggested_timeout)).await?;
     assert_eq!(findings(t).await?, "");
+    Ok(())
+}
+
+async fn neither_a_repeated_ack_nor_one_short_lease_is_the_timeouts_fault(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    queue.put("A1").await?;
+    let receipt = queue.take("A1").await?.receipt();
+    queue.ack(&receipt).await?;
+    t.advance(secs(31)).await;
+    lost(queue.ack(&receipt).await);
+    assert_eq!(findings(t).await?, "");
+
+    queue.reconfigure(fifo().visibility_timeout(secs(600))).await?;
+    queue.put("A2").await?;
+    let hasty = queue.receive_with(ReceiveOptions::new().visibility_timeout(secs(1))).await?;
+    t.advance(secs(2)).await;
+    lost(hasty.unwrap().ack().await);
+    let found = finding(t, FindingKind::SlowWork).await?;
+    assert!(found.suggested_timeout.is_none() && found.remedy.contains("ask for 4s"), "{found}");
     Ok(())
 }
 
@@ -170,6 +193,10 @@ async fn consumers_are_behind_after_a_minute_unless_the_queue_is_paused(t: &Fixt
     queue.put("A1").await?;
     t.advance(secs(60)).await;
     assert_eq!(findings(t).await?, "falling_behind jobs");
+    drop(queue.take("A1").await?);
+    assert_eq!(findings(t).await?, "");
+    queue.put("A2").await?;
+    assert!(finding(t, FindingKind::FallingBehind).await?.remedy.contains("will not help"));
     queue.pause().await?;
     assert_eq!(findings(t).await?, "paused jobs");
     Ok(())
@@ -240,9 +267,12 @@ cases! {
     #[not_reopened = "handling times start anew with each run"]
     each_ack_is_timed_once,
     #[not_reopened = "a new run has seen no lease expire"]
+    neither_a_repeated_ack_nor_one_short_lease_is_the_timeouts_fault,
+    #[not_reopened = "a new run has seen no lease expire"]
     expired_leases_are_a_finding_for_a_quarter_of_an_hour,
     dead_letters_are_counted_with_their_age_and_reasons,
     held_failing_hung_and_paused_groups_are_named,
+    #[not_reopened = "a lease that is kept hides when its message became ready"]
     consumers_are_behind_after_a_minute_unless_the_queue_is_paused,
     a_group_with_most_of_a_large_backlog_is_hot,
     limits_are_near_at_four_fifths,

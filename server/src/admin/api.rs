@@ -83,11 +83,19 @@ operations! {
     /// The paused queue, or one paused or held `group`, or every `held` group.
     "resume" Resume { pub queue: String, pub group: Option<String>, pub held: bool } -> Count;
     "revoke" Revoke { pub queue: String, pub group: String } -> Count;
-    "dead-letter" DeadLetterHead { pub queue: String, pub group: String } -> Count;
+    /// With `head_id`, only if the head is still that message.
+    "dead-letter" DeadLetterHead {
+        pub queue: String,
+        pub group: String,
+        pub head_id: Option<String>,
+    } -> Count;
+    /// The whole queue needs `all`, so that a missing group does not come to mean it.
     "purge" Purge {
         pub queue: String,
+        pub all: bool,
         pub group: Option<String>,
         pub head: bool,
+        pub head_id: Option<String>,
         pub forget_keys: bool,
     } -> Count;
     /// `queue` is the dead-letter queue.

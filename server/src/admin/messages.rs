@@ -78,7 +78,13 @@ impl Perform for api::Receive {
         }
         let queue = admin.broker.queue(&self.queue).await?;
         let limit = page_size(admin, &queue, self.limit.unwrap_or(1)).await?;
-        let deliveries = queue.receive_batch_with(limit, options).await?;
+        let receive = queue.receive_batch_with(limit, options);
+        let deliveries = match &admin.sqs {
+            Some(sqs) => {
+                sqs.stopping.run_until_cancelled(receive).await.unwrap_or(Ok(Vec::new()))?
+            }
+            None => receive.await?,
+        };
         Ok(api::Messages { messages: deliveries.iter().map(views::delivered).collect() })
     }
 }

@@ -34,6 +34,7 @@ use hyper::body::Body;
 use hyper::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use laneq::Broker;
+use tokio::sync::Mutex;
 
 use self::api::{Code, Problem, Refusal};
 use self::guard::Guard;
@@ -41,6 +42,7 @@ use self::problem::Result;
 use self::reports::Reports;
 use crate::http::body::{self, Budget};
 use crate::http::{Response, header};
+use crate::sqs::Service;
 
 const JSON: &str = "application/json";
 
@@ -79,13 +81,17 @@ pub struct Admin {
     patience: Duration,
     budget: Arc<Budget>,
     reports: Arc<Reports>,
+    /// Held from reading a queue's config to replacing it.
+    editing: Arc<Mutex<()>>,
+    /// The server that it is part of, which edits configs too.
+    sqs: Option<Arc<Service>>,
 }
 
 impl Admin {
     /// A router for this broker, which it keeps alive.
     pub fn new(broker: Broker) -> Self {
-        let (guard, backup_dir, budget, reports) = Default::default();
-        Self { broker, guard, backup_dir, patience: body::PATIENCE, budget, reports }
+        let (guard, backup_dir, budget, reports, editing, sqs) = Default::default();
+        Self { broker, guard, backup_dir, patience: body::PATIENCE, budget, reports, editing, sqs }
     }
 
     /// Adds a key, which may do everything. Every request then needs one, as the user name and
@@ -110,8 +116,8 @@ impl Admin {
         self
     }
 
-    pub(crate) fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub(crate) fn beside(self, sqs: Arc<Service>, patience: Duration) -> Self {
+        Self { sqs: Some(sqs), patience, ..self }
     }
 
     pub(crate) async fn respond<B>(&self, head: Parts, mut body: B) -> Response

@@ -19,7 +19,7 @@ enum Runs {
     InTheRequest,
     /// It can visit every group.
     OffThread,
-    /// The same, and it is logged, and outdates the last report.
+    /// The same, and it goes on if its client hangs up, is logged, and outdates the last report.
     AsRepair,
 }
 
@@ -39,9 +39,9 @@ impl Admin {
             };
         }
         dispatch! {
-            InTheRequest: GetReport GetSettings Send Receive Ack Nack History Replay;
+            InTheRequest: GetReport GetSettings Send Receive Ack Nack History;
             OffThread: Groups Peek Backup;
-            AsRepair: Create Configure Delete Pause Resume Revoke DeadLetterHead Purge Redrive;
+            AsRepair: Create Configure Delete Pause Resume Revoke DeadLetterHead Purge Redrive Replay;
         }
     }
 
@@ -62,7 +62,11 @@ impl Admin {
         let request = serde_json::to_string(&operation).unwrap_or_default();
         let reply = operation.perform(&self).await;
         self.reports.note_change();
-        tracing::info!(operation = T::NAME, ?request, succeeded = reply.is_ok(), "admin");
+        let outcome = match &reply {
+            Ok(reply) => serde_json::to_string(reply).unwrap_or_default(),
+            Err(problem) => problem.message.clone(),
+        };
+        tracing::info!(operation = T::NAME, ?request, ?outcome, "admin");
         reply
     }
 }

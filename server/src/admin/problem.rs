@@ -41,6 +41,12 @@ impl From<Error> for Problem {
             Error::QueueNotFound { name, .. } => return no_such_queue(name),
             Error::QueueDeleted => return Code::NotFound.because("the queue has been deleted"),
             Error::BrokerClosed => return Code::Unavailable.because("the broker has been closed"),
+            Error::Full { limit, max, unit, .. } => {
+                return Code::Full.because(format!(
+                    "{limit} is full at {max} {unit}; wait for room, or raise the limit with \
+                     `laneq configure`"
+                ));
+            }
             Error::ReplayIncomplete { sent, last_sequence, cause, .. } => {
                 return Code::Incomplete.because(format!(
                     "replayed {sent} messages; once this is fixed, go on with --after \
@@ -54,7 +60,6 @@ impl From<Error> for Problem {
             | Error::DeadLetterRefused { .. }
             | Error::QueueClosed
             | Error::Drained => Code::Conflict,
-            Error::Full { .. } => Code::Full,
             Error::RedriveIncomplete { .. } | Error::HistoryLost { .. } => Code::Incomplete,
             Error::Unavailable { .. } | Error::StoreFailed { .. } | Error::StoreInUse { .. } => {
                 Code::Unavailable
@@ -67,7 +72,7 @@ impl From<Error> for Problem {
     }
 }
 
-/// From reading a request's body.
+/// From reading a request's body, or taking the lock for editing.
 impl From<Fault> for Problem {
     fn from(fault: Fault) -> Self {
         match fault.code {
@@ -78,7 +83,8 @@ impl From<Fault> for Problem {
             sqs::Code::ServiceUnavailable | sqs::Code::RequestTimeout => {
                 Code::Unavailable.because(fault.message)
             }
-            _ => Code::Invalid.because(fault.message),
+            sqs::Code::MalformedInput => Code::Invalid.because(fault.message),
+            _ => Code::Failed.because(fault.message),
         }
     }
 }

@@ -8,6 +8,14 @@ use super::problem::Result;
 use super::{Admin, views};
 use crate::sqs::quote;
 
+impl Admin {
+    async fn start_editing(&self) -> Result<impl Send> {
+        let own = self.editing.lock().await;
+        let Some(sqs) = &self.sqs else { return Ok((own, None)) };
+        Ok((own, Some(sqs.start_editing().await?)))
+    }
+}
+
 impl Perform for api::GetSettings {
     async fn perform(self, admin: &Admin) -> Result<api::Settings> {
         Ok(views::settings(&admin.broker.queue(&self.queue).await?.config().await?))
@@ -18,6 +26,7 @@ impl Perform for api::Create {
     async fn perform(self, admin: &Admin) -> Result<api::Settings> {
         let defaults = if self.standard { QueueConfig::standard() } else { QueueConfig::fifo() };
         let config = self.settings.apply(defaults)?;
+        let _editing = admin.start_editing().await?;
         // `create_queue` would replace the settings of a queue that exists.
         match admin.broker.queue(&self.queue).await {
             Err(Error::QueueNotFound { .. }) => {
@@ -39,6 +48,7 @@ impl Perform for api::Create {
 impl Perform for api::Configure {
     async fn perform(self, admin: &Admin) -> Result<api::Settings> {
         let queue = admin.broker.queue(&self.queue).await?;
+        let _editing = admin.start_editing().await?;
         let config = self.settings.apply(queue.config().await?)?;
         queue.reconfigure(config.clone()).await?;
         Ok(views::settings(&config))
@@ -48,6 +58,7 @@ impl Perform for api::Configure {
 impl Perform for api::Delete {
     async fn perform(self, admin: &Admin) -> Result<api::Count> {
         let count = admin.broker.queue(&self.queue).await?.stats().await?.messages();
+        let _editing = admin.start_editing().await?;
         admin.broker.delete_queue(&self.queue).await?;
         Ok(api::Count { count })
     }

@@ -1,6 +1,6 @@
 //! The library's repairs.
 
-use laneq::Redrive;
+use laneq::{Queue, Redrive};
 
 use super::Admin;
 use super::api::{self, Code, Count};
@@ -41,6 +41,17 @@ impl Perform for api::Revoke {
     }
 }
 
+/// The head can change while an operator decides, or when a call is repeated.
+async fn check_head(queue: &Queue, group: &str, expected: Option<String>) -> Result<()> {
+    let Some(expected) = expected else { return Ok(()) };
+    let head = queue.group(group).await?.and_then(|group| group.head);
+    if head.is_some_and(|head| head.id.to_string() == expected) {
+        return Ok(());
+    }
+    Err(Code::Conflict
+        .because("that message is no longer the head, so nothing changed; look again"))
+}
+
 impl Perform for api::DeadLetterHead {
     async fn perform(self, admin: &Admin) -> Result<Count> {
         let queue = admin.broker.queue(&self.queue).await?;
@@ -50,6 +61,7 @@ impl Perform for api::DeadLetterHead {
                  --dead-letter-queue`, or purge the head",
             ));
         }
+        check_head(&queue, &self.group, self.head_id).await?;
         queue.dead_letter_head(self.group).await?;
         Ok(Count { count: 1 })
     }
@@ -58,13 +70,18 @@ impl Perform for api::DeadLetterHead {
 impl Perform for api::Purge {
     async fn perform(self, admin: &Admin) -> Result<Count> {
         let queue = admin.broker.queue(&self.queue).await?;
-        let count = match (self.group, self.head, self.forget_keys) {
-            (None, false, false) => queue.purge().await?,
-            (None, false, true) => queue.purge_and_forget().await?,
-            (Some(group), false, false) => queue.purge_group(group).await?,
-            (Some(group), true, false) => queue.purge_head(group).await.map(|_| 1)?,
+        let head = self.head || self.head_id.is_some();
+        let count = match (self.all, self.group, head, self.forget_keys) {
+            (true, None, false, false) => queue.purge().await?,
+            (true, None, false, true) => queue.purge_and_forget().await?,
+            (false, Some(group), false, false) => queue.purge_group(group).await?,
+            (false, Some(group), true, false) => {
+                check_head(&queue, &group, self.head_id).await?;
+                queue.purge_head(group).await.map(|_| 1)?
+            }
             _ => {
-                let message = "head needs a group, and forget_keys is for the whole queue";
+                let message =
+                    "give either all, which may have forget_keys, or group, which may have head";
                 return Err(Code::Invalid.because(message));
             }
         };

@@ -14,13 +14,13 @@ use super::{Result, Service};
 const LOCK: Duration = Duration::from_secs(10);
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 
-pub(super) struct Editing<'a> {
+pub(crate) struct Editing<'a> {
     _in_this_server: MutexGuard<'a, ()>,
     _in_the_others: Option<DropGuard>,
 }
 
 impl Service {
-    pub(super) async fn start_editing(&self) -> Result<Editing<'_>> {
+    pub(crate) async fn start_editing(&self) -> Result<Editing<'_>> {
         let (local, mut shared) = (self.editing.lock().await, None);
         while self.broker.is_shared() && shared.is_none() {
             if let ClaimOutcome::Claimed(claim) = self.recent.claim("editing", LOCK).await? {

@@ -81,3 +81,29 @@ fn a_message_that_could_not_be_printed_is_not_acked() {
     assert_eq!((ran.status.code(), &ran.stderr[..]), (Some(1), &b""[..]));
     assert_eq!(cli.bodies("peek jobs"), "A1");
 }
+
+#[test]
+#[cfg(unix)]
+fn an_interrupted_replay_says_where_to_go_on() {
+    use std::process::{Command, Stdio};
+    let cli = Cli::directory();
+    cli.ok("create jobs --keep-history 1h");
+    cli.ok("create small --max-backlog-bytes 500 --max-group-bytes 500");
+    cli.put("A1 A2 A3");
+    cli.ok("receive jobs --ack -n 3");
+    let stored_copies = || {
+        let files = std::fs::read_dir(cli.path("data")).unwrap();
+        let files = files.filter_map(|file| std::fs::read(file.ok()?.path()).ok());
+        files.map(|bytes| bytes.windows(2).filter(|pair| pair == b"A2").count()).sum::<usize>()
+    };
+    let before = stored_copies();
+    let mut replay = cli.command(LANEQ);
+    let replay =
+        replay.args(["replay", "jobs", "--to=small", "-y"]).stderr(Stdio::piped()).spawn().unwrap();
+    while stored_copies() == before {}
+    Command::new("sh").args(["-c", &format!("kill -INT {}", replay.id())]).status().unwrap();
+    let said = String::from_utf8(replay.wait_with_output().unwrap().stderr).unwrap();
+    assert!(said.contains("replayed 2 messages"), "{said}");
+    let after = said.split_once("--after ").unwrap().1.split_once(':').unwrap().0;
+    assert_eq!(cli.bodies(&format!("replay jobs --after {after}")), "A3");
+}

@@ -41,7 +41,7 @@ fn configure_changes_only_what_it_is_given(cli: &Cli) {
     assert_eq!(changed, expected);
 
     cli.fails("configure jobs --visibility-timeout 90", 2, "a number with a unit");
-    cli.fails("configure jobs --hold-after 1 --dead-letter-after 1", 2, "choose one");
+    cli.fails("configure jobs --hold-after 1 --dead-letter-after 1 -y", 2, "choose one");
     cli.fails("configure jobs --dead-letter-queue none2", 2, "no such queue");
     assert_eq!(cli.json("stats jobs")[0]["settings"], expected);
 }
@@ -65,6 +65,9 @@ fn nothing_is_destroyed_without_confirmation(cli: &Cli) {
         ("purge jobs --group A", r#"Remove 2 messages from group "A" of "jobs" for good?"#),
         ("purge jobs --group A --head", "Remove the head"),
         ("delete jobs", r#"Delete "jobs" with 3 messages?"#),
+        ("delete dead", r#"It takes the dead letters of "jobs"."#),
+        ("purge jobs --forget-keys", "and its deduplication IDs"),
+        ("configure jobs --dead-letter-after 1", "has already failed"),
         ("dead-letter jobs --group A", "goes on without it"),
         ("revoke jobs --group A", "runs twice"),
         ("redrive jobs --to dead", "Move up to 3 messages"),

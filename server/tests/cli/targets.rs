@@ -17,6 +17,7 @@ fn a_flag_overrides_the_variables_and_is_repeated_in_advice() {
         cli.run("doctor --data 'my data'").out.contains("  $ laneq resume jobs --data 'my data'\n")
     );
     cli.fails("queues --data a --postgres b", 2, "only one of");
+    cli.fails("purge jobs --postgres-schema staging --yes", 2, "needs --postgres");
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn call(operation: &str, input: Value) -> Request {
 }
 
 fn purge() -> Request {
-    call("purge", json!({ "queue": "q" }))
+    call("purge", json!({ "queue": "q", "all": true }))
 }
 
 fn every_route() -> [Request; 3] {
@@ -133,7 +133,8 @@ fn a_bad_request_says_why_and_changes_nothing() {
     };
     for (request, status, cause) in [
         (call("purge", json!({ "queue": "q", "grop": "a" })), 400, "unknown field `grop`"),
-        (call("purge", json!({ "queue": "q", "head": true })), 400, "head needs a group"),
+        (call("purge", json!({ "queue": "q", "all": true, "head": true })), 400, "give either"),
+        (call("purge", json!({ "queue": "q", "group": null })), 400, "give either"),
         (call("purge", json!({})), 400, "invalid queue name"),
         (purge().body("{"), 400, "invalid JSON"),
         (purge().body("[".repeat(100_000)), 400, "invalid JSON"),
@@ -166,4 +167,42 @@ fn bytes_and_typed_attributes_come_back_as_they_were_sent() {
     assert_eq!((&whole[0]["body_base64"], &whole[0]["attributes"]), (&json!("/wAB"), &attributes));
     let cut = peek(json!({ "queue": "q", "max_body_bytes": 3 }));
     assert_eq!((&cut[1]["body"], &cut[1]["body_bytes"]), (&json!("é"), &json!(6)));
+}
+
+#[test]
+fn a_repeated_repair_of_a_head_spares_the_next_message() {
+    let server = Embedded::start(Server::new().queue("dead.fifo", []));
+    let json = |operation, input| call(operation, input).to(server.address).json();
+    json("create", json!({ "queue": "f", "settings": { "dead_letter_queue": "dead.fifo" } }));
+    let message = json!({ "body": "a", "group": "g" });
+    let sent = json("send", json!({ "queue": "f", "messages": [message, message, message] }));
+    for (number, operation) in ["purge", "dead-letter"].into_iter().enumerate() {
+        let head = json!({ "queue": "f", "group": "g", "head_id": sent["results"][number]["id"] });
+        json(operation, head.clone());
+        assert_eq!(refusal(&call(operation, head).to(server.address)), (409, "conflict".into()));
+    }
+    assert_eq!(json("groups", json!({ "queue": "f" }))["groups"][0]["depth"], 1);
+}
+
+#[test]
+fn changes_of_different_settings_at_once_all_last() {
+    let server = Embedded::start(Server::new());
+    let configure = |settings| call("configure", json!({ "queue": "q", "settings": settings }));
+    for round in 2000..2100 {
+        let tag = json!({ "QueueUrl": "q", "Tags": { "round": round.to_string() } });
+        let requests = [
+            configure(json!({ "max_body_bytes": round })),
+            configure(json!({ "max_backlog_bytes": round })),
+            Request::json("TagQueue", tag),
+        ];
+        let address = server.address;
+        std::thread::scope(|scope| {
+            requests
+                .iter()
+                .for_each(|request| _ = scope.spawn(move || _ = request.to(address).ok()));
+        });
+        let config = wait(wait(server.broker.queue("q")).unwrap().config()).unwrap();
+        assert_eq!([config.get_max_body_bytes(), config.get_max_backlog_bytes()], [round; 2]);
+        assert!(config.labels().any(|(_, value)| value == round.to_string()));
+    }
 }

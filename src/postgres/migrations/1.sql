@@ -32,6 +32,7 @@ CREATE TABLE laneq.groups (
     held         bool  NOT NULL DEFAULT false,
     paused       bool  NOT NULL DEFAULT false,
     ready        bool  NOT NULL DEFAULT false,
+    head_failed  bool  NOT NULL DEFAULT false,
     name         bytea NOT NULL DEFAULT '',
     front        bytea NOT NULL DEFAULT '',
     PRIMARY KEY (owner, lane)

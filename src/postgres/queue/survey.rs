@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::SharedQueue;
 use crate::config::QueueKind;
+use crate::engine::backlog::Census;
 use crate::engine::survey::{Deepest, Noise, STUCK_GROUPS, Survey};
 use crate::error::Result;
 use crate::group::GroupInfo;
@@ -41,7 +42,8 @@ impl SharedQueue {
     ) -> Attempt<Vec<GroupInfo>> {
         let rows = work.rows(query!(
             "SELECT * FROM laneq.groups WHERE owner = $1 AND NOT (ready AND $2)
-             ORDER BY CASE WHEN held THEN 0 WHEN paused THEN 1 WHEN NOT ready THEN 2 ELSE 3 END,
+             ORDER BY CASE WHEN held THEN 0 WHEN paused THEN 1 WHEN head_failed THEN 2
+                           WHEN ready THEN 5 WHEN in_flight > 0 THEN 3 ELSE 4 END,
                       head_sent_at, lane
              LIMIT $3",
             self.number,
@@ -54,8 +56,11 @@ impl SharedQueue {
     /// No column says when a head became ready, so the wait is that of one of the oldest.
     async fn find_extremes(&self, survey: &mut Survey, work: &mut Work<'_>) -> Attempt<()> {
         let deepest = "SELECT * FROM laneq.groups WHERE owner = $1 ORDER BY depth DESC LIMIT 1";
-        let oldest = "SELECT * FROM laneq.groups WHERE owner = $1 AND ready
-                      ORDER BY head_sent_at LIMIT 100";
+        let oldest = "SELECT oldest.*, visible_at
+            FROM (SELECT * FROM laneq.groups
+                  WHERE owner = $1 AND (ready OR (in_flight > 0 AND depth > in_flight AND NOT paused))
+                  ORDER BY head_sent_at LIMIT 100) oldest
+            JOIN laneq.messages USING (owner, lane) WHERE sequence = head";
         let oldest = (!survey.stats.paused).then(|| query!(oldest, self.number));
         let [deepest, oldest] = work.exchange([Some(query!(deepest, self.number)), oldest]).await?;
         if let Some(Lane { size, .. }) = deepest.first().map(Lane::read).transpose()? {
@@ -64,7 +69,10 @@ impl SharedQueue {
         }
         let rules = &work.queue(self.number)?.version.rules;
         for row in &oldest {
-            let wait = Lane::read(row)?.backlog.head_has_waited(rules, work.now);
+            let Lane { backlog, size, .. } = Lane::read(row)?;
+            let census = Census { depth: size.depth, ..backlog.census(rules, work.now) };
+            let delayed_until = row.try_get::<_, Option<Time>>("visible_at")?.unwrap_or_default();
+            let wait = backlog.head_has_waited(rules, (census, delayed_until), work.now);
             survey.longest_wait = survey.longest_wait.max(wait);
         }
         Ok(())

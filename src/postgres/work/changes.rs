@@ -215,20 +215,20 @@ impl Work<'_> {
                 "INSERT INTO laneq.groups
                  SELECT owner, lane, depth, weight, head, head_sent_at, front_end,
                         coalesce(turn, nextval('laneq.turns') + jump), due_at, in_flight, delayed,
-                        held, paused, ready, name, front
+                        held, paused, ready, head_failed, name, front
                  FROM unnest($1::int4[], $2::uuid[], $3::int8[], $4::int8[], $5::int8[], $6::int8[],
                              $7::int8[], $8::int8[], $9::int8[], $10::int8[], $11::int8[],
-                             $12::int8[], $13::bool[], $14::bool[], $15::bool[], $16::bytea[],
-                             $17::bytea[])
+                             $12::int8[], $13::bool[], $14::bool[], $15::bool[], $16::bool[],
+                             $17::bytea[], $18::bytea[])
                      new (owner, lane, depth, weight, head, head_sent_at, front_end, turn, jump,
-                          due_at, in_flight, delayed, held, paused, ready, name, front)
+                          due_at, in_flight, delayed, held, paused, ready, head_failed, name, front)
                  ON CONFLICT (owner, lane) DO UPDATE
                  SET (depth, weight, head, head_sent_at, front_end, turn, due_at, in_flight,
-                      delayed, held, paused, ready, name, front)
+                      delayed, held, paused, ready, head_failed, name, front)
                    = (excluded.depth, excluded.weight, excluded.head, excluded.head_sent_at,
                       excluded.front_end, excluded.turn, excluded.due_at, excluded.in_flight,
                       excluded.delayed, excluded.held, excluded.paused, excluded.ready,
-                      excluded.name, excluded.front)",
+                      excluded.head_failed, excluded.name, excluded.front)",
                 changed.iter_mut(),
                 |group| [
                     group.id.queue,
@@ -246,6 +246,7 @@ impl Work<'_> {
                     group.columns.held,
                     group.columns.paused,
                     group.columns.ready,
+                    group.columns.head_failed,
                     take(&mut group.name),
                     take(&mut group.columns.front),
                 ],

@@ -41,6 +41,7 @@ pub(crate) struct Columns {
     pub(super) held: bool,
     pub(super) paused: bool,
     pub(super) ready: bool,
+    pub(super) head_failed: bool,
     pub(super) front: Vec<u8>,
 }
 
@@ -94,6 +95,7 @@ impl Lane {
             held: row.try_get("held")?,
             paused: row.try_get("paused")?,
             ready: row.try_get("ready")?,
+            head_failed: row.try_get("head_failed")?,
             front: row.try_get("front")?,
         };
         let unreadable = || Stop::unreadable("groups");
@@ -150,6 +152,7 @@ impl Lane {
             held: self.backlog.hold.is_some(),
             paused: self.backlog.paused,
             ready: self.head == Head::Ready,
+            head_failed: front.first().is_some_and(|head| head.has_failed()),
             ..Columns::default()
         };
         let is_settled = matches!(self.head, Head::Ready | Head::Blocked);

@@ -9,7 +9,7 @@ use crate::driver::at_once;
 
 /// URL-safe base64.
 const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-const CHECKSUM_BYTES: usize = 6;
+const CHECKSUM_BYTES: usize = 8;
 
 #[derive(Arbitrary, Debug)]
 pub struct Case {

@@ -422,7 +422,7 @@ describe("the console", { concurrency: 3, timeout: 120_000 }, () => {
 
     const url = `${server.url}/api/v1/purge`;
     await page.evaluate(async (url) => {
-      const request = { method: "POST", body: '{"queue":"orders"}' };
+      const request = { method: "POST", body: '{"queue":"orders","all":true}' };
       const headers = { "Content-Type": "application/json" };
       await Promise.allSettled([
         fetch(url, { ...request, headers }),

@@ -29,7 +29,7 @@
  *   name: string, state: string, reason: string | null, depth: number, head: Head | null,
  * }} Group
  * @typedef {{
- *   age_seconds: number, attempts: number, last_error: string | null,
+ *   id: string, age_seconds: number, attempts: number, last_error: string | null,
  *   lease_age_seconds: number | null, blocked_until: string | null,
  * }} Head
  * @typedef {{

@@ -72,6 +72,7 @@ const actions = {
 
   /** @param {Repair} repair */
   async repair(repair) {
+    if (repair.operation === "dead-letter") repair = await pinnedToHead(repair);
     if (repair.confirmation && !(await isConfirmed(repair))) return;
     state.isRepairing = true;
     draw();
@@ -86,6 +87,15 @@ const actions = {
     patch(outcomeElement, outcomeView(null));
   },
 };
+
+/**
+ * Another message can become the head while the question is open, and the server then refuses.
+ * @param {Repair} repair
+ */
+async function pinnedToHead(repair) {
+  const found = await call("groups", repair.request).catch(() => null);
+  return { ...repair, request: { ...repair.request, head_id: found?.groups[0]?.head?.id ?? "" } };
+}
 
 /** @param {Repair} repair */
 function isConfirmed(repair) {

@@ -17,6 +17,8 @@ use crate::remote::Remote;
 
 pub(crate) struct Client {
     way: Way,
+    /// Such as `in "/data"`.
+    pub(crate) place: String,
     /// The flags that chose it.
     pub(crate) flags: Vec<String>,
 }
@@ -27,12 +29,12 @@ enum Way {
 }
 
 impl Client {
-    pub(crate) fn remote(remote: Remote, flags: Vec<String>) -> Self {
-        Self { way: Way::Remote(remote), flags }
+    pub(crate) fn remote(remote: Remote, place: String, flags: Vec<String>) -> Self {
+        Self { way: Way::Remote(remote), place, flags }
     }
 
-    pub(crate) fn local(broker: Broker, flags: Vec<String>) -> Self {
-        Self { way: Way::Local(Admin::new(broker.clone()), broker), flags }
+    pub(crate) fn local(broker: Broker, place: String, flags: Vec<String>) -> Self {
+        Self { way: Way::Local(Admin::new(broker.clone()), broker), place, flags }
     }
 
     pub(crate) async fn call<T: Operation>(&self, operation: T) -> Result<T::Reply> {
@@ -72,6 +74,13 @@ impl Client {
             target.parent().zip(target.file_name()).context("name a new directory")?;
         *admin = admin.clone().backup_dir(parent);
         Ok(api::Backup { name: name.into() })
+    }
+
+    /// Makes a call that is under way end with an account of itself. A server's goes on instead.
+    pub(crate) async fn interrupt(&self) -> bool {
+        let Way::Local(_, broker) = &self.way else { return false };
+        let _the_call_says_what_failed = broker.close().await;
+        true
     }
 
     pub(crate) async fn close(self) -> Result<()> {

@@ -75,11 +75,15 @@ pub(crate) struct Consent {
 
 impl Consent {
     /// `question` is made only if it is to be asked, because it can take a count.
-    pub(crate) async fn ask(&self, question: impl AsyncFnOnce() -> Result<String>) -> Result<()> {
+    pub(crate) async fn ask(
+        &self,
+        place: &str,
+        question: impl AsyncFnOnce() -> Result<String>,
+    ) -> Result<()> {
         if self.yes {
             return Ok(());
         }
-        let question = escape(&question().await?);
+        let question = escape(&format!("For the queues {place}: {}", question().await?));
         if !io::stdin().is_terminal() {
             let message = format!("{question} There is no terminal to ask on, so add --yes.");
             return Err(Exit::NotConfirmed.because(message));

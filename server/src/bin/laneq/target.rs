@@ -54,6 +54,11 @@ impl Target {
                 return Err(Exit::Usage.because("give only one of --server, --data and --postgres"));
             }
         };
+        if is_flag(&"postgres_schema") && choice != Some("postgres") {
+            return Err(
+                Exit::Usage.because("--postgres-schema needs --postgres; give the database's URL")
+            );
+        }
         let flags = self.flags(|name| is_flag(&name));
         let store = match choice {
             Some("data") => Store::choose(false, self.data.as_ref(), None, None),
@@ -63,13 +68,14 @@ impl Target {
             _ => {
                 let url = self.server.as_deref().unwrap_or(DEFAULT_SERVER);
                 let remote = Remote::new(url, self.access_key.as_deref(), self.ca_cert.as_deref());
-                return Ok(Client::remote(remote.map_err(|e| Exit::Usage.because(e))?, flags));
+                let remote = remote.map_err(|cause| Exit::Usage.because(cause))?;
+                return Ok(Client::remote(remote, format!("at {url}"), flags));
             }
         };
         let opened = store.map_err(|cause| Exit::Usage.because(cause))?.open(creates_store).await;
-        let (broker, _) =
+        let (broker, place) =
             opened.map_err(|error| error.downcast().map_or_else(|e| e, not_opened))?;
-        Ok(Client::local(broker, flags))
+        Ok(Client::local(broker, place, flags))
     }
 
     /// Those to repeat in a command that is suggested, so that it goes to the same place.

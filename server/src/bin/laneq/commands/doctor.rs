@@ -69,7 +69,7 @@ fn command(finding: &Finding, flags: &[String]) -> Option<String> {
     let (verb, option) = match finding.kind.as_str() {
         "held_group" => ("resume", group.or(Some("--held".to_owned()))),
         "paused" => ("resume", group),
-        "slow_work" => ("configure", timeout),
+        "slow_work" => ("configure", Some(timeout?)),
         "dead_letters" => ("redrive", None),
         "long_lease" => ("revoke", Some(group?)),
         "failing_group" | "hot_group" => ("peek", group),

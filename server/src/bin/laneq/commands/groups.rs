@@ -32,7 +32,7 @@ impl Run for Groups {
         let request = api::Groups { queue, group: group.clone(), blocked_only, limit: Some(limit) };
         let list = client.call(request).await?;
         if let Some(group) = group.filter(|_| list.groups.is_empty()) {
-            return Err(Exit::NotFound.because(format!("group {group:?} has no messages")));
+            return Err(super::no_messages(&group));
         }
         output.show(&list, |GroupList { groups }| match groups.len() {
             0 => format!("No {}groups.", if blocked_only { "blocked " } else { "" }),

@@ -1,6 +1,8 @@
 //! `laneq replay`.
 
-use anyhow::Result;
+use std::pin::pin;
+
+use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 use laneq_server::api;
@@ -44,8 +46,15 @@ impl Run for Replay {
         let from = place(&queue, range.group.as_deref());
         let question =
             format!("Send the acked messages of {from} to {to:?}, to be worked on again?");
-        consent.ask(async || Ok(question)).await?;
-        let sent = client.call(api::Replay { queue, range, to: to.clone() }).await?;
+        consent.ask(&client.place, async || Ok(question)).await?;
+        let mut replay = pin!(client.call(api::Replay { queue, range, to: to.clone() }));
+        let sent = tokio::select! {
+            sent = &mut replay => sent?,
+            _ = tokio::signal::ctrl_c() => {
+                ensure!(client.interrupt().await, "the server goes on, and logs how the replay ends");
+                replay.await?
+            }
+        };
         output.show(&sent, |sent| format!("Sent {} to {to:?}.", count(sent.count, "message")))?;
         Ok(Exit::Done)
     }

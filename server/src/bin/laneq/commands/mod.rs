@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use laneq_server::api;
 
 use crate::client::Client;
+use crate::exit::Exit;
 
 impl Client {
     async fn figures(&self, queue: &str) -> Result<api::Queue> {
@@ -20,20 +21,33 @@ impl Client {
         report.queues.into_iter().next().context("the report lacks the queue")
     }
 
+    async fn group(&self, queue: &str, group: &str) -> Result<Option<api::Group>> {
+        let (queue, group) = (queue.into(), Some(group.into()));
+        Ok(self.call(api::Groups { queue, group, ..Default::default() }).await?.groups.pop())
+    }
+
+    /// The ID of a group's first message.
+    async fn head(&self, queue: &str, group: &str) -> Result<String> {
+        let head = self.group(queue, group).await?.and_then(|group| group.head);
+        head.map(|head| head.id).ok_or_else(|| no_messages(group))
+    }
+
     /// How many messages a queue or one of its groups has.
     async fn depth(&self, queue: &str, group: Option<&str>) -> Result<u64> {
         let figures = match group {
-            Some(_)
+            Some(group)
                 if self.call(api::GetSettings { queue: queue.into() }).await?.kind == "fifo" =>
             {
-                let (queue, group) = (queue.into(), group.map(Into::into));
-                let found = self.call(api::Groups { queue, group, ..Default::default() }).await?;
-                return Ok(found.groups.first().map_or(0, |group| group.depth));
+                return Ok(self.group(queue, group).await?.map_or(0, |group| group.depth));
             }
             _ => self.figures(queue).await?.stats,
         };
         Ok(figures.visible + figures.in_flight + figures.delayed)
     }
+}
+
+fn no_messages(group: &str) -> anyhow::Error {
+    Exit::NotFound.because(format!("group {group:?} has no messages"))
 }
 
 /// Such as `group "a" of "orders"`.

@@ -188,10 +188,20 @@ impl Run for Configure {
         ];
         let losses =
             Vec::from_iter(losses.into_iter().filter_map(|(is_so, what)| is_so.then_some(what)));
+        let moves_sooner = new
+            .dead_letter_after
+            .flatten()
+            .is_some_and(|attempts| old.dead_letter_after.is_none_or(|before| attempts < before));
+        let mut questions = Vec::new();
         if !losses.is_empty() {
-            let question =
-                format!("Remove the older {} of {queue:?} for good?", losses.join(" and "));
-            self.consent.ask(async || Ok(question)).await?;
+            questions
+                .push(format!("Remove the older {} of {queue:?} for good?", losses.join(" and ")));
+        }
+        if moves_sooner {
+            questions.push(format!("Dead-letter what has already failed that often in {queue:?}?"));
+        }
+        if !questions.is_empty() {
+            self.consent.ask(&client.place, async || Ok(questions.join(" "))).await?;
         }
         output.show(&client.call(api::Configure { queue, settings: new }).await?, settings)?;
         Ok(Exit::Done)
@@ -209,11 +219,26 @@ pub(crate) struct Delete {
 impl Run for Delete {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let Self { queue, consent } = self;
-        let messages = async || anyhow::Ok(count(client.depth(&queue, None).await?, "message"));
-        consent.ask(async || Ok(format!("Delete {queue:?} with {}?", messages().await?))).await?;
+        consent.ask(&client.place, async || deletion(client, &queue).await).await?;
         let deleted = client.call(api::Delete { queue: queue.clone() }).await?;
         output
             .show(&deleted, |d| format!("Deleted {queue:?} with {}.", count(d.count, "message")))?;
         Ok(Exit::Done)
     }
+}
+
+async fn deletion(client: &Client, name: &str) -> Result<String> {
+    let api::Stats { visible, in_flight, delayed, history, .. } = client.figures(name).await?.stats;
+    let mut question =
+        format!("Delete {name:?} with {}", count(visible + in_flight + delayed, "message"));
+    if history > 0 {
+        question += &format!(" and {history} in its history");
+    }
+    let queues = client.call(api::GetReport::default()).await?.queues.into_iter();
+    let mut sources =
+        queues.filter(|queue| queue.settings.dead_letter_queue.as_deref() == Some(name));
+    Ok(match sources.next() {
+        Some(source) => format!("{question}? It takes the dead letters of {:?}.", source.name),
+        None => question + "?",
+    })
 }

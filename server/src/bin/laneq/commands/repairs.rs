@@ -86,7 +86,9 @@ impl Run for Revoke {
         let OneGroup { queue, group, consent } = self.of;
         let place = place(&queue, Some(&group));
         let risk = "If their consumer is still at work, that work runs twice.";
-        consent.ask(async || Ok(format!("Revoke the leases in {place}? {risk}"))).await?;
+        consent
+            .ask(&client.place, async || Ok(format!("Revoke the leases in {place}? {risk}")))
+            .await?;
         let outcome = |leases| format!("Revoked {}.", count(leases, "lease"));
         repair((client, output), api::Revoke { queue, group }, outcome).await
     }
@@ -102,10 +104,13 @@ impl Run for DeadLetter {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let OneGroup { queue, group, consent } = self.of;
         let place = place(&queue, Some(&group));
+        let head_id = Some(client.head(&queue, &group).await?);
         let risk = "The rest of the group goes on without it.";
-        consent.ask(async || Ok(format!("Dead-letter the head of {place}? {risk}"))).await?;
+        consent
+            .ask(&client.place, async || Ok(format!("Dead-letter the head of {place}? {risk}")))
+            .await?;
         let outcome = |_| format!("Moved the head of {place} to the dead-letter queue.");
-        repair((client, output), api::DeadLetterHead { queue, group }, outcome).await
+        repair((client, output), api::DeadLetterHead { queue, group, head_id }, outcome).await
     }
 }
 
@@ -135,7 +140,7 @@ impl Run for Redrive {
             let (most, place) = (count(most, "message"), place(&queue, group.as_deref()));
             Ok(format!("Move up to {most} from {place} {target}? Each joins the end of its group."))
         };
-        consent.ask(question).await?;
+        consent.ask(&client.place, question).await?;
         let outcome = |moved| format!("Moved {} {target}.", count(moved, "message"));
         repair((client, output), api::Redrive { queue, group, to, limit }, outcome).await
     }
@@ -162,13 +167,19 @@ impl Run for Purge {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let Self { queue, group, head, forget_keys, consent } = self;
         let place = place(&queue, group.as_deref());
+        let head_id = match group.as_ref().filter(|_| head) {
+            Some(group) => Some(client.head(&queue, group).await?),
+            None => None,
+        };
         let question = async || {
+            let keys = if forget_keys { ", and its deduplication IDs," } else { "" };
             let depth = client.depth(&queue, group.as_deref()).await?;
             let what = if head { "the head".to_owned() } else { count(depth, "message") };
-            Ok(format!("Remove {what} from {place} for good?"))
+            Ok(format!("Remove {what} from {place}{keys} for good?"))
         };
-        consent.ask(question).await?;
+        consent.ask(&client.place, question).await?;
         let outcome = |purged| format!("Removed {} from {place}.", count(purged, "message"));
-        repair((client, output), api::Purge { queue, group, head, forget_keys }, outcome).await
+        let request = api::Purge { queue, all: group.is_none(), group, head, head_id, forget_keys };
+        repair((client, output), request, outcome).await
     }
 }
