@@ -119,7 +119,7 @@ fn a_malformed_request_is_refused_and_its_connection_goes_on() {
         (targeted("DynamoDB_20120810.ListTables"), invalid),
         (Request::post("{}").header("content-type", "application/x-amz-json-1.0"), missing),
         (Request { method: "PUT", ..Request::list_queues() }, invalid),
-        (Request::get("/q"), missing),
+        (Request::query(&[("Version", "2012-11-05")]), missing),
         (Request::get("/?Action=Nothing"), invalid),
         (Request::get("/q?Action=ListQueues"), invalid),
         (Request::get("/q?Action=SendMessage&MessageBody=%FF"), MALFORMED),
