@@ -203,7 +203,9 @@ impl Queue {
         fn resume_held() -> Result<u64>;
         fn revoke_lease(group: impl AsRef<str>) -> Result<u64>;
         fn dead_letter_head(group: impl AsRef<str>) -> Result<MessageId>;
+        fn dead_letter_head_if(group: impl AsRef<str>, id: MessageId) -> Result<bool>;
         fn purge_head(group: impl AsRef<str>) -> Result<MessageId>;
+        fn purge_head_if(group: impl AsRef<str>, id: MessageId) -> Result<bool>;
         fn purge_group(group: impl AsRef<str>) -> Result<u64>;
         fn purge() -> Result<u64>;
         fn purge_and_forget() -> Result<u64>;

@@ -75,14 +75,18 @@ impl<P: Payload> Engine<P> {
         self.repair(group, |turn| turn.revoke_leases())
     }
 
-    pub(crate) fn dead_letter_head(&self, group: &str) -> Result<MessageId> {
+    pub(crate) fn dead_letter_head(
+        &self,
+        group: &str,
+        only: Option<MessageId>,
+    ) -> Result<MessageId> {
         self.check_has_groups()?;
         if self.rules.dead_letter_queue().is_none() {
             return Err(no_dead_letter_queue());
         }
         let moved = self.repair(group, |turn| {
             loop {
-                let head = turn.head()?;
+                let head = turn.head().filter(|head| head.id().is_meant_by(only))?;
                 head.node.lease.revoke();
                 // An ack may have won against the revocation.
                 if !head.node.lease.load().is_final() {
@@ -96,8 +100,8 @@ impl<P: Payload> Engine<P> {
             .map_err(|reason| Error::DeadLetterRefused { reason })
     }
 
-    pub(crate) fn purge_head(&self, group: &str) -> Result<MessageId> {
-        self.repair(group, |turn| turn.purge_head())?
+    pub(crate) fn purge_head(&self, group: &str, only: Option<MessageId>) -> Result<MessageId> {
+        self.repair(group, |turn| turn.purge_head(only))?
             .ok_or_else(|| Error::GroupNotFound { group: group.to_owned() })
     }
 

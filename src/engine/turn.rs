@@ -218,9 +218,9 @@ impl<'a, P: Payload> Turn<'a, P> {
     }
 
     /// Removes the head, even in flight, and returns its ID.
-    pub(super) fn purge_head(&mut self) -> Option<MessageId> {
+    pub(super) fn purge_head(&mut self, only: Option<MessageId>) -> Option<MessageId> {
         loop {
-            let head = self.head()?;
+            let head = self.head().filter(|head| head.id().is_meant_by(only))?;
             if head.node.lease.remove() {
                 self.books.removed(&head.node, Count::Purged);
                 return Some(head.id());

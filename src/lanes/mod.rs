@@ -202,7 +202,7 @@ impl<T: Send + Sync + 'static> Lanes<T> {
 
     /// See [`Queue::purge_head`](crate::Queue::purge_head).
     pub fn purge_head(&self, group: impl AsRef<str>) -> Result<MessageId> {
-        self.engine().purge_head(group.as_ref())
+        self.engine().purge_head(group.as_ref(), None)
     }
 
     /// See [`Queue::purge_group`](crate::Queue::purge_group).

@@ -2,7 +2,7 @@
 
 use super::Queue;
 use crate::broker::redrive_one;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::id::MessageId;
 
 /// # Repair
@@ -53,14 +53,34 @@ impl Queue {
     /// Moves a group's first message to the [dead-letter
     /// queue](crate::QueueConfig::dead_letter_queue), even if it is in flight, and ends a hold.
     pub async fn dead_letter_head(&self, group: impl AsRef<str>) -> Result<MessageId> {
-        let engine = in_process!(&self.home, |queue| queue.dead_letter_head(group.as_ref()));
-        engine.confirm(engine.dead_letter_head(group.as_ref())).await
+        self.dead_letter_first(group.as_ref(), None).await
+    }
+
+    /// As [`dead_letter_head`](Self::dead_letter_head), but only if the head is still message `id`,
+    /// and says whether it was. So a repair that is late or repeated cannot hit the next message.
+    pub async fn dead_letter_head_if(&self, group: impl AsRef<str>, id: MessageId) -> Result<bool> {
+        was_found(self.dead_letter_first(group.as_ref(), Some(id)).await)
+    }
+
+    async fn dead_letter_first(&self, group: &str, only: Option<MessageId>) -> Result<MessageId> {
+        let engine = in_process!(&self.home, |queue| queue.dead_letter_head(group, only));
+        engine.confirm(engine.dead_letter_head(group, only)).await
     }
 
     /// Removes a group's first message, even if it is in flight, and ends a hold.
     pub async fn purge_head(&self, group: impl AsRef<str>) -> Result<MessageId> {
-        let engine = in_process!(&self.home, |queue| queue.purge_head(group.as_ref()));
-        engine.confirm(engine.purge_head(group.as_ref())).await
+        self.purge_first(group.as_ref(), None).await
+    }
+
+    /// As [`purge_head`](Self::purge_head), but only if the head is still message `id`, and says
+    /// whether it was.
+    pub async fn purge_head_if(&self, group: impl AsRef<str>, id: MessageId) -> Result<bool> {
+        was_found(self.purge_first(group.as_ref(), Some(id)).await)
+    }
+
+    async fn purge_first(&self, group: &str, only: Option<MessageId>) -> Result<MessageId> {
+        let engine = in_process!(&self.home, |queue| queue.purge_head(group, only));
+        engine.confirm(engine.purge_head(group, only)).await
     }
 
     /// Removes a group's messages, in flight included, and returns how many there were.
@@ -135,5 +155,12 @@ impl Redrive {
     pub fn limit(mut self, limit: u64) -> Self {
         self.limit = limit;
         self
+    }
+}
+
+fn was_found(head: Result<MessageId>) -> Result<bool> {
+    match head {
+        Err(Error::GroupNotFound { .. }) => Ok(false),
+        head => head.map(|_| true),
     }
 }

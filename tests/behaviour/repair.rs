@@ -100,6 +100,20 @@ async fn a_head_that_cannot_be_dead_lettered_stays(t: &Fixture) -> Outcome {
     Ok(())
 }
 
+async fn a_repair_that_names_its_head_never_hits_the_next_one(t: &Fixture) -> Outcome {
+    let (queue, dead) = t.with_dead_letters(5).await?;
+    let (a1, a2) = (queue.send(message("A1")).await?.id(), queue.send(message("A2")).await?.id());
+    queue.put("A3").await?;
+    assert!(!queue.purge_head_if("A", a2).await?);
+    assert!(queue.dead_letter_head_if("A", a1).await?);
+    assert!(!queue.dead_letter_head_if("A", a1).await?);
+    assert!(queue.purge_head_if("A", a2).await?);
+    assert!(!queue.purge_head_if("A", a2).await?);
+    assert!(!queue.purge_head_if("Z", a2).await?);
+    assert_eq!([queue.consume().await?, dead.consume().await?], ["A3", "A1"]);
+    Ok(())
+}
+
 async fn purging_a_group_ends_its_hold_and_spares_the_others(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo().hold_after(1)).await?;
     queue.put("A1 A2 B1").await?;
@@ -177,6 +191,7 @@ cases! {
     #[not_reopened = "only a receipt outlives its broker, and its ack passes for a repeat"]
     a_head_in_flight_can_be_dead_lettered,
     a_head_that_cannot_be_dead_lettered_stays,
+    a_repair_that_names_its_head_never_hits_the_next_one,
     purging_a_group_ends_its_hold_and_spares_the_others,
     a_purge_removes_visible_in_flight_and_delayed_messages,
     a_purge_keeps_the_keys_unless_told_to_forget_them,

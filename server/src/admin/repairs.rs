@@ -1,6 +1,6 @@
 //! The library's repairs.
 
-use laneq::{Queue, Redrive};
+use laneq::Redrive;
 
 use super::Admin;
 use super::api::{self, Code, Count};
@@ -42,27 +42,20 @@ impl Perform for api::Revoke {
 }
 
 /// The head can change while an operator decides, or when a call is repeated.
-async fn check_head(queue: &Queue, group: &str, expected: Option<String>) -> Result<()> {
-    let Some(expected) = expected else { return Ok(()) };
-    let head = queue.group(group).await?.and_then(|group| group.head);
-    if head.is_some_and(|head| head.id.to_string() == expected) {
-        return Ok(());
-    }
-    Err(Code::Conflict
-        .because("that message is no longer the head, so nothing changed; look again"))
+fn require_same_head(was_same: bool) -> Result<()> {
+    let message = "that message is no longer the head, so nothing changed; look again";
+    was_same.then_some(()).ok_or_else(|| Code::Conflict.because(message))
 }
 
 impl Perform for api::DeadLetterHead {
     async fn perform(self, admin: &Admin) -> Result<Count> {
         let queue = admin.broker.queue(&self.queue).await?;
-        if queue.config().await?.get_dead_letter_queue().is_none() {
-            return Err(Code::Invalid.because(
-                "the queue has no dead-letter queue; name one with `laneq configure \
-                 --dead-letter-queue`, or purge the head",
-            ));
+        match self.head_id {
+            Some(id) => {
+                require_same_head(queue.dead_letter_head_if(self.group, id.parse()?).await?)?
+            }
+            None => _ = queue.dead_letter_head(self.group).await?,
         }
-        check_head(&queue, &self.group, self.head_id).await?;
-        queue.dead_letter_head(self.group).await?;
         Ok(Count { count: 1 })
     }
 }
@@ -76,8 +69,11 @@ impl Perform for api::Purge {
             (true, None, false, true) => queue.purge_and_forget().await?,
             (false, Some(group), false, false) => queue.purge_group(group).await?,
             (false, Some(group), true, false) => {
-                check_head(&queue, &group, self.head_id).await?;
-                queue.purge_head(group).await.map(|_| 1)?
+                match self.head_id {
+                    Some(id) => require_same_head(queue.purge_head_if(group, id.parse()?).await?)?,
+                    None => _ = queue.purge_head(group).await?,
+                }
+                1
             }
             _ => {
                 let message =

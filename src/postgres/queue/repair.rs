@@ -69,11 +69,15 @@ impl SharedQueue {
         self.repair(group, async |id, _, work| Ok(work.turn(id)?.revoke_leases())).await
     }
 
-    pub(crate) async fn dead_letter_head(self: &Arc<Self>, group: &str) -> Result<MessageId> {
-        let moved = self.repair(group, async |id, group, work| {
+    pub(crate) async fn dead_letter_head(
+        self: &Arc<Self>,
+        group: &str,
+        only: Option<MessageId>,
+    ) -> Result<MessageId> {
+        let moved = self.repair(group, async move |id, group, work| {
             let turn = work.turn(id)?;
             turn.rules().dead_letter_queue().ok_or_else(no_dead_letter_queue)?;
-            let head = head_of(&turn, group)?;
+            let head = head_of(&turn, group, only)?;
             head.lease.revoke();
             let moved = turn.id_of(&head);
             // A refusal holds the group, and that must be committed.
@@ -82,10 +86,14 @@ impl SharedQueue {
         moved.await?.map_err(|reason| Error::DeadLetterRefused { reason })
     }
 
-    pub(crate) async fn purge_head(self: &Arc<Self>, group: &str) -> Result<MessageId> {
-        let purge = self.repair(group, async |id, group, work| {
+    pub(crate) async fn purge_head(
+        self: &Arc<Self>,
+        group: &str,
+        only: Option<MessageId>,
+    ) -> Result<MessageId> {
+        let purge = self.repair(group, async move |id, group, work| {
             let mut turn = work.turn(id)?;
-            let head = head_of(&turn, group)?;
+            let head = head_of(&turn, group, only)?;
             turn.remove(&head, Removal::Purged);
             Ok(turn.id_of(&head))
         });
@@ -104,7 +112,7 @@ impl SharedQueue {
     }
 }
 
-fn head_of(turn: &Turn<'_>, group: &str) -> Result<Entry> {
-    let head = turn.lane.backlog.head().cloned();
+fn head_of(turn: &Turn<'_>, group: &str, only: Option<MessageId>) -> Result<Entry> {
+    let head = turn.lane.backlog.head().filter(|head| turn.id_of(head).is_meant_by(only)).cloned();
     head.ok_or_else(|| Error::GroupNotFound { group: group.to_owned() })
 }

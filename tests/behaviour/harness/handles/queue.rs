@@ -80,7 +80,9 @@ impl Queue {
         resume_held() -> Result<u64>;
         revoke_lease(group: &'a str) -> Result<u64>;
         dead_letter_head(group: &'a str) -> Result<MessageId>;
+        dead_letter_head_if(group: &'a str, id: MessageId) -> Result<bool>;
         purge_head(group: &'a str) -> Result<MessageId>;
+        purge_head_if(group: &'a str, id: MessageId) -> Result<bool>;
         purge_group(group: impl AsRef<str> + 'a) -> Result<u64>;
         purge() -> Result<u64>;
         purge_and_forget() -> Result<u64>;
