@@ -17,6 +17,13 @@ groups:
         annotations:
           summary: "{{ $labels.queue }} has {{ $value }} held groups, which wait for a repair"
 
+      - alert: LaneqGroupStuck
+        expr: laneq_findings{kind=~"failing_group|long_lease"} == 1
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: "The head of a group in {{ $labels.queue }} is not moving: {{ $labels.kind }}"
+
       - alert: LaneqDeadLetters
         expr: laneq_messages_visible > 0 and laneq_queue_takes_dead_letters == 1
         for: 5m
@@ -30,13 +37,12 @@ groups:
         annotations:
           summary: "Acks on {{ $labels.queue }} come too late, so work may be running twice"
 
-      # The age includes a message's delay, so set it above the longest that you use.
       - alert: LaneqFallingBehind
-        expr: laneq_oldest_message_age_seconds > 900 and laneq_queue_takes_dead_letters == 0
-        for: 5m
+        expr: laneq_findings{kind="falling_behind"} == 1
+        for: 15m
         labels: { severity: page }
         annotations:
-          summary: "The oldest message in {{ $labels.queue }} is {{ $value | humanizeDuration }} old"
+          summary: "Messages in {{ $labels.queue }} wait over a minute for a consumer"
 
       - alert: LaneqNearLimit
         expr: >-
@@ -48,11 +54,11 @@ groups:
           summary: "{{ $labels.queue }} is at {{ $value | humanizePercentage }} of a limit"
 
       - alert: LaneqDiskNearlyFull
-        expr: laneq_disk_free_bytes / laneq_disk_capacity_bytes < 0.05
+        expr: laneq_findings{kind="disk_near_limit"} == 1
         for: 1m
         labels: { severity: page }
         annotations:
-          summary: "The store's disk has {{ $value | humanizePercentage }} free"
+          summary: "The disk of {{ $labels.instance }} is nearly full, and the store stops when it is"
 
       - alert: LaneqSlowDisk
         expr: histogram_quantile(0.99, rate(laneq_fsync_seconds_bucket[5m])) > 0.1

@@ -14,7 +14,7 @@ fn row(groups: u32) -> String {
         queue.send(Message::new("body").group(group.to_string())).unwrap();
     }
     let calls: [&dyn Fn(); 3] = [
-        &|| assert_eq!(queue.stats().unwrap().groups, groups.into()),
+        &|| assert_eq!(queue.stats().unwrap().groups, u64::from(groups)),
         &|| assert_eq!(queue.groups(GroupQuery::new().stuck_first()).unwrap().groups.len(), 100),
         &|| assert!(!broker.report().unwrap().to_prometheus().is_empty()),
     ];

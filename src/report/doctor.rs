@@ -113,7 +113,7 @@ impl QueueReport {
         Some(finding(
             FindingKind::BacklogNearLimit,
             format!("The backlog is at {percent}% of its limit of {}.", bytes(limit)),
-            "Work it off, or raise max_backlog_bytes. At the limit, sends are refused.",
+            "Work it off, or raise the setting max_backlog_bytes. At the limit, sends are refused.",
         ))
     }
 
@@ -124,7 +124,7 @@ impl QueueReport {
         let found = finding(
             FindingKind::BacklogNearLimit,
             format!("Group {name} is at {percent}% of its limit of {}.", bytes(limit)),
-            "Work it off, or raise max_group_bytes. At the limit, sends to it are refused.",
+            "Work it off, or raise the setting max_group_bytes. At the limit, sends to it are refused.",
         );
         Some(self.about(&group.name, found))
     }
@@ -136,7 +136,8 @@ impl QueueReport {
         Some(finding(
             FindingKind::WindowNearLimit,
             format!("The deduplication window is at {percent}% of its limit of {limit}."),
-            "Raise max_window_bytes, or shorten the window. At the limit, new keys are refused.",
+            "Raise the setting max_window_bytes, or shorten the window. At the limit, new keys are \
+             refused.",
         ))
     }
 

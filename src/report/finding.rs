@@ -63,6 +63,23 @@ pub enum FindingKind {
     HotGroup,
 }
 
+impl FindingKind {
+    /// All but the one about the whole store.
+    pub(super) const OF_QUEUES: [Self; 11] = [
+        Self::BacklogNearLimit,
+        Self::WindowNearLimit,
+        Self::HeldGroup,
+        Self::FailingGroup,
+        Self::SlowWork,
+        Self::LeasesExpiring,
+        Self::LongLease,
+        Self::DeadLetters,
+        Self::Paused,
+        Self::FallingBehind,
+        Self::HotGroup,
+    ];
+}
+
 impl fmt::Display for FindingKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

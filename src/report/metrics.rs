@@ -1,8 +1,10 @@
 //! The metrics of a report. Their names are an interface, and `docs/monitoring.md` lists them.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::time::Duration;
 
-use super::{QueueReport, Report};
+use super::{FindingKind, QueueReport, Report};
 use crate::config::WINDOW_BYTES_PER_KEY;
 use crate::engine::survey::Noise;
 use crate::histogram::Histogram;
@@ -15,11 +17,14 @@ pub(super) enum Value<'a> {
     Histogram(&'a Histogram),
 }
 
+/// Names and values.
+pub(super) type Labels<'a> = Vec<(&'static str, Cow<'a, str>)>;
+
 /// One metric, with a value for each queue that has it, or one for the whole store.
 pub(super) struct Family<'a> {
     pub(super) name: &'static str,
     pub(super) help: &'static str,
-    pub(super) values: Vec<(Option<&'a str>, Value<'a>)>,
+    pub(super) values: Vec<(Labels<'a>, Value<'a>)>,
 }
 
 /// One number, as an exporter has it.
@@ -55,6 +60,10 @@ impl Value<'_> {
 
 /// A name, its help, and how to read it.
 type Metric<From, Amount> = (&'static str, &'static str, fn(&From) -> Amount);
+
+fn labels(queue: Option<&str>) -> Labels<'_> {
+    Vec::from_iter(queue.map(|name| ("queue", name.into())))
+}
 
 fn age(age: Option<Duration>) -> f64 {
     age.unwrap_or_default().as_secs_f64()
@@ -132,6 +141,7 @@ impl Report {
             "The time from a receive to its ack, late ones included.",
             |queue| Some(Value::Histogram(&queue.handling_time)),
         ));
+        families.push(self.by_finding());
         families.extend(self.of_the_store());
         families.retain(|family| !family.values.is_empty());
         families
@@ -143,8 +153,23 @@ impl Report {
         help: &'static str,
         read: impl Fn(&'a QueueReport) -> Option<Value<'a>>,
     ) -> Family<'a> {
-        let values =
-            self.queues.iter().filter_map(|queue| Some((Some(&*queue.name), read(queue)?)));
+        let values = self.queues.iter().filter_map(|q| Some((labels(Some(&q.name)), read(q)?)));
+        Family { name, help, values: values.collect() }
+    }
+
+    /// With zeros too, since a recorder keeps the last value of a series that has gone.
+    fn by_finding(&self) -> Family<'_> {
+        let found = self.findings.iter().map(|finding| (finding.queue.as_deref(), finding.kind));
+        let found: HashSet<_> = found.collect();
+        let of_queues =
+            self.queues.iter().flat_map(|q| FindingKind::OF_QUEUES.map(|k| (Some(&*q.name), k)));
+        let of_store = self.disk.as_ref().map(|_| (None, FindingKind::DiskNearLimit));
+        let values = of_store.into_iter().chain(of_queues).map(|(queue, kind)| {
+            let mut labels = labels(queue);
+            labels.push(("kind", kind.to_string().into()));
+            (labels, Value::Gauge(u8::from(found.contains(&(queue, kind))).into()))
+        });
+        let (name, help) = ("laneq_findings", "1 if the doctor has a finding of this kind.");
         Family { name, help, values: values.collect() }
     }
 
@@ -152,14 +177,13 @@ impl Report {
     fn of_the_store(&self) -> impl Iterator<Item = Family<'_>> {
         let (disk, gauge) = (self.disk.as_ref(), |amount: u64| Value::Gauge(amount as f64));
         let metrics = [
-            ("laneq_findings", "Things that the doctor finds wrong.", Some(gauge(self.findings.len() as u64))),
             ("laneq_store_bytes", "The size of the store's files.", disk.map(|disk| gauge(disk.store_bytes))),
             ("laneq_disk_free_bytes", "The room left on the store's file system.", disk.and_then(|disk| disk.free_bytes).map(gauge)),
             ("laneq_disk_capacity_bytes", "The size of that file system.", disk.and_then(|disk| disk.capacity_bytes).map(gauge)),
             ("laneq_fsync_seconds", "The time of each sync of a file.", disk.map(|disk| Value::Histogram(&disk.sync_time))),
         ];
         metrics.into_iter().map(|(name, help, value)| {
-            Family { name, help, values: Vec::from_iter(value.map(|value| (None, value))) }
+            Family { name, help, values: Vec::from_iter(value.map(|value| (Labels::new(), value))) }
         })
     }
 }

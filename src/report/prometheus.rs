@@ -6,8 +6,8 @@ use super::Report;
 use super::metrics::{Family, Number, Series, Value};
 
 impl Report {
-    /// The metrics in Prometheus's text format, version 0.0.4. The only label beside a histogram's
-    /// `le` is `queue`.
+    /// The metrics in Prometheus's text format, version 0.0.4. The labels are `queue`, a finding's
+    /// `kind` and a histogram's `le`, and never a group.
     pub fn to_prometheus(&self) -> String {
         self.families().iter().map(Family::to_string).collect()
     }
@@ -22,11 +22,12 @@ impl Display for Family<'_> {
             _ => "gauge",
         };
         writeln!(f, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
-        for (queue, value) in values {
-            let queue = queue.map(|queue| format!("queue=\"{}\"", escape(queue)));
+        for (labels, value) in values {
+            let labels = labels.iter().map(|(name, text)| format!("{name}=\"{}\"", escape(text)));
+            let labels = Vec::from_iter(labels);
             for Series { suffix, bound, number } in value.series() {
                 let bound = bound.map(|bound| format!("le=\"{bound}\""));
-                match Vec::from_iter(queue.as_deref().into_iter().chain(bound.as_deref()))[..] {
+                match Vec::from_iter(labels.iter().chain(&bound).map(String::as_str))[..] {
                     [] => write!(f, "{name}{suffix}")?,
                     ref labels => write!(f, "{name}{suffix}{{{}}}", labels.join(","))?,
                 }

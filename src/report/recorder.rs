@@ -20,11 +20,11 @@ impl Report {
     /// ```
     pub fn record_metrics(&self) {
         for Family { name, help, values } in self.families() {
-            for (queue, value) in values {
+            for (labels, value) in values {
                 for Series { suffix, bound, number } in value.series() {
-                    let queue = queue.map(|queue| Label::new("queue", queue.to_owned()));
+                    let own = labels.iter().map(|(name, text)| Label::new(*name, text.to_string()));
                     let bound = bound.map(|bound| Label::new("le", bound));
-                    let labels = Vec::from_iter(queue.into_iter().chain(bound));
+                    let labels = Vec::from_iter(own.chain(bound));
                     let name = format!("{name}{suffix}");
                     match number {
                         Number::Count(count) => {

@@ -1,5 +1,7 @@
 //! Findings, handling times, metrics, and groups with the most stuck first.
 
+use std::collections::BTreeSet;
+
 use crate::harness::*;
 
 /// Each as its kind, and its queue and group if it has them.
@@ -8,10 +10,25 @@ async fn findings(t: &Fixture) -> Outcome<String> {
         let words = [Some(finding.kind.to_string()), finding.queue, finding.group];
         Vec::from_iter(words.into_iter().flatten()).join(" ")
     };
+    let report = t.broker().report().await?;
+    assert_findings_are_metrics(&report);
     // The disk that runs the tests may really be nearly full.
-    let found = t.broker().report().await?.findings.into_iter();
+    let found = report.findings.into_iter();
     let found = found.filter(|finding| finding.kind != FindingKind::DiskNearLimit);
     Ok(Vec::from_iter(found.map(name)).join(", "))
+}
+
+fn assert_findings_are_metrics(report: &laneq::Report) {
+    let series = |Finding { queue, kind, .. }: &Finding| {
+        let queue = queue.as_ref().map(|name| format!("queue=\"{name}\",")).unwrap_or_default();
+        format!("laneq_findings{{{queue}kind=\"{kind}\"}} 1")
+    };
+    let text = report.to_prometheus();
+    let raised = text.lines().filter(|l| l.starts_with("laneq_findings{") && !l.ends_with(" 0"));
+    assert_eq!(
+        BTreeSet::from_iter(raised.map(String::from)),
+        BTreeSet::from_iter(report.findings.iter().map(series)),
+    );
 }
 
 async fn finding(t: &Fixture, kind: FindingKind) -> Outcome<Finding> {
