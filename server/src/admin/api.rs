@@ -44,7 +44,8 @@ operations! {
     /// With `recent`, a report that was slow to make is used again for a while.
     "report" GetReport { pub queue: Option<String>, pub recent: bool } -> Report;
     "settings" GetSettings { pub queue: String } -> Settings;
-    "create" Create { pub queue: String, pub standard: bool, pub settings: Changes } -> Settings;
+    /// `kind` is `fifo`, which is the default, or `standard`.
+    "create" Create { pub queue: String, pub kind: Option<String>, pub settings: Changes } -> Settings;
     "configure" Configure { pub queue: String, pub settings: Changes } -> Settings;
     "delete" Delete { pub queue: String } -> Count;
 
@@ -342,10 +343,12 @@ pub struct Range {
 pub struct Changes {
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub visibility_timeout_seconds: Option<Option<f64>>,
-    pub delay_seconds: Option<f64>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub delay_seconds: Option<Option<f64>>,
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub retention_seconds: Option<Option<f64>>,
-    pub dedup_window_seconds: Option<f64>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub dedup_window_seconds: Option<Option<f64>>,
     pub content_dedup: Option<bool>,
     pub require_dedup_id: Option<bool>,
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
@@ -354,7 +357,8 @@ pub struct Changes {
     pub dead_letter_after: Option<Option<u32>>,
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub dead_letter_queue: Option<Option<String>>,
-    pub keep_history_seconds: Option<f64>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+    pub keep_history_seconds: Option<Option<f64>>,
     pub max_body_bytes: Option<u64>,
     pub max_backlog_bytes: Option<u64>,
     pub max_group_bytes: Option<u64>,

@@ -8,6 +8,16 @@ use crate::sqs::{self, Fault, quote};
 
 pub(super) type Result<T, E = Problem> = std::result::Result<T, E>;
 
+/// The Rust names in the library's remedies, and what an operator types for each.
+const IN_COMMANDS: [(&str, &str); 6] = [
+    ("call `redrive`", "run `laneq redrive`"),
+    ("`Redrive::to`", "--to"),
+    ("`QueueConfig::keep_history`", "it with `laneq configure --keep-history`"),
+    ("`QueueConfig::dead_letter_queue`", "`laneq configure --dead-letter-queue`"),
+    ("`QueueConfig::fifo()`", "a FIFO queue"),
+    ("a broker from `Broker::open`", "a data directory"),
+];
+
 impl Code {
     pub(super) fn because(self, message: impl Into<String>) -> Problem {
         Problem { code: self, message: message.into() }
@@ -68,7 +78,8 @@ impl From<Error> for Problem {
             Error::Damaged { .. } => Code::Damaged,
             _ => Code::Failed,
         };
-        code.because(error.to_string())
+        let translate = |text: String, &(rust, command)| text.replace(rust, command);
+        code.because(IN_COMMANDS.iter().fold(error.to_string(), translate))
     }
 }
 

@@ -24,7 +24,16 @@ impl Perform for api::GetSettings {
 
 impl Perform for api::Create {
     async fn perform(self, admin: &Admin) -> Result<api::Settings> {
-        let defaults = if self.standard { QueueConfig::standard() } else { QueueConfig::fifo() };
+        let defaults = match self.kind.as_deref() {
+            None | Some("fifo") => QueueConfig::fifo(),
+            Some("standard") if self.queue.ends_with(".fifo") => {
+                let message = "a name that ends in .fifo promises order, which a standard queue \
+                               does not keep; choose another";
+                return Err(Code::Invalid.because(message));
+            }
+            Some("standard") => QueueConfig::standard(),
+            Some(_) => return Err(Code::Invalid.because("invalid kind; use fifo or standard")),
+        };
         let config = self.settings.apply(defaults)?;
         let _editing = admin.start_editing().await?;
         // `create_queue` would replace the settings of a queue that exists.
@@ -76,13 +85,15 @@ impl Changes {
         let time = |field, given: Option<f64>| given.map(|s| seconds(field, s)).transpose();
         let time_or_off =
             |field, given: Option<Option<f64>>| given.map(|s| time(field, s)).transpose();
+        let time_or_zero =
+            |field, given: Option<Option<f64>>| time(field, given.map(Option::unwrap_or_default));
         set! {
             poison_policy = self.poison_policy(config.get_poison_policy())?;
             visibility_timeout = time_or_off("visibility timeout", self.visibility_timeout_seconds)?;
             retention = time_or_off("retention", self.retention_seconds)?;
-            delay = time("delay", self.delay_seconds)?;
-            dedup_window = time("deduplication window", self.dedup_window_seconds)?;
-            keep_history = time("length of history", self.keep_history_seconds)?;
+            delay = time_or_zero("delay", self.delay_seconds)?;
+            dedup_window = time_or_zero("deduplication window", self.dedup_window_seconds)?;
+            keep_history = time_or_zero("length of history", self.keep_history_seconds)?;
             content_dedup = self.content_dedup;
             require_dedup_id = self.require_dedup_id;
             max_body_bytes = self.max_body_bytes;

@@ -6,8 +6,9 @@ use std::time::{Duration, SystemTime};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use laneq::{
-    AttributeValue, Blocked, Delivery, Envelope, Finding, GroupInfo, Histogram, MessageState,
-    Peeked, PoisonPolicy, QueueConfig, QueueKind, QueueReport, Replayed, Report, Sent,
+    AttributeValue, Blocked, Delivery, Envelope, Finding, FindingKind, GroupInfo, Histogram,
+    MessageState, Peeked, PoisonPolicy, QueueConfig, QueueKind, QueueReport, Replayed, Report,
+    Sent,
 };
 use serde_json::{Value, json};
 
@@ -31,8 +32,13 @@ fn moment(time: SystemTime) -> Timestamp {
 
 pub(super) fn report(report: &Report, only: Option<&str>) -> api::Report {
     let is_wanted = |name: &str| only.is_none_or(|only| only == name);
-    let findings = report.findings.iter().filter(|f| f.queue.as_deref().is_none_or(is_wanted));
     let queues = report.queues.iter().filter(|queue| is_wanted(&queue.name));
+    // Whoever asks about one queue is looking for its dead letters too.
+    let target = queues.clone().next().and_then(|queue| queue.config.get_dead_letter_queue());
+    let findings = report.findings.iter().filter(|finding| {
+        let queue = finding.queue.as_deref();
+        queue.is_none_or(is_wanted) || (finding.kind == FindingKind::DeadLetters && queue == target)
+    });
     api::Report {
         time: moment(report.time),
         findings: findings.map(finding).collect(),

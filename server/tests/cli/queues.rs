@@ -10,6 +10,7 @@ fn queues_are_created_listed_and_counted(cli: &Cli) {
     for _twice in 0..2 {
         cli.ok("create jobs --dead-letter-after 5 --dead-letter-queue 死信");
     }
+    cli.fails("create mail.fifo --standard", 2, "promises order");
     cli.fails("create jobs", 1, "exists with other settings");
     cli.put("A1 A2 B1");
     cli.take("A1");
@@ -39,6 +40,10 @@ fn configure_changes_only_what_it_is_given(cli: &Cli) {
     let changed = cli.json("configure jobs --hold-after none --content-dedup=false").remove(0);
     (expected["hold_after"], expected["content_dedup"]) = (json!(null), json!(false));
     assert_eq!(changed, expected);
+    cli.ok("configure jobs --delay 1s --keep-history 1h");
+    let line = "configure jobs --delay none --keep-history none --max-body-bytes 2KiB --yes";
+    expected["max_body_bytes"] = json!(2048);
+    assert_eq!(cli.json(line), [expected.clone()]);
 
     cli.fails("configure jobs --visibility-timeout 90", 2, "a number with a unit");
     cli.fails("configure jobs --hold-after 1 --dead-letter-after 1 -y", 2, "choose one");
@@ -73,7 +78,7 @@ fn nothing_is_destroyed_without_confirmation(cli: &Cli) {
         ("redrive jobs --to dead", "Move up to 3 messages"),
         ("replay jobs --to jobs", "worked on again"),
         ("configure jobs --retention 1ms", "older messages"),
-        ("configure jobs --dedup-window 1s --keep-history 1s", "deduplication IDs and history"),
+        ("configure jobs --dedup-window 1s --keep-history none", "deduplication IDs and history"),
     ] {
         cli.fails(line, 7, question);
     }

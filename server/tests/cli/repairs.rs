@@ -56,7 +56,7 @@ fn dead_letters_are_explained_and_redriven(cli: &Cli) {
     cli.ok("dead-letter jobs --group C -y");
     assert_eq!(cli.json("peek dead")[0]["dead_letter"]["reason"], "no such account");
     assert_eq!(cli.json("redrive dead --group B -y")[0]["count"], 1);
-    let moved = follow_advice(cli, "dead", "Nobody has touched 2 dead letters", "--yes");
+    let moved = follow_advice(cli, "jobs", "Nobody has touched 2 dead letters", "--yes");
     assert_eq!(moved, "Moved 2 messages back to the source.\n");
     assert!(cli.bodies("peek jobs").starts_with("B1 ") && cli.bodies("peek dead").is_empty());
 }
@@ -80,7 +80,34 @@ fn purges_and_pauses_reach_no_further_than_they_are_told(cli: &Cli) {
     cli.take("A1");
 }
 
+fn a_repair_that_cannot_be_meant_says_so_before_it_asks(cli: &Cli) {
+    cli.ok("create jobs");
+    cli.put("A1");
+    for repair in ["resume", "revoke", "purge", "dead-letter"] {
+        cli.fails(&format!("{repair} jobs --group a"), 4, "group \"a\" has no messages");
+    }
+    cli.fails("dead-letter jobs --group A", 2, "has no dead-letter queue");
+    assert!(cli.ok("pause jobs --group a").contains("no messages yet"));
+    assert_eq!(cli.ok("resume jobs --group a"), "Resumed group \"a\" of \"jobs\".\n");
+}
+
+fn remedies_name_commands_and_not_rust(cli: &Cli) {
+    cli.ok("create jobs");
+    cli.put("A1");
+    for (line, remedy) in [
+        ("redrive jobs -y", "`laneq redrive` on the dead-letter queue, or name a target with --to"),
+        ("replay jobs", "set it with `laneq configure --keep-history`"),
+        ("configure jobs --dead-letter-after 1 -y", "`laneq configure --dead-letter-queue`"),
+        ("create mail --standard --content-dedup", "or use a FIFO queue"),
+    ] {
+        let ran = cli.run(line);
+        assert!(ran.status != 0 && ran.err.contains(remedy), "{line}: {}{}", ran.out, ran.err);
+    }
+}
+
 cases! {
+    a_repair_that_cannot_be_meant_says_so_before_it_asks,
+    remedies_name_commands_and_not_rust,
     a_held_group_is_found_and_resumed,
     dead_letters_are_explained_and_redriven,
     purges_and_pauses_reach_no_further_than_they_are_told,

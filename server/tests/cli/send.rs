@@ -18,9 +18,9 @@ cases! {
 
 fn a_file_goes_on_where_a_full_group_stopped_it(cli: &Cli) {
     cli.ok("create jobs --max-group-bytes 500");
-    let rows = "group,id\nA,A1\nA,A2\nA,A1\nA,A3\nB,B1\nA,A4\n";
+    let rows = "group,dedup_id\nA,A1\nA,A2\nA,A1\nA,A3\nB,B1\nA,A4\n";
     std::fs::write(cli.path("a.csv"), rows).unwrap();
-    let send = "send jobs --file a.csv --body-column id --wait 0s";
+    let send = "send jobs --file a.csv --body-column dedup_id --wait 0s";
     cli.run(send).ends(5).says("Sent 3 of 6 rows: 1 duplicate").says("--lines 5,7\n");
     assert_eq!(cli.bodies("peek jobs --group A"), "A1 A2");
     cli.ok("configure jobs --max-group-bytes 1000");
@@ -58,7 +58,7 @@ fn flags_that_cannot_work_are_refused_with_the_remedy() {
         ("hello --group a --attribute k", "NAME=VALUE"),
         ("hello --group a --attribute k=1 --attribute k=2", "given twice"),
         ("hello --group a --delay 11y", "at most 3650d"),
-        ("hello --group a --id-column id", "cannot be used with"),
+        ("hello --group a --dedup-id-column id", "cannot be used with"),
         ("--file a.csv --dedup-id 1", "cannot be used with"),
         ("--file a.csv --group a --group-column b", "cannot be used with"),
         ("--file a.csv --separator ab", "one ASCII character"),
@@ -74,5 +74,5 @@ fn flags_that_cannot_work_are_refused_with_the_remedy() {
 
     let standard = Rig::new(QueueConfig::standard());
     standard.send("hello --dedup-id 1").ends(2).says("does not deduplicate");
-    standard.send("--file a.csv --id-column id").ends(2).says("does not deduplicate");
+    standard.send("--file a.csv --dedup-id-column id").ends(2).says("does not deduplicate");
 }

@@ -113,6 +113,18 @@ fn access_keys() {
 }
 
 #[test]
+fn the_key_of_the_other_commands_guards_a_server_that_has_none_of_its_own() {
+    let status = |line| {
+        let home = Home::new();
+        let server = home.serve(line);
+        [Request::list_queues(), Request::list_queues().signed("a", "one")]
+            .map(|request| request.to(server.address).status)
+    };
+    assert_eq!(status("LANEQ_ACCESS_KEY=a:one"), [403, 200]);
+    assert_eq!(status("LANEQ_ACCESS_KEY=a:one --access-key b:two"), [403, 403]);
+}
+
+#[test]
 fn request_timeout() {
     each_way("--request-timeout 1", "LANEQ_REQUEST_TIMEOUT=1", |_, server| {
         let began = Instant::now();
@@ -123,7 +135,7 @@ fn request_timeout() {
 
 #[test]
 fn max_backlog_bytes() {
-    each_way("--max-backlog-bytes 4096", "LANEQ_MAX_BACKLOG_BYTES=4096", |_, server| {
+    each_way("--max-backlog-bytes 4KiB", "LANEQ_MAX_BACKLOG_BYTES=4096", |_, server| {
         Request::create_queue("q").to(server.address).ok();
         let mut replies = (0..5).map(|_| Request::send("q", &"x".repeat(1000)).to(server.address));
         replies.next().unwrap().ok();

@@ -356,7 +356,7 @@ describe("the console", { concurrency: 3, timeout: 120_000 }, () => {
       await shows(page.getByRole("alert"), "The server cannot be reached.");
 
       const again = await serverFor(test, Server.serve({ listen: new URL(server.url).host }));
-      await again.call("create", { queue: "mail", standard: true });
+      await again.call("create", { queue: "mail", kind: "standard" });
       await again.call("send", { queue: "mail", messages: [{ body: "hello" }] });
       await page.getByRole("link", { name: "mail" }).click();
       await shows(page.locator("#messages"), "hello");

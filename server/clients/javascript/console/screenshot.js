@@ -15,7 +15,7 @@ await server.create("invoices-dead");
 await server.create("invoices", { dead_letter_after: 1, dead_letter_queue: "invoices-dead" });
 await server.create("payments-dead");
 await server.create("payments", { hold_after: 3, dead_letter_queue: "payments-dead" });
-await server.call("create", { queue: "emails", standard: true });
+await server.call("create", { queue: "emails", kind: "standard" });
 
 /** @type {(cents: number, currency?: string) => string} */
 const debit = (cents, currency = "EUR") => JSON.stringify({ type: "debit", cents, currency });

@@ -139,7 +139,7 @@ function findingsView(state, { findings, queues }) {
         queue !== null && h("div", {}, link(queue), ...(group ? [" / ", link(queue, group)] : [])),
       ),
       h("div.account", {}, h("p", {}, finding.problem), h("p.quiet", {}, finding.remedy)),
-      buttons(state, subject ? repairsOfFinding(finding, subject) : []),
+      buttons(state, repairsOfFinding(finding, subject)),
     );
   });
   const heading = header("Findings", figure(findings.length));
@@ -148,11 +148,13 @@ function findingsView(state, { findings, queues }) {
 
 /**
  * @param {Finding} finding
- * @param {Queue} queue
+ * @param {Queue | undefined} subject A report on one queue lacks its dead-letter queue.
  * @returns {(Repair | false)[]}
  */
-function repairsOfFinding({ kind, group }, { name, settings, stats }) {
-  if (kind === "dead_letters") return [repairs.redriveAll(name)];
+function repairsOfFinding({ kind, queue, group }, subject) {
+  if (kind === "dead_letters" && queue !== null) return [repairs.redriveAll(queue)];
+  if (!subject) return [];
+  const { name, settings, stats } = subject;
   if (group === null) return [kind === "paused" && stats.paused && repairs.resumeQueue(name)];
   const fails = kind === "held_group" || kind === "failing_group";
   return [

@@ -1,4 +1,4 @@
-//! Times and counts, as people type and read them.
+//! Times, sizes and counts, as people type and read them.
 
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
@@ -9,6 +9,11 @@ use jiff::Timestamp;
 pub(crate) fn seconds(text: &str) -> Result<f64, String> {
     let invalid = |_| "use a number with a unit, such as 500ms, 30s, 5m, 12h or 7d".to_owned();
     humantime::parse_duration(text).map(|time| time.as_secs_f64()).map_err(invalid)
+}
+
+/// Parses a number of bytes, such as `4096` or `2GiB`.
+pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
+    parse_size::parse_size(text).map_err(|_| "use bytes, or a number with a unit, such as 2GiB")
 }
 
 /// Parses a moment, or how long ago it was.

@@ -21,8 +21,8 @@ fn bad_rows_are_listed_by_line_and_nothing_is_sent_unless_they_may_be_skipped() 
     let rig = Rig::new(QueueConfig::fifo().require_dedup_id(true).max_body_bytes(5));
     let (long, longest) = ("x".repeat(1025), "x".repeat(1024));
     let rows = format!(
-        "group,id,text\r\na,1,\"x\r\ny\"\r\n\r\na,2\r\na,3,x,y\r\n,4,x\r\na,,x\r\na,5,\r\n\
-         a,6,123456\r\n{long},7,x\r\na,{long},x\r\na,8,\"x\"y\r\ngroup,id,text\r\n\
+        "group,dedup_id,text\r\na,1,\"x\r\ny\"\r\n\r\na,2\r\na,3,x,y\r\n,4,x\r\na,,x\r\na,5,\r\n\
+         a,6,123456\r\n{long},7,x\r\na,{long},x\r\na,8,\"x\"y\r\ngroup,dedup_id,text\r\n\
          {longest},{longest},12345\r\n"
     );
     rig.write("a.csv", [rows.as_bytes(), b"a,9,caf\xe9\r\n"].concat());
@@ -56,7 +56,7 @@ fn bad_json_lines() {
         {"group": "a"} {"group": "b"}
         {"group": ["a"]}
         {"group": "a", "group": "b"}
-        {"group": "a", "id": "\ud800"}
+        {"group": "a", "dedup_id": "\ud800"}
         {"group": null}"#;
     let expected = [
         (1, "not valid JSON"),
@@ -83,7 +83,7 @@ fn a_row_that_could_never_fit_is_bad_to_the_byte() {
     for config in [fifo().max_group_bytes(300), fifo().max_backlog_bytes(300).max_group_bytes(300)]
     {
         let rig = Rig::new(config);
-        let content = format!("group,id,text\na,1,{0}x\na,2,{0}\n", "x".repeat(32));
+        let content = format!("group,dedup_id,text\na,1,{0}x\na,2,{0}\n", "x".repeat(32));
         let flags = "--body-column text --attribute k=v --skip-bad-rows --json";
         let run = rig.send_file("a.csv", content, flags).ends(3);
         assert_bad_rows(&run, &[(2, "counts as 301 bytes")]);

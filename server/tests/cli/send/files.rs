@@ -5,11 +5,12 @@ use serde_json::json;
 
 use super::rig::Rig;
 
-const CSV: &str = "id,group,note\n007,b,\"café, \"\"x\"\"\"\n7,a,\"two\nlines\"\n8,b,5\" nail\n";
+const CSV: &str =
+    "dedup_id,group,note\n007,b,\"café, \"\"x\"\"\"\n7,a,\"two\nlines\"\n8,b,5\" nail\n";
 const MESSAGES: [&str; 3] = [
-    r#"b 007 {"id":"007","group":"b","note":"café, \"x\""}"#,
-    r#"a 7 {"id":"7","group":"a","note":"two\nlines"}"#,
-    r#"b 8 {"id":"8","group":"b","note":"5\" nail"}"#,
+    r#"b 007 {"dedup_id":"007","group":"b","note":"café, \"x\""}"#,
+    r#"a 7 {"dedup_id":"7","group":"a","note":"two\nlines"}"#,
+    r#"b 8 {"dedup_id":"8","group":"b","note":"5\" nail"}"#,
 ];
 
 #[test]
@@ -21,7 +22,11 @@ fn csv_as_people_save_it_gives_the_same_messages() {
         ("a.csv", CSV.trim_end().into(), ""),
         ("a.csv", format!("\n,,\n{}\n , ,\n", CSV.replace("\n8", "\n\n,,\n8")), ""),
         ("a.csv", CSV.replace("note\n", "note,,\n").replace("nail", "nail,,"), ""),
-        ("a.csv", CSV.replace("id,group", "\u{feff}\"id\", group ").replace(",\"t", ", \"t"), ""),
+        (
+            "a.csv",
+            CSV.replace("dedup_id,group", "\u{feff}\"dedup_id\", group ").replace(",\"t", ", \"t"),
+            "",
+        ),
         ("a.csv", separated(";"), "--separator ;"),
         ("a.tsv", separated("\t"), ""),
         ("a.txt", separated("\t"), "--format csv --separator tab"),
@@ -59,7 +64,7 @@ fn a_file_that_is_in_doubt_is_refused_with_the_remedy() {
         (b"customer,id\na,1\n", "", "--group-column NAME"),
         (b"group,id\na,1\n", "--body-column text", "has no column \"text\""),
         (b"group,n,n\na,1,2\n", "", "has \"n\" twice"),
-        (b"group,Id,ID\na,1,2\n", "", "has \"id\" twice"),
+        (b"group,Id,ID\na,1,2\n", "--dedup-id-column id", "has \"id\" twice"),
         (b"group,id\ra,1\r", "", "LF or CRLF"),
         (&utf16("\u{feff}group,id\na,1\n"), "", "save the file as UTF-8"),
         (&utf16("group,id\na,1\n"), "", "save the file as UTF-8"),
@@ -78,8 +83,8 @@ fn a_file_that_is_in_doubt_is_refused_with_the_remedy() {
 #[test]
 fn columns_are_found_in_any_letter_case_and_the_exact_name_wins() {
     let rig = Rig::fifo();
-    rig.send_file("a.csv", "GROUP,Id,Text\n a , 1 , x \n", "--body-column text").ends(0);
-    let flags = "--group-column ÉTAT --id-column KEY --body-column key";
+    rig.send_file("a.csv", "GROUP,Dedup_Id,Text\n a , 1 , x \n", "--body-column text").ends(0);
+    let flags = "--group-column ÉTAT --dedup-id-column KEY --body-column key";
     rig.send_file("a.csv", "état,key,KEY\nb,y,2\n", flags).ends(0);
     rig.send_file("a.csv", "group,text\nb,z\n", "--group c --body-column text").ends(0);
     assert_eq!(rig.messages(), ["a 1  x ", "b 2 y", "c - z"]);
@@ -89,9 +94,9 @@ fn columns_are_found_in_any_letter_case_and_the_exact_name_wins() {
 fn json_lines_are_sent_as_written_and_numbers_keep_their_text() {
     let rig = Rig::fifo();
     let lines = [
-        r#"{"z": 1, "Group": 1.0, "id": 12345678901234567890123}"#,
-        r#"{"id": 12345678901234567890124, "group": 1e3}"#,
-        r#"{"group": "caf\u00e9", "id": null, "inner": {"id": 5}}"#,
+        r#"{"z": 1, "Group": 1.0, "dedup_id": 12345678901234567890123}"#,
+        r#"{"dedup_id": 12345678901234567890124, "group": 1e3}"#,
+        r#"{"group": "caf\u00e9", "dedup_id": null, "inner": {"dedup_id": 5}}"#,
     ];
     let content = format!("\u{feff}{}", lines.join("\r\n\r\n"));
     rig.send_file("a.jsonl", content, "").ends(0).says("without an ID: 1, the first in line 5");
@@ -109,22 +114,24 @@ fn json_lines_are_sent_as_written_and_numbers_keep_their_text() {
 
 #[test]
 fn the_summary_names_the_column_that_made_rows_duplicates() {
-    let content = "group,ID\na,1\nb,1\nb,\n";
+    let content = "group,DEDUP_ID\na,1\nb,1\nb,\n";
     let run = Rig::fifo().send_file("a.csv", content, "").ends(0);
-    run.says("Sent 2 of 3 rows: 1 duplicate, 0 bad").says("IDs come from \"ID\"").says("--no-id");
+    run.says("Sent 2 of 3 rows: 1 duplicate, 0 bad").says("IDs come from \"DEDUP_ID\"");
     let expected = json!({
         "sent": 2, "duplicates": 1, "good_rows": 3, "bad_rows": 0, "first_bad_rows": [],
-        "header_line": 1, "group_column": "group", "id_column": "ID",
+        "header_line": 1, "group_column": "group", "dedup_id_column": "DEDUP_ID",
         "rows_without_id": { "count": 1, "first_line": 4 },
         "rows_of_several_lines": { "count": 0, "first_line": null },
         "stopped": null,
     });
     assert_eq!(Rig::fifo().send_file("a.csv", content, "--json").ends(0).json(), expected);
 
-    for (config, flags) in [(QueueConfig::fifo(), "--no-id"), (QueueConfig::standard(), "")] {
+    let plain_id = content.replace("DEDUP_ID", "id");
+    for (config, content) in [(QueueConfig::fifo(), &*plain_id), (QueueConfig::standard(), content)]
+    {
         let rig = Rig::new(config);
-        let summary = rig.send_file("a.csv", content, &format!("--json {flags}")).ends(0).json();
-        assert_eq!((rig.messages().len(), &summary["id_column"]), (3, &json!(null)));
+        let summary = rig.send_file("a.csv", content, "--json").ends(0).json();
+        assert_eq!((rig.messages().len(), &summary["dedup_id_column"]), (3, &json!(null)));
     }
 }
 

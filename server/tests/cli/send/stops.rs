@@ -96,7 +96,7 @@ fn a_lost_reply_leaves_its_lines_in_doubt_and_they_are_not_sent_again() {
 fn with_ids_the_lines_in_doubt_are_safe_to_repeat() {
     let (rig, content) = (Rig::fifo(), rows(1200));
     rig.after_each_send(|call| if call == 1 { Reply::IsLost } else { Reply::Arrives });
-    let flags = "--format csv --body-column n --id-column n";
+    let flags = "--format csv --body-column n --dedup-id-column n";
     let run = rig.send_piped(&content, &format!("--file - {flags} --json")).ends(1);
     let stopped = &run.json()["stopped"];
     let found = ["uncertain_lines", "unsent_lines", "remaining_lines", "safe_to_repeat"];

@@ -15,7 +15,7 @@ const WIDTH: usize = 96;
 
 #[derive(Args)]
 pub(crate) struct Doctor {
-    /// Only this queue. Dead letters count as their dead-letter queue's
+    /// Only this queue, and what waits in its dead-letter queue
     queue: Option<String>,
 }
 
@@ -73,6 +73,7 @@ fn command(finding: &Finding, flags: &[String]) -> Option<String> {
         "dead_letters" => ("redrive", None),
         "long_lease" => ("revoke", Some(group?)),
         "failing_group" | "hot_group" => ("peek", group),
+        "backlog_near_limit" | "window_near_limit" | "falling_behind" => ("stats", None),
         _ => return None,
     };
     let queue = finding.queue.as_deref().filter(|name| !name.starts_with('-'))?;

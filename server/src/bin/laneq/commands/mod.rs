@@ -32,6 +32,12 @@ impl Client {
         head.map(|head| head.id).ok_or_else(|| no_messages(group))
     }
 
+    /// Fails if there is no such group, which is most often a typing mistake.
+    async fn require_group(&self, queue: &str, group: Option<&str>) -> Result<()> {
+        let Some(group) = group else { return Ok(()) };
+        self.group(queue, group).await?.map(drop).ok_or_else(|| no_messages(group))
+    }
+
     /// How many messages a queue or one of its groups has.
     async fn depth(&self, queue: &str, group: Option<&str>) -> Result<u64> {
         let figures = match group {
@@ -47,7 +53,8 @@ impl Client {
 }
 
 fn no_messages(group: &str) -> anyhow::Error {
-    Exit::NotFound.because(format!("group {group:?} has no messages"))
+    Exit::NotFound
+        .because(format!("group {group:?} has no messages; `laneq groups` lists those that do"))
 }
 
 /// Such as `group "a" of "orders"`.

@@ -10,7 +10,7 @@ use crate::client::Client;
 use crate::exit::Exit;
 use crate::output::{Consent, Output};
 use crate::table::Table;
-use crate::units::{OrNone, count, seconds, seconds_or_none, time};
+use crate::units::{OrNone, count, seconds_or_none, size, time};
 
 #[derive(Args)]
 pub(crate) struct List {}
@@ -63,7 +63,9 @@ pub(super) fn hint(report: &Report) -> String {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Settings (a TIME is such as 500ms, 30s, 5m, 12h or 7d)")]
+#[command(
+    next_help_heading = "Settings (a TIME is such as 500ms, 30s, 5m or 7d, and a SIZE such as 4096 or 2GiB)"
+)]
 struct Settings {
     /// How long a consumer has before a message is offered again, or none. At first: 30s
     #[arg(long, value_name = "TIME", value_parser = seconds_or_none)]
@@ -77,38 +79,38 @@ struct Settings {
     /// A queue of the same kind for dead letters, or none
     #[arg(long, value_name = "QUEUE")]
     dead_letter_queue: Option<OrNone<String>>,
-    /// How long a message waits before its first delivery
-    #[arg(long, value_name = "TIME", value_parser = seconds)]
-    delay: Option<f64>,
+    /// How long a message waits before its first delivery, or none
+    #[arg(long, value_name = "TIME", value_parser = seconds_or_none)]
+    delay: Option<OrNone<f64>>,
     /// Remove messages this long after they were sent, or none
     #[arg(long, value_name = "TIME", value_parser = seconds_or_none)]
     retention: Option<OrNone<f64>>,
-    /// How long a deduplication ID is remembered. At first: 5m
-    #[arg(long, value_name = "TIME", value_parser = seconds)]
-    dedup_window: Option<f64>,
+    /// How long a deduplication ID is remembered, or none. At first: 5m
+    #[arg(long, value_name = "TIME", value_parser = seconds_or_none)]
+    dedup_window: Option<OrNone<f64>>,
     /// Deduplicate a message that has no ID by its body
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     content_dedup: Option<bool>,
     /// Refuse a message that cannot be deduplicated
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     require_dedup_id: Option<bool>,
-    /// Keep acked messages this long, for `laneq replay`
-    #[arg(long, value_name = "TIME", value_parser = seconds)]
-    keep_history: Option<f64>,
+    /// Keep acked messages this long, for `laneq replay`, or none
+    #[arg(long, value_name = "TIME", value_parser = seconds_or_none)]
+    keep_history: Option<OrNone<f64>>,
     /// The largest body. At first: 1 MiB
-    #[arg(long, value_name = "BYTES")]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
     max_body_bytes: Option<u64>,
     /// The most that the queue holds. At first: 1 GiB
-    #[arg(long, value_name = "BYTES")]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
     max_backlog_bytes: Option<u64>,
     /// The most that one group holds. At first: half of that
-    #[arg(long, value_name = "BYTES")]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
     max_group_bytes: Option<u64>,
     /// The memory for deduplication IDs, at 40 bytes each. At first: 2 GiB
-    #[arg(long, value_name = "BYTES")]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
     max_window_bytes: Option<u64>,
     /// The most that the history holds. At first: 1 GiB
-    #[arg(long, value_name = "BYTES")]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
     max_history_bytes: Option<u64>,
 }
 
@@ -116,15 +118,15 @@ impl From<Settings> for Changes {
     fn from(flags: Settings) -> Self {
         Self {
             visibility_timeout_seconds: flags.visibility_timeout.map(|given| given.0),
-            delay_seconds: flags.delay,
+            delay_seconds: flags.delay.map(|given| given.0),
             retention_seconds: flags.retention.map(|given| given.0),
-            dedup_window_seconds: flags.dedup_window,
+            dedup_window_seconds: flags.dedup_window.map(|given| given.0),
             content_dedup: flags.content_dedup,
             require_dedup_id: flags.require_dedup_id,
             hold_after: flags.hold_after.map(|given| given.0),
             dead_letter_after: flags.dead_letter_after.map(|given| given.0),
             dead_letter_queue: flags.dead_letter_queue.map(|given| given.0),
-            keep_history_seconds: flags.keep_history,
+            keep_history_seconds: flags.keep_history.map(|given| given.0),
             max_body_bytes: flags.max_body_bytes,
             max_backlog_bytes: flags.max_backlog_bytes,
             max_group_bytes: flags.max_group_bytes,
@@ -150,7 +152,8 @@ impl Run for Create {
 
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let Self { queue, standard, settings } = self;
-        let request = api::Create { queue: queue.clone(), standard, settings: settings.into() };
+        let (kind, settings) = (standard.then(|| "standard".to_owned()), settings.into());
+        let request = api::Create { queue: queue.clone(), kind, settings };
         let kind = if standard { "standard" } else { "FIFO" };
         output.show(&client.call(request).await?, |_| {
             format!("The {kind} queue {queue:?} is ready.")
@@ -174,7 +177,8 @@ impl Run for Configure {
         let (queue, new) = (self.queue, Changes::from(self.settings));
         let old = client.call(api::GetSettings { queue: queue.clone() }).await?;
         let is_less = |new: Option<f64>, old: f64| new.is_some_and(|new| new < old);
-        let has_less_history = is_less(new.keep_history_seconds, old.keep_history_seconds)
+        let or_zero = |new: Option<Option<f64>>| new.map(Option::unwrap_or_default);
+        let has_less_history = is_less(or_zero(new.keep_history_seconds), old.keep_history_seconds)
             || new.max_history_bytes.is_some_and(|bytes| {
                 old.keep_history_seconds > 0.0 && bytes < old.max_history_bytes
             });
@@ -183,7 +187,10 @@ impl Run for Configure {
                 is_less(new.retention_seconds.flatten(), old.retention_seconds.unwrap_or(f64::MAX)),
                 "messages",
             ),
-            (is_less(new.dedup_window_seconds, old.dedup_window_seconds), "deduplication IDs"),
+            (
+                is_less(or_zero(new.dedup_window_seconds), old.dedup_window_seconds),
+                "deduplication IDs",
+            ),
             (has_less_history, "history"),
         ];
         let losses =

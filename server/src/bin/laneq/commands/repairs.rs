@@ -32,7 +32,10 @@ pub(crate) struct Pause {
 impl Run for Pause {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let (place, Self { queue, group }) = (place(&self.queue, self.group.as_deref()), self);
-        repair((client, output), api::Pause { queue, group }, |_| format!("Paused {place}.")).await
+        let is_empty = group.is_some() && client.depth(&queue, group.as_deref()).await? == 0;
+        let note = if is_empty { " It has no messages yet." } else { "" };
+        let outcome = |_| format!("Paused {place}.{note}");
+        repair((client, output), api::Pause { queue, group }, outcome).await
     }
 }
 
@@ -51,6 +54,7 @@ pub(crate) struct Resume {
 impl Run for Resume {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let Self { queue, group, held } = self;
+        client.require_group(&queue, group.as_deref()).await?;
         let (place, is_group) = (place(&queue, group.as_deref()), group.is_some());
         repair((client, output), api::Resume { queue, group, held }, |resumed| match resumed {
             _ if held => format!("Resumed {} of {place}.", count(resumed, "held group")),
@@ -85,6 +89,7 @@ impl Run for Revoke {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let OneGroup { queue, group, consent } = self.of;
         let place = place(&queue, Some(&group));
+        client.require_group(&queue, Some(&group)).await?;
         let risk = "If their consumer is still at work, that work runs twice.";
         consent
             .ask(&client.place, async || Ok(format!("Revoke the leases in {place}? {risk}")))
@@ -105,6 +110,13 @@ impl Run for DeadLetter {
         let OneGroup { queue, group, consent } = self.of;
         let place = place(&queue, Some(&group));
         let head_id = Some(client.head(&queue, &group).await?);
+        if client.call(api::GetSettings { queue: queue.clone() }).await?.dead_letter_queue.is_none()
+        {
+            return Err(Exit::Usage.because(format!(
+                "{queue:?} has no dead-letter queue; name one with `laneq configure \
+                 --dead-letter-queue`, or use `laneq purge --head`"
+            )));
+        }
         let risk = "The rest of the group goes on without it.";
         consent
             .ask(&client.place, async || Ok(format!("Dead-letter the head of {place}? {risk}")))
@@ -169,7 +181,7 @@ impl Run for Purge {
         let place = place(&queue, group.as_deref());
         let head_id = match group.as_ref().filter(|_| head) {
             Some(group) => Some(client.head(&queue, group).await?),
-            None => None,
+            None => client.require_group(&queue, group.as_deref()).await.map(|()| None)?,
         };
         let question = async || {
             let keys = if forget_keys { ", and its deduplication IDs," } else { "" };

@@ -15,7 +15,9 @@ use crate::target::not_opened;
 
 #[derive(Args)]
 pub(crate) struct Backup {
-    /// A new directory. For a server it is a name, inside the server's --backup-dir
+    /// A new directory. For a server it is a name, inside the server's --backup-dir. By default
+    /// that is in the data directory, so move the copy to another disk
+    #[arg(value_name = "DIR|NAME")]
     directory: PathBuf,
 }
 

@@ -37,13 +37,15 @@ impl Admission {
     pub fn check(&self, message: &Outgoing) -> Result<usize, String> {
         let Settings { require_dedup_id, content_dedup, max_body_bytes, .. } = self.settings;
         if self.is_fifo() && message.group.is_none() {
-            return Err("it has no group, which a FIFO queue needs; give it one, or --group".into());
+            let remedy = "give it one with --group, or in a file --group-column";
+            return Err(format!("it has no group, which a FIFO queue needs; {remedy}"));
         }
         if !self.is_fifo() && message.dedup_id.is_some() {
             return Err("a standard queue does not deduplicate; leave out the ID".into());
         }
         if require_dedup_id && !content_dedup && message.dedup_id.is_none() {
-            return Err("it has no ID, and this queue requires one; give it one".into());
+            let remedy = "give it one with --dedup-id, or in a file --dedup-id-column";
+            return Err(format!("it has no ID, and this queue requires one; {remedy}"));
         }
         let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
         let [group, id, body] = [&message.group, &message.dedup_id, &message.body].map(length);

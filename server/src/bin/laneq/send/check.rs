@@ -42,7 +42,7 @@ pub struct Survey {
     pub first_bad_rows: Vec<BadRow>,
     pub header_line: Option<u64>,
     pub group_column: Option<String>,
-    pub id_column: Option<String>,
+    pub dedup_id_column: Option<String>,
     /// Counted only if other rows have an ID.
     pub rows_without_id: Oddity,
     /// Two stray quotes can make one valid row of several, so these are worth a mention.
@@ -117,8 +117,8 @@ impl<'a> Messages<'a> {
                 }
             }
         }
-        Columns { group: survey.group_column, id: survey.id_column, .. } = self.rows.used();
-        if survey.id_column.is_none() {
+        Columns { group: survey.group_column, id: survey.dedup_id_column, .. } = self.rows.used();
+        if survey.dedup_id_column.is_none() {
             survey.rows_without_id = Oddity::default();
         }
         Ok(survey)

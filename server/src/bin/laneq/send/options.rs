@@ -51,12 +51,9 @@ pub struct RowOptions {
     /// The column or field with the group [default: group, if there is one]
     #[arg(long, help_heading = FILES, value_name = "NAME")]
     group_column: Option<String>,
-    /// The column or field with the deduplication ID [default: id, if there is one]
+    /// The column or field with the deduplication ID [default: dedup_id, if there is one]
     #[arg(long, help_heading = FILES, value_name = "NAME")]
-    id_column: Option<String>,
-    /// Take no deduplication IDs from the file, even if it has a column named id
-    #[arg(long, help_heading = FILES, conflicts_with = "id_column")]
-    no_id: bool,
+    dedup_id_column: Option<String>,
     /// The column or field with the body [default: the whole row, as a JSON object]
     #[arg(long, help_heading = FILES, value_name = "NAME")]
     body_column: Option<String>,
@@ -104,8 +101,8 @@ impl Options {
     pub fn picks(&self, is_fifo: bool) -> Result<Columns<Pick>> {
         let rows = &self.rows;
         ensure!(
-            is_fifo || rows.id_column.is_none(),
-            "a standard queue does not deduplicate; leave out --id-column, or use a FIFO queue",
+            is_fifo || rows.dedup_id_column.is_none(),
+            "a standard queue does not deduplicate; leave out --dedup-id-column",
         );
         let pick = |named: &Option<String>, default: Option<&'static str>| match named {
             Some(name) => Pick::Named(name.clone()),
@@ -113,7 +110,8 @@ impl Options {
         };
         Ok(Columns {
             group: pick(&rows.group_column, self.group.is_none().then_some("group")),
-            id: pick(&rows.id_column, (is_fifo && !rows.no_id).then_some("id")),
+            // Not `id`, which is often that of a thing with many events. Those would be dropped.
+            id: pick(&rows.dedup_id_column, is_fifo.then_some("dedup_id")),
             body: pick(&rows.body_column, None),
         })
     }

@@ -63,18 +63,15 @@ impl fmt::Display for Summary {
         writeln!(f, "Sent {sent} of {rows}: {dropped}, {bad}.")?;
         // With no name to confirm it, it may have been a row.
         if let (Some(line), None, None) =
-            (survey.header_line, &survey.group_column, &survey.id_column)
+            (survey.header_line, &survey.group_column, &survey.dedup_id_column)
         {
             writeln!(f, "Line {line} was taken as the header, and not sent.")?;
         }
         if let Some(name) = &survey.group_column {
             writeln!(f, "Groups come from {}.", excerpt(name))?;
         }
-        if let Some(name) = &survey.id_column {
+        if let Some(name) = &survey.dedup_id_column {
             writeln!(f, "Deduplication IDs come from {}.", excerpt(name))?;
-            if *duplicates > 0 {
-                writeln!(f, "Duplicates were dropped. If those are not IDs, give --no-id.")?;
-            }
         }
         for (Oddity { count, first_line }, kind) in [
             (&survey.rows_without_id, "Rows without an ID"),

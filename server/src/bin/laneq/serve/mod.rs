@@ -3,6 +3,7 @@
 mod config_file;
 mod options;
 
+use std::env;
 use std::io::{self, Write};
 use std::net::ToSocketAddrs;
 use std::time::Duration;
@@ -50,7 +51,10 @@ fn server(options: &Options) -> Result<Server> {
     if let Some(seconds) = options.request_timeout {
         server = server.request_timeout(Duration::from_secs(seconds));
     }
-    for key in &options.access_keys {
+    // It is the other commands' variable, and whoever sets it does not mean the server to be open.
+    let own_key = env::var_os("LANEQ_ACCESS_KEY").filter(|_| options.access_keys.is_empty());
+    let own_key = own_key.map(|key| key.to_string_lossy().into_owned());
+    for key in options.access_keys.iter().chain(&own_key) {
         let (id, secret) = key.split_once(':').context("invalid access-key; use ID:SECRET")?;
         server = server.access_key(id, secret);
     }

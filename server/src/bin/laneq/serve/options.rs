@@ -10,6 +10,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::config_file::DeclaredQueue;
 use crate::store::Store;
+use crate::units::size;
 
 #[derive(Args, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -54,7 +55,7 @@ pub(crate) struct Options {
     pub(super) strict: Option<bool>,
 
     /// Require requests to be signed with this key. Separate several with commas. Other users can
-    /// see a flag, so prefer the variable or the file
+    /// see a flag, so prefer the variable or the file [default: LANEQ_ACCESS_KEY, if that is set]
     #[arg(
         long = "access-key",
         env = "LANEQ_ACCESS_KEYS",
@@ -96,11 +97,11 @@ pub(crate) struct Options {
     pub(super) request_timeout: Option<u64>,
 
     /// The most that each queue holds [default: 1 GiB]
-    #[arg(long, env = "LANEQ_MAX_BACKLOG_BYTES", value_name = "BYTES")]
+    #[arg(long, env = "LANEQ_MAX_BACKLOG_BYTES", value_name = "SIZE", value_parser = size)]
     pub(super) max_backlog_bytes: Option<u64>,
 
     /// The memory for each queue's deduplication IDs, at 40 bytes each [default: 2 GiB]
-    #[arg(long, env = "LANEQ_MAX_WINDOW_BYTES", value_name = "BYTES")]
+    #[arg(long, env = "LANEQ_MAX_WINDOW_BYTES", value_name = "SIZE", value_parser = size)]
     pub(super) max_window_bytes: Option<u64>,
 
     /// What to log on standard error [default: info]
