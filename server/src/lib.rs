@@ -41,3 +41,8 @@ pub use crate::error::Error;
 #[doc(hidden)]
 pub use crate::http::fuzz::run as fuzz;
 pub use crate::server::{Bound, Running, Server};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/server.md")]
+#[doc = include_str!("../../docs/admin.md")]
+struct ExamplesInTheManual;
