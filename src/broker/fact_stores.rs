@@ -55,7 +55,7 @@ impl Broker {
     }
 
     /// Deletes a fact store, so that all its work can be done again. Its handles and claims get
-    /// [`Error::FactStoreDeleted`].
+    /// [`Error::FactStoreDeleted`](crate::Error::FactStoreDeleted).
     pub async fn delete_fact_store(&self, name: impl AsRef<str>) -> Result<()> {
         let name = checked_fact_store_name(name.as_ref())?;
         let registry = in_process!(self.home(), |store| store.delete_fact_store(name));

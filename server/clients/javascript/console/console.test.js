@@ -280,10 +280,7 @@ describe("the console", { concurrency: 3, timeout: 120_000 }, () => {
       await server.call("purge", { queue: "orders", group: "bob" });
       await row(page, "bob").waitFor({ state: "detached" });
       await button(page.getByRole("dialog"), "Dead-letter head").click();
-      const refusal = await server
-        .call("dead-letter", { queue: "orders", group: "bob" })
-        .catch((error) => error.message.replace("dead-letter: ", ""));
-      await reports(page, refusal);
+      await reports(page, "that message is no longer the head, so nothing changed");
     });
   });
 
