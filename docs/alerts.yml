@@ -32,7 +32,7 @@ groups:
           summary: "{{ $value }} dead letters wait in {{ $labels.queue }}"
 
       - alert: LaneqWorkOutlastsLease
-        expr: increase(laneq_late_acks_total[15m]) > 0
+        expr: laneq_findings{kind="slow_work"} == 1
         labels: { severity: ticket }
         annotations:
           summary: "Acks on {{ $labels.queue }} come too late, so work may be running twice"

@@ -220,6 +220,7 @@ impl QueueConfig {
     }
 
     /// Where dead letters go, by policy or by hand. It must exist and be of the same kind.
+    /// If it is this queue itself, they go to the end of their group.
     pub fn dead_letter_queue(mut self, queue: impl Into<String>) -> Self {
         self.dead_letter_queue = Some(queue.into());
         self

@@ -127,9 +127,7 @@ pub enum Error {
     },
 
     /// A redrive moved what it could. The rest are still in the dead-letter queue, in order.
-    #[error(
-        "moved {moved} messages and left {remaining}; redrive again once this is fixed: {cause}"
-    )]
+    #[error("moved {moved} and left {remaining}; redrive again once this is fixed: {cause}")]
     #[non_exhaustive]
     RedriveIncomplete {
         /// Messages that were moved.
@@ -227,6 +225,8 @@ pub enum Error {
     #[error("the database refused: {cause}")]
     #[non_exhaustive]
     Database {
+        /// `PermissionDenied` for a password or a right, and `NotFound` for a missing database.
+        kind: io::ErrorKind,
         /// What the driver or the server said, and the remedy.
         cause: Box<str>,
     },
@@ -322,6 +322,11 @@ impl Error {
         remedy: impl Into<Box<str>>,
     ) -> Self {
         Self::Invalid { field, value: value.to_string().into(), remedy: remedy.into() }
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn database(cause: impl Into<Box<str>>) -> Self {
+        Self::Database { kind: io::ErrorKind::Other, cause: cause.into() }
     }
 
     pub(crate) fn system(action: &'static str, cause: impl fmt::Display) -> Self {

@@ -89,7 +89,7 @@ pub(crate) trait Logged {
     }
 
     fn warn_late_ack(&self, late_by: Duration) {
-        warning!(late_ack, self, ?late_by, "{LATE_ACK}");
+        warning!(late_ack, self, ?late_by, "{}", late_ack(late_by));
     }
 
     fn warn_held(&self, reason: HoldReason) {
@@ -138,8 +138,13 @@ impl<P: Payload> Logged for View<P> {
     }
 }
 
-const LATE_ACK: &str = "an ack came after its lease had ended, so the work may run twice; \
-                        extend the lease or raise the visibility timeout";
+fn late_ack(late_by: Duration) -> String {
+    let advice = match late_by.is_zero() {
+        true => "it had not run out, so look for a revocation, a purge or a nack",
+        false => "extend the lease or raise the visibility timeout",
+    };
+    format!("an ack came after its lease had ended, so the work may run twice; {advice}")
+}
 
 impl Log {
     pub(crate) fn warn_history_full(&self, queue: &str, now: Time) {
@@ -158,7 +163,7 @@ impl Log {
     pub(crate) fn warn_late_ack(&self, queue: &str, receipt: &Receipt, now: Time) {
         if let Some(suppressed) = self.late_ack.admit(now) {
             let (sequence, late_by) = (receipt.sequence, now.since(receipt.deadline));
-            tracing::warn!(target: "laneq", ?queue, sequence, suppressed, ?late_by, "{LATE_ACK}");
+            tracing::warn!(target: "laneq", ?queue, sequence, suppressed, ?late_by, "{}", late_ack(late_by));
         }
     }
 }

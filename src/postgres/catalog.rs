@@ -110,7 +110,7 @@ impl Store {
         if !queue.has_seed(&seed) {
             let cause = "this is not the schema that the broker connected to; use the same \
                          database, or if the schema has been made anew, connect again";
-            return Err(Error::Database { cause: cause.into() }.into());
+            return Err(Error::database(cause).into());
         }
         queue.learn(&version);
         Ok((queue, version))

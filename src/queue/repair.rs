@@ -105,10 +105,10 @@ impl Queue {
 
     /// Moves messages from this dead-letter queue back to their source, and returns how many.
     ///
-    /// Each joins the end of its group as a new message, with a new ID and no receives. The order
-    /// within a group is kept, and none is dropped as a duplicate. If one cannot move, it and the
-    /// rest of its group stay, the other groups move, and the result is
-    /// [`Error::RedriveIncomplete`].
+    /// Each joins the end of its group as a new message: it has a new ID, no receives, and no record
+    /// of its source or its failure. The order within a group is kept, and none is dropped as a
+    /// duplicate. If one cannot move, it and the rest of its group stay, the other groups move, and
+    /// the result is [`Error::RedriveIncomplete`].
     pub async fn redrive(&self, redrive: Redrive) -> Result<u64> {
         let engine = in_process!(&self.home, |queue| queue.redrive(
             redrive.group,

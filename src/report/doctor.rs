@@ -35,6 +35,7 @@ pub(super) fn examine(
             queue.failing_group(),
             queue.slow_work(now).or_else(|| queue.leases_expiring(now)),
             queue.long_lease(),
+            queue.dead_letter_queue_gone(),
             queue.untouched_dead_letters(),
             queue.paused(),
             queue.falling_behind(),
@@ -152,7 +153,7 @@ impl QueueReport {
                 ("found the dead-letter queue full".into(), "Make room in the dead-letter queue")
             }
             HoldReason::DeadLetterQueueGone => {
-                ("found no dead-letter queue".into(), "Create the dead-letter queue again")
+                ("found no dead-letter queue".into(), "See that the dead-letter queue exists")
             }
         };
         let (noun, way_out) = match self.has_groups() {
@@ -248,6 +249,16 @@ impl QueueReport {
             };
             self.about(&group.name, finding(FindingKind::LongLease, problem, remedy))
         })
+    }
+
+    fn dead_letter_queue_gone(&self) -> Option<Finding> {
+        let target =
+            self.config.get_dead_letter_queue().filter(|_| self.lacks_dead_letter_queue)?;
+        Some(finding(
+            FindingKind::DeadLetterQueueGone,
+            format!("Its dead-letter queue {} has been deleted.", quote(target)),
+            "Create that again, or name another. Until then, what would move there is held.",
+        ))
     }
 
     fn untouched_dead_letters(&self) -> Option<Finding> {

@@ -53,6 +53,8 @@ pub enum FindingKind {
     LeasesExpiring,
     /// A message has been in flight for far longer than any other took.
     LongLease,
+    /// A queue names a dead-letter queue that has been deleted, so its failures will hold groups.
+    DeadLetterQueueGone,
     /// Dead letters wait that nobody has received or redriven.
     DeadLetters,
     /// Messages wait in a queue or a group that was paused.
@@ -65,7 +67,7 @@ pub enum FindingKind {
 
 impl FindingKind {
     /// All but the one about the whole store.
-    pub(super) const OF_QUEUES: [Self; 11] = [
+    pub(super) const OF_QUEUES: [Self; 12] = [
         Self::BacklogNearLimit,
         Self::WindowNearLimit,
         Self::HeldGroup,
@@ -73,6 +75,7 @@ impl FindingKind {
         Self::SlowWork,
         Self::LeasesExpiring,
         Self::LongLease,
+        Self::DeadLetterQueueGone,
         Self::DeadLetters,
         Self::Paused,
         Self::FallingBehind,
@@ -91,6 +94,7 @@ impl fmt::Display for FindingKind {
             Self::SlowWork => "slow_work",
             Self::LeasesExpiring => "leases_expiring",
             Self::LongLease => "long_lease",
+            Self::DeadLetterQueueGone => "dead_letter_queue_gone",
             Self::DeadLetters => "dead_letters",
             Self::Paused => "paused",
             Self::FallingBehind => "falling_behind",

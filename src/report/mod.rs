@@ -70,6 +70,7 @@ pub struct QueueReport {
     survey: Survey,
     /// Only if another queue sends its dead letters here.
     dead_letters: Option<DeadLetters>,
+    lacks_dead_letter_queue: bool,
 }
 
 /// A store on disk in a [`Report`].
@@ -105,8 +106,14 @@ impl Broker {
             report.config.other_dead_letter_queue(queue.name()).map(str::to_owned)
         });
         let targets = BTreeSet::from_iter(targets);
+        let names = BTreeSet::from_iter(surveyed.iter().map(|(_, report)| report.name.clone()));
         let mut queues = Vec::new();
         for (queue, mut report) in surveyed {
+            if let Some(target) = report.config.get_dead_letter_queue() {
+                // It may have been made since the queues were listed.
+                report.lacks_dead_letter_queue = !names.contains(target)
+                    && matches!(self.queue(target).await, Err(Error::QueueNotFound { .. }));
+            }
             if targets.contains(queue.name()) {
                 // One body that cannot be read must not hide all else that is wrong.
                 let sample = DeadLetters::sample(&queue, &report.stats, time).await;
@@ -137,5 +144,6 @@ async fn survey(queue: &Queue) -> Result<QueueReport> {
         stuck_groups: if has_groups { survey.stuck.clone() } else { Vec::new() },
         survey,
         dead_letters: None,
+        lacks_dead_letter_queue: false,
     })
 }

@@ -184,6 +184,15 @@ async fn dead_letters_are_counted_with_their_age_and_reasons(t: &Fixture) -> Out
     Ok(())
 }
 
+async fn a_deleted_dead_letter_queue_is_found_before_it_is_needed(t: &Fixture) -> Outcome {
+    t.with_dead_letters(1).await?;
+    t.broker().delete_queue("dead").await?;
+    assert_eq!(findings(t).await?, "dead_letter_queue_gone jobs");
+    t.broker().create_queue("dead", fifo()).await?;
+    assert_eq!(findings(t).await?, "");
+    Ok(())
+}
+
 async fn held_failing_hung_and_paused_groups_are_named(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo().hold_after(6).visibility_timeout(None)).await?;
     queue.put("H1 H2").await?;
@@ -288,6 +297,7 @@ cases! {
     #[not_reopened = "a new run has seen no lease expire"]
     expired_leases_are_a_finding_for_a_quarter_of_an_hour,
     dead_letters_are_counted_with_their_age_and_reasons,
+    a_deleted_dead_letter_queue_is_found_before_it_is_needed,
     held_failing_hung_and_paused_groups_are_named,
     #[not_reopened = "a lease that is kept hides when its message became ready"]
     consumers_are_behind_after_a_minute_unless_the_queue_is_paused,

@@ -91,6 +91,17 @@ fn an_expired_lease_and_a_late_ack_name_cause_and_remedy() -> Result<()> {
 }
 
 #[test]
+fn an_ack_after_a_revocation_does_not_blame_the_timeout() -> Result<()> {
+    let (_clock, _broker, queue) = manual_queue(QueueConfig::fifo());
+    queue.send(message("A1"))?;
+    let revoked = queue.receive()?;
+    queue.revoke_lease("A")?;
+    let lines = logged(Level::WARN, || revoked.ack().or(Ok(())));
+    assert_one_line(&lines, &["after its lease had ended", "look for a revocation"]);
+    Ok(())
+}
+
+#[test]
 fn a_held_group_names_cause_and_remedy() -> Result<()> {
     let (_clock, _broker, queue) = manual_queue(QueueConfig::fifo().hold_after(1));
     queue.send(message("A1"))?;

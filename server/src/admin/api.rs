@@ -349,7 +349,9 @@ pub struct Changes {
     pub retention_seconds: Option<Option<f64>>,
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub dedup_window_seconds: Option<Option<f64>>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub content_dedup: Option<bool>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub require_dedup_id: Option<bool>,
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub hold_after: Option<Option<u32>>,
@@ -359,10 +361,15 @@ pub struct Changes {
     pub dead_letter_queue: Option<Option<String>>,
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub keep_history_seconds: Option<Option<f64>>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub max_body_bytes: Option<u64>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub max_backlog_bytes: Option<u64>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub max_group_bytes: Option<u64>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub max_window_bytes: Option<u64>,
+    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
     pub max_history_bytes: Option<u64>,
 }
 

@@ -1,5 +1,7 @@
 //! Why a call was refused, in an operator's terms.
 
+use std::io::ErrorKind;
+
 use hyper::StatusCode;
 use laneq::Error;
 
@@ -60,9 +62,22 @@ impl From<Error> for Problem {
             Error::ReplayIncomplete { sent, last_sequence, cause, .. } => {
                 return Code::Incomplete.because(format!(
                     "replayed {sent} messages; once this is fixed, go on with --after \
-                     {last_sequence}: {cause}"
+                     {last_sequence}: {}",
+                    Self::from(*cause.clone()).message
                 ));
             }
+            Error::RedriveIncomplete { moved, remaining, cause, .. } => {
+                let cause = match &**cause {
+                    Error::QueueNotFound { name, .. } => {
+                        format!("the source {} has gone; name a target with --to", quote(name))
+                    }
+                    other => Self::from(other.clone()).message,
+                };
+                let message = format!("moved {moved} and left {remaining}: {cause}");
+                return Code::Incomplete.because(message);
+            }
+            Error::Database { kind: ErrorKind::PermissionDenied, .. } => Code::Forbidden,
+            Error::Database { kind: ErrorKind::NotFound, .. } => Code::NotFound,
             Error::Invalid { .. } | Error::WrongKind { .. } => Code::Invalid,
             Error::GroupNotFound { .. } | Error::StoreNotFound { .. } => Code::NotFound,
             Error::LeaseLost { .. }
@@ -70,7 +85,7 @@ impl From<Error> for Problem {
             | Error::DeadLetterRefused { .. }
             | Error::QueueClosed
             | Error::Drained => Code::Conflict,
-            Error::RedriveIncomplete { .. } | Error::HistoryLost { .. } => Code::Incomplete,
+            Error::HistoryLost { .. } => Code::Incomplete,
             Error::Unavailable { .. } | Error::StoreFailed { .. } | Error::StoreInUse { .. } => {
                 Code::Unavailable
             }

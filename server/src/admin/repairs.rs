@@ -87,6 +87,11 @@ impl Perform for api::Purge {
 
 impl Perform for api::Redrive {
     async fn perform(self, admin: &Admin) -> Result<Count> {
+        if self.to.as_ref() == Some(&self.queue) {
+            let message = "a redrive into the same queue would only erase where its messages came \
+                           from and why; name another target, or none for their source";
+            return Err(Code::Invalid.because(message));
+        }
         let redrive = self.group.iter().fold(Redrive::all(), Redrive::group);
         let redrive = self.to.iter().fold(redrive, Redrive::to);
         let redrive = self.limit.into_iter().fold(redrive, Redrive::limit);

@@ -122,7 +122,7 @@ impl Front {
 
     async fn health(&self) -> Response {
         let is_ready = self.service.is_ready().await;
-        let mut response = Response::new(if is_ready { "ok\n" } else { "stopped\n" }.into());
+        let mut response = Response::new(if is_ready { "ok\n" } else { "unavailable\n" }.into());
         *response.status_mut() =
             if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));

@@ -56,6 +56,7 @@ fn nothing_is_destroyed_without_confirmation(cli: &Cli) {
     cli.ok("create jobs --dead-letter-queue dead --keep-history 1h");
     cli.put("A1 A2 B1");
     cli.take("A1");
+    cli.ok("create mail --dead-letter-queue dead");
     let figures = || {
         let mut stats = cli.json("stats jobs").remove(0);
         (
@@ -70,7 +71,7 @@ fn nothing_is_destroyed_without_confirmation(cli: &Cli) {
         ("purge jobs --group A", r#"Remove 2 messages from group "A" of "jobs" for good?"#),
         ("purge jobs --group A --head", "Remove the head"),
         ("delete jobs", r#"Delete "jobs" with 3 messages?"#),
-        ("delete dead", r#"It takes the dead letters of "jobs"."#),
+        ("delete dead", r#"It takes the dead letters of "jobs", "mail"."#),
         ("purge jobs --forget-keys", "and its deduplication IDs"),
         ("configure jobs --dead-letter-after 1", "has already failed"),
         ("dead-letter jobs --group A", "goes on without it"),

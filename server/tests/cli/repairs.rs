@@ -54,6 +54,7 @@ fn dead_letters_are_explained_and_redriven(cli: &Cli) {
     fail(cli, "A1");
     fail(cli, "B1");
     cli.ok("dead-letter jobs --group C -y");
+    cli.fails("redrive dead --to dead -y", 2, "name another target");
     assert_eq!(cli.json("peek dead")[0]["dead_letter"]["reason"], "no such account");
     assert_eq!(cli.json("redrive dead --group B -y")[0]["count"], 1);
     let moved = follow_advice(cli, "jobs", "Nobody has touched 2 dead letters", "--yes");
@@ -83,7 +84,7 @@ fn purges_and_pauses_reach_no_further_than_they_are_told(cli: &Cli) {
 fn a_repair_that_cannot_be_meant_says_so_before_it_asks(cli: &Cli) {
     cli.ok("create jobs");
     cli.put("A1");
-    for repair in ["resume", "revoke", "purge", "dead-letter"] {
+    for repair in ["resume", "revoke", "purge", "dead-letter", "redrive"] {
         cli.fails(&format!("{repair} jobs --group a"), 4, "group \"a\" has no messages");
     }
     cli.fails("dead-letter jobs --group A", 2, "has no dead-letter queue");
@@ -103,6 +104,12 @@ fn remedies_name_commands_and_not_rust(cli: &Cli) {
         let ran = cli.run(line);
         assert!(ran.status != 0 && ran.err.contains(remedy), "{line}: {}{}", ran.out, ran.err);
     }
+    cli.ok("create dead");
+    cli.ok("configure jobs --dead-letter-queue dead");
+    cli.ok("dead-letter jobs --group A -y");
+    cli.ok("delete jobs -y");
+    let remedy = r#"moved 0 and left 1: the source "jobs" has gone; name a target with --to"#;
+    cli.fails("redrive dead -y", 1, remedy);
 }
 
 cases! {

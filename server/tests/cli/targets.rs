@@ -40,6 +40,26 @@ mod postgres {
         cli.ok("create jobs");
         cli.fails("backup copy", 2, "the database's own tools");
     }
+
+    #[test]
+    #[ignore = "needs PostgreSQL: cargo test -- --ignored ::postgres::"]
+    fn a_refusal_by_the_database_has_the_status_of_its_cause() {
+        let (cli, server) = (crate::harness::Cli::postgres(), crate::cluster::shared());
+        server.sql("CREATE ROLE guarded LOGIN PASSWORD 'right'");
+        for (user, database, status, cause) in [
+            ("guarded:wrong", "postgres", 6, "password authentication failed"),
+            ("guarded", "postgres", 6, "password missing"),
+            ("guarded:right", "postgres", 6, "permission denied"),
+            ("guarded:right", "none", 4, "does not exist"),
+        ] {
+            let url = format!("postgres://{user}@127.0.0.1:{}/{database}", server.port);
+            cli.fails(
+                &format!("create jobs --postgres {url} --postgres-schema own"),
+                status,
+                cause,
+            );
+        }
+    }
 }
 
 #[test]

@@ -146,6 +146,11 @@ fn a_bad_request_says_why_and_changes_nothing() {
         (send(json!({ "body_base64": "!" })), 400, "invalid base64"),
         (send(json!({})), 400, "one of body and body_base64"),
         (send(json!({ "body": "a", "attributes": { "n": u64::MAX } })), 400, "invalid attribute"),
+        (
+            call("configure", json!({ "queue": "q", "settings": { "max_group_bytes": null } })),
+            400,
+            "invalid type: null",
+        ),
         (call("backup", json!({ "name": "copy" })), 400, "takes no backups"),
         (call("explode", json!({})), 404, "no operation"),
         (call("report", json!({ "queue": "other" })), 404, "no queue named"),

@@ -29,7 +29,7 @@ impl Stop {
         let cause = format!(
             "a row of the table {table} is not as laneq wrote it; restore the schema from a backup"
         );
-        Self::Failed(Error::Database { cause: cause.into() })
+        Self::Failed(Error::database(cause))
     }
 }
 
@@ -61,9 +61,25 @@ pub(crate) fn explain(error: &tokio_postgres::Error) -> Error {
         (None, None) => error.to_string(),
     };
     let cause: String = cause.chars().filter(|character| !character.is_control()).collect();
-    match will_pass(error) {
-        true => Error::Unavailable { cause: cause.into() },
-        false => Error::Database { cause: format!("{cause}; {}", remedy(error)).into() },
+    if will_pass(error) {
+        return Error::Unavailable { cause: cause.into() };
+    }
+    Error::Database { kind: kind_of(error), cause: format!("{cause}; {}", remedy(error)).into() }
+}
+
+fn kind_of(error: &tokio_postgres::Error) -> io::ErrorKind {
+    // The driver finds that out itself, and gives it no code.
+    let lacks_password =
+        error.source().is_some_and(|cause| cause.to_string() == "password missing");
+    match error.code() {
+        Some(
+            &SqlState::INVALID_PASSWORD
+            | &SqlState::INVALID_AUTHORIZATION_SPECIFICATION
+            | &SqlState::INSUFFICIENT_PRIVILEGE,
+        ) => io::ErrorKind::PermissionDenied,
+        Some(&SqlState::INVALID_CATALOG_NAME) => io::ErrorKind::NotFound,
+        None if lacks_password => io::ErrorKind::PermissionDenied,
+        _ => io::ErrorKind::Other,
     }
 }
 

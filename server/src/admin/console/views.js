@@ -10,6 +10,7 @@ const TONES = {
   held: "bad",
   held_group: "bad",
   dead_letters: "bad",
+  dead_letter_queue_gone: "bad",
   disk_near_limit: "bad",
   backing_off: "warning",
   paused: "warning",

@@ -38,12 +38,14 @@ impl Client {
         self.group(queue, group).await?.map(drop).ok_or_else(|| no_messages(group))
     }
 
+    async fn has_groups(&self, queue: &str) -> Result<bool> {
+        Ok(self.call(api::GetSettings { queue: queue.into() }).await?.kind == "fifo")
+    }
+
     /// How many messages a queue or one of its groups has.
     async fn depth(&self, queue: &str, group: Option<&str>) -> Result<u64> {
         let figures = match group {
-            Some(group)
-                if self.call(api::GetSettings { queue: queue.into() }).await?.kind == "fifo" =>
-            {
+            Some(group) if self.has_groups(queue).await? => {
                 return Ok(self.group(queue, group).await?.map_or(0, |group| group.depth));
             }
             _ => self.figures(queue).await?.stats,

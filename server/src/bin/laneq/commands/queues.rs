@@ -242,10 +242,11 @@ async fn deletion(client: &Client, name: &str) -> Result<String> {
         question += &format!(" and {history} in its history");
     }
     let queues = client.call(api::GetReport::default()).await?.queues.into_iter();
-    let mut sources =
-        queues.filter(|queue| queue.settings.dead_letter_queue.as_deref() == Some(name));
-    Ok(match sources.next() {
-        Some(source) => format!("{question}? It takes the dead letters of {:?}.", source.name),
-        None => question + "?",
+    let sources = queues.filter(|queue| queue.settings.dead_letter_queue.as_deref() == Some(name));
+    let sources = Vec::from_iter(sources.map(|source| format!("{:?}", source.name)));
+    Ok(match sources.len() {
+        0 => question + "?",
+        1..=10 => format!("{question}? It takes the dead letters of {}.", sources.join(", ")),
+        many => format!("{question}? It takes the dead letters of {many} queues."),
     })
 }

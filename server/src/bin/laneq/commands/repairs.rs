@@ -146,6 +146,10 @@ pub(crate) struct Redrive {
 impl Run for Redrive {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let Self { queue, group, to, limit, consent } = self;
+        // On a standard queue a group is only a label, which cannot be looked up.
+        if client.has_groups(&queue).await? {
+            client.require_group(&queue, group.as_deref()).await?;
+        }
         let target = to.as_ref().map_or("back to the source".to_owned(), |to| format!("to {to:?}"));
         let question = async || {
             let most = client.depth(&queue, group.as_deref()).await?.min(limit.unwrap_or(u64::MAX));
