@@ -324,11 +324,6 @@ impl Error {
         Self::Invalid { field, value: value.to_string().into(), remedy: remedy.into() }
     }
 
-    #[cfg(feature = "postgres")]
-    pub(crate) fn database(cause: impl Into<Box<str>>) -> Self {
-        Self::Database { kind: io::ErrorKind::Other, cause: cause.into() }
-    }
-
     pub(crate) fn system(action: &'static str, cause: impl fmt::Display) -> Self {
         Self::System { action, cause: cause.to_string() }
     }

@@ -17,6 +17,12 @@ pub(crate) enum Stop {
     Failed(Error),
 }
 
+impl Error {
+    pub(crate) fn database(cause: impl Into<Box<str>>) -> Self {
+        Self::Database { kind: io::ErrorKind::Other, cause: cause.into() }
+    }
+}
+
 impl Stop {
     /// For a user's transaction that does not see what has been committed since it began.
     pub(crate) fn old_snapshot() -> Self {
