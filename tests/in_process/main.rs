@@ -13,5 +13,4 @@ mod ownership;
 mod panics;
 mod support;
 mod system_clock;
-#[cfg(feature = "tokio")]
 mod tokio_clock;

@@ -35,7 +35,7 @@ async fn write(schema: &Schema, server: &Cluster, file: &Path) -> Outcome {
 }
 
 async fn a_schema_of_version_1_opens_whole() -> Outcome {
-    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores/schema-1.sql");
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("stores/schema-1.sql");
     let (schema, server) = (Schema { name: "sample".into(), ..Schema::new() }, cluster::shared());
     if std::env::var_os("LANEQ_WRITE_SAMPLE").is_some() {
         write(&schema, &Cluster::start(""), &file).await?;

@@ -18,7 +18,7 @@ use crate::harness::layout::{PAUSE, QUEUE, RESULT, VERSION};
 use crate::harness::{Store, copy_of, files_in, message, name_of, secs};
 
 fn sample(format: u32) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/stores/format-{format}"))
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("stores/format-{format}"))
 }
 
 fn open(directory: &Path, clock: &ManualClock) -> Store {
