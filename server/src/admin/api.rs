@@ -26,6 +26,10 @@ pub trait Operation: Serialize + DeserializeOwned {
     type Reply: Serialize + DeserializeOwned;
 }
 
+/// The operations that change nothing, so that a lost reply leaves no doubt.
+pub const READ_ONLY: [&str; 5] =
+    [GetReport::NAME, GetSettings::NAME, Groups::NAME, Peek::NAME, History::NAME];
+
 macro_rules! operations {
     ($($(#[$doc:meta])* $name:literal $type:ident $fields:tt -> $reply:ty;)*) => {$(
         $(#[$doc])*
@@ -336,41 +340,35 @@ pub struct Range {
     pub after: u64,
 }
 
-/// The settings to change. Where there are two layers, the inner `None` is JSON's `null`, which
-/// turns the setting off.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Changes {
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub visibility_timeout_seconds: Option<Option<f64>>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub delay_seconds: Option<Option<f64>>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub retention_seconds: Option<Option<f64>>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub dedup_window_seconds: Option<Option<f64>>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub content_dedup: Option<bool>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub require_dedup_id: Option<bool>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub hold_after: Option<Option<u32>>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub dead_letter_after: Option<Option<u32>>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub dead_letter_queue: Option<Option<String>>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub keep_history_seconds: Option<Option<f64>>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub max_body_bytes: Option<u64>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub max_backlog_bytes: Option<u64>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub max_group_bytes: Option<u64>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub max_window_bytes: Option<u64>,
-    #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
-    pub max_history_bytes: Option<u64>,
+macro_rules! changes {
+    ($($setting:ident: $type:ty,)*) => {
+        /// The settings to change. One that is left out is `None`.
+        #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct Changes {$(
+            #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+            pub $setting: Option<$type>,
+        )*}
+    };
+}
+
+// Those that are optional here take JSON's `null`, which unsets them.
+changes! {
+    visibility_timeout_seconds: Option<f64>,
+    delay_seconds: Option<f64>,
+    retention_seconds: Option<f64>,
+    dedup_window_seconds: Option<f64>,
+    content_dedup: bool,
+    require_dedup_id: bool,
+    hold_after: Option<u32>,
+    dead_letter_after: Option<u32>,
+    dead_letter_queue: Option<String>,
+    keep_history_seconds: Option<f64>,
+    max_body_bytes: u64,
+    max_backlog_bytes: u64,
+    max_group_bytes: Option<u64>,
+    max_window_bytes: u64,
+    max_history_bytes: u64,
 }
 
 /// Tells a `null` from a field that is left out.

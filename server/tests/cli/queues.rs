@@ -44,6 +44,10 @@ fn configure_changes_only_what_it_is_given(cli: &Cli) {
     let line = "configure jobs --delay none --keep-history none --max-body-bytes 2KiB --yes";
     expected["max_body_bytes"] = json!(2048);
     assert_eq!(cli.json(line), [expected.clone()]);
+    assert_eq!(cli.json("configure jobs --max-group-bytes 1MiB")[0]["max_group_bytes"], 1 << 20);
+    cli.ok("configure jobs --max-group-bytes half");
+    (expected["max_backlog_bytes"], expected["max_group_bytes"]) = (json!(8000), json!(4000));
+    assert_eq!(cli.json("configure jobs --max-backlog-bytes 8000"), [expected.clone()]);
 
     cli.fails("configure jobs --visibility-timeout 90", 2, "a number with a unit");
     cli.fails("configure jobs --hold-after 1 --dead-letter-after 1 -y", 2, "choose one");

@@ -1,5 +1,7 @@
 //! Choosing and reaching a server, a directory or a database.
 
+use std::io::Read;
+use std::net::TcpListener;
 use std::process::Command;
 
 use crate::harness::{Cli, LANEQ};
@@ -76,6 +78,24 @@ fn a_server_is_reached_over_https_with_its_key() {
     cli.ok("create jobs");
     cli.stop_server();
     cli.fails("queues", 5, "cannot connect to 127.0.0.1");
+}
+
+#[test]
+fn a_broken_connection_leaves_only_a_change_in_doubt() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut cli = Cli::directory();
+    cli.variables = vec![("LANEQ_SERVER", format!("http://{}", listener.local_addr().unwrap()))];
+    std::thread::spawn(move || {
+        for connection in listener.incoming() {
+            connection.unwrap().read_exact(&mut [0]).unwrap();
+        }
+    });
+    for read_only in ["doctor", "groups jobs", "peek jobs", "replay jobs", "configure jobs"] {
+        cli.fails(read_only, 5, "try again");
+    }
+    for change in ["create jobs", "receive jobs", "purge jobs --yes"] {
+        cli.fails(change, 1, "may or may not have been made");
+    }
 }
 
 #[test]

@@ -147,7 +147,7 @@ fn a_bad_request_says_why_and_changes_nothing() {
         (send(json!({})), 400, "one of body and body_base64"),
         (send(json!({ "body": "a", "attributes": { "n": u64::MAX } })), 400, "invalid attribute"),
         (
-            call("configure", json!({ "queue": "q", "settings": { "max_group_bytes": null } })),
+            call("configure", json!({ "queue": "q", "settings": { "max_body_bytes": null } })),
             400,
             "invalid type: null",
         ),

@@ -56,7 +56,9 @@ impl Client {
         let request = Request::post(&path).header(CONTENT_TYPE, "application/json");
         let body = Full::from(body);
         match &self.way {
-            Way::Remote(remote) => remote.exchange(request, &path, body).await,
+            Way::Remote(remote) => {
+                remote.exchange(request, &path, body, api::READ_ONLY.contains(&name)).await
+            }
             Way::Local(admin, _) => {
                 let response = admin.clone().call(request.body(body)?).await?;
                 Ok((response.status(), response.collect().await?.to_bytes()))

@@ -52,6 +52,7 @@ impl Remote {
         mut request: Builder,
         path: &str,
         body: Full<Bytes>,
+        is_read_only: bool,
     ) -> Result<(StatusCode, Bytes)> {
         if let Some(authorization) = &self.authorization {
             request = request.header(AUTHORIZATION, authorization);
@@ -67,9 +68,13 @@ impl Remote {
                 self.authority
             ))
             })?;
-        let broken = "the connection broke, so a change may or may not have been made";
-        let response = connection.send_request(request).await.context(broken)?;
-        Ok((response.status(), response.collect().await.context(broken)?.to_bytes()))
+        let broken = |cause| match is_read_only {
+            true => Exit::Unavailable.because(format!("the connection broke: {cause}; try again")),
+            false => anyhow::Error::new(cause)
+                .context("the connection broke, so a change may or may not have been made"),
+        };
+        let response = connection.send_request(request).await.map_err(broken)?;
+        Ok((response.status(), response.collect().await.map_err(broken)?.to_bytes()))
     }
 
     async fn connect(&self) -> Result<SendRequest<Full<Bytes>>> {

@@ -1,5 +1,6 @@
 //! Times, sizes and counts, as people type and read them.
 
+use std::fmt::Display;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
@@ -25,13 +26,25 @@ pub(crate) fn moment(text: &str) -> Result<Timestamp, String> {
     })
 }
 
-/// A setting that the word `none` turns off.
+/// A setting that a word unsets, which is usually `none`.
 #[derive(Clone)]
 pub(crate) struct OrNone<T>(pub(crate) Option<T>);
 
 pub(crate) fn seconds_or_none(text: &str) -> Result<OrNone<f64>, String> {
-    let given = (text != "none").then(|| seconds(text));
-    given.transpose().map(OrNone).map_err(|remedy| format!("{remedy}, or none"))
+    unless_word("none", text, seconds)
+}
+
+pub(crate) fn size_or_half(text: &str) -> Result<OrNone<u64>, String> {
+    unless_word("half", text, size)
+}
+
+fn unless_word<T, E: Display>(
+    word: &str,
+    text: &str,
+    parse: fn(&str) -> Result<T, E>,
+) -> Result<OrNone<T>, String> {
+    let given = (text != word).then(|| parse(text));
+    given.transpose().map(OrNone).map_err(|remedy| format!("{remedy}, or {word}"))
 }
 
 impl<T: FromStr> FromStr for OrNone<T> {

@@ -10,7 +10,7 @@ use crate::client::Client;
 use crate::exit::Exit;
 use crate::output::{Consent, Output};
 use crate::table::Table;
-use crate::units::{OrNone, count, seconds_or_none, size, time};
+use crate::units::{OrNone, count, seconds_or_none, size, size_or_half, time};
 
 #[derive(Args)]
 pub(crate) struct List {}
@@ -103,9 +103,9 @@ struct Settings {
     /// The most that the queue holds. At first: 1 GiB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_backlog_bytes: Option<u64>,
-    /// The most that one group holds. At first: half of that
-    #[arg(long, value_name = "SIZE", value_parser = size)]
-    max_group_bytes: Option<u64>,
+    /// The most that one group holds, or half to follow the backlog limit. At first: half
+    #[arg(long, value_name = "SIZE", value_parser = size_or_half)]
+    max_group_bytes: Option<OrNone<u64>>,
     /// The memory for deduplication IDs, at 40 bytes each. At first: 2 GiB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_window_bytes: Option<u64>,
@@ -129,7 +129,7 @@ impl From<Settings> for Changes {
             keep_history_seconds: flags.keep_history.map(|given| given.0),
             max_body_bytes: flags.max_body_bytes,
             max_backlog_bytes: flags.max_backlog_bytes,
-            max_group_bytes: flags.max_group_bytes,
+            max_group_bytes: flags.max_group_bytes.map(|given| given.0),
             max_window_bytes: flags.max_window_bytes,
             max_history_bytes: flags.max_history_bytes,
         }
