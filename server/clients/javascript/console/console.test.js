@@ -204,6 +204,22 @@ describe("the console", { concurrency: 3, timeout: 120_000 }, () => {
     });
   });
 
+  it("revokes a long lease once confirmed", async (test) => {
+    const server = await serverFor(test);
+    await server.create("orders");
+    await server.send("orders", "ann", "ann 1");
+    await server.receive("orders");
+    // The doctor would take minutes to call the lease long.
+    const long = { kind: "long_lease", queue: "orders", group: "ann", problem: "", remedy: "" };
+    const report = { ...(await server.call("report", {})), findings: [long] };
+    await inTab(server.page(), async (page) => {
+      await page.route("**/report", (route) => route.fulfill({ json: report }));
+      await confirm(page, finding(page, "long lease"), "Revoke lease");
+      await reports(page, "Revoked 1 lease of ann.");
+      assert.equal((await server.stats("orders")).in_flight, 0);
+    });
+  });
+
   it("peeks a page at a time, at a queue or a lane, and takes no lease", async (test) => {
     const server = await serverFor(test);
     const bodies = Array.from({ length: 21 }, (_, number) => `debit ${number}`);
