@@ -33,9 +33,9 @@ use std::time::{Duration, SystemTime};
 
 use crate::delivery::sealed::{Handle, Sealed};
 use crate::{
-    AsReceipt, BatchResults, CloseReport, Envelope, GroupInfo, GroupPage, GroupQuery, Message,
-    MessageId, Nack, PeekQuery, Peeked, QueueConfig, QueueKind, Receipt, ReceiveOptions, Redrive,
-    Report, Result, SalvageReport, SendError, Sent, Stats, Totals,
+    AsReceipt, BatchResults, CloseReport, Envelope, GroupInfo, GroupPage, GroupQuery, HeadVersion,
+    Message, MessageId, Nack, PeekQuery, Peeked, QueueConfig, QueueKind, Receipt, ReceiveOptions,
+    Redrive, Report, Result, SalvageReport, SendError, Sent, Stats, Totals,
 };
 
 /// Runs one of this crate's futures to its end on the current thread.
@@ -200,12 +200,15 @@ impl Queue {
         fn resume() -> Result<()>;
         fn pause_group(group: impl AsRef<str>) -> Result<()>;
         fn resume_group(group: impl AsRef<str>) -> Result<bool>;
+        fn resume_group_if(group: impl AsRef<str>, head: impl Into<HeadVersion>) -> Result<bool>;
         fn resume_held() -> Result<u64>;
         fn revoke_lease(group: impl AsRef<str>) -> Result<u64>;
+        fn revoke_lease_if(group: impl AsRef<str>, head: impl Into<HeadVersion>) -> Result<u64>;
         fn dead_letter_head(group: impl AsRef<str>) -> Result<MessageId>;
-        fn dead_letter_head_if(group: impl AsRef<str>, id: MessageId) -> Result<bool>;
+        fn dead_letter_head_if(group: impl AsRef<str>, head: impl Into<HeadVersion>)
+            -> Result<bool>;
         fn purge_head(group: impl AsRef<str>) -> Result<MessageId>;
-        fn purge_head_if(group: impl AsRef<str>, id: MessageId) -> Result<bool>;
+        fn purge_head_if(group: impl AsRef<str>, head: impl Into<HeadVersion>) -> Result<bool>;
         fn purge_group(group: impl AsRef<str>) -> Result<u64>;
         fn purge() -> Result<u64>;
         fn purge_and_forget() -> Result<u64>;

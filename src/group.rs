@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use crate::error::{Error, Result};
+use crate::head_version::HeadVersion;
 use crate::id::MessageId;
 use crate::limits::{check_range, quote};
 
@@ -32,6 +33,8 @@ pub struct GroupInfo {
 pub struct HeadInfo {
     /// Its ID.
     pub id: MessageId,
+    /// For a repair that must act only on this head and this lease.
+    pub version: HeadVersion,
     /// The time since it was sent.
     pub age: Duration,
     /// How often it has been received.

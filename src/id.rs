@@ -17,11 +17,6 @@ pub struct MessageId {
 }
 
 impl MessageId {
-    /// Whether a repair may touch this message, given the `only` one that its caller named, if any.
-    pub(crate) fn is_meant_by(self, only: Option<Self>) -> bool {
-        only.is_none_or(|only| only == self)
-    }
-
     pub(crate) fn new(queue: u64, sequence: u64) -> Self {
         Self { queue, sequence }
     }

@@ -84,6 +84,7 @@ mod envelope;
 mod error;
 mod facts;
 mod group;
+mod head_version;
 mod histogram;
 mod id;
 mod journal;
@@ -131,6 +132,7 @@ pub use crate::facts::{Claim, ClaimOutcome, Fact, FactConfig, FactStats, FactSto
 pub use crate::group::{
     Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, HeadInfo, HoldReason, MessageState,
 };
+pub use crate::head_version::HeadVersion;
 pub use crate::histogram::Histogram;
 pub use crate::id::{MessageId, Sent};
 pub use crate::lanes::{Lanes, LanesBuilder, Leased};

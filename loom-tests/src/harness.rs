@@ -248,7 +248,7 @@ impl Queue {
     }
 
     pub(crate) fn resume_group(&self, group: &str) -> bool {
-        self.engine.resume_group(group).unwrap()
+        self.engine.resume_group(group, None).unwrap()
     }
 
     /// Gives every lane a turn, which would make up for a lost one. So call it last.

@@ -31,6 +31,7 @@ mount! {
     error: "../../src/error.rs",
     group: "../../src/group.rs",
     handoff: "../../src/journal/handoff.rs",
+    head_version: "../../src/head_version.rs",
     histogram: "../../src/histogram.rs",
     id: "../../src/id.rs",
     labels: "../../src/labels.rs",

@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::group::{
     Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, HeadInfo, MessageState,
 };
+use crate::head_version::HeadVersion;
 use crate::id::MessageId;
 use crate::limits::check_range;
 use crate::stats::{Stats, Totals};
@@ -157,9 +158,10 @@ impl<P> Backlog<P> {
         let head = self.head().map(|head| {
             let (word, in_flight) = (head.lease.load(), state == Some(MessageState::InFlight));
             let waits = in_flight || state == Some(MessageState::Delayed);
-            let visible_at = head.visible_at(word, rules);
+            let (id, visible_at) = (id_of(head), head.visible_at(word, rules));
             HeadInfo {
-                id: id_of(head),
+                id,
+                version: HeadVersion::of(id, &head.lease),
                 age: now.since(head.sent_at),
                 receive_count: head.lease.receive_count(),
                 attempts: head.attempts(word),

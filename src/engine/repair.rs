@@ -8,6 +8,7 @@ use super::turn::Turn;
 use super::{Arrival, Engine, Payload, View};
 use crate::config::{QueueKind, no_dead_letter_queue};
 use crate::error::{Error, Result};
+use crate::head_version::HeadVersion;
 use crate::id::MessageId;
 use crate::sizes::SLICE;
 use crate::sync::Ordering::Relaxed;
@@ -24,14 +25,20 @@ impl<P: Payload> Engine<P> {
         Ok(self.directory.get(self.lane_key(group)?))
     }
 
-    /// Runs `action` on the group's lane. Without a lane, there is nothing to repair.
+    /// Runs `action` on the group's lane. Without a lane, or without the `only` head that the caller
+    /// named, there is nothing to repair.
     fn repair<R: Default>(
         &self,
         group: &str,
+        only: Option<HeadVersion>,
         action: impl FnOnce(&mut Turn<'_, P>) -> R,
     ) -> Result<R> {
         self.check_alive()?;
-        Ok(self.find_lane(group)?.map(|lane| lane.visit(action)).unwrap_or_default())
+        let repair = |turn: &mut Turn<'_, P>| {
+            let head = turn.head().map(|head| head.version());
+            HeadVersion::allows(only, head).then(|| action(turn))
+        };
+        Ok(self.find_lane(group)?.and_then(|lane| lane.visit(repair)).unwrap_or_default())
     }
 
     /// A group that has no messages yet can be paused too. Its lane stays until it is resumed.
@@ -57,9 +64,9 @@ impl<P: Payload> Engine<P> {
     }
 
     /// Returns whether the group was paused or held.
-    pub(crate) fn resume_group(&self, group: &str) -> Result<bool> {
+    pub(crate) fn resume_group(&self, group: &str, only: Option<HeadVersion>) -> Result<bool> {
         let _together = self.together();
-        self.repair(group, |turn| turn.set_paused(false) | turn.release_hold())
+        self.repair(group, only, |turn| turn.set_paused(false) | turn.release_hold())
     }
 
     pub(crate) fn resume_held(&self) -> Result<u64> {
@@ -70,23 +77,23 @@ impl<P: Payload> Engine<P> {
         Ok(resumed)
     }
 
-    pub(crate) fn revoke_leases(&self, group: &str) -> Result<u64> {
+    pub(crate) fn revoke_leases(&self, group: &str, only: Option<HeadVersion>) -> Result<u64> {
         let _together = self.together();
-        self.repair(group, |turn| turn.revoke_leases())
+        self.repair(group, only, |turn| turn.revoke_leases())
     }
 
     pub(crate) fn dead_letter_head(
         &self,
         group: &str,
-        only: Option<MessageId>,
+        only: Option<HeadVersion>,
     ) -> Result<MessageId> {
         self.check_has_groups()?;
         if self.rules.dead_letter_queue().is_none() {
             return Err(no_dead_letter_queue());
         }
-        let moved = self.repair(group, |turn| {
+        let moved = self.repair(group, only, |turn| {
             loop {
-                let head = turn.head().filter(|head| head.id().is_meant_by(only))?;
+                let head = turn.head().filter(|head| head.version().is_meant_by(only))?;
                 head.node.lease.revoke();
                 // An ack may have won against the revocation.
                 if !head.node.lease.load().is_final() {
@@ -100,8 +107,8 @@ impl<P: Payload> Engine<P> {
             .map_err(|reason| Error::DeadLetterRefused { reason })
     }
 
-    pub(crate) fn purge_head(&self, group: &str, only: Option<MessageId>) -> Result<MessageId> {
-        self.repair(group, |turn| turn.purge_head(only))?
+    pub(crate) fn purge_head(&self, group: &str, only: Option<HeadVersion>) -> Result<MessageId> {
+        self.repair(group, only, |turn| turn.purge_head(only))?
             .ok_or_else(|| Error::GroupNotFound { group: group.to_owned() })
     }
 

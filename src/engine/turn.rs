@@ -14,6 +14,7 @@ use super::timers::{Slot, Target, checkup_after};
 use super::{Arrival, Payload, Recorder, View};
 use crate::atomic::LeaseState;
 use crate::group::HoldReason;
+use crate::head_version::HeadVersion;
 use crate::id::MessageId;
 use crate::time::Time;
 
@@ -218,9 +219,9 @@ impl<'a, P: Payload> Turn<'a, P> {
     }
 
     /// Removes the head, even in flight, and returns its ID.
-    pub(super) fn purge_head(&mut self, only: Option<MessageId>) -> Option<MessageId> {
+    pub(super) fn purge_head(&mut self, only: Option<HeadVersion>) -> Option<MessageId> {
         loop {
-            let head = self.head().filter(|head| head.id().is_meant_by(only))?;
+            let head = self.head().filter(|head| head.version().is_meant_by(only))?;
             if head.node.lease.remove() {
                 self.books.removed(&head.node, Count::Purged);
                 return Some(head.id());

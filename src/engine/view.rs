@@ -7,6 +7,7 @@ use crossbeam_utils::atomic::AtomicCell;
 use super::lane::Lane;
 use super::stored::{Node, Stored};
 use super::{Engine, Payload};
+use crate::head_version::HeadVersion;
 use crate::id::MessageId;
 use crate::receipt::Receipt;
 use crate::time::Time;
@@ -49,6 +50,10 @@ impl<P: Payload> View<P> {
 
     pub(crate) fn id(&self) -> MessageId {
         self.engine().id_of(self.sequence(), self.payload())
+    }
+
+    pub(super) fn version(&self) -> HeadVersion {
+        HeadVersion::of(self.id(), &self.node.lease)
     }
 
     /// Empty for a message with no group.

@@ -192,12 +192,12 @@ impl<T: Send + Sync + 'static> Lanes<T> {
 
     /// See [`Queue::resume_group`](crate::Queue::resume_group).
     pub fn resume_group(&self, group: impl AsRef<str>) -> Result<bool> {
-        self.engine().resume_group(group.as_ref())
+        self.engine().resume_group(group.as_ref(), None)
     }
 
     /// See [`Queue::revoke_lease`](crate::Queue::revoke_lease).
     pub fn revoke_lease(&self, group: impl AsRef<str>) -> Result<u64> {
-        self.engine().revoke_leases(group.as_ref())
+        self.engine().revoke_leases(group.as_ref(), None)
     }
 
     /// See [`Queue::purge_head`](crate::Queue::purge_head).

@@ -3,11 +3,15 @@
 use super::Queue;
 use crate::broker::redrive_one;
 use crate::error::{Error, Result};
+use crate::head_version::HeadVersion;
 use crate::id::MessageId;
 
 /// # Repair
 ///
-/// The methods that name a group need a FIFO queue.
+/// The methods that name a group need a FIFO queue. A group goes on while an operator decides, so
+/// each repair of a head has an `_if` form, which changes nothing unless the group still has the
+/// [`HeadVersion`] that was seen. A repair that is late or repeated then cannot hit the next
+/// message, or another consumer's lease.
 impl Queue {
     /// Stops all deliveries. Sends, live leases and timers go on.
     pub async fn pause(&self) -> Result<()> {
@@ -34,8 +38,21 @@ impl Queue {
     /// Starts a paused or held group again, and returns whether it was either. The head of a held
     /// group gets all its attempts anew, and is offered at once even if its last nack had a delay.
     pub async fn resume_group(&self, group: impl AsRef<str>) -> Result<bool> {
-        let engine = in_process!(&self.home, |queue| queue.resume_group(group.as_ref()));
-        engine.confirm(engine.resume_group(group.as_ref())).await
+        self.resume_one(group.as_ref(), None).await
+    }
+
+    /// As [`resume_group`](Self::resume_group), but only if the group still has that `head`.
+    pub async fn resume_group_if(
+        &self,
+        group: impl AsRef<str>,
+        head: impl Into<HeadVersion>,
+    ) -> Result<bool> {
+        self.resume_one(group.as_ref(), Some(head.into())).await
+    }
+
+    async fn resume_one(&self, group: &str, only: Option<HeadVersion>) -> Result<bool> {
+        let engine = in_process!(&self.home, |queue| queue.resume_group(group, only));
+        engine.confirm(engine.resume_group(group, only)).await
     }
 
     /// Ends every hold, and returns how many there were. Paused groups stay paused.
@@ -46,8 +63,22 @@ impl Queue {
 
     /// Ends a group's leases at no cost to their messages, and returns how many there were.
     pub async fn revoke_lease(&self, group: impl AsRef<str>) -> Result<u64> {
-        let engine = in_process!(&self.home, |queue| queue.revoke_leases(group.as_ref()));
-        engine.confirm(engine.revoke_leases(group.as_ref())).await
+        self.revoke(group.as_ref(), None).await
+    }
+
+    /// As [`revoke_lease`](Self::revoke_lease), but only if the group still has that `head`.
+    /// Otherwise it returns 0.
+    pub async fn revoke_lease_if(
+        &self,
+        group: impl AsRef<str>,
+        head: impl Into<HeadVersion>,
+    ) -> Result<u64> {
+        self.revoke(group.as_ref(), Some(head.into())).await
+    }
+
+    async fn revoke(&self, group: &str, only: Option<HeadVersion>) -> Result<u64> {
+        let engine = in_process!(&self.home, |queue| queue.revoke_leases(group, only));
+        engine.confirm(engine.revoke_leases(group, only)).await
     }
 
     /// Moves a group's first message to the [dead-letter
@@ -56,13 +87,17 @@ impl Queue {
         self.dead_letter_first(group.as_ref(), None).await
     }
 
-    /// As [`dead_letter_head`](Self::dead_letter_head), but only if the head is still message `id`,
-    /// and says whether it was. So a repair that is late or repeated cannot hit the next message.
-    pub async fn dead_letter_head_if(&self, group: impl AsRef<str>, id: MessageId) -> Result<bool> {
-        was_found(self.dead_letter_first(group.as_ref(), Some(id)).await)
+    /// As [`dead_letter_head`](Self::dead_letter_head), but only if the group still has that `head`,
+    /// and says whether it had.
+    pub async fn dead_letter_head_if(
+        &self,
+        group: impl AsRef<str>,
+        head: impl Into<HeadVersion>,
+    ) -> Result<bool> {
+        was_found(self.dead_letter_first(group.as_ref(), Some(head.into())).await)
     }
 
-    async fn dead_letter_first(&self, group: &str, only: Option<MessageId>) -> Result<MessageId> {
+    async fn dead_letter_first(&self, group: &str, only: Option<HeadVersion>) -> Result<MessageId> {
         let engine = in_process!(&self.home, |queue| queue.dead_letter_head(group, only));
         engine.confirm(engine.dead_letter_head(group, only)).await
     }
@@ -72,13 +107,17 @@ impl Queue {
         self.purge_first(group.as_ref(), None).await
     }
 
-    /// As [`purge_head`](Self::purge_head), but only if the head is still message `id`, and says
-    /// whether it was.
-    pub async fn purge_head_if(&self, group: impl AsRef<str>, id: MessageId) -> Result<bool> {
-        was_found(self.purge_first(group.as_ref(), Some(id)).await)
+    /// As [`purge_head`](Self::purge_head), but only if the group still has that `head`, and says
+    /// whether it had.
+    pub async fn purge_head_if(
+        &self,
+        group: impl AsRef<str>,
+        head: impl Into<HeadVersion>,
+    ) -> Result<bool> {
+        was_found(self.purge_first(group.as_ref(), Some(head.into())).await)
     }
 
-    async fn purge_first(&self, group: &str, only: Option<MessageId>) -> Result<MessageId> {
+    async fn purge_first(&self, group: &str, only: Option<HeadVersion>) -> Result<MessageId> {
         let engine = in_process!(&self.home, |queue| queue.purge_head(group, only));
         engine.confirm(engine.purge_head(group, only)).await
     }

@@ -114,6 +114,76 @@ async fn a_repair_that_names_its_head_never_hits_the_next_one(t: &Fixture) -> Ou
     Ok(())
 }
 
+/// It passes through text, as it does on its way to an operator and back.
+async fn version_of_head(queue: &Queue, group: &str) -> Result<HeadVersion> {
+    queue.group(group).await?.unwrap().head.unwrap().version.to_string().parse()
+}
+
+async fn assert_no_repair_acts_on(queue: &Queue, stale: HeadVersion) -> Outcome {
+    assert_eq!(queue.revoke_lease_if("A", stale).await?, 0);
+    assert!(!queue.resume_group_if("A", stale).await?);
+    assert!(!queue.dead_letter_head_if("A", stale).await?);
+    assert!(!queue.purge_head_if("A", stale).await?);
+    Ok(())
+}
+
+async fn a_late_repair_spares_the_lease_of_the_next_message(t: &Fixture) -> Outcome {
+    let (queue, _dead) = t.with_dead_letters(5).await?;
+    queue.put("A1 A2").await?;
+    let slow = queue.take("A1").await?;
+    let seen = version_of_head(&queue, "A").await?;
+    slow.ack().await?;
+    let healthy = queue.take("A2").await?;
+    queue.pause_group("A").await?;
+    assert_no_repair_acts_on(&queue, seen).await?;
+    assert_eq!(queue.counts().await?, (0, 1, 0));
+    healthy.ack().await?;
+    assert_no_repair_acts_on(&queue, seen).await?;
+    assert_eq!(queue.blocked("A").await?, Some(Blocked::Paused));
+    Ok(())
+}
+
+async fn a_late_repair_spares_a_redelivery_of_the_same_message(t: &Fixture) -> Outcome {
+    let (queue, _dead) = t.with_dead_letters(5).await?;
+    queue.put("A1").await?;
+    let _hung = queue.take("A1").await?;
+    let seen = version_of_head(&queue, "A").await?;
+    t.advance(secs(30)).await;
+    let healthy = queue.take("A1").await?;
+    assert_no_repair_acts_on(&queue, seen).await?;
+    healthy.ack().await?;
+    assert_eq!(queue.totals().await?.acked, 1);
+    Ok(())
+}
+
+async fn a_late_resume_spares_a_later_hold(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo().hold_after(1)).await?;
+    queue.put("A1").await?;
+    queue.fail("A1").await?;
+    let first_hold = version_of_head(&queue, "A").await?;
+    assert!(queue.resume_group_if("A", first_hold).await?);
+    queue.fail("A1").await?;
+    assert!(!queue.resume_group_if("A", first_hold).await?);
+    assert_eq!(queue.blocked("A").await?, Some(Blocked::Held(HoldReason::Poison)));
+    Ok(())
+}
+
+async fn a_repair_acts_on_the_head_and_lease_that_were_seen(t: &Fixture) -> Outcome {
+    let (queue, dead) = t.with_dead_letters(5).await?;
+    queue.put("A1 A2 A3").await?;
+    let run = queue.take_runs().await?;
+    let seen = version_of_head(&queue, "A").await?;
+    run[0].extend(secs(60)).await?;
+    assert_eq!(queue.revoke_lease_if("A", seen).await?, 3);
+    assert!(queue.dead_letter_head_if("A", seen).await?);
+    assert!(queue.purge_head_if("A", version_of_head(&queue, "A").await?).await?);
+    assert_eq!([queue.consume().await?, dead.consume().await?], ["A3", "A1"]);
+    for damaged in [format!("{seen}.1"), format!("{}.1", run[0].id()), "1.1.1".to_owned()] {
+        assert!(invalid(damaged.parse::<HeadVersion>()).contains("head version"));
+    }
+    Ok(())
+}
+
 async fn purging_a_group_ends_its_hold_and_spares_the_others(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo().hold_after(1)).await?;
     queue.put("A1 A2 B1").await?;
@@ -192,6 +262,10 @@ cases! {
     a_head_in_flight_can_be_dead_lettered,
     a_head_that_cannot_be_dead_lettered_stays,
     a_repair_that_names_its_head_never_hits_the_next_one,
+    a_late_repair_spares_the_lease_of_the_next_message,
+    a_late_repair_spares_a_redelivery_of_the_same_message,
+    a_late_resume_spares_a_later_hold,
+    a_repair_acts_on_the_head_and_lease_that_were_seen,
     purging_a_group_ends_its_hold_and_spares_the_others,
     a_purge_removes_visible_in_flight_and_delayed_messages,
     a_purge_keeps_the_keys_unless_told_to_forget_them,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::SharedQueue;
 use crate::config::no_dead_letter_queue;
 use crate::error::{Error, Result};
+use crate::head_version::HeadVersion;
 use crate::id::MessageId;
 use crate::postgres::database::Attempt;
 use crate::postgres::work::{Entry, LaneId, Needs, Removal, Turn, Work};
@@ -38,10 +39,15 @@ impl SharedQueue {
         pause.await
     }
 
-    pub(crate) async fn resume_group(self: &Arc<Self>, group: &str) -> Result<bool> {
-        let resume = self.repair(group, async |id, _, work| {
+    pub(crate) async fn resume_group(
+        self: &Arc<Self>,
+        group: &str,
+        only: Option<HeadVersion>,
+    ) -> Result<bool> {
+        let resume = self.repair(group, async move |id, _, work| {
             let mut turn = work.turn(id)?;
-            Ok(std::mem::take(&mut turn.lane.backlog.paused) | turn.release_hold())
+            Ok(is_meant(&turn, only)
+                && (std::mem::take(&mut turn.lane.backlog.paused) | turn.release_hold()))
         });
         resume.await
     }
@@ -65,14 +71,22 @@ impl SharedQueue {
         Ok(resumed)
     }
 
-    pub(crate) async fn revoke_leases(self: &Arc<Self>, group: &str) -> Result<u64> {
-        self.repair(group, async |id, _, work| Ok(work.turn(id)?.revoke_leases())).await
+    pub(crate) async fn revoke_leases(
+        self: &Arc<Self>,
+        group: &str,
+        only: Option<HeadVersion>,
+    ) -> Result<u64> {
+        let revoke = self.repair(group, async move |id, _, work| {
+            let mut turn = work.turn(id)?;
+            Ok(if is_meant(&turn, only) { turn.revoke_leases() } else { 0 })
+        });
+        revoke.await
     }
 
     pub(crate) async fn dead_letter_head(
         self: &Arc<Self>,
         group: &str,
-        only: Option<MessageId>,
+        only: Option<HeadVersion>,
     ) -> Result<MessageId> {
         let moved = self.repair(group, async move |id, group, work| {
             let turn = work.turn(id)?;
@@ -89,7 +103,7 @@ impl SharedQueue {
     pub(crate) async fn purge_head(
         self: &Arc<Self>,
         group: &str,
-        only: Option<MessageId>,
+        only: Option<HeadVersion>,
     ) -> Result<MessageId> {
         let purge = self.repair(group, async move |id, group, work| {
             let mut turn = work.turn(id)?;
@@ -112,7 +126,12 @@ impl SharedQueue {
     }
 }
 
-fn head_of(turn: &Turn<'_>, group: &str, only: Option<MessageId>) -> Result<Entry> {
-    let head = turn.lane.backlog.head().filter(|head| turn.id_of(head).is_meant_by(only)).cloned();
+fn is_meant(turn: &Turn<'_>, only: Option<HeadVersion>) -> bool {
+    let head = turn.lane.backlog.head();
+    HeadVersion::allows(only, head.map(|head| HeadVersion::of(turn.id_of(head), &head.lease)))
+}
+
+fn head_of(turn: &Turn<'_>, group: &str, only: Option<HeadVersion>) -> Result<Entry> {
+    let head = turn.lane.backlog.head().filter(|_| is_meant(turn, only)).cloned();
     head.ok_or_else(|| Error::GroupNotFound { group: group.to_owned() })
 }

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use laneq::{
-    BatchResults, GroupInfo, GroupPage, GroupQuery, Message, MessageId, PeekQuery, Peeked,
-    QueueConfig, QueueKind, Receipt, ReceiveOptions, Redrive, Result, SendError, Sent, Stats,
-    Totals,
+    BatchResults, GroupInfo, GroupPage, GroupQuery, HeadVersion, Message, MessageId, PeekQuery,
+    Peeked, QueueConfig, QueueKind, Receipt, ReceiveOptions, Redrive, Result, SendError, Sent,
+    Stats, Totals,
 };
 
 use super::{Deliveries, Delivery};
@@ -77,12 +77,14 @@ impl Queue {
         resume() -> Result<()>;
         pause_group(group: &'a str) -> Result<()>;
         resume_group(group: &'a str) -> Result<bool>;
+        resume_group_if(group: &'a str, head: HeadVersion) -> Result<bool>;
         resume_held() -> Result<u64>;
         revoke_lease(group: &'a str) -> Result<u64>;
+        revoke_lease_if(group: &'a str, head: HeadVersion) -> Result<u64>;
         dead_letter_head(group: &'a str) -> Result<MessageId>;
-        dead_letter_head_if(group: &'a str, id: MessageId) -> Result<bool>;
+        dead_letter_head_if(group: &'a str, head: impl Into<HeadVersion> + 'a) -> Result<bool>;
         purge_head(group: &'a str) -> Result<MessageId>;
-        purge_head_if(group: &'a str, id: MessageId) -> Result<bool>;
+        purge_head_if(group: &'a str, head: impl Into<HeadVersion> + 'a) -> Result<bool>;
         purge_group(group: impl AsRef<str> + 'a) -> Result<u64>;
         purge() -> Result<u64>;
         purge_and_forget() -> Result<u64>;
