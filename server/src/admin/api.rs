@@ -19,6 +19,9 @@ pub const PAGE: usize = 100;
 /// The most messages in one send or page of history, and groups or receipts in one call.
 pub const BATCH: usize = 10_000;
 pub const WAIT_SECONDS: f64 = 20.0;
+/// Why a repair with `if_head` was refused.
+pub const HEAD_CHANGED: &str = "the group's head or its lease has changed since you saw it, so \
+    nothing was done; look again, and if the head keeps being retried, pause the group first";
 
 /// The body of `POST /api/v1/NAME`.
 pub trait Operation: Serialize + DeserializeOwned {
@@ -86,13 +89,19 @@ operations! {
 
     "pause" Pause { pub queue: String, pub group: Option<String> } -> Count;
     /// The paused queue, or one paused or held `group`, or every `held` group.
-    "resume" Resume { pub queue: String, pub group: Option<String>, pub held: bool } -> Count;
-    "revoke" Revoke { pub queue: String, pub group: String } -> Count;
-    /// With `head_id`, only if the head is still that message.
+    "resume" Resume {
+        pub queue: String,
+        pub group: Option<String>,
+        pub held: bool,
+        pub if_head: Option<String>,
+    } -> Count;
+    /// Here and in the other repairs, `if_head` is the head version or message ID that was seen.
+    "revoke" Revoke { pub queue: String, pub group: String, pub if_head: Option<String> } -> Count;
     "dead-letter" DeadLetterHead {
         pub queue: String,
         pub group: String,
-        pub head_id: Option<String>,
+        #[serde(alias = "head_id")]
+        pub if_head: Option<String>,
     } -> Count;
     /// The whole queue needs `all`, so that a missing group does not come to mean it.
     "purge" Purge {
@@ -100,7 +109,8 @@ operations! {
         pub all: bool,
         pub group: Option<String>,
         pub head: bool,
-        pub head_id: Option<String>,
+        #[serde(alias = "head_id")]
+        pub if_head: Option<String>,
         pub forget_keys: bool,
     } -> Count;
     /// `queue` is the dead-letter queue.
@@ -137,6 +147,8 @@ replies! {
         pub kind: String,
         pub queue: Option<String>,
         pub group: Option<String>,
+        /// Of that group, when the report was made.
+        pub head_version: Option<String>,
         pub problem: String,
         pub remedy: String,
         pub suggested_timeout_seconds: Option<f64>,
@@ -229,6 +241,7 @@ replies! {
     }
     Head {
         pub id: String,
+        pub version: String,
         pub age_seconds: f64,
         pub receive_count: u32,
         pub attempts: u32,

@@ -1,6 +1,6 @@
 //! The library's repairs.
 
-use laneq::Redrive;
+use laneq::{HeadVersion, Redrive};
 
 use super::Admin;
 use super::api::{self, Code, Count};
@@ -21,15 +21,19 @@ impl Perform for api::Pause {
 impl Perform for api::Resume {
     async fn perform(self, admin: &Admin) -> Result<Count> {
         let queue = admin.broker.queue(&self.queue).await?;
-        let count = match (self.group, self.held) {
-            (Some(group), false) => queue.resume_group(group).await?.into(),
-            (None, true) => queue.resume_held().await?,
-            (None, false) => {
+        let count = match (self.group, self.held, seen(self.if_head)?) {
+            (Some(group), false, None) => queue.resume_group(group).await?.into(),
+            (Some(group), false, Some(head)) => as_seen(queue.resume_group_if(group, head).await?)?,
+            (None, true, None) => queue.resume_held().await?,
+            (None, false, None) => {
                 let was_paused = queue.stats().await?.paused;
                 queue.resume().await?;
                 was_paused.into()
             }
-            (Some(_), true) => return Err(Code::Invalid.because("give a group or held, not both")),
+            (Some(_), true, _) => {
+                return Err(Code::Invalid.because("give a group or held, not both"));
+            }
+            (None, _, Some(_)) => return Err(Code::Invalid.because("give a group with if_head")),
         };
         Ok(Count { count })
     }
@@ -37,44 +41,48 @@ impl Perform for api::Resume {
 
 impl Perform for api::Revoke {
     async fn perform(self, admin: &Admin) -> Result<Count> {
-        Ok(Count { count: admin.broker.queue(&self.queue).await?.revoke_lease(self.group).await? })
+        let queue = admin.broker.queue(&self.queue).await?;
+        let count = match seen(self.if_head)? {
+            Some(head) => as_seen(queue.revoke_lease_if(self.group, head).await?)?,
+            None => queue.revoke_lease(self.group).await?,
+        };
+        Ok(Count { count })
     }
 }
 
-/// The head can change while an operator decides, or when a call is repeated.
-fn require_same_head(was_same: bool) -> Result<()> {
-    let message = "that message is no longer the head, so nothing changed; look again";
-    was_same.then_some(()).ok_or_else(|| Code::Conflict.because(message))
+fn seen(if_head: Option<String>) -> Result<Option<HeadVersion>> {
+    Ok(if_head.map(|text| text.parse()).transpose()?)
+}
+
+/// The count of a conditional repair. One that changed nothing did not find what its caller saw.
+fn as_seen(count: impl Into<u64>) -> Result<u64> {
+    let changed = Some(count.into()).filter(|&count| count > 0);
+    changed.ok_or_else(|| Code::Conflict.because(api::HEAD_CHANGED))
 }
 
 impl Perform for api::DeadLetterHead {
     async fn perform(self, admin: &Admin) -> Result<Count> {
         let queue = admin.broker.queue(&self.queue).await?;
-        match self.head_id {
-            Some(id) => {
-                require_same_head(queue.dead_letter_head_if(self.group, id.parse()?).await?)?
-            }
-            None => _ = queue.dead_letter_head(self.group).await?,
-        }
-        Ok(Count { count: 1 })
+        let count = match seen(self.if_head)? {
+            Some(head) => as_seen(queue.dead_letter_head_if(self.group, head).await?)?,
+            None => queue.dead_letter_head(self.group).await.map(|_| 1)?,
+        };
+        Ok(Count { count })
     }
 }
 
 impl Perform for api::Purge {
     async fn perform(self, admin: &Admin) -> Result<Count> {
         let queue = admin.broker.queue(&self.queue).await?;
-        let head = self.head || self.head_id.is_some();
+        let head = self.head || self.if_head.is_some();
         let count = match (self.all, self.group, head, self.forget_keys) {
             (true, None, false, false) => queue.purge().await?,
             (true, None, false, true) => queue.purge_and_forget().await?,
             (false, Some(group), false, false) => queue.purge_group(group).await?,
-            (false, Some(group), true, false) => {
-                match self.head_id {
-                    Some(id) => require_same_head(queue.purge_head_if(group, id.parse()?).await?)?,
-                    None => _ = queue.purge_head(group).await?,
-                }
-                1
-            }
+            (false, Some(group), true, false) => match seen(self.if_head)? {
+                Some(head) => as_seen(queue.purge_head_if(group, head).await?)?,
+                None => queue.purge_head(group).await.map(|_| 1)?,
+            },
             _ => {
                 let message =
                     "give either all, which may have forget_keys, or group, which may have head";

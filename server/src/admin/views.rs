@@ -1,6 +1,6 @@
 //! The library's values as the API gives them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -39,9 +39,10 @@ pub(super) fn report(report: &Report, only: Option<&str>) -> api::Report {
         let queue = finding.queue.as_deref();
         queue.is_none_or(is_wanted) || (finding.kind == FindingKind::DeadLetters && queue == target)
     });
+    let by_name = HashMap::from_iter(report.queues.iter().map(|queue| (&*queue.name, queue)));
     api::Report {
         time: moment(report.time),
-        findings: findings.map(finding).collect(),
+        findings: findings.map(|found| finding(found, &by_name)).collect(),
         queues: queues.map(|found| queue(found, only.is_some())).collect(),
         disk: report.disk.as_ref().map(|disk| {
             copy!(Disk from disk, [store_bytes free_bytes], sync_time: times(&disk.sync_time))
@@ -49,9 +50,14 @@ pub(super) fn report(report: &Report, only: Option<&str>) -> api::Report {
     }
 }
 
-fn finding(finding: &Finding) -> api::Finding {
+fn finding(finding: &Finding, queues: &HashMap<&str, &QueueReport>) -> api::Finding {
+    let head = finding.queue.as_ref().zip(finding.group.as_ref()).and_then(|(queue, group)| {
+        let groups = &queues.get(queue.as_str())?.stuck_groups;
+        groups.iter().find(|found| found.name == *group)?.head.as_ref()
+    });
     copy!(Finding from finding, [queue group problem remedy],
         kind: finding.kind.to_string(),
+        head_version: head.map(|head| head.version.to_string()),
         suggested_timeout_seconds: seconds(finding.suggested_timeout),
     )
 }
@@ -125,6 +131,7 @@ pub(super) fn group(group: &GroupInfo) -> api::Group {
     let head = group.head.as_ref().map(|head| {
         copy!(Head from head, [receive_count attempts last_error],
             id: head.id.to_string(),
+            version: head.version.to_string(),
             age_seconds: head.age.as_secs_f64(),
             lease_age_seconds: seconds(head.lease_age),
             blocked_until: head.blocked_until.map(moment),

@@ -13,6 +13,7 @@ import { NARROW, Server, WIDE, launchBrowser } from "./harness.js";
  */
 
 const MORE_THAN_A_POLL_MS = 1500;
+const HEAD_CHANGED = "head or its lease has changed since you saw it, so nothing was done";
 
 const browser = await launchBrowser();
 const sharedContext = await browser.newContext({ viewport: WIDE });
@@ -204,19 +205,71 @@ describe("the console", { concurrency: 3, timeout: 120_000 }, () => {
     });
   });
 
-  it("revokes a long lease once confirmed", async (test) => {
+  it("revokes the long lease that it showed, and no later one", async (test) => {
     const server = await serverFor(test);
     await server.create("orders");
-    await server.send("orders", "ann", "ann 1");
-    await server.receive("orders");
-    // The doctor would take minutes to call the lease long.
-    const long = { kind: "long_lease", queue: "orders", group: "ann", problem: "", remedy: "" };
-    const report = { ...(await server.call("report", {})), findings: [long] };
+    await server.send("orders", "ann", "ann 1", "ann 2");
+    const receipts = await server.receive("orders");
+    // The doctor would take minutes to call a lease long.
+    const reportOfLongLease = async () => {
+      const [{ head }] = (await server.call("groups", { queue: "orders" })).groups;
+      const long = { kind: "long_lease", queue: "orders", group: "ann", problem: head.id };
+      const findings = [{ ...long, head_version: head.version, remedy: "" }];
+      return { ...(await server.call("report", {})), findings };
+    };
+    let report = await reportOfLongLease();
     await inTab(server.page(), async (page) => {
       await page.route("**/report", (route) => route.fulfill({ json: report }));
+      await button(finding(page, "long lease"), "Revoke lease").click();
+      await server.call("ack", { queue: "orders", receipts });
+      await server.receive("orders");
+      report = await reportOfLongLease();
+      await shows(finding(page, "long lease"), report.findings[0].problem);
+      await button(page.getByRole("dialog"), "Revoke lease").click();
+      await reports(page, HEAD_CHANGED);
+      assert.equal((await server.stats("orders")).in_flight, 1);
+
       await confirm(page, finding(page, "long lease"), "Revoke lease");
       await reports(page, "Revoked 1 lease of ann.");
       assert.equal((await server.stats("orders")).in_flight, 0);
+    });
+  });
+
+  it("spares a head that it has not shown yet", async (test) => {
+    const server = await serverFor(test);
+    await server.create("dead");
+    await server.create("orders", { hold_after: 1, dead_letter_queue: "dead" });
+    await server.send("orders", "ann", "ann 1", "ann 2");
+    await server.fail("orders", "the first");
+    const report = await server.call("report", { queue: "orders" });
+    await server.call("purge", { queue: "orders", group: "ann", head: true });
+    await server.fail("orders", "the second");
+    await inTab(server.page({ queue: "orders" }), async (page) => {
+      await page.route("**/report", (route) => route.fulfill({ json: report }));
+      await shows(row(page, "ann"), "the first");
+      for (const place of [row(page, "ann"), finding(page, "held group")]) {
+        await button(place, "Resume").click();
+        await reports(page, HEAD_CHANGED);
+        await button(page, "Dismiss").click();
+        await confirm(page, place, "Dead-letter head");
+        await reports(page, HEAD_CHANGED);
+        await button(page, "Dismiss").click();
+      }
+      assert.equal((await server.stats("orders")).held_groups, 1);
+    });
+  });
+
+  it("pauses a group that keeps failing, so that its head can be dead-lettered", async (test) => {
+    const server = await serverFor(test);
+    await server.create("dead");
+    await server.create("orders", { dead_letter_queue: "dead" });
+    await server.send("orders", "ann", "ann 1");
+    for (let attempt = 0; attempt < 5; attempt++) await server.fail("orders", "again");
+    await inTab(server.page({ queue: "orders" }), async (page) => {
+      await button(finding(page, "failing group"), "Pause").click();
+      await reports(page, "Paused ann.");
+      await confirm(page, row(page, "ann"), "Dead-letter head");
+      await reports(page, "Moved the head of ann");
     });
   });
 
@@ -296,7 +349,7 @@ describe("the console", { concurrency: 3, timeout: 120_000 }, () => {
       await server.call("purge", { queue: "orders", group: "bob" });
       await row(page, "bob").waitFor({ state: "detached" });
       await button(page.getByRole("dialog"), "Dead-letter head").click();
-      await reports(page, "that message is no longer the head, so nothing changed");
+      await reports(page, HEAD_CHANGED);
     });
   });
 

@@ -7,7 +7,8 @@
  * @typedef {{ store_bytes: number, free_bytes: number | null, sync_time: Times }} Disk
  * @typedef {{ count: number, p50_seconds: number | null, p99_seconds: number | null }} Times
  * @typedef {{
- *   kind: string, queue: string | null, group: string | null, problem: string, remedy: string,
+ *   kind: string, queue: string | null, group: string | null, head_version: string | null,
+ *   problem: string, remedy: string,
  * }} Finding
  * @typedef {{
  *   name: string, settings: Settings, stats: Stats, totals: Totals, handling_time: Times,
@@ -29,7 +30,7 @@
  *   name: string, state: string, reason: string | null, depth: number, head: Head | null,
  * }} Group
  * @typedef {{
- *   id: string, age_seconds: number, attempts: number, last_error: string | null,
+ *   id: string, version: string, age_seconds: number, attempts: number, last_error: string | null,
  *   lease_age_seconds: number | null, blocked_until: string | null,
  * }} Head
  * @typedef {{
@@ -46,7 +47,7 @@
 /**
  * @typedef {object} Repair
  * @property {string} label
- * @property {"resume" | "redrive" | "dead-letter" | "revoke"} operation
+ * @property {"pause" | "resume" | "redrive" | "dead-letter" | "revoke"} operation
  * @property {object} request
  * @property {(count: number) => string} outcome
  * @property {{ question: string, consequence: string }} [confirmation]
@@ -89,7 +90,11 @@ function depthOf({ stats }) {
   return stats.visible + stats.in_flight + stats.delayed;
 }
 
-/** @satisfies {Record<string, (queue: string, group: string) => Repair>} */
+/**
+ * `if_head` is the version of the head that the page showed. The server refuses any other.
+ *
+ * @satisfies {Record<string, (queue: string, group: string, if_head: string | null) => Repair>}
+ */
 const repairs = {
   resumeQueue: (queue) => ({
     label: "Resume queue",
@@ -103,26 +108,32 @@ const repairs = {
     request: { queue, held: true },
     outcome: (count) => `Resumed ${counted(count, "held group")} of ${queue}.`,
   }),
-  resumeGroup: (queue, group) => ({
+  pauseGroup: (queue, group) => ({
+    label: "Pause",
+    operation: "pause",
+    request: { queue, group },
+    outcome: () => `Paused ${group}.`,
+  }),
+  resumeGroup: (queue, group, if_head) => ({
     label: "Resume",
     operation: "resume",
-    request: { queue, group },
+    request: { queue, group, if_head },
     outcome: (count) => (count ? `Resumed ${group}.` : `${group} was neither held nor paused.`),
   }),
-  revoke: (queue, group) => ({
+  revoke: (queue, group, if_head) => ({
     label: "Revoke lease",
     operation: "revoke",
-    request: { queue, group },
+    request: { queue, group, if_head },
     outcome: (count) => `Revoked ${counted(count, "lease")} of ${group}.`,
     confirmation: {
       question: `Revoke the lease of ${group}?`,
       consequence: "Its message is offered again. If its consumer is still at work, it runs twice.",
     },
   }),
-  deadLetter: (queue, group) => ({
+  deadLetter: (queue, group, if_head) => ({
     label: "Dead-letter head",
     operation: "dead-letter",
-    request: { queue, group },
+    request: { queue, group, if_head },
     outcome: () => `Moved the head of ${group} to the dead-letter queue.`,
     confirmation: {
       question: `Dead-letter the first message of ${group}?`,

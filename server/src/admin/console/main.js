@@ -72,7 +72,6 @@ const actions = {
 
   /** @param {Repair} repair */
   async repair(repair) {
-    if (repair.operation === "dead-letter") repair = await pinnedToHead(repair);
     if (repair.confirmation && !(await isConfirmed(repair))) return;
     state.isRepairing = true;
     draw();
@@ -87,15 +86,6 @@ const actions = {
     patch(outcomeElement, outcomeView(null));
   },
 };
-
-/**
- * Another message can become the head while the question is open, and the server then refuses.
- * @param {Repair} repair
- */
-async function pinnedToHead(repair) {
-  const found = await call("groups", repair.request).catch(() => null);
-  return { ...repair, request: { ...repair.request, head_id: found?.groups[0]?.head?.id ?? "" } };
-}
 
 /** @param {Repair} repair */
 function isConfirmed(repair) {
@@ -215,10 +205,16 @@ async function load(signal) {
  * @param {AbortSignal} signal
  */
 async function loadMessages(report, signal) {
-  const after = state.cursors.at(-1) ?? 0;
-  // The extra one tells whether there is a next page.
-  const page = { after, limit: PEEK.messages + 1, max_body_bytes: PEEK.bodyBytes };
-  const found = (await call("peek", { ...state.route, ...page }, signal)).messages;
+  /** @type {Message[]} */
+  const found = [];
+  // The extra one tells whether there is a next page. A server short of memory gives fewer at once.
+  for (let limit = PEEK.messages + 1; limit > 0; ) {
+    const after = found.at(-1)?.sequence ?? state.cursors.at(-1) ?? 0;
+    const page = { after, limit, max_body_bytes: PEEK.bodyBytes };
+    const { messages } = await call("peek", { ...state.route, ...page }, signal);
+    found.push(...messages);
+    limit = messages.length > 0 ? limit - messages.length : 0;
+  }
   const messages = found.slice(0, PEEK.messages);
   const next = found.length > messages.length ? messages[messages.length - 1].sequence : null;
   // Ages go by the server's clock, and the report can be older than a message.

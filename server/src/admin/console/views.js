@@ -152,17 +152,18 @@ function findingsView(state, { findings, queues }) {
  * @param {Queue | undefined} subject A report on one queue lacks its dead-letter queue.
  * @returns {(Repair | false)[]}
  */
-function repairsOfFinding({ kind, queue, group }, subject) {
+function repairsOfFinding({ kind, queue, group, head_version: version }, subject) {
   if (kind === "dead_letters" && queue !== null) return [repairs.redriveAll(queue)];
   if (!subject) return [];
   const { name, settings, stats } = subject;
   if (group === null) return [kind === "paused" && stats.paused && repairs.resumeQueue(name)];
   const fails = kind === "held_group" || kind === "failing_group";
   return [
-    (kind === "held_group" || kind === "paused") && repairs.resumeGroup(name, group),
+    (kind === "held_group" || kind === "paused") && repairs.resumeGroup(name, group, version),
     kind === "held_group" && stats.held_groups > 1 && repairs.resumeHeld(name),
-    fails && settings.dead_letter_queue !== null && repairs.deadLetter(name, group),
-    kind === "long_lease" && repairs.revoke(name, group),
+    fails && settings.dead_letter_queue !== null && repairs.deadLetter(name, group, version),
+    kind === "failing_group" && repairs.pauseGroup(name, group),
+    kind === "long_lease" && repairs.revoke(name, group, version),
   ];
 }
 
@@ -334,7 +335,12 @@ function lanesView(state, queue, stuckFirst) {
  */
 function laneRow(state, queue, { name, state: condition, reason, depth, head }) {
   const error = head?.last_error;
-  const fails = condition === "held" || condition === "backing_off";
+  const version = head?.version ?? null;
+  const isStopped = condition === "held" || condition === "paused";
+  // A head that is retried quickly keeps its version only while its group is paused.
+  const wasTried = condition === "paused" && !!head?.attempts;
+  const fails = condition === "held" || condition === "backing_off" || wasTried;
+  const canDeadLetter = fails && queue.settings.dead_letter_queue !== null;
   const why = h(
     "div.why",
     {},
@@ -342,8 +348,8 @@ function laneRow(state, queue, { name, state: condition, reason, depth, head }) 
     reason && h("p.quiet", {}, reason, head && timingOf(state, head)),
   );
   const fixes = buttons(state, [
-    (condition === "held" || condition === "paused") && repairs.resumeGroup(queue.name, name),
-    fails && queue.settings.dead_letter_queue !== null && repairs.deadLetter(queue.name, name),
+    isStopped && repairs.resumeGroup(queue.name, name, version),
+    canDeadLetter && repairs.deadLetter(queue.name, name, version),
     depth > 0 && hasDeadLetters(state, queue) && repairs.redriveGroup(queue.name, name),
   ]);
   const cells = [

@@ -76,8 +76,12 @@ fn command(finding: &Finding, flags: &[String]) -> Option<String> {
         "backlog_near_limit" | "window_near_limit" | "falling_behind" => ("stats", None),
         _ => return None,
     };
+    // The command may be pasted long after the doctor looked.
+    let head = finding.head_version.as_ref().filter(|_| matches!(verb, "resume" | "revoke"));
+    let if_head = head.map(|version| format!("--if-head={version}"));
     let queue = finding.queue.as_deref().filter(|name| !name.starts_with('-'))?;
-    let words = ["laneq", verb, queue].into_iter().chain(option.as_deref());
+    let words =
+        ["laneq", verb, queue].into_iter().chain(option.as_deref()).chain(if_head.as_deref());
     let quoted = words.chain(flags.iter().map(String::as_str)).map(|word| {
         // Only the value of `--flag=value` needs quotes.
         let (flag, value) =

@@ -31,15 +31,17 @@ impl Run for Groups {
         let Self { queue, group, blocked: blocked_only, limit } = self;
         let request = api::Groups { queue, group: group.clone(), blocked_only, limit: Some(limit) };
         let list = client.call(request).await?;
-        if let Some(group) = group.filter(|_| list.groups.is_empty()) {
-            return Err(super::no_messages(&group));
+        if let Some(group) = group.as_ref().filter(|_| list.groups.is_empty()) {
+            return Err(super::no_messages(group));
         }
+        let head = group.and(list.groups.first()).and_then(|group| group.head.as_ref());
+        let version = head.map(|head| format!("\nHead version, for --if-head: {}", head.version));
         output.show(&list, |GroupList { groups }| match groups.len() {
             0 => format!("No {}groups.", if blocked_only { "blocked " } else { "" }),
             listed if listed == limit => {
                 format!("{}\nThere may be more; raise --limit.", table(groups))
             }
-            _ => table(groups),
+            _ => table(groups) + &version.unwrap_or_default(),
         })?;
         Ok(Exit::Done)
     }

@@ -26,10 +26,9 @@ impl Client {
         Ok(self.call(api::Groups { queue, group, ..Default::default() }).await?.groups.pop())
     }
 
-    /// The ID of a group's first message.
-    async fn head(&self, queue: &str, group: &str) -> Result<String> {
+    async fn head(&self, queue: &str, group: &str) -> Result<api::Head> {
         let head = self.group(queue, group).await?.and_then(|group| group.head);
-        head.map(|head| head.id).ok_or_else(|| no_messages(group))
+        head.ok_or_else(|| no_messages(group))
     }
 
     /// Fails if there is no such group, which is most often a typing mistake.

@@ -9,7 +9,8 @@ use crate::Run;
 use crate::client::Client;
 use crate::exit::Exit;
 use crate::output::{Consent, Output};
-use crate::units::count;
+use crate::table::shorten;
+use crate::units::{count, time};
 
 async fn repair(
     (client, output): (&Client, &Output),
@@ -18,6 +19,40 @@ async fn repair(
 ) -> Result<Exit> {
     output.show(&client.call(operation).await?, |reply| outcome(reply.count))?;
     Ok(Exit::Done)
+}
+
+#[derive(Args)]
+struct Precondition {
+    /// Only if the group still has this head version, as `laneq doctor` or `laneq groups --group`
+    /// printed it. A message ID stands for that message under any lease
+    #[arg(long, value_name = "VERSION", requires = "group")]
+    if_head: Option<String>,
+}
+
+/// The head that a repair is about to ask about, and must then act on.
+struct Seen {
+    version: String,
+    /// For the question.
+    description: String,
+}
+
+impl Precondition {
+    /// The head that the flag names, or else the one that the group has now.
+    async fn resolve(self, client: &Client, queue: &str, group: &str) -> Result<Seen> {
+        let head = client.head(queue, group).await?;
+        let is_other = |given: &String| ![&head.version, &head.id].contains(&given);
+        if self.if_head.as_ref().is_some_and(is_other) {
+            return Err(Exit::Failed.because(api::HEAD_CHANGED));
+        }
+        let receives = count(head.receive_count.into(), "time");
+        let mut facts = vec![format!("received {receives}")];
+        facts.extend(head.lease_age_seconds.map(|age| format!("in flight for {}", time(age))));
+        facts.extend(head.last_error.map(|error| format!("last error {:?}", shorten(&error, 80))));
+        Ok(Seen {
+            description: format!("The head is message {} ({}).", head.id, facts.join(", ")),
+            version: self.if_head.unwrap_or(head.version),
+        })
+    }
 }
 
 #[derive(Args)]
@@ -49,14 +84,17 @@ pub(crate) struct Resume {
     /// Every held group
     #[arg(long, conflicts_with = "group")]
     held: bool,
+    #[command(flatten)]
+    precondition: Precondition,
 }
 
 impl Run for Resume {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
-        let Self { queue, group, held } = self;
+        let Self { queue, group, held, precondition: Precondition { if_head } } = self;
         client.require_group(&queue, group.as_deref()).await?;
         let (place, is_group) = (place(&queue, group.as_deref()), group.is_some());
-        repair((client, output), api::Resume { queue, group, held }, |resumed| match resumed {
+        let request = api::Resume { queue, group, held, if_head };
+        repair((client, output), request, |resumed| match resumed {
             _ if held => format!("Resumed {} of {place}.", count(resumed, "held group")),
             0 if is_group => format!("Nothing changed: {place} was neither paused nor held."),
             0 => format!(
@@ -76,6 +114,8 @@ pub(crate) struct OneGroup {
     #[arg(long)]
     group: String,
     #[command(flatten)]
+    precondition: Precondition,
+    #[command(flatten)]
     consent: Consent,
 }
 
@@ -87,15 +127,23 @@ pub(crate) struct Revoke {
 
 impl Run for Revoke {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
-        let OneGroup { queue, group, consent } = self.of;
+        let OneGroup { queue, group, precondition, consent } = self.of;
         let place = place(&queue, Some(&group));
-        client.require_group(&queue, Some(&group)).await?;
+        let is_idle = |group: api::Group| group.in_flight == 0;
+        if precondition.if_head.is_none()
+            && client.group(&queue, &group).await?.is_some_and(is_idle)
+        {
+            output
+                .show(&Count { count: 0 }, |_| format!("Nothing changed: {place} has no lease."))?;
+            return Ok(Exit::Done);
+        }
+        let Seen { version, description } = precondition.resolve(client, &queue, &group).await?;
         let risk = "If their consumer is still at work, that work runs twice.";
-        consent
-            .ask(&client.place, async || Ok(format!("Revoke the leases in {place}? {risk}")))
-            .await?;
+        let question = format!("Revoke the leases in {place}? {description} {risk}");
+        consent.ask(&client.place, async || Ok(question)).await?;
         let outcome = |leases| format!("Revoked {}.", count(leases, "lease"));
-        repair((client, output), api::Revoke { queue, group }, outcome).await
+        repair((client, output), api::Revoke { queue, group, if_head: Some(version) }, outcome)
+            .await
     }
 }
 
@@ -107,9 +155,9 @@ pub(crate) struct DeadLetter {
 
 impl Run for DeadLetter {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
-        let OneGroup { queue, group, consent } = self.of;
+        let OneGroup { queue, group, precondition, consent } = self.of;
         let place = place(&queue, Some(&group));
-        let head_id = Some(client.head(&queue, &group).await?);
+        let Seen { version, description } = precondition.resolve(client, &queue, &group).await?;
         if client.call(api::GetSettings { queue: queue.clone() }).await?.dead_letter_queue.is_none()
         {
             return Err(Exit::Usage.because(format!(
@@ -118,11 +166,11 @@ impl Run for DeadLetter {
             )));
         }
         let risk = "The rest of the group goes on without it.";
-        consent
-            .ask(&client.place, async || Ok(format!("Dead-letter the head of {place}? {risk}")))
-            .await?;
+        let question = format!("Dead-letter the head of {place}? {description} {risk}");
+        consent.ask(&client.place, async || Ok(question)).await?;
         let outcome = |_| format!("Moved the head of {place} to the dead-letter queue.");
-        repair((client, output), api::DeadLetterHead { queue, group, head_id }, outcome).await
+        let request = api::DeadLetterHead { queue, group, if_head: Some(version) };
+        repair((client, output), request, outcome).await
     }
 }
 
@@ -163,6 +211,7 @@ impl Run for Redrive {
 }
 
 #[derive(Args)]
+#[command(mut_arg("if_head", |flag| flag.requires("head")))]
 pub(crate) struct Purge {
     /// The queue
     queue: String,
@@ -172,6 +221,8 @@ pub(crate) struct Purge {
     /// Only the first message of that group
     #[arg(long, requires = "group")]
     head: bool,
+    #[command(flatten)]
+    precondition: Precondition,
     /// Empty the deduplication window too, so that the same IDs can be sent again
     #[arg(long, conflicts_with = "group")]
     forget_keys: bool,
@@ -181,21 +232,24 @@ pub(crate) struct Purge {
 
 impl Run for Purge {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
-        let Self { queue, group, head, forget_keys, consent } = self;
+        let Self { queue, group, head, precondition, forget_keys, consent } = self;
         let place = place(&queue, group.as_deref());
-        let head_id = match group.as_ref().filter(|_| head) {
-            Some(group) => Some(client.head(&queue, group).await?),
+        let seen = match group.as_ref().filter(|_| head) {
+            Some(group) => Some(precondition.resolve(client, &queue, group).await?),
             None => client.require_group(&queue, group.as_deref()).await.map(|()| None)?,
         };
         let question = async || {
+            if let Some(Seen { description, .. }) = &seen {
+                return Ok(format!("Remove the head from {place} for good? {description}"));
+            }
             let keys = if forget_keys { ", and its deduplication IDs," } else { "" };
             let depth = client.depth(&queue, group.as_deref()).await?;
-            let what = if head { "the head".to_owned() } else { count(depth, "message") };
-            Ok(format!("Remove {what} from {place}{keys} for good?"))
+            Ok(format!("Remove {} from {place}{keys} for good?", count(depth, "message")))
         };
         consent.ask(&client.place, question).await?;
         let outcome = |purged| format!("Removed {} from {place}.", count(purged, "message"));
-        let request = api::Purge { queue, all: group.is_none(), group, head, head_id, forget_keys };
+        let if_head = seen.map(|seen| seen.version);
+        let request = api::Purge { queue, all: group.is_none(), group, head, if_head, forget_keys };
         repair((client, output), request, outcome).await
     }
 }
