@@ -11,7 +11,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use axum::Router;
 use axum::routing::get;
 use laneq::{Broker, Failure, Job, Message, Queue, QueueConfig, Worker};
@@ -28,11 +28,12 @@ async fn main() -> Result<()> {
     let orders = broker.create_queue("orders", config).await?;
     orders.send(Message::new("charge -1").group("customer-7")).await?;
 
-    let app = Router::new()
-        .route("/", get(async || "the shop"))
-        .nest_service("/laneq", Admin::new(broker.clone()));
-
     let listener = TcpListener::bind(address).await?;
+    // A service that others can reach gives the router an `access_key` instead.
+    ensure!(listener.local_addr()?.ip().is_loopback(), "this has no key, so listen on loopback");
+    let admin = Admin::new(broker.clone()).allow_anonymous();
+    let app = Router::new().route("/", get(async || "the shop")).nest_service("/laneq", admin);
+
     println!("The console is at http://{}/laneq", listener.local_addr()?);
     tokio::select! {
         served = axum::serve(listener, app) => served?,

@@ -122,7 +122,8 @@ impl Server {
     }
 
     fn admin(&self, broker: Broker) -> Admin {
-        let admin = Admin::new(broker);
+        // `validate` has refused a server that would be open to other machines by accident.
+        let admin = Admin::new(broker).allow_anonymous();
         let admin =
             self.keys.0.iter().fold(admin, |admin, (id, secret)| admin.access_key(id, secret));
         let admin = self.hosts.iter().fold(admin, Admin::allow_host);

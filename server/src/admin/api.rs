@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use crate::http::body::REQUEST_BYTES;
+pub use crate::http::sigv4::sign;
 
 /// What comes before the name of an operation in its path.
 pub const PREFIX: &str = "/api/v1/";

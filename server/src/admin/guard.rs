@@ -1,5 +1,7 @@
 //! Who may use the admin routes: the holder of a key, and never a page of another site.
 
+use std::time::SystemTime;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::Method;
 use hyper::header::{AUTHORIZATION, HOST, ORIGIN};
@@ -7,19 +9,23 @@ use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use sha2::{Digest, Sha256};
 
-use super::api::Code;
+use super::api::{Code, Problem};
 use super::problem::Result;
 use crate::http::browser::{FETCH_SITE, is_public_name, name_in};
+use crate::http::sigv4::{Service, Signature};
 use crate::http::{AccessKeys, header};
+use crate::sqs::{self, Fault};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Guard {
     pub(super) keys: AccessKeys,
+    pub(super) allows_anonymous: bool,
     pub(super) hosts: Vec<String>,
 }
 
 impl Guard {
-    pub(super) fn check(&self, head: &Parts) -> Result<()> {
+    /// Checks all that the head shows. A signature covers the body too, so the caller verifies it.
+    pub(super) fn check(&self, head: &Parts) -> Result<Option<Signature<'_>>> {
         // HTTP/2 has it in the URI.
         let host = header(head, &HOST).or(head.uri.authority().map(Authority::as_str));
         let host = host.unwrap_or_default();
@@ -27,7 +33,17 @@ impl Guard {
             let message = "requests from other sites are refused; enter the address by hand";
             return Err(Code::Forbidden.because(message));
         }
-        if self.keys.is_empty() { self.check_host(head, host) } else { self.check_key(head) }
+        if !self.keys.is_empty() {
+            return self.check_key(head);
+        }
+        if !self.allows_anonymous {
+            return Err(Code::Forbidden.because(
+                "this router has no access key, so it serves nobody; the program that mounts it \
+                 must call Admin::access_key, or Admin::allow_anonymous if all who can reach it \
+                 may read and purge every message",
+            ));
+        }
+        self.check_host(head, host).map(|()| None)
     }
 
     /// After DNS rebinding, a stranger's page has the same origin, under a name of its own.
@@ -43,22 +59,39 @@ impl Guard {
         Ok(())
     }
 
-    fn check_key(&self, head: &Parts) -> Result<()> {
-        let given = header(head, &AUTHORIZATION)
-            .and_then(|text| text.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))
-            .and_then(|(_, encoded)| BASE64_STANDARD.decode(encoded.trim()).ok());
-        // Digests, so that the time of the comparison says nothing of the secret.
-        let given = given.map(Sha256::digest);
-        let mut keys = self.keys.0.iter().filter(|(_, secret)| !secret.is_empty());
-        if keys.any(|(id, secret)| Some(Sha256::digest(format!("{id}:{secret}"))) == given) {
-            return Ok(());
+    fn check_key(&self, head: &Parts) -> Result<Option<Signature<'_>>> {
+        let authorization = header(head, &AUTHORIZATION).and_then(|text| text.split_once(' '));
+        let (scheme, credentials) = authorization.ok_or_else(wrong_key)?;
+        if !scheme.eq_ignore_ascii_case("basic") {
+            return Signature::find(Service::Admin, &self.keys, head, SystemTime::now)
+                .map_err(bad_signature);
         }
-        Err(Code::Unauthorized.because(
-            "the access key is missing or wrong; give its ID and secret by HTTP Basic \
-             authentication, or to the laneq command in LANEQ_ACCESS_KEY",
-        ))
+        // Digests, so that the time of the comparison says nothing of the secret.
+        let given = BASE64_STANDARD.decode(credentials.trim()).ok().map(Sha256::digest);
+        let mut known = self.keys.usable().map(|(id, secret)| format!("{id}:{secret}"));
+        if known.any(|key| Some(Sha256::digest(key)) == given) {
+            Ok(None)
+        } else {
+            Err(wrong_key())
+        }
     }
+}
+
+fn wrong_key() -> Problem {
+    Code::Unauthorized.because(
+        "the access key is missing or wrong; give its ID and secret to the laneq command in \
+         LANEQ_ACCESS_KEY, or by HTTP Basic authentication",
+    )
+}
+
+pub(super) fn bad_signature(fault: Fault) -> Problem {
+    if fault.code != sqs::Code::RequestExpired {
+        return wrong_key();
+    }
+    Code::Unauthorized.because(
+        "the request's signature is dated over 15 minutes from now; set the clocks of the client \
+         and the server",
+    )
 }
 
 /// Browsers send `Sec-Fetch-Site` only over HTTPS and to loopback, but no proxy can confuse it.

@@ -63,15 +63,16 @@ const HEADERS: [(&str, &str); 4] = [
 /// # let broker = laneq::Broker::memory();
 /// use laneq_server::Admin;
 ///
-/// let app: axum::Router = axum::Router::new().nest_service("/laneq", Admin::new(broker));
+/// let admin = Admin::new(broker).access_key("ops", "a-long-random-secret");
+/// let app: axum::Router = axum::Router::new().nest_service("/laneq", admin);
 /// ```
 ///
 /// Then `laneq doctor --server http://localhost:8080/laneq` examines the program while it runs.
 /// A program with no HTTP server of its own can start a [`Server`](crate::Server) instead.
 ///
-/// **Whoever can reach it can read and purge every message.** Give it an
-/// [`access_key`](Self::access_key), or put it behind your own authentication or on loopback. It
-/// always refuses a browser's requests from other sites.
+/// It refuses every request until it has an [`access_key`](Self::access_key), or is told to
+/// [`allow_anonymous`](Self::allow_anonymous). It always refuses a browser's requests from other
+/// sites.
 #[derive(Clone)]
 #[must_use = "it does nothing until it is mounted"]
 pub struct Admin {
@@ -94,10 +95,19 @@ impl Admin {
         Self { broker, guard, backup_dir, patience: body::PATIENCE, budget, reports, editing, sqs }
     }
 
-    /// Adds a key, which may do everything. Every request then needs one, as the user name and
-    /// password of HTTP Basic authentication. A key with an empty secret lets nobody in.
+    /// Adds a key, which may do everything. Every request then needs one: the `laneq` command signs
+    /// with it, and a browser gives it by HTTP Basic authentication. A key with an empty secret lets
+    /// nobody in.
     pub fn access_key(mut self, id: impl Into<String>, secret: impl Into<String>) -> Self {
         self.guard.keys.0.push((id.into(), secret.into()));
+        self
+    }
+
+    /// Serves requests that have no key, so **whoever can reach the router can read and purge every
+    /// message**. It is for one on loopback, or behind your own authentication. It has no effect on
+    /// a router that has an [`access_key`](Self::access_key).
+    pub fn allow_anonymous(mut self) -> Self {
+        self.guard.allows_anonymous = true;
         self
     }
 
@@ -137,7 +147,11 @@ impl Admin {
         head: &Parts,
         body: &mut (impl Body<Data = Bytes> + Unpin),
     ) -> Result<Response> {
-        self.guard.check(head)?;
+        let signature = self.guard.check(head)?;
+        let (request, _charge) = self.budget.read(body, self.patience).await?;
+        if let Some(signature) = signature {
+            signature.verify(head, &request).map_err(guard::bad_signature)?;
+        }
         let (path, reads) = (head.uri.path(), matches!(head.method, Method::GET | Method::HEAD));
         match (path, path.strip_prefix(api::PREFIX)) {
             ("/" | "", _) if reads => {
@@ -154,7 +168,6 @@ impl Admin {
             }
             (_, Some(operation)) => {
                 check_is_json(head)?;
-                let (request, _charge) = self.budget.read(body, self.patience).await?;
                 let reply = self.perform(operation, &request).await?;
                 Ok(response(JSON, self.budget.hold(reply)))
             }

@@ -91,7 +91,7 @@ async fn start() -> Front {
     let address = (Ipv4Addr::LOCALHOST, 9324).into();
     Front::new(
         service,
-        crate::Admin::new(broker),
+        crate::Admin::new(broker).allow_anonymous(),
         AccessKeys::default(),
         address,
         false,
@@ -103,7 +103,9 @@ async fn start() -> Front {
 async fn check_signature(head: &Parts, body: &[u8]) -> Option<String> {
     header(head, &hyper::header::AUTHORIZATION).or(head.uri.query())?;
     let keys = AccessKeys(vec![("id".into(), "secret".into())]);
-    let found = Signature::find(&keys, head, || SystemTime::UNIX_EPOCH + NEW_YEAR);
+    let found = Signature::find(super::sigv4::Service::Sqs, &keys, head, || {
+        SystemTime::UNIX_EPOCH + NEW_YEAR
+    });
     match found.and_then(|signature| signature.unwrap().verify(head, body)) {
         Ok(()) => Some("signed".into()),
         Err(fault) => check(refusal(Protocol::of(head), &fault, "id")).await,

@@ -13,19 +13,23 @@ impl AccessKeys {
         self.0.is_empty()
     }
 
-    pub(super) fn secret(&self, id: &str) -> Option<&str> {
-        self.0.iter().find(|key| key.0 == id).map(|(_, secret)| secret.as_str())
+    /// A key with an empty secret lets nobody in.
+    pub(crate) fn usable(&self) -> impl Iterator<Item = &(String, String)> {
+        self.0.iter().filter(|(_, secret)| !secret.is_empty())
+    }
+
+    pub(super) fn secrets(&self, id: &str) -> impl Iterator<Item = &str> {
+        self.usable().filter(move |key| key.0 == id).map(|(_, secret)| secret.as_str())
     }
 
     /// Refuses a key with which no client would get in.
     pub(crate) fn validate(&self) -> Result<(), Error> {
-        let fits_a_credential = |c: char| c.is_ascii_graphic() && !matches!(c, '/' | ',');
         for (number, (id, secret)) in (1..).zip(&self.0) {
-            let remedy = if id.is_empty() || !id.chars().all(fits_a_credential) {
-                "use an ID of printable ASCII, with no space, / or ,"
+            let remedy = if let Err(remedy) = check_id(id) {
+                remedy
             } else if secret.is_empty() || secret.trim() != secret {
                 "give a secret, with no space or line ending around it"
-            } else if self.secret(id) != Some(secret) {
+            } else if self.secrets(id).next() != Some(secret) {
                 "give each secret an ID of its own"
             } else {
                 continue;
@@ -35,6 +39,15 @@ impl AccessKeys {
         }
         Ok(())
     }
+}
+
+/// Refuses an ID that a signature's credential cannot hold, and gives the remedy.
+pub(super) fn check_id(id: &str) -> Result<(), &'static str> {
+    let fits = |c: char| c.is_ascii_graphic() && !matches!(c, '/' | ',');
+    if id.is_empty() || !id.chars().all(fits) {
+        return Err("use an ID of printable ASCII, with no space, / or ,");
+    }
+    Ok(())
 }
 
 impl fmt::Debug for AccessKeys {

@@ -11,7 +11,7 @@ pub(crate) mod browser;
 pub(crate) mod fuzz;
 mod keys;
 mod listener;
-mod sigv4;
+pub(crate) mod sigv4;
 mod tls;
 mod withhold;
 
@@ -98,7 +98,7 @@ impl Front {
     ) -> Result<Vec<u8>> {
         browser::refuse(head, self.keys.is_empty())?;
         // Signatures follow the real time, whatever clock the broker has.
-        let signature = Signature::find(&self.keys, head, SystemTime::now)?;
+        let signature = Signature::find(sigv4::Service::Sqs, &self.keys, head, SystemTime::now)?;
         let (bytes, _charge) = self.budget.read(body, self.patience).await?;
         signature.map_or(Ok(()), |signature| signature.verify(head, &bytes))?;
         let request = protocol.decode(head, &bytes)?;

@@ -3,23 +3,42 @@
 use std::time::{Duration, SystemTime};
 
 use hmac::{Hmac, KeyInit, Mac};
-use hyper::header::{AUTHORIZATION, HeaderName};
+use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
+use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
+use super::keys::check_id;
 use super::{AccessKeys, header};
 use crate::sqs::{Code, Fault, Result};
 use crate::wire::{TARGET, form};
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 const DATE: HeaderName = HeaderName::from_static("x-amz-date");
+const DATE_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 const SKEW: Duration = Duration::from_secs(15 * 60);
 const LONGEST_PRESIGNED_SECONDS: u64 = 7 * 24 * 60 * 60;
 /// All but RFC 3986's unreserved characters.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// What a signature is for. One that is made for either is refused by the other.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Service {
+    Sqs,
+    Admin,
+}
+
+impl Service {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Sqs => "sqs",
+            Self::Admin => "laneq",
+        }
+    }
+}
 
 /// What a request says of its signature.
 struct Stated {
@@ -31,10 +50,10 @@ struct Stated {
 }
 
 /// One with a known key and a current date, which has yet to be checked against the request.
-pub(super) struct Signature<'a> {
+pub(crate) struct Signature<'a> {
     stated: Stated,
     scope: String,
-    secret: &'a str,
+    secrets: Vec<&'a str>,
     query: Vec<(String, String)>,
 }
 
@@ -92,7 +111,7 @@ impl Stated {
     }
 
     fn check_date(&self, now: SystemTime) -> Result<()> {
-        let signed_at = DateTime::strptime("%Y%m%dT%H%M%SZ", &self.date)
+        let signed_at = DateTime::strptime(DATE_FORMAT, &self.date)
             .and_then(|date| TimeZone::UTC.to_timestamp(date))
             .and_then(SystemTime::try_from)
             .map_err(|_| incomplete("X-Amz-Date must have the form 20260101T000000Z"))?;
@@ -107,7 +126,8 @@ impl Stated {
 
 impl<'a> Signature<'a> {
     /// All that can be checked before the body is read. `None` if the server has no keys.
-    pub(super) fn find(
+    pub(crate) fn find(
+        service: Service,
         keys: &'a AccessKeys,
         head: &Parts,
         now: impl FnOnce() -> SystemTime,
@@ -122,13 +142,19 @@ impl<'a> Signature<'a> {
             None => Stated::in_query(&mut query)?,
         };
         let (key_id, scope) = stated.credential.split_once('/').unwrap_or_default();
-        let [day, _any_region, "sqs", "aws4_request"] = Vec::from_iter(scope.split('/'))[..] else {
-            return Err(incomplete("Credential must be KEY/DATE/REGION/sqs/aws4_request"));
+        let name = service.name();
+        let day = match Vec::from_iter(scope.split('/'))[..] {
+            [day, _any_region, signed_for, "aws4_request"] if signed_for == name => day,
+            _ => {
+                let rule = format!("Credential must be KEY/DATE/REGION/{name}/aws4_request");
+                return Err(incomplete(&rule));
+            }
         };
-        let secret = keys.secret(key_id).ok_or_else(|| {
-            Code::InvalidClientTokenId
-                .fault("The server has no access key with the ID in the request.")
-        })?;
+        let secrets = Vec::from_iter(keys.secrets(key_id));
+        if secrets.is_empty() {
+            return Err(Code::InvalidClientTokenId
+                .fault("The server has no access key with the ID in the request."));
+        }
         if stated.date.get(..8) != Some(day) {
             return Err(Code::SignatureDoesNotMatch
                 .fault("The date in Credential is not that of X-Amz-Date."));
@@ -136,62 +162,87 @@ impl<'a> Signature<'a> {
         stated.check_date(now())?;
         let is_signed = |name: &str| stated.signed_headers.split(';').any(|signed| signed == name);
         // An unsigned target could turn one action into another.
-        if !is_signed("host") || (head.headers.contains_key(TARGET) && !is_signed(TARGET.as_str()))
-        {
+        let is_whole =
+            is_signed("host") && (!head.headers.contains_key(TARGET) || is_signed(TARGET.as_str()));
+        if service == Service::Sqs && !is_whole {
             return Err(incomplete("SignedHeaders must have host, and x-amz-target if it is sent"));
         }
-        Ok(Some(Self { scope: scope.to_owned(), stated, secret, query }))
+        Ok(Some(Self { scope: scope.to_owned(), stated, secrets, query }))
     }
 
-    pub(super) fn verify(self, head: &Parts, body: &[u8]) -> Result<()> {
-        let Stated { date, signature, .. } = &self.stated;
-        let digest = hex::encode(Sha256::digest(self.canonical_request(head, body)));
-        let derive =
-            |key: Vec<u8>, part: &str| Some(hmac(&key, part)?.finalize().into_bytes().to_vec());
-        let key =
-            self.scope.split('/').try_fold(format!("AWS4{}", self.secret).into_bytes(), derive);
-        let mac = key
-            .and_then(|key| hmac(&key, &format!("{ALGORITHM}\n{date}\n{}\n{digest}", self.scope)));
+    pub(crate) fn verify(self, head: &Parts, body: &[u8]) -> Result<()> {
+        let Stated { date, signature, signed_headers, .. } = &self.stated;
+        let request = canonical_request(head, &self.query, signed_headers, body);
+        let given = hex::decode(signature).unwrap_or_default();
+        let mut macs = self.secrets.iter().filter_map(|key| mac(key, &self.scope, date, &request));
         // `verify_slice` takes constant time.
-        let verified =
-            mac.zip(hex::decode(signature).ok()).map(|(mac, given)| mac.verify_slice(&given));
-        verified.and_then(Result::ok).ok_or_else(|| {
-            Code::SignatureDoesNotMatch.fault(
-                "The request signature we calculated does not match the signature you provided. \
-                 Check the secret access key, and that no proxy changes the Host header.",
-            )
-        })
-    }
-
-    fn canonical_request(&self, head: &Parts, body: &[u8]) -> Vec<u8> {
-        let encode = |text: &str| utf8_percent_encode(text, ESCAPED).to_string();
-        let mut query =
-            Vec::from_iter(self.query.iter().map(|(name, value)| (encode(name), encode(value))));
-        query.sort_unstable();
-        let query =
-            Vec::from_iter(query.iter().map(|(name, value)| format!("{name}={value}"))).join("&");
-        let path =
-            Vec::from_iter(normal_segments(head.uri.path()).into_iter().map(encode)).join("/");
-
-        let mut request = format!("{}\n/{path}\n{query}\n", head.method).into_bytes();
-        // Each once, or a long header could be named thousands of times, in as many spellings.
-        let names = self.stated.signed_headers.to_ascii_lowercase();
-        let mut names = Vec::from_iter(names.split(';'));
-        names.sort_unstable();
-        names.dedup();
-        for name in names {
-            let values = head.headers.get_all(name).iter().map(|value| {
-                let words = value.as_bytes().split(u8::is_ascii_whitespace);
-                Vec::from_iter(words.filter(|word| !word.is_empty())).join(&b' ')
-            });
-            request.extend(
-                [name.as_bytes(), b":", &Vec::from_iter(values).join(&b','), b"\n"].concat(),
-            );
+        if macs.any(|mac| mac.verify_slice(&given).is_ok()) {
+            return Ok(());
         }
-        let body_digest = hex::encode(Sha256::digest(body));
-        request.extend(format!("\n{}\n{body_digest}", self.stated.signed_headers).bytes());
-        request
+        Err(Code::SignatureDoesNotMatch.fault(
+            "The request signature we calculated does not match the signature you provided. \
+             Check the secret access key, and that no proxy changes the Host header.",
+        ))
     }
+}
+
+/// Signs a request to the admin router, or says what is wrong with the key.
+///
+/// `head` must have the path that the router sees, without the one that it is mounted at. The host
+/// is not signed, because the router does not know its own, and a proxy may change it.
+pub fn sign(head: &mut Parts, body: &[u8], id: &str, secret: &str) -> Result<(), &'static str> {
+    const UNUSABLE: &str = "it cannot sign a request";
+    check_id(id)?;
+    let date = Timestamp::now().strftime(DATE_FORMAT).to_string();
+    let scope = format!("{}/any/{}/aws4_request", &date[..8], Service::Admin.name());
+    head.headers.insert(DATE, HeaderValue::try_from(&date).or(Err(UNUSABLE))?);
+    let request = canonical_request(head, &[], DATE.as_str(), body);
+    let mac = mac(secret, &scope, &date, &request).ok_or(UNUSABLE)?;
+    let signature = hex::encode(mac.finalize().into_bytes());
+    let fields = format!("Credential={id}/{scope}, SignedHeaders={DATE}, Signature={signature}");
+    let authorization = HeaderValue::try_from(format!("{ALGORITHM} {fields}"));
+    head.headers.insert(AUTHORIZATION, authorization.or(Err(UNUSABLE))?);
+    Ok(())
+}
+
+fn mac(secret: &str, scope: &str, date: &str, canonical_request: &[u8]) -> Option<Hmac<Sha256>> {
+    let derive =
+        |key: Vec<u8>, part: &str| Some(hmac(&key, part)?.finalize().into_bytes().to_vec());
+    let key = scope.split('/').try_fold(format!("AWS4{secret}").into_bytes(), derive)?;
+    let digest = hex::encode(Sha256::digest(canonical_request));
+    hmac(&key, &format!("{ALGORITHM}\n{date}\n{scope}\n{digest}"))
+}
+
+fn canonical_request(
+    head: &Parts,
+    query: &[(String, String)],
+    signed_headers: &str,
+    body: &[u8],
+) -> Vec<u8> {
+    let encode = |text: &str| utf8_percent_encode(text, ESCAPED).to_string();
+    let mut query = Vec::from_iter(query.iter().map(|(name, value)| (encode(name), encode(value))));
+    query.sort_unstable();
+    let query =
+        Vec::from_iter(query.iter().map(|(name, value)| format!("{name}={value}"))).join("&");
+    let path = Vec::from_iter(normal_segments(head.uri.path()).into_iter().map(encode)).join("/");
+
+    let mut request = format!("{}\n/{path}\n{query}\n", head.method).into_bytes();
+    // Each once, or a long header could be named thousands of times, in as many spellings.
+    let names = signed_headers.to_ascii_lowercase();
+    let mut names = Vec::from_iter(names.split(';'));
+    names.sort_unstable();
+    names.dedup();
+    for name in names {
+        let values = head.headers.get_all(name).iter().map(|value| {
+            let words = value.as_bytes().split(u8::is_ascii_whitespace);
+            Vec::from_iter(words.filter(|word| !word.is_empty())).join(&b' ')
+        });
+        request
+            .extend([name.as_bytes(), b":", &Vec::from_iter(values).join(&b','), b"\n"].concat());
+    }
+    let body_digest = hex::encode(Sha256::digest(body));
+    request.extend(format!("\n{signed_headers}\n{body_digest}").bytes());
+    request
 }
 
 /// HMAC takes a key of any length, so it is never `None`.
@@ -225,9 +276,11 @@ mod tests {
     fn check(request: Builder, body: &str, seconds: u64) -> Result<(), Code> {
         let (head, ()) = request.header("host", "localhost:9324").body(()).unwrap().into_parts();
         let keys = AccessKeys(vec![("id".into(), "secret".into())]);
-        Signature::find(&keys, &head, || SystemTime::UNIX_EPOCH + Duration::from_secs(seconds))
-            .and_then(|signature| signature.unwrap().verify(&head, body.as_bytes()))
-            .map_err(|fault| fault.code)
+        Signature::find(Service::Sqs, &keys, &head, || {
+            SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)
+        })
+        .and_then(|signature| signature.unwrap().verify(&head, body.as_bytes()))
+        .map_err(|fault| fault.code)
     }
 
     fn signed(uri: &str, headers: &str, signature: &str) -> Builder {
@@ -291,12 +344,9 @@ mod tests {
 
     #[test]
     fn a_header_counts_once_however_often_it_is_named() {
-        let request = signed("/", "host;x-note;X-note;x-Note", "00").header("x-note", "long");
-        let (head, ()) = request.body(()).unwrap().into_parts();
-        let keys = AccessKeys(vec![("id".into(), "secret".into())]);
-        let now = || SystemTime::UNIX_EPOCH + Duration::from_secs(NEW_YEAR);
-        let signature = Signature::find(&keys, &head, now).unwrap().unwrap();
-        let canonical = String::from_utf8(signature.canonical_request(&head, b"")).unwrap();
+        let (head, ()) = Request::post("/").header("x-note", "long").body(()).unwrap().into_parts();
+        let canonical = canonical_request(&head, &[], "host;x-note;X-note;x-Note", b"");
+        let canonical = String::from_utf8(canonical).unwrap();
         assert_eq!(canonical.matches("long").count(), 1);
     }
 }

@@ -23,7 +23,7 @@ pub struct Ran {
 }
 
 impl Cli {
-    fn with(variables: Vec<(&'static str, String)>) -> Self {
+    pub fn with(variables: Vec<(&'static str, String)>) -> Self {
         Self { home: TempDir::new().unwrap(), variables, server: None }
     }
 

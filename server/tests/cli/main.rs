@@ -8,6 +8,7 @@
 #[macro_use]
 mod harness;
 
+mod access;
 #[cfg(unix)]
 #[path = "../../../tests/cluster/mod.rs"]
 mod cluster;

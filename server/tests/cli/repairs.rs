@@ -189,8 +189,7 @@ fn the_doctors_revoke_spares_the_next_lease() {
     let (runtime, clock) = (tokio::runtime::Runtime::new().unwrap(), ManualClock::new());
     let broker = Broker::builder().clock(&clock).memory();
     let server = runtime.block_on(Server::new().start(broker)).unwrap();
-    let mut cli = Cli::directory();
-    cli.variables = vec![("LANEQ_SERVER", server.url().to_owned())];
+    let cli = Cli::with(vec![("LANEQ_SERVER", server.url().to_owned())]);
     cli.ok("create jobs --visibility-timeout none");
     cli.put("A1 A2");
     let slow = cli.take("A1");

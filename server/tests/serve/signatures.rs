@@ -26,8 +26,12 @@ impl Request {
 
     fn signed_earlier(self, id: &str, secret: &str, minutes_ago: i64) -> Self {
         let (date, scope) = dated(minutes_ago);
-        let request = self.header("x-amz-date", &date);
-        let (names, signature) = (request.header_names(), request.signature(secret, &date, &scope));
+        self.signed_in(id, secret, &date, &scope)
+    }
+
+    fn signed_in(self, id: &str, secret: &str, date: &str, scope: &str) -> Self {
+        let request = self.header("x-amz-date", date);
+        let (names, signature) = (request.header_names(), request.signature(secret, date, scope));
         let fields =
             format!("Credential={id}/{scope}, SignedHeaders={names}, Signature={signature}");
         request.header("authorization", format!("AWS4-HMAC-SHA256 {fields}"))
@@ -63,6 +67,20 @@ impl Request {
         let text = ["AWS4-HMAC-SHA256", date, scope, &sha256(canonical.as_bytes())].join("\n");
         hex::encode(hmac(scope.split('/').fold(format!("AWS4{secret}").into(), hmac), &text))
     }
+}
+
+#[test]
+fn an_admin_request_needs_a_current_signature_of_its_own_service() {
+    let server = start();
+    let signed = |service: &str, minutes_ago| {
+        let (date, scope) = dated(minutes_ago);
+        let scope = scope.replace("sqs", service);
+        Request::get("/metrics").signed_in("id", "secret", &date, &scope).to(server.address)
+    };
+    signed("laneq", 0).ok();
+    assert_eq!(signed("sqs", 0).status, 401);
+    let stale = signed("laneq", 16);
+    assert!(stale.status == 401 && stale.body.contains("set the clocks"), "{stale:?}");
 }
 
 fn start() -> Embedded {

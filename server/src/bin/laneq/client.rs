@@ -34,7 +34,7 @@ impl Client {
     }
 
     pub(crate) fn local(broker: Broker, place: String, flags: Vec<String>) -> Self {
-        Self { way: Way::Local(Admin::new(broker.clone()), broker), place, flags }
+        Self { way: Way::Local(Admin::new(broker.clone()).allow_anonymous(), broker), place, flags }
     }
 
     pub(crate) async fn call<T: Operation>(&self, operation: T) -> Result<T::Reply> {
@@ -52,15 +52,12 @@ impl Client {
     }
 
     async fn post(&self, name: &str, body: Vec<u8>) -> Result<(StatusCode, Bytes)> {
-        let path = format!("{}{name}", api::PREFIX);
-        let request = Request::post(&path).header(CONTENT_TYPE, "application/json");
-        let body = Full::from(body);
+        let request = Request::post(format!("{}{name}", api::PREFIX));
+        let request = request.header(CONTENT_TYPE, "application/json").body(body)?;
         match &self.way {
-            Way::Remote(remote) => {
-                remote.exchange(request, &path, body, api::READ_ONLY.contains(&name)).await
-            }
+            Way::Remote(remote) => remote.exchange(request, api::READ_ONLY.contains(&name)).await,
             Way::Local(admin, _) => {
-                let response = admin.clone().call(request.body(body)?).await?;
+                let response = admin.clone().call(request.map(Full::<Bytes>::from)).await?;
                 Ok((response.status(), response.collect().await?.to_bytes()))
             }
         }

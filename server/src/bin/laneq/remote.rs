@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{self, SendRequest};
-use hyper::header::{AUTHORIZATION, HOST};
-use hyper::http::request::Builder;
-use hyper::{StatusCode, Uri};
+use hyper::header::HOST;
+use hyper::{Request, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
+use laneq_server::api;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -28,7 +27,8 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) struct Remote {
     url: Uri,
     authority: String,
-    authorization: Option<String>,
+    /// An ID, and a secret that only signs and is never sent.
+    key: Option<(String, String)>,
     tls: Option<TlsConnector>,
 }
 
@@ -41,24 +41,26 @@ impl Remote {
         let authority = url.authority().filter(|authority| !authority.as_str().contains('@'));
         let authority = authority.context(invalid)?.to_string();
         ensure!(matches!(url.scheme_str(), Some("http" | "https")), invalid);
-        ensure!(key.is_none_or(|key| key.contains(':')), "invalid access-key; use ID:SECRET");
+        let key = key.map(|key| key.split_once(':').context("invalid access-key; use ID:SECRET"));
+        let key = key.transpose()?.map(|(id, secret)| (id.to_owned(), secret.to_owned()));
         let tls = (url.scheme_str() == Some("https")).then(|| connector(ca_cert)).transpose()?;
-        let authorization = key.map(|key| format!("Basic {}", BASE64_STANDARD.encode(key)));
-        Ok(Self { url, authority, authorization, tls })
+        Ok(Self { url, authority, key, tls })
     }
 
     pub(crate) async fn exchange(
         &self,
-        mut request: Builder,
-        path: &str,
-        body: Full<Bytes>,
+        request: Request<Vec<u8>>,
         is_read_only: bool,
     ) -> Result<(StatusCode, Bytes)> {
-        if let Some(authorization) = &self.authorization {
-            request = request.header(AUTHORIZATION, authorization);
+        let (mut head, body) = request.into_parts();
+        if let Some((id, secret)) = &self.key {
+            api::sign(&mut head, &body, id, secret)
+                .map_err(|remedy| Exit::Usage.because(format!("invalid access-key; {remedy}")))?;
         }
-        let path = format!("{}{path}", self.url.path().trim_end_matches('/'));
-        let request = request.uri(path).header(HOST, &self.authority).body(body)?;
+        // The path of the mount is added after the signing, because the router does not see it.
+        head.uri = format!("{}{}", self.url.path().trim_end_matches('/'), head.uri).parse()?;
+        head.headers.insert(HOST, self.authority.parse()?);
+        let request = Request::from_parts(head, Full::from(body));
         let connected = tokio::time::timeout(CONNECT_PATIENCE, self.connect()).await;
         let mut connection =
             connected.unwrap_or_else(|late| Err(late.into())).map_err(|cause| {

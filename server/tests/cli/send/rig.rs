@@ -59,7 +59,9 @@ impl Rig {
                 }
             })
         });
-        let router = axum::Router::new().fallback_service(Admin::new(broker)).layer(step_between);
+        let router = axum::Router::new()
+            .fallback_service(Admin::new(broker).allow_anonymous())
+            .layer(step_between);
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
