@@ -1,6 +1,8 @@
 //! Which of the database's certificates are accepted.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -11,6 +13,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::error::{Error, Result};
+use crate::limits::CERTIFICATE_FILE_BYTES;
 
 pub(super) enum Trust {
     /// The connection is encrypted, and the server's identity is not checked, as in libpq.
@@ -37,10 +40,16 @@ pub(super) fn connector(trust: Trust) -> Result<MakeRustlsConnect> {
 fn roots(trust: Trust) -> Result<Option<RootCertStore>> {
     let (certificates, source) = match trust {
         Trust::Any => return Ok(None),
-        Trust::System => (rustls_native_certs::load_native_certs().certs, "system".to_owned()),
+        Trust::System => {
+            // The loader reads the file that this variable names, however large it is.
+            if let Some(file) = std::env::var_os("SSL_CERT_FILE") {
+                read_pem("SSL_CERT_FILE", file.as_ref())?;
+            }
+            (rustls_native_certs::load_native_certs().certs, "system".to_owned())
+        }
         Trust::File(file) => {
-            let found = CertificateDer::pem_file_iter(&file).into_iter().flatten();
-            (found.flatten().collect(), format!("{file:?}"))
+            let pem = read_pem("sslrootcert", &file)?;
+            (CertificateDer::pem_slice_iter(&pem).flatten().collect(), format!("{file:?}"))
         }
     };
     let mut roots = RootCertStore::empty();
@@ -51,6 +60,18 @@ fn roots(trust: Trust) -> Result<Option<RootCertStore>> {
         return Err(Error::invalid("sslrootcert", source, remedy));
     }
     Ok(Some(roots))
+}
+
+/// A file that cannot be read counts as empty, since the remedy is the same.
+fn read_pem(setting: &'static str, path: &Path) -> Result<Vec<u8>> {
+    let mut pem = Vec::new();
+    let read = |file: File| file.take(CERTIFICATE_FILE_BYTES + 1).read_to_end(&mut pem);
+    if File::open(path).and_then(read).unwrap_or(0) as u64 > CERTIFICATE_FILE_BYTES {
+        let remedy =
+            format!("it is over {CERTIFICATE_FILE_BYTES} bytes, so name a smaller PEM file");
+        return Err(Error::invalid(setting, format!("{path:?}"), remedy));
+    }
+    Ok(pem)
 }
 
 /// Checks only that the server has the key of the certificate that it shows.
