@@ -177,6 +177,11 @@ impl Queue {
         fn receive_batch(max: usize) -> Result<Vec<Delivery>> => wrap_all;
         fn receive_batch_with(max: usize, options: ReceiveOptions)
             -> Result<Vec<Delivery>> => wrap_all;
+        fn receive_batch_within(
+            max: usize,
+            options: ReceiveOptions,
+            reserve: impl Fn(u64) -> bool + Send + Sync + 'static
+        ) -> Result<Vec<Delivery>> => wrap_all;
         fn find_delivery(receipt: &Receipt) -> Result<Delivery> => Delivery;
 
         fn ack(receipt: impl AsReceipt) -> Result<()>;
@@ -195,6 +200,8 @@ impl Queue {
         fn group(name: impl AsRef<str>) -> Result<Option<GroupInfo>>;
         fn groups(query: GroupQuery) -> Result<GroupPage>;
         fn peek(query: PeekQuery) -> Result<Vec<Peeked>>;
+        fn peek_within(query: PeekQuery, reserve: impl Fn(u64) -> bool + Send + Sync + 'static)
+            -> Result<Vec<Peeked>>;
 
         fn pause() -> Result<()>;
         fn resume() -> Result<()>;

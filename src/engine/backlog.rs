@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::Reserve;
 use super::rules::Rules;
 use super::stored::{Failure, Node};
 use crate::atomic::LeaseState;
@@ -221,7 +222,7 @@ impl<P> Backlog<P> {
         &mut self,
         rules: &Rules,
         (now, deadline): (Time, Time),
-        max: usize,
+        (max, reserve): (usize, &Reserve),
         mut take: impl FnMut(Leased<P>),
     ) -> usize {
         let mut leased = 0;
@@ -231,7 +232,7 @@ impl<P> Backlog<P> {
                 continue;
             }
             let is_visible = !word.is_leased() && node.visible_at(word, rules) <= now;
-            if !is_visible || node.is_poison(word, rules) {
+            if !is_visible || node.is_poison(word, rules) || !reserve.grants(node.weight) {
                 break;
             }
             let attempts = node.attempts(word);

@@ -14,13 +14,13 @@ use super::log::Logged;
 use super::ready::Entry;
 use super::timers::{Slot, Target};
 use super::waiters::{Place, Topic};
-use super::{Engine, Grant, PAUSED, Payload, View};
+use super::{Engine, Grant, PAUSED, Payload, Reserve, View};
 use crate::error::{Error, Result};
 use crate::sync::Ordering::SeqCst;
 use crate::sync::{Backoff, fence};
 use crate::time::{Span, Time};
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Request {
     /// At least 1.
     pub(crate) max: usize,
@@ -28,11 +28,18 @@ pub(crate) struct Request {
     pub(crate) visibility: Option<Span>,
     pub(crate) leading_run: bool,
     pub(crate) one_group: bool,
+    /// Once it refuses a message the receive is over, even if it has taken nothing.
+    pub(crate) reserve: Reserve,
 }
 
 impl Request {
-    pub(crate) const ONE: Self =
-        Self { max: 1, visibility: None, leading_run: false, one_group: false };
+    pub(crate) const ONE: Self = Self {
+        max: 1,
+        visibility: None,
+        leading_run: false,
+        one_group: false,
+        reserve: Reserve::UNLIMITED,
+    };
 }
 
 impl<P: Payload> Engine<P> {
@@ -44,7 +51,7 @@ impl<P: Payload> Engine<P> {
         sink: &mut impl FnMut(Grant<P>),
     ) -> Result<()> {
         let backoff = Backoff::new();
-        while !self.take_ready(request, sink)? {
+        while !self.take_ready(&request, sink)? {
             // Contention is not emptiness: a send or an ack that has returned may have left its
             // lane's owner to make the lane ready.
             if self.has_status(PAUSED) || (self.handoffs.is_idle() && self.ready.is_empty()) {
@@ -69,12 +76,12 @@ impl<P: Payload> Engine<P> {
         if wait == Span::ZERO {
             return self.try_receive(request, &mut sink);
         }
-        if self.take_ready(request, &mut sink)? {
+        if self.take_ready(&request, &mut sink)? {
             return Ok(());
         }
         let mut receiver = Receiver::new(self.clone(), true);
         receiver.give_up_at = self.now().after(wait);
-        poll_fn(|cx| receiver.poll(cx.waker(), request, &mut sink)).await
+        poll_fn(|cx| receiver.poll(cx.waker(), &request, &mut sink)).await
     }
 
     #[inline]
@@ -104,9 +111,9 @@ impl<P: Payload> Engine<P> {
         }
     }
 
-    /// Returns whether it took anything.
+    /// Returns whether it took anything, or was refused room for it.
     #[inline]
-    fn take_ready(&self, request: Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
+    fn take_ready(&self, request: &Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
         let visibility = || request.visibility.unwrap_or_else(|| self.rules.visibility.load());
         if request.max > 1 && visibility() == Span::ZERO {
             return self.take_and_expire(request, sink);
@@ -116,10 +123,10 @@ impl<P: Payload> Engine<P> {
 
     /// Leases of no length end only once the batch is whole, or it would meet its own messages.
     #[cold]
-    fn take_and_expire(&self, request: Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
+    fn take_and_expire(&self, request: &Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
         let mut batch = Vec::new();
-        let request = Request { visibility: Some(Span::UNLIMITED), ..request };
-        let took = self.take_lanes(request, &mut |grant| batch.push(grant))?;
+        let request = Request { visibility: Some(Span::UNLIMITED), ..request.clone() };
+        let took = self.take_lanes(&request, &mut |grant| batch.push(grant))?;
         // Each run from its end, or its head's departure would promote a lease that is over.
         let runs = batch.chunk_by(|one, next| one.view.is_in_lane_of(&next.view));
         for grant in runs.flat_map(|run| run.iter().rev()) {
@@ -130,7 +137,7 @@ impl<P: Payload> Engine<P> {
     }
 
     #[inline]
-    fn take_lanes(&self, request: Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
+    fn take_lanes(&self, request: &Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
         self.check_alive()?;
         if self.has_status(PAUSED) {
             return Ok(false);
@@ -151,7 +158,10 @@ impl<P: Payload> Engine<P> {
             lanes_left = lanes_left.saturating_sub(1);
             let now = *now.get_or_insert_with(|| self.now());
             let max = if request.leading_run { request.max - taken } else { 1 };
-            taken += self.lease(entry, Request { max, ..request }, now, sink);
+            taken += self.lease(entry, (request, max), now, sink);
+            if request.reserve.has_refused() {
+                return Ok(true);
+            }
         }
         Ok(taken > 0)
     }
@@ -161,7 +171,7 @@ impl<P: Payload> Engine<P> {
     fn lease(
         &self,
         entry: Entry<P>,
-        request: Request,
+        (request, max): (&Request, usize),
         now: Time,
         sink: &mut impl FnMut(Grant<P>),
     ) -> usize {
@@ -177,7 +187,7 @@ impl<P: Payload> Engine<P> {
         let lease = entry.lane.take_turn(owner, now, &mut effects, |turn| {
             let deadline = turn.now().after(visibility);
             if self.ready.redeem(&entry) {
-                turn.lease(deadline, request.max, |leased| {
+                turn.lease(deadline, (max, &request.reserve), |leased| {
                     if let Some(previous) = last.replace(leased) {
                         earlier.push(previous);
                     }
@@ -249,7 +259,7 @@ impl<P: Payload> Receiver<P> {
     pub(crate) fn poll(
         &mut self,
         waker: &Waker,
-        request: Request,
+        request: &Request,
         sink: &mut impl FnMut(Grant<P>),
     ) -> Poll<Result<()>> {
         let mut result = self.attempt(request, sink);
@@ -263,14 +273,14 @@ impl<P: Payload> Receiver<P> {
         result
     }
 
-    fn attempt(&self, request: Request, sink: &mut impl FnMut(Grant<P>)) -> Poll<Result<()>> {
+    fn attempt(&self, request: &Request, sink: &mut impl FnMut(Grant<P>)) -> Poll<Result<()>> {
         let engine = &self.engine;
         if engine.take_ready(request, sink)? {
             Poll::Ready(Ok(()))
         } else if engine.is_drained() {
             Poll::Ready(Err(Error::Drained))
         } else if self.give_up_at != Time::NEVER && self.give_up_at <= engine.now() {
-            Poll::Ready(engine.try_receive(request, sink))
+            Poll::Ready(engine.try_receive(request.clone(), sink))
         } else {
             Poll::Pending
         }

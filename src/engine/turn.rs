@@ -11,7 +11,7 @@ use super::lane::{Core, Lane};
 use super::rules::Rules;
 use super::stored::Node;
 use super::timers::{Slot, Target, checkup_after};
-use super::{Arrival, Payload, Recorder, View};
+use super::{Arrival, Payload, Recorder, Reserve, View};
 use crate::atomic::LeaseState;
 use crate::group::HoldReason;
 use crate::head_version::HeadVersion;
@@ -121,7 +121,12 @@ impl<'a, P: Payload> Turn<'a, P> {
 
     /// Leases up to `max` messages, if the group is ready. It must be the last thing a turn does.
     #[inline(always)]
-    pub(super) fn lease(&mut self, deadline: Time, max: usize, mut take: impl FnMut(Leased<P>)) {
+    pub(super) fn lease(
+        &mut self,
+        deadline: Time,
+        max: (usize, &Reserve),
+        mut take: impl FnMut(Leased<P>),
+    ) {
         self.core.backlog.prefetch_front();
         if self.advance() == Head::Ready {
             let (engine, now) = (&self.lane().engine, self.now());

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use super::Queue;
+use crate::engine::Reserve;
 use crate::engine::survey::Survey;
 use crate::envelope::{Envelope, Resident};
 use crate::error::Result;
@@ -64,8 +65,23 @@ impl Queue {
 
     /// Messages in the order in which they were sent, whatever state they are in.
     pub async fn peek(&self, query: PeekQuery) -> Result<Vec<Peeked>> {
+        self.peek_page(query, Reserve::UNLIMITED).await
+    }
+
+    /// As [`peek`](Self::peek), but the page ends before the first message that `reserve` refuses, as
+    /// in [`receive_batch_within`](Self::receive_batch_within). No later body is read.
+    pub async fn peek_within(
+        &self,
+        query: PeekQuery,
+        reserve: impl Fn(u64) -> bool + Send + Sync + 'static,
+    ) -> Result<Vec<Peeked>> {
+        self.peek_page(query, Reserve::new(reserve)).await
+    }
+
+    async fn peek_page(&self, query: PeekQuery, reserve: Reserve) -> Result<Vec<Peeked>> {
         let engine = in_process!(&self.home, |queue| async {
-            let found = queue.peek(query.group, query.after, query.limit).await?.into_iter();
+            let found =
+                queue.peek(query.group, query.after, query.limit, reserve).await?.into_iter();
             Ok(found
                 .map(|(copy, state)| Peeked { envelope: Envelope::fetched(copy), state })
                 .collect())
@@ -75,6 +91,7 @@ impl Queue {
         loop {
             let wanted = query.limit - page.len();
             let found = engine.peek(query.group.as_deref(), after, wanted)?;
+            let found = found.take_while(|(view, _)| reserve.grants(view.stored().weight));
             let mut found =
                 Vec::from_iter(found.map(|(view, state)| (Resident::new(view.into()), state)));
             if let Some(store) = engine.store() {

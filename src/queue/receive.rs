@@ -7,7 +7,7 @@ use super::Queue;
 use crate::content::Content;
 use crate::delivery::Delivery;
 use crate::durable::Handout;
-use crate::engine::{Engine, Request};
+use crate::engine::{Engine, Request, Reserve};
 use crate::envelope::Resident;
 use crate::error::Result;
 use crate::limits::check_range;
@@ -75,7 +75,13 @@ impl ReceiveOptions {
         check_range("batch size", max as u64, 1, u64::MAX)?;
         let visibility = |timeout| Span::or_unlimited("visibility_timeout", timeout);
         let visibility = self.visibility_timeout.map(visibility).transpose()?;
-        Ok(Request { max, visibility, leading_run: self.leading_run, one_group: self.one_group })
+        Ok(Request {
+            max,
+            visibility,
+            leading_run: self.leading_run,
+            one_group: self.one_group,
+            ..Request::ONE
+        })
     }
 
     #[inline]
@@ -152,7 +158,43 @@ impl Queue {
         max: usize,
         options: ReceiveOptions,
     ) -> Result<Vec<Delivery>> {
-        let (request, wait) = (options.request(max)?, options.checked_wait()?);
+        self.receive_many(options.request(max)?, options.checked_wait()?).await
+    }
+
+    /// As [`receive_batch_with`](Self::receive_batch_with), for a caller that bounds its memory.
+    ///
+    /// Before a message is leased or its body is read, `reserve` is given the bytes that it counts
+    /// against the backlog. The batch ends at the first refusal. If that leaves it empty, it is
+    /// returned at once, so that the caller can wait for room and try again. A refusal costs a
+    /// message no attempt, but other groups may then go ahead of its own.
+    ///
+    /// `reserve` runs while a group is locked, so it must be quick and must not use the broker. It
+    /// is not called while the receive waits, and it can be called for a message that is not returned.
+    ///
+    /// ```
+    /// # use laneq::{Broker, Message, QueueConfig, ReceiveOptions};
+    /// # use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    /// # laneq::blocking::wait(async {
+    /// # let queue = Broker::memory().create_queue("jobs", QueueConfig::standard()).await?;
+    /// queue.send_batch(vec![Message::new(vec![0; 400_000]); 10]).await?.all_ok()?;
+    /// let taken = AtomicU64::new(0);
+    /// let fits = move |bytes| taken.fetch_add(bytes, Relaxed) + bytes <= 1_000_000;
+    /// assert_eq!(queue.receive_batch_within(10, ReceiveOptions::new(), fits).await?.len(), 2);
+    /// # Ok::<(), laneq::Error>(()) }).unwrap();
+    /// ```
+    pub async fn receive_batch_within(
+        &self,
+        max: usize,
+        options: ReceiveOptions,
+        reserve: impl Fn(u64) -> bool + Send + Sync + 'static,
+    ) -> Result<Vec<Delivery>> {
+        let request = Request { reserve: Reserve::new(reserve), ..options.request(max)? };
+        self.receive_many(request, options.checked_wait()?).await
+    }
+
+    #[inline]
+    async fn receive_many(&self, request: Request, wait: Span) -> Result<Vec<Delivery>> {
+        let max = request.max;
         let engine = in_process!(&self.home, |queue| queue.deliveries(request, wait, true));
         if engine.is_on_disk() {
             return engine.receive_stored(request, wait).await;
@@ -223,7 +265,7 @@ impl Engine<Content> {
             let give_up_at = self.now().after(wait);
             loop {
                 let mut handout = Handout::default();
-                self.receive(request, wait, |grant| handout.push(grant)).await?;
+                self.receive(request.clone(), wait, |grant| handout.push(grant)).await?;
                 let found_none = handout.is_empty();
                 let deliveries: Vec<Delivery> = handout.complete().await?;
                 if found_none || !deliveries.is_empty() {

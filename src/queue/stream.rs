@@ -96,7 +96,7 @@ impl Deliveries {
                 continue;
             });
             let mut found = None;
-            ready!(receiver.poll(cx.waker(), request, &mut |grant| found = Some(grant)))?;
+            ready!(receiver.poll(cx.waker(), &request, &mut |grant| found = Some(grant)))?;
             let Some(grant) = found.take_if(|grant| grant.view.engine().is_on_disk()) else {
                 return Poll::Ready(Ok(found.map(Delivery::new)));
             };

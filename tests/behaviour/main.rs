@@ -36,6 +36,7 @@ mod rejection;
 mod repair;
 mod replay;
 mod report;
+mod reserving;
 mod resuming;
 mod retention;
 #[path = "../sim_disk/mod.rs"]

@@ -8,13 +8,13 @@ use tokio_postgres::Row;
 
 use super::{Fetched, SharedQueue};
 use crate::config::QueueKind;
-use crate::engine::Fingerprint;
+use crate::engine::{Fingerprint, Reserve};
 use crate::error::Result;
 use crate::group::{GroupCursor, GroupInfo, GroupPage, GroupQuery, MessageState};
 use crate::limits::check_range;
 use crate::postgres::counters::{Counter, Counts};
 use crate::postgres::database::{Attempt, Number, Query, Stop};
-use crate::postgres::work::{Lane, LaneId, Work, get_entry, read_content};
+use crate::postgres::work::{Entry, Lane, LaneId, Work, get_entry, read_content};
 use crate::stats::{Stats, Totals};
 use crate::time::{Span, Time};
 
@@ -157,37 +157,38 @@ impl SharedQueue {
         group: Option<String>,
         after: u64,
         limit: usize,
+        reserve: Reserve,
     ) -> Result<Vec<(Fetched, MessageState)>> {
         check_range("peek limit", limit as u64, 1, u64::MAX)?;
         let only = group.as_ref().filter(|_| self.kind == QueueKind::Fifo);
         let only = only.map(|group| self.checked_lane(group)).transpose()?;
         let read = self.read(async move |queue, work| {
-            let (number, after, limit) = (queue.number, Number(after), Number(limit as u64));
-            let page = match only {
-                Some(id) => query!(
-                    "SELECT lane, entry, content FROM laneq.messages
-                     WHERE owner = $1 AND sequence > $2 AND lane = $4 ORDER BY sequence LIMIT $3",
-                    number,
-                    after,
-                    limit,
-                    id.key,
-                ),
-                None => query!(
-                    "SELECT lane, entry, content
-                     FROM (SELECT owner, lane, sequence FROM laneq.messages message
-                           WHERE owner = $1 AND sequence > $2 AND ($4::bytea IS NULL OR $4 = (
-                               SELECT name FROM laneq.groups
-                               WHERE owner = $1 AND lane = message.lane))
-                           ORDER BY sequence LIMIT $3) page
-                     JOIN laneq.messages USING (owner, lane, sequence) ORDER BY sequence",
-                    number,
-                    after,
-                    limit,
-                    group.clone().map(String::into_bytes),
-                ),
-            };
-            let page = work.rows(page).await?;
-            queue.with_states(&page, work).await
+            let (mut page, mut after) = (Vec::new(), after);
+            // Others make up for messages that have left meanwhile, since a short page is the last.
+            loop {
+                let wanted = limit - page.len();
+                let entries = read_entries(queue.number, (only, group.as_deref()), after, wanted);
+                let (mut keys, mut sequences) = (Vec::<Fingerprint>::new(), Vec::new());
+                for row in work.rows(entries).await? {
+                    let sent = sent_entry(&row)?;
+                    if !reserve.grants(sent.weight) {
+                        break;
+                    }
+                    keys.push(row.try_get("lane")?);
+                    sequences.push(Number(sent.sequence));
+                    after = sent.sequence;
+                }
+                let is_last = keys.len() < wanted;
+                let whole = "SELECT lane, entry, content
+                             FROM unnest($2::uuid[], $3::int8[]) wanted (lane, sequence)
+                             JOIN laneq.messages USING (lane, sequence)
+                             WHERE owner = $1 ORDER BY sequence";
+                let messages = work.rows(query!(whole, queue.number, keys, sequences)).await?;
+                page.extend(queue.with_states(&messages, work).await?);
+                if is_last || page.len() == limit {
+                    return Ok(page);
+                }
+            }
         });
         read.await
     }
@@ -207,8 +208,7 @@ impl SharedQueue {
         let mut page = Vec::with_capacity(messages.len());
         for row in messages {
             let id = LaneId { queue: self.number, key: row.try_get("lane")? };
-            let sent = get_entry(&mut row.try_get("entry")?);
-            let (sent, _) = sent.ok_or_else(|| Stop::unreadable("messages"))?;
+            let sent = sent_entry(row)?;
             let (label, content) = read_content(row.try_get("content")?, sent.sequence)?;
             let backlog = &lanes.get(&id).unwrap_or(&gone).backlog;
             let entry = backlog.find(sent.sequence).unwrap_or(&sent);
@@ -217,6 +217,44 @@ impl SharedQueue {
         }
         Ok(page)
     }
+}
+
+/// The first messages above `after`, without their content. A FIFO queue's group is a `lane`, and a
+/// standard queue's is a `label`.
+fn read_entries(
+    queue: i32,
+    (lane, label): (Option<LaneId>, Option<&str>),
+    after: u64,
+    limit: usize,
+) -> Query {
+    let (after, limit) = (Number(after), Number(limit as u64));
+    match lane {
+        Some(id) => query!(
+            "SELECT lane, entry FROM laneq.messages
+             WHERE owner = $1 AND sequence > $2 AND lane = $4 ORDER BY sequence LIMIT $3",
+            queue,
+            after,
+            limit,
+            id.key,
+        ),
+        None => query!(
+            "SELECT lane, entry
+             FROM (SELECT owner, lane, sequence FROM laneq.messages message
+                   WHERE owner = $1 AND sequence > $2 AND ($4::bytea IS NULL OR $4 = (
+                       SELECT name FROM laneq.groups WHERE owner = $1 AND lane = message.lane))
+                   ORDER BY sequence LIMIT $3) page
+             JOIN laneq.messages USING (owner, lane, sequence) ORDER BY sequence",
+            queue,
+            after,
+            limit,
+            label.map(|label| label.as_bytes().to_vec()),
+        ),
+    }
+}
+
+fn sent_entry(message: &Row) -> Attempt<Entry> {
+    let sent = get_entry(&mut message.try_get("entry")?);
+    Ok(sent.ok_or_else(|| Stop::unreadable("messages"))?.0)
 }
 
 fn read_lanes(queue: i32, keys: Vec<Fingerprint>) -> Query {

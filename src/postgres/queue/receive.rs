@@ -1,5 +1,6 @@
 //! Receiving: lock ready groups that nobody else has, and lease what is at their front.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -94,7 +95,7 @@ impl SharedQueue {
             self.store.outbox.withdraw(self.number, groups as u32);
             let is_last_try = give_up_at <= timers.local_now();
             let mut leases =
-                self.submit(|replier| Call::Receive(Receive(request), replier)).await?;
+                self.submit(|replier| Call::Receive(Receive(request.clone()), replier)).await?;
             if leases.were_neglected() {
                 leases.rescind().await?;
                 continue;
@@ -103,6 +104,11 @@ impl SharedQueue {
                 // One wake-up can stand for any number of groups.
                 self.bell.ring_for_messages(was_woken.into());
                 return Ok(std::mem::take(&mut leases.messages));
+            }
+            if request.reserve.has_refused() {
+                // The message that was left may be one that another receiver has room for.
+                self.bell.ring_for_messages(1);
+                return Ok(Vec::new());
             }
             // A test clock has no thread, and may not have had its turn.
             if !timers.is_real()
@@ -159,14 +165,19 @@ impl SharedQueue {
             return Ok(Vec::new());
         }
         read_runs(receives, &ready, work).await?;
-        let (mut ready, mut leased, mut counts) = (ready.into_iter(), Vec::new(), Vec::new());
+        let (mut ready, mut leased, mut counts) = (VecDeque::from(ready), Vec::new(), Vec::new());
         for receive in receives {
             let before = leased.len();
             while let run @ 1.. = receive.run(leased.len() - before)
-                && let Some(id) = ready.next()
+                && !receive.0.reserve.has_refused()
+                && let Some(id) = ready.pop_front()
             {
                 work.read_more(vec![(id, run as u64)]).await?;
-                lease_run(work, id, (receive.0.visibility, run), &mut leased)?;
+                lease_run(work, id, (&receive.0, run), &mut leased)?;
+                if receive.0.reserve.has_refused() {
+                    // The next receive may have room for this group.
+                    ready.push_front(id);
+                }
             }
             counts.push(leased.len() - before);
         }
@@ -200,7 +211,7 @@ async fn read_runs(receives: &[&Receive], ready: &[LaneId], work: &mut Work<'_>)
 fn lease_run(
     work: &mut Work<'_>,
     id: LaneId,
-    (visibility, max): (Option<Span>, usize),
+    (request, max): (&Request, usize),
     leased: &mut Vec<(LaneId, Entry)>,
 ) -> Attempt<()> {
     let mut turn = work.turn(id)?;
@@ -208,9 +219,13 @@ fn lease_run(
         return Ok(());
     }
     let (rules, now, mut run) = (turn.rules(), turn.now, Vec::new());
-    let deadline = now.after(visibility.unwrap_or_else(|| rules.visibility.load()));
-    turn.lane.backlog.lease_run(rules, (now, deadline), max, |one| run.push(one));
-    turn.lose_turn();
+    let deadline = now.after(request.visibility.unwrap_or_else(|| rules.visibility.load()));
+    turn.lane
+        .backlog
+        .lease_run(rules, (now, deadline), (max, &request.reserve), |one| run.push(one));
+    if !run.is_empty() {
+        turn.lose_turn();
+    }
     for one in run {
         turn.count(Counter::Received);
         if one.redelivered {

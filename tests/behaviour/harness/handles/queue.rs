@@ -68,11 +68,18 @@ impl Queue {
         receive_with(options: ReceiveOptions) -> Result<Option<Delivery>> => adopt_any;
         receive_batch(max: usize) -> Result<Vec<Delivery>> => adopt_all;
         receive_batch_with(max: usize, options: ReceiveOptions) -> Result<Vec<Delivery>> => adopt_all;
+        receive_batch_within(
+            max: usize,
+            options: ReceiveOptions,
+            reserve: impl Fn(u64) -> bool + Send + Sync + 'static
+        ) -> Result<Vec<Delivery>> => adopt_all;
         find_delivery(receipt: &'a Receipt) -> Result<Delivery> => adopt;
         totals() -> Result<Totals> => with_earlier;
         group(name: &'a str) -> Result<Option<GroupInfo>>;
         groups(query: GroupQuery) -> Result<GroupPage>;
         peek(query: PeekQuery) -> Result<Vec<Peeked>>;
+        peek_within(query: PeekQuery, reserve: impl Fn(u64) -> bool + Send + Sync + 'static)
+            -> Result<Vec<Peeked>>;
         pause() -> Result<()>;
         resume() -> Result<()>;
         pause_group(group: &'a str) -> Result<()>;
