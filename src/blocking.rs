@@ -163,6 +163,14 @@ impl Queue {
         })
     }
 
+    /// See [`laneq::Queue::try_update_config`](crate::Queue::try_update_config).
+    pub fn try_update_config<E: From<crate::Error>>(
+        &self,
+        change: impl FnMut(QueueConfig) -> Result<QueueConfig, E>,
+    ) -> Result<(), E> {
+        wait(self.0.try_update_config(change))
+    }
+
     forward! { Queue:
         fn send(message: Message) -> Result<Sent, SendError<Message>>;
         fn send_wait(message: Message) -> Result<Sent, SendError<Message>>;
@@ -222,6 +230,7 @@ impl Queue {
         fn redrive(redrive: Redrive) -> Result<u64>;
 
         fn config() -> Result<QueueConfig>;
+        fn update_config(change: impl FnMut(QueueConfig) -> QueueConfig) -> Result<()>;
         fn reconfigure(config: QueueConfig) -> Result<()>;
         fn close() -> Result<()>;
         fn drained() -> Result<()>;

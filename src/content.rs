@@ -140,6 +140,10 @@ impl Payload for Content {
         self.dead_letter().map(|letter| (letter.id, letter.receive_count))
     }
 
+    fn id_and_body(&self) -> Option<(Option<&str>, &[u8])> {
+        Some((self.dedup_id(), &self.body))
+    }
+
     #[inline]
     fn body_bytes(&self) -> u64 {
         self.body_on_disk().map_or(self.body.len() as u64, |body| body.bytes.into())

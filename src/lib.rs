@@ -123,7 +123,7 @@ pub use crate::broker::{Broker, BrokerBuilder, CloseReport};
 #[cfg(feature = "tokio")]
 pub use crate::clock::TokioClock;
 pub use crate::clock::{Clock, ManualClock};
-pub use crate::config::{DedupScope, PoisonPolicy, QueueConfig, QueueKind};
+pub use crate::config::{ContentHash, DedupScope, PoisonPolicy, QueueConfig, QueueKind};
 pub use crate::delivery::{AsReceipt, Delivery};
 pub use crate::durable::{Gap, LostMessage, SalvageReport};
 pub use crate::envelope::{DeadLetter, Envelope};

@@ -51,6 +51,11 @@ impl Clone for Value {
 
 impl Payload for Value {
     type Recorder = dyn crate::engine::Recorder<Self>;
+
+    /// The models that change the scope send no other ID.
+    fn id_and_body(&self) -> Option<(Option<&str>, &[u8])> {
+        Some((Some("key"), &[]))
+    }
 }
 
 impl Drop for Value {
@@ -221,6 +226,10 @@ impl Queue {
 
     pub(crate) fn ack_receipt(&self, receipt: &Receipt) -> Settled {
         settled(self.engine.settle_receipt(receipt, Action::Ack, self.engine.now()))
+    }
+
+    pub(crate) fn reconfigure(&self, config: QueueConfig) {
+        assert!(self.engine.replace_config(&self.engine.config(), config));
     }
 
     pub(crate) fn purge(&self) -> u64 {

@@ -26,7 +26,7 @@ macro_rules! mount {
 
 mount! {
     atomic: "../../src/atomic/mod.rs",
-    config: "../../src/config.rs",
+    config: "../../src/config/mod.rs",
     engine: "../../src/engine/mod.rs",
     error: "../../src/error.rs",
     group: "../../src/group.rs",

@@ -13,7 +13,8 @@ use crate::names::{check_fact_store_count, checked_fact_store_name, fact_store_n
 ///
 /// Their names follow the rules of queue names, and are apart from them.
 impl Broker {
-    /// Creates a fact store. If it exists, opens it, applies `config` and logs any change.
+    /// Creates a fact store. If it exists, opens it, applies only the settings that were set in
+    /// `config`, and logs any change.
     pub async fn create_fact_store(
         &self,
         name: impl AsRef<str>,
@@ -22,7 +23,8 @@ impl Broker {
         config.validate()?;
         let name = name.as_ref();
         let log_change = |old: FactConfig| {
-            tracing::info!(target: "laneq", fact_store = ?name, ?old, new = ?config, "reconfigured");
+            let new = config.applied_to(&old);
+            tracing::info!(target: "laneq", fact_store = ?name, ?old, ?new, "reconfigured");
         };
         let registry = in_process!(self.home(), |store| async {
             let facts = store.find_or_create_facts(name, &config).await?;
@@ -75,6 +77,7 @@ impl Registry {
             return Ok(existing.clone());
         }
         check_fact_store_count(name, state.ledgers.len())?;
+        let config = &config.applied_to(&FactConfig::new());
         let (number, identity) = self.new_identity(&mut state, name)?;
         let recorder = self.store().map(|store| FactRecorder::new(store, number, identity.clone()));
         let ledger = self.add_ledger(&mut state, (identity, config.clone()), recorder)?;

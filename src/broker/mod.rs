@@ -141,18 +141,29 @@ impl Broker {
         }
     }
 
-    /// Creates a queue. If it exists, opens it, applies `config` and logs what changed.
+    /// Creates a queue. If it exists, opens it, and applies in one atomic step only the settings and
+    /// labels that were set in `config`. The rest stay as they are, and what changed is logged.
     ///
     /// The name can be any UTF-8 up to [`QUEUE_NAME_BYTES`](crate::limits::QUEUE_NAME_BYTES). A
     /// queue's kind cannot change, and its dead-letter queue must be created first.
     pub async fn create_queue(&self, name: impl AsRef<str>, config: QueueConfig) -> Result<Queue> {
         let name = name.as_ref();
-        let queue = either!(
+        let initial = config.clone().read_back();
+        let (queue, is_new) = either!(
             self.home(),
-            |registry| Queue::new(registry.find_or_create(name, &config)?, self.clone()),
-            |store| Queue::shared(Box::pin(store.find_or_create_queue(name, &config)).await?, self),
+            |registry| {
+                let (engine, is_new) = registry.find_or_create(name, &initial)?;
+                (Queue::new(engine, self.clone()), is_new)
+            },
+            |store| {
+                let (queue, is_new) = Box::pin(store.find_or_create_queue(name, &initial)).await?;
+                (Queue::shared(queue, self), is_new)
+            },
         );
-        queue.reconfigure(config).await?;
+        // A new queue has its settings, and applying them again could undo another caller's change.
+        queue
+            .update_config(|stored| if is_new { stored } else { config.applied_to(stored) })
+            .await?;
         Ok(queue)
     }
 

@@ -86,19 +86,20 @@ impl Registry {
         self.lock_open()?.queues.remove(name).ok_or_else(|| queue_not_found(name))
     }
 
+    /// Also says whether the queue is new.
     pub(super) fn find_or_create(
         self: &Arc<Self>,
         name: &str,
         config: &QueueConfig,
-    ) -> Result<Shared> {
+    ) -> Result<(Shared, bool)> {
         match self.find(name) {
             Err(Error::QueueNotFound { .. }) => config.validate()?,
-            found => return found,
+            found => return Ok((found?, false)),
         }
         self.check_dead_letter_queue(name, config)?;
         let mut state = self.lock_open()?;
         if let Some(existing) = state.queues.get(name) {
-            return Ok(existing.clone());
+            return Ok((existing.clone(), false));
         }
         check_queue_count(name, state.queues.len())?;
         let (number, identity) = self.new_identity(&mut state, name)?;
@@ -107,7 +108,7 @@ impl Registry {
         let engine = self.add(&mut state, identity, config.clone(), recorder)?;
         // With the lock held, so that nothing of the queue is recorded before it.
         engine.recorder().inspect(|recorder| recorder.configured(config, false, engine.now()));
-        Ok(engine)
+        Ok((engine, true))
     }
 
     pub(super) fn new_identity(&self, state: &mut State, name: &str) -> Result<(u32, Identity)> {

@@ -9,13 +9,12 @@ use std::sync::Arc;
 
 use super::effects::Effects;
 use super::fingerprint::Fingerprint;
+use super::keys::LockedShards;
 use super::waiters::Topic;
-use super::window::Shard;
 use super::{Arrival, Engine, Grant, Outgoing, Payload};
 use crate::atomic::Settlement;
 use crate::error::{Error, Limit, Result};
 use crate::id::{MessageId, Sent};
-use crate::sync::MutexGuard;
 use crate::sync::Ordering::Relaxed;
 use crate::time::Time;
 
@@ -31,8 +30,9 @@ impl<P: Payload> Enclosure<'_, P> {
         self.engine.lane_of(self.message.route, self.message.group)
     }
 
-    fn shard(&self, key: Fingerprint) -> (u64, usize) {
-        (self.engine.id, self.engine.window.shard_number(key))
+    /// The keys that make it a duplicate.
+    fn keys<'a>(&'a self, possible: Option<&'a Vec<Fingerprint>>) -> &'a [Fingerprint] {
+        possible.map_or(self.message.route.key.as_slice(), Vec::as_slice)
     }
 }
 
@@ -48,18 +48,34 @@ enum Plan {
 /// The locked shards, and a plan for each send so far.
 struct Reservation<'a, P: Payload> {
     sends: &'a [Enclosure<'a, P>],
-    shards: BTreeMap<(u64, usize), MutexGuard<'a, Shard>>,
+    /// By the index of each send whose queue has former keys.
+    possible_keys: BTreeMap<usize, Vec<Fingerprint>>,
+    shards: LockedShards<'a>,
     plans: Vec<Plan>,
 }
 
 impl<'a, P: Payload + Clone> Reservation<'a, P> {
     fn lock(sends: &'a [Enclosure<'a, P>]) -> Self {
-        let keyed = sends.iter().filter_map(|send| Some((send, send.message.route.key?)));
-        // In one order for all transactions, so that no two wait for each other.
-        let wanted = BTreeMap::from_iter(keyed.map(|(send, key)| (send.shard(key), (send, key))));
-        let lock = |(send, key): (&'a Enclosure<'a, P>, _)| send.engine.window.lock(key);
-        let shards = wanted.into_iter().map(|(shard, send)| (shard, lock(send))).collect();
-        Self { sends, shards, plans: Vec::new() }
+        let mut possible_keys = BTreeMap::new();
+        loop {
+            let keys = sends.iter().enumerate().flat_map(|(index, send)| {
+                send.keys(possible_keys.get(&index)).iter().map(|&key| (&**send.engine, key))
+            });
+            let shards = LockedShards::lock(keys);
+            let needs_more = |index: &usize| {
+                let engine = sends[*index].engine;
+                engine.rules.has_former_keys(|| engine.now()) && !possible_keys.contains_key(index)
+            };
+            let lacking = Vec::from_iter((0..sends.len()).filter(needs_more));
+            if lacking.is_empty() {
+                return Self { sends, possible_keys, shards, plans: Vec::new() };
+            }
+            drop(shards);
+            for index in lacking {
+                let Enclosure { engine, message, payload } = &sends[index];
+                possible_keys.insert(index, engine.possible_keys(message, payload));
+            }
+        }
     }
 
     fn reserve(&mut self, now: Time) -> Result<()> {
@@ -67,12 +83,10 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
         for (index, send) in self.sends.iter().enumerate() {
             let Enclosure { engine, message, .. } = send;
             engine.check_alive()?;
-            let duplicate = message.route.key.and_then(|key| {
-                let first = *new_keys.entry((engine.id, key)).or_insert(index);
-                let original = self.shards.get(&send.shard(key))?.find(key, now);
-                let repeat = (first != index).then_some(Plan::DuplicateOfEntry(first));
-                original.map(Plan::DuplicateOfSequence).or(repeat)
-            });
+            let keys = send.keys(self.possible_keys.get(&index));
+            let original = self.shards.find(engine, keys, now).map(Plan::DuplicateOfSequence);
+            let first = keys.iter().filter_map(|&key| new_keys.get(&(engine.id, key))).min();
+            let duplicate = original.or(first.copied().map(Plan::DuplicateOfEntry));
             if duplicate.is_none() {
                 let lane = send.lane();
                 let added = added_weights.entry((engine.id, lane)).or_insert(0);
@@ -80,6 +94,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
                 let held = part.update(lane, |lane, _| lane.map_or(0, |lane| lane.weight()));
                 engine.admit(message, held + *added)?;
                 *added += u64::from(message.weight);
+                new_keys.extend(message.route.key.map(|key| ((engine.id, key), index)));
             }
             self.plans.push(duplicate.unwrap_or(Plan::New));
         }
@@ -111,11 +126,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
         };
         let sequence = arrival.sequence;
         arrivals.push(arrival);
-        if let Some(key) = message.route.key
-            && let Some(shard) = self.shards.get_mut(&send.shard(key))
-        {
-            engine.remember(shard, key, sequence, now);
-        }
+        self.shards.remember(engine, &message, sequence, now);
         sequence
     }
 

@@ -14,11 +14,13 @@
 pub(crate) mod archive;
 pub(crate) mod backlog;
 mod commit;
+mod configure;
 pub(crate) mod counters;
 mod directory;
 mod effects;
 mod fingerprint;
 mod inspect;
+mod keys;
 mod lane;
 pub(crate) mod log;
 mod ready;
@@ -78,7 +80,7 @@ use crate::group::HoldReason;
 use crate::id::MessageId;
 use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{AtomicU32, AtomicU64, Mutex, fence};
-use crate::time::{Span, Time};
+use crate::time::Time;
 
 /// What a message carries.
 pub(crate) trait Payload: Send + Sync + Sized + 'static {
@@ -88,6 +90,11 @@ pub(crate) trait Payload: Send + Sync + Sized + 'static {
     /// The ID and the receive count that the message had in the queue it came from, if it keeps
     /// them here.
     fn origin(&self) -> Option<(MessageId, u32)> {
+        None
+    }
+
+    /// The deduplication ID and the body, if the queue's scope or content hash can change.
+    fn id_and_body(&self) -> Option<(Option<&str>, &[u8])> {
         None
     }
 
@@ -250,48 +257,6 @@ impl<P: Payload> Engine<P> {
 
     pub(crate) fn max_body_bytes(&self) -> u64 {
         self.rules.max_body.load()
-    }
-
-    /// Applies a validated config of the same kind, and returns what changed.
-    pub(crate) fn reconfigure(&self, new: QueueConfig) -> Vec<String> {
-        // Under the old rules first, so that a longer history revives nothing.
-        let had_history = self.keeps_history();
-        if had_history {
-            self.trim_history(self.now());
-        }
-        let mut config = self.config.lock();
-        let changes = config.changes(&new);
-        if *config == new {
-            return changes;
-        }
-        let old = std::mem::replace(&mut *config, new.clone());
-        let new_scope = old.get_dedup_scope() != new.get_dedup_scope();
-        // Before the clock is read, so that the store drops no key by the old window after `now`.
-        let together = self.together();
-        let (window, now) = (Rules::window_of(&new), self.now());
-        self.record(|recorder| recorder.configured(&new, self.has_status(PAUSED), now));
-        if new_scope || window.min(Rules::window_of(&old)) == Span::ZERO {
-            self.record_keys_forgotten();
-        }
-        drop(together);
-        // The shards first: a send that sees the new rules must find its shard ready for them.
-        self.keys_freed(self.window.reset(window, new_scope, now, &self.admission.keys));
-        self.rules.apply(&new);
-        drop(config);
-
-        if old.get_visibility_timeout() != new.get_visibility_timeout() {
-            self.counters.clear_marks();
-        }
-        fence(SeqCst);
-        self.expect_timer(self.window_due());
-        Waiters::wake_all([&self.senders]);
-        if had_history || !old.get_keep_history().is_zero() {
-            self.trim_history(now);
-        }
-        if old.affects_heads(&new) {
-            self.directory.for_each(|lane| lane.visit(|_| ()));
-        }
-        changes
     }
 
     /// Fails once the queue is deleted or its broker is closed.

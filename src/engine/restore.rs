@@ -58,6 +58,7 @@ impl<P: Payload> Engine<P> {
     pub(crate) fn restore_keys(&self, keys: impl ExactSizeIterator<Item = Key>) {
         let _never_denied = self.admission.keys.take(keys.len() as u64, u64::MAX);
         self.window.restore(keys);
+        self.limit_former_keys();
     }
 
     fn restore_lane(self: &Arc<Self>, key: Option<Fingerprint>, group: &str) -> Arc<Lane<P>> {

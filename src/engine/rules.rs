@@ -6,11 +6,13 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use super::fingerprint::{Fingerprint, Secret};
 use crate::atomic::LeaseState;
-use crate::config::{DedupScope, PoisonPolicy, QueueConfig, QueueKind, WINDOW_BYTES_PER_KEY};
+use crate::config::{
+    ContentHash, DedupScope, PoisonPolicy, QueueConfig, QueueKind, WINDOW_BYTES_PER_KEY,
+};
 use crate::error::{Error, Limit, Result};
 use crate::limits::{self, check_name, quote};
 use crate::sync::Mutex;
-use crate::time::Span;
+use crate::time::{Span, Time};
 
 /// What the backlog limits count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +41,10 @@ pub(crate) struct Rules {
     pub(crate) retention: AtomicCell<Span>,
     pub(crate) window: AtomicCell<Span>,
     pub(crate) group_scope: AtomicCell<bool>,
-    content_dedup: AtomicCell<bool>,
+    /// `None` without content deduplication.
+    content_hash: AtomicCell<Option<ContentHash>>,
+    /// Keys that were made under another scope or content hash can be live until this time.
+    pub(crate) former_keys_until: AtomicCell<Time>,
     require_id: AtomicCell<bool>,
     /// Zero for no limit.
     max_attempts: AtomicCell<u32>,
@@ -58,6 +63,7 @@ pub(crate) struct Rules {
 
 impl Rules {
     pub(crate) fn new(config: &QueueConfig, unit: Unit) -> Self {
+        let former_keys_until = if config.has_former_keys { Time::NEVER } else { Time::ZERO };
         let rules = Self {
             kind: config.kind(),
             unit,
@@ -67,7 +73,8 @@ impl Rules {
             retention: AtomicCell::default(),
             window: AtomicCell::default(),
             group_scope: AtomicCell::default(),
-            content_dedup: AtomicCell::default(),
+            content_hash: AtomicCell::default(),
+            former_keys_until: AtomicCell::new(former_keys_until),
             require_id: AtomicCell::default(),
             max_attempts: AtomicCell::default(),
             dead_letter_poison: AtomicCell::default(),
@@ -94,7 +101,7 @@ impl Rules {
         self.retention.store(config.get_retention().map_or(Span::UNLIMITED, Span::rounded_up));
         self.window.store(Self::window_of(config));
         self.group_scope.store(config.get_dedup_scope() == DedupScope::Group);
-        self.content_dedup.store(config.get_content_dedup());
+        self.content_hash.store(config.get_content_dedup().then(|| config.get_content_hash()));
         self.require_id.store(config.get_require_dedup_id());
         *self.dead_letter_queue.lock() = config.get_dead_letter_queue().map(Arc::from);
         self.dead_letter_poison.store(matches!(policy, PoisonPolicy::DeadLetterAfter(_)));
@@ -153,14 +160,41 @@ impl Rules {
             }
             check_name("dedup_id", id, limits::DEDUP_ID_BYTES)?;
             Ok(window_is_on.then(|| secret.fingerprint(id.as_bytes())))
-        } else if let Some(body) = body.filter(|_| self.content_dedup.load()) {
-            Ok(window_is_on.then(|| secret.fingerprint(blake3::hash(body).to_hex().as_bytes())))
+        } else if let Some((body, hash)) = body.zip(self.content_hash.load()) {
+            Ok(window_is_on.then(|| secret.fingerprint(hash.hex(body).as_bytes())))
         } else if self.require_id.load() {
             let remedy = "this queue requires one, so set it or turn on `content_dedup`";
             Err(Error::invalid("dedup_id", "not set", remedy))
         } else {
             Ok(None)
         }
+    }
+
+    /// Whether a send must look for its [`possible_keys`](Self::possible_keys) too.
+    #[inline]
+    pub(crate) fn has_former_keys(&self, now: impl FnOnce() -> Time) -> bool {
+        let until = self.former_keys_until.load();
+        until != Time::ZERO && now() < until
+    }
+
+    /// The keys that a send which has one would have in each scope, and by each content hash.
+    pub(crate) fn possible_keys(
+        &self,
+        secret: Secret,
+        group: &str,
+        id: Option<&str>,
+        body: &[u8],
+    ) -> Vec<Fingerprint> {
+        // The SQS server gives the hash of the body as the ID.
+        let may_be_hash =
+            |id: &str| id.len() == ContentHash::HEX_DIGITS && self.content_hash.load().is_some();
+        let hashes = id.is_none_or(may_be_hash).then(|| ContentHash::ALL.map(|h| h.hex(body)));
+        let mut ids = Vec::from_iter(hashes.iter().flatten().map(|hash| &**hash));
+        if let Some(own) = id.filter(|id| !ids.contains(id)) {
+            ids = vec![own];
+        }
+        let scopes = [secret, secret.within(secret.fingerprint(group.as_bytes()))];
+        ids.iter().flat_map(|id| scopes.map(|scope| scope.fingerprint(id.as_bytes()))).collect()
     }
 
     /// The error for a message that met a limit, unless waiting would not cure it.

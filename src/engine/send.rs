@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::counters::Count;
 use super::effects::Effects;
 use super::fingerprint::Fingerprint;
+use super::keys::LockedShards;
 use super::lane::Lane;
 use super::stored::{NewNode, Past, Stored};
 use super::timekeeping::SENDS_PER_HELP;
@@ -153,12 +154,15 @@ impl<P: Payload> Engine<P> {
         shard.iter().for_each(|(shard, key)| shard.prefetch(*key));
         // Most sends are not duplicates, so this work is done while the cache miss is served.
         let now = now.unwrap_or_else(|| self.now());
+        if self.rules.has_former_keys(|| now) {
+            drop(shard);
+            return self.send_among_former_keys(message, payload, now);
+        }
         let node = self.new_node(message, payload, now);
         let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
         if let Some(original) = shard.as_ref().and_then(|(shard, key)| shard.find(*key, now)) {
             drop(shard);
-            self.count_duplicates(1);
-            return Ok(Sent::new(MessageId::new(self.id, original), true));
+            return Ok(self.report_duplicate(original));
         }
         let admit = |group_weight| self.admit(message, group_weight);
         let sequence = self.place(message, (lane, node), now, admit, &mut effects)?;
@@ -167,10 +171,43 @@ impl<P: Payload> Engine<P> {
         }
         drop(shard);
         effects.run(self, lane);
-        if sequence % SENDS_PER_HELP == 0 {
+        Ok(self.report_accepted(sequence, now))
+    }
+
+    #[cold]
+    fn send_among_former_keys(
+        self: &Arc<Self>,
+        message: &Outgoing<'_>,
+        payload: P,
+        now: Time,
+    ) -> Result<Sent, SendError<P>> {
+        let keys = self.possible_keys(message, &payload);
+        let mut shards = LockedShards::lock(keys.iter().map(|&key| (&**self, key)));
+        if let Some(original) = shards.find(self, &keys, now) {
+            drop(shards);
+            return Ok(self.report_duplicate(original));
+        }
+        let arrival = self.enqueue(message, payload, now)?;
+        let sequence = arrival.sequence;
+        shards.remember(self, message, sequence, now);
+        drop(shards);
+        arrival.finish();
+        Ok(self.report_accepted(sequence, now))
+    }
+
+    #[inline]
+    fn report_duplicate(&self, original: u64) -> Sent {
+        self.count_duplicates(1);
+        Sent::new(MessageId::new(self.id, original), true)
+    }
+
+    /// The caller holds no lock.
+    #[inline(always)]
+    fn report_accepted(&self, sequence: u64, now: Time) -> Sent {
+        if sequence.is_multiple_of(SENDS_PER_HELP) {
             self.help_with_checkups(now);
         }
-        Ok(Sent::new(MessageId::new(self.id, sequence), false))
+        Sent::new(MessageId::new(self.id, sequence), false)
     }
 
     #[inline]

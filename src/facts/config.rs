@@ -7,17 +7,20 @@ use crate::limits::check_range;
 use crate::time::Span;
 
 /// The settings of a [`FactStore`](crate::FactStore). They are checked when they are applied.
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// As in a [`QueueConfig`](crate::QueueConfig), only those that were set apply to a store that
+/// exists, and equality compares the values alone.
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct FactConfig {
-    retention: Duration,
-    max_bytes: u64,
+    retention: Option<Duration>,
+    max_bytes: Option<u64>,
 }
 
 impl FactConfig {
     /// Remembers for 7 days, in up to 1 GiB.
     pub fn new() -> Self {
-        Self { retention: Duration::from_secs(7 * 24 * 60 * 60), max_bytes: 1 << 30 }
+        Self::default()
     }
 
     /// How long a fact is remembered after its completion, and an unfinished claim after its lock
@@ -25,7 +28,7 @@ impl FactConfig {
     ///
     /// A change applies to what is remembered already, and revives nothing.
     pub fn retention(mut self, retention: Duration) -> Self {
-        self.retention = retention;
+        self.retention = Some(retention);
         self
     }
 
@@ -34,34 +37,44 @@ impl FactConfig {
     /// A fact counts as 40 bytes, a result as its length and 64 more, and a claim as 160. At the
     /// limit new keys are refused. No fact is evicted, and no completion is refused for room.
     pub fn max_bytes(mut self, bytes: u64) -> Self {
-        self.max_bytes = bytes;
+        self.max_bytes = Some(bytes);
         self
     }
 
     /// The value of [`retention`](Self::retention).
     pub fn get_retention(&self) -> Duration {
-        self.retention
+        self.retention.unwrap_or(Duration::from_secs(7 * 24 * 60 * 60))
     }
 
     /// The value of [`max_bytes`](Self::max_bytes).
     pub fn get_max_bytes(&self) -> u64 {
-        self.max_bytes
+        self.max_bytes.unwrap_or(1 << 30)
+    }
+
+    /// `stored`, with all that the caller set in this config. Everything in the result counts as set.
+    pub(crate) fn applied_to(&self, stored: &Self) -> Self {
+        Self::new()
+            .retention(self.retention.unwrap_or(stored.get_retention()))
+            .max_bytes(self.max_bytes.unwrap_or(stored.get_max_bytes()))
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        if Span::checked("retention", self.retention)? == Span::ZERO {
+        if Span::checked("retention", self.get_retention())? == Span::ZERO {
             return Err(Error::invalid("retention", "0s", "use 1ms or more"));
         }
-        check_range("max_bytes", self.max_bytes, super::page::CLAIM_BYTES, u64::MAX)
+        check_range("max_bytes", self.get_max_bytes(), super::page::CLAIM_BYTES, u64::MAX)
     }
 
     pub(crate) fn span(&self) -> Span {
-        Span::rounded_up(self.retention)
+        Span::rounded_up(self.get_retention())
     }
 }
 
-impl Default for FactConfig {
-    fn default() -> Self {
-        Self::new()
+impl PartialEq for FactConfig {
+    fn eq(&self, other: &Self) -> bool {
+        let values = |config: &Self| (config.get_retention(), config.get_max_bytes());
+        values(self) == values(other)
     }
 }
+
+impl Eq for FactConfig {}

@@ -196,9 +196,10 @@ impl Ledger {
         self.check_alive().map(|()| self.config.lock().clone())
     }
 
-    /// Applies a validated config, and returns the old one if that was different.
-    pub(crate) fn reconfigure(&self, new: &FactConfig) -> Result<Option<FactConfig>> {
+    /// Applies what is set in a validated config, and returns the old one if that was different.
+    pub(crate) fn reconfigure(&self, given: &FactConfig) -> Result<Option<FactConfig>> {
         let mut config = self.config.lock();
+        let new = &given.applied_to(&config);
         self.check_alive()?;
         if *config == *new {
             return Ok(None);

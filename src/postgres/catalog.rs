@@ -45,18 +45,18 @@ impl Kind {
 }
 
 impl Store {
-    /// The queue's config is `config` only if the queue is new.
+    /// Also says whether the queue is new. Only then is its config `config`.
     pub(crate) async fn find_or_create_queue(
         &self,
         name: &str,
         config: &QueueConfig,
-    ) -> Result<Arc<SharedQueue>> {
+    ) -> Result<(Arc<SharedQueue>, bool)> {
         check_queue_name(name)?;
         let (name, config) = (name.to_owned(), config.clone());
         let create = self.write(async move |work| {
             work.lock_catalog();
             if let Some(existing) = work.find_queue(&name).await? {
-                return Ok(existing.number);
+                return Ok((existing.number, false));
             }
             config.validate()?;
             work.check_dead_letter_queue(&name, &config).await?;
@@ -65,15 +65,15 @@ impl Store {
             let mut settings = Vec::new();
             codec::put_queue(&mut settings, &identity, &config, false);
             work.add_entry(number, Kind::Queue, &name, settings);
-            Ok(number)
+            Ok((number, true))
         });
-        let number = create.await?;
+        let (number, is_new) = create.await?;
         // Only now, so that no handle is made for a queue whose creation is rolled back.
         let open = self.read(async move |work| {
             work.open_queues([number]).await?;
             Ok(work.queue(number)?.handle.clone())
         });
-        open.await
+        Ok((open.await?, is_new))
     }
 
     pub(crate) async fn queue(&self, name: &str) -> Result<Arc<SharedQueue>> {

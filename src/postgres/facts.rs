@@ -219,19 +219,20 @@ impl SharedFacts {
         self.store.write(async move |work| Ok(facts.open(work, [None, None]).await?.0)).await
     }
 
-    /// Applies a validated config, and returns the old one if that was different.
+    /// Applies what is set in a validated config, and returns the old one if that was different.
     pub(crate) async fn reconfigure(
         self: &Arc<Self>,
-        new: &FactConfig,
+        given: &FactConfig,
     ) -> Result<Option<FactConfig>> {
-        if self.config().await? == *new {
+        let current = self.config().await?;
+        if given.applied_to(&current) == current {
             return Ok(None);
         }
-        let (facts, new) = (self.clone(), new.clone());
+        let (facts, given) = (self.clone(), given.clone());
         let change = self.store.write(async move |work| {
             work.lock_alone(facts.number);
             let (old, ..) = facts.open(work, [None, None]).await?;
-            let mut settings = Vec::new();
+            let (new, mut settings) = (given.applied_to(&old), Vec::new());
             codec::put_fact_store(&mut settings, &facts.identity, &new);
             work.save_settings(facts.number, settings);
             FACTS.retime(work, facts.number, (old.span(), new.span())).await?;

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::limits::quote;
 
 /// Version `n` is the first `n` of these. A released one is never edited.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 pub(super) struct Schema {
     /// Also that of the channel for wake-ups.

@@ -21,7 +21,7 @@ use crate::config::{QueueConfig, QueueKind};
 use crate::content::Content;
 use crate::engine::Engine;
 use crate::engine::log::log_changes;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::home::Home;
 
 /// A handle to one queue. Clones share it, and keep its broker alive.
@@ -82,30 +82,55 @@ impl Queue {
     pub async fn config(&self) -> Result<QueueConfig> {
         let engine = in_process!(&self.home, |queue| queue.config());
         engine.check_not_deleted()?;
-        Ok(engine.config())
+        Ok(engine.config().read_back())
     }
 
-    /// Replaces all the settings, and logs what changed. Live leases keep their deadlines, and held
+    /// Changes some settings in one atomic step, and logs what changed. No change by another caller
+    /// is lost, in this process or in another.
+    ///
+    /// `change` is given the current config, and runs with nothing locked. If another caller changes
+    /// the config meanwhile, `change` is called again. Live leases keep their deadlines, and held
     /// groups stay held until they are resumed.
     ///
     /// ```
     /// # use laneq::{Broker, QueueConfig};
     /// # laneq::blocking::wait(async {
     /// # let queue = Broker::memory().create_queue("jobs", QueueConfig::fifo()).await?;
-    /// queue.reconfigure(queue.config().await?.hold_after(5)).await?;
+    /// queue.update_config(|config| config.hold_after(5)).await?;
     /// # Ok::<(), laneq::Error>(()) }).unwrap();
     /// ```
-    pub async fn reconfigure(&self, config: QueueConfig) -> Result<()> {
-        let engine = in_process!(&self.home, |queue| queue.reconfigure(config));
-        engine.check_alive()?;
-        self.kind().check_stays(self.name(), config.kind())?;
-        config.validate()?;
-        // One that has gone since it was named must not stand in the way of other changes.
-        if config.get_dead_letter_queue() != engine.config().get_dead_letter_queue() {
-            self.broker.registry()?.check_dead_letter_queue(self.name(), &config)?;
+    pub async fn update_config(
+        &self,
+        mut change: impl FnMut(QueueConfig) -> QueueConfig,
+    ) -> Result<()> {
+        self.try_update_config(|config| Ok(change(config))).await
+    }
+
+    /// As [`update_config`](Self::update_config), and if `change` fails, nothing changes.
+    pub async fn try_update_config<E: From<Error>>(
+        &self,
+        mut change: impl FnMut(QueueConfig) -> Result<QueueConfig, E>,
+    ) -> Result<(), E> {
+        let engine = in_process!(&self.home, |queue| queue.update_config(change));
+        loop {
+            engine.check_alive()?;
+            let old = engine.config().read_back();
+            let new = change(old.clone())?.read_back();
+            old.check_change(self.name(), &new)?;
+            if old.affects_dead_letter_queue(&new) {
+                self.broker.registry()?.check_dead_letter_queue(self.name(), &new)?;
+            }
+            if engine.replace_config(&old, new.clone()) {
+                log_changes(self.name(), &old.changes(&new));
+                return Ok(engine.confirm(Ok(())).await?);
+            }
         }
-        log_changes(self.name(), &engine.reconfigure(config));
-        engine.confirm(Ok(())).await
+    }
+
+    /// Replaces all the settings and labels, whether or not they were set in `config`. To change
+    /// only some, use [`update_config`](Self::update_config).
+    pub async fn reconfigure(&self, config: QueueConfig) -> Result<()> {
+        self.update_config(|_| config.clone()).await
     }
 
     /// Refuses all further sends through this broker, dead letters and redrives included. It is

@@ -22,6 +22,7 @@ async fn the_scope_decides_whether_groups_share_keys(t: &Fixture) -> Outcome {
                 .all_ok()?;
         }
         assert_eq!(queue.consume().await?, expected);
+        t.broker().delete_queue("jobs").await?;
     }
     Ok(())
 }
@@ -47,6 +48,20 @@ async fn the_content_key_is_the_blake3_hash_in_hex(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo().content_dedup(true)).await?;
     queue.put("A1").await?;
     assert!(queue.send(message("A2").dedup_id(blake3::hash(b"A1").to_hex())).await?.is_duplicate());
+    Ok(())
+}
+
+async fn a_change_of_content_hash_keeps_every_key(t: &Fixture) -> Outcome {
+    const SHA_256_OF_ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+    let queue = t.queue(fifo().content_dedup(true)).await?;
+    queue.put("A1").await?;
+    t.queue(fifo().content_hash(ContentHash::Sha256).dedup_scope(DedupScope::Group)).await?;
+    queue.put("A1 abc").await?;
+    let as_sqs_sends_it = message("A1").dedup_id(ContentHash::Sha256.dedup_id(b"A1"));
+    assert!(queue.send(as_sqs_sends_it).await?.is_duplicate());
+    assert!(queue.send(message("a2").dedup_id(SHA_256_OF_ABC)).await?.is_duplicate());
+    assert!(!queue.send(message("A1").dedup_id("0".repeat(64))).await?.is_duplicate());
+    assert_eq!(queue.consume().await?, "A1 abc A1");
     Ok(())
 }
 
@@ -97,6 +112,7 @@ cases! {
     a_group_and_an_id_do_not_run_together,
     content_is_the_body_alone_and_an_explicit_id_wins,
     the_content_key_is_the_blake3_hash_in_hex,
+    a_change_of_content_hash_keeps_every_key,
     a_queue_can_require_an_id,
     a_window_of_zero_turns_deduplication_off_and_forgets_the_keys,
     a_window_of_days_covers_a_long_outage,

@@ -13,12 +13,14 @@ async fn labels_are_kept_in_the_order_of_their_names(t: &Fixture) -> Outcome {
     Ok(())
 }
 
-async fn a_config_that_is_applied_replaces_them_all(t: &Fixture) -> Outcome {
+async fn creating_again_sets_and_removes_only_the_labels_that_it_names(t: &Fixture) -> Outcome {
     let first = fifo().label("owner", "billing");
-    t.queue(first.clone()).await?;
+    t.queue(first.clone().label("region", "eu").label("tier", "2")).await?;
     let queue = t.queue(first.clone().without_label("owner").label("tier", "1")).await?;
-    assert_eq!(Vec::from_iter(queue.config().await?.labels()), [("tier", "1")]);
+    assert_eq!(Vec::from_iter(queue.config().await?.labels()), [("region", "eu"), ("tier", "1")]);
     assert_eq!(Vec::from_iter(first.labels()), [("owner", "billing")], "a clone has its own");
+    queue.reconfigure(first.clone()).await?;
+    assert_eq!(queue.config().await?, first, "`reconfigure` replaces them all");
     Ok(())
 }
 
@@ -52,7 +54,7 @@ async fn the_limits_on_labels_are_exact(t: &Fixture) -> Outcome {
 
 cases! {
     labels_are_kept_in_the_order_of_their_names,
-    a_config_that_is_applied_replaces_them_all,
+    creating_again_sets_and_removes_only_the_labels_that_it_names,
     a_change_of_labels_disturbs_no_key_and_no_lease,
     the_limits_on_labels_are_exact,
 }

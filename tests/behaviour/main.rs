@@ -39,6 +39,7 @@ mod report;
 mod reserving;
 mod resuming;
 mod retention;
+mod settings;
 #[path = "../sim_disk/mod.rs"]
 mod sim_disk;
 mod standard;

@@ -50,7 +50,7 @@ async fn creating_again_keeps_the_contents_and_applies_the_config(t: &Fixture) -
     let first = t.queue(fifo().hold_after(3)).await?;
     first.send(message("A1").dedup_id("x")).await?;
     let second = t.queue(fifo().visibility_timeout(secs(5))).await?;
-    assert_eq!(first.config().await?, fifo().visibility_timeout(secs(5)));
+    assert_eq!(first.config().await?, fifo().hold_after(3).visibility_timeout(secs(5)));
     assert!(second.send(message("A1").dedup_id("x")).await?.is_duplicate());
     assert_eq!(second.take("A1").await?.deadline(), Some(t.now() + secs(5)));
     Ok(())

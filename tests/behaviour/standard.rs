@@ -86,6 +86,7 @@ async fn what_only_fifo_has_is_refused_rather_than_ignored(t: &Fixture) -> Outco
     );
     for (field, config) in [
         ("dedup_window", standard().dedup_window(secs(1))),
+        ("content_hash", standard().content_hash(ContentHash::Sha256)),
         ("dedup_scope", standard().dedup_scope(DedupScope::Group)),
         ("content_dedup", standard().content_dedup(true)),
         ("require_dedup_id", standard().require_dedup_id(true)),

@@ -57,8 +57,9 @@ async fn many_processes_can_start_at_once_on_a_new_schema() -> Outcome {
         }
     });
     assert_eq!(schema.queue(QueueConfig::fifo()).await?.stats().await?.visible, 8);
-    let versions = format!("SELECT version FROM {}.migrations", schema.name);
-    assert_eq!(cluster::shared().sql(&versions), "1");
+    let versions =
+        format!("SELECT array_agg(version ORDER BY version) FROM {}.migrations", schema.name);
+    assert_eq!(cluster::shared().sql(&versions), "{1,2}");
     Ok(())
 }
 

@@ -43,6 +43,7 @@ async fn a_schema_of_version_1_opens_whole() -> Outcome {
     server.sql(&std::fs::read_to_string(file)?);
 
     let broker = schema.broker().await?;
+    assert_eq!(server.sql("SELECT max(version) FROM sample.migrations"), "2");
     let (queue, facts) = (broker.queue("jobs").await?, broker.fact_store("done").await?);
     assert_eq!((queue.config().await?, contents(&queue).await?), (config(), "B1 F1 F2".into()));
     assert!(queue.send(message("A1").dedup_id("x")).await?.is_duplicate());
@@ -66,6 +67,34 @@ async fn a_schema_of_version_1_opens_whole() -> Outcome {
     Ok(())
 }
 
+/// Version 1 hashed with SHA-256 for SQS clients and with BLAKE3 for the library, on one queue.
+async fn the_content_keys_of_version_1_last_through_the_migration() -> Outcome {
+    let plain = QueueConfig::fifo().content_dedup(true);
+    let from_sqs = plain.clone().label("sqs.CreatedTimestamp", "1");
+    for (config, hash) in [(plain, ContentHash::Blake3), (from_sqs, ContentHash::Sha256)] {
+        let through_sqs =
+            |name: &str, hash: ContentHash| message(name).dedup_id(hash.dedup_id(name.as_bytes()));
+        let schema = Schema::new();
+        let old = schema.queue(config).await?;
+        old.send_batch([message("A1"), through_sqs("B1", ContentHash::Sha256)]).await?.all_ok()?;
+        // In version 1, the byte after the four durations has only the scope.
+        cluster::shared().sql(&format!(
+            "UPDATE {0}.catalog SET settings = set_byte(settings, 72, 0);
+             DELETE FROM {0}.migrations WHERE version > 1",
+            schema.name
+        ));
+
+        let queue = schema.queue(QueueConfig::fifo().label("written", "again")).await?;
+        assert_eq!(queue.config().await?.get_content_hash(), hash);
+        for name in ["A1", "B1", "C1"] {
+            queue.send_batch([message(name), through_sqs(name, hash)]).await?.all_ok()?;
+        }
+        assert_eq!(contents(&queue).await?, "A1 B1 C1");
+    }
+    Ok(())
+}
+
 cases! {
+    the_content_keys_of_version_1_last_through_the_migration,
     a_schema_of_version_1_opens_whole,
 }

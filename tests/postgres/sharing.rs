@@ -41,6 +41,19 @@ async fn a_change_of_settings_and_a_deletion_reach_every_process() -> Outcome {
     Ok(())
 }
 
+async fn an_update_keeps_what_another_process_changes_meanwhile() -> Outcome {
+    let schema = Schema::new();
+    let (here, there) =
+        (schema.queue(QueueConfig::fifo()).await?, schema.queue(QueueConfig::fifo()).await?);
+    let update = here.update_config(|config| {
+        blocking::wait(there.update_config(|config| config.label("by", "another"))).unwrap();
+        config.hold_after(3)
+    });
+    update.await?;
+    assert_eq!(there.config().await?, QueueConfig::fifo().hold_after(3).label("by", "another"));
+    Ok(())
+}
+
 async fn of_one_key_sent_to_many_groups_at_once_exactly_one_is_enqueued() -> Outcome {
     let (schema, mut senders) = (Schema::new(), JoinSet::new());
     for process in 0..4 {
@@ -189,6 +202,7 @@ async fn a_receive_reads_no_backlog() -> Outcome {
 }
 
 cases! {
+    an_update_keeps_what_another_process_changes_meanwhile,
     a_send_an_ack_and_a_resume_wake_a_receiver_in_another_process,
     a_change_of_settings_and_a_deletion_reach_every_process,
     of_one_key_sent_to_many_groups_at_once_exactly_one_is_enqueued,

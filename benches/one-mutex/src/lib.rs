@@ -12,7 +12,7 @@ pub use driver::{Delivery, OneMutex, Prepared};
 
 #[path = "../../../src/atomic/mod.rs"]
 mod atomic;
-#[path = "../../../src/config.rs"]
+#[path = "../../../src/config/mod.rs"]
 mod config;
 #[path = "../../../src/error.rs"]
 mod error;

@@ -1,9 +1,10 @@
 //! Sends against each other, and against a lane that empties or goes away.
 
+use crate::config::DedupScope;
 use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race, race3};
 use crate::harness::Settled::Done;
-use crate::harness::{CHECKUP, Queue, fifo};
+use crate::harness::{CHECKUP, Queue, commit, fifo};
 
 #[test]
 fn two_sends_of_one_key() {
@@ -21,6 +22,30 @@ fn two_sends_of_one_key() {
         assert_eq!(delivered, [if b.is_duplicate() { 1 } else { 2 }]);
         delivered
     });
+}
+
+#[test]
+fn two_sends_of_one_key_on_each_side_of_a_change_of_scope() {
+    for is_transaction in [false, true] {
+        explore(Preemptions(3), [vec![1], vec![2]], move || {
+            let queue = Queue::new(fifo());
+            let (a, b) = race(
+                &queue,
+                move |queue| {
+                    if is_transaction {
+                        return commit(None, &[(queue, Some("key"), 1)]).unwrap()[0];
+                    }
+                    queue.try_send("a", Some("key"), 1).unwrap()
+                },
+                |queue| {
+                    queue.reconfigure(fifo().dedup_scope(DedupScope::Group));
+                    queue.try_send("a", Some("key"), 2).unwrap()
+                },
+            );
+            assert_eq!(a.id(), b.id());
+            queue.finish()
+        });
+    }
 }
 
 #[test]

@@ -34,7 +34,6 @@ use hyper::body::Body;
 use hyper::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use laneq::Broker;
-use tokio::sync::Mutex;
 
 use self::api::{Code, Problem, Refusal};
 use self::guard::Guard;
@@ -82,17 +81,15 @@ pub struct Admin {
     patience: Duration,
     budget: Arc<Budget>,
     reports: Arc<Reports>,
-    /// Held from reading a queue's config to replacing it.
-    editing: Arc<Mutex<()>>,
-    /// The server that it is part of, which edits configs too.
+    /// The server that it is part of.
     sqs: Option<Arc<Service>>,
 }
 
 impl Admin {
     /// A router for this broker, which it keeps alive.
     pub fn new(broker: Broker) -> Self {
-        let (guard, backup_dir, budget, reports, editing, sqs) = Default::default();
-        Self { broker, guard, backup_dir, patience: body::PATIENCE, budget, reports, editing, sqs }
+        let (guard, backup_dir, budget, reports, sqs) = Default::default();
+        Self { broker, guard, backup_dir, patience: body::PATIENCE, budget, reports, sqs }
     }
 
     /// Adds a key, which may do everything. Every request then needs one: the `laneq` command signs

@@ -98,7 +98,7 @@ impl From<Error> for Problem {
     }
 }
 
-/// From reading a request's body, or taking the lock for editing.
+/// From reading a request's body.
 impl From<Fault> for Problem {
     fn from(fault: Fault) -> Self {
         match fault.code {

@@ -8,14 +8,6 @@ use super::problem::Result;
 use super::{Admin, views};
 use crate::sqs::quote;
 
-impl Admin {
-    async fn start_editing(&self) -> Result<impl Send> {
-        let own = self.editing.lock().await;
-        let Some(sqs) = &self.sqs else { return Ok((own, None)) };
-        Ok((own, Some(sqs.start_editing().await?)))
-    }
-}
-
 impl Perform for api::GetSettings {
     async fn perform(self, admin: &Admin) -> Result<api::Settings> {
         Ok(views::settings(&admin.broker.queue(&self.queue).await?.config().await?))
@@ -34,21 +26,16 @@ impl Perform for api::Create {
             Some("standard") => QueueConfig::standard(),
             Some(_) => return Err(Code::Invalid.because("invalid kind; use fifo or standard")),
         };
-        let config = self.settings.apply(defaults)?;
-        let _editing = admin.start_editing().await?;
-        // `create_queue` would replace the settings of a queue that exists.
-        match admin.broker.queue(&self.queue).await {
-            Err(Error::QueueNotFound { .. }) => {
-                admin.broker.create_queue(&self.queue, config.clone()).await?;
-            }
-            existing => {
-                if existing?.config().await? != config {
-                    return Err(Code::Conflict.because(format!(
-                        "{} exists with other settings; `laneq configure` changes them",
-                        quote(&self.queue)
-                    )));
-                }
-            }
+        let config = self.settings.apply(defaults)?.into_defaults();
+        let is_as_asked = match admin.broker.create_queue(&self.queue, config.clone()).await {
+            Err(Error::WrongKind { .. }) => false,
+            queue => queue?.config().await? == config,
+        };
+        if !is_as_asked {
+            return Err(Code::Conflict.because(format!(
+                "{} exists with other settings; `laneq configure` changes them",
+                quote(&self.queue)
+            )));
         }
         Ok(views::settings(&config))
     }
@@ -57,24 +44,21 @@ impl Perform for api::Create {
 impl Perform for api::Configure {
     async fn perform(self, admin: &Admin) -> Result<api::Settings> {
         let queue = admin.broker.queue(&self.queue).await?;
-        let _editing = admin.start_editing().await?;
-        let config = self.settings.apply(queue.config().await?)?;
-        queue.reconfigure(config.clone()).await?;
-        Ok(views::settings(&config))
+        queue.try_update_config(|config| self.settings.apply(config)).await?;
+        Ok(views::settings(&queue.config().await?))
     }
 }
 
 impl Perform for api::Delete {
     async fn perform(self, admin: &Admin) -> Result<api::Count> {
         let count = admin.broker.queue(&self.queue).await?.stats().await?.messages();
-        let _editing = admin.start_editing().await?;
         admin.broker.delete_queue(&self.queue).await?;
         Ok(api::Count { count })
     }
 }
 
 impl Changes {
-    fn apply(self, mut config: QueueConfig) -> Result<QueueConfig> {
+    fn apply(&self, mut config: QueueConfig) -> Result<QueueConfig> {
         macro_rules! set {
             ($($setter:ident = $value:expr;)*) => {$(
                 if let Some(value) = $value {
@@ -102,7 +86,7 @@ impl Changes {
             max_window_bytes = self.max_window_bytes;
             max_history_bytes = self.max_history_bytes;
         }
-        Ok(match self.dead_letter_queue {
+        Ok(match &self.dead_letter_queue {
             Some(Some(name)) => config.dead_letter_queue(name),
             Some(None) => config.without_dead_letter_queue(),
             None => config,

@@ -24,7 +24,11 @@ impl Service {
 
     pub(super) async fn check_cooldown(&self, cooldown: Cooldown, queue: &str) -> Result<()> {
         match self.claim_cooldown(cooldown, queue, Duration::ZERO).await? {
-            Some(claim) => Ok(claim.release().await?),
+            Some(claim) => match claim.release().await {
+                // A check at the same moment has taken the claim over.
+                Err(laneq::Error::ClaimLost { .. }) => Ok(()),
+                released => Ok(released?),
+            },
             None => Ok(()),
         }
     }

@@ -1,6 +1,6 @@
 //! `RedrivePolicy` and `RedriveAllowPolicy`.
 
-use laneq::{PoisonPolicy, Queue, QueueConfig};
+use laneq::{PoisonPolicy, Queue, QueueConfig, QueueKind};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -64,6 +64,25 @@ fn allows(target: &QueueConfig, source_arn: &String) -> bool {
     })
 }
 
+/// A `RedrivePolicy` that has been checked.
+pub(super) enum Redriving {
+    Off,
+    /// The number of receives, and the library's name for the dead-letter queue.
+    After(u32, String),
+}
+
+impl Redriving {
+    pub(super) fn apply(&self, config: QueueConfig) -> QueueConfig {
+        match (self, config.get_poison_policy()) {
+            (Self::After(count, target), _) => config.dead_letter_after(*count, target),
+            (Self::Off, PoisonPolicy::DeadLetterAfter(_)) => {
+                config.poison_policy(PoisonPolicy::Retry).without_dead_letter_queue()
+            }
+            (Self::Off, _) => config,
+        }
+    }
+}
+
 impl Service {
     pub(super) fn redrive_policy(&self, config: &QueueConfig) -> Option<String> {
         let PoisonPolicy::DeadLetterAfter(count) = config.get_poison_policy() else { return None };
@@ -71,18 +90,15 @@ impl Service {
         Some(json!({ "deadLetterTargetArn": arn, "maxReceiveCount": count }).to_string())
     }
 
-    /// `source` is the library's name for the queue that has `config`. It may not exist yet.
-    pub(super) async fn set_redrive_policy(
+    /// Checks a `RedrivePolicy`. `source` is the library's name for its queue, which may not exist.
+    pub(super) async fn redriving(
         &self,
         source: &str,
-        config: QueueConfig,
+        kind: QueueKind,
         text: &str,
-    ) -> Result<QueueConfig> {
+    ) -> Result<Redriving> {
         if text.is_empty() {
-            return Ok(match self.redrive_policy(&config) {
-                Some(_) => config.poison_policy(PoisonPolicy::Retry).without_dead_letter_queue(),
-                None => config,
-            });
+            return Ok(Redriving::Off);
         }
         let invalid = |reason: &str| Fault::invalid(REDRIVE, quote(text), reason);
         let RedrivePolicy { dead_letter_target_arn: arn, max_receive_count: count } =
@@ -92,22 +108,22 @@ impl Service {
             invalid("Invalid value for maxReceiveCount. Valid values are from 1 to 1000")
         })?;
 
-        let source_arn = self.arn(&public_name(source, config.kind()));
+        let source_arn = self.arn(&public_name(source, kind));
         if arn == source_arn {
-            return Ok(config.dead_letter_after(count, source));
+            return Ok(Redriving::After(count, source.to_owned()));
         }
         let name = self.name_in_arn(&arn).ok_or_else(|| {
             invalid(&format!("deadLetterTargetArn must have the form {}", self.arn("NAME")))
         })?;
         let target = self.find(name).await?;
         let target = target.ok_or_else(|| invalid("Dead letter target does not exist"))?;
-        if target.kind() != config.kind() {
+        if target.kind() != kind {
             return Err(invalid("Dead-letter queue must be same type of queue as the source"));
         }
         if !allows(&target.config().await?, &source_arn) {
             return Err(invalid("The RedriveAllowPolicy of the target does not allow this queue"));
         }
-        Ok(config.dead_letter_after(count, target.name()))
+        Ok(Redriving::After(count, target.name().to_owned()))
     }
 
     /// The queues that have `target` as their dead-letter queue.

@@ -8,7 +8,6 @@ mod attempts;
 mod batch;
 mod cooldown;
 mod dead_letters;
-mod editing;
 mod fault;
 mod handle;
 mod holds;
@@ -32,8 +31,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use laneq::{Broker, FactStore, Queue, QueueConfig};
-use tokio::sync::Mutex;
+use laneq::{Broker, FactStore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -62,9 +60,8 @@ pub(crate) struct Settings {
 pub(crate) struct Service {
     broker: Broker,
     settings: Settings,
-    /// Receive attempts, cooldowns, and the lock for editing.
+    /// Receive attempts, cooldowns, and the turns of move tasks.
     recent: FactStore,
-    editing: Mutex<()>,
     aliases: Aliases,
     in_flight: InFlight,
     holds: Holds,
@@ -96,15 +93,6 @@ impl Service {
     pub(crate) async fn is_ready(&self) -> bool {
         let answer = tokio::time::timeout(HEALTH_PATIENCE, self.recent.config());
         !self.stopping.is_cancelled() && self.now().is_ok() && matches!(answer.await, Ok(Ok(_)))
-    }
-
-    async fn edit(
-        &self,
-        queue: &Queue,
-        change: impl FnOnce(QueueConfig) -> Result<QueueConfig>,
-    ) -> Result<()> {
-        let _editing = self.start_editing().await?;
-        Ok(queue.reconfigure(change(queue.config().await?)?).await?)
     }
 
     /// For steps that belong together. A request's own future is dropped if its client hangs up.

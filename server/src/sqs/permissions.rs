@@ -53,7 +53,7 @@ impl Operation for AddPermission {
             if statements.iter().any(|statement| statement["Sid"] == *label) {
                 return Err(Fault::invalid("Label", &label, "Already exists"));
             }
-            statements.push(statement);
+            statements.push(statement.clone());
             Ok(())
         };
         call.service.edit_statements(&queue, add).await
@@ -102,7 +102,7 @@ impl Service {
     async fn edit_statements(
         &self,
         queue: &Queue,
-        change: impl FnOnce(&mut Vec<Value>) -> Result<()>,
+        change: impl Fn(&mut Vec<Value>) -> Result<()>,
     ) -> Result<()> {
         let edit = |config| {
             let stored = attributes::stored(&config, POLICY);
@@ -123,6 +123,6 @@ impl Service {
             let value = attributes::Value { name: POLICY, text: &text.unwrap_or_default() };
             self.modified(attributes::store(config, POLICY, value.text()?))
         };
-        self.edit(queue, edit).await
+        queue.try_update_config(edit).await
     }
 }

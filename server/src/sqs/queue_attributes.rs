@@ -3,8 +3,9 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use laneq::{DedupScope, Queue, QueueConfig, QueueKind};
+use laneq::{ContentHash, DedupScope, Queue, QueueConfig, QueueKind};
 
+use super::dead_letters::Redriving;
 use super::text::{
     DELAY_SECONDS, MESSAGE_BYTES, VISIBILITY_SECONDS, WAIT_SECONDS, first_forbidden,
 };
@@ -96,7 +97,9 @@ impl Service {
     /// SQS's defaults, where they differ from the library's.
     pub(super) fn new_config(&self, kind: QueueKind) -> Result<QueueConfig> {
         let config = match kind {
-            QueueKind::Fifo => QueueConfig::fifo().require_dedup_id(true),
+            QueueKind::Fifo => {
+                QueueConfig::fifo().require_dedup_id(true).content_hash(ContentHash::Sha256)
+            }
             _ => QueueConfig::standard(),
         };
         let config = config.retention(Duration::from_secs(345_600)).count_every_receive(true);
@@ -150,21 +153,35 @@ impl Service {
         })
     }
 
-    /// `config` with `attributes` set, for the queue that the library calls `queue`.
-    pub(super) async fn apply(
+    /// Looks up what `attributes` name, for the queue that the library calls `queue`.
+    pub(super) async fn resolve<'a>(
         &self,
         queue: &str,
-        mut config: QueueConfig,
-        attributes: &TextMap,
-    ) -> Result<QueueConfig> {
+        kind: QueueKind,
+        attributes: &'a TextMap,
+    ) -> Result<Changes<'a>> {
+        let text = attributes.get(REDRIVE).map_or("", String::as_str);
+        let policy = Value { name: REDRIVE, text };
+        Ok(Changes { attributes, redriving: self.redriving(queue, kind, policy.text()?).await? })
+    }
+}
+
+/// Attributes that can be applied with no further lookup, and so in one atomic update.
+pub(super) struct Changes<'a> {
+    attributes: &'a TextMap,
+    redriving: Redriving,
+}
+
+impl Changes<'_> {
+    pub(super) fn apply(&self, mut config: QueueConfig) -> Result<QueueConfig> {
+        let attributes = self.attributes;
         for (name, text) in attributes {
             if !names(config.kind()).any(|known| known == name) {
                 return Err(unknown(name));
             }
-            let value = Value { name, text };
             config = match name.as_str() {
-                REDRIVE => self.set_redrive_policy(queue, config, value.text()?).await?,
-                _ => set(config, &value)?,
+                REDRIVE => self.redriving.apply(config),
+                _ => set(config, &Value { name, text })?,
             };
         }
         if stored(&config, THROUGHPUT).is_some() && config.get_dedup_scope() != DedupScope::Group {

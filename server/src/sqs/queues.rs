@@ -1,6 +1,6 @@
 //! Creating, finding, changing, emptying and deleting a queue.
 
-use laneq::{Error, PoisonPolicy, Queue, QueueKind};
+use laneq::{Error, PoisonPolicy, Queue, QueueConfig, QueueKind};
 use serde::{Deserialize, Serialize};
 
 use super::actions::Operation;
@@ -33,38 +33,39 @@ impl Operation for CreateQueue {
         let name = required("QueueName", self.queue_name)?;
         let (attributes, tags) =
             (self.attributes.unwrap_or_default(), self.tags.unwrap_or_default());
-        call.service.create(&name, &attributes, &tags).await?;
+        let queue = call.service.find_or_create(&name, &attributes, &tags).await?;
+        call.service.check_same(&queue, &attributes).await?;
         Ok(Located { queue_url: call.url(&name) })
     }
 }
 
 impl Service {
-    pub(super) async fn create(
+    /// It changes no queue that exists, even one that another call has only just created.
+    pub(super) async fn find_or_create(
         &self,
         name: &str,
         given: &TextMap,
         tags: &TextMap,
     ) -> Result<Queue> {
         let kind = check_name(name, given)?;
-        let _editing = self.start_editing().await?;
         if let Some(existing) = self.find(name).await? {
-            self.check_same(&existing, given).await?;
             return Ok(existing);
         }
-        if !matches!(self.broker.queue(name).await, Err(Error::QueueNotFound { .. })) {
-            let cause =
-                "The program that embeds this server has another kind of queue by that name.";
-            return Err(Code::QueueNameExists.fault(cause));
-        }
         self.check_cooldown(Cooldown::Deletion, name).await?;
-        let config = tags::add(self.apply(name, self.new_config(kind)?, given).await?, tags)?;
-        Ok(self.broker.create_queue(name, config).await?)
+        let config = self.resolve(name, kind, given).await?.apply(self.new_config(kind)?)?;
+        match self.broker.create_queue(name, tags::add(config, tags)?.into_defaults()).await {
+            Err(Error::WrongKind { .. }) => Err(Code::QueueNameExists.fault(
+                "The program that embeds this server has another kind of queue by that name.",
+            )),
+            created => Ok(created?),
+        }
     }
 
     /// Only the attributes that are given count.
     async fn check_same(&self, queue: &Queue, given: &TextMap) -> Result<()> {
         let current = queue.config().await?;
-        let wanted = self.apply(queue.name(), current.clone(), given).await?;
+        let wanted =
+            self.resolve(queue.name(), queue.kind(), given).await?.apply(current.clone())?;
         let value = |config, name| self.attribute(queue, config, name);
         if let Some(name) = given.keys().find(|name| value(&current, name) != value(&wanted, name))
         {
@@ -78,13 +79,14 @@ impl Service {
     }
 
     pub(super) async fn set_attributes(&self, queue: &Queue, given: &TextMap) -> Result<()> {
-        let editing = self.start_editing().await?;
-        let current = queue.config().await?;
-        let wanted = self.apply(queue.name(), current.clone(), given).await?;
-        let holds_on_purpose = matches!(wanted.get_poison_policy(), PoisonPolicy::HoldAfter(_));
-        let wanted = if wanted == current { wanted } else { self.modified(wanted)? };
-        queue.reconfigure(wanted).await?;
-        drop(editing);
+        let changes = self.resolve(queue.name(), queue.kind(), given).await?;
+        let mut holds_on_purpose = false;
+        let update = |current: QueueConfig| {
+            let wanted = changes.apply(current.clone())?;
+            holds_on_purpose = matches!(wanted.get_poison_policy(), PoisonPolicy::HoldAfter(_));
+            if wanted == current { Ok(wanted) } else { self.modified(wanted) }
+        };
+        queue.try_update_config(update).await?;
         if given.contains_key(REDRIVE) && !holds_on_purpose {
             free_held(queue.clone()).await?;
         }
@@ -100,7 +102,6 @@ impl Service {
     }
 
     async fn delete(&self, queue: Queue) -> Result<()> {
-        let _editing = self.start_editing().await?;
         // If it has gone meanwhile, its name may belong to a new queue.
         queue.config().await.map(drop)?;
         // The library can make a queue again while its name is cooling down.

@@ -1,9 +1,8 @@
 //! `SendMessage` and `SendMessageBatch`.
 
 use laneq::{Message, QueueConfig, QueueKind, Sent};
-use md5::Md5;
+use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::actions::Operation;
 use super::batch::{BatchReply, split_ids};
@@ -159,7 +158,7 @@ impl SendMessage {
         let dedup_id = match self.message_deduplication_id {
             Some(id) if !is_fifo => return Err(wrong_kind("MessageDeduplicationId", quote(&id))),
             Some(id) => Some(check_id("MessageDeduplicationId", &id).map(|()| id)?),
-            None => is_fifo.then(|| hex::encode(Sha256::digest(&body))),
+            None => is_fifo.then(|| config.get_content_hash().dedup_id(body.as_bytes())),
         };
 
         let mut message = attributes::attach(Message::new(body), &user)?;

@@ -43,12 +43,11 @@ impl Service {
         settings.validate()?;
         let recent = FactConfig::new().retention(attempts::MEMORY);
         let recent = broker.create_fact_store(FACT_STORE, recent).await?;
-        let (editing, aliases, in_flight, holds, turns, stopping, tasks) = Default::default();
+        let (aliases, in_flight, holds, turns, stopping, tasks) = Default::default();
         let service = Self {
             broker,
             settings,
             recent,
-            editing,
             aliases,
             in_flight,
             holds,
@@ -81,25 +80,18 @@ impl Service {
 
     async fn apply_limits(&self) -> Result<(), Error> {
         for queue in self.broker.list_queues().await? {
-            let config = queue.config().await?;
-            let limited = self.with_limits(config.clone());
-            if limited != config {
-                queue.reconfigure(limited).await?;
-            }
+            queue.update_config(|config| self.with_limits(config)).await?;
         }
         Ok(())
     }
 
     async fn create_declared(&self, name: &str, attributes: &TextMap) -> Result<()> {
-        if self.find(name).await?.is_some() {
-            return Ok(());
-        }
         let mut attributes = attributes.clone();
         attributes.remove(REDRIVE);
         if kind_named(name) == Some(QueueKind::Fifo) {
             attributes.entry(FIFO.into()).or_insert("true".into());
         }
-        self.create(name, &attributes, &TextMap::new()).await.map(drop)
+        self.find_or_create(name, &attributes, &TextMap::new()).await.map(drop)
     }
 
     async fn set_declared(&self, name: &str, attributes: &TextMap) -> Result<()> {

@@ -45,7 +45,7 @@ impl Operation for TagQueue {
     async fn perform(self, call: &Call<'_>) -> Result<()> {
         let queue = call.queue(self.queue_url).await?;
         let tags = self.tags.filter(|tags| !tags.is_empty()).ok_or(Fault::missing("Tags"))?;
-        call.service.edit(&queue, |config| add(config, &tags)).await
+        queue.try_update_config(|config| add(config, &tags)).await
     }
 }
 
@@ -64,7 +64,7 @@ impl Operation for UntagQueue {
         let keys =
             self.tag_keys.filter(|keys| !keys.is_empty()).ok_or(Fault::missing("TagKeys"))?;
         let remove = |config: QueueConfig, key| config.without_label(format!("{PREFIX}{key}"));
-        call.service.edit(&queue, |config| Ok(keys.into_iter().fold(config, remove))).await
+        Ok(queue.update_config(|config| keys.iter().fold(config, remove)).await?)
     }
 }
 

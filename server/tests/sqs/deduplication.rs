@@ -65,6 +65,13 @@ fn the_scope_decides_whether_groups_share_their_ids(t: &Fixture) {
     }
 }
 
+fn a_change_of_scope_keeps_the_ids(t: &Fixture) {
+    let queue = by_content(t, "queue");
+    let first = send_abc(&queue, "A");
+    queue.set(json!({ "DeduplicationScope": "messageGroup" })).ok();
+    assert_eq!(send_abc(&queue, "A")["MessageId"], first["MessageId"]);
+}
+
 fn a_purge_forgets_the_ids(t: &Fixture) {
     let queue = t.fifo();
     queue.put("A1");
@@ -87,6 +94,7 @@ cases! {
     a_duplicate_gets_the_first_identity_and_its_own_digests,
     a_content_id_is_the_sha_256_of_the_body_alone,
     the_scope_decides_whether_groups_share_their_ids,
+    a_change_of_scope_keeps_the_ids,
     a_purge_forgets_the_ids,
     of_equal_sends_at_the_same_time_one_is_kept,
 }

@@ -51,6 +51,25 @@ fn settings_that_sqs_lacks_are_shown_at_its_limits_and_kept(t: &Fixture) {
     assert_eq!(after, before.delay(Duration::from_secs(5)));
 }
 
+fn a_program_that_declares_a_queue_keeps_what_clients_have_set(t: &Fixture) {
+    let (queue, _) = t.with_dead_letters(".fifo", 3);
+    queue.call("TagQueue", json!({ "Tags": { "team": "billing" } })).ok();
+    let before = (queue.attributes(), queue.tags());
+    create(t, "jobs.fifo", QueueConfig::fifo());
+    assert_eq!((queue.attributes(), queue.tags()), before);
+}
+
+fn one_body_sent_through_each_side_is_delivered_once(t: &Fixture) {
+    t.create("theirs.fifo", json!({ "ContentBasedDeduplication": "true" }));
+    for name in ["theirs.fifo", "ours.fifo"] {
+        let direct = create(t, name, QueueConfig::fifo().content_dedup(true));
+        let first = wait(direct.send(Message::new("abc").group("A"))).unwrap();
+        let retry = json!({ "MessageBody": "abc", "MessageGroupId": "A" });
+        let second = t.queue(name).call("SendMessage", retry).ok();
+        assert_eq!(second["MessageId"], first.id().to_string());
+    }
+}
+
 fn a_group_that_the_library_holds_on_purpose_stays_held(t: &Fixture) {
     create(t, "orders", QueueConfig::fifo().hold_after(1));
     let queue = t.queue("orders.fifo");
@@ -140,6 +159,8 @@ cases! {
     every_queue_of_the_library_has_a_name_in_sqs,
     a_client_cannot_take_over_the_name_of_another_kind_of_queue,
     settings_that_sqs_lacks_are_shown_at_its_limits_and_kept,
+    a_program_that_declares_a_queue_keeps_what_clients_have_set,
+    one_body_sent_through_each_side_is_delivered_once,
     a_group_that_the_library_holds_on_purpose_stays_held,
     a_dead_letter_queue_of_the_library_goes_by_its_name_in_sqs,
     a_body_that_sqs_cannot_hold_comes_as_base64_and_says_so,

@@ -6,12 +6,20 @@ use std::time::Duration;
 use bytes::BufMut;
 
 use super::{Input, put_one_of, put_text};
-use crate::config::{DedupScope, PoisonPolicy, QueueConfig, QueueKind};
+use crate::config::{ContentHash, DedupScope, PoisonPolicy, QueueConfig, QueueKind};
 use crate::limits;
 
 const KINDS: [QueueKind; 2] = [QueueKind::Fifo, QueueKind::Standard];
-const SCOPES: [DedupScope; 2] = [DedupScope::Queue, DedupScope::Group];
 const UNLIMITED: u64 = u64::MAX;
+
+// These are the bits of the byte that says how keys are made. Format 1 has only the first.
+const GROUP_SCOPE: u8 = 1;
+const BLAKE3: u8 = 2;
+const SHA_256: u8 = 4;
+const FORMER_KEYS: u8 = 8;
+
+/// In format 1, this label is the only sign that an SQS client created the queue.
+const CREATED_BY_SQS: &str = "sqs.CreatedTimestamp";
 
 /// What a queue or a fact store keeps for life.
 #[derive(Clone)]
@@ -40,7 +48,7 @@ pub(crate) fn put_queue(
     put_duration(out, Some(config.get_delay()));
     put_duration(out, config.get_retention());
     put_duration(out, Some(config.get_dedup_window()));
-    put_one_of(out, &SCOPES, config.get_dedup_scope());
+    out.put_u8(key_bits(config));
     out.put_u8(config.get_content_dedup().into());
     out.put_u8(config.get_require_dedup_id().into());
     let (policy, attempts) = match config.get_poison_policy() {
@@ -76,8 +84,9 @@ pub(crate) fn get_queue(value: &[u8]) -> Option<SavedQueue> {
         .visibility_timeout(get_duration(&mut input)?)
         .delay(get_duration(&mut input)??)
         .retention(get_duration(&mut input)?)
-        .dedup_window(get_duration(&mut input)??)
-        .dedup_scope(input.one_of(&SCOPES)?)
+        .dedup_window(get_duration(&mut input)??);
+    let key_bits = input.u8()?;
+    let config = config
         .content_dedup(input.flag()?)
         .require_dedup_id(input.flag()?)
         .poison_policy(match (input.u8()?, input.u32()?) {
@@ -101,8 +110,38 @@ pub(crate) fn get_queue(value: &[u8]) -> Option<SavedQueue> {
         let (name, length) = (input.text(limits::LABEL_NAME_BYTES)?, input.u32()?);
         config = config.label(name, str::from_utf8(input.bytes(length as usize)?).ok()?);
     }
+    let config = with_key_bits(config.read_back(), key_bits)?;
     config.validate().ok()?;
     Some(SavedQueue { identity, config, paused })
+}
+
+fn key_bits(config: &QueueConfig) -> u8 {
+    let scope = match config.get_dedup_scope() {
+        DedupScope::Queue => 0,
+        DedupScope::Group => GROUP_SCOPE,
+    };
+    let hash = match config.get_content_hash() {
+        ContentHash::Blake3 => BLAKE3,
+        ContentHash::Sha256 => SHA_256,
+    };
+    scope | hash | if config.has_former_keys { FORMER_KEYS } else { 0 }
+}
+
+fn with_key_bits(config: QueueConfig, bits: u8) -> Option<QueueConfig> {
+    let is_from_sqs =
+        config.kind() == QueueKind::Fifo && config.get_label(CREATED_BY_SQS).is_some();
+    let (hash, has_former_keys) = match (bits & !(GROUP_SCOPE | FORMER_KEYS), bits & FORMER_KEYS) {
+        (BLAKE3, former) => (ContentHash::Blake3, former != 0),
+        (SHA_256, former) => (ContentHash::Sha256, former != 0),
+        // A queue of format 1 has SHA-256 keys from SQS clients, and BLAKE3 keys from the library.
+        (0, 0) if is_from_sqs => (ContentHash::Sha256, config.get_content_dedup()),
+        (0, 0) => (ContentHash::Blake3, config.get_content_dedup()),
+        _ => return None,
+    };
+    let scope = if bits & GROUP_SCOPE == 0 { DedupScope::Queue } else { DedupScope::Group };
+    let mut config = config.dedup_scope(scope).content_hash(hash);
+    config.has_former_keys = has_former_keys;
+    Some(config)
 }
 
 pub(super) fn put_identity(out: &mut Vec<u8>, identity: &Identity) {

@@ -85,12 +85,9 @@ impl Window {
         self.edit_shards(self.sweeping.lock(), budget, Shard::clear)
     }
 
-    /// Changes the window's length, and with `forget` empties it.
-    pub(super) fn reset(&self, length: Span, forget: bool, now: Time, budget: &Budget) -> u64 {
-        self.edit_shards(self.sweeping.lock(), budget, |shard| {
-            let forgotten = if forget { shard.clear() } else { 0 };
-            forgotten + shard.set_length(length, now)
-        })
+    /// Changes the window's length.
+    pub(super) fn reset(&self, length: Span, now: Time, budget: &Budget) -> u64 {
+        self.edit_shards(self.sweeping.lock(), budget, |shard| shard.set_length(length, now))
     }
 
     /// `edit` returns how many keys it removed, and so does this.

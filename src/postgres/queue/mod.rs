@@ -52,6 +52,8 @@ pub(crate) struct SharedQueue {
     pub(super) empty_receives: AtomicU64,
     identity: Identity,
     version: Mutex<Arc<Version>>,
+    /// The updates of one process take turns, or each would make all the others start again.
+    updating: tokio::sync::Mutex<()>,
     is_deleted: AtomicBool,
     desk: Desk,
 }
@@ -92,6 +94,7 @@ impl SharedQueue {
             empty_receives: AtomicU64::new(0),
             identity,
             version: Mutex::new(version),
+            updating: tokio::sync::Mutex::new(()),
             is_deleted: AtomicBool::new(false),
             desk: Desk::default(),
         })

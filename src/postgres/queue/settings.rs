@@ -6,7 +6,7 @@ use super::{SharedQueue, Version};
 use crate::config::QueueConfig;
 use crate::durable::codec;
 use crate::engine::log::log_changes;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::postgres::counters::{Counter, Counts};
 use crate::postgres::database::{Attempt, Number};
 use crate::postgres::expiry::{HISTORY, KEYS};
@@ -14,26 +14,53 @@ use crate::postgres::work::{Needs, Work};
 
 impl SharedQueue {
     pub(crate) async fn config(self: &Arc<Self>) -> Result<QueueConfig> {
-        self.read(async |queue, work| Ok(work.queue(queue.number)?.version.config.clone())).await
+        let read = self.read(async |queue, work| Ok(work.queue(queue.number)?.version.clone()));
+        Ok(read.await?.config.clone().read_back())
     }
 
-    pub(crate) async fn reconfigure(self: &Arc<Self>, new: QueueConfig) -> Result<()> {
-        self.check_alive()?;
-        self.kind.check_stays(&self.name, new.kind())?;
-        new.validate()?;
-        // Every process declares its queues as it starts, and that must not stop the others.
-        if self.config().await? == new {
-            return Ok(());
+    pub(crate) async fn update_config<E: From<Error>>(
+        self: &Arc<Self>,
+        mut change: impl FnMut(QueueConfig) -> Result<QueueConfig, E>,
+    ) -> Result<(), E> {
+        let _turn = self.updating.lock().await;
+        loop {
+            self.check_alive()?;
+            let old = self.config().await?;
+            let new = change(old.clone())?.read_back();
+            old.check_change(&self.name, &new)?;
+            // Every process declares its queues as it starts, and that must not stop the others.
+            if old == new {
+                return Ok(());
+            }
+            if self.replace_config(old.clone(), new.clone()).await? {
+                log_changes(&self.name, &old.changes(&new));
+                // The chores apply the new rules to the groups.
+                let apply = self.store.call(async |store| {
+                    store.do_chores().await;
+                    Ok(())
+                });
+                return Ok(apply.await?);
+            }
         }
-        let changes = self.alone(async move |queue, old, work| {
-            // One that has gone since it was named must not stand in the way of other changes.
-            if new.get_dead_letter_queue() != old.config.get_dead_letter_queue() {
+    }
+
+    /// Returns false, and changes nothing, if `expected` is no longer the queue's config.
+    async fn replace_config(
+        self: &Arc<Self>,
+        expected: QueueConfig,
+        new: QueueConfig,
+    ) -> Result<bool> {
+        let replace = self.alone(async move |queue, old, work| {
+            if old.config != expected {
+                return Ok(false);
+            }
+            if expected.affects_dead_letter_queue(&new) {
                 work.check_dead_letter_queue(&queue.name, &new).await?;
             }
+            // The mark stays for good, because a few more keys add little to a round trip.
+            let mut new = new.clone();
+            new.has_former_keys = old.config.has_former_keys || expected.affects_keys(&new);
             let (number, rules) = (queue.number, queue.save(&new, old.is_paused, work).rules);
-            if new.get_dedup_scope() != old.config.get_dedup_scope() {
-                KEYS.clear(work, number).await?;
-            }
             KEYS.retime(work, number, (old.rules.window.load(), rules.window.load())).await?;
             HISTORY.retime(work, number, (old.rules.history.load(), rules.history.load())).await?;
             work.trim_history(queue, rules.max_history.load()).await?;
@@ -44,15 +71,9 @@ impl SharedQueue {
                 let wake = "UPDATE laneq.groups SET due_at = $2 WHERE owner = $1 AND depth > 0";
                 work.write(query!(wake, number, work.now));
             }
-            Ok(old.config.changes(&new))
+            Ok(true)
         });
-        log_changes(&self.name, &changes.await?);
-        // The groups meet the new rules.
-        let apply = self.store.call(async |store| {
-            store.do_chores().await;
-            Ok(())
-        });
-        apply.await
+        replace.await
     }
 
     pub(crate) async fn set_paused(self: &Arc<Self>, is_paused: bool) -> Result<()> {

@@ -20,12 +20,13 @@ use crate::postgres::queue::SharedQueue;
 use crate::time::Span;
 
 /// Where a message goes, and the key that it is deduplicated by.
-#[derive(Clone, Copy)]
 pub(crate) struct Route {
     queue: i32,
     /// `None` on a standard queue, where it gets a new one.
     pub(crate) lane: Option<LaneId>,
     key: Option<Fingerprint>,
+    /// What its original's key could be, if the scope or the content hash has ever changed.
+    former_keys: Vec<Fingerprint>,
     delay: Option<Span>,
 }
 
@@ -33,7 +34,12 @@ impl Route {
     /// For a message that bypasses the window.
     pub(crate) fn to(queue: &SharedQueue, group: &str, delay: Option<Span>) -> Self {
         let lane = (queue.kind == QueueKind::Fifo).then(|| queue.lane(group));
-        Self { queue: queue.number, lane, key: None, delay }
+        Self { queue: queue.number, lane, key: None, former_keys: Vec::new(), delay }
+    }
+
+    /// The keys that make it a duplicate, each with its queue.
+    fn keys(&self) -> impl Iterator<Item = (i32, Fingerprint)> {
+        self.key.iter().chain(&self.former_keys).map(|&key| (self.queue, key))
     }
 }
 
@@ -70,14 +76,18 @@ impl Needs {
         }
         let delay = message.delay.map(|delay| Span::checked("delay", delay)).transpose()?;
         rules.check_group(message.get_group())?;
-        let mut route = Route::to(queue, message.get_group().unwrap_or_default(), delay);
+        let (group, id) = (message.get_group().unwrap_or_default(), message.get_dedup_id());
+        let mut route = Route::to(queue, group, delay);
         if uses_window {
             let scope = route.lane.filter(|_| rules.group_scope.load());
             let secret = scope.map_or(queue.secret, |lane| queue.secret.within(lane.key));
-            route.key = rules.key_of(secret, message.get_dedup_id(), Some(message.body()))?;
+            route.key = rules.key_of(secret, id, Some(message.body()))?;
+        }
+        if route.key.is_some() && rules.has_former_keys(|| queue.store.timers.now()) {
+            route.former_keys = rules.possible_keys(queue.secret, group, id, message.body());
         }
         self.lanes.extend(route.lane);
-        self.keys.extend(route.key.map(|key| (queue.number, key)));
+        self.keys.extend(route.keys());
         self.sequences += 1;
         Ok(route)
     }
@@ -92,11 +102,11 @@ impl Work<'_> {
         let sent = |sequence, is_duplicate| {
             Sent::new(MessageId::new(queue.handle.id, sequence), is_duplicate)
         };
-        if let Some(&original) = route.key.and_then(|key| self.keys.get(&(number, key))) {
+        if let Some(&original) = route.keys().filter_map(|key| self.keys.get(&key)).min() {
             self.changes.counts.add(number, Counter::Duplicates, 1);
             return Ok(sent(original, true));
         }
-        self.admit(route, group, weight)?;
+        self.admit(&route, group, weight)?;
 
         let unreserved = || Error::system("number the message", "no number was reserved");
         let sequence = self.sequences.pop_front().ok_or_else(unreserved)?;
@@ -132,7 +142,7 @@ impl Work<'_> {
         Ok(sent(sequence, false))
     }
 
-    fn admit(&self, route: Route, group: &str, weight: u32) -> Result<()> {
+    fn admit(&self, route: &Route, group: &str, weight: u32) -> Result<()> {
         let queue = self.queue(route.queue)?;
         if queue.handle.is_closed.load(SeqCst) {
             return Err(Error::QueueClosed);

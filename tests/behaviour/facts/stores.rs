@@ -13,6 +13,19 @@ async fn creating_again_opens_the_same_store_with_the_new_config(t: &Fixture) ->
     Ok(())
 }
 
+async fn creating_again_applies_only_what_was_set(t: &Fixture) -> Outcome {
+    let (day, default) = (secs(24 * 3600), FactConfig::new());
+    let facts = t.facts(FactConfig::new().retention(30 * day).max_bytes(999)).await?;
+    facts.take("k").await?.complete("done").await?;
+    t.advance(8 * day).await;
+    assert_eq!(t.facts(default.clone()).await?.result("k").await?.unwrap(), "done");
+    t.facts(default.clone().retention(default.get_retention())).await?;
+    assert_eq!(facts.config().await?, default.clone().max_bytes(999));
+    let plain = t.broker().create_fact_store("plain", default.clone()).await?;
+    assert_eq!(t.facts(plain.config().await?).await?.config().await?, default);
+    Ok(())
+}
+
 async fn stores_share_no_keys_and_no_names_with_queues(t: &Fixture) -> Outcome {
     let (facts, broker) = (t.facts(FactConfig::new()).await?, t.broker());
     broker.create_queue("jobs", fifo()).await?;
@@ -66,6 +79,7 @@ async fn closing_the_broker_stops_its_stores(t: &Fixture) -> Outcome {
 
 cases! {
     creating_again_opens_the_same_store_with_the_new_config,
+    creating_again_applies_only_what_was_set,
     stores_share_no_keys_and_no_names_with_queues,
     a_deleted_store_forgets_all_and_its_handles_never_reach_the_next,
     closing_the_broker_stops_its_stores,

@@ -1,6 +1,6 @@
 //! Promise 4. Of all sends with one key inside the window, exactly one is enqueued, and the others
 //! return its ID and sequence number. A refused send leaves no key behind. Keys are never evicted.
-//! Widening the window revives no expired key; a change of scope starts it afresh.
+//! Widening the window revives no expired key, and a change of scope forgets none.
 
 use crate::harness::*;
 
@@ -112,14 +112,38 @@ async fn widening_the_window_keeps_live_keys_and_revives_none(t: &Fixture) -> Ou
     Ok(())
 }
 
-async fn a_change_of_scope_starts_the_window_afresh(t: &Fixture) -> Outcome {
+async fn a_change_of_scope_keeps_each_key_for_the_rest_of_its_window(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo()).await?;
-    for scope in [DedupScope::Queue, DedupScope::Group, DedupScope::Queue] {
+    for scope in [DedupScope::Group, DedupScope::Queue] {
+        let original = queue.send(message("A1").dedup_id("x")).await?;
+        assert!(!original.is_duplicate());
+        t.advance(secs(100)).await;
         queue.reconfigure(fifo().dedup_scope(scope)).await?;
-        assert_eq!(queue.stats().await?.window_keys, 0);
-        assert!(!is_duplicate(&queue, "x").await?);
-        assert!(is_duplicate(&queue, "x").await?);
+        t.advance(millis(199_999)).await;
+        let retry = message("A1").dedup_id("x");
+        assert_eq!(queue.send(retry.clone()).await?.id(), original.id());
+        assert_eq!(queue.send_batch([retry.clone()]).await?.all_ok()?[0].id(), original.id());
+        assert_eq!(t.transaction().send(&queue, retry).commit().await?[0].id(), original.id());
+        assert_eq!((queue.stats().await?.window_keys, &*queue.consume().await?), (1, "A1"));
+        t.advance(millis(1)).await;
     }
+    Ok(())
+}
+
+async fn a_key_keeps_the_scope_in_which_it_was_accepted(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo().dedup_scope(DedupScope::Group)).await?;
+    let narrow = queue.send(message("A1").dedup_id("x")).await?.id();
+    queue.reconfigure(fifo()).await?;
+    let sends = ["A1", "B1", "C1", "A1"].map(|name| message(name).dedup_id("x"));
+    let all = sends.into_iter().fold(t.transaction(), |all, one| all.send(&queue, one));
+    let ids = Vec::from_iter(all.commit().await?.iter().map(Sent::id));
+    assert_eq!(ids, [narrow, ids[1], ids[1], narrow]);
+    queue.reconfigure(fifo().dedup_scope(DedupScope::Group)).await?;
+    assert_eq!(queue.send(message("D1").dedup_id("x")).await?.id(), ids[1]);
+    for name in ["E1", "F1"] {
+        queue.send(message(name).dedup_id("y")).await?;
+    }
+    assert_eq!(queue.consume().await?, "A1 B1 E1 F1");
     Ok(())
 }
 
@@ -132,5 +156,6 @@ cases! {
     a_full_window_refuses_new_keys_and_evicts_none,
     a_duplicate_is_recognised_even_when_the_queue_is_full,
     widening_the_window_keeps_live_keys_and_revives_none,
-    a_change_of_scope_starts_the_window_afresh,
+    a_change_of_scope_keeps_each_key_for_the_rest_of_its_window,
+    a_key_keeps_the_scope_in_which_it_was_accepted,
 }

@@ -44,7 +44,7 @@ impl Maker {
         for (name, changes) in [("dead", 1), ("other", 2), ("main", 5)] {
             ops.push(Op::Create(name, maker.base.clone()));
             for _ in 0..changes {
-                ops.push(Op::Create(name, maker.config(u, name)?));
+                ops.push(Op::Reconfigure(name, maker.config(u, name)?));
             }
         }
         Ok((maker, ops))
@@ -92,7 +92,14 @@ impl Maker {
             0..=1 => Op::AwaitDrained(q),
             2..=3 => Op::Close(q),
             4..=5 => Op::Delete(pick(u, &["dead", "dead", "other", "main"])?),
-            6..=9 => Op::Create(pick(u, &["dead", "other", "main"])?, self.base.clone()),
+            6..=8 => Op::Create(pick(u, &["dead", "other", "main"])?, self.base.clone()),
+            9 => {
+                let config = self.base.clone().delay(ms(10)).retention(ms(2000));
+                Op::Create(
+                    q,
+                    pick(u, &[config, self.base.clone().hold_after(2).keep_history(ms(30))])?,
+                )
+            }
             10 => Op::Create(q, pick(u, &[QueueConfig::fifo(), QueueConfig::standard()])?),
             11 if one_in(u, 3)? => Op::CloseBroker,
             11..=13 => Op::AdvanceToKeyExpiry(q, pick(u, &[0, -1])?),

@@ -34,7 +34,7 @@ impl<'a> Arbitrary<'a> for Case {
 pub fn setup(u: &mut Unstructured<'_>, maker: &mut api::Maker) -> Result<Vec<Op>> {
     let mut ops = vec![Op::CreateFacts("facts", config(u)?)];
     for name in ["dead", "main"] {
-        ops.push(Op::Create(name, maker.with_history(u, name)?));
+        ops.push(Op::Reconfigure(name, maker.with_history(u, name)?));
     }
     Ok(ops)
 }

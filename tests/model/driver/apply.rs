@@ -148,13 +148,16 @@ impl Driver {
     fn create(&mut self, name: Name, config: &QueueConfig) -> Checked {
         let existed = at_once(self.broker.queue(name)).is_ok();
         let real = at_once(self.broker.create_queue(name, config.clone())).map(|queue| {
-            assert_eq!(at_once(queue.config()).as_ref(), Ok(config));
+            let applied = at_once(queue.config()).unwrap();
             if !existed {
                 self.queues.push(queue);
             }
-            self.number(name).unwrap()
+            (self.number(name).unwrap(), applied)
         });
-        self.check(real.map_err(refusal), |model| model.create_queue(name, config))
+        self.check(real.map_err(refusal), |model| {
+            let number = model.create_queue(name, config)?;
+            Ok((number, model.queues[number].config.clone()))
+        })
     }
 
     fn close_broker(&mut self) -> Checked {

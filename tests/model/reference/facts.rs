@@ -143,7 +143,14 @@ impl Model {
         self.check_open()?;
         let (entries, handles) = Default::default();
         let new = FactStore { config: config.clone(), entries, handles };
-        self.fact_stores.entry(name.to_owned()).or_insert(new).config = config.clone();
+        let stored = &mut self.fact_stores.entry(name.to_owned()).or_insert(new).config;
+        // The cases never set a default value, which the getters could not tell from one left alone.
+        if config.get_retention() != FactConfig::new().get_retention() {
+            *stored = stored.clone().retention(config.get_retention());
+        }
+        if config.get_max_bytes() != FactConfig::new().get_max_bytes() {
+            *stored = stored.clone().max_bytes(config.get_max_bytes());
+        }
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use super::{Answer, Model, QueueNo, Refusal, Time, check_duration, check_name, e
 
 /// A group's name, and 0. On a standard queue each message is a group: its label and its number.
 pub type GroupKey = (String, u64);
-/// The group, if the scope is the group, and the deduplication ID.
+/// The group, if the scope was the group when the key was accepted, and the deduplication ID.
 pub type DedupKey = (Option<String>, String);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -86,6 +86,28 @@ impl Queue {
     }
 }
 
+/// The getters cannot tell a default from the same value set by the caller, so on a queue that
+/// exists, the cases set only these settings, and only to other values.
+fn with_what_is_set(mut stored: QueueConfig, given: &QueueConfig) -> QueueConfig {
+    let is_fifo = given.kind() == QueueKind::Fifo;
+    let default = if is_fifo { QueueConfig::fifo() } else { QueueConfig::standard() };
+    macro_rules! copy {
+        ($($setter:ident = $getter:ident,)*) => {$(
+            if given.$getter() != default.$getter() {
+                stored = stored.$setter(given.$getter());
+            }
+        )*};
+    }
+    copy! {
+        visibility_timeout = get_visibility_timeout,
+        delay = get_delay,
+        retention = get_retention,
+        poison_policy = get_poison_policy,
+        keep_history = get_keep_history,
+    }
+    stored
+}
+
 impl Model {
     pub fn find(&self, name: &str) -> Answer<QueueNo> {
         self.check_open()?;
@@ -109,7 +131,11 @@ impl Model {
     pub fn create_queue(&mut self, name: &str, config: &QueueConfig) -> Answer<QueueNo> {
         self.check_open()?;
         if let Ok(existing) = self.find(name) {
-            return self.reconfigure(existing, config).map(|()| existing);
+            if self.queues[existing].config.kind() != config.kind() {
+                return Err(Refusal::WrongKind);
+            }
+            let merged = with_what_is_set(self.queues[existing].config.clone(), config);
+            return self.reconfigure(existing, &merged).map(|()| existing);
         }
         self.check_config(name, config)?;
         self.queues.push(Queue::new(name, config.clone(), self.sequence_base));
@@ -121,11 +147,7 @@ impl Model {
             return Err(Refusal::WrongKind);
         }
         self.check_config(&self.queues[queue].name, config)?;
-        let queue = &mut self.queues[queue];
-        if queue.config.get_dedup_scope() != config.get_dedup_scope() {
-            queue.window.clear();
-        }
-        queue.config = config.clone();
+        self.queues[queue].config = config.clone();
         Ok(())
     }
 

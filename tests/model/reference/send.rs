@@ -12,7 +12,10 @@ impl Model {
         let now = self.now;
         let key = self.queues[number].check_letter(letter)?;
         let queue = self.alive(number)?;
-        if let Some(&(original, _)) = key.as_ref().and_then(|key| queue.window.get(key)) {
+        // A key stays in the scope in which it was accepted.
+        let in_each_scope =
+            key.iter().flat_map(|(_, id)| [None, letter.group.clone()].map(|s| (s, id.clone())));
+        if let Some(&(original, _)) = in_each_scope.filter_map(|key| queue.window.get(&key)).min() {
             queue.totals.duplicates += 1;
             return Ok(Accepted { id: (number, original), duplicate: true });
         }

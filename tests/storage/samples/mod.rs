@@ -89,6 +89,14 @@ fn format_1_opens_with_all_its_contents() {
 }
 
 #[test]
+fn a_content_key_of_format_1_is_found_by_either_hash() {
+    let copy = copy_of(&sample(1));
+    let store = open(copy.path(), &ManualClock::new());
+    let retry = Message::new("A1").group("A").dedup_id(laneq::ContentHash::Sha256.dedup_id(b"A1"));
+    assert!(store.ok(store.queue("tuned").send(retry)).is_duplicate());
+}
+
+#[test]
 fn format_1_has_every_kind_of_record() {
     let segments = files_in(&sample(1)).into_iter().filter(|(name, _)| name != "manifest");
     let records = segments.flat_map(|(_, bytes)| layout::records(&bytes));

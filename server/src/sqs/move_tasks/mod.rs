@@ -2,6 +2,9 @@
 
 mod runner;
 mod task;
+mod turn;
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +27,18 @@ impl Service {
                 "The resource that you specified for the {parameter} parameter doesn't exist."
             ))
         })
+    }
+
+    async fn start_move_task(self: &Arc<Self>, source: &laneq::Queue, task: &Task) -> Result<()> {
+        let add = |config| match Task::running(&config) {
+            Some(_) => Err(Code::InvalidParameterValue.fault(
+                "There is already a task running. Only one active task is allowed for a source \
+                 queue arn at a given time.",
+            )),
+            None => Ok(task.saved_in(config)),
+        };
+        source.try_update_config(add).await?;
+        Ok(self.run_move_task(source, task)?)
     }
 }
 
@@ -49,7 +64,6 @@ impl Operation for StartMessageMoveTask {
         let (service, source_arn) = (call.service, required("SourceArn", self.source_arn)?);
         let rate = self.max_number_of_messages_per_second;
         let rate = in_range("MaxNumberOfMessagesPerSecond", rate, 1..=500)?;
-        let _editing = service.start_editing().await?;
         let source = service.queue_with_arn("SourceArn", &source_arn).await?;
         if service.sources_of(&source).await?.is_empty() {
             return refuse("Source queue must be configured as a Dead Letter Queue.");
@@ -62,13 +76,6 @@ impl Operation for StartMessageMoveTask {
             }
             destination = Some(queue.name().to_owned());
         }
-        let config = source.config().await?;
-        if Task::running(&config).is_some() {
-            return refuse(
-                "There is already a task running. Only one active task is allowed for a source \
-                 queue arn at a given time.",
-            );
-        }
         let configs = service.queues_with_configs().await?;
         if configs.iter().filter_map(|(_, config)| Task::running(config)).count() >= RUNNING_TASKS {
             let cause = format!("{RUNNING_TASKS} tasks are running. Wait for one, or cancel one.");
@@ -78,10 +85,10 @@ impl Operation for StartMessageMoveTask {
         let counted = source.clone();
         let to_move = off_thread(async move { counted.stats().await }).await?.messages();
         let task = Task::new(epoch_millis(service.now()?), to_move, destination, rate);
-        // First, in case the client hangs up during the write. It waits for the lock that is held here.
-        service.run_move_task(&source, &task)?;
-        source.reconfigure(task.saved_in(config)).await?;
-        Ok(Started { task_handle: TaskHandle { task_id: task.id, source_arn }.to_string() })
+        let handle = TaskHandle { task_id: task.id.clone(), source_arn };
+        let owner = service.clone();
+        service.uninterrupted(async move { owner.start_move_task(&source, &task).await }).await?;
+        Ok(Started { task_handle: handle.to_string() })
     }
 }
 
@@ -160,17 +167,19 @@ impl Operation for CancelMessageMoveTask {
     async fn perform(self, call: &Call<'_>) -> Result<Cancelled> {
         let handle: TaskHandle = required("TaskHandle", self.task_handle)?.parse()?;
         let source = call.service.queue_with_arn("SourceArn", &handle.source_arn).await?;
-        let mut moved = 0;
         let cancel = |config| {
             let task = Task::running(&config).filter(|task| task.id == handle.task_id);
             let task = task.ok_or_else(|| {
                 Code::ResourceNotFoundException
                     .fault("Task does not exist, or is no longer running.")
             })?;
-            moved = task.moved;
-            Ok(Task { status: Status::Cancelled, ..task }.saved_in(config))
+            Ok::<_, Fault>(Task { status: Status::Cancelled, ..task }.saved_in(config))
         };
-        call.service.edit(&source, cancel).await?;
+        source.try_update_config(cancel).await?;
+        // The step that is under way is the last, and its count is saved when its turn ends.
+        drop(call.service.take_turn(&handle.task_id).await?);
+        let task = Task::find(&source.config().await?, &handle.task_id);
+        let moved = task.map_or(0, |task| task.moved);
         Ok(Cancelled { approximate_number_of_messages_moved: moved })
     }
 }

@@ -6,7 +6,8 @@
 //! A step goes group by group and passes over what is in flight, so it too can take later messages.
 //! The task then goes past its count, until none of the earlier ones is left.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -25,13 +26,19 @@ const SMALLEST_STEP: u64 = 10_000;
 /// Few, because a peek reads their bodies.
 const PEEKED: usize = 64;
 
-/// The IDs of the tasks that this server is carrying out.
+/// The tasks that this server is carrying out, by ID, each with the lock of its turn.
 #[derive(Default)]
-pub(in crate::sqs) struct Runners(Mutex<HashSet<String>>);
+pub(in crate::sqs) struct Runners(Mutex<HashMap<String, TurnLock>>);
+
+type TurnLock = Arc<tokio::sync::Mutex<()>>;
 
 impl Runners {
-    fn lock(&self) -> MutexGuard<'_, HashSet<String>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, TurnLock>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn turn_of(&self, task_id: &str) -> TurnLock {
+        self.lock().get(task_id).cloned().unwrap_or_default()
     }
 }
 
@@ -78,7 +85,8 @@ impl Service {
     ) -> laneq::Result<()> {
         let (service, source, task_id) = (self.clone(), source.clone(), task.id.clone());
         let pace = (epoch_millis(self.broker.now()?), task.moved);
-        if self.move_tasks.lock().insert(task_id.clone()) {
+        if let Entry::Vacant(entry) = self.move_tasks.lock().entry(task_id.clone()) {
+            entry.insert(TurnLock::default());
             self.tasks.spawn(Runner { service, source, task_id, pace, goal: task.to_move }.run());
         }
         Ok(())
@@ -108,7 +116,7 @@ impl Runner {
     }
 
     async fn step(&mut self) -> Result<Next> {
-        let _editing = self.service.start_editing().await?;
+        let _turn = self.service.take_turn(&self.task_id).await?;
         let task = Task::running(&self.source.config().await?);
         let Some(mut task) = task.filter(|task| task.id == self.task_id) else {
             return Ok(Next::End);
@@ -146,7 +154,7 @@ impl Runner {
             // Time that was spent waiting buys no burst.
             self.pace = (now, task.moved);
         }
-        self.source.reconfigure(task.saved_in(self.source.config().await?)).await?;
+        self.source.update_config(|config| task.progress_saved_in(config)).await?;
         Ok(match task.status {
             Status::Running if obstacle.is_some() || task.rate.is_some() => Next::Pause,
             Status::Running => Next::Step,

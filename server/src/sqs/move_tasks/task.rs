@@ -58,9 +58,27 @@ impl Task {
         Self::all(config).into_iter().next().filter(|task| task.status == Status::Running)
     }
 
+    pub(super) fn find(config: &QueueConfig, id: &str) -> Option<Self> {
+        Self::all(config).into_iter().find(|task| task.id == id)
+    }
+
+    /// A task that was cancelled during its step stays so, and gets only the new count.
+    pub(super) fn progress_saved_in(&self, config: QueueConfig) -> QueueConfig {
+        match Self::find(&config, &self.id) {
+            Some(stored) if stored.status == Status::Running => self.saved_in(config),
+            Some(stored) => Self { moved: self.moved, ..stored }.saved_in(config),
+            None => config,
+        }
+    }
+
+    /// A new task comes first, and one that is stored already keeps its place.
     pub(super) fn saved_in(&self, config: QueueConfig) -> QueueConfig {
-        let earlier = Self::all(&config).into_iter().filter(|task| task.id != self.id);
-        let tasks = Vec::from_iter([self.clone()].into_iter().chain(earlier).take(KEPT));
+        let mut tasks = Self::all(&config);
+        match tasks.iter_mut().find(|task| task.id == self.id) {
+            Some(stored) => stored.clone_from(self),
+            None => tasks.insert(0, self.clone()),
+        }
+        tasks.truncate(KEPT);
         config.label(LABEL, json!(tasks).to_string())
     }
 }

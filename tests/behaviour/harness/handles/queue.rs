@@ -58,6 +58,8 @@ impl Queue {
     forward! {
         config() -> Result<QueueConfig>;
         reconfigure(config: QueueConfig) -> Result<()>;
+        update_config(change: impl FnMut(QueueConfig) -> QueueConfig + 'a) -> Result<()>;
+        try_update_config(change: impl FnMut(QueueConfig) -> Result<QueueConfig> + 'a) -> Result<()>;
         close() -> Result<()>;
         drained() -> Result<()>;
         send(message: Message) -> Result<Sent, SendError<Message>>;

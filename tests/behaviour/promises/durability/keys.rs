@@ -81,10 +81,15 @@ async fn turning_the_window_off_and_on_forgets_every_key(t: &Fixture) -> Outcome
     play(t, &[New("x"), Window(0), New("y"), Window(10), New("x"), New("y"), Known("x")]).await
 }
 
-async fn a_change_of_scope_and_back_forgets_every_key(t: &Fixture) -> Outcome {
-    let there = [New("x"), New("y"), Scope(DedupScope::Group), New("x"), Known("x")];
-    let back = [Scope(DedupScope::Queue), New("y"), New("x"), Known("y")];
-    play(t, &[&there[..], &back].concat()).await
+async fn a_change_of_scope_and_back_keeps_every_key(t: &Fixture) -> Outcome {
+    let there = [New("x"), Wait(5), Scope(DedupScope::Group), Known("x"), New("y"), Wait(4)];
+    let back = [Known("x"), Scope(DedupScope::Queue), Wait(1), New("x"), Wait(4), Known("y")];
+    play(t, &[&there[..], &back, &[Wait(1), New("y")]].concat()).await
+}
+
+async fn widening_also_keeps_the_keys_of_a_former_scope(t: &Fixture) -> Outcome {
+    let changes = [New("x"), Scope(DedupScope::Group), Wait(9), Window(100)];
+    play(t, &[&changes[..], &[Wait(90), Known("x"), Wait(1), New("x")]].concat()).await
 }
 
 async fn a_content_key_survives(t: &Fixture) -> Outcome {
@@ -104,6 +109,7 @@ cases! {
     widening_keeps_live_keys_and_revives_none,
     narrowing_ends_keys_for_good,
     turning_the_window_off_and_on_forgets_every_key,
-    a_change_of_scope_and_back_forgets_every_key,
+    a_change_of_scope_and_back_keeps_every_key,
+    widening_also_keeps_the_keys_of_a_former_scope,
     a_content_key_survives,
 }

@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 async fn every_setting_survives_alone_and_with_the_others(t: &Fixture) -> Outcome {
-    let changes: [fn(QueueConfig) -> QueueConfig; 17] = [
+    let changes: [fn(QueueConfig) -> QueueConfig; 18] = [
         |config| config.visibility_timeout(None),
         |config| config.visibility_timeout(Duration::from_nanos(1_000_001)),
         |config| config.delay(secs(2)),
@@ -12,6 +12,7 @@ async fn every_setting_survives_alone_and_with_the_others(t: &Fixture) -> Outcom
         |config| config.dedup_window(secs(3)),
         |config| config.dedup_scope(DedupScope::Group),
         |config| config.content_dedup(true),
+        |config| config.content_hash(ContentHash::Sha256),
         |config| config.require_dedup_id(true),
         |config| config.hold_after(u32::MAX),
         |config| config.dead_letter_queue("jobs"),

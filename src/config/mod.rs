@@ -1,8 +1,13 @@
 //! The settings of a queue.
 
+mod content_hash;
+mod update;
+
 use std::fmt;
 use std::time::Duration;
 
+pub use self::content_hash::ContentHash;
+use self::update::{Explicit, Setting};
 use crate::error::{Error, Result};
 use crate::labels::Labels;
 use crate::limits::{self, check_name, check_range, quote};
@@ -27,7 +32,7 @@ impl QueueKind {
         self.check(name, Self::Fifo, "only a FIFO queue has groups, so act on the whole queue")
     }
 
-    pub(crate) fn check_stays(self, name: &str, new: Self) -> Result<()> {
+    fn check_stays(self, name: &str, new: Self) -> Result<()> {
         self.check(name, new, "a kind cannot change, so use another name or delete the queue")
     }
 
@@ -89,6 +94,10 @@ impl PoisonPolicy {
 ///
 /// Values are checked when the config is applied. Durations round up to whole milliseconds.
 ///
+/// A config remembers which setters were called, because
+/// [`create_queue`](crate::Broker::create_queue) applies only those to a queue that exists. In one
+/// that was read from a queue, every setting counts as set. Equality compares the values alone.
+///
 /// ```
 /// # use std::time::Duration;
 /// let config = laneq::QueueConfig::fifo()
@@ -96,7 +105,7 @@ impl PoisonPolicy {
 ///     .dedup_window(Duration::from_secs(3600))
 ///     .hold_after(5);
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 #[must_use]
 pub struct QueueConfig {
     kind: QueueKind,
@@ -106,6 +115,7 @@ pub struct QueueConfig {
     dedup_window: Duration,
     dedup_scope: DedupScope,
     content_dedup: bool,
+    content_hash: ContentHash,
     require_dedup_id: bool,
     poison_policy: PoisonPolicy,
     dead_letter_queue: Option<String>,
@@ -117,6 +127,10 @@ pub struct QueueConfig {
     keep_history: Duration,
     max_history_bytes: u64,
     labels: Labels,
+    explicit: Explicit,
+    /// Whether the window may hold keys that were made under another scope or content hash. It is
+    /// stored with the settings, and is false in every config that a user has.
+    pub(crate) has_former_keys: bool,
 }
 
 impl QueueConfig {
@@ -130,6 +144,7 @@ impl QueueConfig {
             dedup_window: Duration::from_secs(5 * 60),
             dedup_scope: DedupScope::Queue,
             content_dedup: false,
+            content_hash: ContentHash::Blake3,
             require_dedup_id: false,
             poison_policy: PoisonPolicy::Retry,
             dead_letter_queue: None,
@@ -141,6 +156,8 @@ impl QueueConfig {
             keep_history: Duration::ZERO,
             max_history_bytes: 1 << 30,
             labels: Labels::default(),
+            explicit: Explicit::default(),
+            has_former_keys: false,
         }
     }
 
@@ -155,7 +172,7 @@ impl QueueConfig {
     /// [`revoke_lease`](crate::Queue::revoke_lease).
     pub fn visibility_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
         self.visibility_timeout = timeout.into();
-        self
+        self.with_explicit(Setting::VisibilityTimeout)
     }
 
     /// How long a message waits before its first delivery, unless it has its own delay.
@@ -164,13 +181,13 @@ impl QueueConfig {
     /// On a FIFO queue a change also applies to the messages that are already waiting.
     pub fn delay(mut self, delay: Duration) -> Self {
         self.delay = delay;
-        self
+        self.with_explicit(Setting::Delay)
     }
 
     /// Removes messages this long after they were sent, even in flight or held. Default: never.
     pub fn retention(mut self, retention: impl Into<Option<Duration>>) -> Self {
         self.retention = retention.into();
-        self
+        self.with_explicit(Setting::Retention)
     }
 
     /// How long a key is remembered, from its accepted send. Zero turns deduplication off.
@@ -179,26 +196,35 @@ impl QueueConfig {
     /// A change applies to the keys that are live, and revives none that has expired.
     pub fn dedup_window(mut self, window: Duration) -> Self {
         self.dedup_window = window;
-        self
+        self.with_explicit(Setting::DedupWindow)
     }
 
-    /// Where a key must be unique. A change forgets every key. Default: the whole queue.
+    /// Where a key must be unique. Default: the whole queue.
+    ///
+    /// After a change, each live key lasts out its window in the scope in which it was accepted.
     pub fn dedup_scope(mut self, scope: DedupScope) -> Self {
         self.dedup_scope = scope;
-        self
+        self.with_explicit(Setting::DedupScope)
     }
 
-    /// Treats a message with no ID as if its ID were the BLAKE3 hash of its body, in lowercase
-    /// hex. Default: off.
+    /// Treats a message with no ID as if its ID were the [hash](Self::content_hash) of its body,
+    /// in lowercase hex. Default: off.
     pub fn content_dedup(mut self, enabled: bool) -> Self {
         self.content_dedup = enabled;
-        self
+        self.with_explicit(Setting::ContentDedup)
+    }
+
+    /// The hash of [`content_dedup`](Self::content_dedup), for the library's sends and for those of
+    /// SQS clients. A change forgets no key. Default: BLAKE3.
+    pub fn content_hash(mut self, hash: ContentHash) -> Self {
+        self.content_hash = hash;
+        self.with_explicit(Setting::ContentHash)
     }
 
     /// Refuses a message that has no ID, unless content deduplication gives it one. Default: off.
     pub fn require_dedup_id(mut self, required: bool) -> Self {
         self.require_dedup_id = required;
-        self
+        self.with_explicit(Setting::RequireDedupId)
     }
 
     /// After `attempts` failures, stops the group with the message at its head, so that order is
@@ -216,34 +242,34 @@ impl QueueConfig {
     /// What happens to a message that keeps failing. Default: it is retried in place.
     pub fn poison_policy(mut self, policy: PoisonPolicy) -> Self {
         self.poison_policy = policy;
-        self
+        self.with_explicit(Setting::PoisonPolicy)
     }
 
     /// Where dead letters go, by policy or by hand. It must exist and be of the same kind.
     /// If it is this queue itself, they go to the end of their group.
     pub fn dead_letter_queue(mut self, queue: impl Into<String>) -> Self {
         self.dead_letter_queue = Some(queue.into());
-        self
+        self.with_explicit(Setting::DeadLetterQueue)
     }
 
     /// Undoes [`dead_letter_queue`](Self::dead_letter_queue). A policy that needs one must be
     /// changed too.
     pub fn without_dead_letter_queue(mut self) -> Self {
         self.dead_letter_queue = None;
-        self
+        self.with_explicit(Setting::DeadLetterQueue)
     }
 
     /// Counts a failure against every message of a leading run, as Amazon SQS does. By default it
     /// counts only against the one at the head, because the others were never started.
     pub fn count_every_receive(mut self, enabled: bool) -> Self {
         self.count_every_receive = enabled;
-        self
+        self.with_explicit(Setting::CountEveryReceive)
     }
 
     /// The largest body. Default: 1 MiB.
     pub fn max_body_bytes(mut self, bytes: u64) -> Self {
         self.max_body_bytes = bytes;
-        self
+        self.with_explicit(Setting::MaxBodyBytes)
     }
 
     /// The most that the queue holds, in flight included. Default: 1 GiB.
@@ -252,21 +278,21 @@ impl QueueConfig {
     /// attribute, and the reason of a dead letter.
     pub fn max_backlog_bytes(mut self, bytes: u64) -> Self {
         self.max_backlog_bytes = bytes;
-        self
+        self.with_explicit(Setting::MaxBacklogBytes)
     }
 
     /// The most that one group holds, so that a stuck group cannot fill the queue.
     /// Default, and with `None`: half of the backlog limit.
     pub fn max_group_bytes(mut self, bytes: impl Into<Option<u64>>) -> Self {
         self.max_group_bytes = bytes.into();
-        self
+        self.with_explicit(Setting::MaxGroupBytes)
     }
 
     /// The memory of the deduplication window, at 40 bytes a key. At the limit, sends with a new
     /// key are refused: no key is ever evicted. Default: 2 GiB.
     pub fn max_window_bytes(mut self, bytes: u64) -> Self {
         self.max_window_bytes = bytes;
-        self
+        self.with_explicit(Setting::MaxWindowBytes)
     }
 
     /// Keeps each message for this long after its ack, to [replay](crate::Queue::replay).
@@ -275,7 +301,7 @@ impl QueueConfig {
     /// A change applies to what is kept already, and revives nothing. A purge leaves it alone.
     pub fn keep_history(mut self, length: Duration) -> Self {
         self.keep_history = length;
-        self
+        self.with_explicit(Setting::KeepHistory)
     }
 
     /// The most that the history holds, counted as the backlog is. Default: 1 GiB.
@@ -284,20 +310,20 @@ impl QueueConfig {
     /// are [counted](crate::Totals::history_evicted). On disk about 200 bytes of each are in memory.
     pub fn max_history_bytes(mut self, bytes: u64) -> Self {
         self.max_history_bytes = bytes;
-        self
+        self.with_explicit(Setting::MaxHistoryBytes)
     }
 
     /// Stores a text of your own with the queue, such as its owner. It has no effect there, and a
     /// change is not logged.
     pub fn label(mut self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
         self.labels.set(name.as_ref(), value.as_ref());
-        self
+        self.with_explicit_label(name.as_ref())
     }
 
-    /// Undoes [`label`](Self::label).
+    /// Removes a [`label`](Self::label), also from the existing queue that this config is applied to.
     pub fn without_label(mut self, name: impl AsRef<str>) -> Self {
         self.labels.remove(name.as_ref());
-        self
+        self.with_explicit_label(name.as_ref())
     }
 
     /// Checks everything that does not depend on other queues.
@@ -332,6 +358,7 @@ impl QueueConfig {
             ("dedup_window", !self.dedup_window.is_zero()),
             ("dedup_scope", self.dedup_scope != DedupScope::Queue),
             ("content_dedup", self.content_dedup),
+            ("content_hash", self.content_hash != ContentHash::Blake3),
             ("require_dedup_id", self.require_dedup_id),
             ("max_group_bytes", self.max_group_bytes.is_some()),
         ];
@@ -363,48 +390,9 @@ impl QueueConfig {
         Err(Error::invalid("dead_letter_queue", quote(target), remedy))
     }
 
-    /// Whether the change to `new` can change what the first message of a group does next.
-    pub(crate) fn affects_heads(&self, new: &Self) -> bool {
-        let head_rules = |config: &Self| (config.delay, config.retention, config.poison_policy);
-        head_rules(self) != head_rules(new)
-    }
-
     /// `None` while it follows the backlog limit.
     pub(crate) fn own_max_group_bytes(&self) -> Option<u64> {
         self.max_group_bytes
-    }
-
-    /// Each setting that differs in `new`, as `name: old -> new`. Labels may be private.
-    pub(crate) fn changes(&self, new: &Self) -> Vec<String> {
-        macro_rules! compare {
-            ($($field:ident),*) => {{
-                // Taking the struct apart makes a forgotten field a compile error.
-                let Self { $($field,)* labels: _ } = self;
-                [$((*$field != new.$field).then(|| {
-                    format!("{}: {:?} -> {:?}", stringify!($field), $field, new.$field)
-                })),*]
-            }};
-        }
-        let changes = compare!(
-            kind,
-            visibility_timeout,
-            delay,
-            retention,
-            dedup_window,
-            dedup_scope,
-            content_dedup,
-            require_dedup_id,
-            poison_policy,
-            dead_letter_queue,
-            count_every_receive,
-            max_body_bytes,
-            max_backlog_bytes,
-            max_group_bytes,
-            max_window_bytes,
-            keep_history,
-            max_history_bytes
-        );
-        changes.into_iter().flatten().collect()
     }
 }
 
@@ -435,6 +423,7 @@ impl QueueConfig {
         get_dedup_window => dedup_window: Duration,
         get_dedup_scope => dedup_scope: DedupScope,
         get_content_dedup => content_dedup: bool,
+        get_content_hash => content_hash: ContentHash,
         get_require_dedup_id => require_dedup_id: bool,
         get_poison_policy => poison_policy: PoisonPolicy,
         get_count_every_receive => count_every_receive: bool,

@@ -1,0 +1,69 @@
+//! Deduplicating by several keys at once.
+//!
+//! A transaction has a key for each send. So, for one window after a change of scope or content
+//! hash, has a single send: the window holds only fingerprints, which cannot be made anew, so the
+//! send looks for each key that its original could have. It decides that with its own shard locked,
+//! because it may have been routed before the change.
+
+use std::collections::BTreeMap;
+
+use super::fingerprint::Fingerprint;
+use super::window::Shard;
+use super::{Engine, Outgoing, Payload};
+use crate::sync::MutexGuard;
+use crate::time::Time;
+
+/// Locked shards of the windows of any queues.
+pub(super) struct LockedShards<'a>(BTreeMap<(u64, usize), MutexGuard<'a, Shard>>);
+
+impl<'a> LockedShards<'a> {
+    /// Every caller takes the locks in the same order, so that no two wait for each other.
+    pub(super) fn lock<P: Payload>(
+        keys: impl Iterator<Item = (&'a Engine<P>, Fingerprint)>,
+    ) -> Self {
+        let wanted =
+            BTreeMap::from_iter(keys.map(|(engine, key)| (engine.shard_of(key), (engine, key))));
+        let lock =
+            |(shard, (engine, key)): (_, (&'a Engine<P>, _))| (shard, engine.window.lock(key));
+        Self(wanted.into_iter().map(lock).collect())
+    }
+
+    /// The sequence number of the first send that holds one of `keys`.
+    pub(super) fn find<P: Payload>(
+        &self,
+        engine: &Engine<P>,
+        keys: &[Fingerprint],
+        now: Time,
+    ) -> Option<u64> {
+        keys.iter().filter_map(|&key| self.0.get(&engine.shard_of(key))?.find(key, now)).min()
+    }
+
+    /// Adds the key of a message that has been enqueued, if it has one.
+    pub(super) fn remember<P: Payload>(
+        &mut self,
+        engine: &Engine<P>,
+        message: &Outgoing<'_>,
+        sequence: u64,
+        now: Time,
+    ) {
+        if let Some(key) = message.route.key
+            && let Some(shard) = self.0.get_mut(&engine.shard_of(key))
+        {
+            engine.remember(shard, key, sequence, now);
+        }
+    }
+}
+
+impl<P: Payload> Engine<P> {
+    fn shard_of(&self, key: Fingerprint) -> (u64, usize) {
+        (self.id, self.window.shard_number(key))
+    }
+
+    /// A message's own key, and every other that its original could have.
+    pub(super) fn possible_keys(&self, message: &Outgoing<'_>, payload: &P) -> Vec<Fingerprint> {
+        let source = message.route.key.and(payload.id_and_body());
+        let others =
+            source.map(|(id, body)| self.rules.possible_keys(self.secret, message.group, id, body));
+        others.into_iter().flatten().chain(message.route.key).collect()
+    }
+}

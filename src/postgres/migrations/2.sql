@@ -1,0 +1,2 @@
+-- No table changes. A queue's `settings` can now be in disk format 2, which names a content hash.
+-- Those of format 1 still decode, and this version keeps out the programs that cannot read format 2.
