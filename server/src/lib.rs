@@ -26,7 +26,9 @@
 
 mod admin;
 mod background;
+mod budget;
 mod error;
+mod files;
 mod http;
 mod server;
 mod sqs;
@@ -37,6 +39,8 @@ pub use crate::admin::Admin;
 #[doc(hidden)]
 pub use crate::admin::api;
 pub use crate::error::Error;
+#[doc(hidden)]
+pub use crate::files::read_settings_file;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub use crate::http::fuzz::run as fuzz;

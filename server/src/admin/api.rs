@@ -19,6 +19,8 @@ pub const PREFIX: &str = "/api/v1/";
 pub const PAGE: usize = 100;
 /// The most messages in one send or page of history, and groups or receipts in one call.
 pub const BATCH: usize = 10_000;
+/// The most values in one request, at any depth.
+pub const VALUES: usize = 150_000;
 pub const WAIT_SECONDS: f64 = 20.0;
 /// Why a repair with `if_head` was refused.
 pub const HEAD_CHANGED: &str = "the group's head or its lease has changed since you saw it, so \

@@ -3,17 +3,16 @@
 use std::path::Component;
 use std::time::SystemTime;
 
-use laneq::{GroupQuery, PeekQuery, Queue, ReplayQuery};
+use laneq::{AttributeValue, GroupQuery, PeekQuery, ReplayQuery, Replayed};
 
 use super::api::{self, Code};
-use super::operations::{Perform, at_most};
+use super::operations::{Fetch, Perform, at_most};
 use super::problem::{Result, no_such_queue};
 use super::{Admin, views};
+use crate::budget::Reservation;
 
-/// The most that the bodies of a peek or a receive could add up to.
-const PAGE_BYTES: u64 = 128 << 20;
-/// A page of history ends once it has this much.
-const HISTORY_BYTES: usize = 16 << 20;
+/// What a message and each of its attributes take beside their own text.
+const OVERHEAD_BYTES: usize = 200;
 
 impl Perform for api::GetReport {
     async fn perform(self, admin: &Admin) -> Result<api::Report> {
@@ -44,21 +43,15 @@ impl Perform for api::Groups {
     }
 }
 
-/// How many messages to take. It is fewer than were asked for where bodies can be very large.
-pub(super) async fn page_size(admin: &Admin, queue: &Queue, limit: usize) -> Result<usize> {
-    admin.budget.check()?;
-    let fitting = PAGE_BYTES / queue.config().await?.get_max_body_bytes();
-    Ok(at_most("limit", limit, api::PAGE)?.min(fitting.max(1) as usize))
-}
-
-impl Perform for api::Peek {
-    async fn perform(self, admin: &Admin) -> Result<api::Messages> {
+impl Fetch for api::Peek {
+    async fn fetch(self, admin: &Admin, reservation: &Reservation) -> Result<Vec<api::Message>> {
         let queue = admin.broker.queue(&self.queue).await?;
-        let limit = page_size(admin, &queue, self.limit.unwrap_or(10)).await?;
+        let limit = at_most("limit", self.limit.unwrap_or(10), api::PAGE)?;
         let query = PeekQuery::new().after(self.after).limit(limit);
-        let found = queue.peek(self.group.iter().fold(query, PeekQuery::group)).await?;
+        let found =
+            reservation.peek(&queue, self.group.iter().fold(query, PeekQuery::group)).await?;
         let body_bytes = self.max_body_bytes.unwrap_or(usize::MAX);
-        Ok(api::Messages { messages: found.iter().map(|m| views::peeked(m, body_bytes)).collect() })
+        Ok(found.iter().map(|message| views::peeked(message, body_bytes)).collect())
     }
 }
 
@@ -71,19 +64,34 @@ impl From<api::Range> for ReplayQuery {
     }
 }
 
-impl Perform for api::History {
-    async fn perform(self, admin: &Admin) -> Result<api::Messages> {
-        admin.budget.check()?;
+impl Fetch for api::History {
+    async fn fetch(self, admin: &Admin, reservation: &Reservation) -> Result<Vec<api::Message>> {
         let limit = at_most("limit", self.limit.unwrap_or(100), api::BATCH)?;
-        let mut replay = admin.broker.queue(&self.queue).await?.replay(self.range.into()).await?;
-        let (mut messages, mut bytes) = (Vec::new(), 0);
-        while messages.len() < limit && bytes < HISTORY_BYTES {
-            let Some(message) = replay.next().await.transpose()? else { break };
-            bytes += message.body().len();
+        let queue = admin.broker.queue(&self.queue).await?;
+        // This covers the first message, and the one that is read and then found not to fit.
+        reservation.add_largest(1, &queue.config().await?).await;
+        let (mut replay, mut messages) = (queue.replay(self.range.into()).await?, Vec::new());
+        while messages.len() < limit
+            && let Some(message) = replay.next().await.transpose()?
+            && (messages.is_empty() || reservation.try_add(size(&message)))
+        {
             messages.push(views::replayed(&message));
         }
-        Ok(api::Messages { messages })
+        Ok(messages)
     }
+}
+
+fn size(message: &Replayed) -> u64 {
+    let attributes = message.attributes().map(|(name, value)| {
+        let bytes = match value {
+            AttributeValue::Text(text) => text.len(),
+            AttributeValue::Binary(bytes) => bytes.len(),
+            _ => 0,
+        };
+        OVERHEAD_BYTES + name.len() + bytes
+    });
+    let names = message.group().len() + message.dedup_id().map_or(0, str::len);
+    (OVERHEAD_BYTES + names + message.body().len() + attributes.sum::<usize>()) as u64
 }
 
 impl Perform for api::Backup {

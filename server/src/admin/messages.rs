@@ -5,10 +5,10 @@ use laneq::{AttributeValue, BatchResults, Message, Nack, Receipt, ReceiveOptions
 use serde_json::Value;
 
 use super::api::{self, Code, Entry, Problem, Refusal};
-use super::inspect::page_size;
-use super::operations::{Perform, at_most, seconds};
+use super::operations::{Fetch, Perform, at_most, seconds};
 use super::problem::Result;
 use super::{Admin, views};
+use crate::budget::Reservation;
 use crate::sqs::quote;
 
 impl<T, E: Into<Problem>> From<Result<T, E>> for Entry<T> {
@@ -66,26 +66,27 @@ impl Perform for api::Send {
     }
 }
 
-impl Perform for api::Receive {
-    async fn perform(self, admin: &Admin) -> Result<api::Messages> {
+impl Fetch for api::Receive {
+    async fn fetch(self, admin: &Admin, reservation: &Reservation) -> Result<Vec<api::Message>> {
         if self.wait_seconds > api::WAIT_SECONDS {
             let most = api::WAIT_SECONDS;
             return Err(Code::Invalid.because(format!("the wait is too long; use up to {most}s")));
         }
-        let mut options = ReceiveOptions::new().wait(seconds("wait_seconds", self.wait_seconds)?);
+        let (mut options, wait) =
+            (ReceiveOptions::new(), seconds("wait_seconds", self.wait_seconds)?);
         if let Some(timeout) = self.visibility_timeout_seconds {
             options = options.visibility_timeout(seconds("visibility_timeout_seconds", timeout)?);
         }
         let queue = admin.broker.queue(&self.queue).await?;
-        let limit = page_size(admin, &queue, self.limit.unwrap_or(1)).await?;
-        let receive = queue.receive_batch_with(limit, options);
+        let limit = at_most("limit", self.limit.unwrap_or(1), api::PAGE)?;
+        let receive = reservation.receive(&queue, limit, options, wait);
         let deliveries = match &admin.sqs {
             Some(sqs) => {
                 sqs.stopping.run_until_cancelled(receive).await.unwrap_or(Ok(Vec::new()))?
             }
             None => receive.await?,
         };
-        Ok(api::Messages { messages: deliveries.iter().map(views::delivered).collect() })
+        Ok(deliveries.iter().map(views::delivered).collect())
     }
 }
 

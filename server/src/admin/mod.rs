@@ -39,8 +39,8 @@ use self::api::{Code, Problem, Refusal};
 use self::guard::Guard;
 use self::problem::Result;
 use self::reports::Reports;
-use crate::http::body::{self, Budget};
-use crate::http::{Response, header};
+use crate::budget::{Budget, Reservation};
+use crate::http::{Response, body, header};
 use crate::sqs::Service;
 
 const JSON: &str = "application/json";
@@ -79,7 +79,7 @@ pub struct Admin {
     guard: Guard,
     backup_dir: Option<PathBuf>,
     patience: Duration,
-    budget: Arc<Budget>,
+    budget: Budget,
     reports: Arc<Reports>,
     /// The server that it is part of.
     sqs: Option<Arc<Service>>,
@@ -127,6 +127,10 @@ impl Admin {
         Self { sqs: Some(sqs), patience, ..self }
     }
 
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
     pub(crate) async fn respond<B>(&self, head: Parts, mut body: B) -> Response
     where
         B: Body<Data = Bytes> + Send + Unpin + 'static,
@@ -145,7 +149,8 @@ impl Admin {
         body: &mut (impl Body<Data = Bytes> + Unpin),
     ) -> Result<Response> {
         let signature = self.guard.check(head)?;
-        let (request, _charge) = self.budget.read(body, self.patience).await?;
+        let (mut charge, reservation) = (self.budget.charge(), Reservation::new(&self.budget));
+        let request = body::read(body, &mut charge, self.patience).await?;
         if let Some(signature) = signature {
             signature.verify(head, &request).map_err(guard::bad_signature)?;
         }
@@ -160,13 +165,14 @@ impl Admin {
             }
             ("/metrics", _) if reads => {
                 let text = self.reports.fresh(&self.broker).await?.to_prometheus();
-                let text = self.budget.hold(text.into());
+                let text = reservation.hold(text.into());
                 Ok(response("text/plain; version=0.0.4; charset=utf-8", text))
             }
             (_, Some(operation)) => {
                 check_is_json(head)?;
-                let reply = self.perform(operation, &request).await?;
-                Ok(response(JSON, self.budget.hold(reply)))
+                operations::admit(&request, &mut charge)?;
+                let reply = self.perform(operation, &request, &reservation).await?;
+                Ok(response(JSON, reservation.hold(reply)))
             }
             _ => {
                 Err(Code::NotFound.because("no such route; see docs/admin.md for those there are"))

@@ -27,13 +27,13 @@ use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use hyper::{Method, StatusCode};
 
-use self::body::Budget;
 pub(crate) use self::keys::AccessKeys;
 pub(crate) use self::listener::serve;
 use self::sigv4::Signature;
 pub(crate) use self::tls::acceptor;
 use crate::admin::{Admin, api};
-use crate::sqs::{Call, Fault, Request, Result, Service, random_uuid};
+use crate::budget::{Budget, Reservation};
+use crate::sqs::{Call, Fault, Result, Service, random_uuid};
 use crate::wire::{Protocol, party};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-amzn-requestid");
@@ -64,8 +64,8 @@ impl Front {
         is_tls: bool,
         patience: Duration,
     ) -> Self {
-        let address = address.to_string();
-        Self { service, admin, keys, address, is_tls, patience, budget: Budget::default() }
+        let (address, budget) = (address.to_string(), admin.budget().clone());
+        Self { service, admin, keys, address, is_tls, patience, budget }
     }
 
     pub(crate) async fn respond<B>(&self, request: hyper::Request<B>) -> Response
@@ -81,7 +81,7 @@ impl Front {
         }
         let (protocol, request_id) = (Protocol::of(&head), random_uuid());
         match self.perform(protocol, &head, &mut body, &request_id).await {
-            Ok(reply) => response(protocol, self.budget.hold(reply), &request_id),
+            Ok(reply) => response(protocol, reply, &request_id),
             Err(fault) => {
                 body::discard(body, self.patience);
                 refusal(protocol, &fault, &request_id)
@@ -95,21 +95,21 @@ impl Front {
         head: &Parts,
         body: &mut (impl Body<Data = Bytes> + Unpin),
         request_id: &str,
-    ) -> Result<Vec<u8>> {
+    ) -> Result<Bytes> {
         browser::refuse(head, self.keys.is_empty())?;
         // Signatures follow the real time, whatever clock the broker has.
         let signature = Signature::find(sigv4::Service::Sqs, &self.keys, head, SystemTime::now)?;
-        let (bytes, _charge) = self.budget.read(body, self.patience).await?;
+        let mut charge = self.budget.charge();
+        let bytes = body::read(body, &mut charge, self.patience).await?;
         signature.map_or(Ok(()), |signature| signature.verify(head, &bytes))?;
         let request = protocol.decode(head, &bytes)?;
         drop(bytes);
-        if matches!(request, Request::ReceiveMessage(_)) {
-            self.budget.check()?;
-        }
 
+        let reservation = Reservation::new(&self.budget);
         let is_secure = self.is_tls || header(head, &FORWARDED_PROTO) == Some("https");
         let call = Call {
             service: &self.service,
+            reservation: &reservation,
             scheme: scheme(is_secure),
             host: header(head, &HOST).filter(|host| is_host(host)).unwrap_or(&self.address),
             path: head.uri.path(),
@@ -117,7 +117,8 @@ impl Front {
         };
         let action = request.action();
         tracing::debug!(action, request_id, "request");
-        Ok(protocol.reply(action, &request.perform(&call).await?, request_id))
+        let reply = protocol.reply(action, &request.perform(&call).await?, request_id);
+        Ok(reservation.hold(reply))
     }
 
     async fn health(&self) -> Response {

@@ -6,18 +6,19 @@ use std::sync::Arc;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::ring;
-use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
+use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::error::Error;
+use crate::files::read_settings_file;
 
 pub(crate) fn acceptor(chain_file: &Path, key_file: &Path) -> Result<TlsAcceptor, Error> {
-    let chain = CertificateDer::pem_file_iter(chain_file)
-        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-        .and_then(|chain| if chain.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(chain) })
-        .map_err(|cause| unreadable("tls-cert", chain_file, cause, "a certificate"))?;
-    let key = PrivateKeyDer::from_pem_file(key_file).map_err(|cause| {
-        unreadable("tls-key", key_file, cause, "a private key that is not encrypted")
+    let chain = read_pem("tls-cert", chain_file, "a certificate", |pem| {
+        let chain = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>();
+        chain.ok().filter(|chain| !chain.is_empty())
+    })?;
+    let key = read_pem("tls-key", key_file, "a private key that is not encrypted", |pem| {
+        PrivateKeyDer::from_pem_slice(pem).ok()
     })?;
     // Named, so that it does not depend on what other crates of the program turn on.
     #[allow(deprecated, reason = "no post-quantum key exchange, but it builds in seconds")]
@@ -33,11 +34,14 @@ pub(crate) fn acceptor(chain_file: &Path, key_file: &Path) -> Result<TlsAcceptor
         })
 }
 
-/// The parser's own errors can quote a line of the key.
-fn unreadable(setting: &'static str, file: &Path, cause: pem::Error, content: &str) -> Error {
-    let remedy = match cause {
-        pem::Error::Io(cause) => cause.to_string(),
-        _ => format!("use a PEM file with {content}"),
-    };
-    Error::setting(setting, format!("{file:?}"), &remedy)
+/// `parse` gives no error, because the parser's own can quote a line of the key.
+fn read_pem<T>(
+    setting: &'static str,
+    file: &Path,
+    content: &str,
+    parse: impl FnOnce(&[u8]) -> Option<T>,
+) -> Result<T, Error> {
+    let invalid = |remedy: String| Error::setting(setting, format!("{file:?}"), &remedy);
+    let pem = read_settings_file(file).map_err(|cause| invalid(cause.to_string()))?;
+    parse(&pem).ok_or_else(|| invalid(format!("use a PEM file with {content}")))
 }

@@ -48,7 +48,7 @@ impl Service {
         &self,
         queue: &Queue,
         id: &str,
-        mut wanted: Wanted,
+        mut wanted: Wanted<'_>,
     ) -> Result<Vec<Leased>> {
         let (first_key, asked_at) = (format!("Attempt {id} {}", queue.name()), self.now()?);
         let turn = self.turns.line(&first_key).lock_owned().await;
@@ -61,10 +61,13 @@ impl Service {
         // A client that hangs up between a change of leases and its record is the one that retries.
         let attempt = Arc::new(attempt);
         if !attempt.last_answer.is_empty() {
+            let messages = attempt.last_answer.lines().count();
+            wanted.reservation.add_largest(messages, &queue.config().await?).await;
             let repeat = attempt.clone().repeat(queue.clone(), wanted.timeout);
             if let Some(leased) = self.uninterrupted(repeat).await? {
                 return Ok(leased);
             }
+            wanted.reservation.release();
         }
         let leased = self.receive(queue, wanted).await?;
         if leased.is_empty() {

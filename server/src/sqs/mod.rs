@@ -41,7 +41,7 @@ pub(crate) use self::fault::{Code, Fault, Result};
 use self::holds::Holds;
 use self::in_flight::InFlight;
 use self::names::Aliases;
-pub(crate) use self::text::quote;
+pub(crate) use self::text::{quote, shorten};
 use crate::background::{join, off_thread};
 
 const HEALTH_PATIENCE: Duration = Duration::from_secs(2);
@@ -76,6 +76,7 @@ pub(crate) struct Service {
 /// One request's surroundings.
 pub(crate) struct Call<'a> {
     pub(crate) service: &'a Arc<Service>,
+    pub(crate) reservation: &'a crate::budget::Reservation,
     /// With `host`, how the client reached the server.
     pub(crate) scheme: &'a str,
     pub(crate) host: &'a str,

@@ -19,6 +19,7 @@ use super::text::{
     seconds,
 };
 use super::{Call, Result, Service, epoch_millis};
+use crate::budget::Reservation;
 
 /// Marks a body that SQS could not hold as it is. It is given whether it is asked for or not.
 const ENCODING: &str = "laneq.encoding";
@@ -59,9 +60,10 @@ struct Message {
     message_attributes: Attributes,
 }
 
-/// A receive's numbers, checked and with the queue's defaults.
+/// A receive's numbers, checked and with the queue's defaults, and the room for its reply.
 #[derive(Clone, Copy)]
-pub(super) struct Wanted {
+pub(super) struct Wanted<'a> {
+    pub(super) reservation: &'a Reservation,
     max: u64,
     pub(super) timeout: Duration,
     pub(super) wait: Duration,
@@ -82,7 +84,7 @@ impl Operation for ReceiveMessage {
         let timeout = timeout.unwrap_or_else(|| visibility_timeout(&config));
         let wait = seconds("WaitTimeSeconds", self.wait_time_seconds, WAIT_SECONDS)?;
         let wait = wait.unwrap_or_else(|| wait_time(&config));
-        let wanted = Wanted { max, timeout, wait };
+        let wanted = Wanted { reservation: call.reservation, max, timeout, wait };
 
         service.free_held_if_due(&queue, &config).await?;
         let leased = match &self.receive_request_attempt_id {
@@ -100,15 +102,15 @@ impl Operation for ReceiveMessage {
 
 impl Service {
     /// A client that hangs up has this future dropped, which takes no message.
-    pub(super) async fn receive(&self, queue: &Queue, wanted: Wanted) -> Result<Vec<Leased>> {
-        let Wanted { mut max, timeout, wait } = wanted;
+    pub(super) async fn receive(&self, queue: &Queue, wanted: Wanted<'_>) -> Result<Vec<Leased>> {
+        let Wanted { reservation, mut max, timeout, wait } = wanted;
         if queue.kind() == QueueKind::Standard {
             max = max.min(self.in_flight.room(queue).await?);
         }
-        let options = ReceiveOptions::new().visibility_timeout(timeout).wait(wait).leading_run();
+        let options = ReceiveOptions::new().visibility_timeout(timeout).leading_run();
         let received = tokio::select! {
             biased;
-            received = queue.receive_batch_with(max as usize, options) => received,
+            received = reservation.receive(queue, max as usize, options, wait) => received,
             () = self.stopping.cancelled(), if !wait.is_zero() => Ok(Vec::new()),
         };
         let deliveries = match received {

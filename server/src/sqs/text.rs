@@ -34,7 +34,7 @@ pub(super) fn replace_forbidden(text: &str) -> Cow<'_, str> {
     }
 }
 
-pub(super) fn shorten(message: &str) -> String {
+pub(crate) fn shorten(message: &str) -> String {
     replace_forbidden(&message[..message.floor_char_boundary(600)]).into_owned()
 }
 

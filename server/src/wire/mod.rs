@@ -3,27 +3,20 @@
 pub(crate) mod form;
 mod json;
 mod query;
+mod shape;
 mod xml;
 
 use hyper::Method;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName};
 use hyper::http::request::Parts;
 
+pub(crate) use self::shape::Limits;
 use crate::sqs::{Code, Fault, Reply, Request, Result};
 
 pub(crate) const TARGET: HeaderName = HeaderName::from_static("x-amz-target");
 
-/// The most values in a request. The largest batch has about 700.
-const VALUES: usize = 4096;
-/// The deepest nesting. An attribute in a batch has 6 levels.
-const DEPTH: usize = 16;
-
-fn check_limits(depth: usize, values: usize) -> Result<(), String> {
-    if depth <= DEPTH && values <= VALUES {
-        return Ok(());
-    }
-    Err(format!("it has over {DEPTH} levels or {VALUES} values"))
-}
+/// The largest batch has about 700 values.
+const LIMITS: Limits = Limits { values: 4096, entries: 4096 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Protocol {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hyper::Uri;
 use serde_json::{Map, Value};
 
-use super::{check_limits, form};
+use super::{LIMITS, form};
 use crate::sqs::{Code, Fault, Request, Result, quote};
 
 const INTEGERS: [&str; 6] = [
@@ -69,7 +69,7 @@ impl Node {
                     nodes += 1;
                     Self::default()
                 });
-                check_limits(depth, nodes.max(count)).map_err(Fault::malformed)?;
+                LIMITS.check(depth, nodes.max(count)).map_err(Fault::malformed)?;
             }
             if !node.text.is_empty() && node.text != value {
                 return Err(Fault::malformed(format!("{} has two values", quote(&name))));

@@ -11,7 +11,7 @@ use crate::servers::{Embedded, Home};
 /// Of `ops:secret`.
 const BASIC: &str = "Basic b3BzOnNlY3JldA==";
 
-fn call(operation: &str, input: Value) -> Request {
+pub fn call(operation: &str, input: Value) -> Request {
     let request =
         Request { uri: format!("/api/v1/{operation}"), ..Request::post(input.to_string()) };
     request.header("content-type", "application/json")

@@ -12,6 +12,8 @@ mod crashes;
 mod limits;
 mod logs;
 mod long_polls;
+#[cfg(target_os = "linux")]
+mod memory;
 mod options;
 #[cfg(unix)]
 mod shutdown;

@@ -76,6 +76,23 @@ impl Home {
         self.launch(&mut self.complete(shell, line)).unwrap()
     }
 
+    /// Runs a shell script that has `laneq` on its path and must fail. Returns what it said.
+    #[cfg(target_os = "linux")]
+    #[track_caller]
+    pub fn error_of(&self, script: &str) -> String {
+        let (mut shell, binaries) =
+            (Command::new("/bin/sh"), PathBuf::from(LANEQ).with_file_name(""));
+        shell.args(["-c", script]).current_dir(&self.0).env_clear().env("PATH", binaries);
+        let output = shell.output().unwrap();
+        let error = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            matches!(output.status.code(), Some(1 | 2)),
+            "{script}: {}: {error}",
+            output.status
+        );
+        error
+    }
+
     fn complete(&self, mut command: Command, line: &str) -> Command {
         command.arg("serve").current_dir(&self.0).env_clear().env("LANEQ_LISTEN", "127.0.0.1:0");
         command.stdout(Stdio::piped()).stderr(File::create(self.path("log")).unwrap());

@@ -4,14 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::HOST;
 use hyper::{Request, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
-use laneq_server::api;
+use laneq_server::{api, read_settings_file};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -101,14 +101,24 @@ async fn speak(
     Ok(sender)
 }
 
+fn read_certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let pem = read_settings_file(file)
+        .map_err(|cause| anyhow!("cannot read the certificates in {file:?}: {cause}"))?;
+    Ok(CertificateDer::pem_slice_iter(&pem).flatten().collect())
+}
+
 fn connector(ca_cert: Option<&Path>) -> Result<TlsConnector> {
-    let certificates =
-        match ca_cert {
-            Some(file) => CertificateDer::pem_file_iter(file).and_then(Iterator::collect).map_err(
-                |cause| anyhow::anyhow!("cannot read the certificates in {file:?}: {cause}"),
-            )?,
-            None => rustls_native_certs::load_native_certs().certs,
-        };
+    let certificates = match ca_cert {
+        Some(file) => read_certificates(file)?,
+        None => {
+            // The loader reads the file that this variable names, however large it is.
+            if let Some(file) = std::env::var_os("SSL_CERT_FILE").filter(|f| Path::new(f).exists())
+            {
+                read_certificates(file.as_ref())?;
+            }
+            rustls_native_certs::load_native_certs().certs
+        }
+    };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates);
     ensure!(!roots.is_empty(), "there is no certificate to trust; give a PEM file to --ca-cert");

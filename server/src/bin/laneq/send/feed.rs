@@ -21,6 +21,8 @@ use crate::exit::{Exit, Stopped};
 /// Less than the API allows, since it bounds what a stop leaves scattered or in doubt.
 const BATCH_ROWS: usize = 1000;
 const _: () = assert!(BATCH_ROWS <= api::BATCH);
+/// The JSON values of a row without its attributes, and one for its share of the request's own.
+const ROW_VALUES: usize = 8;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -123,6 +125,8 @@ impl<'a> Feed<'a> {
     async fn send_all(&mut self, source: &Source) -> Result<(), Obstacle> {
         let file = source.read().map_err(Obstacle::of_file)?;
         let mut rows = Messages::new(self.recipe, file).map_err(Obstacle::of_file)?;
+        let row_values = ROW_VALUES + self.recipe.template.attributes.len();
+        let batch_rows = (api::VALUES / row_values).clamp(1, BATCH_ROWS);
         let (mut bytes, mut good_rows, mut bad_rows) = (0, 0, 0);
         while bad_rows <= self.survey.bad_rows
             && let Some(row) = rows.next().map_err(Obstacle::of_file)?
@@ -133,7 +137,7 @@ impl<'a> Feed<'a> {
             };
             good_rows += 1;
             bytes += row.request_bytes;
-            if self.batch.len() == BATCH_ROWS || bytes > self.recipe.admission.request_room {
+            if self.batch.len() == batch_rows || bytes > self.recipe.admission.request_room {
                 self.send_batch().await?;
                 self.remaining.remove_before(*row.lines.start());
                 bytes = row.request_bytes;

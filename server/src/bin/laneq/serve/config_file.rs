@@ -1,17 +1,14 @@
 //! The TOML file of `--config`.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
+use laneq_server::read_settings_file;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Options;
-
-const FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -52,14 +49,9 @@ impl DeclaredQueue {
 }
 
 pub(super) fn read(path: &Path) -> Result<Options> {
-    let mut text = String::new();
-    File::open(path)
-        .and_then(|file| file.take(FILE_BYTES + 1).read_to_string(&mut text))
+    let bytes = read_settings_file(path).with_context(|| format!("could not read {path:?}"))?;
+    let text = String::from_utf8(bytes)
         .with_context(|| format!("could not read {path:?} as UTF-8 text"))?;
-    ensure!(
-        text.len() as u64 <= FILE_BYTES,
-        "{path:?} is over {FILE_BYTES} bytes; is it the config file?"
-    );
     let mut options: Options =
         toml::from_str(&text).map_err(|error| describe(&error, &text, path))?;
     for file in
