@@ -1,5 +1,6 @@
 //! Long, blocking work, kept off the caller's executor.
 
+use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
 use futures_channel::oneshot;
@@ -12,14 +13,23 @@ pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<
 }
 
 /// Runs `work` on a thread of its own. It goes on to its end if the future is dropped.
+///
+/// A caller may be unable to undo what it has begun, so with no thread to be had it runs here.
 pub(crate) async fn run<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (reply, result) = oneshot::channel();
-    spawn(name, move || drop(reply.send(work())))?;
+    let ((reply, result), (sender, receiver)) = (oneshot::channel(), mpsc::channel());
+    let job = move || drop(reply.send(work()));
+    let thread = spawn(name, move || receiver.into_iter().for_each(|job: Job| job()));
+    if let Err(mpsc::SendError(job)) = { sender }.send(Box::new(job)) {
+        debug_assert!(thread.is_err(), "the thread keeps the receiver until it has the job");
+        job();
+    }
     result.await.map_err(|_| Error::system("finish the call", "its thread panicked"))?
 }
+
+type Job = Box<dyn FnOnce() + Send>;
 
 /// Runs `other` on a thread of its own, and `own` on this one, and waits for both.
 pub(crate) fn beside<T>(other: impl FnOnce() + Send, own: impl FnOnce() -> T) -> Result<T> {

@@ -114,7 +114,7 @@ impl Broker {
     }
 
     /// See [`laneq::Broker::verify`](crate::Broker::verify).
-    pub fn verify(directory: impl AsRef<Path>) -> Result<()> {
+    pub fn verify(directory: impl AsRef<Path>) -> Result<crate::Verification> {
         wait(crate::Broker::verify(directory))
     }
 

@@ -12,7 +12,6 @@ use crate::nack::Nack;
 #[cfg(feature = "postgres")]
 use crate::postgres::Verb;
 use crate::receipt::Receipt;
-use crate::time::Time;
 
 /// A received message, leased until it is settled or its visibility timeout ends.
 ///
@@ -90,7 +89,7 @@ impl Delivery {
     /// When the lease ends, unless it is unlimited. It does not see extensions made by receipt.
     pub fn deadline(&self) -> Option<SystemTime> {
         let deadline = either!(&self.0.0, |message| &message.grant.deadline, |copy| &copy.deadline);
-        deadline.load().finite().map(Time::to_system)
+        deadline.load().finite().map(|time| self.timeline().to_wall(time))
     }
 
     /// A printable token that settles this delivery through its [`Queue`](crate::Queue).

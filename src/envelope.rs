@@ -10,7 +10,7 @@ use crate::content::Content;
 use crate::engine::Grant;
 use crate::home::Home;
 use crate::id::MessageId;
-use crate::time::Time;
+use crate::timeline::Timeline;
 
 /// A message and its metadata. [`Delivery`](crate::Delivery) and [`Peeked`](crate::Peeked) both
 /// dereference to it.
@@ -55,6 +55,10 @@ impl Envelope {
     #[inline]
     fn content(&self) -> &Content {
         read!(self, |view| view.payload(), |copy| &copy.content)
+    }
+
+    pub(crate) fn timeline(&self) -> &Timeline {
+        read!(self, |view| view.engine().timeline(), |copy| copy.queue.timeline())
     }
 
     /// The ID that its send returned.
@@ -108,13 +112,13 @@ impl Envelope {
 
     /// When it was sent. In a FIFO dead-letter queue, when it arrived there.
     pub fn sent_at(&self) -> SystemTime {
-        read!(self, |view| view.sent_at(), |copy| copy.sent_at).to_system()
+        self.timeline().to_wall(read!(self, |view| view.sent_at(), |copy| copy.sent_at))
     }
 
     /// When it was first received. A delivery always has this.
     pub fn first_received_at(&self) -> Option<SystemTime> {
         let time = read!(self, |view| view.first_received_at(), |copy| copy.first_received_at);
-        time.finite().map(Time::to_system)
+        time.finite().map(|time| self.timeline().to_wall(time))
     }
 
     /// The reason for its last failure in this queue, which may be later than this delivery or

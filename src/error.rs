@@ -47,7 +47,7 @@ pub enum Error {
     Full {
         /// Which limit.
         limit: Limit,
-        /// Its value.
+        /// Its value. For the disk, the size of the store.
         max: u64,
         /// What it counts: `"bytes"`, `"messages"` or `"keys"`.
         unit: &'static str,
@@ -260,6 +260,33 @@ pub enum Error {
         found: &'static str,
     },
 
+    /// The disk has not finished a write or a sync for seconds. Calls wait for it, and go on if it
+    /// recovers.
+    #[error(
+        "the disk of the store in {path:?} has not answered for {} seconds; see whether it is \
+         frozen, failing or overloaded",
+        waited.as_secs()
+    )]
+    #[non_exhaustive]
+    DiskStalled {
+        /// The store's directory.
+        path: PathBuf,
+        /// How long the store has waited.
+        waited: Duration,
+    },
+
+    /// The directory is that of a backup or a salvage that failed, or is still running.
+    #[error("the copy of a store in {path:?} was not finished; make it again, or delete it")]
+    #[non_exhaustive]
+    IncompleteCopy {
+        /// The directory.
+        path: PathBuf,
+    },
+
+    /// The store was opened only to be looked at, so nothing changed.
+    #[error("the store was opened read-only; open it for writing to make this call")]
+    ReadOnly,
+
     /// There is no store to open, and none was to be made.
     #[error("there is no store in {path:?}; check the name")]
     #[non_exhaustive]
@@ -355,6 +382,8 @@ pub enum Limit {
     Window,
     /// The memory of a fact store.
     Facts,
+    /// The disk that the store is on. There is still room to receive, ack and purge.
+    Disk,
 }
 
 impl Limit {
@@ -367,6 +396,7 @@ impl Limit {
                 "see whether the group is blocked, wait with `send_wait`, or raise \
                  `max_group_bytes` (on `Lanes`, `group_capacity`)"
             }
+            Self::Disk => "ack or purge messages, or free some space on that disk",
             Self::Facts => "raise `FactConfig::max_bytes`, or shorten its `retention`",
             Self::Window => {
                 "raise `max_window_bytes`, shorten `dedup_window`, or wait with `send_wait`"
@@ -381,6 +411,7 @@ impl fmt::Display for Limit {
             Self::Backlog => f.write_str("the queue's backlog"),
             Self::GroupBacklog(group) => write!(f, "the backlog of group {group:?}"),
             Self::Window => f.write_str("the deduplication window"),
+            Self::Disk => f.write_str("the store's disk"),
             Self::Facts => f.write_str("the fact store"),
         }
     }

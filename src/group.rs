@@ -91,6 +91,11 @@ pub enum HoldReason {
     DeadLetterQueueFull,
     /// The dead-letter queue was deleted, closed, or replaced by one of the other kind.
     DeadLetterQueueGone,
+    /// The head's body on disk fails its checksum. Its last error says where.
+    BodyDamaged,
+    /// The head's body could not be read from disk. The hold ends by itself after 5 seconds, for
+    /// another try.
+    ReadFailed,
 }
 
 impl fmt::Display for HoldReason {
@@ -100,6 +105,10 @@ impl fmt::Display for HoldReason {
             Self::DeadLetterQueueFull => ("the dead-letter queue is full", "make room there"),
             Self::DeadLetterQueueGone => {
                 ("the dead-letter queue is deleted or closed", "configure an open one")
+            }
+            Self::BodyDamaged => ("its head's body is damaged on disk", "restore that file"),
+            Self::ReadFailed => {
+                return f.write_str("its head's body could not be read, and will be tried again");
             }
         };
         write!(f, "{cause}; {remedy}, then resume the group, or else dead-letter or purge its head")

@@ -107,6 +107,7 @@ mod sizes;
 mod stats;
 mod sync;
 mod time;
+mod timeline;
 mod transaction;
 #[cfg(feature = "tokio")]
 mod worker;
@@ -125,7 +126,7 @@ pub use crate::clock::TokioClock;
 pub use crate::clock::{Clock, ManualClock};
 pub use crate::config::{ContentHash, DedupScope, PoisonPolicy, QueueConfig, QueueKind};
 pub use crate::delivery::{AsReceipt, Delivery};
-pub use crate::durable::{Gap, LostMessage, SalvageReport};
+pub use crate::durable::{Gap, LostMessage, SalvageReport, Verification};
 pub use crate::envelope::{DeadLetter, Envelope};
 pub use crate::error::{Error, LeaseEnd, Limit, Result, SendError};
 pub use crate::facts::{Claim, ClaimOutcome, Fact, FactConfig, FactStats, FactStore};

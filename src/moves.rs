@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::group::HoldReason;
 use crate::id::MessageId;
 use crate::time::Time;
+use crate::timeline::Timeline;
 
 /// What a message takes along from `source` to its dead-letter queue.
 pub(crate) fn dead_letter_of<P>(
@@ -16,14 +17,15 @@ pub(crate) fn dead_letter_of<P>(
     id: MessageId,
     (source, kind): (&str, QueueKind),
     now: Time,
+    timeline: &Timeline,
 ) -> (DeadLetter, Past) {
     let receive_count = message.lease.receive_count();
     let dead_letter = DeadLetter {
         source: source.to_owned(),
         receive_count,
         reason: message.last_error(),
-        sent_at: message.sent_at.to_system(),
-        moved_at: now.to_system(),
+        sent_at: timeline.to_wall(message.sent_at),
+        moved_at: timeline.to_wall(now),
         id,
     };
     let past = Past {

@@ -9,15 +9,14 @@ use crate::attribute::AttributeValue;
 use crate::content::Content;
 use crate::id::MessageId;
 use crate::message::Message;
-use crate::time::Time;
 
 /// A message from a queue's history. It has no lease, and needs no ack.
 #[derive(Clone)]
 pub struct Replayed {
     pub(crate) id: MessageId,
     pub(crate) sequence: u64,
-    pub(crate) sent_at: Time,
-    pub(crate) acked_at: Time,
+    pub(crate) sent_at: SystemTime,
+    pub(crate) acked_at: SystemTime,
     pub(crate) group: Box<str>,
     /// With its body.
     pub(crate) content: Content,
@@ -36,12 +35,12 @@ impl Replayed {
 
     /// When it was sent.
     pub fn sent_at(&self) -> SystemTime {
-        self.sent_at.to_system()
+        self.sent_at
     }
 
     /// When it was acked.
     pub fn acked_at(&self) -> SystemTime {
-        self.acked_at.to_system()
+        self.acked_at
     }
 
     /// Its group. Empty if it was sent to a standard queue without one.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use crate::journal::disk::{Disk, File};
 use crate::journal::{Patience, Writer};
-use crate::{Broker, BrokerBuilder, Result, SalvageReport};
+use crate::{Broker, BrokerBuilder, Result, SalvageReport, Verification};
 
 /// Has `builder` keep its store on `disk`.
 pub fn on_disk(mut builder: BrokerBuilder, disk: Arc<dyn Disk>) -> BrokerBuilder {
@@ -25,6 +25,11 @@ pub fn open_stepped(builder: BrokerBuilder, path: &Path) -> Result<(Broker, Step
 /// [`Broker::salvage`] on this thread, and on the disk of `builder`.
 pub fn salvage(builder: BrokerBuilder, from: &Path, to: &Path) -> Result<SalvageReport> {
     builder.salvage(from, to)
+}
+
+/// [`Broker::verify`] on this thread, and on the disk of `builder`.
+pub fn verify(builder: BrokerBuilder, path: &Path) -> Result<Verification> {
+    builder.verify(path)
 }
 
 /// Returns once the writer has committed all that there is, and woken those who waited for it.
@@ -53,12 +58,14 @@ pub(crate) fn appended() {
 pub struct Stepper(Option<Writer>);
 
 impl Stepper {
-    /// Commits what has been recorded, and compacts a little. With `sync_is_due`, the timer for
-    /// lazy syncs has run out. Returns false if there was nothing to do, or it had ended before.
-    pub fn step(&mut self, sync_is_due: bool) -> bool {
+    /// Commits what has been recorded, and compacts a little. With `timers_are_due`, every
+    /// timer of the writer has run out. Returns false if there was nothing to do, or it had ended before.
+    pub fn step(&mut self, timers_are_due: bool) -> bool {
         let Some(writer) = self.0.take() else { return false };
         let patience = Patience { idle: Some(Default::default()), ..Patience::default() };
-        let Some((writer, was_busy)) = writer.round(patience, sync_is_due) else { return true };
+        let Some((writer, was_busy)) = writer.round(patience, &|_| timers_are_due) else {
+            return true;
+        };
         self.0 = Some(writer);
         was_busy
     }

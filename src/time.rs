@@ -7,7 +7,8 @@ use crate::limits;
 
 const MICROS_PER_MILLI: u64 = 1000;
 
-/// Microseconds since the Unix epoch, on the broker's clock.
+/// Microseconds since the Unix epoch. Unless it is named as the wall clock's, it is broker time,
+/// which a `Timeline` turns into the time to show.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Time(u64);
 
@@ -53,6 +54,16 @@ impl Time {
     pub(crate) fn advanced_by(self, elapsed: Duration) -> Self {
         let micros = u64::try_from(elapsed.as_micros()).unwrap_or(u64::MAX);
         Self(self.0.saturating_add(micros)).min(Self::CLOCK_MAX)
+    }
+
+    /// The time `micros` later, or earlier if that is negative.
+    pub(crate) fn shifted(self, micros: i64) -> Self {
+        Self(self.0.saturating_add_signed(micros)).min(Self::NEVER)
+    }
+
+    /// Undoes [`shifted`](Self::shifted).
+    pub(crate) fn offset_from(self, other: Self) -> i64 {
+        self.0.wrapping_sub(other.0).cast_signed()
     }
 
     /// The deadline `span` from now: a whole millisecond, never early, and already due for zero.
@@ -103,6 +114,10 @@ impl Span {
 
     pub(crate) const fn millis(self) -> u64 {
         self.0
+    }
+
+    pub(crate) const fn micros(self) -> u64 {
+        self.0.saturating_mul(MICROS_PER_MILLI)
     }
 
     /// Rounds `duration` up, or refuses it in the name of `field`.

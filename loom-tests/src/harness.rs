@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use crate::config::QueueConfig;
 use crate::engine::{
-    Action, Arrival, DeadLetters, Enclosure, Engine, Grant, Outgoing, Parts, Payload, Request,
-    Timed, Timekeeper, Unit, View,
+    Action, Arrival, DeadLetters, Enclosure, Engine, Grant, Outgoing, Pacer, Parts, Payload,
+    Request, Timed, Timekeeper, Unit, View,
 };
 use crate::error::{Error, LeaseEnd, Result, SendError};
 use crate::group::HoldReason;
@@ -20,6 +20,7 @@ use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicU64, Mutex};
 use crate::task::Task;
 use crate::time::{Span, Time};
+use crate::timeline::Timeline;
 
 /// The length of a lease, in milliseconds. It is short enough to need an exact timer.
 pub(crate) const LEASE: u64 = 100;
@@ -69,11 +70,16 @@ struct Clock {
     millis: AtomicU64,
     /// Behind a lock, as the agenda of the library's clocks is.
     booked: Mutex<Time>,
+    timeline: Arc<Timeline>,
 }
 
 impl Timekeeper for Arc<Clock> {
     fn now(&self) -> Time {
         Time::from_millis(self.millis.load(Relaxed))
+    }
+
+    fn timeline(&self) -> &Arc<Timeline> {
+        &self.timeline
     }
 
     fn fire_at(&self, due: Time) {
@@ -130,7 +136,11 @@ impl Queue {
 
     fn with_seed(config: QueueConfig, notebook: Option<Notebook>, seed: u8) -> Self {
         config.validate().unwrap();
-        let clock = Arc::new(Clock { millis: AtomicU64::new(0), booked: Mutex::new(Time::NEVER) });
+        let clock = Arc::new(Clock {
+            millis: AtomicU64::new(0),
+            booked: Mutex::new(Time::NEVER),
+            timeline: Arc::default(),
+        });
         let target = Target::default();
         let parts = Parts {
             name: "model".into(),
@@ -193,10 +203,11 @@ impl Queue {
         self.engine.try_receive_one().unwrap().map(Delivery::new)
     }
 
-    /// Receives a message that must be ready.
+    /// Receives a message that must be ready, and with a store hands it out.
     #[track_caller]
     pub(crate) fn take(&self) -> Delivery {
-        self.try_receive().expect("no message is ready")
+        let delivery = self.try_receive().expect("no message is ready");
+        if self.engine.recorder().is_some() { delivery.hand_out() } else { delivery }
     }
 
     /// Receives the leading run of a group, which must be `N` long.
@@ -229,11 +240,16 @@ impl Queue {
     }
 
     pub(crate) fn reconfigure(&self, config: QueueConfig) {
-        assert!(self.engine.replace_config(&self.engine.config(), config));
+        assert!(self.engine.replace_config(&self.engine.config(), config, &mut Pacer::none()));
+    }
+
+    /// Those of the group's head.
+    pub(crate) fn attempts(&self, group: &str) -> u32 {
+        self.engine.group(group).unwrap().unwrap().head.unwrap().attempts
     }
 
     pub(crate) fn purge(&self) -> u64 {
-        self.engine.purge().unwrap()
+        self.engine.purge().unwrap().finish(&mut Pacer::none())
     }
 
     pub(crate) fn close(&self) {
@@ -241,7 +257,7 @@ impl Queue {
     }
 
     pub(crate) fn delete(&self) {
-        self.engine.delete();
+        self.engine.delete().finish(&mut Pacer::none());
     }
 
     pub(crate) fn pause(&self) {
@@ -348,6 +364,11 @@ impl Delivery {
 
     pub(crate) fn nack(&self) -> Settled {
         settled(self.0.settle(Action::Nack { delay: Span::ZERO, counted: true, reason: None }))
+    }
+
+    pub(crate) fn hand_out(mut self) -> Self {
+        Rc::get_mut(&mut self.0).unwrap().hand_out();
+        self
     }
 
     pub(crate) fn rescind(&self) {

@@ -40,6 +40,7 @@ mount! {
     receipt: "../../src/receipt.rs",
     stats: "../../src/stats.rs",
     time: "../../src/time.rs",
+    timeline: "../../src/timeline.rs",
 }
 
 mod explore;

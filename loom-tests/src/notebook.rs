@@ -17,7 +17,9 @@ pub(crate) enum Note {
     Removed(u64),
     Archived(u64),
     Unarchived(u64),
-    Deleted,
+    /// With the last sequence number that it covers.
+    PurgeBegan(u64),
+    PurgeEnded,
     Begin,
     End,
 }
@@ -65,8 +67,17 @@ impl<P> Recorder<P> for Notebook {
         self.note(Note::Unarchived(sequence));
     }
 
-    fn deleted(&self) {
-        self.note(Note::Deleted);
+    fn purge_began(&self, through: u64, _: Option<&str>, _: bool) -> u64 {
+        self.note(Note::PurgeBegan(through));
+        0
+    }
+
+    fn purge_ended(&self, _: u64) {
+        self.note(Note::PurgeEnded);
+    }
+
+    fn check_room(&self, _: u64, _: bool) -> Result<(), Error> {
+        Ok(())
     }
 
     fn begin(&self) {

@@ -225,6 +225,13 @@ impl Lease {
         is_untouched
     }
 
+    /// Gives that receive's lease other terms, even past its deadline, unless it has ended.
+    pub(crate) fn amend(&self, receive_count: u32, deadline: Time, counts: bool) -> bool {
+        let is_ours = |word: Snapshot| word.is_leased() && self.is_generation(word, receive_count);
+        self.update(|word| is_ours(word).then(|| word.with_time(deadline).with_counts(counts)))
+            .is_ok()
+    }
+
     /// Whether `word`, loaded before this call, is that receive's lease, and has not run out.
     #[inline]
     pub(crate) fn is_live(&self, word: Snapshot, receive_count: u32, now: Time) -> bool {

@@ -64,7 +64,7 @@ impl BrokerBuilder {
     /// As [`Broker::open`], with these settings.
     pub async fn open(self, directory: impl AsRef<Path>) -> Result<Broker> {
         let directory = directory.as_ref().to_owned();
-        background::run("laneq-open", move || self.recover(&directory)?.spawn_writer()).await
+        background::run("laneq-open", move || self.open_here(&directory)).await
     }
 }
 
@@ -94,6 +94,14 @@ impl BrokerBuilder {
         self
     }
 
+    /// Opens the store only to look at its queues or back it up, which changes no byte and works on
+    /// a read-only mount. Time stands still, and other calls fail with
+    /// [`Error::ReadOnly`](crate::Error::ReadOnly). Several can look at once, while nobody writes.
+    pub fn read_only(mut self, is_read_only: bool) -> Self {
+        self.on_disk.is_read_only = is_read_only;
+        self
+    }
+
     /// The memory for the bodies of waiting messages, in all queues together. Default: 128 MiB.
     ///
     /// A body that does not fit when it is sent is read from disk for each delivery. Bodies of up
@@ -105,7 +113,8 @@ impl BrokerBuilder {
 
     /// The size at which the store begins a new file. Default: 32 MiB.
     ///
-    /// The store takes up to twice the room of its live data, and a few of these.
+    /// It is at most a 32nd of the file system. The store takes up to twice the room of its live
+    /// data, and a few of these.
     pub fn segment_bytes(mut self, bytes: u64) -> Self {
         self.on_disk.tuning.segment_bytes = bytes;
         self

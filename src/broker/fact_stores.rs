@@ -61,6 +61,7 @@ impl Broker {
     pub async fn delete_fact_store(&self, name: impl AsRef<str>) -> Result<()> {
         let name = checked_fact_store_name(name.as_ref())?;
         let registry = in_process!(self.home(), |store| store.delete_fact_store(name));
+        registry.check_writable()?;
         // From before the name is free, so that no crash finds two stores that have it.
         let together = registry.store().map(|store| store.together());
         let ledger = registry.lock_open()?.ledgers.remove(name);

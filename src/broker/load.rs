@@ -8,7 +8,7 @@ use super::Registry;
 use crate::background;
 use crate::content::Content;
 use crate::durable::codec::{self, SavedQueue, UNREADABLE};
-use crate::durable::{FactRecorder, QueueRecorder, Store};
+use crate::durable::{FactRecorder, QueueRecorder, Store, finish_purges};
 use crate::engine::{Engine, History, Recorder};
 use crate::error::Result;
 use crate::facts::Expired;
@@ -42,6 +42,7 @@ impl Loaded {
 
 impl Loader<'_> {
     pub(crate) fn load(&self, contents: &mut Contents) -> Result<Vec<Loaded>> {
+        finish_purges(contents)?;
         for number in Vec::from_iter(contents.queues()) {
             self.load_fact_store(contents, number)?;
         }

@@ -14,17 +14,18 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 pub use self::builder::BrokerBuilder;
 pub(crate) use self::moves::redrive_one;
 pub(crate) use self::registry::Registry;
 use crate::background;
 use crate::config::QueueConfig;
-use crate::durable::SalvageReport;
+use crate::durable::{SalvageReport, Verification};
 use crate::error::{Error, Result};
 use crate::queue::Queue;
 use crate::stats::Stats;
+use crate::time::Time;
 
 /// A set of named queues and fact stores. Clones share it.
 ///
@@ -106,7 +107,8 @@ impl Broker {
 
     /// Reads and checks all of the store in `directory`, as [`open`](Self::open) would, and changes
     /// nothing. The store must not be open: to check one that is, take a [`backup`](Self::backup).
-    pub async fn verify(directory: impl AsRef<Path>) -> Result<()> {
+    /// Any damage is [`Error::Damaged`], even to a body, which does not keep a store from opening.
+    pub async fn verify(directory: impl AsRef<Path>) -> Result<Verification> {
         let directory = directory.as_ref().to_owned();
         background::run("laneq-verify", move || Self::builder().verify(&directory)).await
     }
@@ -200,9 +202,10 @@ impl Broker {
         let engine = registry.find(name.as_ref())?;
         // From before the name is free, so that no crash finds two queues that have it.
         let together = engine.together();
-        let deleted = registry.remove(name.as_ref()).map(|engine| engine.delete());
+        let deleted = registry.remove(name.as_ref())?;
+        let purge = deleted.delete();
         drop(together);
-        engine.confirm(deleted).await
+        deleted.finish_purge(purge).await.map(drop)
     }
 
     /// Whether other processes can be using the same queues, as they can on PostgreSQL.
@@ -210,15 +213,41 @@ impl Broker {
         self.home().process().is_none()
     }
 
-    /// The time on its clock, which deadlines and timestamps follow. On PostgreSQL it is an
-    /// estimate of the database's, and needs no round trip.
+    /// The wall clock, as its timestamps and deadlines show it. On PostgreSQL it is an estimate of
+    /// the database's, and needs no round trip.
+    ///
+    /// It follows any step of that clock, so measure with [`monotonic_time`](Self::monotonic_time).
     pub fn now(&self) -> Result<SystemTime> {
-        let now = either!(
+        let now = self.time()?;
+        Ok(either!(
             self.home(),
-            |registry| registry.driver(&mut *registry.lock_open()?)?.now(),
-            |store| store.now()?,
-        );
-        Ok(now.to_system())
+            |registry| registry.driver(&mut *registry.lock_open()?)?.timeline().to_wall(now),
+            |store| store.timeline().to_wall(now),
+        ))
+    }
+
+    /// The time on the clock that leases, delays and the window follow, from an arbitrary origin.
+    /// It never steps, and it goes on from one opening of a store to the next.
+    pub fn monotonic_time(&self) -> Result<Duration> {
+        Ok(self.time()?.since(Time::ZERO))
+    }
+
+    pub(crate) fn time(&self) -> Result<Time> {
+        either!(
+            self.home(),
+            |registry| Ok(registry.driver(&mut *registry.lock_open()?)?.now()),
+            |store| store.now(),
+        )
+    }
+
+    /// Fails unless the broker can do its work: if it is closed, its store has stopped, its disk has
+    /// not answered for 5 seconds, or one of its files has gone. It does not wait for the disk. On
+    /// PostgreSQL it makes a round trip.
+    pub async fn check_health(&self) -> Result<()> {
+        let registry =
+            in_process!(self.home(), |store| async { store.list_fact_stores().await.map(drop) });
+        registry.check_open()?;
+        registry.store().map_or(Ok(()), |store| store.journal.check_health())
     }
 
     /// Returns once every change so far would survive a power cut, receives included. It is for a
@@ -235,7 +264,8 @@ impl Broker {
     /// Copies the store, as it is at one moment during the call, to a new or empty directory. The
     /// queues go on meanwhile. The copy is checked and synced, and [`open`](Self::open) opens it.
     ///
-    /// Compaction waits for it, so the store grows by all that is written in that time.
+    /// Compaction waits for it, so the store grows by all that is written in that time. It is refused
+    /// if the disk has no room for it. One that fails is deleted, and its directory does not open.
     pub async fn backup(&self, directory: impl AsRef<Path>) -> Result<()> {
         let registry = self.registry()?;
         registry.check_open()?;

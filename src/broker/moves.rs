@@ -25,7 +25,8 @@ impl DeadLetters<Content> for DeadLetterMover {
         let target = self.0.upgrade().and_then(|registry| registry.find(target).ok());
         let target = target.ok_or(HoldReason::DeadLetterQueueGone)?;
         let source = (message.engine().name(), message.engine().kind());
-        let (dead_letter, past) = dead_letter_of(message.stored(), message.id(), source, now);
+        let (dead_letter, past) =
+            dead_letter_of(message.stored(), message.id(), source, now, target.timeline());
         copy(message, &target, Some((dead_letter, &past)), now).map_err(|error| hold_reason(&error))
     }
 }

@@ -9,7 +9,7 @@ use super::load::{Loaded, Loader};
 use super::{Broker, BrokerBuilder, Owner, Registry};
 use crate::background;
 use crate::clock::Driver;
-use crate::durable::{SalvageReport, Store, salvage};
+use crate::durable::{Gap, SalvageReport, Store, Verification, salvage};
 use crate::error::{Error, Result};
 use crate::home::Home;
 use crate::journal::disk::{Disk, SystemDisk};
@@ -17,6 +17,7 @@ use crate::journal::{Folder, Host, Journal, Recovery, Tuning, Writer};
 use crate::limits::{self, check_range};
 use crate::seed::queue_seed;
 use crate::time::{Span, Time};
+use crate::timeline::Timeline;
 
 /// The settings that only a broker on disk has.
 #[derive(Clone)]
@@ -24,6 +25,7 @@ pub(crate) struct DiskSettings {
     pub(crate) disk: Arc<dyn Disk>,
     pub(super) tuning: Tuning,
     pub(super) keep_leases: bool,
+    pub(super) is_read_only: bool,
     pub(super) body_cache_bytes: u64,
 }
 
@@ -33,6 +35,7 @@ impl Default for DiskSettings {
             disk: Arc::new(SystemDisk),
             tuning: Tuning { segment_bytes: 32 << 20, sync_every: None },
             keep_leases: false,
+            is_read_only: false,
             body_cache_bytes: 128 << 20,
         }
     }
@@ -43,6 +46,7 @@ impl fmt::Debug for DiskSettings {
         f.debug_struct("DiskSettings")
             .field("tuning", &self.tuning)
             .field("keep_leases", &self.keep_leases)
+            .field("is_read_only", &self.is_read_only)
             .field("body_cache_bytes", &self.body_cache_bytes)
             .finish_non_exhaustive()
     }
@@ -68,7 +72,7 @@ pub(crate) struct Opened {
 }
 
 impl Opened {
-    pub(super) fn spawn_writer(self) -> Result<Broker> {
+    fn spawn_writer(self) -> Result<Broker> {
         let Self { mut owner, writer } = self;
         owner.writer = Some(background::spawn("laneq-journal", || writer.run())?);
         Ok(Broker(Arc::new(owner)))
@@ -83,40 +87,65 @@ impl Opened {
 /// A store that is in memory, and unchanged on disk.
 struct Read {
     owner: Owner,
+    registry: Arc<Registry>,
     recovery: Recovery,
     queues: Vec<Loaded>,
     journal: Arc<Journal>,
-    host: WritersView,
+    driver: Driver,
 }
 
 impl BrokerBuilder {
+    /// It blocks.
+    pub(super) fn open_here(self, path: &Path) -> Result<Broker> {
+        if !self.on_disk.is_read_only {
+            return self.recover(path)?.spawn_writer();
+        }
+        let Read { mut owner, registry, recovery, queues, journal, .. } = self.read(path)?;
+        Loaded::start_all(queues);
+        registry.make_read_only();
+        let reader = recovery.read_only(journal);
+        owner.writer = Some(background::spawn("laneq-journal", || reader.run())?);
+        Ok(Broker(Arc::new(owner)))
+    }
+
     /// It blocks. Nothing on disk changes until all of it has been read and checked.
     pub(crate) fn recover(self, path: &Path) -> Result<Opened> {
         let tuning = self.on_disk.tuning;
-        let Read { owner, recovery, queues, journal, host } = self.read(path)?;
+        let Read { owner, registry, recovery, queues, journal, driver } = self.read(path)?;
+        let watched = journal.clone();
+        let host = WritersView {
+            _step_watcher: driver.watch(move || watched.wake_writer())?,
+            driver,
+            registry: Arc::downgrade(&registry),
+        };
         let writer = recovery.resume(tuning, journal, Box::new(host))?;
         Loaded::start_all(queues);
         Ok(Opened { owner, writer })
     }
 
     /// It blocks.
-    pub(super) fn verify(self, path: &Path) -> Result<()> {
-        self.create_if_missing(false).read(path).map(drop)
+    pub(crate) fn verify(self, path: &Path) -> Result<Verification> {
+        let Read { recovery, .. } = &self.read_only(true).read(path)?;
+        recovery.check_bodies()?;
+        let torn_tail = recovery.torn_tail().map(|(file, bytes)| Gap { file, bytes });
+        Ok(Verification { torn_tail, trimmed: recovery.trimmed_files() })
     }
 
     fn read(self, path: &Path) -> Result<Read> {
         let Self { clock, seed, must_exist, on_disk, .. } = self;
         on_disk.validate()?;
         let folder = Folder::new(on_disk.disk, path)?;
-        if must_exist {
+        let is_read_only = on_disk.is_read_only;
+        if must_exist || is_read_only {
             folder.check_holds_a_store()?;
         }
         let salt = bytes::Buf::get_u64_le(&mut &queue_seed(seed, 0)?[..]);
-        let mut recovery = Recovery::read(&folder, salt)?;
+        let mut recovery = Recovery::read(&folder, salt, is_read_only)?;
 
         let journal = Arc::new(Journal::new(folder));
-        let store = Store::new(journal.clone(), recovery.epoch, on_disk.body_cache_bytes);
-        let driver = clock.start(recovery.contents.time)?;
+        let store =
+            Store::new(journal.clone(), recovery.epoch, on_disk.body_cache_bytes, is_read_only);
+        let driver = clock.resume(&recovery.contents.timeline, recovery.contents.time)?;
         let highest_queue = recovery.contents.highest_queue;
         let registry = Registry::new(clock, seed).with_store(&store, &driver, highest_queue);
         let registry = &Arc::new(registry);
@@ -125,8 +154,7 @@ impl BrokerBuilder {
         let keep_leases = on_disk.keep_leases;
         let loader = Loader { store: &store, registry, keep_leases, now: driver.now() };
         let queues = loader.load(&mut recovery.contents)?;
-        let host = WritersView { driver, registry: Arc::downgrade(registry) };
-        Ok(Read { owner, recovery, queues, journal, host })
+        Ok(Read { owner, registry: registry.clone(), recovery, queues, journal, driver })
     }
 
     /// It blocks.
@@ -139,11 +167,22 @@ impl BrokerBuilder {
 struct WritersView {
     driver: Driver,
     registry: Weak<Registry>,
+    /// Wakes the writer to save a step of the wall clock.
+    _step_watcher: Box<dyn Send>,
 }
 
 impl Host for WritersView {
     fn now(&self) -> Time {
         self.driver.now()
+    }
+
+    fn timeline(&self) -> &Timeline {
+        self.driver.timeline()
+    }
+
+    fn wake_senders(&self) {
+        let queues = self.registry.upgrade().and_then(|registry| registry.list().ok());
+        queues.iter().flatten().for_each(|queue| queue.wake_senders());
     }
 
     fn store_failed(&self) {

@@ -14,7 +14,6 @@ use crate::facts::Ledger;
 use crate::names::{check_queue_count, check_queue_name, queue_not_found};
 use crate::seed::queue_seed;
 use crate::sync::{AtomicU64, Mutex, MutexGuard};
-use crate::time::Time;
 
 type Shared = Arc<Engine<Content>>;
 
@@ -57,7 +56,7 @@ impl Registry {
     }
 
     fn refusal(&self) -> Error {
-        self.store().map_or(Error::BrokerClosed, |store| store.journal.refusal())
+        self.store().map_or(Error::BrokerClosed, |store| store.refusal())
     }
 
     pub(super) fn lock_open(&self) -> Result<MutexGuard<'_, State>> {
@@ -66,6 +65,18 @@ impl Registry {
 
     pub(crate) fn check_open(&self) -> Result<()> {
         self.lock_open().map(drop)
+    }
+
+    /// Fails if the set of queues and fact stores must not change.
+    pub(super) fn check_writable(&self) -> Result<()> {
+        let is_read_only = self.store().is_some_and(|store| store.is_read_only);
+        if is_read_only { Err(self.refusal()) } else { Ok(()) }
+    }
+
+    pub(super) fn make_read_only(&self) {
+        let state = self.state.lock();
+        state.queues.values().for_each(|engine| engine.make_read_only());
+        state.ledgers.values().for_each(|ledger| ledger.stop(self.refusal()));
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -83,6 +94,7 @@ impl Registry {
 
     pub(super) fn remove(&self, name: &str) -> Result<Shared> {
         check_queue_name(name)?;
+        self.check_writable()?;
         self.lock_open()?.queues.remove(name).ok_or_else(|| queue_not_found(name))
     }
 
@@ -112,6 +124,7 @@ impl Registry {
     }
 
     pub(super) fn new_identity(&self, state: &mut State, name: &str) -> Result<(u32, Identity)> {
+        self.check_writable()?;
         let used_up = || Error::system("number the queue", "4 billion have been created");
         state.created = state.created.checked_add(1).ok_or_else(used_up)?;
         let seed = queue_seed(self.seed, state.created.into())?;
@@ -121,7 +134,7 @@ impl Registry {
     pub(super) fn driver<'a>(&self, state: &'a mut State) -> Result<&'a Driver> {
         Ok(match &mut state.driver {
             Some(driver) => driver,
-            none => none.insert(self.clock.start(Time::ZERO)?),
+            none => none.insert(self.clock.start()?),
         })
     }
 

@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::{Duration, SystemTime};
 
 use super::agenda::{Agenda, Next};
 use crate::sync::Mutex;
 use crate::time::Time;
+use crate::timeline::{Reading, SavedTimeline, Timeline};
 
 /// 2024-01-01T00:00:00Z.
 const START: Time = Time::from_millis(1_704_067_200_000);
@@ -16,7 +17,8 @@ const START: Time = Time::from_millis(1_704_067_200_000);
 /// A clock for tests. It stands still until it is advanced, and starts no thread.
 ///
 /// Clones share one time, and one clock can serve several brokers. Opening a store that has seen a
-/// later time advances the clock to it.
+/// later time advances the clock to it. A clock that has been [`set`](Self::set) still shows the
+/// same time afterwards.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -37,6 +39,8 @@ pub struct ManualClock(Arc<Shared>);
 
 struct Shared {
     micros: AtomicU64,
+    /// By how many microseconds the time that it shows is ahead of `micros`.
+    offset: AtomicI64,
     advancing: Mutex<()>,
     agenda: Agenda,
 }
@@ -46,6 +50,7 @@ impl ManualClock {
     pub fn new() -> Self {
         Self(Arc::new(Shared {
             micros: AtomicU64::new(START.micros()),
+            offset: AtomicI64::new(0),
             advancing: Mutex::default(),
             agenda: Agenda::default(),
         }))
@@ -53,7 +58,39 @@ impl ManualClock {
 
     /// The time that it shows.
     pub fn now(&self) -> SystemTime {
-        self.time().to_system()
+        self.read().1.wall.to_system()
+    }
+
+    /// Makes it show `time` with no time passing, as when a machine's clock is corrected. The times
+    /// that brokers show follow, and no timer fires.
+    pub fn set(&self, time: SystemTime) {
+        let _one_at_a_time = self.0.advancing.lock();
+        self.0.offset.store(Time::from_system(time).offset_from(self.time()), SeqCst);
+    }
+
+    fn read(&self) -> (Time, Reading) {
+        let now = self.time();
+        let wall = now.shifted(self.0.offset.load(SeqCst));
+        (now, Reading { wall, boot: None, precision: Duration::ZERO })
+    }
+
+    pub(super) fn start(&self, saved: &SavedTimeline, stopped_at: Time) -> Timeline {
+        let (before, reading) = self.read();
+        if !saved.periods.is_empty() {
+            self.advance_to(|now| now.max(saved.resume_at(stopped_at, reading)));
+        }
+        if reading.wall != before {
+            self.set(reading.wall.to_system());
+        }
+        let (now, reading) = self.read();
+        Timeline::resume(saved, stopped_at, now, reading)
+    }
+
+    pub(super) fn check_wall_clock(&self, timeline: &Timeline) {
+        let (now, reading) = self.read();
+        if !timeline.agrees(now, reading.wall, reading.precision) {
+            timeline.follow(now, reading);
+        }
     }
 
     /// Moves time on, and fires each timer on the way, at its own time, before it returns.
@@ -63,7 +100,7 @@ impl ManualClock {
         self.advance_to(|now| now.advanced_by(by));
     }
 
-    pub(super) fn advance_to(&self, target: impl FnOnce(Time) -> Time) {
+    fn advance_to(&self, target: impl FnOnce(Time) -> Time) {
         let _one_at_a_time = self.0.advancing.lock();
         let target = target(self.time());
         while let Next::Fire(appointment) = self.0.agenda.next(target) {

@@ -1,7 +1,10 @@
 //! Where time comes from, and what fires timers on it.
 
 mod agenda;
+mod machine;
 mod manual;
+#[cfg(target_os = "linux")]
+mod steps;
 mod system;
 #[cfg(feature = "tokio")]
 mod tokio;
@@ -16,6 +19,7 @@ pub use self::tokio::TokioClock;
 use crate::engine::{Timed, Timekeeper};
 use crate::error::Result;
 use crate::time::Time;
+use crate::timeline::{SavedTimeline, Timeline};
 
 /// The source of a broker's time: the system's by default, or one made from a [`ManualClock`] or
 /// a `TokioClock`.
@@ -32,23 +36,27 @@ enum Source {
 }
 
 impl Clock {
-    /// The wall clock at the start, and monotonic from there, so that setting the system's time
-    /// moves no deadline. One parked thread fires the timers.
+    /// The system's monotonic clock, so that a suspend or a step of the wall clock moves no deadline.
+    /// Times are shown as the wall clock has them. One parked thread fires the timers.
     pub fn system() -> Self {
         Self(Source::System)
     }
 
-    /// A store passes the last time that it logged, so that time never runs backwards for it.
-    pub(crate) fn start(&self, not_before: Time) -> Result<Driver> {
-        let not_before = not_before.min(Time::CLOCK_MAX);
+    /// Starts it for a broker that has no past.
+    pub(crate) fn start(&self) -> Result<Driver> {
+        self.resume(&SavedTimeline::default(), Time::ZERO)
+    }
+
+    /// Starts it for a store that last logged `stopped_at`. Time never runs backwards for the store.
+    pub(crate) fn resume(&self, saved: &SavedTimeline, stopped_at: Time) -> Result<Driver> {
+        let stopped_at = stopped_at.min(Time::CLOCK_MAX);
         Ok(match &self.0 {
-            Source::System => Driver::System(SystemTimer::start(not_before)?),
+            Source::System => Driver::System(SystemTimer::start(saved, stopped_at)?),
             Source::Manual(clock) => {
-                clock.advance_to(|now| now.max(not_before));
-                Driver::Manual(clock.clone())
+                Driver::Manual(clock.clone(), Arc::new(clock.start(saved, stopped_at)))
             }
             #[cfg(feature = "tokio")]
-            Source::Tokio(clock) => Driver::Tokio(clock.start(not_before)),
+            Source::Tokio(clock) => Driver::Tokio(clock.start(saved, stopped_at)),
         })
     }
 }
@@ -76,7 +84,7 @@ impl From<TokioClock> for Clock {
 #[derive(Clone)]
 pub(crate) enum Driver {
     System(Arc<SystemTimer>),
-    Manual(ManualClock),
+    Manual(ManualClock, Arc<Timeline>),
     #[cfg(feature = "tokio")]
     Tokio(Arc<self::tokio::TokioTimer>),
 }
@@ -91,15 +99,41 @@ impl Driver {
     pub(crate) fn now(&self) -> Time {
         match self {
             Self::System(timer) => timer.now(),
-            Self::Manual(clock) => clock.time(),
+            Self::Manual(clock, _) => clock.time(),
             #[cfg(feature = "tokio")]
             Self::Tokio(timer) => timer.now(),
         }
     }
 
+    /// The timeline, brought up to date with the wall clock.
+    pub(crate) fn timeline(&self) -> &Arc<Timeline> {
+        match self {
+            Self::System(timer) => {
+                timer.check_wall_clock();
+                &timer.timeline
+            }
+            Self::Manual(clock, timeline) => {
+                clock.check_wall_clock(timeline);
+                timeline
+            }
+            #[cfg(feature = "tokio")]
+            Self::Tokio(timer) => &timer.timeline,
+        }
+    }
+
+    /// Calls `on_step` when the wall clock is set, until the result is dropped. Only Linux says when.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub(crate) fn watch(&self, on_step: impl Fn() + Send + 'static) -> Result<Box<dyn Send>> {
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::System(_) => Ok(Box::new(steps::StepWatcher::start(on_step)?)),
+            _ => Ok(Box::new(())),
+        }
+    }
+
     pub(crate) fn stop(&self) {
         // A manual clock has nothing running, and may serve other brokers.
-        if !matches!(self, Self::Manual(_)) {
+        if !matches!(self, Self::Manual(..)) {
             self.agenda().stop();
             self.wake();
         }
@@ -108,7 +142,7 @@ impl Driver {
     fn agenda(&self) -> &Agenda {
         match self {
             Self::System(timer) => &timer.agenda,
-            Self::Manual(clock) => clock.agenda(),
+            Self::Manual(clock, _) => clock.agenda(),
             #[cfg(feature = "tokio")]
             Self::Tokio(timer) => &timer.agenda,
         }
@@ -117,7 +151,7 @@ impl Driver {
     fn wake(&self) {
         match self {
             Self::System(timer) => timer.wake(),
-            Self::Manual(_) => {}
+            Self::Manual(..) => {}
             #[cfg(feature = "tokio")]
             Self::Tokio(timer) => timer.wake(),
         }
@@ -132,6 +166,10 @@ struct Attachment {
 impl Timekeeper for Attachment {
     fn now(&self) -> Time {
         self.driver.now()
+    }
+
+    fn timeline(&self) -> &Arc<Timeline> {
+        self.driver.timeline()
     }
 
     fn fire_at(&self, due: Time) {

@@ -5,36 +5,45 @@ use std::thread::{self, Thread};
 use std::time::Duration;
 
 use super::agenda::{Agenda, Next};
+use super::machine::{boot, monotonic};
 use crate::error::{Error, Result};
 use crate::time::Time;
+use crate::timeline::{Reading, SavedTimeline, Timeline};
 
-/// Read directly, because `Instant`'s arithmetic is a hundred instructions, three times a message.
-#[cfg(unix)]
-#[inline]
-fn monotonic() -> Duration {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
-#[cfg(not(unix))]
-fn monotonic() -> Duration {
-    static START: OnceLock<std::time::Instant> = OnceLock::new();
-    START.get_or_init(std::time::Instant::now).elapsed()
-}
+/// The wall clock has been set if it moves by more than this against the monotonic clock.
+const PRECISION: Duration = Duration::from_millis(20);
 
 pub(crate) struct SystemTimer {
     origin: Time,
     started: Duration,
     thread: OnceLock<Thread>,
+    pub(super) timeline: Arc<Timeline>,
     pub(super) agenda: Agenda,
 }
 
+/// The monotonic clock and the others, read again if the thread was stopped in between.
+fn read_clocks() -> (Duration, Reading) {
+    let mut tries = 0;
+    loop {
+        let before = monotonic();
+        let reading = Reading { boot: boot(), wall: Time::wall_clock(), precision: PRECISION };
+        let after = monotonic();
+        tries += 1;
+        if after.saturating_sub(before) < PRECISION / 20 || tries == 10 {
+            return (after, reading);
+        }
+    }
+}
+
 impl SystemTimer {
-    pub(super) fn start(not_before: Time) -> Result<Arc<Self>> {
+    pub(super) fn start(saved: &SavedTimeline, stopped_at: Time) -> Result<Arc<Self>> {
+        let (started, reading) = read_clocks();
+        let origin = saved.resume_at(stopped_at, reading);
         let timer = Arc::new(Self {
-            origin: Time::wall_clock().max(not_before),
-            started: monotonic(),
+            origin,
+            started,
             thread: OnceLock::new(),
+            timeline: Arc::new(Timeline::resume(saved, stopped_at, origin, reading)),
             agenda: Agenda::default(),
         });
         let shared = timer.clone();
@@ -48,7 +57,22 @@ impl SystemTimer {
 
     #[inline]
     pub(super) fn now(&self) -> Time {
-        self.origin.advanced_by(monotonic().saturating_sub(self.started))
+        self.time_at(monotonic())
+    }
+
+    #[inline]
+    fn time_at(&self, monotonic: Duration) -> Time {
+        self.origin.advanced_by(monotonic.saturating_sub(self.started))
+    }
+
+    pub(super) fn check_wall_clock(&self) {
+        if !self.timeline.agrees(self.now(), Time::wall_clock(), PRECISION) {
+            let (monotonic, reading) = read_clocks();
+            let now = self.time_at(monotonic);
+            if !self.timeline.agrees(now, reading.wall, PRECISION) {
+                self.timeline.follow(now, reading);
+            }
+        }
     }
 
     pub(super) fn wake(&self) {
@@ -59,6 +83,8 @@ impl SystemTimer {
 
     fn run(&self) {
         loop {
+            // Timers follow activity closely, so these checks tell what came before a suspend.
+            self.check_wall_clock();
             match self.agenda.next(self.now()) {
                 Next::Fire(appointment) => appointment.keep(),
                 Next::Sleep(Time::NEVER) => thread::park(),

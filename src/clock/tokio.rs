@@ -1,6 +1,7 @@
 //! Tokio's time, and the task that fires timers on it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
@@ -9,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use super::agenda::{Agenda, Next};
 use crate::error::{Error, Result};
 use crate::time::{Span, Time};
+use crate::timeline::{Reading, SavedTimeline, Timeline};
 
 /// A clock that follows [`tokio::time`], so that it pauses and skips ahead with it.
 ///
@@ -45,11 +47,14 @@ impl TokioClock {
         Ok(Self { runtime, origin, started: Instant::now() })
     }
 
-    pub(super) fn start(&self, not_before: Time) -> Arc<TokioTimer> {
-        let mut timer =
-            TokioTimer { clock: self.clone(), agenda: Agenda::default(), woken: Notify::new() };
-        let behind = Span::rounded_up(not_before.since(timer.now()));
+    pub(super) fn start(&self, saved: &SavedTimeline, stopped_at: Time) -> Arc<TokioTimer> {
+        let (agenda, woken, timeline) = Default::default();
+        let mut timer = TokioTimer { clock: self.clone(), woken, timeline, agenda };
+        let behind = Span::rounded_up(stopped_at.since(timer.now()));
         timer.clock.origin = self.origin.after(behind);
+        // Tokio's time is this clock's wall clock too, so it never steps.
+        let reading = Reading { wall: timer.now(), boot: None, precision: Duration::ZERO };
+        timer.timeline = Arc::new(Timeline::resume(saved, stopped_at, reading.wall, reading));
         let timer = Arc::new(timer);
         self.runtime.spawn(timer.clone().run());
         timer
@@ -59,6 +64,7 @@ impl TokioClock {
 pub(crate) struct TokioTimer {
     clock: TokioClock,
     woken: Notify,
+    pub(super) timeline: Arc<Timeline>,
     pub(super) agenda: Agenda,
 }
 

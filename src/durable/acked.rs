@@ -17,23 +17,23 @@ impl QueueRecorder {
         let journal = &self.store.journal;
         let subjects = page.iter().map(|&(sequence, _)| Kind::Acked.of(self.number, sequence));
         let values = journal.read(subjects.collect()).await?;
-        let mut messages = Vec::new();
+        let (mut messages, timeline) = (Vec::new(), engine.timeline());
         for ((sequence, Acked { summary, .. }), value) in page.into_iter().zip(values) {
-            let Some(value) = value else { continue };
+            let Some(value) = value? else { continue };
             let unreadable = || Error::system("read the history", super::codec::UNREADABLE);
             let (label, content) = codec::get_acked(&value, sequence).ok_or_else(unreadable)?;
             messages.push(Replayed {
                 id: engine.id_of(sequence, &content),
                 sequence,
-                sent_at: label.sent_at,
-                acked_at: summary.acked_at,
+                sent_at: timeline.to_wall(label.sent_at),
+                acked_at: timeline.to_wall(summary.acked_at),
                 group: label.group.into(),
                 content,
             });
         }
         let places = messages.iter().filter_map(|message| message.content.body_on_disk());
-        let mut bodies =
-            journal.read(places.map(|place| place.subject()).collect()).await?.into_iter();
+        let bodies = journal.read(places.map(|place| place.subject()).collect()).await?;
+        let mut bodies = bodies.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
         messages.retain_mut(|Replayed { content, .. }| {
             content.body_on_disk().is_none()
                 || bodies.next().flatten().map(|body| content.take_body_back(body)).is_some()

@@ -74,14 +74,18 @@ impl Resident {
 
 impl Store {
     /// Has the writer read the bodies that are on disk, if any are.
-    pub(crate) async fn fetch_bodies(&self, envelopes: Vec<&mut Resident>) -> Result<()> {
-        let (subjects, envelopes): (Vec<_>, Vec<_>) = envelopes
-            .into_iter()
-            .filter_map(|envelope| Some((envelope.body_on_disk()?.subject(), envelope)))
-            .unzip();
-        for (body, envelope) in self.journal.read(subjects).await?.into_iter().zip(envelopes) {
-            envelope.body_from_disk = body.map(Box::new);
+    pub(crate) async fn fetch_bodies(&self, messages: Vec<&mut Resident>) -> Result<()> {
+        let bodies = self.journal.read(body_subjects(messages.iter().map(|one| &**one))).await?;
+        let lacking = messages.into_iter().filter(|message| message.lacks_body());
+        for (message, body) in lacking.zip(bodies) {
+            message.body_from_disk = body?.map(Box::new);
         }
         Ok(())
     }
+}
+
+/// The records to read for those of `messages` that lack their bodies, in order.
+pub(super) fn body_subjects<'a>(messages: impl Iterator<Item = &'a Resident>) -> Vec<Subject> {
+    let lacking = messages.filter(|message| message.lacks_body());
+    lacking.filter_map(Resident::body_on_disk).map(BodyOnDisk::subject).collect()
 }

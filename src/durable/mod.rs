@@ -12,8 +12,10 @@ mod bodies;
 pub(crate) mod codec;
 mod facts;
 mod handout;
+mod purges;
 mod recorder;
 mod salvage;
+mod verification;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -26,9 +28,11 @@ pub(crate) use self::facts::FactRecorder;
 pub(crate) use self::handout::Handout;
 #[cfg(feature = "postgres")]
 pub(crate) use self::handout::LONG_WAIT;
+pub(crate) use self::purges::finish_purges;
 pub(crate) use self::recorder::QueueRecorder;
 pub(crate) use self::salvage::salvage;
 pub use self::salvage::{Gap, LostMessage, SalvageReport};
+pub use self::verification::Verification;
 use crate::content::Content;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -39,6 +43,7 @@ pub(crate) struct Store {
     pub(crate) journal: Arc<Journal>,
     pub(crate) epoch: u32,
     pub(crate) cache: BodyCache,
+    pub(crate) is_read_only: bool,
     /// The registry's lock publishes it.
     closing: AtomicBool,
 }
@@ -53,9 +58,22 @@ impl Drop for Together<'_> {
 }
 
 impl Store {
-    pub(crate) fn new(journal: Arc<Journal>, epoch: u32, body_cache_bytes: u64) -> Arc<Self> {
+    pub(crate) fn new(
+        journal: Arc<Journal>,
+        epoch: u32,
+        body_cache_bytes: u64,
+        is_read_only: bool,
+    ) -> Arc<Self> {
         let cache = BodyCache::new(body_cache_bytes);
-        Arc::new(Self { journal, epoch, cache, closing: AtomicBool::new(false) })
+        Arc::new(Self { journal, epoch, cache, is_read_only, closing: AtomicBool::new(false) })
+    }
+
+    /// The error for a change that the store does not take.
+    pub(crate) fn refusal(&self) -> Error {
+        if self.is_read_only && !self.closing.load(Relaxed) {
+            return Error::ReadOnly;
+        }
+        self.journal.refusal()
     }
 
     pub(crate) fn together(&self) -> Together<'_> {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::codec::{self, Identity};
+use super::codec::{self, Identity, SavedPurge};
 use super::{BodyOnDisk, Store};
 use crate::config::QueueConfig;
 use crate::content::Content;
 use crate::engine::{History, Key, Label, Recorder, Summary};
-use crate::error::Error;
+use crate::error::{Error, Limit, Result};
 use crate::group::HoldReason;
 use crate::journal::{KeyRule, Kind, Records, Survives};
 use crate::sync::Mutex;
@@ -23,6 +23,7 @@ pub(crate) struct QueueRecorder {
     identity: Identity,
     key_rule: Mutex<KeyRule>,
     pauses: Mutex<Pauses>,
+    purges: Mutex<Purges>,
     /// The bodies in the history that have records of their own, by sequence number.
     acked_bodies: Mutex<BTreeMap<u64, BodyOnDisk>>,
     /// Read and written with the journal locked, so that no value follows the queue's erasure.
@@ -36,6 +37,14 @@ struct Pauses {
     next_item: u64,
 }
 
+#[derive(Default)]
+struct Purges {
+    begun: u64,
+    unfinished: u64,
+    /// The item of the record that deletes the queue.
+    deletion: Option<u64>,
+}
+
 impl QueueRecorder {
     pub(crate) fn new(store: &Arc<Store>, number: u32, identity: Identity) -> Box<Self> {
         Box::new(Self {
@@ -44,6 +53,7 @@ impl QueueRecorder {
             identity,
             key_rule: Mutex::default(),
             pauses: Mutex::default(),
+            purges: Mutex::default(),
             acked_bodies: Mutex::default(),
             deleted: AtomicBool::new(false),
         })
@@ -128,7 +138,7 @@ impl Recorder<Content> for QueueRecorder {
 
     fn removed(&self, sequence: u64, content: &Content, moved: bool) {
         self.store.cache.release(&content.body);
-        // Even after the queue's erasure, which a purge can trail, and which spares bodies.
+        // Even after the queue's erasure, which spares bodies.
         self.store.journal.append(Survives::PowerCut, |records| {
             records.erase(Kind::Message.of(self.number, sequence));
             if let Some(body) = content.body_on_disk().filter(|_| !moved) {
@@ -187,11 +197,39 @@ impl Recorder<Content> for QueueRecorder {
         self.store.journal.count_keys(-count.cast_signed());
     }
 
-    fn deleted(&self) {
+    fn purge_began(&self, through: u64, group: Option<&str>, deletes: bool) -> u64 {
+        let mut purges = self.purges.lock();
+        let (item, purge) = (purges.begun, SavedPurge { through, group, deletes });
+        (purges.begun, purges.unfinished) = (item + 1, purges.unfinished + 1);
+        purges.deletion = purges.deletion.or(deletes.then_some(item));
         self.write(|records| {
-            records.erase(Kind::Queue.of(self.number, 0));
-            self.deleted.store(true, Relaxed);
+            records.put(Kind::Purge.of(self.number, item), |out| codec::put_purge(out, &purge));
         });
+        item
+    }
+
+    /// The queue is erased after the last of its purges, whose messages may still name bodies.
+    fn purge_ended(&self, item: u64) {
+        let mut purges = self.purges.lock();
+        purges.unfinished -= 1;
+        self.write(|records| {
+            if purges.deletion != Some(item) {
+                records.erase(Kind::Purge.of(self.number, item));
+            }
+            if let Some(deletion) = purges.deletion.filter(|_| purges.unfinished == 0) {
+                records.erase(Kind::Queue.of(self.number, 0));
+                records.erase(Kind::Purge.of(self.number, deletion));
+                self.deleted.store(true, Relaxed);
+            }
+        });
+    }
+
+    fn check_room(&self, bytes: u64, replaces: bool) -> Result<()> {
+        let journal = &self.store.journal;
+        if journal.admit(bytes, replaces) {
+            return Ok(());
+        }
+        Err(Error::Full { limit: Limit::Disk, max: journal.bytes(), unit: "bytes" })
     }
 
     fn begin(&self) {
@@ -203,6 +241,6 @@ impl Recorder<Content> for QueueRecorder {
     }
 
     fn refusal(&self) -> Error {
-        self.store.journal.refusal()
+        self.store.refusal()
     }
 }

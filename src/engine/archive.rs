@@ -12,7 +12,7 @@ use super::fingerprint::Fingerprint;
 use super::lane::Lane;
 use super::stored::Node;
 use super::timekeeping::SWEEP_SLACK;
-use super::{DELETED, Engine, Payload, Recorder};
+use super::{DELETED, Engine, Pacer, Payload, Recorder};
 use crate::error::Result;
 use crate::sizes::SLICE;
 use crate::time::{Span, Time};
@@ -162,7 +162,7 @@ impl<P: Payload> Engine<P> {
         if span == Span::ZERO || self.has_status(DELETED) {
             Time::ZERO
         } else {
-            acked_at.after(span)
+            self.rules.timeline.after_open_for(acked_at, span)
         }
     }
 
@@ -196,9 +196,10 @@ impl<P: Payload> Engine<P> {
         next
     }
 
-    pub(super) fn trim_history(&self, now: Time) {
-        let mut next = now;
+    pub(super) fn trim_history(&self, now: Time, pacer: &mut Pacer<'_>) {
+        let mut next = self.trim_history_once(now);
         while next <= now {
+            pacer.add_records(SLICE);
             next = self.trim_history_once(now);
         }
         self.expect_timer(next);
@@ -211,9 +212,9 @@ impl<P: Payload> Engine<P> {
         times: Range<Time>,
         after: u64,
     ) -> Result<Cursor> {
-        self.check_alive()?;
+        self.check_readable()?;
         self.rules.check_keeps_history()?;
-        self.trim_history(self.now());
+        self.trim_history(self.now(), &mut Pacer::none());
         let archive = self.archive.lock();
         let newest = archive.by_time.last().map_or(0, |(time, _)| time.micros());
         Ok(Cursor {

@@ -137,6 +137,9 @@ impl<P> Backlog<P> {
                 }
                 continue;
             }
+            if self.hold == Some(HoldReason::ReadFailed) && word.time() <= now {
+                self.hold = None;
+            }
             let promoted = std::mem::take(&mut self.head_promoted);
             return if word.is_leased() {
                 if promoted && head.lease.start_counting() {
@@ -277,11 +280,23 @@ impl<P> Backlog<P> {
         revoked
     }
 
-    /// Empties the backlog in time that does not depend on its depth. The caller accounts for
-    /// the messages that it gets.
-    pub(crate) fn take_all(&mut self, to: &mut impl Observer<P>) -> VecDeque<Node<P>> {
-        let Self { mut messages, touched, .. } =
-            std::mem::replace(self, Self { paused: self.paused, ..Self::new() });
+    /// Takes the messages up to a sequence number, in time that does not depend on how many they
+    /// are. The caller accounts for those that it gets.
+    pub(crate) fn take_through(
+        &mut self,
+        sequence: u64,
+        to: &mut impl Observer<P>,
+    ) -> VecDeque<Node<P>> {
+        let count = self.messages.partition_point(|node| node.sequence <= sequence);
+        if count == 0 {
+            return VecDeque::new();
+        }
+        let (later, touched) = (self.messages.split_off(count), self.touched.min(count));
+        let mut messages = std::mem::replace(&mut self.messages, later);
+        (self.touched, self.head_promoted, self.hold) = (self.touched - touched, false, None);
+        if self.messages.is_empty() {
+            (self.earliest_deadline, self.delayed_until) = (Time::NEVER, Time::ZERO);
+        }
         for node in messages.drain(..touched).collect::<Vec<_>>() {
             // An ack that wins this race accounts for the message itself.
             if node.lease.remove() {

@@ -78,8 +78,9 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
         }
     }
 
-    fn reserve(&mut self, now: Time) -> Result<()> {
+    fn reserve(&mut self, has_ack: bool, now: Time) -> Result<()> {
         let (mut new_keys, mut added_weights) = (BTreeMap::new(), BTreeMap::new());
+        let mut total_weight = 0;
         for (index, send) in self.sends.iter().enumerate() {
             let Enclosure { engine, message, .. } = send;
             engine.check_alive()?;
@@ -92,6 +93,8 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
                 let added = added_weights.entry((engine.id, lane)).or_insert(0);
                 let part = engine.directory.part(lane);
                 let held = part.update(lane, |lane, _| lane.map_or(0, |lane| lane.weight()));
+                total_weight += u64::from(message.weight);
+                engine.check_disk(total_weight, has_ack)?;
                 engine.admit(message, held + *added)?;
                 *added += u64::from(message.weight);
                 new_keys.extend(message.route.key.map(|key| ((engine.id, key), index)));
@@ -158,7 +161,7 @@ pub(crate) fn commit<P: Payload + Clone>(
     let together = engine.together();
     let mut reservation = Reservation::lock(sends);
     let now = engine.now();
-    let outcome = reservation.reserve(now).map(|()| {
+    let outcome = reservation.reserve(ack.is_some(), now).map(|()| {
         // The sends are recorded first and the ack last, so that the salvage of a commit that was
         // cut short repeats work and loses none.
         let fill = || {

@@ -37,15 +37,19 @@ pub(super) enum Count {
 const FIRST_BUCKET: usize = Count::HandlingMicros as usize + 1;
 
 /// A highest value in microseconds, which tells present trouble from past. A change of the
-/// visibility timeout clears them all. PostgreSQL stores the numbers.
+/// visibility timeout clears those about leases. PostgreSQL stores the numbers.
 #[derive(Clone, Copy)]
 pub(crate) enum Mark {
     LastExpiry = 0,
     LastLateAck = 1,
     SlowestLateAck = 2,
+    LastRetentionDrop = 3,
 }
 
 impl Mark {
+    pub(crate) const OF_LEASES: [Self; 3] =
+        [Self::LastExpiry, Self::LastLateAck, Self::SlowestLateAck];
+
     /// What an ack raises that comes after its lease has run out.
     pub(crate) fn of_late_ack(handling_micros: u64, now: Time) -> [(Self, u64); 2] {
         [(Self::SlowestLateAck, handling_micros), (Self::LastLateAck, now.micros())]
@@ -53,7 +57,7 @@ impl Mark {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Marks(pub(crate) [u64; 3]);
+pub(crate) struct Marks(pub(crate) [u64; 4]);
 
 impl Marks {
     pub(crate) fn get(&self, mark: Mark) -> Option<Duration> {
@@ -63,7 +67,7 @@ impl Marks {
 
 pub(super) struct Counters {
     stripes: [CachePadded<[AtomicU64; FIRST_BUCKET + BUCKETS]>; STRIPES + 1],
-    marks: [AtomicU64; 3],
+    marks: [AtomicU64; 4],
 }
 
 impl Counters {
@@ -87,6 +91,11 @@ impl Counters {
         let before = own.load(Relaxed);
         own.store(before.wrapping_add(amount), Relaxed);
         before
+    }
+
+    /// A number that rises by what this thread adds to `count`.
+    pub(super) fn own(&self, count: Count) -> u64 {
+        self.add(count, 0)
     }
 
     fn sum_at(&self, place: usize) -> u64 {
@@ -115,7 +124,7 @@ impl Counters {
     }
 
     pub(super) fn clear_marks(&self) {
-        self.marks.iter().for_each(|mark| mark.store(0, Relaxed));
+        Mark::OF_LEASES.into_iter().for_each(|mark| self.marks[mark as usize].store(0, Relaxed));
     }
 
     pub(super) fn totals(&self, recovered: u64, sent: u64) -> Totals {

@@ -56,6 +56,10 @@ impl<P: Payload> Directory<P> {
         })
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.parts.iter().map(Map::len).sum()
+    }
+
     /// Gives back the memory of maps that are mostly empty.
     pub(super) fn shrink(&self) {
         self.parts.iter().for_each(Map::shrink_if_sparse);

@@ -1,7 +1,7 @@
 //! What a turn leaves to do once nothing is locked or owned, because it runs the user's code or
 //! takes long.
 
-use super::counters::Count;
+use super::counters::{Count, Mark};
 use super::fingerprint::Fingerprint;
 use super::log::Logged;
 use super::stored::Node;
@@ -28,6 +28,8 @@ struct Rare<P: Payload> {
     discarded: Vec<Node<P>>,
     /// Acked messages that left the history before their time.
     evicted: u64,
+    /// Messages that were past their retention.
+    expired: u64,
 }
 
 pub(super) enum Event<P: Payload> {
@@ -68,10 +70,20 @@ impl<P: Payload> Effects<P> {
         self.rare().evicted += 1;
     }
 
+    pub(super) fn expire_by_retention(&mut self) {
+        self.rare().expired += 1;
+    }
+
     #[cold]
     fn rare(&mut self) -> &mut Rare<P> {
         self.rare.get_or_insert_with(|| {
-            Box::new(Rare { arrivals: vec![], events: vec![], discarded: vec![], evicted: 0 })
+            Box::new(Rare {
+                arrivals: vec![],
+                events: vec![],
+                discarded: vec![],
+                evicted: 0,
+                expired: 0,
+            })
         })
     }
 
@@ -102,6 +114,10 @@ impl<P: Payload> Rare<P> {
         if self.evicted > 0 {
             engine.counters.add(Count::HistoryEvicted, self.evicted);
             engine.log.warn_history_full(engine.name(), engine.now());
+        }
+        if self.expired > 0 {
+            engine.counters.raise((Mark::LastRetentionDrop, engine.now().micros()));
+            engine.log.warn_retention(engine.name(), self.expired, engine.now());
         }
         for event in self.events {
             match event {

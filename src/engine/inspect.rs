@@ -7,7 +7,7 @@ use super::rules::Rules;
 use super::stored::Stored;
 use super::survey::MostStuck;
 use super::turn::Turn;
-use super::{CLOSED, Engine, PAUSED, Payload, View};
+use super::{CLOSED, Engine, PAUSED, Pacer, Payload, View};
 use crate::error::Result;
 use crate::group::{
     Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, HeadInfo, MessageState,
@@ -16,12 +16,11 @@ use crate::head_version::HeadVersion;
 use crate::id::MessageId;
 use crate::limits::check_range;
 use crate::stats::{Stats, Totals};
-use crate::sync::Ordering::Relaxed;
 use crate::time::Time;
 
 impl<P: Payload> Engine<P> {
     pub(crate) fn totals(&self) -> Totals {
-        let sent = self.admission.last_sequence.load(Relaxed) - (u64::from(self.epoch) << 32);
+        let sent = self.last_sequence() - (u64::from(self.epoch) << 32);
         self.counters.totals(self.recovered.load(), sent)
     }
 
@@ -31,14 +30,14 @@ impl<P: Payload> Engine<P> {
 
     /// Shows each lane to `also` on the way.
     pub(super) fn stats_and(&self, mut also: impl FnMut(&Turn<'_, P>, Census)) -> Stats {
-        let mut stats = Stats::default();
+        let (mut stats, timeline) = (Stats::default(), self.timeline());
         self.directory.for_each(|lane| lane.visit(|turn| also(turn, turn.add_to(&mut stats))));
         self.sweep_window(self.now());
         if self.keeps_history() {
-            self.trim_history(self.now());
+            self.trim_history(self.now(), &mut Pacer::none());
             let archive = self.archive.lock();
             (stats.history, stats.history_bytes) = (archive.len() as u64, archive.weight);
-            stats.history_age = archive.oldest().map(|oldest| self.now().since(oldest));
+            stats.history_age = archive.oldest().map(|oldest| timeline.age(oldest, self.now()));
         }
         Stats {
             window_keys: self.admission.keys.used(),
@@ -51,12 +50,14 @@ impl<P: Payload> Engine<P> {
     }
 
     pub(crate) fn group(&self, name: &str) -> Result<Option<GroupInfo>> {
+        self.check_wall_clock();
         Ok(self.find_lane(name)?.and_then(|lane| lane.visit(|turn| self.describe(turn))))
     }
 
     pub(crate) fn groups(&self, query: &GroupQuery) -> Result<GroupPage> {
         self.check_has_groups()?;
         query.validate()?;
+        self.check_wall_clock();
         if query.stuck_first {
             return Ok(GroupPage { groups: self.most_stuck(query), next: None });
         }
@@ -81,6 +82,11 @@ impl<P: Payload> Engine<P> {
             });
         });
         stuck.into_groups()
+    }
+
+    /// Lanes read the timeline of their rules, which does not look at the wall clock by itself.
+    fn check_wall_clock(&self) {
+        self.timeline();
     }
 
     pub(super) fn describe(&self, turn: &Turn<'_, P>) -> Option<GroupInfo> {
@@ -159,15 +165,16 @@ impl<P> Backlog<P> {
             let (word, in_flight) = (head.lease.load(), state == Some(MessageState::InFlight));
             let waits = in_flight || state == Some(MessageState::Delayed);
             let (id, visible_at) = (id_of(head), head.visible_at(word, rules));
+            let timeline = &rules.timeline;
             HeadInfo {
                 id,
                 version: HeadVersion::of(id, &head.lease),
-                age: now.since(head.sent_at),
+                age: timeline.age(head.sent_at, now),
                 receive_count: head.lease.receive_count(),
                 attempts: head.attempts(word),
                 last_error: head.last_error(),
-                lease_age: in_flight.then(|| now.since(head.last_received_at.load())),
-                blocked_until: visible_at.finite().filter(|_| waits).map(|at| at.to_system()),
+                lease_age: in_flight.then(|| timeline.age(head.last_received_at.load(), now)),
+                blocked_until: visible_at.finite().filter(|_| waits).map(|at| timeline.to_wall(at)),
             }
         });
         let Census { depth, in_flight, .. } = self.census(rules, now);
@@ -186,7 +193,7 @@ impl<P: Payload> Turn<'_, P> {
         stats.in_flight_groups += u64::from(census.in_flight > 0);
         stats.held_groups += u64::from(backlog.hold.is_some());
         stats.paused_groups += u64::from(backlog.paused);
-        let age = backlog.head().map(|head| self.now().since(head.sent_at));
+        let age = backlog.head().map(|head| self.rules().timeline.age(head.sent_at, self.now()));
         stats.oldest_age = stats.oldest_age.max(age);
         census
     }

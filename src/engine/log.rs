@@ -21,6 +21,7 @@ pub(crate) struct Log {
     held: Throttle,
     dead_lettered: Throttle,
     history_full: Throttle,
+    retention: Throttle,
 }
 
 #[derive(Default)]
@@ -32,11 +33,16 @@ struct Throttle {
 impl Throttle {
     /// If a warning is allowed now, how many were left out since the last.
     fn admit(&self, now: Time) -> Option<u64> {
+        self.admit_many(1, now)
+    }
+
+    /// As `admit`, for a warning that stands for `count` events.
+    fn admit_many(&self, count: u64, now: Time) -> Option<u64> {
         let next = |until: u64| (until <= now.micros()).then(|| now.after(QUIET_PERIOD).micros());
         if self.quiet_until.fetch_update(Relaxed, Relaxed, next).is_ok() {
             return Some(self.suppressed.swap(0, Relaxed));
         }
-        self.suppressed.fetch_add(1, Relaxed);
+        self.suppressed.fetch_add(count, Relaxed);
         None
     }
 }
@@ -155,6 +161,19 @@ impl Log {
                 suppressed,
                 "the history is full, so its oldest messages go early and cannot be replayed; \
                  raise `max_history_bytes`, or shorten `keep_history`"
+            );
+        }
+    }
+
+    pub(crate) fn warn_retention(&self, queue: &str, messages: u64, now: Time) {
+        if let Some(suppressed) = self.retention.admit_many(messages, now) {
+            tracing::warn!(
+                target: "laneq",
+                ?queue,
+                messages,
+                suppressed,
+                "messages were dropped at the end of their retention, with no ack; see that \
+                 consumers keep up, or raise the retention"
             );
         }
     }

@@ -23,9 +23,13 @@ mod inspect;
 mod keys;
 mod lane;
 pub(crate) mod log;
+mod pacer;
+mod pending;
+mod purge;
 mod ready;
 mod receive;
 mod recorder;
+mod redrive;
 mod repair;
 mod reserve;
 mod restore;
@@ -52,6 +56,9 @@ pub(crate) use self::archive::{Acked, Cursor, Summary};
 pub(crate) use self::commit::{Enclosure, commit};
 pub(crate) use self::counters::Mark;
 pub(crate) use self::fingerprint::{Fingerprint, Secret};
+pub(crate) use self::pacer::Pacer;
+pub(crate) use self::pending::RenewalTimer;
+pub(crate) use self::purge::Purge;
 pub(crate) use self::receive::{Receiver, Request};
 pub(crate) use self::recorder::{Label, Recorder};
 pub(crate) use self::reserve::Reserve;
@@ -81,6 +88,7 @@ use crate::id::MessageId;
 use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{AtomicU32, AtomicU64, Mutex, fence};
 use crate::time::Time;
+use crate::timeline::Timeline;
 
 /// What a message carries.
 pub(crate) trait Payload: Send + Sync + Sized + 'static {
@@ -106,6 +114,9 @@ pub(crate) trait Payload: Send + Sync + Sized + 'static {
 /// The engine's view of its clock, and of whatever runs its timers.
 pub(crate) trait Timekeeper: Send + Sync {
     fn now(&self) -> Time;
+
+    /// The timeline, brought up to date with the wall clock.
+    fn timeline(&self) -> &Arc<Timeline>;
 
     /// Asks for a call of [`Timed::fire_timers`] at `due` or sooner. It never waits for a lane.
     fn fire_at(&self, due: Time);
@@ -145,6 +156,7 @@ const CLOSED: u32 = 0b0010;
 const DELETED: u32 = 0b0100;
 /// By a call, or by the failure of its store.
 const BROKER_CLOSED: u32 = 0b1000;
+const READ_ONLY: u32 = 0b1_0000;
 
 /// Lanes point back to their engine, so that a delivery needs no shared reference count.
 /// [`dismantle`](Self::dismantle) must be called to break those cycles.
@@ -197,40 +209,44 @@ impl<P: Payload> Engine<P> {
     ) -> Arc<Self> {
         let Parts { name, config, unit, seed, dead_letters, recorder } = parts;
         let epoch = recorder.as_ref().map_or(0, |recorder| recorder.epoch());
-        let rules = Rules::new(&config, unit);
+        let mut rules = Rules::new(&config, unit);
         let (id, secret) = Secret::from_seed(seed);
         let backlog = Budget::new();
-        Arc::new_cyclic(|engine| Self {
-            name,
-            id,
-            secret,
-            window: Window::new(rules.kind, rules.window.load()),
-            config: Mutex::new(config),
-            rules,
-            status: AtomicU32::new(0),
-            timekeeper: attach(engine.clone()),
-            frozen_at: AtomicCell::new(Time::NEVER),
-            dead_letters,
-            recorder,
-            epoch,
-            recovered: AtomicCell::new(0),
-            first_rank: AtomicCell::new(0),
-            backlog_returns: backlog.returns(),
-            admission: CachePadded::new(Admission {
-                last_sequence: AtomicU64::new(u64::from(epoch) << 32),
-                backlog,
-                keys: Budget::new(),
-                last_anonymous_lane: AtomicU64::new(0),
-            }),
-            directory: Directory::new(),
-            ready: ReadyQueue::new(),
-            handoffs: CachePadded::new(Handoffs::new()),
-            timers: Timers::new(),
-            receivers: CachePadded::new(Waiters::new()),
-            senders: CachePadded::new(Waiters::new()),
-            archive: Mutex::new(Archive::new()),
-            counters: Counters::new(),
-            log: Log::default(),
+        Arc::new_cyclic(|engine| {
+            let timekeeper = attach(engine.clone());
+            rules.timeline = timekeeper.timeline().clone();
+            Self {
+                name,
+                id,
+                secret,
+                window: Window::new(rules.kind, rules.window.load()),
+                config: Mutex::new(config),
+                rules,
+                status: AtomicU32::new(0),
+                timekeeper,
+                frozen_at: AtomicCell::new(Time::NEVER),
+                dead_letters,
+                recorder,
+                epoch,
+                recovered: AtomicCell::new(0),
+                first_rank: AtomicCell::new(0),
+                backlog_returns: backlog.returns(),
+                admission: CachePadded::new(Admission {
+                    last_sequence: AtomicU64::new(u64::from(epoch) << 32),
+                    backlog,
+                    keys: Budget::new(),
+                    last_anonymous_lane: AtomicU64::new(0),
+                }),
+                directory: Directory::new(),
+                ready: ReadyQueue::new(),
+                handoffs: CachePadded::new(Handoffs::new()),
+                timers: Timers::new(),
+                receivers: CachePadded::new(Waiters::new()),
+                senders: CachePadded::new(Waiters::new()),
+                archive: Mutex::new(Archive::new()),
+                counters: Counters::new(),
+                log: Log::default(),
+            }
         })
     }
 
@@ -255,15 +271,25 @@ impl<P: Payload> Engine<P> {
         self.config.lock().clone()
     }
 
+    /// Turns broker time into the time to show.
+    pub(crate) fn timeline(&self) -> &Timeline {
+        self.timekeeper.timeline()
+    }
+
+    /// That of the latest message to have been admitted.
+    pub(crate) fn last_sequence(&self) -> u64 {
+        self.admission.last_sequence.load(Relaxed)
+    }
+
     pub(crate) fn max_body_bytes(&self) -> u64 {
         self.rules.max_body.load()
     }
 
-    /// Fails once the queue is deleted or its broker is closed.
+    /// Fails once the queue is deleted or its broker is closed or read-only.
     #[inline]
     pub(crate) fn check_alive(&self) -> Result<()> {
         match self.status.load(Acquire) {
-            status if status & (DELETED | BROKER_CLOSED) == 0 => Ok(()),
+            status if status & (DELETED | BROKER_CLOSED | READ_ONLY) == 0 => Ok(()),
             status if status & DELETED != 0 => Err(Error::QueueDeleted),
             _ => Err(self.broker_closed()),
         }
@@ -272,6 +298,11 @@ impl<P: Payload> Engine<P> {
     #[cold]
     fn broker_closed(&self) -> Error {
         self.recorder().map_or(Error::BrokerClosed, Recorder::refusal)
+    }
+
+    /// As `check_alive`, for a call that changes nothing.
+    pub(crate) fn check_readable(&self) -> Result<()> {
+        if self.has_status(DELETED | BROKER_CLOSED) { self.check_alive() } else { Ok(()) }
     }
 
     /// As `check_alive`, but what a closed broker still holds can be inspected.
@@ -310,10 +341,10 @@ impl<P: Payload> Engine<P> {
         self.stop(BROKER_CLOSED);
     }
 
-    pub(crate) fn delete(&self) {
-        let _together = self.together();
-        self.stop(DELETED);
-        self.dismantle(false);
+    /// Refuses every change from now on, and stops the queue's time.
+    pub(crate) fn make_read_only(&self) {
+        self.frozen_at.store(self.now());
+        self.status.fetch_or(READ_ONLY, Release);
     }
 
     fn stop(&self, reason: u32) {
@@ -322,26 +353,6 @@ impl<P: Payload> Engine<P> {
         self.admission.backlog.close();
         fence(SeqCst);
         Waiters::wake_all([&self.receivers, &self.senders]);
-    }
-
-    /// Drops every message, key and lane, with a warning if that is `unexpected`.
-    pub(crate) fn dismantle(&self, unexpected: bool) {
-        self.stop(BROKER_CLOSED);
-        // Dropped last, so that a destructor that panics leaves no cycle behind.
-        let mut messages = Vec::new();
-        self.directory.for_each(|lane| messages.push(lane.visit(|turn| turn.abandon())));
-        if self.has_status(DELETED) {
-            messages.iter().for_each(|messages| self.record_removals(messages));
-            self.trim_history(self.now());
-            self.record(Recorder::deleted);
-        }
-        self.directory.shrink();
-        self.clear_window();
-        self.unlink_lanes();
-        let count = messages.iter().map(|lane| lane.len()).sum();
-        if unexpected && count > 0 {
-            self.warn_abandoned(count);
-        }
     }
 
     fn unlink_lanes(&self) {

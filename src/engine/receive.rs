@@ -115,7 +115,8 @@ impl<P: Payload> Engine<P> {
     #[inline]
     fn take_ready(&self, request: &Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
         let visibility = || request.visibility.unwrap_or_else(|| self.rules.visibility.load());
-        if request.max > 1 && visibility() == Span::ZERO {
+        // With a store, no lease begins until its batch is handed out.
+        if request.max > 1 && visibility() == Span::ZERO && self.recorder().is_none() {
             return self.take_and_expire(request, sink);
         }
         self.take_lanes(request, sink)

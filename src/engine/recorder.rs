@@ -3,14 +3,12 @@
 //! A message is recorded before its lane can see it, and from then on only by the lane's owner.
 //! So no record of a group can overtake an earlier one, and no lock covers more than one group.
 
-use std::collections::VecDeque;
-
 use super::fingerprint::Fingerprint;
-use super::stored::{History, Node, Stored};
-use super::{Engine, Key, Payload, Summary};
+use super::stored::{History, Stored};
+use super::{CLOSED, Engine, Key, Payload, Summary};
 use crate::atomic::LeaseState;
 use crate::config::{QueueConfig, QueueKind};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::group::HoldReason;
 use crate::sync::Ordering::Relaxed;
 use crate::time::Time;
@@ -35,8 +33,15 @@ pub(crate) trait Recorder<P>: Send + Sync {
     fn keys_forgotten(&self, through: u64);
     /// So many keys have left the window, for whatever reason.
     fn keys_freed(&self, count: u64);
-    /// Every message has been removed.
-    fn deleted(&self);
+    /// The messages up to a sequence number, of one group or of all, are gone whether or not their
+    /// removals follow. With `deletes` the queue is too. Returns a number for `purge_ended`.
+    fn purge_began(&self, through: u64, group: Option<&str>, deletes: bool) -> u64;
+    /// All the removals of that purge have been recorded.
+    fn purge_ended(&self, number: u64);
+
+    /// Refuses a send of `bytes` that the store has no room for. It `replaces` a message if it is
+    /// part of a transaction that acks one.
+    fn check_room(&self, bytes: u64, replaces: bool) -> Result<()>;
 
     /// A crash keeps or loses together all that the whole store records until the matching `end`.
     fn begin(&self);
@@ -118,12 +123,16 @@ impl<P: Payload> Engine<P> {
     pub(super) fn record_receive(&self, message: &Stored<P>) {
         message.lease.epoch.store(self.epoch);
         self.record(|recorder| recorder.received(message.sequence, &message.history(None)));
+        message.await_handout(message.lease.receive_count(), message.last_received_at.load());
     }
 
-    pub(super) fn record_removals(&self, messages: &VecDeque<Node<P>>) {
-        self.record(|recorder| {
-            messages.iter().for_each(|node| recorder.removed(node.sequence, &node.payload, false));
-        });
+    #[inline]
+    pub(super) fn check_disk(&self, bytes: u64, replaces: bool) -> Result<()> {
+        match self.recorder() {
+            // A closed queue has a refusal of its own, which waiting would not cure.
+            Some(recorder) if !self.has_status(CLOSED) => recorder.check_room(bytes, replaces),
+            _ => Ok(()),
+        }
     }
 
     /// To be called before the window is emptied. A send holds its shard from taking its number to

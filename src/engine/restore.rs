@@ -9,7 +9,7 @@ use super::fingerprint::Fingerprint;
 use super::lane::{Core, Lane};
 use super::recorder::Label;
 use super::stored::{History, Stored};
-use super::{Engine, Key, PAUSED, Payload, Summary};
+use super::{Engine, Key, PAUSED, Pacer, Payload, Summary};
 use crate::atomic::LeaseState;
 use crate::config::QueueKind;
 use crate::sync::Ordering::Relaxed;
@@ -107,7 +107,7 @@ impl<P: Payload> Engine<P> {
             lane.visit_briefly(|turn| turn.catch_up());
         }
         self.expect_timer(self.window_due());
-        self.trim_history(self.now());
+        self.trim_history(self.now(), &mut Pacer::none());
     }
 
     /// The sequence number of each group's head: the ready groups as they would be served, then

@@ -61,8 +61,14 @@ impl<P: Payload> Engine<P> {
             Limit::Backlog => Topic::Room,
             Limit::GroupBacklog(group) => Topic::GroupRoom(self.lane_key(group).ok()?),
             Limit::Window => Topic::WindowRoom,
+            Limit::Disk => Topic::DiskRoom,
             Limit::Facts => return None,
         })
+    }
+
+    /// Has every send that waits for room try again.
+    pub(crate) fn wake_senders(&self) {
+        Waiters::wake_all([&self.senders]);
     }
 
     /// Tells those who wait that messages have left `lane`.

@@ -13,6 +13,7 @@ use crate::error::{Error, Limit, Result};
 use crate::limits::{self, check_name, quote};
 use crate::sync::Mutex;
 use crate::time::{Span, Time};
+use crate::timeline::Timeline;
 
 /// What the backlog limits count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +60,8 @@ pub(crate) struct Rules {
     /// How long acked messages are kept.
     pub(crate) history: AtomicCell<Span>,
     pub(crate) max_history: AtomicCell<u64>,
+    /// Says which time counts towards retention.
+    pub(crate) timeline: Arc<Timeline>,
 }
 
 impl Rules {
@@ -86,6 +89,7 @@ impl Rules {
             max_keys: AtomicCell::default(),
             history: AtomicCell::default(),
             max_history: AtomicCell::default(),
+            timeline: Arc::default(),
         };
         rules.apply(config);
         rules

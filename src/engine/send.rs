@@ -164,7 +164,10 @@ impl<P: Payload> Engine<P> {
             drop(shard);
             return Ok(self.report_duplicate(original));
         }
-        let admit = |group_weight| self.admit(message, group_weight);
+        let admit = |group_weight| {
+            self.check_disk(message.weight.into(), false)?;
+            self.admit(message, group_weight)
+        };
         let sequence = self.place(message, (lane, node), now, admit, &mut effects)?;
         if let Some((shard, key)) = &mut shard {
             self.remember(shard, *key, sequence, now);

@@ -58,21 +58,6 @@ impl<P: Payload> Grant<P> {
         self.with_reason(action, transition).inspect(|_| turn.note_settlement(&self.view.node))
     }
 
-    /// Undoes the receive, which never reached its caller. Only on a queue with a store.
-    pub(crate) fn rescind(&self) {
-        let View { lane, node, receive_count, .. } = &self.view;
-        lane.visit_briefly(|turn| {
-            if turn.backlog().hold_on(node).is_some() {
-                return;
-            }
-            let inherited = node.payload.origin().map_or(0, |(_, receives)| receives);
-            let Some(was_redelivery) = node.rescind(*receive_count, inherited) else { return };
-            lane.engine.counters.add(Count::RescindedRedeliveries, was_redelivery.into());
-            lane.engine.counters.add(Count::Rescinded, 1);
-            turn.record(node);
-        });
-    }
-
     #[inline]
     fn with_reason(
         &self,

@@ -194,7 +194,7 @@ impl<P> Stored<P> {
     pub(crate) fn retained_until(&self, rules: &Rules) -> Time {
         match rules.retention.load() {
             Span::UNLIMITED => Time::NEVER,
-            retention => self.sent_at.after(retention),
+            retention => rules.timeline.after_open_for(self.sent_at, retention),
         }
     }
 

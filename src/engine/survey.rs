@@ -158,11 +158,12 @@ impl<P> Backlog<P> {
                 if group.depth > group.in_flight
                     && received_at == head.first_received_at.load() =>
             {
-                received_at.since(head.sent_at.after(rules.delay.load()).max(delayed_until))
+                let visible_at = head.sent_at.after(rules.delay.load()).max(delayed_until);
+                rules.timeline.age(visible_at, received_at)
             }
             LeaseState::Leased | LeaseState::Acked | LeaseState::Removed => Duration::ZERO,
-            LeaseState::Expired => now.since(word.time()),
-            _ => now.since(head.visible_at(word, rules).max(last_event)),
+            LeaseState::Expired => rules.timeline.age(word.time(), now),
+            _ => rules.timeline.age(head.visible_at(word, rules).max(last_event), now),
         }
     }
 }

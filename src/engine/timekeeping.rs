@@ -1,5 +1,6 @@
 //! Fires a queue's timers: leases, delays, retention, timed waits, reclaiming, and expiry.
 
+use super::counters::Count;
 use super::timers::{Slot, Target};
 use super::waiters::Topic;
 use super::{Engine, Payload, Recorder, Timed};
@@ -49,8 +50,16 @@ impl<P: Payload> Engine<P> {
         true
     }
 
+    /// The steps of one round. Each lane can drop a slice of messages, so those count too, or the
+    /// timers of other queues could wait for a million.
+    fn round_steps(&self) -> impl Iterator<Item = usize> {
+        let dropped = || self.counters.own(Count::ExpiredByRetention);
+        let before = dropped();
+        (0..SLICE).take_while(move |_| dropped() - before < SLICE as u64)
+    }
+
     fn fire_exact(&self, now: Time) -> Time {
-        for _ in 0..SLICE {
+        for _ in self.round_steps() {
             match self.timers.pop_exact(now) {
                 Ok((_, Target::Task(waker))) => waker.wake(),
                 Ok((slot, Target::Lane(lane))) => lane.visit_briefly(|turn| {
@@ -67,7 +76,7 @@ impl<P: Payload> Engine<P> {
     fn fire_checkups(&self, now: Time) -> Time {
         let mut next = now;
         let mut reclaimed = false;
-        for _ in 0..SLICE {
+        for _ in self.round_steps() {
             match self.timers.pop_checkup(now) {
                 Ok(lane) => reclaimed |= lane.visit_briefly(|turn| turn.checkup()),
                 Err(due) => {
@@ -114,14 +123,9 @@ impl<P: Payload> Engine<P> {
         }
     }
 
-    /// Empties the window, for good.
-    pub(super) fn forget_keys(&self) {
-        self.record_keys_forgotten();
-        self.clear_window();
-    }
-
-    pub(super) fn clear_window(&self) {
-        self.keys_freed(self.window.clear(&self.admission.keys));
+    /// Drops the keys of the sends up to a sequence number.
+    pub(super) fn forget_keys(&self, through: u64) {
+        self.keys_freed(self.window.forget(through, &self.admission.keys));
         self.senders.wake_one(Topic::WindowRoom);
     }
 

@@ -59,6 +59,7 @@ impl<P: Payload> Observer<P> for Books<'_, P> {
     #[cold]
     fn retention_ended(&mut self, message: &Node<P>) {
         self.removed(message, Count::ExpiredByRetention);
+        self.effects.expire_by_retention();
     }
 
     #[inline]
@@ -156,7 +157,7 @@ impl<'a, P: Payload> Turn<'a, P> {
         }
     }
 
-    fn hold(&mut self, reason: HoldReason) {
+    pub(super) fn hold(&mut self, reason: HoldReason) {
         self.core.backlog.hold = Some(reason);
         if let Some(head) = self.head() {
             self.record(&head.node);
@@ -236,14 +237,14 @@ impl<'a, P: Payload> Turn<'a, P> {
         }
     }
 
-    /// Takes every message. The caller accounts for them.
-    pub(super) fn take_all(&mut self) -> VecDeque<Node<P>> {
-        self.core.backlog.take_all(&mut self.books)
+    /// Takes the messages up to a sequence number. The caller accounts for them.
+    pub(super) fn take_through(&mut self, sequence: u64) -> VecDeque<Node<P>> {
+        self.core.backlog.take_through(sequence, &mut self.books)
     }
 
     /// Takes every message, and retires the lane. The queue takes no more sends.
     pub(super) fn abandon(&mut self) -> VecDeque<Node<P>> {
-        let messages = self.take_all();
+        let messages = self.take_through(u64::MAX);
         self.retire();
         messages
     }

@@ -97,12 +97,6 @@ impl<P: Payload> From<View<P>> for Grant<P> {
 }
 
 impl<P: Payload> Grant<P> {
-    /// Whether an ack would still be in time.
-    pub(crate) fn is_live(&self, now: Time) -> bool {
-        let lease = &self.view.node.lease;
-        lease.is_live(lease.load(), self.view.receive_count, now)
-    }
-
     pub(crate) fn receipt(&self) -> Receipt {
         Receipt {
             queue: self.view.engine().id,

@@ -22,6 +22,7 @@ pub(super) enum Topic {
     RoomFor(Option<Fingerprint>, u32),
     GroupRoom(Fingerprint),
     WindowRoom,
+    DiskRoom,
     Drain,
 }
 

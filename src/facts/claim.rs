@@ -41,8 +41,8 @@ pub struct Fact {
 }
 
 impl Fact {
-    pub(super) fn new(completed_at: Time, result: Bytes) -> Self {
-        Self { result, completed_at: completed_at.to_system() }
+    pub(super) fn new(store: &FactStore, completed_at: Time, result: Bytes) -> Self {
+        Self { result, completed_at: store.to_wall(completed_at) }
     }
 }
 
@@ -105,7 +105,7 @@ impl Claim {
 
     /// When the lock ends.
     pub fn deadline(&self) -> SystemTime {
-        self.0.until.load().to_system()
+        self.0.store.to_wall(self.0.until.load())
     }
 
     /// Makes the lock end `lock` from now.

@@ -18,6 +18,7 @@ use crate::sizes::WINDOW_SHARDS;
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::{AtomicU64, Mutex, MutexGuard};
 use crate::time::{Span, Time};
+use crate::timeline::Timeline;
 
 /// What a claim on a key finds.
 pub(crate) enum Standing {
@@ -98,6 +99,10 @@ impl Ledger {
 
     pub(crate) fn now(&self) -> Time {
         self.timekeeper.now()
+    }
+
+    pub(super) fn timeline(&self) -> &Timeline {
+        self.timekeeper.timeline()
     }
 
     pub(super) fn secret(&self) -> Secret {

@@ -7,7 +7,7 @@ mod page;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub use self::claim::{Claim, ClaimOutcome, Fact};
 pub(crate) use self::claim::{ClaimChange, check_result};
@@ -21,7 +21,7 @@ use crate::engine::Fingerprint;
 use crate::error::Result;
 use crate::home::Home;
 use crate::limits::{self, check_name};
-use crate::time::Span;
+use crate::time::{Span, Time};
 
 /// A record of which work has been done, so that it is done once however often it is asked for.
 ///
@@ -69,6 +69,10 @@ impl FactStore {
         Self { home: Home::Postgres(facts), broker: broker.clone() }
     }
 
+    fn to_wall(&self, time: Time) -> SystemTime {
+        either!(&self.home, |ledger| ledger.timeline(), |facts| facts.timeline()).to_wall(time)
+    }
+
     fn fingerprint(&self, key: &str) -> Result<Fingerprint> {
         check_name("fact key", key, limits::FACT_KEY_BYTES)?;
         let secret = either!(&self.home, |ledger| ledger.secret(), |facts| facts.secret);
@@ -103,8 +107,10 @@ impl FactStore {
         );
         Ok(match standing? {
             Standing::Claimed(claim) => ClaimOutcome::Claimed(Claim::new(self, key, claim)),
-            Standing::InProgress(until) => ClaimOutcome::InProgress { until: until.to_system() },
-            Standing::Completed(time, result) => ClaimOutcome::Completed(Fact::new(time, result)),
+            Standing::InProgress(until) => ClaimOutcome::InProgress { until: self.to_wall(until) },
+            Standing::Completed(time, result) => {
+                ClaimOutcome::Completed(Fact::new(self, time, result))
+            }
         })
     }
 
@@ -131,7 +137,7 @@ impl FactStore {
                 facts.fact(key)
             )
             .await,);
-        Ok(found?.map(|(time, result)| Fact::new(time, result)))
+        Ok(found?.map(|(time, result)| Fact::new(self, time, result)))
     }
 
     /// What the store holds.

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::folder::{Folder, segment_name};
 use super::manifest::Manifest;
 use super::recovery::replay;
+use super::target::Target;
 use super::{Journal, Request};
 use crate::background;
 use crate::error::Result;
@@ -30,15 +31,15 @@ impl Journal {
         background::run("laneq-backup", move || {
             // Named whole, or the closure would take only the field that it uses.
             let pin = pin;
-            copy(&pin.0.folder, &manifest, &target)
+            let target = Target::create(target, pin.0.bytes())?;
+            copy(&pin.0.folder, &manifest, &target.folder)?;
+            target.finish()
         })
         .await
     }
 }
 
-/// The manifest goes last, so that a copy that was cut short does not open.
 fn copy(source: &Folder, manifest: &Manifest, target: &Folder) -> Result<()> {
-    let _lock = target.create_target()?;
     for number in manifest.segments() {
         let name = segment_name(number);
         let (mut original, mut copy) = (source.open(&name, false)?, target.create_file(&name)?);
@@ -47,7 +48,7 @@ fn copy(source: &Folder, manifest: &Manifest, target: &Folder) -> Result<()> {
         copy.sync()?;
     }
     target.sync()?;
-    let check = |folder| replay(folder, manifest, |_, _, _| ());
+    let check = |folder| replay(folder, manifest, |_, _, _| ())?.check_bodies();
     // If the original has the same damage, that is the file to name.
     check(target).map_err(|in_copy| check(source).err().unwrap_or(in_copy))?;
     manifest.write(target)

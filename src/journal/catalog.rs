@@ -2,9 +2,13 @@
 //! all apply records here, so they cannot disagree on what one means.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use super::keys::KeyRule;
 use super::record::{Header, Kind, Location, Subject};
+
+/// The most entries of an erased queue or fact store that are freed at a time.
+const SWEEP_ENTRIES: usize = 4096;
 
 /// `V` is what is kept beside each location: nothing while running, the value during recovery.
 pub(super) struct Catalog<V = ()> {
@@ -14,6 +18,8 @@ pub(super) struct Catalog<V = ()> {
     /// The size of the records in `entries`.
     pub(super) live_bytes: u64,
     pub(super) highest_sequence: u64,
+    /// Subjects that have been erased, and may still be in `entries`.
+    unswept: Vec<RangeInclusive<Subject>>,
 }
 
 impl<V> Catalog<V> {
@@ -23,11 +29,20 @@ impl<V> Catalog<V> {
             key_rules: BTreeMap::new(),
             live_bytes: 0,
             highest_sequence,
+            unswept: Vec::new(),
         }
     }
 
     pub(super) fn locate(&self, subject: Subject) -> Option<Location> {
-        self.entries.get(&subject).map(|&(location, _)| location)
+        let is_erased = self.unswept.iter().any(|erased| erased.contains(&subject));
+        self.entries.get(&subject).filter(|_| !is_erased).map(|&(location, _)| location)
+    }
+
+    /// The same locations, for a running store.
+    pub(super) fn without_values(self, highest_sequence: u64) -> Catalog {
+        let Self { entries, key_rules, live_bytes, unswept, .. } = self;
+        let entries = entries.into_iter().map(|(key, (at, _))| (key, (at, ()))).collect();
+        Catalog { entries, key_rules, live_bytes, highest_sequence, unswept }
     }
 
     pub(super) fn apply(
@@ -40,8 +55,6 @@ impl<V> Catalog<V> {
         let Subject { queue, kind, item } = header.subject;
         match kind {
             Kind::Keys | Kind::Order | Kind::Commit => return,
-            Kind::Queue if header.erases => return self.erase_through(queue, Kind::Message),
-            Kind::FactStore if header.erases => return self.erase_through(queue, Kind::Result),
             _ if header.erases => return self.erase(header.subject),
             Kind::Window => self.key_rules.extend(KeyRule::decode(value).map(|rule| (queue, rule))),
             Kind::Message | Kind::Claim => self.highest_sequence = self.highest_sequence.max(item),
@@ -57,17 +70,41 @@ impl<V> Catalog<V> {
         if let Some((erased, _)) = self.entries.remove(&subject) {
             self.live_bytes -= u64::from(erased.bytes);
         }
-        if subject.kind == Kind::Message {
-            self.erase(Subject { kind: Kind::State, ..subject });
+        match subject.kind {
+            Kind::Message => self.erase(Subject { kind: Kind::State, ..subject }),
+            Kind::Queue => self.erase_through(subject.queue, Kind::Message),
+            Kind::FactStore => self.erase_through(subject.queue, Kind::Result),
+            _ => {}
         }
     }
 
     /// Ends a queue or a fact store, with its records up to the kind `last`.
     fn erase_through(&mut self, queue: u32, last: Kind) {
         self.key_rules.remove(&queue);
-        let subjects = Kind::Queue.of(queue, 0)..=last.of(queue, u64::MAX);
-        for (_, (erased, _)) in self.entries.extract_if(subjects, |_, _| true) {
+        self.unswept.push(Kind::Queue.of(queue, 0)..=last.of(queue, u64::MAX));
+        self.sweep();
+    }
+
+    pub(super) fn needs_sweep(&self) -> bool {
+        !self.unswept.is_empty()
+    }
+
+    /// Frees some of the entries that have been erased all at once.
+    pub(super) fn sweep(&mut self) {
+        let Some(subjects) = self.unswept.last().cloned() else { return };
+        let mut count = 0;
+        for (_, (erased, _)) in self.entries.extract_if(subjects, |_, _| true).take(SWEEP_ENTRIES) {
             self.live_bytes -= u64::from(erased.bytes);
+            count += 1;
+        }
+        if count < SWEEP_ENTRIES {
+            self.unswept.pop();
+        }
+    }
+
+    pub(super) fn sweep_all(&mut self) {
+        while self.needs_sweep() {
+            self.sweep();
         }
     }
 }

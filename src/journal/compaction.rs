@@ -11,7 +11,7 @@ use super::log::Log;
 use super::record::{Kind, Records};
 use super::segment::{PREAMBLE_BYTES, Reader};
 use crate::engine::Key;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::time::Time;
 
 /// Read in each step, however little callers write.
@@ -30,6 +30,10 @@ pub(super) struct Compactor {
     debt: u64,
     live_keys: i64,
     copies: Records,
+    /// While the disk is short of room, this much waste is worth a lap.
+    pub(super) tolerated_waste: Option<u64>,
+    /// Why the oldest segment cannot be read. Nothing is done until this is cleared.
+    pub(super) obstacle: Option<Error>,
 }
 
 /// The oldest segment, part way through.
@@ -50,6 +54,8 @@ impl Compactor {
             debt: 0,
             live_keys: 0,
             copies,
+            tolerated_waste: None,
+            obstacle: None,
         }
     }
 
@@ -65,9 +71,15 @@ impl Compactor {
             log.catalog.live_bytes + self.live_keys.max(0).cast_unsigned() * KEY_BYTES as u64;
         let segments = u64::from(log.head() - log.oldest());
         let used = log.bytes().max(segments * self.segment_bytes / SHORT_SEGMENTS);
-        let is_wasteful = used > live + live / 2 + 2 * self.segment_bytes;
-        let can_help = segments > 0 && log.oldest() <= self.last_worth_reading;
-        self.pass.is_some() || (is_wasteful && can_help)
+        let is_wasteful = segments > 0 && used > live + live / 2 + 2 * self.segment_bytes;
+        let is_needed = self.tolerated_waste.is_some_and(|waste| log.bytes() > live + waste);
+        let can_help = log.oldest() <= self.last_worth_reading;
+        self.obstacle.is_none() && (self.pass.is_some() || ((is_wasteful || is_needed) && can_help))
+    }
+
+    /// Whether the oldest segment has been copied in part.
+    pub(super) fn is_under_way(&self) -> bool {
+        self.pass.is_some()
     }
 
     /// Does a share of the work that keeps up with callers, and keeps them waiting little.
@@ -75,19 +87,14 @@ impl Compactor {
         let least = STEP_BYTES.min(self.segment_bytes / 4);
         let mut budget = least + 4 * std::mem::take(&mut self.debt);
         while budget > 0 && self.has_work(log) {
-            let mut pass = match self.pass.take() {
-                Some(pass) => pass,
-                None => Pass::new(log.read_oldest()?),
-            };
-            let start = pass.offset;
-            while pass.offset < pass.reader.bytes.min(start + budget) {
-                pass.copy_next(log, now, &mut self.copies)?;
+            if log.oldest() == log.head() && log.roll_at(0)? {
+                log.publish()?;
             }
-            budget = budget.saturating_sub(pass.offset - start);
-            if pass.offset < pass.reader.bytes {
-                self.pass = Some(pass);
+            // A record that cannot be read stops compaction, and no queue.
+            self.obstacle = self.copy(log, now, &mut budget).err();
+            let Some(pass) = self.pass.take_if(|pass| pass.offset >= pass.reader.bytes) else {
                 return log.commit(&mut self.copies, now);
-            }
+            };
             for (&queue, keys) in &pass.keys {
                 Key::record(keys, queue, &mut self.copies);
             }
@@ -99,6 +106,20 @@ impl Compactor {
         }
         Ok(())
     }
+
+    /// Gathers what is live in the next `budget` bytes of the oldest segment.
+    fn copy(&mut self, log: &Log, now: Time, budget: &mut u64) -> Result<()> {
+        let pass = match &mut self.pass {
+            Some(pass) => pass,
+            none => none.insert(Pass::new(log.read_oldest()?)),
+        };
+        let start = pass.offset;
+        while pass.offset < pass.reader.bytes.min(start + *budget) {
+            pass.offset = pass.copy_next(log, now, &mut self.copies)?;
+        }
+        *budget = budget.saturating_sub(pass.offset - start);
+        Ok(())
+    }
 }
 
 impl Pass {
@@ -106,26 +127,26 @@ impl Pass {
         Self { reader, offset: PREAMBLE_BYTES, keys: BTreeMap::new() }
     }
 
-    fn copy_next(&mut self, log: &Log, now: Time, copies: &mut Records) -> Result<()> {
+    /// Returns where the next record begins.
+    fn copy_next(&mut self, log: &Log, now: Time, copies: &mut Records) -> Result<u64> {
         let offset = self.offset;
         let Some((header, location)) = self.reader.header(offset)? else {
             return Err(self.reader.bad_record(offset));
         };
-        self.offset = location.end();
         let subject = header.subject;
         let key_rule = match subject.kind {
             Kind::Keys => log.catalog.key_rules.get(&subject.queue),
             _ => None,
         };
         if key_rule.is_none() && (header.erases || log.catalog.locate(subject) != Some(location)) {
-            return Ok(());
+            return Ok(location.end());
         }
         let Some(value) = self.reader.value(&header, location)? else {
             return Err(self.reader.bad_record(offset));
         };
         let Some(rule) = key_rule else {
             copies.put(subject, |copy| copy.extend_from_slice(value));
-            return Ok(());
+            return Ok(location.end());
         };
         let keys = self.keys.entry(subject.queue).or_default();
         keys.extend(Key::decode_all(value).filter(|key| rule.keeps(key, now)));
@@ -133,6 +154,6 @@ impl Pass {
             Key::record(keys, subject.queue, copies);
             keys.clear();
         }
-        Ok(())
+        Ok(location.end())
     }
 }

@@ -1,19 +1,19 @@
 //! The chain of segments: append at the head, read anywhere, drop the oldest.
 
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 
 use bytes::Bytes;
 
 use super::catalog::Catalog;
 use super::folder::{Folder, MANIFEST, segment_name};
 use super::manifest::Manifest;
-use super::record::{Location, Records, Subject};
+use super::readers::Readers;
+use super::record::{Records, Subject};
 use super::segment::{Appender, Preamble, Reader};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::time::Time;
-
-/// Files kept open for reading bodies back.
-const OPEN_READERS: usize = 16;
+use crate::timeline::SavedTimeline;
 
 pub(super) struct Log {
     folder: Folder,
@@ -24,10 +24,13 @@ pub(super) struct Log {
     sealed: VecDeque<u64>,
     /// Their sum.
     sealed_bytes: u64,
-    /// The most recently used is last.
-    readers: Vec<Reader>,
+    /// The greatest of them.
+    longest_sealed: u64,
+    readers: Readers,
     pub(super) catalog: Catalog,
     time: Time,
+    /// The manifest or a commit with no records says that every other commit was synced.
+    is_confirmed: bool,
 }
 
 impl Log {
@@ -40,8 +43,18 @@ impl Log {
         catalog: Catalog,
     ) -> Result<Self> {
         let head = begin_segment(&folder, &manifest, manifest.last, sealed.back().copied())?;
-        let (sealed_bytes, time) = (sealed.iter().sum(), manifest.time);
-        Ok(Self { folder, manifest, head, sealed, sealed_bytes, readers: vec![], catalog, time })
+        Ok(Self {
+            sealed_bytes: sealed.iter().sum(),
+            longest_sealed: sealed.iter().copied().max().unwrap_or(0),
+            readers: Readers::new(folder.clone(), manifest.salt),
+            time: manifest.time,
+            is_confirmed: true,
+            folder,
+            manifest,
+            head,
+            sealed,
+            catalog,
+        })
     }
 
     /// Writes `records` as one commit, and empties them.
@@ -50,9 +63,28 @@ impl Log {
             return Ok(());
         }
         self.note_time(now);
+        self.is_confirmed = false;
         self.head.commit(records, self.time, |header, location, value| {
             self.catalog.apply(header, location, value, || ());
         })
+    }
+
+    /// Whether damage to the last commit would look like a write that a crash cut short.
+    pub(super) fn needs_confirming(&self) -> bool {
+        self.is_synced() && !self.is_confirmed
+    }
+
+    /// Appends a commit with no records, which says that all before it was synced.
+    pub(super) fn confirm(&mut self, now: Time) -> Result<()> {
+        self.note_time(now);
+        self.head.commit(&mut Records::default(), self.time, |_, _, _| ())?;
+        self.is_confirmed = true;
+        self.sync()
+    }
+
+    /// The next manifest has it.
+    pub(super) fn set_timeline(&mut self, timeline: SavedTimeline) {
+        self.manifest.timeline = timeline;
     }
 
     /// Once this is committed or published, no open begins earlier than `now`.
@@ -77,12 +109,13 @@ impl Log {
             synced: self.head.synced,
             highest_sequence: self.catalog.highest_sequence,
             time: self.time,
-            ..self.manifest
+            ..self.manifest.clone()
         })
     }
 
     pub(super) fn publish(&mut self) -> Result<()> {
         self.manifest = self.snapshot()?;
+        self.is_confirmed = true;
         self.manifest.write(&self.folder)
     }
 
@@ -96,6 +129,7 @@ impl Log {
         self.head = begin_segment(&self.folder, &self.manifest, number, Some(bytes))?;
         self.sealed.push_back(bytes);
         self.sealed_bytes += bytes;
+        self.longest_sealed = self.longest_sealed.max(bytes);
         Ok(true)
     }
 
@@ -111,6 +145,10 @@ impl Log {
         self.sealed_bytes + self.head.bytes
     }
 
+    pub(super) fn longest_segment(&self) -> u64 {
+        self.longest_sealed.max(self.head.bytes)
+    }
+
     pub(super) fn read_oldest(&self) -> Result<Reader> {
         let mut reader = Reader::open(&self.folder, self.manifest.salt, self.oldest())?;
         // What was written, so that a file that has been cut since is not taken to be whole.
@@ -123,28 +161,21 @@ impl Log {
     pub(super) fn drop_oldest(&mut self, now: Time) -> Result<()> {
         let oldest = self.oldest();
         self.sealed_bytes -= self.sealed.pop_front().unwrap_or(0);
-        self.readers.retain(|reader| reader.number != oldest);
+        self.longest_sealed = self.sealed.iter().copied().max().unwrap_or(0);
+        self.readers.close(oldest);
         // Keys were dropped for having expired by now, so a later open must not be earlier.
         self.note_time(now);
         self.publish()?;
-        self.folder.remove(&segment_name(oldest))
+        match self.folder.remove(&segment_name(oldest)) {
+            // Someone else deleted it while it was open, and all that it held has been copied.
+            Err(Error::Io { kind: ErrorKind::NotFound, .. }) => Ok(()),
+            result => result,
+        }
     }
 
     /// `None` if the subject has been erased.
     pub(super) fn read(&mut self, subject: Subject) -> Result<Option<Bytes>> {
-        self.catalog.locate(subject).map(|location| self.fetch(location)).transpose()
-    }
-
-    fn fetch(&mut self, location: Location) -> Result<Bytes> {
-        let open = self.readers.iter().position(|reader| reader.number == location.segment);
-        let mut reader = match open {
-            Some(index) => self.readers.remove(index),
-            None => Reader::open(&self.folder, self.manifest.salt, location.segment)?,
-        };
-        let value = reader.fetch(location);
-        self.readers.drain(..self.readers.len().saturating_sub(OPEN_READERS - 1));
-        self.readers.push(reader);
-        value
+        self.catalog.locate(subject).map(|location| self.readers.fetch(location)).transpose()
     }
 }
 

@@ -7,15 +7,16 @@ use bytes::{Buf, BufMut};
 use super::folder::{Folder, MANIFEST};
 use super::record::{Salt, checksum};
 use crate::error::{Error, Result};
-use crate::time::Time;
+use crate::time::{Span, Time};
+use crate::timeline::{Boot, Period, SavedTimeline};
 
-pub(super) const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_VERSION: u32 = 2;
 const MAGIC: &[u8; 8] = b"laneq-mf";
-const FIELD_BYTES: usize = 40;
+const PERIOD_BYTES: usize = 24;
 /// No format's manifest will be longer.
 const MAX_BYTES: u64 = 1 << 16;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Manifest {
     pub(super) salt: Salt,
     pub(super) first: u32,
@@ -26,11 +27,13 @@ pub(super) struct Manifest {
     /// With `time`, what compaction must not make the store forget.
     pub(super) highest_sequence: u64,
     pub(super) time: Time,
+    pub(super) timeline: SavedTimeline,
 }
 
 impl Manifest {
     pub(super) fn new(salt: Salt) -> Self {
-        Self { salt, first: 1, last: 0, synced: 0, highest_sequence: 0, time: Time::ZERO }
+        let (time, timeline) = Default::default();
+        Self { salt, first: 1, last: 0, synced: 0, highest_sequence: 0, time, timeline }
     }
 
     pub(super) fn segments(&self) -> RangeInclusive<u32> {
@@ -45,6 +48,7 @@ impl Manifest {
             fields.put_u64_le(self.synced);
             fields.put_u64_le(self.highest_sequence);
             fields.put_u64_le(self.time.micros());
+            put_timeline(fields, &self.timeline);
         });
         folder.replace(MANIFEST, &bytes)
     }
@@ -53,18 +57,49 @@ impl Manifest {
         let mut file = folder.open(MANIFEST, false)?;
         let mut bytes = vec![0; file.length()?.min(MAX_BYTES) as usize];
         file.read_at(0, &mut bytes)?;
-        let fields = disclose(MAGIC, &bytes, folder)?.filter(|fields| fields.len() == FIELD_BYTES);
-        let manifest = fields.map(|mut fields| Self {
-            salt: Salt(fields.get_u64_le()),
-            first: fields.get_u32_le(),
-            last: fields.get_u32_le(),
-            synced: fields.get_u64_le(),
-            highest_sequence: fields.get_u64_le(),
-            time: Time::from_micros(fields.get_u64_le()),
-        });
+        let manifest = disclose(MAGIC, &bytes, folder)?.and_then(Self::decode);
         let is_sound = |m: &Self| m.first > 0 && (m.first <= m.last || (m.first, m.last) == (1, 0));
         manifest.filter(is_sound).ok_or_else(|| file.damage(0, "not a valid manifest"))
     }
+
+    fn decode((version, mut fields): (u32, &[u8])) -> Option<Self> {
+        Some(Self {
+            salt: Salt(fields.try_get_u64_le().ok()?),
+            first: fields.try_get_u32_le().ok()?,
+            last: fields.try_get_u32_le().ok()?,
+            synced: fields.try_get_u64_le().ok()?,
+            highest_sequence: fields.try_get_u64_le().ok()?,
+            time: Time::from_micros(fields.try_get_u64_le().ok()?),
+            timeline: match version {
+                // In format 1 broker time was taken for the wall clock.
+                1 => fields.is_empty().then(|| SavedTimeline::starting_at(Time::ZERO))?,
+                _ => get_timeline(fields)?,
+            },
+        })
+    }
+}
+
+fn put_timeline(fields: &mut Vec<u8>, timeline: &SavedTimeline) {
+    let boot = timeline.boot.unwrap_or(Boot { id: 0, micros: 0 });
+    fields.put_u128_le(boot.id);
+    fields.put_i64_le(boot.micros);
+    for period in &timeline.periods {
+        fields.put_u64_le(period.start.micros());
+        fields.put_u64_le(period.downtime.millis());
+        fields.put_i64_le(period.offset);
+    }
+}
+
+fn get_timeline(mut fields: &[u8]) -> Option<SavedTimeline> {
+    let boot = Boot { id: fields.try_get_u128_le().ok()?, micros: fields.try_get_i64_le().ok()? };
+    let periods = Vec::from_iter(fields.chunks_exact(PERIOD_BYTES).map(|mut period| Period {
+        start: Time::from_micros(period.get_u64_le()).min(Time::NEVER),
+        downtime: Span::from_millis(period.get_u64_le()).min(Span::UNLIMITED),
+        offset: period.get_i64_le(),
+    }));
+    let is_sound = fields.len().is_multiple_of(PERIOD_BYTES)
+        && periods.is_sorted_by_key(|period| period.downtime);
+    is_sound.then(|| SavedTimeline { periods, boot: (boot.id != 0).then_some(boot) })
 }
 
 /// Puts fields between a magic number with the format's version, and a checksum.
@@ -76,18 +111,18 @@ pub(super) fn enclose(magic: &[u8; 8], write_fields: impl FnOnce(&mut Vec<u8>)) 
     bytes
 }
 
-/// Undoes [`enclose`]. `None` is damage.
+/// Undoes [`enclose`], and returns the version and the fields. `None` is damage.
 pub(super) fn disclose<'a>(
     magic: &[u8; 8],
     bytes: &'a [u8],
     folder: &Folder,
-) -> Result<Option<&'a [u8]>> {
+) -> Result<Option<(u32, &'a [u8])>> {
     let parts = bytes
         .split_last_chunk()
         .filter(|(checked, check)| checksum(checked, 0).to_le_bytes() == **check)
         .and_then(|(checked, _)| checked.strip_prefix(magic)?.split_first_chunk());
     match parts.map(|(version, fields)| (u32::from_le_bytes(*version), fields)) {
-        Some((FORMAT_VERSION, fields)) => Ok(Some(fields)),
+        found @ Some((1..=FORMAT_VERSION, _)) => Ok(found),
         Some((version, _)) if version > FORMAT_VERSION => Err(Error::NewerFormat {
             path: folder.path().to_owned(),
             version,

@@ -17,17 +17,23 @@ mod handoff;
 mod keys;
 mod log;
 mod manifest;
+mod read_only;
+mod readers;
 mod record;
 mod recovery;
 mod relay;
+mod reserve;
+mod room;
 mod salvage;
 mod segment;
+mod status;
+mod target;
 mod writer;
 
 use std::future::poll_fn;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use bytes::Bytes;
 use futures_channel::oneshot;
@@ -40,7 +46,9 @@ pub(crate) use self::keys::{KeyRule, LoggedKeys};
 use self::manifest::Manifest;
 pub(crate) use self::record::{ACKED_SUMMARY_BYTES, Kind, Records, Subject};
 pub(crate) use self::recovery::{Contents, Recovery};
+use self::room::Room;
 pub(crate) use self::salvage::{Rebuilt, Wreck};
+use self::status::Status;
 pub(crate) use self::writer::{Host, Tuning, Writer};
 use crate::error::{Error, Result};
 
@@ -50,8 +58,8 @@ pub(crate) struct Journal {
     handoff: Handoff<Batch>,
     /// Backups under way. No segment is dropped meanwhile.
     backups: AtomicUsize,
-    /// The size of the segments, as the writer last said.
-    bytes: AtomicU64,
+    room: Room,
+    status: Status,
     failure: OnceLock<Error>,
 }
 
@@ -67,8 +75,11 @@ struct Batch {
     closes: bool,
 }
 
+/// The value of a subject, `None` if it has been erased, or why it cannot be read.
+pub(crate) type Fetched = Result<Option<Bytes>>;
+
 enum Request {
-    Read(Vec<Subject>, oneshot::Sender<Vec<Option<Bytes>>>),
+    Read(Vec<Subject>, oneshot::Sender<Vec<Fetched>>),
     Sync(oneshot::Sender<Manifest>),
 }
 
@@ -85,7 +96,8 @@ impl Journal {
             folder,
             handoff: Handoff::new(),
             backups: AtomicUsize::new(0),
-            bytes: AtomicU64::new(0),
+            room: Room::default(),
+            status: Status::default(),
             failure: OnceLock::new(),
         }
     }
@@ -94,15 +106,13 @@ impl Journal {
         &self.folder
     }
 
-    pub(crate) fn bytes(&self) -> u64 {
-        self.bytes.load(Relaxed)
-    }
-
     /// Adds records, which a crash keeps or loses together. It never waits for the disk.
     pub(crate) fn append(&self, survives: Survives, write: impl FnOnce(&mut Records)) {
         self.handoff.submit(|batch| {
             batch.needs_sync |= survives == Survives::PowerCut;
+            let before = batch.records.bytes().len();
             write(&mut batch.records);
+            self.room.unwritten.fetch_add((batch.records.bytes().len() - before) as u64, Relaxed);
         });
         #[cfg(feature = "simulation")]
         crate::simulation::appended();
@@ -124,9 +134,8 @@ impl Journal {
         poll_fn(move |cx| self.handoff.poll(&mut ticket, cx.waker()).map_err(unknown_outcome))
     }
 
-    /// The values of `subjects`, once all that was appended so far is committed. `None` for one
-    /// that has been erased.
-    pub(crate) async fn read(&self, subjects: Vec<Subject>) -> Result<Vec<Option<Bytes>>> {
+    /// The values of `subjects`, once all that was appended so far is committed.
+    pub(crate) async fn read(&self, subjects: Vec<Subject>) -> Result<Vec<Fetched>> {
         if subjects.is_empty() {
             return Ok(Vec::new());
         }
@@ -188,7 +197,7 @@ impl Journal {
         }
     }
 
-    fn wake_writer(&self) {
+    pub(crate) fn wake_writer(&self) {
         self.handoff.submit(|_| ());
     }
 }

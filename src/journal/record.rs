@@ -34,14 +34,16 @@ pub(crate) enum Kind {
     FactStore,
     Claim,
     Result,
+    /// A purge or a deletion that has begun. An open finishes it.
+    Purge,
 }
 
 impl Kind {
     fn from_byte(byte: u8) -> Option<Self> {
         use Kind::*;
-        const ALL: [Kind; 13] = [
+        const ALL: [Kind; 14] = [
             Queue, Window, Pause, State, Message, Body, Keys, Order, Commit, Acked, FactStore,
-            Claim, Result,
+            Claim, Result, Purge,
         ];
         ALL.get(usize::from(byte).checked_sub(1)?).copied()
     }

@@ -1,22 +1,27 @@
 //! Opening a store: read and check everything first, and only then change anything.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Journal;
 use super::catalog::Catalog;
-use super::folder::{Folder, MANIFEST, segment_name};
+use super::folder::{Folder, Listing, MANIFEST, segment_name, trimmed_name};
 use super::keys::{KeyRule, LoggedKeys};
 use super::log::Log;
 use super::manifest::Manifest;
-use super::record::{Header, Kind, Location, Salt, Subject};
+use super::read_only::ReadOnly;
+use super::record::{Header, Kind, Location, Records, Salt, Subject};
 use super::relay::relay;
+use super::reserve::is_disk_full;
+use super::salvage::Gap;
 use super::segment::{Commit, PREAMBLE_BYTES, Reader};
 use super::writer::{Host, Tuning, Writer};
 use crate::background;
 use crate::engine::Key;
 use crate::error::{Error, Result};
 use crate::time::Time;
+use crate::timeline::SavedTimeline;
 
 /// All that a store holds, but for the bodies and the history that stay on disk.
 pub(crate) struct Contents {
@@ -27,6 +32,9 @@ pub(crate) struct Contents {
     pub(crate) highest_queue: u32,
     /// The latest time that was logged.
     pub(crate) time: Time,
+    pub(crate) timeline: SavedTimeline,
+    /// The erasures that [`erase`](Self::erase) has made, which the log does not have yet.
+    erased: Records,
 }
 
 /// The latest record of one subject.
@@ -45,6 +53,8 @@ impl Contents {
             orders: BTreeMap::new(),
             highest_queue: 0,
             time: manifest.time,
+            timeline: manifest.timeline.clone(),
+            erased: Records::default(),
         }
     }
 
@@ -59,6 +69,14 @@ impl Contents {
             Kind::Order => self.orders.entry(queue).or_default().extend_from_slice(value),
             _ => self.catalog.apply(header, location, value, || kind.loaded_part(value).into()),
         }
+        self.catalog.sweep_all();
+    }
+
+    /// Erases a subject here, and in the log when the store resumes.
+    pub(crate) fn erase(&mut self, subject: Subject) {
+        self.catalog.erase(subject);
+        self.catalog.sweep_all();
+        self.erased.erase(subject);
     }
 
     /// The entries of one kind in a queue, in the order of their items.
@@ -120,6 +138,7 @@ impl Contents {
 /// A store that has been locked and read, and not yet changed.
 pub(crate) struct Recovery {
     lock: Box<dyn Send>,
+    listing: Listing,
     manifest: Manifest,
     extent: Extent,
     pub(crate) contents: Contents,
@@ -129,10 +148,16 @@ pub(crate) struct Recovery {
 
 impl Recovery {
     /// `salt` is used if the store is new.
-    pub(crate) fn read(folder: &Folder, salt: u64) -> Result<Self> {
-        folder.create()?;
-        let lock = folder.lock()?;
+    pub(crate) fn read(folder: &Folder, salt: u64, is_read_only: bool) -> Result<Self> {
+        let lock = if is_read_only {
+            folder.lock_to_read()?
+        } else {
+            folder.create().and_then(|()| folder.lock())?
+        };
         let listing = folder.list()?;
+        if listing.is_incomplete {
+            return Err(folder.incomplete());
+        }
         let manifest = match (listing.has_manifest, listing.segments.is_empty()) {
             (true, _) => Manifest::read(folder)?,
             (false, true) => Manifest::new(Salt(salt)),
@@ -150,10 +175,11 @@ impl Recovery {
         }
         let mut contents = Contents::new(folder, &manifest);
         let (mut feed, relayed) = relay();
+        let named = &manifest;
         let read = move || {
             let extent =
-                replay(folder, &manifest, |header, location, value| match header.subject.kind {
-                    Kind::Order if location.segment != manifest.last => {}
+                replay(folder, named, |header, location, value| match header.subject.kind {
+                    Kind::Order if location.segment != named.last => {}
                     kind => feed.push(header, location, kind.loaded_part(value)),
                 });
             feed.flush();
@@ -167,7 +193,66 @@ impl Recovery {
             _ => next_epoch(contents.catalog.highest_sequence),
         };
         let epoch = epoch.ok_or_else(|| folder.damage(MANIFEST, 0, "the epochs are used up"))?;
-        Ok(Self { lock, manifest, extent, contents, epoch })
+        Ok(Self { lock, listing, manifest, extent, contents, epoch })
+    }
+
+    /// Fails if a body is damaged, which does not keep the store from opening.
+    pub(crate) fn check_bodies(&self) -> Result<()> {
+        self.extent.check_bodies()
+    }
+
+    /// What follows the last whole commit, which the next open trims.
+    pub(crate) fn torn_tail(&self) -> Option<Gap> {
+        let file = self.contents.folder.path().join(segment_name(self.manifest.last));
+        let bytes = *self.extent.lengths.back()?..self.extent.last_file_bytes;
+        (!bytes.is_empty()).then_some((file, bytes))
+    }
+
+    /// The files that hold what earlier opens trimmed.
+    pub(crate) fn trimmed_files(&self) -> Vec<PathBuf> {
+        let path = |&number| self.contents.folder.path().join(trimmed_name(number));
+        self.listing.trimmed.iter().map(path).collect()
+    }
+
+    /// Serves reads from the store as it is.
+    pub(crate) fn read_only(self, journal: Arc<Journal>) -> ReadOnly {
+        let Self { lock, manifest, extent, contents, .. } = self;
+        journal.status.note_segments(manifest.last, extent.lengths.iter().sum());
+        let synced = extent.lengths.back().copied().unwrap_or(0);
+        let catalog = contents.catalog.without_values(manifest.highest_sequence);
+        ReadOnly::new(Manifest { synced, ..manifest }, catalog, lock, journal)
+    }
+
+    /// Copies a torn tail aside, since damage to the last commit before a crash looks the same.
+    fn keep_tail(&self) -> Result<()> {
+        let Some((file, bytes)) = self.torn_tail() else { return Ok(()) };
+        let (folder, last) = (&self.contents.folder, self.manifest.last);
+        let (name, older) = (trimmed_name(last), self.listing.trimmed.range(..last).rev());
+        older.skip(TAILS_KEPT - 1).try_for_each(|&old| folder.remove(&trimmed_name(old)))?;
+        let copied = folder.create_file(&name).and_then(|mut copy| {
+            folder.open(&segment_name(last), false)?.copy(bytes.clone(), Some(&mut copy))?;
+            copy.sync().and_then(|()| folder.sync())
+        });
+        let kept_in = match copied {
+            // The store needs the room more.
+            Err(Error::Io { kind, .. }) if is_disk_full(kind) => {
+                if folder.list()?.trimmed.contains(&last) {
+                    folder.remove(&name)?;
+                }
+                None
+            }
+            copied => copied.map(|()| Some(folder.path().join(name)))?,
+        };
+        tracing::warn!(
+            target: "laneq",
+            ?file,
+            offset = bytes.start,
+            bytes = bytes.end - bytes.start,
+            ?kept_in,
+            "trimmed an incomplete last commit; after a crash that is a write that nobody was told \
+             of, unless the disk damaged a commit of the crash's last second"
+        );
+        Ok(())
     }
 
     /// Makes all that was read durable, trims a torn tail, and begins the new epoch.
@@ -177,8 +262,14 @@ impl Recovery {
         journal: Arc<Journal>,
         host: Box<dyn Host>,
     ) -> Result<Writer> {
-        let Self { lock, mut manifest, extent, contents, epoch } = self;
-        let Contents { folder, catalog, time, .. } = contents;
+        self.contents.folder.make_private();
+        self.keep_tail()?;
+        if let Err(cause) = self.check_bodies() {
+            tracing::error!(target: "laneq", %cause, "a body is damaged, so its group will be held");
+        }
+        let Self { lock, listing, mut manifest, extent, contents, epoch } = self;
+        let Contents { folder, catalog, time, mut erased, .. } = contents;
+        folder.open_reserve(&listing)?;
         match extent.lengths.back() {
             Some(&committed) => {
                 let mut last = folder.open(&segment_name(manifest.last), true)?;
@@ -195,23 +286,22 @@ impl Recovery {
                 manifest.write(&folder)?;
             }
         }
-        for &dropped in folder.list()?.segments.range(..manifest.first) {
+        for &dropped in listing.segments.range(..manifest.first) {
             folder.remove(&segment_name(dropped))?;
         }
         manifest.time = time.max(host.now());
-        let catalog = Catalog {
-            entries: catalog.entries.into_iter().map(|(key, (at, _))| (key, (at, ()))).collect(),
-            key_rules: catalog.key_rules,
-            live_bytes: catalog.live_bytes,
-            highest_sequence: u64::from(epoch) << 32,
-        };
-        let mut log = Log::resume(folder, manifest, extent.lengths, catalog)?;
-        log.publish()?;
-        Ok(Writer::new((log, lock), tuning, journal, host))
+        let catalog = catalog.without_values(u64::from(epoch) << 32);
+        let log = Log::resume(folder, manifest, extent.lengths, catalog)?;
+        let mut writer = Writer::new(log, lock, tuning, journal, host);
+        writer.start(&mut erased)?;
+        Ok(writer)
     }
 }
 
-const MISSING: &str = "the file is missing";
+/// The most files of trimmed bytes that a store keeps.
+const TAILS_KEPT: usize = 16;
+
+pub(super) const MISSING: &str = "the file is missing";
 
 /// An epoch beyond every sequence number that was logged, and any that a crash can have lost.
 fn next_epoch(highest_sequence: u64) -> Option<u32> {
@@ -225,9 +315,20 @@ pub(super) struct Extent {
     lengths: VecDeque<u64>,
     /// How much of the last segment is known to have been synced.
     synced: u64,
+    /// The length of its file, with any torn tail.
+    last_file_bytes: u64,
+    /// The first body that fails its checksum.
+    damaged_body: Option<Error>,
 }
 
-/// Shows `visit` every committed record, in order. Any damage but a torn tail is an error.
+impl Extent {
+    pub(super) fn check_bodies(&self) -> Result<()> {
+        self.damaged_body.clone().map_or(Ok(()), Err)
+    }
+}
+
+/// Shows `visit` every committed record, in order. Any damage but to a body, or a torn tail, is an
+/// error.
 pub(super) fn replay(
     folder: &Folder,
     manifest: &Manifest,
@@ -245,9 +346,15 @@ pub(super) fn replay(
             return Err(folder.damage(&name, offset, "the file's length has changed"));
         }
         if number == manifest.last {
+            extent.last_file_bytes = reader.bytes;
             (reader.bytes, extent.synced) = measure_tail(&mut reader, manifest.synced)?;
         }
-        let end = reader.scan(PREAMBLE_BYTES, &mut visit)?;
+        let mut damaged_at = None;
+        let end = reader.scan_past_bodies(reader.bytes, |header, location, value| {
+            damaged_at = damaged_at.or(value.is_none().then_some(location.offset));
+            visit(header, location, value.unwrap_or_default());
+        })?;
+        extent.damaged_body = extent.damaged_body.or(damaged_at.map(|at| reader.bad_record(at)));
         if end != reader.bytes {
             return Err(reader.bad_record(end));
         }
@@ -273,7 +380,14 @@ fn measure_tail(reader: &mut Reader, mut synced: u64) -> Result<(u64, u64)> {
         offset = reader.scan(resumed, |header, _, value| _ = note_commit(header, value))?;
     }
     if synced > committed {
-        return Err(reader.bad_record(first_bad));
+        let first_bad = reader.scan_past_bodies(synced, |header, location, _| {
+            if header.subject.kind == Kind::Commit {
+                committed = location.end();
+            }
+        })?;
+        if synced > committed {
+            return Err(reader.bad_record(first_bad));
+        }
     }
     Ok((committed, synced))
 }

@@ -1,6 +1,6 @@
 //! Reads around damage, and writes a new store. What is worth writing is for the caller to say.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -11,10 +11,13 @@ use super::catalog::Catalog;
 use super::folder::{Folder, MANIFEST, segment_name};
 use super::log::Log;
 use super::manifest::Manifest;
+use super::readers::Readers;
 use super::record::{Kind, Records, Salt, Subject};
 use super::recovery::Contents;
 use super::segment::{PREAMBLE_BYTES, Reader};
+use super::target::Target;
 use crate::error::{Error, Result};
+use crate::timeline::SavedTimeline;
 
 /// Bytes of a file that could not be read. If it is missing or short, they end at `u64::MAX`.
 pub(crate) type Gap = (PathBuf, Range<u64>);
@@ -28,7 +31,11 @@ pub(crate) struct Wreck {
     pub(crate) gaps: Vec<Gap>,
     /// Messages that are known to have been in a gap, and were not erased later.
     pub(crate) lost: BTreeSet<Subject>,
-    reader: Cell<Option<Reader>>,
+    /// The size of the gaps. A missing file whose length nothing records counts as its neighbour's.
+    pub(crate) unread_bytes: u64,
+    /// How many bytes were read, and how many records of messages they held.
+    read: (u64, u64),
+    readers: RefCell<Readers>,
 }
 
 impl Wreck {
@@ -39,7 +46,7 @@ impl Wreck {
             let remedy = "it holds no store, so name the directory that was given to `open`";
             return Err(Error::invalid("directory", format!("{:?}", folder.path()), remedy));
         }
-        let lock = match folder.lock() {
+        let lock = match folder.lock_to_read() {
             Err(in_use @ Error::StoreInUse { .. }) => return Err(in_use),
             lock => lock.ok(),
         };
@@ -47,39 +54,44 @@ impl Wreck {
             Err(newer @ Error::NewerFormat { .. }) => return Err(newer),
             manifest => manifest.ok(),
         };
+        let mut segments = listing.segments;
+        let salt = manifest.as_ref().map_or_else(|| salt_of(folder, &segments), |m| Ok(m.salt))?;
         let mut wreck = Self {
             folder: folder.clone(),
-            salt: Salt(0),
+            salt,
             _lock: lock,
-            contents: Contents::new(folder, &manifest.unwrap_or(Manifest::new(Salt(0)))),
+            contents: Contents::new(folder, manifest.as_ref().unwrap_or(&Manifest::new(salt))),
             gaps: Vec::new(),
             lost: BTreeSet::new(),
-            reader: Cell::new(None),
+            unread_bytes: 0,
+            read: (0, 0),
+            readers: RefCell::new(Readers::new(folder.clone(), salt)),
         };
-        let mut segments = listing.segments;
-        match manifest {
-            Some(manifest) => {
-                wreck.salt = manifest.salt;
-                segments.retain(|&number| number >= manifest.first);
-            }
-            None => {
-                wreck.note_gap(MANIFEST, 0..u64::MAX);
-                wreck.salt = Salt(salt_of(folder, &segments)?);
-            }
+        match &manifest {
+            Some(manifest) => segments.retain(|&number| number >= manifest.first),
+            None => wreck.note_gap(MANIFEST, 0..u64::MAX),
         }
-        wreck.read_segments(&segments, manifest)?;
+        wreck.read_segments(&segments, manifest.as_ref())?;
         Ok(wreck)
     }
 
-    fn read_segments(&mut self, numbers: &BTreeSet<u32>, manifest: Option<Manifest>) -> Result<()> {
+    fn read_segments(
+        &mut self,
+        numbers: &BTreeSet<u32>,
+        manifest: Option<&Manifest>,
+    ) -> Result<()> {
         let first = manifest.map(|manifest| manifest.first).or(numbers.first().copied());
         let (mut expected, mut previous_bytes) = (first.unwrap_or(0), None);
         for &number in numbers {
             let mut reader = Reader::open(&self.folder, self.salt, number)?;
-            self.note_missing(expected..number);
+            let preamble = reader.preamble(&self.folder)?;
+            self.note_missing(
+                expected..number,
+                preamble.map_or(reader.bytes, |p| p.previous_bytes),
+            );
             // A segment that was begun and not published is no part of the store.
             let is_published = manifest.is_none_or(|manifest| number <= manifest.last);
-            match (reader.preamble(&self.folder)?, previous_bytes) {
+            match (preamble, previous_bytes) {
                 (None, _) if is_published => {
                     self.note_gap(&segment_name(number), 0..PREAMBLE_BYTES)
                 }
@@ -87,16 +99,21 @@ impl Wreck {
                     if number == expected && bytes < preamble.previous_bytes =>
                 {
                     self.note_gap(&segment_name(number - 1), bytes..u64::MAX);
+                    self.count_unread(preamble.previous_bytes - bytes);
                 }
                 _ => {}
             }
             self.read_segment(&mut reader)?;
-            if manifest.is_some_and(|m| m.last == number && m.synced > reader.bytes) {
+            if let Some(m) = manifest.filter(|m| m.last == number && m.synced > reader.bytes) {
+                self.count_unread(m.synced - reader.bytes);
                 self.note_gap(&segment_name(number), reader.bytes..u64::MAX);
             }
             (expected, previous_bytes) = (number.saturating_add(1), Some(reader.bytes));
         }
-        self.note_missing(expected..manifest.map_or(0, |manifest| manifest.last.saturating_add(1)));
+        if let Some(Manifest { last, synced, .. }) = manifest {
+            let usual_bytes = previous_bytes.unwrap_or(0).max(*synced);
+            self.note_missing(expected..last.saturating_add(1), usual_bytes);
+        }
         Ok(())
     }
 
@@ -107,7 +124,9 @@ impl Wreck {
             let bad = reader.scan(offset, |header, location, value| {
                 lacks_commit = header.subject.kind != Kind::Commit;
                 let message = Subject { kind: Kind::Message, ..header.subject };
+                self.read.0 += u64::from(location.bytes);
                 if header.subject == message {
+                    self.read.1 += u64::from(!header.erases);
                     self.lost.remove(&message);
                 }
                 // A body outlives the message that it was sent with, whose erasure may be lost.
@@ -125,6 +144,7 @@ impl Wreck {
             }
             offset = reader.next_header(bad)?;
             self.note_gap(&segment_name(reader.number), bad..offset);
+            self.count_unread(offset - bad);
             // The key of a send comes straight after its message, and names it.
             let named = match (reader.header(bad)?, reader.header(offset)?) {
                 (Some((header, _)), _) => Some(header.subject).filter(|s| s.kind == Kind::Message),
@@ -138,9 +158,20 @@ impl Wreck {
     }
 
     /// Names only both ends of a long run, which a damaged number could make endless.
-    fn note_missing(&mut self, numbers: Range<u32>) {
+    fn note_missing(&mut self, numbers: Range<u32>, bytes_each: u64) {
+        self.count_unread(bytes_each.saturating_mul(numbers.len() as u64));
         let ends = numbers.clone().take(1000).chain(numbers.skip(1000).next_back());
         ends.for_each(|number| self.note_gap(&segment_name(number), 0..u64::MAX));
+    }
+
+    fn count_unread(&mut self, bytes: u64) {
+        self.unread_bytes = self.unread_bytes.saturating_add(bytes);
+    }
+
+    /// How many messages the gaps held, if they were like the rest. `None` if the rest has none.
+    pub(crate) fn estimate_unread_messages(&self) -> Option<u64> {
+        let (bytes, messages) = self.read;
+        (messages > 0).then(|| self.unread_bytes.saturating_mul(messages).div_ceil(bytes))
     }
 
     fn note_gap(&mut self, name: &str, bytes: Range<u64>) {
@@ -155,44 +186,40 @@ impl Wreck {
 
     /// The value of a subject that stays on disk.
     pub(crate) fn fetch(&self, subject: Subject) -> Result<Option<Bytes>> {
-        let Some(location) = self.contents.catalog.locate(subject) else { return Ok(None) };
-        let mut reader = match self.reader.take().filter(|reader| reader.number == location.segment)
-        {
-            Some(reader) => reader,
-            None => Reader::open(&self.folder, self.salt, location.segment)?,
-        };
-        let value = reader.fetch(location);
-        self.reader.set(Some(reader));
-        value.map(Some)
+        let location = self.contents.catalog.locate(subject);
+        location.map(|location| self.readers.borrow_mut().fetch(location)).transpose()
     }
 
     /// Begins the new store.
     pub(crate) fn rebuild(&self, target: Folder, segment_bytes: u64) -> Result<Rebuilt> {
-        let lock = target.create_target()?;
-        let manifest = Manifest { time: self.contents.time, ..Manifest::new(self.salt) };
+        let target = Target::create(target, self.contents.catalog.live_bytes)?;
+        let Contents { time, timeline, .. } = &self.contents;
+        let is_lost = timeline.periods.is_empty();
+        let timeline = if is_lost { SavedTimeline::starting_at(*time) } else { timeline.clone() };
+        let manifest = Manifest { time: *time, timeline, ..Manifest::new(self.salt) };
         // Far ahead, because the gaps may have held the highest sequence numbers and epochs.
         let catalog = Catalog::new(self.contents.catalog.highest_sequence.saturating_add(1 << 48));
-        let log = Log::resume(target, manifest, VecDeque::new(), catalog)?;
-        Ok(Rebuilt { log, segment_bytes, records: Records::default(), _lock: lock })
+        let log = Log::resume(target.folder.clone(), manifest, VecDeque::new(), catalog)?;
+        Ok(Rebuilt { log, segment_bytes, records: Records::default(), target })
     }
 }
 
 /// From the first segment that still says.
-fn salt_of(folder: &Folder, segments: &BTreeSet<u32>) -> Result<u64> {
+fn salt_of(folder: &Folder, segments: &BTreeSet<u32>) -> Result<Salt> {
     for &number in segments {
         if let Some(preamble) = Reader::open(folder, Salt(0), number)?.preamble(folder)? {
-            return Ok(preamble.salt);
+            return Ok(Salt(preamble.salt));
         }
     }
-    Ok(0)
+    Ok(Salt(0))
 }
 
-/// A store that has no manifest until it is finished, so that half of one does not open.
+/// The new store of a salvage.
 pub(crate) struct Rebuilt {
     log: Log,
     segment_bytes: u64,
     records: Records,
-    _lock: Box<dyn Send>,
+    target: Target,
 }
 
 impl Rebuilt {
@@ -207,6 +234,7 @@ impl Rebuilt {
 
     pub(crate) fn finish(mut self) -> Result<()> {
         self.log.commit(&mut self.records, Default::default())?;
-        self.log.publish()
+        self.log.publish()?;
+        self.target.finish()
     }
 }

@@ -114,7 +114,7 @@ impl Reader {
     /// `None` if it is damaged.
     pub(super) fn preamble(&mut self, folder: &Folder) -> Result<Option<Preamble>> {
         let Some(bytes) = self.read(0, PREAMBLE_BYTES)? else { return Ok(None) };
-        Ok(disclose(MAGIC, bytes, folder)?.map(|mut fields| Preamble {
+        Ok(disclose(MAGIC, bytes, folder)?.map(|(_, mut fields)| Preamble {
             salt: fields.get_u64_le(),
             number: fields.get_u32_le(),
             previous_bytes: fields.get_u64_le(),
@@ -149,6 +149,26 @@ impl Reader {
             offset = location.end();
         }
         Ok(offset)
+    }
+
+    /// As [`scan`](Self::scan) from the start, but it goes on past a damaged body that ends by
+    /// `synced`, which harms only its own message. `visit` gets no value for those.
+    pub(super) fn scan_past_bodies(
+        &mut self,
+        synced: u64,
+        mut visit: impl FnMut(&Header, Location, Option<&[u8]>),
+    ) -> Result<u64> {
+        let mut offset = PREAMBLE_BYTES;
+        loop {
+            offset = self.scan(offset, |header, at, value| visit(header, at, Some(value)))?;
+            match self.header(offset)? {
+                Some((header, at)) if header.subject.kind == Kind::Body && at.end() <= synced => {
+                    visit(&header, at, None);
+                    offset = at.end();
+                }
+                _ => return Ok(offset),
+            }
+        }
     }
 
     /// Where the first header after `offset` begins, or else the end of the file.

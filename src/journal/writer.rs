@@ -9,12 +9,24 @@ use std::time::{Duration, Instant};
 use super::compaction::Compactor;
 use super::handoff::Patience;
 use super::log::Log;
+use super::record::Records;
+use super::reserve::Reserve;
 use super::{Batch, Journal, Request};
 use crate::error::{Error, Result};
 use crate::time::Time;
+use crate::timeline::Timeline;
 
 /// How long a receive stays unsynced if no other change comes along.
 const RECEIVE_SYNC_DELAY: Duration = Duration::from_secs(1);
+
+/// How long the last commit waits for another to confirm it, before an empty one does.
+const CONFIRM_DELAY: Duration = Duration::from_millis(500);
+
+/// How often the writer tries again while the disk is full, or compaction cannot read.
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+/// On a small file system segments are shorter, so that the reserve takes a small part of it.
+const SEGMENTS_ON_A_DISK: u64 = 32;
 
 /// About the processor time that a caller needs from one reply to its next call.
 const CALLER_TIME: Duration = Duration::from_micros(2);
@@ -29,6 +41,10 @@ pub(crate) struct Tuning {
 /// The writer's view of its broker.
 pub(crate) trait Host: Send {
     fn now(&self) -> Time;
+    /// The timeline, brought up to date with the wall clock.
+    fn timeline(&self) -> &Timeline;
+    /// Has the sends that wait for room on the disk try again.
+    fn wake_senders(&self);
     /// Stops every queue. [`Journal::failure`] says why.
     fn store_failed(&self);
 }
@@ -40,12 +56,30 @@ pub(crate) struct Writer {
     _lock: Box<dyn Send>,
     tuning: Tuning,
     batch: Batch,
-    sync_due: Option<Instant>,
+    sync_timer: Timer,
+    confirm_timer: Timer,
+    retry_timer: Timer,
+    /// That of the timeline in the manifest.
+    saved_revision: Option<u64>,
     gather: (Duration, usize),
     /// Compaction's clock: the log has every change of a window up to this time. By the real one it
     /// could drop keys that a longer window, still in the hand-off, has saved.
     complete_until: Time,
     ending: Ending,
+}
+
+#[derive(Default)]
+struct Timer(Option<Instant>);
+
+/// Says whether a timer that is set for that instant has run out.
+pub(crate) type IsDue<'a> = &'a dyn Fn(Instant) -> bool;
+
+impl Timer {
+    /// Runs for `delay` from when it `is_needed`, and returns true once that has passed.
+    fn poll(&mut self, is_needed: bool, delay: Duration, is_due: IsDue<'_>) -> bool {
+        self.0 = is_needed.then(|| self.0.unwrap_or_else(|| Instant::now() + delay));
+        self.0.take_if(|due| is_due(*due)).is_some()
+    }
 }
 
 /// Tells everyone that the writer has gone, even if it panicked.
@@ -57,6 +91,7 @@ struct Ending {
 
 impl Drop for Ending {
     fn drop(&mut self) {
+        self.journal.folder.reserve().detach();
         let Err(cause) = &self.outcome else {
             return self.journal.handoff.end(Error::BrokerClosed);
         };
@@ -70,48 +105,69 @@ impl Drop for Ending {
 
 impl Writer {
     pub(super) fn new(
-        (log, lock): (Log, Box<dyn Send>),
-        tuning: Tuning,
+        log: Log,
+        lock: Box<dyn Send>,
+        mut tuning: Tuning,
         journal: Arc<Journal>,
         host: Box<dyn Host>,
     ) -> Self {
-        let outcome = Err(Error::system("write the journal", "its thread ended"));
-        journal.bytes.store(log.bytes(), Relaxed);
+        if let Some((_, disk_bytes)) = journal.folder.space() {
+            tuning.segment_bytes = tuning.segment_bytes.min(disk_bytes / SEGMENTS_ON_A_DISK);
+        }
         Self {
             compactor: Compactor::new(tuning.segment_bytes, &log),
             log,
             _lock: lock,
             tuning,
             batch: Batch::default(),
-            sync_due: None,
+            sync_timer: Timer::default(),
+            confirm_timer: Timer::default(),
+            retry_timer: Timer::default(),
+            saved_revision: None,
             gather: Default::default(),
             complete_until: host.now(),
-            ending: Ending { journal, host, outcome },
+            ending: Ending { journal, host, outcome: Ok(()) },
         }
     }
 
+    /// Publishes the new segment, and commits what the open has `erased`.
+    pub(super) fn start(&mut self, erased: &mut Records) -> Result<()> {
+        self.save_timeline()?;
+        self.log.commit(erased, self.complete_until)?;
+        self.resize_reserve()?;
+        self.note_status();
+        self.ending.outcome = Err(Error::system("write the journal", "its thread ended"));
+        Ok(())
+    }
+
     pub(crate) fn run(mut self) {
+        // The first round does not wait, and sets the timers.
+        let mut idle = Some(Duration::ZERO);
         loop {
-            let until_sync = self.sync_due.map(|due| due.saturating_duration_since(Instant::now()));
-            let idle = if self.has_chores() { Some(Duration::ZERO) } else { until_sync };
             let patience = Patience { idle, gather: self.gather };
-            match self.round(patience, until_sync == Some(Duration::ZERO)) {
+            match self.round(patience, &|due| due <= Instant::now()) {
                 Some((writer, _)) => self = writer,
                 None => return,
             }
+            let timers = [&self.sync_timer, &self.confirm_timer, &self.retry_timer];
+            let next = timers.iter().filter_map(|timer| timer.0).min();
+            let until_next = next.map(|due| due.saturating_duration_since(Instant::now()));
+            idle = if self.has_chores() { Some(Duration::ZERO) } else { until_next };
         }
     }
 
     /// Returns itself, unless it has ended, and whether there was anything to do.
-    pub(crate) fn round(mut self, patience: Patience, sync_is_due: bool) -> Option<(Self, bool)> {
+    pub(crate) fn round(mut self, patience: Patience, is_due: IsDue<'_>) -> Option<(Self, bool)> {
         let (handoff, began) = (&self.ending.journal.handoff, self.ending.host.now());
         let took = handoff.take(&mut self.batch, patience);
         if took || handoff.is_idle() {
             self.complete_until = began;
         }
         let busy = took || self.has_chores();
-        let outcome = self.work(took, sync_is_due);
-        self.ending.journal.bytes.store(self.log.bytes(), Relaxed);
+        self.ending.journal.status.set_busy(true);
+        let outcome = self.work(took, is_due);
+        self.ending.journal.status.set_busy(false);
+        self.note_status();
         if outcome.is_ok() && !self.batch.closes {
             return Some((self, busy));
         }
@@ -120,10 +176,15 @@ impl Writer {
     }
 
     fn has_chores(&self) -> bool {
+        self.log.catalog.needs_sweep() || self.can_compact()
+    }
+
+    fn can_compact(&self) -> bool {
         self.ending.journal.backups.load(Relaxed) == 0 && self.compactor.has_work(&self.log)
     }
 
-    fn work(&mut self, took: bool, sync_is_due: bool) -> Result<()> {
+    fn work(&mut self, took: bool, is_due: IsDue<'_>) -> Result<()> {
+        self.save_timeline()?;
         if took {
             self.commit()?;
             self.answer_requests()?;
@@ -132,19 +193,101 @@ impl Writer {
             self.log.note_time(self.ending.host.now());
             return self.log.publish();
         }
-        if self.has_chores() {
-            self.compactor.step(&mut self.log, self.complete_until)?;
+        self.log.catalog.sweep();
+        if self.retry_timer.poll(self.must_retry(), RETRY_DELAY, is_due) {
+            self.retry()?;
         }
-        if self.log.roll_at(self.tuning.segment_bytes)? {
-            self.log.publish()?;
-        }
-        if sync_is_due {
+        self.compact()?;
+        self.retry_timer.poll(self.must_retry(), RETRY_DELAY, &|_| false);
+        let sync_delay = self.tuning.sync_every.unwrap_or(RECEIVE_SYNC_DELAY);
+        if self.sync_timer.poll(!self.log.is_synced(), sync_delay, is_due) {
             self.log.sync()?;
         }
-        let delay = self.tuning.sync_every.unwrap_or(RECEIVE_SYNC_DELAY);
-        self.sync_due = (!self.log.is_synced())
-            .then(|| self.sync_due.unwrap_or_else(|| Instant::now() + delay));
+        if self.confirm_timer.poll(self.log.needs_confirming(), CONFIRM_DELAY, is_due) {
+            self.log.confirm(self.ending.host.now())?;
+        }
         Ok(())
+    }
+
+    /// It comes before a commit, so that no open takes a step of the wall clock for time that has
+    /// passed since that commit.
+    fn save_timeline(&mut self) -> Result<()> {
+        let timeline = self.ending.host.timeline();
+        let revision = Some(timeline.revision());
+        if revision == self.saved_revision {
+            return Ok(());
+        }
+        self.saved_revision = revision;
+        self.log.set_timeline(timeline.save());
+        self.log.note_time(self.ending.host.now());
+        self.log.publish()
+    }
+
+    fn is_short_of_room(&self) -> bool {
+        let Journal { folder, room, .. } = &*self.ending.journal;
+        folder.reserve().missing() > 0 || room.was_refused.load(Relaxed)
+    }
+
+    fn must_retry(&self) -> bool {
+        self.is_short_of_room() || self.compactor.obstacle.is_some()
+    }
+
+    /// Nothing says when a disk has room again, or a file can be read.
+    fn retry(&mut self) -> Result<()> {
+        self.compactor.obstacle = None;
+        self.resize_reserve()?;
+        let journal = &self.ending.journal;
+        if journal.room.was_refused.swap(!journal.has_room_for(0), Relaxed) {
+            self.ending.host.wake_senders();
+        }
+        Ok(())
+    }
+
+    fn resize_reserve(&mut self) -> Result<()> {
+        self.ending.journal.folder.resize_reserve(Reserve::size_for(self.log.longest_segment()))
+    }
+
+    /// Takes one step. Once a quarter of the reserve has gone it keeps callers waiting instead, or
+    /// they could use the room that the next segment needs for its copy.
+    fn compact(&mut self) -> Result<()> {
+        let journal = self.ending.journal.clone();
+        let reserve = journal.folder.reserve();
+        let is_urgent = || reserve.missing() > reserve.target() / 4;
+        let mut keeps_going = false;
+        loop {
+            self.compactor.tolerated_waste = self.is_short_of_room().then(|| reserve.target() / 16);
+            let (oldest, can_compact) = (self.log.oldest(), self.can_compact());
+            if !self.compactor.is_under_way() {
+                keeps_going = is_urgent();
+            }
+            if can_compact {
+                self.compactor.step(&mut self.log, self.complete_until)?;
+            }
+            if self.log.roll_at(self.tuning.segment_bytes)? {
+                self.log.publish()?;
+            }
+            let target = Reserve::size_for(self.log.longest_segment());
+            if target != reserve.target() || (self.log.oldest() != oldest && reserve.missing() > 0)
+            {
+                self.resize_reserve()?;
+            }
+            if reserve.missing() > 0 {
+                journal.room.allowance.store(0, Relaxed);
+            }
+            if !(can_compact && keeps_going) {
+                return Ok(());
+            }
+        }
+    }
+
+    fn note_status(&self) {
+        let (status, obstacle) = (&self.ending.journal.status, &self.compactor.obstacle);
+        status.note_segments(self.log.head(), self.log.bytes());
+        if status.note_obstacle(obstacle)
+            && let Some(cause) = obstacle
+        {
+            tracing::error!(target: "laneq", %cause, "compaction has stopped, so the store grows");
+        }
     }
 
     fn commit(&mut self) -> Result<()> {
@@ -152,10 +295,14 @@ impl Writer {
         let written = self.batch.records.bytes().len() as u64;
         let keys = std::mem::take(&mut self.batch.keys) + self.batch.records.keys.cast_signed();
         self.log.commit(&mut self.batch.records, self.ending.host.now())?;
+        self.ending.journal.room.unwritten.fetch_sub(written, Relaxed);
+        if written > 0 {
+            self.confirm_timer = Timer::default();
+        }
         let syncs = std::mem::take(&mut self.batch.needs_sync) && self.tuning.sync_every.is_none();
         if syncs {
             self.log.sync()?;
-            self.sync_due = None;
+            self.sync_timer = Timer::default();
         }
         let took = if syncs { started.elapsed() } else { Duration::ZERO };
         self.gather = gather(took, self.ending.journal.handoff.finish());
@@ -170,7 +317,7 @@ impl Writer {
             match request {
                 Request::Read(subjects, reply) if !reply.is_canceled() => {
                     let values = subjects.into_iter().map(|subject| self.log.read(subject));
-                    let _ = reply.send(values.collect::<Result<_>>()?);
+                    let _ = reply.send(values.collect());
                 }
                 Request::Read(..) => {}
                 Request::Sync(reply) => _ = reply.send(self.log.snapshot()?),

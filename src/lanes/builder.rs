@@ -13,7 +13,6 @@ use crate::engine::{Engine, Parts, Unit};
 use crate::error::Result;
 use crate::limits::{self, check_name, check_range};
 use crate::seed::queue_seed;
-use crate::time::Time;
 
 /// Makes [`Lanes`]. Settings that [`QueueConfig`] also has mean the same, with the same defaults.
 ///
@@ -105,7 +104,7 @@ impl<T: Send + Sync + 'static> LanesBuilder<T> {
             dead_letters: None,
             recorder: None,
         };
-        let driver = clock.start(Time::ZERO)?;
+        let driver = clock.start()?;
         let engine = Engine::new(parts, |engine| driver.attach(engine));
         Ok(Lanes(Arc::new(Owner { engine, driver })))
     }

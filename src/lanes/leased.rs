@@ -8,7 +8,6 @@ use crate::engine::{Action, Grant};
 use crate::error::Result;
 use crate::id::MessageId;
 use crate::nack::Nack;
-use crate::time::Time;
 
 /// A received [value](Self::value) and its lease. It settles as a [`Delivery`](crate::Delivery) does.
 ///
@@ -51,7 +50,7 @@ impl<T: Send + Sync + 'static> Leased<T> {
 
     /// When the lease ends, unless it is unlimited.
     pub fn deadline(&self) -> Option<SystemTime> {
-        self.0.deadline.load().finite().map(Time::to_system)
+        self.0.deadline.load().finite().map(|time| self.0.view.engine().timeline().to_wall(time))
     }
 
     /// The ID that its send returned, and that log events give.

@@ -11,7 +11,7 @@ pub use self::builder::LanesBuilder;
 pub use self::leased::Leased;
 use crate::blocking::wait;
 use crate::clock::Driver;
-use crate::engine::{Engine, Outgoing, Payload, Request};
+use crate::engine::{Engine, Outgoing, Pacer, Payload, Request};
 use crate::error::{Result, SendError};
 use crate::group::{GroupInfo, GroupPage, GroupQuery};
 use crate::id::{MessageId, Sent};
@@ -207,7 +207,7 @@ impl<T: Send + Sync + 'static> Lanes<T> {
 
     /// See [`Queue::purge_group`](crate::Queue::purge_group).
     pub fn purge_group(&self, group: impl AsRef<str>) -> Result<u64> {
-        self.engine().purge_group(group.as_ref())
+        Ok(self.engine().purge_group(group.as_ref())?.finish(&mut Pacer::none()))
     }
 }
 

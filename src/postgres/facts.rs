@@ -78,6 +78,10 @@ impl Drop for Unseen {
 }
 
 impl SharedFacts {
+    pub(crate) fn timeline(&self) -> &crate::timeline::Timeline {
+        self.store.timeline()
+    }
+
     pub(super) fn new(store: Arc<Store>, number: i32, identity: Identity) -> Arc<Self> {
         Arc::new(Self { secret: Secret::from_seed(identity.seed).1, identity, number, store })
     }

@@ -69,7 +69,7 @@ impl Store {
         check_range("connections", settings.connections as u64, 1, most)?;
         let (schema, address) = (Schema::new(&settings.schema)?, Address::parse(url)?);
         let (pool, executor) = (address.pool(settings.connections)?, Executor::start()?);
-        let driver = clock.start(crate::time::Time::ZERO)?;
+        let driver = clock.start()?;
         Ok(Arc::new_cyclic(|this: &Weak<Self>| Self {
             this: this.clone(),
             schema,

@@ -16,10 +16,12 @@ use crate::clock::Driver;
 use crate::engine::{Timed, Timekeeper};
 use crate::sync::Mutex;
 use crate::time::Time;
+use crate::timeline::Timeline;
 
 pub(super) struct Timers {
     driver: Driver,
     keeper: Box<dyn Timekeeper>,
+    timeline: Timeline,
     /// By how many microseconds the database's clock was last seen to be ahead.
     skew: AtomicI64,
     /// On this process's clock, as is `alarms`.
@@ -33,6 +35,7 @@ impl Timers {
         Self {
             keeper: driver.attach(store),
             driver,
+            timeline: Timeline::default(),
             skew: AtomicI64::new(0),
             next_chores: Mutex::new(Time::NEVER),
             alarms: Mutex::default(),
@@ -101,6 +104,10 @@ impl Drop for Alarm<'_> {
 }
 
 impl Store {
+    pub(crate) fn timeline(&self) -> &Timeline {
+        &self.timers.timeline
+    }
+
     pub(super) fn start_chores_if_due(&self) -> Option<Reply<()>> {
         let mut next = self.timers.next_chores.lock();
         if self.timers.local_now() < *next {

@@ -94,14 +94,15 @@ impl Queue {
             let found = found.take_while(|(view, _)| reserve.grants(view.stored().weight));
             let mut found =
                 Vec::from_iter(found.map(|(view, state)| (Resident::new(view.into()), state)));
-            if let Some(store) = engine.store() {
+            if let Some(store) = engine.store().filter(|_| query.needs_bodies) {
                 let _stopped = store.journal.committed().await;
                 store.fetch_bodies(found.iter_mut().map(|(message, _)| message).collect()).await?;
             }
             let is_last = found.len() < wanted;
             after = found.last().map_or(after, |(last, _)| last.grant.view.sequence());
             // Others make up for messages that have left meanwhile, since a short page is the last.
-            let whole = found.into_iter().filter(|(message, _)| !message.lacks_body());
+            let whole =
+                found.into_iter().filter(|(one, _)| !(query.needs_bodies && one.lacks_body()));
             page.extend(whole.map(|(message, state)| Peeked { envelope: message.into(), state }));
             if is_last || page.len() == query.limit {
                 return Ok(page);
@@ -117,12 +118,14 @@ pub struct PeekQuery {
     group: Option<String>,
     after: u64,
     limit: usize,
+    /// Without them a peek needs nothing of the disk.
+    pub(crate) needs_bodies: bool,
 }
 
 impl PeekQuery {
     /// The oldest 10 of the whole queue.
     pub fn new() -> Self {
-        Self { group: None, after: 0, limit: 10 }
+        Self { group: None, after: 0, limit: 10, needs_bodies: true }
     }
 
     /// Only this group.

@@ -1,7 +1,10 @@
 //! The handle to one queue. Each file here is one family of its methods.
 
+mod bulk;
 mod inspect;
+mod purge;
 mod receive;
+mod redrive;
 mod repair;
 mod replay;
 mod send;
@@ -13,7 +16,7 @@ use std::sync::Arc;
 
 pub use self::inspect::{PeekQuery, Peeked};
 pub use self::receive::ReceiveOptions;
-pub use self::repair::Redrive;
+pub use self::redrive::Redrive;
 pub use self::replay::{Replay, ReplayQuery};
 pub use self::stream::Deliveries;
 use crate::broker::Broker;

@@ -1,7 +1,6 @@
 //! An operator's tools.
 
 use super::Queue;
-use crate::broker::redrive_one;
 use crate::error::{Error, Result};
 use crate::head_version::HeadVersion;
 use crate::id::MessageId;
@@ -58,7 +57,7 @@ impl Queue {
     /// Ends every hold, and returns how many there were. Paused groups stay paused.
     pub async fn resume_held(&self) -> Result<u64> {
         let engine = in_process!(&self.home, |queue| queue.resume_held());
-        engine.confirm(engine.resume_held()).await
+        engine.run_bulk(|engine, pacer| engine.resume_held(pacer)).await
     }
 
     /// Ends a group's leases at no cost to their messages, and returns how many there were.
@@ -120,80 +119,6 @@ impl Queue {
     async fn purge_first(&self, group: &str, only: Option<HeadVersion>) -> Result<MessageId> {
         let engine = in_process!(&self.home, |queue| queue.purge_head(group, only));
         engine.confirm(engine.purge_head(group, only)).await
-    }
-
-    /// Removes a group's messages, in flight included, and returns how many there were.
-    pub async fn purge_group(&self, group: impl AsRef<str>) -> Result<u64> {
-        let engine = in_process!(&self.home, |queue| queue.purge_group(group.as_ref()));
-        engine.confirm(engine.purge_group(group.as_ref())).await
-    }
-
-    /// Removes every message, in flight included, and returns how many there were.
-    ///
-    /// The window keeps its keys, so a producer's retry does not bring a purged message back.
-    pub async fn purge(&self) -> Result<u64> {
-        let engine = in_process!(&self.home, |queue| queue.purge(false));
-        engine.confirm(engine.purge()).await
-    }
-
-    /// As [`purge`](Self::purge), and empties the window too, as Amazon SQS does.
-    pub async fn purge_and_forget(&self) -> Result<u64> {
-        let engine = in_process!(&self.home, |queue| queue.purge(true));
-        engine.confirm(engine.purge_and_forget()).await
-    }
-
-    /// Moves messages from this dead-letter queue back to their source, and returns how many.
-    ///
-    /// Each joins the end of its group as a new message: it has a new ID, no receives, and no record
-    /// of its source or its failure. The order within a group is kept, and none is dropped as a
-    /// duplicate. If one cannot move, it and the rest of its group stay, the other groups move, and
-    /// the result is [`Error::RedriveIncomplete`].
-    pub async fn redrive(&self, redrive: Redrive) -> Result<u64> {
-        let engine = in_process!(&self.home, |queue| queue.redrive(
-            redrive.group,
-            redrive.target,
-            redrive.limit
-        ));
-        let registry = self.broker.registry()?;
-        let target = redrive.target.map(|name| registry.find(&name)).transpose()?;
-        let moved = engine.redrive(redrive.group.as_deref(), redrive.limit, |message, now| {
-            redrive_one(registry, target.as_ref(), message, now)
-        });
-        engine.confirm(moved).await
-    }
-}
-
-/// Which messages a [`redrive`](Queue::redrive) moves, and where.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Redrive {
-    group: Option<String>,
-    target: Option<String>,
-    limit: u64,
-}
-
-impl Redrive {
-    /// Every message that is in the queue when the redrive starts.
-    pub fn all() -> Self {
-        Self { group: None, target: None, limit: u64::MAX }
-    }
-
-    /// Only this group.
-    pub fn group(mut self, group: impl AsRef<str>) -> Self {
-        self.group = Some(group.as_ref().to_owned());
-        self
-    }
-
-    /// To this queue, which must be of the same kind, rather than to each message's source.
-    pub fn to(mut self, queue: impl AsRef<str>) -> Self {
-        self.target = Some(queue.as_ref().to_owned());
-        self
-    }
-
-    /// At most this many messages.
-    pub fn limit(mut self, limit: u64) -> Self {
-        self.limit = limit;
-        self
     }
 }
 

@@ -27,26 +27,26 @@ use crate::time::Time;
 #[must_use]
 pub struct ReplayQuery {
     group: Option<String>,
-    since: Time,
-    until: Time,
+    since: Option<SystemTime>,
+    until: Option<SystemTime>,
     after: u64,
 }
 
 impl ReplayQuery {
     /// The whole history.
     pub fn new() -> Self {
-        Self { group: None, since: Time::ZERO, until: Time::NEVER, after: 0 }
+        Self { group: None, since: None, until: None, after: 0 }
     }
 
     /// Only what was acked at or after `time`.
     pub fn since(mut self, time: SystemTime) -> Self {
-        self.since = Time::from_system(time);
+        self.since = Some(time);
         self
     }
 
     /// Only what was acked before `time`.
     pub fn until(mut self, time: SystemTime) -> Self {
-        self.until = Time::from_system(time);
+        self.until = Some(time);
         self
     }
 
@@ -150,11 +150,13 @@ impl Queue {
     async fn pages(&self, query: &ReplayQuery) -> Result<Pages> {
         let group = query.group.as_deref();
         group.map_or(Ok(()), |group| check_name("group", group, limits::GROUP_BYTES))?;
-        if query.until < query.since {
+        if query.since.zip(query.until).is_some_and(|(since, until)| until < since) {
             let remedy = "give the earlier time to `since`, and the later to `until`";
             return Err(Error::invalid("replay range", "ends before it begins", remedy));
         }
-        let times = query.since..query.until;
+        let timeline = either!(&self.home, |engine| engine.timeline(), |queue| queue.timeline());
+        let times = query.since.map_or(Time::ZERO, |time| timeline.to_broker_time(time))
+            ..query.until.map_or(Time::NEVER, |time| timeline.to_broker_time(time));
         let engine = in_process!(&self.home, |queue| async {
             let cursor = queue.cursor(group, times, query.after).await?;
             Ok(Pages { _queue: self.clone(), cursor: Home::Postgres(cursor) })
@@ -189,7 +191,7 @@ impl Pages {
         loop {
             // A long replay must not keep its thread from live traffic.
             future::yield_now().await;
-            engine.check_alive()?;
+            engine.check_readable()?;
             let Some(page) = engine.next_page(cursor) else { return end(cursor.expected) };
             let page = match engine.recorder() {
                 Some(recorder) => recorder.read_acked(engine, page).await?,
@@ -211,12 +213,12 @@ fn in_memory(
     engine: &Engine<Content>,
     (sequence, acked): (u64, Acked<Content>),
 ) -> Option<Replayed> {
-    let kept = acked.kept?;
+    let (kept, timeline) = (acked.kept?, engine.timeline());
     Some(Replayed {
         id: engine.id_of(sequence, &kept.node.payload),
         sequence,
-        sent_at: kept.node.sent_at,
-        acked_at: acked.summary.acked_at,
+        sent_at: timeline.to_wall(kept.node.sent_at),
+        acked_at: timeline.to_wall(acked.summary.acked_at),
         group: kept.group.clone(),
         content: kept.node.payload.clone(),
     })

@@ -32,7 +32,10 @@ impl DeadLetters {
             return Ok(Self::default());
         };
         let limit = (SAMPLE_BYTES / mean_bytes.max(1)).clamp(SAMPLE.0, SAMPLE.1);
-        let messages = queue.peek(PeekQuery::new().limit(limit as usize)).await?;
+        let mut query = PeekQuery::new().limit(limit as usize);
+        // A report must not wait for a disk that has stalled.
+        query.needs_bodies = false;
+        let messages = queue.peek(query).await?;
         let mut sample = Self { sampled: messages.len() as u64, ..Self::default() };
         let mut reasons = BTreeMap::new();
         for message in &messages {

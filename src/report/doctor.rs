@@ -1,16 +1,20 @@
 //! From figures to findings. `docs/monitoring.md` gives these thresholds too.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::words::{bytes, count, time};
 use super::{DiskReport, Finding, FindingKind, QueueReport};
 use crate::config::{PoisonPolicy, QueueKind, WINDOW_BYTES_PER_KEY};
 use crate::engine::Mark;
+use crate::error::Error;
 use crate::group::{Blocked, GroupInfo, HeadInfo, HoldReason};
 use crate::limits::{self, quote};
+use crate::time::Time;
 
 /// Late acks and expired leases are forgotten after this, because the totals never fall.
 const RECENT: Duration = Duration::from_secs(15 * 60);
+/// Dropped messages are gone for good, so they are reported for long enough to be seen.
+const RECENT_DROP: Duration = Duration::from_secs(24 * 60 * 60);
 const LONG_WAIT: Duration = Duration::from_secs(60);
 const LONG_LEASE: Duration = Duration::from_secs(15 * 60);
 const MANY_ATTEMPTS: u32 = 5;
@@ -24,13 +28,15 @@ const REASONS_SHOWN: usize = 3;
 pub(super) fn examine(
     queues: &[QueueReport],
     disk: Option<&DiskReport>,
-    now: SystemTime,
+    now: Time,
 ) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(disk.and_then(disk_near_limit));
+    let of_the_store = [disk.and_then(store_fault), disk.and_then(disk_near_limit)];
+    let mut findings = Vec::from_iter(of_the_store.into_iter().flatten());
     for queue in queues {
         let found = [
             queue.backlog_near_limit().or_else(|| queue.group_near_limit()),
             queue.window_near_limit(),
+            queue.retention_drops(now),
             queue.held_group(),
             queue.failing_group(),
             queue.slow_work(now).or_else(|| queue.leases_expiring(now)),
@@ -63,7 +69,37 @@ fn last_error(head: &HeadInfo) -> String {
     head.last_error.as_ref().map_or(String::new(), |e| format!(" Its last error: {}.", quote(e)))
 }
 
+fn store_fault(disk: &DiskReport) -> Option<Finding> {
+    let (kind, problem, remedy) = match disk.fault.as_ref()? {
+        Error::DiskStalled { waited, .. } => (
+            FindingKind::DiskStalled,
+            format!("The disk has not answered for {}, and every change waits.", time(*waited)),
+            "See whether it is frozen, failing or overloaded. Calls go on when it answers.",
+        ),
+        Error::Damaged { file, offset, found } => (
+            FindingKind::StoreDamaged,
+            format!("{file:?} is damaged at byte {offset}: {found}."),
+            "If a group is held for it, purge its head. Otherwise drain the queues before the store \
+             is closed, since after that it needs a backup or a salvage.",
+        ),
+        unreadable => (
+            FindingKind::StoreDamaged,
+            format!("Compaction has stopped, so the store grows: {unreadable}."),
+            "Fix the cause. Compaction tries again every second.",
+        ),
+    };
+    Some(finding(kind, problem, remedy))
+}
+
 fn disk_near_limit(disk: &DiskReport) -> Option<Finding> {
+    if disk.is_full {
+        let store = bytes(disk.store_bytes);
+        return Some(finding(
+            FindingKind::DiskNearLimit,
+            format!("The disk is full, so sends are refused. The store takes {store}."),
+            "Ack or purge messages, or free some space. Sends resume by themselves.",
+        ));
+    }
     let (free, capacity) = disk.free_bytes.zip(disk.capacity_bytes)?;
     let enough = (capacity / 100 * DISK_FREE_PERCENT).min(AMPLE_DISK_BYTES);
     // Compaction writes the live data again before it frees any.
@@ -72,7 +108,7 @@ fn disk_near_limit(disk: &DiskReport) -> Option<Finding> {
         finding(
             FindingKind::DiskNearLimit,
             format!("The disk has {free} free of {capacity}, and the store takes {store}."),
-            "Free some space or enlarge the disk. The store stops at the first write that fails.",
+            "Free some space or enlarge the disk. When it is full, sends are refused.",
         )
     })
 }
@@ -102,10 +138,20 @@ impl QueueReport {
         }
     }
 
-    /// How long ago that last happened, if it was recently.
-    fn recently(&self, mark: Mark, now: SystemTime) -> Option<Duration> {
-        let then = SystemTime::UNIX_EPOCH + self.survey.marks.get(mark)?;
-        Some(now.duration_since(then).unwrap_or_default()).filter(|&ago| ago < RECENT)
+    /// How long ago that last happened, if it was less than `within`.
+    fn recently(&self, mark: Mark, within: Duration, now: Time) -> Option<Duration> {
+        let then = Time::ZERO.advanced_by(self.survey.marks.get(mark)?);
+        Some(now.since(then)).filter(|&ago| ago < within)
+    }
+
+    fn retention_drops(&self, now: Time) -> Option<Finding> {
+        let ago = time(self.recently(Mark::LastRetentionDrop, RECENT_DROP, now)?);
+        let messages = count(self.stats.totals.expired_by_retention, "message");
+        Some(finding(
+            FindingKind::RetentionDrops,
+            format!("The retention period has dropped {messages} with no ack, the last {ago} ago."),
+            "See that consumers are running and keep up, or raise the retention.",
+        ))
     }
 
     fn backlog_near_limit(&self) -> Option<Finding> {
@@ -155,6 +201,8 @@ impl QueueReport {
             HoldReason::DeadLetterQueueGone => {
                 ("found no dead-letter queue".into(), "See that the dead-letter queue exists")
             }
+            HoldReason::BodyDamaged => ("has a damaged body".into(), "Restore the file"),
+            HoldReason::ReadFailed => ("could not be read".into(), "Fix the cause"),
         };
         let (noun, way_out) = match self.has_groups() {
             true => ("group", "resume the group; or dead-letter or purge its head"),
@@ -193,8 +241,8 @@ impl QueueReport {
         Some(self.about(&group.name, finding(FindingKind::FailingGroup, problem, remedy)))
     }
 
-    fn slow_work(&self, now: SystemTime) -> Option<Finding> {
-        let ago = time(self.recently(Mark::LastLateAck, now)?);
+    fn slow_work(&self, now: Time) -> Option<Finding> {
+        let ago = time(self.recently(Mark::LastLateAck, RECENT, now)?);
         let mark = |mark| self.survey.marks.get(mark);
         let slowest = mark(Mark::SlowestLateAck)?;
         // If no lease ran out meanwhile, that was a repeat of an ack that had been in time.
@@ -225,8 +273,8 @@ impl QueueReport {
         Some(Finding { suggested_timeout, ..finding(FindingKind::SlowWork, problem, remedy) })
     }
 
-    fn leases_expiring(&self, now: SystemTime) -> Option<Finding> {
-        let ago = time(self.recently(Mark::LastExpiry, now)?);
+    fn leases_expiring(&self, now: Time) -> Option<Finding> {
+        let ago = time(self.recently(Mark::LastExpiry, RECENT, now)?);
         let leases = count(self.stats.totals.leases_expired, "lease");
         Some(finding(
             FindingKind::LeasesExpiring,
@@ -345,6 +393,8 @@ mod tests {
                 free_bytes: Some(free_gib << 30),
                 capacity_bytes: Some(capacity_gib << 30),
                 sync_time: Default::default(),
+                is_full: false,
+                fault: None,
             };
             disk_near_limit(&disk).map(|finding| finding.problem)
         };

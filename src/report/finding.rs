@@ -37,12 +37,18 @@ impl fmt::Display for Finding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FindingKind {
-    /// The store's file system is nearly full, and the store will stop when it is.
+    /// The disk has not answered for seconds, and every change waits for it.
+    DiskStalled,
+    /// A file of the store is missing or cannot be read.
+    StoreDamaged,
+    /// The store's file system is nearly full, or so full that sends are refused.
     DiskNearLimit,
     /// A queue or one of its groups is near its limit, where sends are refused.
     BacklogNearLimit,
     /// The deduplication window is near its limit, where sends are refused.
     WindowNearLimit,
+    /// Messages have been dropped at the end of their retention.
+    RetentionDrops,
     /// A group is stopped until someone repairs it.
     HeldGroup,
     /// A message fails again and again, and its group waits behind it.
@@ -66,10 +72,13 @@ pub enum FindingKind {
 }
 
 impl FindingKind {
-    /// All but the one about the whole store.
-    pub(super) const OF_QUEUES: [Self; 12] = [
+    pub(super) const OF_THE_STORE: [Self; 3] =
+        [Self::DiskStalled, Self::StoreDamaged, Self::DiskNearLimit];
+
+    pub(super) const OF_QUEUES: [Self; 13] = [
         Self::BacklogNearLimit,
         Self::WindowNearLimit,
+        Self::RetentionDrops,
         Self::HeldGroup,
         Self::FailingGroup,
         Self::SlowWork,
@@ -86,9 +95,12 @@ impl FindingKind {
 impl fmt::Display for FindingKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
+            Self::DiskStalled => "disk_stalled",
+            Self::StoreDamaged => "store_damaged",
             Self::DiskNearLimit => "disk_near_limit",
             Self::BacklogNearLimit => "backlog_near_limit",
             Self::WindowNearLimit => "window_near_limit",
+            Self::RetentionDrops => "retention_drops",
             Self::HeldGroup => "held_group",
             Self::FailingGroup => "failing_group",
             Self::SlowWork => "slow_work",

@@ -163,8 +163,8 @@ impl Report {
         let found: HashSet<_> = found.collect();
         let of_queues =
             self.queues.iter().flat_map(|q| FindingKind::OF_QUEUES.map(|k| (Some(&*q.name), k)));
-        let of_store = self.disk.as_ref().map(|_| (None, FindingKind::DiskNearLimit));
-        let values = of_store.into_iter().chain(of_queues).map(|(queue, kind)| {
+        let of_store = self.disk.iter().flat_map(|_| FindingKind::OF_THE_STORE.map(|k| (None, k)));
+        let values = of_store.chain(of_queues).map(|(queue, kind)| {
             let mut labels = labels(queue);
             labels.push(("kind", kind.to_string().into()));
             (labels, Value::Gauge(u8::from(found.contains(&(queue, kind))).into()))

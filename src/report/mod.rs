@@ -85,6 +85,10 @@ pub struct DiskReport {
     pub capacity_bytes: Option<u64>,
     /// How long each sync of a file has taken since the store was opened.
     pub sync_time: Histogram,
+    /// Whether it has so little room that sends are refused.
+    pub is_full: bool,
+    /// A stall, a missing file, or what compaction cannot read.
+    fault: Option<Error>,
 }
 
 /// # Monitoring
@@ -94,7 +98,7 @@ impl Broker {
     /// It reads every group without yielding, which takes a good part of a second for a million.
     /// With that many, call it on a thread that may block.
     pub async fn report(&self) -> Result<Report> {
-        let time = self.now()?;
+        let (time, now) = (self.now()?, self.time()?);
         let mut surveyed = Vec::new();
         for queue in self.list_queues().await? {
             match survey(&queue).await {
@@ -115,21 +119,23 @@ impl Broker {
                     && matches!(self.queue(target).await, Err(Error::QueueNotFound { .. }));
             }
             if targets.contains(queue.name()) {
-                // One body that cannot be read must not hide all else that is wrong.
+                // A sample that fails must not hide all else that is wrong.
                 let sample = DeadLetters::sample(&queue, &report.stats, time).await;
                 report.dead_letters = Some(sample.unwrap_or_default());
             }
             queues.push(report);
         }
         let disk = self.disk_report();
-        Ok(Report { findings: doctor::examine(&queues, disk.as_ref(), time), time, queues, disk })
+        Ok(Report { findings: doctor::examine(&queues, disk.as_ref(), now), time, queues, disk })
     }
 
     fn disk_report(&self) -> Option<DiskReport> {
         let journal = &self.home().process()?.store()?.journal;
+        let fault = journal.check_health().err().or_else(|| journal.compaction_obstacle());
         let (free_bytes, capacity_bytes) = journal.folder().space().unzip();
+        let is_full = !journal.has_room_for(0);
         let (store_bytes, sync_time) = (journal.bytes(), journal.folder().sync_time());
-        Some(DiskReport { store_bytes, free_bytes, capacity_bytes, sync_time })
+        Some(DiskReport { store_bytes, free_bytes, capacity_bytes, sync_time, is_full, fault })
     }
 }
 

@@ -135,6 +135,10 @@ impl<K: Copy + Ord + Hash, V: Clone> Map<K, V> {
         }
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(crate) fn shrink_if_sparse(&self) {
         if self.0.len() < self.0.capacity() / 8 {
             self.0.shrink_to_fit();

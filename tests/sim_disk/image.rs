@@ -22,11 +22,13 @@ pub struct Inode {
     pub live: Vec<u8>,
     pub synced: Vec<u8>,
     dirty: BTreeSet<usize>,
+    /// Space beyond `live` that has been allocated, and never written.
+    pub allocated: u64,
 }
 
 impl Inode {
     pub fn holding(bytes: Vec<u8>) -> Self {
-        Self { live: bytes.clone(), synced: bytes, dirty: BTreeSet::new() }
+        Self { live: bytes.clone(), synced: bytes, dirty: BTreeSet::new(), allocated: 0 }
     }
 
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {
@@ -34,6 +36,15 @@ impl Inode {
         self.live.resize(self.live.len().max(end), 0);
         self.live[offset..end].copy_from_slice(bytes);
         self.dirty.extend(offset / SECTOR..end.div_ceil(SECTOR));
+    }
+
+    pub fn length(&self) -> u64 {
+        self.live.len() as u64 + self.allocated
+    }
+
+    pub fn truncate(&mut self, length: u64) {
+        self.live.truncate(length as usize);
+        self.allocated = length - self.live.len() as u64;
     }
 
     pub fn sync(&mut self) {
@@ -122,9 +133,14 @@ impl Image {
         self.free_unnamed();
     }
 
-    /// The length of every file that has a name.
+    /// What has been written to every file that has a name.
     pub fn bytes(&self) -> u64 {
         self.files().map(|(_, inode)| inode.live.len() as u64).sum()
+    }
+
+    /// As `bytes`, with what has only been allocated.
+    pub fn used(&self) -> u64 {
+        self.files().map(|(_, inode)| inode.length()).sum()
     }
 
     pub fn files(&self) -> impl Iterator<Item = (&PathBuf, &Inode)> {
@@ -153,7 +169,8 @@ impl Image {
         self.synced_names = self.names.clone();
         self.free_unnamed();
         for inode in self.inodes.values_mut() {
-            *inode = Inode::holding(std::mem::take(&mut inode.synced));
+            let synced = std::mem::take(&mut inode.synced);
+            *inode = Inode { allocated: inode.allocated, ..Inode::holding(synced) };
         }
     }
 

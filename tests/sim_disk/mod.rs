@@ -21,6 +21,7 @@ pub enum Call {
     CreateDir,
     Create,
     Write,
+    Allocate,
     Truncate,
     Sync,
     SyncDir,
@@ -53,6 +54,8 @@ struct State {
     process: u64,
     locks: BTreeSet<PathBuf>,
     capacity: Option<u64>,
+    size: Option<u64>,
+    read_error: Option<i32>,
     script: Option<Script>,
 }
 
@@ -88,7 +91,32 @@ impl SimDisk {
         self.state().script = Some(Arc::new(Mutex::new(script)));
     }
 
-    /// A write past this many bytes in all is cut short, and fails.
+    /// Gives the file system a size, which it reports. A smaller one is like another program's files.
+    pub fn set_size(&self, bytes: u64) {
+        self.state().size = Some(bytes);
+    }
+
+    /// The space that files take, whether or not it has been written.
+    pub fn used(&self) -> u64 {
+        self.state().image.used()
+    }
+
+    /// Every read fails with this error number.
+    pub fn fail_reads(&self, error: Option<i32>) {
+        self.state().read_error = error;
+    }
+
+    /// Changes a byte of a file in place, where a program that has it open sees that.
+    pub fn flip(&self, path: &Path, offset: usize) {
+        let image = &mut self.state().image;
+        let Node::File(number) = image.names[path] else { panic!("{path:?} is a directory") };
+        let inode = image.inodes.get_mut(&number).unwrap();
+        inode.live[offset] ^= 1;
+        inode.synced[offset] ^= 1;
+    }
+
+    /// A write past this many bytes in all is cut short, and fails. The disk gives no warning of it,
+    /// and freeing allocated space does not help.
     pub fn set_capacity(&self, bytes: Option<u64>) {
         self.state().capacity = bytes;
     }
@@ -138,6 +166,10 @@ impl SimDisk {
 }
 
 impl State {
+    fn free(&self) -> Option<u64> {
+        self.size.map(|size| size.saturating_sub(self.image.used()))
+    }
+
     fn end_process(&mut self) {
         self.process += 1;
         self.locks.clear();

@@ -128,6 +128,11 @@ impl Disk for Mount {
             find_file(image, path).map(|_| image.change(vec![(path.to_owned(), None)]))
         })
     }
+
+    fn space(&self, _: &Path) -> Option<(u64, u64)> {
+        let state = self.state().ok()?;
+        state.free().zip(state.size)
+    }
 }
 
 struct Lock(Mount, PathBuf);
@@ -156,11 +161,12 @@ impl OpenFile {
 
 impl File for OpenFile {
     fn length(&mut self) -> io::Result<u64> {
-        Ok(self.inode(&mut self.mount.state()?.image)?.live.len() as u64)
+        Ok(self.inode(&mut self.mount.state()?.image)?.length())
     }
 
     fn read_at(&mut self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
-        let image = &mut self.mount.state()?.image;
+        let State { image, read_error, .. } = &mut *self.mount.state()?;
+        read_error.map_or(Ok(()), |error| Err(io::Error::from_raw_os_error(error)))?;
         let found = self.inode(image)?.live.get(offset as usize..offset as usize + bytes.len());
         bytes.copy_from_slice(found.ok_or(ErrorKind::UnexpectedEof)?);
         Ok(())
@@ -170,6 +176,7 @@ impl File for OpenFile {
         assert!(self.writable, "{:?} was opened for reading", self.path);
         self.mount.call_in_part((Call::Write, &self.path), |state, fate| {
             let free = state.capacity.map(|capacity| capacity.saturating_sub(state.image.bytes()));
+            let free = free.or(state.free());
             let inode = self.inode(&mut state.image)?;
             let room = free.map(|free| (inode.live.len() as u64 + free).saturating_sub(offset));
             let wanted = if fate == Fate::Succeeds { bytes.len() } else { bytes.len() / 2 };
@@ -179,10 +186,20 @@ impl File for OpenFile {
         })
     }
 
+    fn allocate(&mut self, bytes: u64) -> io::Result<()> {
+        let has_room = self.mount.state()?.free().is_none_or(|free| bytes <= free);
+        self.mount.call((Call::Allocate, &self.path), |image| {
+            if !has_room {
+                return Err(ErrorKind::StorageFull.into());
+            }
+            self.inode(image).map(|inode| inode.allocated += bytes)
+        })
+    }
+
     fn truncate(&mut self, length: u64) -> io::Result<()> {
         assert!(self.writable, "{:?} was opened for reading", self.path);
         self.mount.call((Call::Truncate, &self.path), |image| {
-            self.inode(image).map(|inode| inode.live.resize(length as usize, 0))
+            self.inode(image).map(|inode| inode.truncate(length))
         })
     }
 

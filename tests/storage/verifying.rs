@@ -18,7 +18,7 @@ fn verifying_finds_damage_and_changes_nothing() {
     broker.close().unwrap();
 
     let before = files_in(directory.path());
-    assert_eq!(Broker::verify(&directory), Ok(()));
+    assert_eq!(Broker::verify(&directory), Ok(Default::default()));
     assert_eq!(files_in(directory.path()), before);
 
     let segment = directory.path().join("0000000001.log");
@@ -35,7 +35,9 @@ fn a_store_that_must_exist_is_not_made() {
     let empty = tempfile::tempdir().unwrap();
     let existing_only = laneq::Broker::builder().create_if_missing(false);
     for path in [empty.path().to_owned(), empty.path().join("typo")] {
-        for result in [Broker::verify(&path), wait(existing_only.clone().open(&path)).map(drop)] {
+        for result in
+            [Broker::verify(&path).map(drop), wait(existing_only.clone().open(&path)).map(drop)]
+        {
             assert!(matches!(result, Err(Error::StoreNotFound { .. })), "{result:?}");
         }
     }

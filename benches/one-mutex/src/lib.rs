@@ -30,6 +30,8 @@ mod sizes;
 mod sync;
 #[path = "../../../src/time.rs"]
 mod time;
+#[path = "../../../src/timeline.rs"]
+mod timeline;
 
 #[path = "../../../src/engine"]
 mod engine {

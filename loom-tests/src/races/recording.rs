@@ -4,7 +4,7 @@ use crate::explore::Bound::Preemptions;
 use crate::explore::{explore, race};
 use crate::harness::Settled::{Done, Expired, Removed as Gone};
 use crate::harness::{LEASE, Queue, fifo};
-use crate::notebook::Note::{Added, Begin, Changed, Deleted, End, Received, Removed};
+use crate::notebook::Note::{Added, Begin, Changed, End, PurgeBegan, PurgeEnded, Received, Removed};
 use crate::notebook::Notebook;
 
 fn recorded(numbers: &[u32]) -> (Queue, Notebook) {
@@ -104,7 +104,13 @@ fn ack_against_purge_records_one_removal() {
 
 #[test]
 fn nothing_is_recorded_after_a_deletion() {
-    explore(Preemptions(4), [vec![Deleted], vec![Added(1), Removed(1), Deleted]], || {
+    let began = PurgeBegan(u64::MAX);
+    let outcomes = [
+        vec![began, PurgeEnded],
+        vec![Added(1), began, Removed(1), PurgeEnded],
+        vec![began, Added(1), Removed(1), PurgeEnded],
+    ];
+    explore(Preemptions(4), outcomes, || {
         let (queue, notebook) = recorded(&[]);
         race(&queue, |queue| queue.try_send("a", None, 1).is_ok(), Queue::delete);
         notebook.take().into_iter().filter(|note| ![Begin, End].contains(note)).collect()
@@ -112,10 +118,38 @@ fn nothing_is_recorded_after_a_deletion() {
 }
 
 #[test]
+fn a_purge_removes_just_what_its_record_covers() {
+    explore(Preemptions(4), [true, false], || {
+        let (queue, notebook) = recorded(&[1]);
+        let ((), purged) = race(&queue, |queue| queue.send("a", 2), Queue::purge);
+        let notes = notebook.take();
+        let is_covered = notes.contains(&PurgeBegan(2));
+        assert_eq!((notes.contains(&Removed(2)), purged), (is_covered, 1 + u64::from(is_covered)));
+        assert_eq!(queue.finish().is_empty(), is_covered);
+        is_covered
+    });
+}
+
+#[test]
+fn a_late_hand_out_has_its_whole_lease_or_costs_no_attempt() {
+    explore(Preemptions(4), [Done, Expired], || {
+        let (queue, _) = recorded(&[1]);
+        let pending = queue.try_receive().unwrap();
+        queue.skip(2000);
+        let (delivery, ()) = race(&queue, move |_| pending.hand_out(), Queue::fire);
+        queue.advance(LEASE - 1);
+        let ack = delivery.ack();
+        assert!(ack == Done || queue.attempts("a") == 0);
+        queue.finish();
+        ack
+    });
+}
+
+#[test]
 fn a_cancelled_receive_against_the_next() {
     explore(Preemptions(4), [true, false], || {
         let (queue, _) = recorded(&[1]);
-        let unseen = queue.take();
+        let unseen = queue.try_receive().unwrap();
         let ((), next) = race(&queue, move |_| unseen.rescind(), Queue::try_receive);
         let came_after = next.is_some();
         let next = next.unwrap_or_else(|| queue.take());

@@ -56,5 +56,9 @@ impl<K: Copy + Ord, V: Clone> Map<K, V> {
         }
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.shards.iter().map(|shard| shard.lock().len()).sum()
+    }
+
     pub(crate) fn shrink_if_sparse(&self) {}
 }

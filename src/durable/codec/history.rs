@@ -17,11 +17,13 @@ const STATES: [LeaseState; 5] = [
     LeaseState::Rejected,
 ];
 
-const HOLDS: [Option<HoldReason>; 4] = [
+const HOLDS: [Option<HoldReason>; 6] = [
     None,
     Some(HoldReason::Poison),
     Some(HoldReason::DeadLetterQueueFull),
     Some(HoldReason::DeadLetterQueueGone),
+    Some(HoldReason::BodyDamaged),
+    Some(HoldReason::ReadFailed),
 ];
 
 pub(crate) fn put_history(out: &mut Vec<u8>, history: &History) {

@@ -35,6 +35,28 @@ pub(crate) fn get_paused_group(value: &[u8], kind: QueueKind) -> Option<&str> {
     str::from_utf8(value).ok().filter(|_| is_possible)
 }
 
+/// The value of a `Purge` record.
+pub(super) struct SavedPurge<'a> {
+    /// The last sequence number that it covers.
+    pub(super) through: u64,
+    pub(super) group: Option<&'a str>,
+    /// The queue goes too, with its history.
+    pub(super) deletes: bool,
+}
+
+pub(super) fn put_purge(out: &mut Vec<u8>, purge: &SavedPurge<'_>) {
+    out.put_u64_le(purge.through);
+    out.put_u8(purge.deletes.into());
+    put_text(out, purge.group.unwrap_or_default());
+}
+
+pub(super) fn get_purge(value: &[u8]) -> Option<SavedPurge<'_>> {
+    let mut input = Input(value);
+    let (through, deletes) = (input.u64()?, input.flag()?);
+    let group = Some(input.text(limits::GROUP_BYTES)?).filter(|group| !group.is_empty());
+    input.end(SavedPurge { through, group, deletes })
+}
+
 /// For names and reasons, whose limits are far below 64 KiB.
 fn put_text(out: &mut Vec<u8>, text: &str) {
     out.put_u16_le(text.len() as u16);

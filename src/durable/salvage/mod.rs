@@ -18,13 +18,20 @@ use crate::time::Span;
 
 pub(crate) fn salvage(from: &Folder, to: Folder, segment_bytes: u64) -> Result<SalvageReport> {
     let mut wreck = Wreck::read(from)?;
+    // A purge that cannot be read is like one that was in a gap: its messages stay.
+    let _ = super::finish_purges(&mut wreck.contents);
+    let report = SalvageReport {
+        unaccounted_bytes: wreck.unread_bytes,
+        unaccounted_messages: wreck.estimate_unread_messages(),
+        ..SalvageReport::default()
+    };
     let gaps = wreck.gaps.drain(..).map(|(file, bytes)| Gap { file, bytes }).collect();
     let mut numbers = BTreeSet::from_iter(wreck.contents.queues());
     numbers.extend(wreck.lost.iter().map(|message| message.queue));
     let mut salvager = Salvager {
         target: wreck.rebuild(to, segment_bytes)?,
         wreck,
-        report: SalvageReport { gaps, ..SalvageReport::default() },
+        report: SalvageReport { gaps, ..report },
     };
     // The newest first, because it has the better claim to a name.
     numbers.into_iter().rev().try_for_each(|number| {

@@ -21,6 +21,11 @@ pub struct SalvageReport {
     pub lost: Vec<LostMessage>,
     /// What could not be read.
     pub gaps: Vec<Gap>,
+    /// The size of the gaps. A missing file whose length nothing records counts as its neighbour's.
+    pub unaccounted_bytes: u64,
+    /// How many messages the gaps held, [`lost`](Self::lost) included, if they were like the rest of
+    /// the store. Some may have been acked. `None` if the rest has no message to go by.
+    pub unaccounted_messages: Option<u64>,
     /// The queues that have a new name, `salvaged-` and a number. Either their name and settings
     /// were lost, and with them their keys, or a later queue has their name.
     pub renamed: Vec<String>,
@@ -49,11 +54,17 @@ pub struct Gap {
 impl fmt::Display for SalvageReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (saved, queues) = (self.saved.values().sum::<u64>(), self.saved.len());
-        write!(
-            f,
-            "messages saved: {saved}; queues: {queues}; known to be lost: {}",
-            self.lost.len()
-        )?;
+        write!(f, "messages saved: {saved}; queues: {queues}")?;
+        if !self.gaps.is_empty() {
+            write!(f, "\nunaccounted for: {} bytes, which held ", self.unaccounted_bytes)?;
+            match self.unaccounted_messages {
+                Some(count) => write!(f, "about {count} messages if they were like the rest")?,
+                None => f.write_str("an unknown number of messages")?,
+            }
+        }
+        if !self.lost.is_empty() {
+            write!(f, "\nlost messages that can be named: {}", self.lost.len())?;
+        }
         for (name, count) in &self.facts {
             write!(f, "\nfacts saved in {name:?}: {count}")?;
         }

@@ -81,8 +81,9 @@ impl Window {
             .then(|| self.edit_shards(sweeping, budget, |shard| shard.expire(now)))
     }
 
-    pub(super) fn clear(&self, budget: &Budget) -> u64 {
-        self.edit_shards(self.sweeping.lock(), budget, Shard::clear)
+    /// Drops the keys of the sends up to a sequence number, and counts them.
+    pub(super) fn forget(&self, through: u64, budget: &Budget) -> u64 {
+        self.edit_shards(self.sweeping.lock(), budget, |shard| shard.forget(through))
     }
 
     /// Changes the window's length.

@@ -94,11 +94,22 @@ impl Shard {
 
     /// Removes the keys that have expired, and returns how many.
     pub(crate) fn expire(&mut self, now: Time) -> usize {
-        let expired = self.ring.remove_while(|key| !is_live(key, self.length, now));
-        if expired > 0 && self.ring.len() <= self.index.capacity() / 4 {
+        let length = self.length;
+        self.remove_while(|key| !is_live(key, length, now))
+    }
+
+    /// Removes the keys of the sends up to a sequence number, and returns how many. A send takes its
+    /// number with the shard locked, so they are the oldest.
+    pub(crate) fn forget(&mut self, through: u64) -> usize {
+        self.remove_while(|key| key.sequence <= through)
+    }
+
+    fn remove_while(&mut self, is_over: impl Fn(Key) -> bool) -> usize {
+        let removed = self.ring.remove_while(is_over);
+        if removed > 0 && self.ring.len() <= self.index.capacity() / 4 {
             self.rebuild_index();
         }
-        expired
+        removed
     }
 
     pub(crate) fn clear(&mut self) -> usize {

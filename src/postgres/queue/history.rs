@@ -98,8 +98,8 @@ impl HistoryCursor {
                 Ok(Replayed {
                     id: content.origin().map_or(MessageId::new(queue.id, sequence), |(id, _)| id),
                     sequence,
-                    sent_at: label.sent_at,
-                    acked_at: row.try_get(1)?,
+                    sent_at: queue.timeline().to_wall(label.sent_at),
+                    acked_at: queue.timeline().to_wall(row.try_get(1)?),
                     group: label.group.into(),
                     content,
                 })

@@ -74,6 +74,10 @@ impl Version {
 }
 
 impl SharedQueue {
+    pub(crate) fn timeline(&self) -> &crate::timeline::Timeline {
+        self.store.timeline()
+    }
+
     pub(super) fn new(
         store: Arc<Store>,
         number: i32,

@@ -105,7 +105,7 @@ impl<'a> Turn<'a> {
     /// Takes out every message, read or not, and returns how many. The caller deletes their rows.
     pub(crate) fn purge(&mut self) -> u64 {
         let (backlog, mut books) = self.split();
-        backlog.take_all(&mut books);
+        backlog.take_through(u64::MAX, &mut books);
         let Size { depth, weight, .. } = &mut self.lane.size;
         let (depth, weight) = (std::mem::take(depth), std::mem::take(weight));
         self.lane.unread = 0;

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use laneq::blocking::Broker;
-use serde_json::json;
+use laneq::{Gap, Verification};
+use serde_json::{Value, json};
 
 use crate::Run;
 use crate::client::Client;
@@ -43,20 +44,33 @@ pub(crate) struct Verify {
 impl Verify {
     pub(crate) fn run(self) -> Result<Exit> {
         let Self { directory, output } = self;
-        let (damage, text) = match Broker::verify(&directory) {
-            Ok(()) => (None, format!("The store in {directory:?} is whole.")),
+        let (mut damage, mut found) = (None, Verification::default());
+        let text = match Broker::verify(&directory) {
+            Ok(verification) => {
+                found = verification;
+                let state = if found.torn_tail.is_some() { "ends badly" } else { "is whole" };
+                format!("The store in {directory:?} {state}: {found}")
+            }
             Err(error) => {
                 let laneq::Error::Damaged { file, offset, found, .. } = &error else {
                     return Err(not_opened(error));
                 };
                 let file = file.to_string_lossy();
-                let damage = json!({ "file": file, "offset": offset, "found": found });
-                (Some(damage), not_opened(error).to_string())
+                damage = Some(json!({ "file": file, "offset": offset, "found": found }));
+                not_opened(error).to_string()
             }
         };
-        output.show(&json!({ "damage": damage }), |_| text)?;
-        Ok(if damage.is_none() { Exit::Done } else { Exit::ProblemsFound })
+        let trimmed = Vec::from_iter(found.trimmed.iter().map(|file| file.to_string_lossy()));
+        let torn_tail = found.torn_tail.as_ref().map(gap_json);
+        let reply = json!({ "damage": damage, "torn_tail": torn_tail, "trimmed": trimmed });
+        output.show(&reply, |_| text)?;
+        Ok(if damage.is_none() && torn_tail.is_none() { Exit::Done } else { Exit::ProblemsFound })
     }
+}
+
+fn gap_json(gap: &Gap) -> Value {
+    let end = Some(gap.bytes.end).filter(|&end| end != u64::MAX);
+    json!({ "file": gap.file.to_string_lossy(), "start": gap.bytes.start, "end": end })
 }
 
 #[derive(Args)]
@@ -76,15 +90,13 @@ impl Salvage {
             .lost
             .iter()
             .map(|lost| json!({ "queue": lost.queue, "sequence": lost.sequence }));
-        let gaps = report.gaps.iter().map(|gap| {
-            let end = Some(gap.bytes.end).filter(|&end| end != u64::MAX);
-            json!({ "file": gap.file.to_string_lossy(), "start": gap.bytes.start, "end": end })
-        });
         let reply = json!({
             "saved": report.saved,
             "facts": report.facts,
             "lost": Vec::from_iter(lost),
-            "gaps": Vec::from_iter(gaps),
+            "gaps": Vec::from_iter(report.gaps.iter().map(gap_json)),
+            "unaccounted_bytes": report.unaccounted_bytes,
+            "unaccounted_messages": report.unaccounted_messages,
             "renamed": report.renamed,
         });
         self.output.show(&reply, |_| report.to_string())?;

@@ -1,0 +1,56 @@
+//! Keeps work on a whole queue from running far ahead of its store, where every other queue's next
+//! commit would have to wait behind it.
+
+use super::{Engine, Payload};
+
+pub(crate) struct Pacer<'a> {
+    /// Blocks until the store has caught up.
+    wait: Option<&'a dyn Fn()>,
+    bytes: u64,
+}
+
+impl<'a> Pacer<'a> {
+    /// The most that is recorded between two waits, which takes a store a few milliseconds.
+    pub(super) const BYTES: u64 = 1 << 20;
+    pub(super) const RECORDS: usize = 4096;
+
+    pub(crate) fn new(wait: &'a dyn Fn()) -> Self {
+        Self { wait: Some(wait), bytes: 0 }
+    }
+
+    /// For work that is short, or that no store hears of.
+    pub(crate) fn none() -> Self {
+        Self { wait: None, bytes: 0 }
+    }
+
+    /// The caller holds no lock, and keeps no changes together.
+    pub(super) fn add_bytes(&mut self, bytes: u64) {
+        self.bytes += bytes;
+        if let Some(wait) = self.wait.filter(|_| self.bytes >= Self::BYTES) {
+            self.bytes = 0;
+            wait();
+        }
+    }
+
+    /// As `add_bytes`, for short records such as removals.
+    pub(super) fn add_records(&mut self, count: usize) {
+        self.add_bytes(count as u64 * (Self::BYTES / Self::RECORDS as u64));
+    }
+}
+
+impl<P: Payload> Engine<P> {
+    /// Whether work on all that it holds could keep a thread for more than a few milliseconds.
+    pub(crate) fn is_large(&self) -> bool {
+        let totals = self.totals();
+        let left = totals.acked
+            + totals.dead_lettered
+            + totals.redriven
+            + totals.purged
+            + totals.expired_by_retention;
+        let messages = (totals.recovered + totals.sent).saturating_sub(left);
+        // Keys are freed in chunks.
+        let items = messages + self.admission.keys.used() / 32 + self.archive.lock().len() as u64;
+        items + self.directory.len() as u64 > 2 * Pacer::RECORDS as u64
+            || self.admission.backlog.used() > 16 * Pacer::BYTES
+    }
+}

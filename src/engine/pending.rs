@@ -1,0 +1,130 @@
+//! A lease that is recorded, and whose receiver still waits for the store.
+//!
+//! Until it is handed out, the lease costs its message no attempt, and the receiver keeps it from
+//! running out. The lease that the receiver asked for begins at the hand-out.
+
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use super::counters::Count;
+use super::stored::{Failure, Stored};
+use super::timers::{Slot, Target};
+use super::turn::Turn;
+use super::{Engine, Grant, Payload, View};
+use crate::atomic::Settlement;
+use crate::error::Error;
+use crate::group::HoldReason;
+use crate::limits;
+use crate::time::{Span, Time};
+
+/// A receiver that waits for the store renews its leases this often.
+const RENEWAL_INTERVAL: Span = Span::from_millis(1000);
+/// So a future or a stream that nobody polls loses its leases after this, or after their own length.
+const PENDING_LEASE: Span = Span::from_millis(2000);
+/// A hand-out that moves a deadline by less than this is not worth a record of its own.
+const UNRECORDED_DELAY: Duration = Duration::from_millis(100);
+/// How long a group is held after a read of its head has failed.
+const READ_RETRY: Span = Span::from_millis(5000);
+
+impl<P> Stored<P> {
+    /// Returns false if that receive's lease has ended.
+    pub(super) fn await_handout(&self, receive_count: u32, now: Time) -> bool {
+        let deadline = self.lease.load().time().max(now.after(PENDING_LEASE));
+        self.lease.amend(receive_count, deadline, false)
+    }
+}
+
+impl<P: Payload> Grant<P> {
+    /// Keeps a pending lease from running out. Returns false if it has ended.
+    pub(crate) fn renew(&self, now: Time) -> bool {
+        self.view.node.await_handout(self.view.receive_count, now)
+    }
+
+    /// Begins the lease, with all of its length. One that has ended meanwhile stays so.
+    pub(crate) fn hand_out(&mut self) {
+        let View { lane, node, receive_count, attempts } = &self.view;
+        let (recorded, leased_at) = (self.deadline.load(), self.received_at);
+        let length =
+            Span::from_millis(recorded.millis().saturating_sub(leased_at.millis_rounded_up()));
+        self.received_at = lane.visit_briefly(|turn| {
+            let deadline = turn.now().after(length);
+            if node.lease.amend(*receive_count, deadline, *attempts > node.earlier_attempts.load())
+            {
+                self.deadline.store(deadline);
+                turn.backlog().note_deadline(deadline);
+                if deadline.since(recorded) > UNRECORDED_DELAY {
+                    turn.record(node);
+                }
+            }
+            turn.now()
+        });
+    }
+
+    /// Undoes the receive, which never reached its caller.
+    pub(crate) fn rescind(&self) {
+        self.rescind_and(|_| ());
+    }
+
+    /// Undoes the receive of a message that could not be read, and holds its group if it is the head.
+    pub(crate) fn hold_unreadable(&self, cause: &Error) {
+        let (node, mut text) = (&self.view.node, cause.to_string());
+        text.truncate(text.floor_char_boundary(limits::REASON_BYTES));
+        self.rescind_and(|turn| {
+            if turn.backlog().head().is_none_or(|head| head.sequence != node.sequence) {
+                return;
+            }
+            *node.failure.lock() = Some(Box::new(Failure::Nacked(text.into())));
+            if matches!(cause, Error::Damaged { .. }) {
+                return turn.hold(HoldReason::BodyDamaged);
+            }
+            let visible_at = turn.now().after(READ_RETRY);
+            if node.lease.overrule(Settlement::Nack { visible_at, counted: false }).is_ok() {
+                turn.hold(HoldReason::ReadFailed);
+            }
+        });
+    }
+
+    fn rescind_and(&self, then: impl FnOnce(&mut Turn<'_, P>)) {
+        let View { lane, node, receive_count, .. } = &self.view;
+        lane.visit_briefly(|turn| {
+            if turn.backlog().hold_on(node).is_some() {
+                return;
+            }
+            let inherited = node.payload.origin().map_or(0, |(_, receives)| receives);
+            let Some(was_redelivery) = node.rescind(*receive_count, inherited) else { return };
+            lane.engine.counters.add(Count::RescindedRedeliveries, was_redelivery.into());
+            lane.engine.counters.add(Count::Rescinded, 1);
+            turn.record(node);
+            then(turn);
+        });
+    }
+}
+
+/// Wakes a receiver that waits for the store when it is time to [`renew`](Grant::renew).
+pub(crate) struct RenewalTimer<'a, P: Payload> {
+    engine: &'a Engine<P>,
+    slot: Slot,
+}
+
+impl<'a, P: Payload> RenewalTimer<'a, P> {
+    pub(crate) fn new(engine: &'a Engine<P>) -> Self {
+        Self { engine, slot: Slot::NONE }
+    }
+
+    /// Sets the timer again, and is ready with the time if it had run out.
+    pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Time> {
+        let (timers, now) = (&self.engine.timers, self.engine.now());
+        let has_run_out = self.slot.due <= now;
+        let due = self.slot.due.finite().filter(|_| !has_run_out);
+        let due = due.unwrap_or(now.after(RENEWAL_INTERVAL));
+        self.slot = timers.replace(self.slot, due, 0, Target::Task(waker.clone()));
+        self.engine.expect_timer(due);
+        if has_run_out { Poll::Ready(now) } else { Poll::Pending }
+    }
+}
+
+impl<P: Payload> Drop for RenewalTimer<'_, P> {
+    fn drop(&mut self) {
+        self.engine.timers.cancel(self.slot);
+    }
+}

@@ -1,0 +1,133 @@
+//! Removing all the messages of a group or a queue, and deleting a queue.
+//!
+//! A purge begins in constant time, with one record that says what it covers. From then on a crash
+//! cannot undo it, so it can take its time over the messages while other calls are committed.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::counters::Count;
+use super::lane::Lane;
+use super::stored::Node;
+use super::{BROKER_CLOSED, DELETED, Engine, Pacer, Payload, Recorder};
+use crate::error::Result;
+
+/// A purge that has begun.
+#[must_use = "its messages stay until it is finished"]
+pub(crate) struct Purge<P: Payload> {
+    engine: Arc<Engine<P>>,
+    scope: Scope<P>,
+    /// The last sequence number that it covers.
+    through: u64,
+    /// What the recorder calls it.
+    number: Option<u64>,
+}
+
+enum Scope<P: Payload> {
+    Group(Option<Arc<Lane<P>>>),
+    Messages,
+    MessagesAndKeys,
+    Queue,
+}
+
+impl<P: Payload> Engine<P> {
+    pub(crate) fn purge_group(self: &Arc<Self>, group: &str) -> Result<Purge<P>> {
+        self.check_alive()?;
+        // A send that has a number by now holds its lane's entry until the lane is there.
+        let through = self.last_sequence();
+        Ok(self.begin_purge(Scope::Group(self.find_lane(group)?), through))
+    }
+
+    pub(crate) fn purge(self: &Arc<Self>) -> Result<Purge<P>> {
+        self.check_alive()?;
+        Ok(self.begin_purge(Scope::Messages, self.last_sequence()))
+    }
+
+    pub(crate) fn purge_and_forget(self: &Arc<Self>) -> Result<Purge<P>> {
+        self.check_alive()?;
+        let (through, _together) = (self.last_sequence(), self.together());
+        self.record(|recorder| recorder.keys_forgotten(through));
+        Ok(self.begin_purge(Scope::MessagesAndKeys, through))
+    }
+
+    pub(crate) fn delete(self: &Arc<Self>) -> Purge<P> {
+        let _together = self.together();
+        self.stop(DELETED);
+        self.begin_purge(Scope::Queue, u64::MAX)
+    }
+
+    fn begin_purge(self: &Arc<Self>, scope: Scope<P>, through: u64) -> Purge<P> {
+        let number = self.recorder().and_then(|recorder| match &scope {
+            Scope::Group(None) => None,
+            Scope::Group(Some(lane)) => {
+                Some(recorder.purge_began(through, Some(&lane.name), false))
+            }
+            scope => Some(recorder.purge_began(through, None, matches!(scope, Scope::Queue))),
+        });
+        Purge { engine: self.clone(), scope, through, number }
+    }
+
+    fn purge_lane(&self, lane: &Arc<Lane<P>>, through: u64, pacer: &mut Pacer<'_>) -> u64 {
+        let messages = lane.visit(|turn| turn.take_through(through));
+        self.counters.add(Count::Purged, messages.len() as u64);
+        lane.remove_weight(messages.iter().map(|message| u64::from(message.weight)).sum());
+        self.record_removals(&messages, pacer);
+        self.announce_room(lane.key);
+        messages.len() as u64
+    }
+
+    fn record_removals(&self, messages: &VecDeque<Node<P>>, pacer: &mut Pacer<'_>) {
+        self.record(|recorder| {
+            for node in messages {
+                recorder.removed(node.sequence, &node.payload, false);
+                pacer.add_records(1);
+            }
+        });
+    }
+
+    /// Drops every message, key and lane, with a warning if that is `unexpected`.
+    pub(crate) fn dismantle(&self, unexpected: bool) {
+        let count = self.abandon_lanes().iter().map(VecDeque::len).sum();
+        if unexpected && count > 0 {
+            self.warn_abandoned(count);
+        }
+    }
+
+    /// The caller drops the messages, so that a destructor that panics leaves no cycle behind.
+    fn abandon_lanes(&self) -> Vec<VecDeque<Node<P>>> {
+        self.stop(BROKER_CLOSED);
+        let mut messages = Vec::new();
+        self.directory.for_each(|lane| messages.push(lane.visit(|turn| turn.abandon())));
+        self.directory.shrink();
+        self.forget_keys(u64::MAX);
+        self.unlink_lanes();
+        messages
+    }
+}
+
+impl<P: Payload> Purge<P> {
+    /// Returns how many messages it has removed.
+    pub(crate) fn finish(self, pacer: &mut Pacer<'_>) -> u64 {
+        let (Self { engine, through, .. }, mut purged) = (&self, 0);
+        let mut purge_lane = |lane: &_| purged += engine.purge_lane(lane, *through, pacer);
+        match &self.scope {
+            Scope::Group(lane) => lane.iter().for_each(purge_lane),
+            Scope::Messages => engine.directory.for_each(purge_lane),
+            Scope::MessagesAndKeys => {
+                engine.forget_keys(*through);
+                engine.directory.for_each(&mut purge_lane);
+            }
+            Scope::Queue => {
+                for messages in engine.abandon_lanes() {
+                    engine.record_removals(&messages, pacer);
+                    purged += messages.len() as u64;
+                }
+                engine.trim_history(engine.now(), pacer);
+            }
+        }
+        if let Some((recorder, number)) = engine.recorder().zip(self.number) {
+            recorder.purge_ended(number);
+        }
+        purged
+    }
+}

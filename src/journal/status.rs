@@ -1,0 +1,84 @@
+//! What the writer says of itself, so that a check of its health never has to wait for it.
+
+use std::io::ErrorKind;
+use std::time::{Duration, Instant};
+
+use super::Journal;
+use super::folder::{MANIFEST, segment_name};
+use super::manifest::Manifest;
+use super::recovery::MISSING;
+use crate::error::{Error, Result};
+use crate::sync::Mutex;
+
+/// A round of the writer that takes longer than this counts as a stall.
+const STALL: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(super) struct Status(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// When the round that the writer is in began.
+    busy_since: Option<Instant>,
+    /// The last segment. The writer may have begun later ones since.
+    head: u32,
+    bytes: u64,
+    obstacle: Option<Error>,
+}
+
+impl Status {
+    pub(super) fn set_busy(&self, is_busy: bool) {
+        self.0.lock().busy_since = is_busy.then(Instant::now);
+    }
+
+    pub(super) fn note_segments(&self, head: u32, bytes: u64) {
+        let mut state = self.0.lock();
+        (state.head, state.bytes) = (head, bytes);
+    }
+
+    /// Says whether that is news.
+    pub(super) fn note_obstacle(&self, obstacle: &Option<Error>) -> bool {
+        let mut state = self.0.lock();
+        let is_news = state.obstacle != *obstacle;
+        state.obstacle.clone_from(obstacle);
+        is_news
+    }
+}
+
+impl Journal {
+    /// The size of the segments.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.status.0.lock().bytes
+    }
+
+    /// Why compaction cannot read the oldest segment.
+    pub(crate) fn compaction_obstacle(&self) -> Option<Error> {
+        self.status.0.lock().obstacle.clone()
+    }
+
+    /// Fails if the disk has stopped answering, or a file of the store has gone.
+    pub(crate) fn check_health(&self) -> Result<()> {
+        let state = self.status.0.lock();
+        let (busy_since, head) = (state.busy_since, state.head);
+        drop(state);
+        if let Some(waited) = busy_since.map(|since| since.elapsed()).filter(|&time| time > STALL) {
+            return Err(Error::DiskStalled { path: self.folder.path().to_owned(), waited });
+        }
+        match self.check_files(head) {
+            Err(Error::Io { kind: ErrorKind::NotFound, .. }) => {
+                Err(self.folder.damage(MANIFEST, 0, MISSING))
+            }
+            // A process that is out of file descriptors can say nothing about its store.
+            Err(Error::Io { .. }) => Ok(()),
+            checked => checked,
+        }
+    }
+
+    fn check_files(&self, head: u32) -> Result<()> {
+        // Compaction deletes a segment only after the manifest has stopped naming it, so the
+        // manifest is read second.
+        let (present, manifest) = (self.folder.list()?.segments, Manifest::read(&self.folder)?);
+        let lost = (manifest.first..=head).find(|number| !present.contains(number));
+        lost.map_or(Ok(()), |number| Err(self.folder.damage(&segment_name(number), 0, MISSING)))
+    }
+}

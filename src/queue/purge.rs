@@ -1,0 +1,30 @@
+//! Removing many messages at once.
+
+use super::Queue;
+use crate::error::Result;
+
+/// # Purging
+///
+/// A purge removes what had been sent when it began. It holds up no other queue, however much that
+/// is, and a crash keeps all of it or none. Once polled, it goes on even if its future is dropped.
+impl Queue {
+    /// Removes a group's messages, in flight included, and returns how many there were.
+    pub async fn purge_group(&self, group: impl AsRef<str>) -> Result<u64> {
+        let engine = in_process!(&self.home, |queue| queue.purge_group(group.as_ref()));
+        engine.finish_purge(engine.purge_group(group.as_ref())?).await
+    }
+
+    /// Removes every message, in flight included, and returns how many there were.
+    ///
+    /// The window keeps its keys, so a producer's retry does not bring a purged message back.
+    pub async fn purge(&self) -> Result<u64> {
+        let engine = in_process!(&self.home, |queue| queue.purge(false));
+        engine.finish_purge(engine.purge()?).await
+    }
+
+    /// As [`purge`](Self::purge), and empties the window too, as Amazon SQS does.
+    pub async fn purge_and_forget(&self) -> Result<u64> {
+        let engine = in_process!(&self.home, |queue| queue.purge(true));
+        engine.finish_purge(engine.purge_and_forget()?).await
+    }
+}
