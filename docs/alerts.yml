@@ -58,7 +58,19 @@ groups:
         for: 1m
         labels: { severity: page }
         annotations:
-          summary: "The disk of {{ $labels.instance }} is nearly full, and the store stops when it is"
+          summary: "The disk of {{ $labels.instance }} is nearly full, and sends are refused when it is"
+
+      - alert: LaneqStoreFault
+        expr: laneq_findings{kind=~"disk_stalled|store_damaged"} == 1
+        labels: { severity: page }
+        annotations:
+          summary: "The store of {{ $labels.instance }} needs attention: {{ $labels.kind }}"
+
+      - alert: LaneqMessagesExpire
+        expr: laneq_findings{kind="retention_drops"} == 1
+        labels: { severity: ticket }
+        annotations:
+          summary: "Messages in {{ $labels.queue }} are dropped, unread, at the end of their retention"
 
       - alert: LaneqSlowDisk
         expr: histogram_quantile(0.99, rate(laneq_fsync_seconds_bucket[5m])) > 0.1

@@ -190,6 +190,7 @@ impl Queue {
             options: ReceiveOptions,
             reserve: impl Fn(u64) -> bool + Send + Sync + 'static
         ) -> Result<Vec<Delivery>> => wrap_all;
+        fn ready() -> Result<()>;
         fn find_delivery(receipt: &Receipt) -> Result<Delivery> => Delivery;
 
         fn ack(receipt: impl AsReceipt) -> Result<()>;

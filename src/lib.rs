@@ -47,7 +47,7 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
-//! | `tokio` | On | `Worker` and `TokioClock` |
+//! | `tokio` | On | `Worker`, `TokioClock`, and yielding to other tokio tasks |
 //! | `serde` | Off | Bodies as typed JSON |
 //! | `metrics` | Off | `Report::record_metrics`, for the `metrics` crate |
 //! | `postgres` | Off | `Broker::connect` and `Transaction::apply_in` |
@@ -77,6 +77,7 @@ mod broker;
 mod clock;
 mod config;
 mod content;
+mod coop;
 mod delivery;
 mod durable;
 mod engine;

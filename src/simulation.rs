@@ -2,7 +2,7 @@
 //!
 //! It is not part of the API, and can change in any release.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -42,6 +42,17 @@ pub async fn quiesce(broker: &Broker) {
 
 thread_local! {
     static AFTER_APPEND: RefCell<Option<Box<dyn FnMut()>>> = const { RefCell::new(None) };
+    static SHOWS_BROKER_TIME: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Makes brokers show this thread their own time in place of the wall clock's, so that a model can
+/// follow deadlines through steps of that clock.
+pub fn show_broker_time(shows: bool) {
+    SHOWS_BROKER_TIME.set(shows);
+}
+
+pub(crate) fn shows_broker_time() -> bool {
+    SHOWS_BROKER_TIME.get()
 }
 
 /// Calls `hook` whenever this thread has recorded a change, so that a [`Stepper`] can commit in the

@@ -8,18 +8,21 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use bytes::{Buf, BufMut};
+
 use crate::limits;
 use crate::time::{Span, Time};
 
 /// Beyond this many periods, the two that differ least are merged.
 pub(crate) const PERIODS_MAX: usize = 256;
+const PERIOD_BYTES: usize = 24;
 /// An open moves broker time no further than the year 2150, so that wrong clocks cannot use it up.
 const LATEST_START: Time = Time::from_millis(5_680_281_600_000);
 /// A shorter suspend is treated as a step of the wall clock.
 const SHORTEST_SUSPEND_MICROS: i64 = 1_000_000;
 
 /// A stretch of broker time in which the store was neither closed nor suspended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Period {
     pub(crate) start: Time,
     /// How long the store had been closed in all, before `start`.
@@ -66,6 +69,29 @@ impl SavedTimeline {
         Self { periods: vec![Period { start, downtime: Span::ZERO, offset: 0 }], boot: None }
     }
 
+    pub(crate) fn encode(&self, bytes: &mut Vec<u8>) {
+        let boot = self.boot.unwrap_or(Boot { id: 0, micros: 0 });
+        bytes.put_u128_le(boot.id);
+        bytes.put_i64_le(boot.micros);
+        for period in &self.periods {
+            bytes.put_u64_le(period.start.micros());
+            bytes.put_u64_le(period.downtime.millis());
+            bytes.put_i64_le(period.offset);
+        }
+    }
+
+    pub(crate) fn decode(mut bytes: &[u8]) -> Option<Self> {
+        let boot = Boot { id: bytes.try_get_u128_le().ok()?, micros: bytes.try_get_i64_le().ok()? };
+        let periods = Vec::from_iter(bytes.chunks_exact(PERIOD_BYTES).map(|mut period| Period {
+            start: Time::from_micros(period.get_u64_le()).min(Time::NEVER),
+            downtime: Span::from_millis(period.get_u64_le()).min(Span::UNLIMITED),
+            offset: period.get_i64_le(),
+        }));
+        let is_sound = bytes.len().is_multiple_of(PERIOD_BYTES)
+            && periods.is_sorted_by_key(|period| period.downtime);
+        is_sound.then(|| Self { periods, boot: (boot.id != 0).then_some(boot) })
+    }
+
     /// The broker time at which to open a store that last logged `stopped_at`.
     pub(crate) fn resume_at(&self, stopped_at: Time, reading: Reading) -> Time {
         let Some(last) = self.periods.last() else { return reading.wall.min(LATEST_START) };
@@ -84,10 +110,10 @@ impl SavedTimeline {
 }
 
 /// The periods of one broker. By default there is one, in which broker time is the wall clock.
-#[derive(Default)]
 pub(crate) struct Timeline {
-    /// The periods as they were at the open. Retention reads them with no lock.
-    opened: Box<[Period]>,
+    /// The periods as they were at the open, which retention reads with no lock. `None` if other
+    /// processes can add downtime later.
+    opened: Option<Box<[Period]>>,
     state: Mutex<State>,
 }
 
@@ -98,6 +124,28 @@ struct State {
     checked_at: Time,
     /// Counts the steps and suspends, so that a store knows when to save the timeline again.
     revision: u64,
+}
+
+impl Default for Timeline {
+    fn default() -> Self {
+        Self { opened: Some(Box::default()), state: Mutex::default() }
+    }
+}
+
+#[cfg(feature = "postgres")]
+impl Timeline {
+    /// A copy of one that several processes share, which [`replace`](Self::replace) keeps current.
+    pub(crate) fn shared() -> Self {
+        Self { opened: None, state: Mutex::default() }
+    }
+
+    pub(crate) fn replace(&self, saved: SavedTimeline) {
+        self.state().saved = saved;
+    }
+
+    pub(crate) fn present(&self) -> Period {
+        self.state().saved.periods.last().copied().unwrap_or_default()
+    }
 }
 
 impl Timeline {
@@ -119,7 +167,7 @@ impl Timeline {
             add_period(&mut periods, Period { start, downtime, offset });
         }
         let saved = SavedTimeline { periods, boot: relative_to(reading.boot, now) };
-        let opened = saved.periods.as_slice().into();
+        let opened = Some(saved.periods.as_slice().into());
         Self { opened, state: Mutex::new(State { saved, checked_at: now, revision: 0 }) }
     }
 
@@ -173,13 +221,9 @@ impl Timeline {
     /// When the store will have been open for `span` since `time`.
     #[inline]
     pub(crate) fn after_open_for(&self, time: Time, span: Span) -> Time {
-        match self.opened.last() {
-            Some(last) if time < last.start => {
-                let period = self.opened[index_of(&self.opened, time)];
-                let closed_since = last.downtime.millis() - period.downtime.millis();
-                time.max(period.start).after(Span::from_millis(span.millis() + closed_since))
-            }
-            _ => time.after(span),
+        match &self.opened {
+            Some(periods) => after_open_for(periods, time, span),
+            None => after_open_for(&self.state().saved.periods, time, span),
         }
     }
 
@@ -211,6 +255,18 @@ impl Timeline {
     }
 }
 
+#[inline]
+fn after_open_for(periods: &[Period], time: Time, span: Span) -> Time {
+    match periods.last() {
+        Some(last) if time < last.start => {
+            let period = periods[index_of(periods, time)];
+            let closed_since = last.downtime.millis() - period.downtime.millis();
+            time.max(period.start).after(Span::from_millis(span.millis() + closed_since))
+        }
+        _ => time.after(span),
+    }
+}
+
 fn relative_to(boot: Option<Boot>, now: Time) -> Option<Boot> {
     boot.map(|boot| Boot { micros: boot.micros.saturating_sub_unsigned(now.micros()), ..boot })
 }
@@ -223,6 +279,10 @@ fn index_of(periods: &[Period], time: Time) -> usize {
 /// The offset to show for a period. One whose clock a later period shows to have been ahead is
 /// moved back, until it ends before that one begins.
 fn offset_of(periods: &[Period], index: usize) -> i64 {
+    #[cfg(feature = "simulation")]
+    if crate::simulation::shows_broker_time() {
+        return 0;
+    }
     let lead = periods[index..].iter().map(Period::lead).min();
     lead.map_or(0, |lead| lead.saturating_sub_unsigned(periods[index].downtime.micros()))
 }

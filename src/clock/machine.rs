@@ -38,3 +38,10 @@ pub(super) fn boot() -> Option<Boot> {
 pub(super) fn boot() -> Option<Boot> {
     None
 }
+
+/// How long the machine has been suspended since it booted, where that is known.
+#[cfg(feature = "postgres")]
+pub(crate) fn time_suspended() -> Duration {
+    let uptime = boot().map(|boot| Duration::from_micros(boot.micros.cast_unsigned()));
+    uptime.unwrap_or_default().saturating_sub(monotonic())
+}

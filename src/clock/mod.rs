@@ -12,6 +12,8 @@ mod tokio;
 use std::sync::{Arc, Weak};
 
 use self::agenda::Agenda;
+#[cfg(feature = "postgres")]
+pub(crate) use self::machine::time_suspended;
 pub use self::manual::ManualClock;
 use self::system::SystemTimer;
 #[cfg(feature = "tokio")]

@@ -18,7 +18,7 @@ use crate::journal::Fetched;
 
 /// After so long, the receiver may have left its future or stream unpolled until the leases ended.
 /// Checking sooner could make a receive with a very short lease start again for ever.
-pub(crate) const LONG_WAIT: Duration = Duration::from_secs(1);
+const LONG_WAIT: Duration = Duration::from_secs(1);
 
 /// Leased messages that nobody has seen. Dropping it undoes the receives.
 #[derive(Default)]

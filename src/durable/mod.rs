@@ -26,8 +26,6 @@ pub(crate) use self::bodies::BodyOnDisk;
 pub(crate) use self::codec::Identity;
 pub(crate) use self::facts::FactRecorder;
 pub(crate) use self::handout::Handout;
-#[cfg(feature = "postgres")]
-pub(crate) use self::handout::LONG_WAIT;
 pub(crate) use self::purges::finish_purges;
 pub(crate) use self::recorder::QueueRecorder;
 pub(crate) use self::salvage::salvage;

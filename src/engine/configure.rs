@@ -1,9 +1,11 @@
 //! Changing the settings of a running queue.
 
+use super::backlog::Head;
 use super::rules::Rules;
 use super::waiters::Waiters;
-use super::{Engine, PAUSED, Payload, Recorder};
+use super::{Engine, PAUSED, Pacer, Payload, Recorder};
 use crate::config::QueueConfig;
+use crate::sizes::SLICE;
 use crate::sync::Ordering::SeqCst;
 use crate::sync::fence;
 use crate::time::{Span, Time};
@@ -12,11 +14,16 @@ impl<P: Payload> Engine<P> {
     /// Replaces `old` with a validated config of the same kind. Returns false, and changes nothing,
     /// if `old` is no longer the queue's config.
     #[must_use]
-    pub(crate) fn replace_config(&self, old: &QueueConfig, mut new: QueueConfig) -> bool {
+    pub(crate) fn replace_config(
+        &self,
+        old: &QueueConfig,
+        mut new: QueueConfig,
+        pacer: &mut Pacer<'_>,
+    ) -> bool {
         // The history is trimmed under the old rules first, so that a longer one revives nothing.
         let had_history = self.keeps_history();
         if had_history {
-            self.trim_history(self.now());
+            self.trim_history(self.now(), pacer);
         }
         let mut config = self.config.lock();
         if *config != *old || *old == new {
@@ -49,10 +56,16 @@ impl<P: Payload> Engine<P> {
         self.expect_timer(self.window_due());
         Waiters::wake_all([&self.senders]);
         if had_history || !old.get_keep_history().is_zero() {
-            self.trim_history(now);
+            self.trim_history(now, pacer);
         }
         if old.affects_heads(&new) {
-            self.directory.for_each(|lane| lane.visit(|_| ()));
+            self.directory.for_each(|lane| {
+                while lane.visit_briefly(|turn| turn.advance()) == Head::Unfinished {
+                    pacer.add_records(SLICE);
+                }
+                // A lower limit on attempts can move or hold every head.
+                pacer.add_records(1);
+            });
         }
         true
     }

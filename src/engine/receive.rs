@@ -111,6 +111,24 @@ impl<P: Payload> Engine<P> {
         }
     }
 
+    /// Waits until the ready queue has an entry, which may be stale. It leases nothing.
+    pub(crate) async fn until_ready(self: &Arc<Self>) -> Result<()> {
+        let mut receiver = Receiver::new(self.clone(), true);
+        poll_fn(|cx| receiver.poll_with(cx.waker(), |_| self.poll_ready())).await
+    }
+
+    fn poll_ready(&self) -> Poll<Result<()>> {
+        self.check_alive()?;
+        while !self.has_status(PAUSED) {
+            if !self.ready.is_empty() {
+                return Poll::Ready(Ok(()));
+            } else if !self.fire_overdue_timers() {
+                break;
+            }
+        }
+        if self.is_drained() { Poll::Ready(Err(Error::Drained)) } else { Poll::Pending }
+    }
+
     /// Returns whether it took anything, or was refused room for it.
     #[inline]
     fn take_ready(&self, request: &Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
@@ -263,10 +281,18 @@ impl<P: Payload> Receiver<P> {
         request: &Request,
         sink: &mut impl FnMut(Grant<P>),
     ) -> Poll<Result<()>> {
-        let mut result = self.attempt(request, sink);
+        self.poll_with(waker, |receiver| receiver.attempt(request, sink))
+    }
+
+    fn poll_with(
+        &mut self,
+        waker: &Waker,
+        mut attempt: impl FnMut(&Self) -> Poll<Result<()>>,
+    ) -> Poll<Result<()>> {
+        let mut result = attempt(self);
         if result.is_pending() {
             self.park(waker);
-            result = self.attempt(request, sink);
+            result = attempt(self);
         }
         if result.is_ready() {
             self.leave();

@@ -62,7 +62,9 @@ impl<P> Stored<P> {
         };
         // A failure with no reason given must not inherit that of an earlier one.
         let outdates_reason = counted && (receive_count > 1 || kind == QueueKind::Standard);
-        if reason.is_none() && !outdates_reason {
+        // An attempt that costs nothing must not hide why one that counted failed.
+        let hides_failure = !counted && self.has_failed();
+        if hides_failure || (reason.is_none() && !outdates_reason) {
             return transition();
         }
         let reason = reason.map(|reason| Box::new(Failure::Nacked(reason.into())));

@@ -7,12 +7,11 @@ use bytes::{Buf, BufMut};
 use super::folder::{Folder, MANIFEST};
 use super::record::{Salt, checksum};
 use crate::error::{Error, Result};
-use crate::time::{Span, Time};
-use crate::timeline::{Boot, Period, SavedTimeline};
+use crate::time::Time;
+use crate::timeline::SavedTimeline;
 
 pub(super) const FORMAT_VERSION: u32 = 2;
 const MAGIC: &[u8; 8] = b"laneq-mf";
-const PERIOD_BYTES: usize = 24;
 /// No format's manifest will be longer.
 const MAX_BYTES: u64 = 1 << 16;
 
@@ -48,7 +47,7 @@ impl Manifest {
             fields.put_u64_le(self.synced);
             fields.put_u64_le(self.highest_sequence);
             fields.put_u64_le(self.time.micros());
-            put_timeline(fields, &self.timeline);
+            self.timeline.encode(fields);
         });
         folder.replace(MANIFEST, &bytes)
     }
@@ -73,33 +72,10 @@ impl Manifest {
             timeline: match version {
                 // In format 1 broker time was taken for the wall clock.
                 1 => fields.is_empty().then(|| SavedTimeline::starting_at(Time::ZERO))?,
-                _ => get_timeline(fields)?,
+                _ => SavedTimeline::decode(fields)?,
             },
         })
     }
-}
-
-fn put_timeline(fields: &mut Vec<u8>, timeline: &SavedTimeline) {
-    let boot = timeline.boot.unwrap_or(Boot { id: 0, micros: 0 });
-    fields.put_u128_le(boot.id);
-    fields.put_i64_le(boot.micros);
-    for period in &timeline.periods {
-        fields.put_u64_le(period.start.micros());
-        fields.put_u64_le(period.downtime.millis());
-        fields.put_i64_le(period.offset);
-    }
-}
-
-fn get_timeline(mut fields: &[u8]) -> Option<SavedTimeline> {
-    let boot = Boot { id: fields.try_get_u128_le().ok()?, micros: fields.try_get_i64_le().ok()? };
-    let periods = Vec::from_iter(fields.chunks_exact(PERIOD_BYTES).map(|mut period| Period {
-        start: Time::from_micros(period.get_u64_le()).min(Time::NEVER),
-        downtime: Span::from_millis(period.get_u64_le()).min(Span::UNLIMITED),
-        offset: period.get_i64_le(),
-    }));
-    let is_sound = fields.len().is_multiple_of(PERIOD_BYTES)
-        && periods.is_sorted_by_key(|period| period.downtime);
-    is_sound.then(|| SavedTimeline { periods, boot: (boot.id != 0).then_some(boot) })
 }
 
 /// Puts fields between a magic number with the format's version, and a checksum.

@@ -11,6 +11,7 @@ pub use self::builder::LanesBuilder;
 pub use self::leased::Leased;
 use crate::blocking::wait;
 use crate::clock::Driver;
+use crate::coop::cooperate;
 use crate::engine::{Engine, Outgoing, Pacer, Payload, Request};
 use crate::error::{Result, SendError};
 use crate::group::{GroupInfo, GroupPage, GroupQuery};
@@ -103,7 +104,7 @@ impl<T: Send + Sync + 'static> Lanes<T> {
         dedup_id: Option<&str>,
         value: T,
     ) -> Result<Sent, SendError<T>> {
-        wait(self.send_wait_async(group, dedup_id, value))
+        wait(self.send_when_room(group.as_ref(), dedup_id, value))
     }
 
     /// As [`send_wait`](Self::send_wait), for a task.
@@ -113,8 +114,17 @@ impl<T: Send + Sync + 'static> Lanes<T> {
         dedup_id: Option<&str>,
         value: T,
     ) -> Result<Sent, SendError<T>> {
-        let group = group.as_ref();
-        self.engine().send_when_room(value, 1, |value| self.send_now(group, dedup_id, value)).await
+        cooperate().await;
+        self.send_when_room(group.as_ref(), dedup_id, value).await
+    }
+
+    async fn send_when_room(
+        &self,
+        group: &str,
+        id: Option<&str>,
+        value: T,
+    ) -> Result<Sent, SendError<T>> {
+        self.engine().send_when_room(value, 1, |value| self.send_now(group, id, value)).await
     }
 
     #[inline]
@@ -132,12 +142,13 @@ impl<T: Send + Sync + 'static> Lanes<T> {
     /// [`Error::Drained`](crate::Error::Drained).
     #[inline]
     pub fn receive(&self) -> Result<Leased<T>> {
-        wait(self.receive_async())
+        wait(self.engine().receive_next()).map(Leased)
     }
 
     /// As [`receive`](Self::receive), for a task. Dropping the future loses nothing.
     #[inline]
     pub async fn receive_async(&self) -> Result<Leased<T>> {
+        cooperate().await;
         self.engine().receive_next().await.map(Leased)
     }
 

@@ -21,6 +21,9 @@ use crate::names::{
 use crate::seed::queue_seed;
 use crate::time::Time;
 
+/// The owner that stands for the catalog itself.
+const CATALOG: i32 = 0;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Queue,
@@ -53,7 +56,7 @@ impl Store {
     ) -> Result<(Arc<SharedQueue>, bool)> {
         check_queue_name(name)?;
         let (name, config) = (name.to_owned(), config.clone());
-        let create = self.write(async move |work| {
+        let create = self.write([CATALOG], async move |work| {
             work.lock_catalog();
             if let Some(existing) = work.find_queue(&name).await? {
                 return Ok((existing.number, false));
@@ -69,7 +72,7 @@ impl Store {
         });
         let (number, is_new) = create.await?;
         // Only now, so that no handle is made for a queue whose creation is rolled back.
-        let open = self.read(async move |work| {
+        let open = self.read([number], async move |work| {
             work.open_queues([number]).await?;
             Ok(work.queue(number)?.handle.clone())
         });
@@ -79,17 +82,17 @@ impl Store {
     pub(crate) async fn queue(&self, name: &str) -> Result<Arc<SharedQueue>> {
         check_queue_name(name)?;
         let owned = name.to_owned();
-        let found = self.write(async move |work| work.find_queue(&owned).await).await?;
+        let found = self.write([CATALOG], async move |work| work.find_queue(&owned).await).await?;
         found.ok_or_else(|| queue_not_found(name))
     }
 
     pub(crate) async fn list_queues(&self) -> Result<Vec<Arc<SharedQueue>>> {
-        self.write(async |work| work.list_queues().await).await
+        self.write([CATALOG], async |work| work.list_queues().await).await
     }
 
     pub(crate) async fn delete_queue(&self, name: &str) -> Result<()> {
         let number = self.queue(name).await?.number;
-        if !self.write(async move |work| work.delete_entry(number).await).await? {
+        if !self.write([number], async move |work| work.delete_entry(number).await).await? {
             return Err(queue_not_found(name));
         }
         // The others' waiters look, and find it gone.
@@ -102,7 +105,7 @@ impl Store {
     pub(super) fn adopt_queue(&self, row: &Row) -> Attempt<(Arc<SharedQueue>, Arc<Version>)> {
         let number = row.try_get(0)?;
         let saved = codec::get_queue(row.try_get(2)?).ok_or_else(|| Stop::unreadable("catalog"))?;
-        let version = Arc::new(Version::new(row.try_get(1)?, saved.config, saved.paused));
+        let version = Arc::new(Version::new(self, row.try_get(1)?, saved.config, saved.paused));
         let store = self.this.upgrade().ok_or(Error::BrokerClosed)?;
         let seed = saved.identity.seed;
         let new = || SharedQueue::new(store, number, saved.identity, version.clone());
@@ -128,7 +131,7 @@ impl Store {
         config: &FactConfig,
     ) -> Result<Arc<SharedFacts>> {
         let (name, config) = (checked_fact_store_name(name)?.to_owned(), config.clone());
-        let create = self.write(async move |work| {
+        let create = self.write([CATALOG], async move |work| {
             work.lock_catalog();
             if let Some(existing) = work.rows(Kind::FactStore.find(&name)).await?.first() {
                 return work.store.adopt_facts(existing);
@@ -146,7 +149,7 @@ impl Store {
 
     pub(crate) async fn fact_store(&self, name: &str) -> Result<Arc<SharedFacts>> {
         let name = checked_fact_store_name(name)?.to_owned();
-        let find = self.write(async move |work| {
+        let find = self.write([CATALOG], async move |work| {
             let found = work.rows(Kind::FactStore.find(&name)).await?;
             work.store.adopt_facts(found.first().ok_or_else(|| fact_store_not_found(&name))?)
         });
@@ -154,7 +157,7 @@ impl Store {
     }
 
     pub(crate) async fn list_fact_stores(&self) -> Result<Vec<Arc<SharedFacts>>> {
-        let list = self.write(async |work| {
+        let list = self.write([CATALOG], async |work| {
             let rows = work.rows(Kind::FactStore.list()).await?;
             rows.iter().map(|row| work.store.adopt_facts(row)).collect()
         });
@@ -163,7 +166,7 @@ impl Store {
 
     pub(crate) async fn delete_fact_store(&self, name: &str) -> Result<()> {
         let number = self.fact_store(name).await?.number;
-        match self.write(async move |work| work.delete_entry(number).await).await? {
+        match self.write([number], async move |work| work.delete_entry(number).await).await? {
             true => Ok(()),
             false => Err(fact_store_not_found(name)),
         }
@@ -185,7 +188,7 @@ impl Store {
 impl Work<'_> {
     /// Keeps other transactions from migrating, and from creating anything.
     pub(super) fn lock_catalog(&mut self) {
-        self.lock_alone(0);
+        self.lock_alone(CATALOG);
     }
 
     /// Waits for every transaction that uses `owner` to end, and keeps new ones waiting.

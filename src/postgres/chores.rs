@@ -1,5 +1,6 @@
 //! What time does to the queues. Any process that is alive does it for all of them.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::counters::{Counter, Counts};
@@ -29,6 +30,17 @@ struct Agenda {
     expiry: Time,
 }
 
+/// Which of the due groups to wake. By default, all.
+#[derive(Default)]
+struct Selection {
+    queue: Option<i32>,
+    lane: Option<Fingerprint>,
+    /// Only those that fell due then or later.
+    since: Time,
+    /// None of these queues.
+    except: Vec<i32>,
+}
+
 impl Store {
     /// Does all that is due, and books the next round.
     pub(super) async fn do_chores(&self) {
@@ -47,36 +59,42 @@ impl Store {
     }
 
     async fn catch_up(&self) -> Result<Agenda> {
-        let agenda = self.transact(read_agenda).await?;
+        let agenda = self.transact(&[], read_agenda).await?;
         let (mut wakes, mut sweeps) = (agenda.group <= agenda.now, agenda.expiry <= agenda.now);
         let has_work = wakes || sweeps;
         while (wakes || sweeps) && !self.is_closed() {
             wakes = wakes && self.wake_due_groups().await?;
-            sweeps = sweeps && self.try_transact(&sweep).await? == Some(true);
+            sweeps = sweeps && self.try_transact(&[], &sweep).await? == Some(true);
         }
         self.report_empty_receives().await?;
         if (agenda.now.millis() / POLL.millis()).is_multiple_of(FOLD_EVERY) {
-            self.try_transact(&fold_counters).await?;
+            self.try_transact(&[], &fold_counters).await?;
         }
-        if has_work { self.transact(read_agenda).await } else { Ok(agenda) }
+        if has_work { self.transact(&[], read_agenda).await } else { Ok(agenda) }
     }
 
     /// Says whether there may be more. A lock that is kept, on a queue or on a dead letter's group,
     /// must not stop the timers of other groups.
     async fn wake_due_groups(&self) -> Result<bool> {
-        let wake = async |queue, lane| {
-            self.try_transact(&async |work: &mut Work<'_>| wake_groups(work, queue, lane).await)
-                .await
+        let wake = async |selection: Selection| {
+            let wake = async |work: &mut Work<'_>| wake_groups(work, &selection).await;
+            self.try_transact(&[], &wake).await
         };
-        if let Some(has_more) = wake(None, None).await? {
-            return Ok(has_more);
+        let since = self.timers.now().shifted(-POLL.micros().cast_signed());
+        if let Some(unfinished) = wake(Selection::default()).await? {
+            let Some(except) = unfinished else { return Ok(false) };
+            // One queue can have a million groups due, and the timers of the others must not wait.
+            wake(Selection { since, except, ..Selection::default() }).await?;
+            return Ok(true);
         }
-        for (queue, lanes) in self.transact(list_due_groups).await? {
+        for (queue, lanes) in self.transact(&[], list_due_groups).await? {
             let open = async |work: &mut Work<'_>| work.open_queues([queue]).await;
-            if self.try_transact(&open).await?.is_some() && wake(Some(queue), None).await?.is_none()
+            let of_queue = |lane| Selection { queue: Some(queue), lane, ..Selection::default() };
+            if self.try_transact(&[], &open).await?.is_some()
+                && wake(of_queue(None)).await?.is_none()
             {
                 for lane in lanes {
-                    wake(Some(queue), Some(lane)).await?;
+                    wake(of_queue(Some(lane))).await?;
                 }
             }
         }
@@ -97,7 +115,7 @@ impl Store {
             }
             Ok(())
         };
-        self.transact(report).await
+        self.transact(&[], report).await
     }
 }
 
@@ -106,12 +124,17 @@ async fn read_agenda(work: &mut Work<'_>) -> Attempt<Agenda> {
         "SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::int8,
                 (SELECT min(due_at) FROM laneq.groups WHERE due_at IS NOT NULL),
                 least((SELECT min(expires_at) FROM laneq.keys),
-                      (SELECT min(expires_at) FROM laneq.history),
-                      (SELECT min(expires_at) FROM laneq.facts))"
+                      (SELECT min(expires_at) FROM laneq.history) + $1,
+                      (SELECT min(expires_at) FROM laneq.facts)),
+                seen_at, timeline
+         FROM laneq.clock",
+        work.downtime(),
     );
     let next = work.row(next).await?;
     let time = |column| next.try_get::<_, Option<Time>>(column).map(|t| t.unwrap_or(Time::NEVER));
-    Ok(Agenda { now: work.store.timers.observe(time(0)?), group: time(1)?, expiry: time(2)? })
+    work.observe(time(0)?)?;
+    work.heartbeat(&next)?;
+    Ok(Agenda { now: work.now, group: time(1)?, expiry: time(2)? })
 }
 
 async fn list_due_groups(work: &mut Work<'_>) -> Attempt<Vec<(i32, Vec<Fingerprint>)>> {
@@ -124,27 +147,27 @@ async fn list_due_groups(work: &mut Work<'_>) -> Attempt<Vec<(i32, Vec<Fingerpri
     work.rows(due).await?.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
 }
 
-/// Applies the rules to due groups, of any queue or of one. Says whether there may be more.
-async fn wake_groups(
-    work: &mut Work<'_>,
-    queue: Option<i32>,
-    lane: Option<Fingerprint>,
-) -> Attempt<bool> {
+/// Applies the rules to due groups. If there may be more, it returns the queues of those.
+async fn wake_groups(work: &mut Work<'_>, selection: &Selection) -> Attempt<Option<Vec<i32>>> {
     work.open(Needs::default()).await?;
     let due = query!(
         "SELECT * FROM laneq.groups
-         WHERE due_at <= $1 AND coalesce(owner = $3, true) AND coalesce(lane = $4, true)
+         WHERE due_at BETWEEN $5 AND $1 AND owner <> ALL ($6)
+           AND coalesce(owner = $3, true) AND coalesce(lane = $4, true)
          ORDER BY due_at, turn LIMIT $2 FOR UPDATE SKIP LOCKED",
         work.now,
         Number(GROUPS),
-        queue,
-        lane,
+        selection.queue,
+        selection.lane,
+        selection.since,
+        selection.except.clone(),
     );
     let due = work.rows(due).await?;
     let due = work.take_in(&due)?;
-    work.open_queues(due.iter().map(|lane| lane.queue)).await?;
+    let queues = BTreeSet::from_iter(due.iter().map(|lane| lane.queue));
+    work.open_queues(queues.iter().copied()).await?;
     let is_finished = work.advance().await?;
-    Ok(!is_finished || due.len() as u64 == GROUPS)
+    Ok((!is_finished || due.len() as u64 == GROUPS).then(|| Vec::from_iter(queues)))
 }
 
 async fn fold_counters(work: &mut Work<'_>) -> Attempt<()> {

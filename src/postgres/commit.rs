@@ -1,5 +1,6 @@
 //! An ack, a fact and sends in one transaction: the store's own, or the user's.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,9 +35,11 @@ pub(crate) struct Commit {
 }
 
 impl Commit {
+    /// In ascending order.
     fn owners(&self) -> Vec<i32> {
         let queues = self.ack.iter().map(|ack| &ack.0).chain(self.sends.iter().map(|send| &send.0));
-        queues.map(|queue| queue.number).chain(self.fact.iter().map(|fact| fact.0.number)).collect()
+        let facts = self.fact.iter().map(|fact| fact.0.number);
+        Vec::from_iter(BTreeSet::from_iter(queues.map(|queue| queue.number).chain(facts)))
     }
 
     /// The inner error is for a lost lease, where the count of late acks must be committed.
@@ -81,7 +84,7 @@ impl Commit {
 
 impl Store {
     pub(crate) async fn commit(&self, commit: Commit) -> Result<Vec<Sent>> {
-        self.write(async move |work| commit.apply(work).await).await?
+        self.write(commit.owners(), async move |work| commit.apply(work).await).await?
     }
 
     /// Each try is in a savepoint, so one that fails or is dropped leaves `transaction` as it was.
@@ -118,6 +121,9 @@ impl Store {
                 return Err(error);
             }
             rolled_back.map_err(|error| explain(&error))?;
+            if matches!(stop, Stop::ClockChanged) {
+                self.call(async |store| store.synchronize_clock().await).await?;
+            }
         }
     }
 

@@ -102,7 +102,8 @@ impl Counts {
     }
 
     pub(super) fn clear_marks(owner: i32) -> Query {
-        query!("DELETE FROM laneq.counters WHERE owner = $1 AND counter < 0", owner)
+        let marks = Mark::OF_LEASES.map(|mark| number_of_mark(mark as usize)).to_vec();
+        query!("DELETE FROM laneq.counters WHERE owner = $1 AND counter = ANY ($2)", owner, marks)
     }
 
     /// Adds these changes to the rows of the connection that runs it.

@@ -15,6 +15,8 @@ pub(super) struct Expiring {
     shift: &'static str,
     /// What counts its rows, and their bytes.
     counters: [Option<Counter>; 2],
+    /// The time that `expires_at` is compared with.
+    now: fn(&Work<'_>) -> Time,
 }
 
 macro_rules! expiring {
@@ -27,6 +29,7 @@ macro_rules! expiring {
             cut: expiring!(@delete $table, $bytes, "owner = $1 AND expires_at <= $2"),
             shift: concat!("UPDATE ", $table, " SET expires_at = expires_at + $2 WHERE owner = $1"),
             counters: $counters,
+            now: |work| work.now,
         }
     };
     (@delete $table:literal, $bytes:literal, $condition:expr) => {
@@ -39,14 +42,16 @@ macro_rules! expiring {
 }
 
 pub(super) const KEYS: Expiring = expiring!("laneq.keys", "0", [Some(Counter::Keys), None]);
-pub(super) const HISTORY: Expiring =
-    expiring!("laneq.history", "bytes", [Some(Counter::History), Some(Counter::HistoryBytes)]);
+pub(super) const HISTORY: Expiring = Expiring {
+    now: |work| work.open_time(),
+    ..expiring!("laneq.history", "bytes", [Some(Counter::History), Some(Counter::HistoryBytes)])
+};
 pub(super) const FACTS: Expiring = expiring!("laneq.facts", "bytes", [None, Some(Counter::Bytes)]);
 
 impl Expiring {
     /// Removes some of what has expired, whoever owns it, and says whether there may be more.
     pub(super) async fn sweep(&self, work: &mut Work<'_>) -> Attempt<bool> {
-        let sweep = query!(self.sweep, work.now, Number(SWEEP_ROWS));
+        let sweep = query!(self.sweep, (self.now)(work), Number(SWEEP_ROWS));
         Ok(self.remove(work, sweep).await? == SWEEP_ROWS)
     }
 
@@ -68,8 +73,7 @@ impl Expiring {
         }
         let shift = (new.millis().cast_signed() - old.millis().cast_signed()) * 1000;
         if shift != 0 {
-            let last_to_go =
-                Time::from_micros(work.now.micros().saturating_sub_signed(shift.min(0)));
+            let last_to_go = (self.now)(work).shifted(-shift.min(0));
             self.remove(work, query!(self.cut, owner, last_to_go)).await?;
             work.write(query!(self.shift, owner, shift));
         }

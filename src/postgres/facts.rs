@@ -107,7 +107,7 @@ impl SharedFacts {
         }
         let numbers = numbers.first().ok_or_else(|| Stop::unreadable("numbers"))?;
         let token = numbers.try_get::<_, Vec<Number>>(1)?.first().map_or(0, |token| token.0);
-        work.now = self.store.timers.observe(numbers.try_get(0)?);
+        work.observe(numbers.try_get(0)?)?;
         work.take_usage(&usage)?;
         Ok((saved.1, found.pop(), token))
     }
@@ -134,7 +134,7 @@ impl SharedFacts {
         let facts = self.clone();
         let claim = self.store.call(async move |store| {
             let standing =
-                store.transact(async |work| facts.claim_in(work, key, lock).await).await?;
+                store.transact(&[facts.number], async |work| facts.claim_in(work, key, lock).await).await?;
             let token =
                 if let Standing::Claimed(claim) = &standing { Some(claim.token) } else { None };
             Ok((standing, Unseen { facts, key, token }))
@@ -176,7 +176,7 @@ impl SharedFacts {
         change: Option<ClaimChange>,
     ) -> Reply<Pending> {
         let facts = self.clone();
-        self.store.write(async move |work| {
+        self.store.write([self.number], async move |work| {
             let pinned = facts.pin(work, key).await?;
             let claim = pinned.owned_by(token)?;
             Ok(change
@@ -188,7 +188,7 @@ impl SharedFacts {
 
     pub(crate) async fn fact(self: &Arc<Self>, key: Fingerprint) -> Result<Option<(Time, Bytes)>> {
         let facts = self.clone();
-        let read = self.store.write(async move |work| {
+        let read = self.store.write([self.number], async move |work| {
             let (_, row, _) = facts.open(work, [None, facts.read(key)]).await?;
             Ok(match row.map(|row| Record::read(&row, work.now)).transpose()?.flatten() {
                 Some(Record::Fact(completed_at, result)) => Some((completed_at, result)),
@@ -200,7 +200,7 @@ impl SharedFacts {
 
     pub(crate) async fn stats(self: &Arc<Self>) -> Result<FactStats> {
         let facts = self.clone();
-        let read = self.store.write(async move |work| {
+        let read = self.store.write([self.number], async move |work| {
             let _for_the_time = facts.open(work, [None, None]).await?;
             let counts = query!(
                 "SELECT count(result), count(*) FILTER (WHERE result IS NULL AND until > $2),
@@ -220,7 +220,7 @@ impl SharedFacts {
 
     pub(crate) async fn config(self: &Arc<Self>) -> Result<FactConfig> {
         let facts = self.clone();
-        self.store.write(async move |work| Ok(facts.open(work, [None, None]).await?.0)).await
+        self.store.write([self.number], async move |work| Ok(facts.open(work, [None, None]).await?.0)).await
     }
 
     /// Applies what is set in a validated config, and returns the old one if that was different.
@@ -233,7 +233,7 @@ impl SharedFacts {
             return Ok(None);
         }
         let (facts, given) = (self.clone(), given.clone());
-        let change = self.store.write(async move |work| {
+        let change = self.store.write([self.number], async move |work| {
             work.lock_alone(facts.number);
             let (old, ..) = facts.open(work, [None, None]).await?;
             let (new, mut settings) = (given.applied_to(&old), Vec::new());

@@ -15,6 +15,7 @@ mod database;
 
 mod catalog;
 mod chores;
+mod clock;
 mod commit;
 mod counters;
 mod executor;
@@ -22,6 +23,7 @@ mod expiry;
 mod facts;
 mod queue;
 mod schema;
+mod shares;
 mod signals;
 mod store;
 mod timers;

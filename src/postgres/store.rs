@@ -13,6 +13,7 @@ use super::database::{Address, Attempt, Link, Stop, explain};
 use super::executor::{Executor, Reply};
 use super::queue::SharedQueue;
 use super::schema::{self, Schema};
+use super::shares::Shares;
 use super::signals::{self, Outbox};
 use super::timers::Timers;
 use super::work::{Needs, Work};
@@ -54,6 +55,7 @@ pub(crate) struct Store {
     /// Those that this process has used, by number.
     pub(super) queues: Mutex<BTreeMap<i32, Arc<SharedQueue>>>,
     pool: Pool,
+    shares: Shares,
     closed: AtomicBool,
 }
 
@@ -80,6 +82,7 @@ impl Store {
             outbox: Outbox::default(),
             queues: Mutex::default(),
             pool,
+            shares: Shares::new(settings.connections),
             closed: AtomicBool::new(false),
         }))
     }
@@ -87,7 +90,8 @@ impl Store {
     /// Brings the schema up to date, and does what fell due while no process was alive.
     pub(crate) fn start(&self, must_exist: bool) -> Reply<()> {
         self.call(async move |store| {
-            store.transact(async |work| schema::migrate(work, must_exist).await).await?;
+            store.transact(&[], async |work| schema::migrate(work, must_exist).await).await?;
+            store.synchronize_clock().await?;
             let listener = store.clone();
             store.executor.spawn(async move || signals::listen(&listener).await);
             store.do_chores().await;
@@ -110,31 +114,35 @@ impl Store {
     /// Runs `body` as one transaction, even if the broker is closed.
     pub(super) fn read<T: Send + 'static>(
         &self,
+        owners: impl AsRef<[i32]> + Send + 'static,
         body: impl AsyncFn(&mut Work<'_>) -> Attempt<T> + Send + 'static,
     ) -> Reply<T> {
-        self.call(async move |store| store.transact(body).await)
+        self.call(async move |store| store.transact(owners.as_ref(), body).await)
     }
 
     /// Runs `body` as one transaction, unless the broker is closed.
     pub(super) fn write<T: Send + 'static>(
         &self,
+        owners: impl AsRef<[i32]> + Send + 'static,
         body: impl AsyncFn(&mut Work<'_>) -> Attempt<T> + Send + 'static,
     ) -> Reply<T> {
         let is_open = self.check_open();
         self.call(async move |store| {
             is_open?;
-            store.transact(body).await
+            store.transact(owners.as_ref(), body).await
         })
     }
 
     /// Repeats `body` until it commits or fails. Between tries it holds no connection and no lock.
+    /// Its connection counts against the [`Shares`] of `owners`.
     pub(super) async fn transact<T>(
         &self,
+        owners: &[i32],
         body: impl AsyncFn(&mut Work<'_>) -> Attempt<T>,
     ) -> Result<T> {
         let (began, mut delay) = (Instant::now(), LOCK_RETRY_DELAYS.0);
         while began.elapsed() < LOCK_PATIENCE {
-            if let Some(value) = self.try_transact(&body).await? {
+            if let Some(value) = self.try_transact(owners, &body).await? {
                 return Ok(value);
             }
             sleep(delay).await;
@@ -149,8 +157,13 @@ impl Store {
     /// `None` if another transaction keeps a lock that `body` needs.
     pub(super) async fn try_transact<T>(
         &self,
+        owners: &[i32],
         body: &impl AsyncFn(&mut Work<'_>) -> Attempt<T>,
     ) -> Result<Option<T>> {
+        let wait = self.pool.timeouts().wait.unwrap_or(LOCK_PATIENCE);
+        let _shares = timeout(wait, self.shares.acquire(owners)).await.map_err(|_| {
+            Error::Unavailable { cause: format!("no connection came free in {wait:?}").into() }
+        })?;
         // A connection can have broken while it lay in the pool.
         let mut reconnections = self.pool.status().size + 1;
         let mut learnt = Needs::default();
@@ -168,6 +181,7 @@ impl Store {
             learnt = work.abort(&stop).await;
             match stop {
                 Stop::Again => {}
+                Stop::ClockChanged => self.synchronize_clock().await?,
                 Stop::Contended => return Ok(None),
                 Stop::Failed(Error::Unavailable { .. }) if reconnections > 0 => reconnections -= 1,
                 Stop::Failed(error) => return Err(error),
@@ -215,7 +229,7 @@ impl Store {
         self.idle().await;
         let report = self.call(async |store| {
             let mut report = BTreeMap::new();
-            for queue in store.transact(async |work| work.list_queues().await).await? {
+            for queue in store.transact(&[], async |work| work.list_queues().await).await? {
                 match queue.stats().await {
                     Err(Error::QueueDeleted) => {}
                     stats => drop(report.insert(queue.name.to_string(), stats?)),

@@ -1,15 +1,16 @@
 //! The store's two clocks.
 //!
-//! Deadlines and timestamps follow the database's, so that hosts need not agree on the time. Waits
+//! Deadlines and timestamps follow the shared one, so that hosts need not agree on the time. Waits
 //! follow this process's. A test clock is both.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::sync::{Arc, Weak};
 
 use futures_channel::oneshot;
 
+use super::clock::SharedClock;
 use super::executor::Reply;
 use super::store::Store;
 use crate::clock::Driver;
@@ -21,9 +22,8 @@ use crate::timeline::Timeline;
 pub(super) struct Timers {
     driver: Driver,
     keeper: Box<dyn Timekeeper>,
-    timeline: Timeline,
-    /// By how many microseconds the database's clock was last seen to be ahead.
-    skew: AtomicI64,
+    /// `None` with a test clock.
+    pub(super) shared: Option<SharedClock>,
     /// On this process's clock, as is `alarms`.
     next_chores: Mutex<Time>,
     alarms: Mutex<BTreeMap<(Time, u64), oneshot::Sender<()>>>,
@@ -32,11 +32,11 @@ pub(super) struct Timers {
 
 impl Timers {
     pub(super) fn new(driver: Driver, store: Weak<Store>) -> Self {
+        let keeper = driver.attach(store);
         Self {
-            keeper: driver.attach(store),
+            shared: keeper.is_punctual().then(SharedClock::new),
+            keeper,
             driver,
-            timeline: Timeline::default(),
-            skew: AtomicI64::new(0),
             next_chores: Mutex::new(Time::NEVER),
             alarms: Mutex::default(),
             last_alarm: AtomicU64::new(0),
@@ -44,31 +44,26 @@ impl Timers {
     }
 
     pub(super) fn is_real(&self) -> bool {
-        self.keeper.is_punctual()
+        self.shared.is_some()
     }
 
     pub(super) fn local_now(&self) -> Time {
         self.keeper.now()
     }
 
-    /// The time for a transaction in which the database has just read its clock.
-    pub(super) fn observe(&self, database: Time) -> Time {
-        if !self.is_real() {
-            return self.local_now();
-        }
-        self.skew.store(database.micros().wrapping_sub(self.local_now().micros()) as i64, Relaxed);
-        database
+    fn skew(&self) -> i64 {
+        self.shared.as_ref().map_or(0, SharedClock::skew)
     }
 
     /// An estimate, which needs no round trip.
     pub(super) fn now(&self) -> Time {
-        Time::from_micros(self.local_now().micros().saturating_add_signed(self.skew.load(Relaxed)))
+        self.local_now().shifted(self.skew())
     }
 
-    /// Makes sure of a round of chores by `due`, on the database's clock.
+    /// Makes sure of a round of chores by `due`, on the shared clock.
     pub(super) fn expect_chores(&self, due: Time) {
         let Some(due) = due.finite() else { return };
-        let due = Time::from_micros(due.micros().saturating_sub_signed(self.skew.load(Relaxed)));
+        let due = due.shifted(-self.skew());
         let mut next = self.next_chores.lock();
         if due < *next {
             *next = due;
@@ -104,8 +99,9 @@ impl Drop for Alarm<'_> {
 }
 
 impl Store {
-    pub(crate) fn timeline(&self) -> &Timeline {
-        &self.timers.timeline
+    pub(crate) fn timeline(&self) -> &Arc<Timeline> {
+        let Timers { shared, driver, .. } = &self.timers;
+        shared.as_ref().map_or_else(|| driver.timeline(), |clock| &clock.timeline)
     }
 
     pub(super) fn start_chores_if_due(&self) -> Option<Reply<()>> {

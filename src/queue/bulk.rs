@@ -15,7 +15,8 @@ impl Engine<Content> {
         work: impl FnOnce(&Arc<Self>, &mut Pacer<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         if !self.is_large() {
-            return self.confirm(work(self, &mut Pacer::none())).await;
+            let done = work(self, &mut Pacer::none());
+            return self.confirm(done).await;
         }
         let engine = self.clone();
         let paced = move || {

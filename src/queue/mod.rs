@@ -29,9 +29,9 @@ use crate::home::Home;
 
 /// A handle to one queue. Clones share it, and keep its broker alive.
 ///
-/// The futures work under any executor. In memory they are ready at once unless they must wait,
-/// so a loop that always finds work never yields to other tasks by itself. On disk, a change is
-/// made in the first poll, and the future then waits for it to be stored.
+/// The futures work under any executor. Under tokio, those that can wait for a message or for room
+/// use the task's cooperative budget, so a loop that always finds work still lets other tasks run.
+/// The others make their change in the first poll, and on disk then wait for it to be stored.
 ///
 /// Dropping a future loses no message and no wake-up. A change happens wholly or not at all, and a
 /// receive is undone.
@@ -123,9 +123,16 @@ impl Queue {
             if old.affects_dead_letter_queue(&new) {
                 self.broker.registry()?.check_dead_letter_queue(self.name(), &new)?;
             }
-            if engine.replace_config(&old, new.clone()) {
-                log_changes(self.name(), &old.changes(&new));
-                return Ok(engine.confirm(Ok(())).await?);
+            let is_replaced = engine.run_bulk(move |engine, pacer| {
+                let changes = old.changes(&new);
+                let is_replaced = engine.replace_config(&old, new, pacer);
+                if is_replaced {
+                    log_changes(engine.name(), &changes);
+                }
+                Ok(is_replaced)
+            });
+            if is_replaced.await? {
+                return Ok(());
             }
         }
     }

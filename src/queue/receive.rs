@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Queue;
 use crate::content::Content;
+use crate::coop::cooperate;
 use crate::delivery::Delivery;
 use crate::durable::Handout;
 use crate::engine::{Engine, Request, Reserve};
@@ -108,6 +109,7 @@ impl Queue {
                 }
             }
         });
+        cooperate().await;
         while engine.is_on_disk() {
             if let Some(delivery) =
                 engine.receive_stored(Request::ONE, Span::UNLIMITED).await?.pop()
@@ -137,6 +139,7 @@ impl Queue {
     pub async fn receive_with(&self, options: ReceiveOptions) -> Result<Option<Delivery>> {
         let (request, wait) = (options.request(1)?, options.checked_wait()?);
         let engine = in_process!(&self.home, |queue| queue.delivery(request, wait));
+        cooperate().await;
         if engine.is_on_disk() {
             return Ok(engine.receive_stored(request, wait).await?.pop());
         }
@@ -196,6 +199,7 @@ impl Queue {
     async fn receive_many(&self, request: Request, wait: Span) -> Result<Vec<Delivery>> {
         let max = request.max;
         let engine = in_process!(&self.home, |queue| queue.deliveries(request, wait, true));
+        cooperate().await;
         if engine.is_on_disk() {
             return engine.receive_stored(request, wait).await;
         }
@@ -208,6 +212,16 @@ impl Queue {
         };
         engine.receive(request, wait, sink).await?;
         Ok(batch)
+    }
+
+    /// Waits until a receive is likely to find a message, and leases nothing. It is for a consumer
+    /// that needs something scarce for each message, and should not hold that while it is idle.
+    ///
+    /// Another receiver can be quicker, so follow it with [`try_receive`](Self::try_receive).
+    pub async fn ready(&self) -> Result<()> {
+        let engine = in_process!(&self.home, |queue| queue.ready());
+        cooperate().await;
+        engine.until_ready().await
     }
 
     /// The delivery that `receipt` names again, for a receiver that could not keep the value. It

@@ -6,6 +6,7 @@ use super::Queue;
 use crate::batch::{BatchResults, Chunk, StalledGroups, in_chunks};
 use crate::config::QueueKind;
 use crate::content::{Content, Name};
+use crate::coop::cooperate;
 use crate::engine::{Enclosure, Engine, Outgoing, Route};
 use crate::error::{Result, SendError};
 use crate::id::Sent;
@@ -34,6 +35,7 @@ impl Queue {
     /// Dropping the future while it waits for room drops the message unsent.
     pub async fn send_wait(&self, message: Message) -> Result<Sent, SendError<Message>> {
         let engine = in_process!(&self.home, |queue| queue.send_wait(message));
+        cooperate().await;
         let weight = message.weight();
         let on_disk = engine.store().map(|store| (store, message.clone()));
         let sent =

@@ -10,6 +10,7 @@ use futures_core::{FusedStream, Stream};
 
 use super::{Queue, ReceiveOptions};
 use crate::content::Content;
+use crate::coop::{Cooperate, cooperate};
 use crate::delivery::Delivery;
 use crate::durable::Handout;
 use crate::engine::Receiver;
@@ -40,6 +41,7 @@ impl Queue {
                 |queue| Home::Postgres(queue.clone()),
             ),
             options: ReceiveOptions::new(),
+            cooperate: cooperate(),
             handout: None,
             ended: false,
             queue: self.clone(),
@@ -59,6 +61,8 @@ impl Queue {
 pub struct Deliveries {
     receiver: home!(Receiver<Content>, SharedQueue),
     options: ReceiveOptions,
+    /// Spent once for each item, so that polling idle streams cannot use up the budget.
+    cooperate: Cooperate,
     /// A receive that waits for the disk or the database.
     handout: Option<Completion>,
     ended: bool,
@@ -114,8 +118,9 @@ impl Stream for Deliveries {
         if self.ended {
             return Poll::Ready(None);
         }
+        ready!(Pin::new(&mut self.cooperate).poll(cx));
         let result = ready!(self.poll_receive(cx));
-        self.ended = result.is_err();
+        (self.ended, self.cooperate) = (result.is_err(), cooperate());
         Poll::Ready(match result {
             Err(Error::Drained) => None,
             result => result.transpose(),

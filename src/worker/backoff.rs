@@ -21,7 +21,8 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// Waits `first` after the first failure, and never more than `max`.
+    /// Waits `first` after the first failure, and never more than `max`. If `first` is zero, the
+    /// second wait is a millisecond.
     pub fn new(first: Duration, max: Duration) -> Self {
         Self { first, max, jitter_seed: Some(RandomState::new().hash_one(())) }
     }
@@ -48,7 +49,7 @@ impl Backoff {
 
     /// The wait after a message's `failures`th failure. It has been validated.
     pub(super) fn delay(&self, sequence: u64, failures: u32) -> Duration {
-        let double = |wait: Duration, _| (wait * 2).min(self.max);
+        let double = |wait: Duration, _| (wait * 2).max(Duration::from_millis(1)).min(self.max);
         let exact = (1..failures.min(64)).fold(self.first, double);
         let Some(seed) = self.jitter_seed else { return exact };
         let input = [sequence, failures.into()].map(u64::to_le_bytes);

@@ -51,8 +51,9 @@ impl Failure {
         self
     }
 
-    /// Charges no attempt, for a failure that is no fault of the message. The backoff still grows,
-    /// with the receive count.
+    /// Charges no attempt, for a failure that is no fault of the message. It is reported as
+    /// [released](crate::WorkerReport::released), and its reason does not replace that of a failure
+    /// that counted. The backoff still grows, with the receive count.
     pub fn uncounted(mut self) -> Self {
         self.uncounted = true;
         self

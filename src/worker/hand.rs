@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 
+use futures_lite::future::zip;
 use tokio::time::Instant;
 
 use super::{Job, Plan, WorkerReport};
@@ -53,29 +54,41 @@ impl Hand {
             // The slot ends it, unless its thread is blocked. Then the leases run out.
             return job.mark_lost();
         }
-        if self.has_lease(plan) {
-            let leases = std::iter::once(&job.0.delivery).chain(&self.prefetched);
-            let extended = plan.queue.extend_batch(Vec::from_iter(leases), plan.lease).await;
-            // After an outage the leases stand as they were, and the next round tries again.
-            if !extended.as_ref().is_err_and(Error::is_outage) {
-                let is_live = Vec::from_iter(extended.iter().flatten().map(Result::is_ok));
-                (self.renewed_at, self.fatal) = (now, extended.err());
-                self.lease_is_lost = is_live.first() != Some(&true);
-                if is_live.contains(&false) {
-                    self.release_prefetched(plan).await;
-                }
-            }
+        let has_lease = self.has_lease(plan);
+        if has_lease && !plan.queue.broker().is_shared() {
+            // In this process an extension holds at once, however long the disk then takes.
+            *job.0.held_until.lock() = now + plan.term;
         }
-        let claim_is_lost = match job.0.claim.get() {
-            // Even if the lease is lost, so that no second handler starts while this one runs.
-            Some(claim) => {
-                claim.extend(plan.claim_lock).await.is_err_and(|error| !error.is_outage())
-            }
-            None => false,
+        let leases = async { has_lease && self.extend_leases(plan, &job, now).await };
+        // The claim is extended even if the lease is lost, so that no second handler starts while
+        // this one runs.
+        let claim = async {
+            let Some(claim) = job.0.claim.get() else { return Ok(()) };
+            claim.extend(plan.claim_lock).await.map(drop)
         };
-        if self.lease_is_lost || claim_is_lost {
+        let (is_extended, claim) = zip(leases, claim).await;
+        if is_extended && claim.is_ok() {
+            *job.0.held_until.lock() = now + plan.term;
+        } else if self.lease_is_lost || claim.is_err_and(|error| !error.is_outage()) {
             job.mark_lost();
         }
+    }
+
+    /// Returns whether the running job's lease was extended.
+    async fn extend_leases(&mut self, plan: &Plan, job: &Job, now: Instant) -> bool {
+        let leases = std::iter::once(&job.0.delivery).chain(&self.prefetched);
+        let extended = plan.queue.extend_batch(Vec::from_iter(leases), plan.lease).await;
+        // After an outage the leases stand as they were, and the next round tries again.
+        if extended.as_ref().is_err_and(Error::is_outage) {
+            return false;
+        }
+        let is_live = Vec::from_iter(extended.iter().flatten().map(Result::is_ok));
+        (self.renewed_at, self.fatal) = (now, extended.err());
+        self.lease_is_lost = is_live.first() != Some(&true);
+        if is_live.contains(&false) {
+            self.release_prefetched(plan).await;
+        }
+        !self.lease_is_lost
     }
 
     pub(super) async fn release_prefetched(&mut self, plan: &Plan) {

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::sync::Mutex;
 use crate::{Claim, Delivery, Envelope, Message, Queue, Transaction};
@@ -32,6 +33,8 @@ pub(super) struct Shared {
     pub(super) delivery: Delivery,
     attempts: u32,
     pub(super) claim: OnceLock<Claim>,
+    /// When the lease or the claim ends, unless a renewal gets through.
+    pub(super) held_until: Mutex<Instant>,
     output: Mutex<Output>,
     lost: AtomicBool,
     loss: Notify,
@@ -45,9 +48,10 @@ struct Output {
 }
 
 impl Job {
-    pub(super) fn new(delivery: Delivery, attempts: u32) -> Self {
+    pub(super) fn new(delivery: Delivery, attempts: u32, held_until: Instant) -> Self {
         let (claim, output, lost, loss) = Default::default();
-        Self(Arc::new(Shared { delivery, attempts, claim, output, lost, loss }))
+        let held_until = Mutex::new(held_until);
+        Self(Arc::new(Shared { delivery, attempts, claim, held_until, output, lost, loss }))
     }
 
     /// Which attempt this is, as the queue's poison policy counts them: 1 at first.
@@ -81,8 +85,9 @@ impl Job {
         self.0.claim.get().is_some_and(Claim::earlier_outcome_unknown)
     }
 
-    /// Whether the worker has found that the lease or the claim is lost, or has given up on the
-    /// handler. Somebody else may be doing the work, and whatever the handler returns is ignored.
+    /// Whether the lease or the claim was taken away or could not be extended in time, or the worker
+    /// has given up on the handler. Somebody else may be doing the work, and whatever the handler
+    /// returns is ignored.
     pub fn is_lost(&self) -> bool {
         self.0.lost.load(SeqCst)
     }

@@ -10,6 +10,7 @@ mod failure;
 mod hand;
 mod job;
 mod report;
+mod shutdown;
 mod slot;
 mod supervisor;
 
@@ -115,6 +116,8 @@ struct Plan {
     prefetch: usize,
     lease: Duration,
     claim_lock: Duration,
+    /// How long both the lease and any claim last.
+    term: Duration,
     counts_every_receive: bool,
     time_limit: Duration,
     grace: Duration,
@@ -213,10 +216,11 @@ impl Worker {
         self
     }
 
-    /// Awaits `gate` before each message is leased, so that waiting for a rate limiter costs no
-    /// lease. What it returns, such as a semaphore's permit, is dropped when the job is settled.
+    /// Awaits `gate` once a message is ready, and before it is leased. So waiting for a rate limiter
+    /// costs no lease, and an idle worker holds nothing. With a gate, nothing is prefetched.
     ///
-    /// An idle worker has passed the gate once, and no more. With a gate, nothing is prefetched.
+    /// What it returns, such as a semaphore's permit, is dropped when the job is settled, or at once
+    /// if another receiver has taken the message meanwhile.
     pub fn gate<G, F>(mut self, gate: G) -> Self
     where
         G: FnOnce() -> F + Clone + Send + 'static,
@@ -257,7 +261,7 @@ impl Worker {
 
     /// Works until `shutdown` is ready, or the queue is closed and empty. It then stops receiving,
     /// gives prefetched messages back, and settles the running ones within the
-    /// [grace period](Self::grace_period).
+    /// [grace period](Self::grace_period). No job starts once `shutdown` has been woken and is ready.
     ///
     /// Dropping the future drops the handlers, marks their jobs as [lost](Job::lost), and leaves
     /// their leases to run out.
@@ -293,16 +297,18 @@ impl Worker {
         let Self { queue, handler, concurrency, time_limit, grace, backoff, .. } = self;
         let lease = timeout.unwrap_or(limits::DURATION);
         let by_id = || key_by_id(config.get_dedup_scope());
+        let claim_lock = timeout.unwrap_or(CLAIM_LOCK);
         let plan = Plan {
             options: ReceiveOptions::new().visibility_timeout(lease).one_group(),
             prefetch: if self.gate.is_some() { 1 } else { self.prefetch },
-            claim_lock: timeout.unwrap_or(CLAIM_LOCK),
+            term: if self.facts.is_some() { claim_lock } else { lease },
             counts_every_receive: config.get_count_every_receive(),
             gate: self.gate.map(Mutex::new),
             facts: self.facts.map(|(store, key_of)| (store, key_of.unwrap_or_else(by_id))),
             queue,
             handler,
             lease,
+            claim_lock,
             time_limit,
             grace,
             backoff,

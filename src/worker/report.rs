@@ -14,8 +14,8 @@ pub struct WorkerReport {
     pub failed: u64,
     /// Failed for good.
     pub failed_permanently: u64,
-    /// Given back at no cost: prefetched and not started, in progress elsewhere, or still running
-    /// at the end of the grace period.
+    /// Given back at no cost: an [uncounted](crate::Failure::uncounted) failure, leased and not
+    /// started, in progress elsewhere, or still running at the end of the grace period.
     pub released: u64,
     /// Those whose lease or claim was lost before they could be settled.
     pub lost: u64,

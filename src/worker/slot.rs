@@ -9,10 +9,12 @@ use std::time::Duration;
 use futures_lite::FutureExt;
 use tokio::sync::{Mutex, watch};
 use tokio::task::coop::unconstrained;
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 
 use super::hand::{Hand, is_loss, will_pass};
+use super::shutdown::ShutdownWatch;
 use super::{Failure, Job, Permit, Phase, Plan};
 use crate::{ClaimOutcome, Delivery, Error, LeaseEnd, Nack, Result};
 
@@ -24,6 +26,9 @@ const OUTAGE_DELAY: Duration = Duration::from_secs(1);
 const ACK_WAITS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(250));
 /// A shorter wait is ordinary backpressure, and is not logged.
 const ACK_PATIENCE: Duration = Duration::from_secs(10);
+/// The longest run of jobs between two yields. The cooperative budget counts calls and not time, so
+/// alone it would let 128 slow handlers go by before any timer or signal is seen.
+const TIME_SLICE: Duration = Duration::from_millis(1);
 
 /// How a job came out, before it is settled.
 enum Outcome {
@@ -38,13 +43,18 @@ pub(super) struct Slot {
     pub(super) plan: Arc<Plan>,
     pub(super) hand: Arc<Mutex<Hand>>,
     pub(super) phase: watch::Receiver<Phase>,
+    pub(super) shutdown: Arc<ShutdownWatch>,
 }
 
 impl Slot {
     /// Ends when the worker stops, or the queue is drained.
     pub(super) async fn run(self) -> Result<()> {
-        let mut prefetched = None;
+        let (mut prefetched, mut yielded_at) = (None, Instant::now());
         loop {
+            if yielded_at.elapsed() >= TIME_SLICE {
+                yield_now().await;
+                yielded_at = Instant::now();
+            }
             let (job, time_is_up, _permit) = match prefetched.take() {
                 Some((job, time_is_up)) => (job, time_is_up, None),
                 None => match self.receive().await {
@@ -81,6 +91,7 @@ impl Slot {
 
     /// A worker that stops gets `Drained` too.
     async fn receive(&self) -> Result<(Job, Instant, Option<Permit>)> {
+        self.shutdown.caught_up().await;
         // Looked at first on every poll, or a message that came with the shutdown would start. It
         // is cheaper than `stopped`, which only has to wake the task.
         let has_stopped = poll_fn(|_| match self.is_stopping() {
@@ -95,32 +106,32 @@ impl Slot {
         let (mut hand, now) = (self.hand.lock().await, Instant::now());
         (hand.renewed_at, hand.prefetched) = (now, rest.into());
         let attempts = first.attempts();
-        let (job, time_is_up) = self.start(&mut hand, Job::new(first, attempts), now);
-        if self.is_stopping() {
-            hand.release_prefetched(&self.plan).await;
-        }
+        let (job, time_is_up) = self.start(&mut hand, (first, attempts), now);
         Ok((job, time_is_up, permit))
     }
 
     async fn lease(&self) -> Result<(Delivery, Vec<Delivery>, Option<Permit>)> {
         let Plan { queue, options, gate, prefetch, .. } = &*self.plan;
-        // One slot at a time, or an idle worker would save up a burst of permits.
-        let mut turn = match gate {
-            Some(gate) => Some(gate.lock().await),
-            None => None,
+        let Some(gate) = gate else {
+            let (first, rest) = loop {
+                if *prefetch == 1 {
+                    let Some(only) = queue.receive_with(options.clone()).await? else { continue };
+                    break (only, Vec::new());
+                }
+                let mut run = queue.receive_batch_with(*prefetch, options.clone()).await?;
+                if !run.is_empty() {
+                    break (run.remove(0), run);
+                }
+            };
+            return Ok((first, rest, None));
         };
-        let permit = match &mut turn {
-            Some(gate) => Some(async { Ok(gate().await) }.or(self.drained()).await?),
-            None => None,
-        };
+        // One slot at a time, or each would take a permit for the same message.
+        let mut gate = gate.lock().await;
         loop {
-            if *prefetch == 1 {
-                let Some(only) = queue.receive_with(options.clone()).await? else { continue };
-                return Ok((only, Vec::new(), permit));
-            }
-            let mut run = queue.receive_batch_with(*prefetch, options.clone()).await?;
-            if !run.is_empty() {
-                return Ok((run.remove(0), run, permit));
+            queue.ready().await?;
+            let permit = async { Ok(gate().await) }.or(self.drained()).await?;
+            if let Some(only) = queue.receive_with(options.clone().wait(Duration::ZERO)).await? {
+                return Ok((only, Vec::new(), Some(permit)));
             }
         }
     }
@@ -129,7 +140,8 @@ impl Slot {
         self.plan.queue.drained().await.and(Err(Error::Drained))
     }
 
-    fn start(&self, hand: &mut Hand, job: Job, now: Instant) -> (Job, Instant) {
+    fn start(&self, hand: &mut Hand, received: (Delivery, u32), now: Instant) -> (Job, Instant) {
+        let job = Job::new(received.0, received.1, hand.renewed_at + self.plan.term);
         (hand.lease_is_lost, hand.may_be_acked) = (false, false);
         hand.running.insert((job, now + self.plan.time_limit)).clone()
     }
@@ -175,7 +187,7 @@ impl Slot {
         let delivery = hand.prefetched.pop_front()?;
         // It was not the head when it was leased, so that receive only counts from now.
         let attempts = delivery.attempts().saturating_add((!self.plan.counts_every_receive).into());
-        Some(self.start(hand, Job::new(delivery, attempts), Instant::now()))
+        Some(self.start(hand, (delivery, attempts), Instant::now()))
     }
 
     async fn attempt(&self, job: &Job) -> Result<Outcome> {
@@ -211,13 +223,27 @@ impl Slot {
                 return Ok(Outcome::Released(put_back("the lease was lost".to_owned())));
             }
         }
+        self.shutdown.caught_up().await;
+        if self.is_stopping() {
+            let failure = Failure::new("the worker shut down before the job started");
+            return Ok(Outcome::Released(failure.after(Duration::ZERO).uncounted()));
+        }
         let handled = (self.plan.handler)(job.clone()).await;
         Ok(handled.map_or_else(Outcome::Failed, |()| Outcome::Succeeded))
     }
 
-    /// Waits for a reason to give up on a job.
+    /// Waits for a reason to give up on a job. Meanwhile it marks the job as lost when its lease
+    /// ends, which a renewal that hangs cannot do.
     async fn cut_short(&self, job: &Job, time_is_up: Instant) -> Outcome {
         let timed_out = async {
+            let held_until = || Some(*job.0.held_until.lock()).filter(|&end| end < time_is_up);
+            while let Some(end) = held_until() {
+                sleep_until(end).await;
+                if held_until() == Some(end) {
+                    job.mark_lost();
+                    break;
+                }
+            }
             sleep_until(time_is_up).await;
             Outcome::Failed(self.out_of_time())
         };
@@ -256,6 +282,10 @@ impl Slot {
             // What a handler returns once it has been told to stop says nothing of its work.
             _ if job.is_lost() && Instant::now() >= time_is_up => (self.out_of_time(), false),
             _ if job.is_lost() => return self.lose(hand, job, &lost()).await,
+            Outcome::Failed(failure) if failure.uncounted && !failure.permanent => {
+                tracing::info!(target: "laneq", reason = ?failure.reason(), "a job was put back");
+                (failure, true)
+            }
             Outcome::Failed(failure) => (failure, false),
             Outcome::Skipped | Outcome::Succeeded => match self.ack(hand, job).await {
                 Ok(()) if matches!(outcome, Outcome::Skipped) => {

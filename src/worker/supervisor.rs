@@ -12,6 +12,7 @@ use tokio::time::sleep;
 use tracing::Instrument;
 
 use super::hand::Hand;
+use super::shutdown::ShutdownWatch;
 use super::slot::Slot;
 use super::{Phase, Plan, WorkerReport};
 use crate::{Blocked, GroupInfo, GroupQuery, Queue, Result};
@@ -28,6 +29,7 @@ pub(super) struct Supervisor {
     plan: Arc<Plan>,
     hands: Hands,
     phase: watch::Sender<Phase>,
+    shutdown: Arc<ShutdownWatch>,
     slots: JoinSet<Result<()>>,
     chores: JoinSet<()>,
 }
@@ -36,12 +38,14 @@ impl Supervisor {
     pub(super) fn start(plan: Plan, concurrency: usize) -> Self {
         let (plan, (phase, first_phase)) = (Arc::new(plan), watch::channel(Phase::Running));
         let hands = Hands::from_iter((0..concurrency).map(|_| Arc::new(Mutex::new(Hand::new()))));
+        let shutdown = ShutdownWatch::new();
         let slots = hands.iter().cloned().map(|hand| {
-            Slot { plan: plan.clone(), hand, phase: first_phase.clone() }.run().in_current_span()
+            let (plan, phase, shutdown) = (plan.clone(), first_phase.clone(), shutdown.clone());
+            Slot { plan, hand, phase, shutdown }.run().in_current_span()
         });
         let (slots, mut chores) = (JoinSet::from_iter(slots), JoinSet::new());
         chores.spawn(keep_renewing(plan.clone(), hands.clone()));
-        Self { plan, hands, phase, slots, chores }
+        Self { plan, hands, phase, shutdown, slots, chores }
     }
 
     /// Goes on until `shutdown`, the first error, or the end of the queue.
@@ -49,9 +53,10 @@ impl Supervisor {
         let mut outcome = Ok(());
         // No slot ends by itself unless all are about to, or something has failed.
         let first_end = async { outcome = self.slots.join_next().await.map_or(Ok(()), unwind) };
-        first_end.or(shutdown).await;
+        first_end.or(self.shutdown.watch(shutdown)).await;
 
         self.phase.send_replace(Phase::Stopping);
+        self.shutdown.finish();
         for hand in self.hands.iter() {
             let (hand, plan) = (hand.clone(), self.plan.clone());
             self.chores.spawn(async move { hand.lock().await.release_prefetched(&plan).await });

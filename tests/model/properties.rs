@@ -74,6 +74,8 @@ fn the_api_follows_the_model() {
         "ack",
         "broker closed",
         "cancellation",
+        "clock set back",
+        "clock set forward",
         "dead letter",
         "dead letter refused",
         "delay",

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 
 use hyper::StatusCode;
-use laneq::Error;
+use laneq::{Error, Limit};
 
 use super::api::{Code, Problem};
 use crate::sqs::{self, Fault, quote};
@@ -11,13 +11,27 @@ use crate::sqs::{self, Fault, quote};
 pub(super) type Result<T, E = Problem> = std::result::Result<T, E>;
 
 /// The Rust names in the library's remedies, and what an operator types for each.
-const IN_COMMANDS: [(&str, &str); 6] = [
+const IN_COMMANDS: &[(&str, &str)] = &[
     ("call `redrive`", "run `laneq redrive`"),
     ("`Redrive::to`", "--to"),
     ("`QueueConfig::keep_history`", "it with `laneq configure --keep-history`"),
     ("`QueueConfig::dead_letter_queue`", "`laneq configure --dead-letter-queue`"),
     ("`QueueConfig::fifo()`", "a FIFO queue"),
     ("a broker from `Broker::open`", "a data directory"),
+    ("`Broker::salvage`", "`laneq salvage`"),
+    ("the directory that was given to `open`", "a data directory"),
+    ("close the broker that has it open, or share that one", "stop that process, or use --server"),
+    ("`Message::group`", "--group"),
+    ("`groups`", "`laneq groups`"),
+    ("`None`", "none"),
+    ("`since`", "--since"),
+    ("`until`", "--until"),
+    ("`content_dedup`", "--content-dedup"),
+    ("`keep_history`", "--keep-history"),
+    ("`max_backlog_bytes`", "--max-backlog-bytes"),
+    ("`max_body_bytes`", "--max-body-bytes"),
+    ("`max_group_bytes`", "--max-group-bytes"),
+    ("`max_history_bytes`", "--max-history-bytes"),
 ];
 
 impl Code {
@@ -53,6 +67,7 @@ impl From<Error> for Problem {
             Error::QueueNotFound { name, .. } => return no_such_queue(name),
             Error::QueueDeleted => return Code::NotFound.because("the queue has been deleted"),
             Error::BrokerClosed => return Code::Unavailable.because("the broker has been closed"),
+            Error::Full { limit: Limit::Disk, .. } => Code::Full,
             Error::Full { limit, max, unit, .. } => {
                 return Code::Full.because(format!(
                     "{limit} is full at {max} {unit}; wait for room, or raise the limit with \
@@ -86,11 +101,12 @@ impl From<Error> for Problem {
             | Error::QueueClosed
             | Error::Drained => Code::Conflict,
             Error::HistoryLost { .. } => Code::Incomplete,
-            Error::Unavailable { .. } | Error::StoreFailed { .. } | Error::StoreInUse { .. } => {
-                Code::Unavailable
-            }
+            Error::Unavailable { .. }
+            | Error::StoreFailed { .. }
+            | Error::StoreInUse { .. }
+            | Error::DiskStalled { .. } => Code::Unavailable,
             Error::OutcomeUnknown { .. } => Code::OutcomeUnknown,
-            Error::Damaged { .. } => Code::Damaged,
+            Error::Damaged { .. } | Error::IncompleteCopy { .. } => Code::Damaged,
             _ => Code::Failed,
         };
         let translate = |text: String, &(rust, command)| text.replace(rust, command);

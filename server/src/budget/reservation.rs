@@ -84,7 +84,7 @@ impl Reservation {
         options: ReceiveOptions,
         wait: Duration,
     ) -> laneq::Result<Vec<Delivery>> {
-        let (began, mut next_wait) = (queue.broker().now()?, wait);
+        let (began, mut next_wait) = (queue.broker().monotonic_time()?, wait);
         loop {
             let (reservation, options) = (self.clone(), options.clone().wait(next_wait));
             let reserve = move |bytes| reservation.try_add(bytes);
@@ -98,7 +98,7 @@ impl Reservation {
                 next_wait = Duration::ZERO;
                 continue;
             }
-            let waited = queue.broker().now()?.duration_since(began).unwrap_or_default();
+            let waited = queue.broker().monotonic_time()?.saturating_sub(began);
             if !next_wait.is_zero() || waited >= wait {
                 return Ok(batch);
             }

@@ -50,9 +50,10 @@ impl Service {
         id: &str,
         mut wanted: Wanted<'_>,
     ) -> Result<Vec<Leased>> {
-        let (first_key, asked_at) = (format!("Attempt {id} {}", queue.name()), self.now()?);
+        let first_key = format!("Attempt {id} {}", queue.name());
+        let asked_at = self.monotonic_time()?;
         let turn = self.turns.line(&first_key).lock_owned().await;
-        let waited = self.now()?.duration_since(asked_at).unwrap_or_default();
+        let waited = self.monotonic_time()?.saturating_sub(asked_at);
         wanted.wait = wanted.wait.saturating_sub(waited);
         let Some(attempt) = Attempt::next(&self.recent, &first_key, turn).await? else {
             return self.receive(queue, wanted).await;

@@ -128,6 +128,7 @@ impl From<Error> for Fault {
             Error::Full { limit, max, unit, .. } => {
                 let remedy = match limit {
                     Limit::Window => "Wait, or raise the server's --max-window-bytes",
+                    Limit::Disk => "Delete messages, or free some space on the server's disk",
                     _ => "Delete messages, or raise the server's --max-backlog-bytes",
                 };
                 Code::OverLimit

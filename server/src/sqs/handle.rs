@@ -2,29 +2,30 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use laneq::Receipt;
 
 use super::text::VISIBILITY_SECONDS;
-use super::{Code, Fault, Result, epoch_millis, quote};
+use super::{Code, Fault, Result, quote};
 
 /// Milliseconds in hexadecimal, enough until the year 2500.
 const TIME_DIGITS: usize = 11;
 
 pub(super) struct Handle {
     pub(super) receipt: Receipt,
+    /// On the broker's monotonic clock.
     received_millis: u64,
 }
 
 impl Handle {
-    pub(super) fn new(receipt: Receipt, received_at: SystemTime) -> Self {
-        Self { receipt, received_millis: epoch_millis(received_at) }
+    pub(super) fn new(receipt: Receipt, received_at: Duration) -> Self {
+        Self { receipt, received_millis: received_at.as_millis() as u64 }
     }
 
-    pub(super) fn latest_deadline(&self) -> SystemTime {
+    pub(super) fn latest_deadline(&self) -> Duration {
         let longest = Duration::from_secs(*VISIBILITY_SECONDS.end());
-        UNIX_EPOCH + Duration::from_millis(self.received_millis) + longest
+        Duration::from_millis(self.received_millis) + longest
     }
 }
 

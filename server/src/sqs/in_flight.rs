@@ -4,7 +4,7 @@
 //! leases that ended in other ways, and only a queue that seems to be at the limit is counted.
 
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use laneq::{Queue, Totals};
 use tokio::sync::Mutex;
@@ -19,7 +19,7 @@ const RECOUNT_AFTER: Duration = Duration::from_secs(1);
 pub(super) struct InFlight(Mutex<HashMap<String, Count>>);
 
 struct Count {
-    at: SystemTime,
+    at: Duration,
     in_flight: u64,
     totals: Totals,
 }
@@ -40,7 +40,7 @@ impl InFlight {
         if at_most < LIMIT {
             return Ok(LIMIT - at_most);
         }
-        let (mut counts, now) = (self.0.lock().await, queue.broker().now()?);
+        let (mut counts, now) = (self.0.lock().await, queue.broker().monotonic_time()?);
         let estimate = counts.get(queue.name()).and_then(|last| {
             let (estimate, is_recent) = (last.estimate(&totals), now < last.at + RECOUNT_AFTER);
             (estimate < LIMIT || (is_recent && last.in_flight >= LIMIT)).then_some(estimate)

@@ -85,15 +85,15 @@ pub(crate) struct Call<'a> {
 }
 
 impl Service {
-    /// Fails once the broker is closed, or its store has stopped.
-    pub(crate) fn now(&self) -> Result<SystemTime> {
-        Ok(self.broker.now()?)
+    /// For measuring, since no step of the wall clock moves it. It fails once the broker is closed,
+    /// or its store has stopped.
+    fn monotonic_time(&self) -> Result<Duration> {
+        Ok(self.broker.monotonic_time()?)
     }
 
-    /// As `now`, and a database must answer.
     pub(crate) async fn is_ready(&self) -> bool {
-        let answer = tokio::time::timeout(HEALTH_PATIENCE, self.recent.config());
-        !self.stopping.is_cancelled() && self.now().is_ok() && matches!(answer.await, Ok(Ok(_)))
+        let answer = tokio::time::timeout(HEALTH_PATIENCE, self.broker.check_health());
+        !self.stopping.is_cancelled() && matches!(answer.await, Ok(Ok(_)))
     }
 
     /// For steps that belong together. A request's own future is dropped if its client hangs up.

@@ -117,7 +117,7 @@ impl Service {
     }
 
     fn stamp(&self, config: QueueConfig, name: &str) -> Result<QueueConfig> {
-        Ok(store(config, name, &(epoch_millis(self.now()?) / 1000).to_string()))
+        Ok(store(config, name, &(epoch_millis(self.broker.now()?) / 1000).to_string()))
     }
 
     /// Any attribute but the counts. `None` if it is not shown.

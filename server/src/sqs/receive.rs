@@ -117,7 +117,7 @@ impl Service {
             Err(Error::Drained) => Vec::new(),
             received => received?,
         };
-        let now = self.now()?;
+        let now = self.monotonic_time()?;
         let with_handle = |delivery: Delivery| {
             let handle = Handle::new(delivery.receipt(), now).to_string();
             (delivery, handle)

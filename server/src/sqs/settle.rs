@@ -77,7 +77,7 @@ impl ChangeMessageVisibility {
         let handle: Handle = text.parse()?;
         let changed = if timeout.is_zero() {
             queue.nack(handle.receipt).await
-        } else if queue.broker().now()? + timeout <= handle.latest_deadline() {
+        } else if queue.broker().monotonic_time()? + timeout <= handle.latest_deadline() {
             queue.extend(handle.receipt, timeout).await
         } else {
             let reason =

@@ -14,6 +14,8 @@ pub(crate) enum Stop {
     Again,
     /// Another transaction has kept a lock that it needs.
     Contended,
+    /// The server's clock, or the shared timeline, is not as this process last saw it.
+    ClockChanged,
     Failed(Error),
 }
 

@@ -56,7 +56,7 @@ impl Call {
                 (sends.messages.len(), bodies.sum())
             }
             Self::Settle(settlements, _) => (settlements.tickets.len(), 0),
-            Self::Receive(receive, _) => (receive.0.max, 0),
+            Self::Receive(receive, _) => (receive.request.max, 0),
         }
     }
 }
@@ -78,7 +78,7 @@ impl SharedQueue {
     async fn serve(self: Arc<Self>) {
         while let Some(calls) = self.next_calls() {
             let apply = async |work: &mut Work<'_>| self.apply(&calls, work).await;
-            match self.store.try_transact(&apply).await.transpose() {
+            match self.store.try_transact(&[self.number], &apply).await.transpose() {
                 Some(answers) => self.answer(calls, answers),
                 None => calls.into_iter().for_each(|call| self.serve_alone(call)),
             }
@@ -88,7 +88,8 @@ impl SharedQueue {
     fn serve_alone(self: &Arc<Self>, call: Call) {
         let (queue, calls) = (self.clone(), vec![call]);
         self.store.executor.spawn_call(async move || {
-            let answers = queue.store.transact(async |work| queue.apply(&calls, work).await).await;
+            let apply = async |work: &mut Work<'_>| queue.apply(&calls, work).await;
+            let answers = queue.store.transact(&[queue.number], apply).await;
             queue.answer(calls, answers);
         });
     }

@@ -28,7 +28,7 @@ pub(crate) struct Fetched {
     pub(crate) deadline: AtomicCell<Time>,
     /// Acks through this value that have committed, or may. They tell a repeat from a loss.
     pub(crate) acks: AtomicU32,
-    received_at: Time,
+    pub(super) received_at: Time,
     lane: LaneId,
 }
 

@@ -66,7 +66,7 @@ impl SharedQueue {
                 in_range!(),
                 "AND expires_at > $8"
             );
-            let row = work.row(query_range!(survey, all, work.now)).await?;
+            let row = work.row(query_range!(survey, all, work.open_time())).await?;
             let number = |column| row.try_get::<usize, Number>(column).map(|number| number.0);
             let (expected, after, last, last_serial) =
                 (number(0)?, number(1)?, number(2)?, number(3)?);
@@ -91,7 +91,7 @@ impl HistoryCursor {
                  WHERE before < $10::int8 ORDER BY sequence"
             );
             let page =
-                query_range!(page, cursor, work.now, Number(PAGE_MESSAGES), Number(PAGE_BYTES));
+                query_range!(page, cursor, work.open_time(), Number(PAGE_MESSAGES), Number(PAGE_BYTES));
             let replayed = |row: &tokio_postgres::Row| {
                 let Number(sequence) = row.try_get(0)?;
                 let (label, content) = read_content(row.try_get(2)?, sequence)?;

@@ -50,6 +50,8 @@ pub(crate) struct SharedQueue {
     pub(super) is_closed: AtomicBool,
     /// Those that have not been added to the database's count.
     pub(super) empty_receives: AtomicU64,
+    /// The milliseconds that new leases get on top, while commits are slow.
+    commit_allowance: AtomicU64,
     identity: Identity,
     version: Mutex<Arc<Version>>,
     /// The updates of one process take turns, or each would make all the others start again.
@@ -68,8 +70,10 @@ pub(super) struct Version {
 }
 
 impl Version {
-    pub(super) fn new(number: i64, config: QueueConfig, is_paused: bool) -> Self {
-        Self { number, rules: Rules::new(&config, Unit::Bytes), is_paused, config }
+    pub(super) fn new(store: &Store, number: i64, config: QueueConfig, is_paused: bool) -> Self {
+        let mut rules = Rules::new(&config, Unit::Bytes);
+        rules.timeline = store.timeline().clone();
+        Self { number, rules, is_paused, config }
     }
 }
 
@@ -96,6 +100,7 @@ impl SharedQueue {
             log: Log::default(),
             is_closed: AtomicBool::new(false),
             empty_receives: AtomicU64::new(0),
+            commit_allowance: AtomicU64::new(0),
             identity,
             version: Mutex::new(version),
             updating: tokio::sync::Mutex::new(()),
@@ -164,7 +169,7 @@ impl SharedQueue {
         body: impl AsyncFn(&Arc<Self>, &mut Work<'_>) -> Attempt<T> + Send + 'static,
     ) -> Reply<T> {
         let queue = self.clone();
-        self.store.read(async move |work| {
+        self.store.read([self.number], async move |work| {
             queue.open(work, Needs::default()).await?;
             body(&queue, work).await
         })

@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
 
 use futures_lite::FutureExt;
 
 use super::desk::Call;
 use super::settle::{Settlements, Ticket, Verb};
 use super::{Fetched, SharedQueue};
-use crate::durable::LONG_WAIT;
 use crate::engine::Request;
 use crate::engine::backlog::Head;
 use crate::error::{Error, Result};
@@ -17,19 +17,28 @@ use crate::postgres::counters::Counter;
 use crate::postgres::database::Attempt;
 use crate::postgres::executor::Reply;
 use crate::postgres::work::{Entry, Event, LaneId, Work};
-use crate::time::{Span, Time};
+use crate::time::Span;
 
-pub(super) struct Receive(pub(super) Request);
+/// A receive is undone and tried again if more than this of its lease has gone before it returns.
+const LONGEST_SHORTFALL: Duration = Duration::from_millis(100);
+/// The most that slow commits add to the leases of later receives.
+const LONGEST_ALLOWANCE: Span = Span::from_millis(1000);
+
+pub(super) struct Receive {
+    pub(super) request: Request,
+    /// Added to each lease, for the time until the receiver has it.
+    allowance: Span,
+}
 
 impl Receive {
     /// The most groups that it can take from.
     pub(super) fn groups(&self) -> u64 {
-        if self.0.one_group { 1 } else { self.0.max as u64 }
+        if self.request.one_group { 1 } else { self.request.max as u64 }
     }
 
     /// The most that it takes from one group, once it has `taken`.
     fn run(&self, taken: usize) -> usize {
-        match self.0 {
+        match self.request {
             Request { one_group: true, .. } if taken > 0 => 0,
             Request { leading_run: true, max, .. } => max - taken,
             Request { max, .. } => (max - taken).min(1),
@@ -41,20 +50,25 @@ impl Receive {
 pub(super) struct Leases {
     queue: Arc<SharedQueue>,
     messages: Vec<Fetched>,
-    /// On this process's clock.
-    leased_at: Time,
 }
 
 impl Leases {
+    /// It follows the commit at once, so it learns how long commits take.
     pub(super) fn new(queue: &Arc<SharedQueue>, messages: Vec<Fetched>) -> Self {
-        Self { queue: queue.clone(), messages, leased_at: queue.store.timers.local_now() }
+        let leases = Self { queue: queue.clone(), messages };
+        if let Some(used) = leases.time_used().filter(|_| queue.store.timers.is_real()) {
+            let allowance = if used > LONGEST_SHORTFALL { 2 * used } else { Duration::ZERO };
+            let allowance = Span::rounded_up(allowance).min(LONGEST_ALLOWANCE);
+            queue.commit_allowance.store(allowance.millis(), Relaxed);
+        }
+        leases
     }
 
-    /// Whether the receiver has left its future unpolled until a lease ended.
-    fn were_neglected(&self) -> bool {
-        let timers = &self.queue.store.timers;
-        timers.local_now().since(self.leased_at) >= LONG_WAIT
-            && self.messages.iter().any(|message| message.deadline.load() <= timers.now())
+    /// How much of the leases has gone. `None` if they have no length, or no end.
+    fn time_used(&self) -> Option<Duration> {
+        let first = self.messages.first()?;
+        first.deadline.load().finite().filter(|&deadline| deadline > first.received_at)?;
+        Some(self.queue.store.timers.now().since(first.received_at))
     }
 
     fn rescind(&mut self) -> Reply<Vec<Result<()>>> {
@@ -94,12 +108,7 @@ impl SharedQueue {
             let groups = if request.leading_run { 1 } else { request.max.min(u16::MAX.into()) };
             self.store.outbox.withdraw(self.number, groups as u32);
             let is_last_try = give_up_at <= timers.local_now();
-            let mut leases =
-                self.submit(|replier| Call::Receive(Receive(request.clone()), replier)).await?;
-            if leases.were_neglected() {
-                leases.rescind().await?;
-                continue;
-            }
+            let mut leases = self.whole_leases(&request).await?;
             if !leases.messages.is_empty() {
                 // One wake-up can stand for any number of groups.
                 self.bell.ring_for_messages(was_woken.into());
@@ -110,11 +119,7 @@ impl SharedQueue {
                 self.bell.ring_for_messages(1);
                 return Ok(Vec::new());
             }
-            // A test clock has no thread, and may not have had its turn.
-            if !timers.is_real()
-                && let Some(chores) = self.store.start_chores_if_due()
-            {
-                chores.await?;
+            if self.catch_up_with_test_clock().await? {
                 continue;
             }
             if wait != Span::ZERO && self.is_drained().await? {
@@ -127,6 +132,58 @@ impl SharedQueue {
             bell.or(timers.sleep_until(give_up_at)).await;
             was_woken = true;
         }
+    }
+
+    /// Receives once, and again for as long as a slow commit or a late poll cuts the leases short.
+    async fn whole_leases(self: &Arc<Self>, request: &Request) -> Result<Leases> {
+        let (mut own_allowance, mut is_retry) = (Span::ZERO, false);
+        loop {
+            let allowance = Span::from_millis(self.commit_allowance.load(Relaxed));
+            let allowance = allowance.max(own_allowance);
+            let receive = Receive { request: request.clone(), allowance };
+            let mut leases = self.submit(|replier| Call::Receive(receive, replier)).await?;
+            let used = leases.time_used().unwrap_or_default();
+            if used <= Duration::from_micros(allowance.micros()) + LONGEST_SHORTFALL {
+                return Ok(leases);
+            }
+            leases.rescind().await?;
+            // One long stall says little about the next commit.
+            if std::mem::replace(&mut is_retry, true) {
+                own_allowance = Span::rounded_up(2 * used);
+            }
+        }
+    }
+
+    /// Waits until a group is ready, and leases nothing.
+    pub(crate) async fn ready(self: &Arc<Self>) -> Result<()> {
+        let has_ready_group = async |queue: &Arc<Self>, work: &mut Work<'_>| {
+            let ready = "SELECT FROM laneq.groups WHERE owner = $1 AND ready ORDER BY turn LIMIT 1";
+            Ok(!work.queue(queue.number)?.version.is_paused
+                && !work.rows(query!(ready, queue.number)).await?.is_empty())
+        };
+        loop {
+            // The caller may never receive, so it must not be the only one to be woken.
+            let bell = self.bell.for_message(false);
+            self.check_alive()?;
+            if self.read(has_ready_group).await? {
+                return Ok(());
+            } else if self.catch_up_with_test_clock().await? {
+                continue;
+            } else if self.is_drained().await? {
+                return Err(Error::Drained);
+            }
+            bell.await;
+        }
+    }
+
+    /// A test clock has no thread, and may not have had its turn. Says whether anything was due.
+    async fn catch_up_with_test_clock(&self) -> Result<bool> {
+        if !self.store.timers.is_real()
+            && let Some(chores) = self.store.start_chores_if_due()
+        {
+            return chores.await.map(|()| true);
+        }
+        Ok(false)
     }
 
     pub(crate) fn close(&self) -> Result<()> {
@@ -169,12 +226,12 @@ impl SharedQueue {
         for receive in receives {
             let before = leased.len();
             while let run @ 1.. = receive.run(leased.len() - before)
-                && !receive.0.reserve.has_refused()
+                && !receive.request.reserve.has_refused()
                 && let Some(id) = ready.pop_front()
             {
                 work.read_more(vec![(id, run as u64)]).await?;
-                lease_run(work, id, (&receive.0, run), &mut leased)?;
-                if receive.0.reserve.has_refused() {
+                lease_run(work, id, (receive, run), &mut leased)?;
+                if receive.request.reserve.has_refused() {
                     // The next receive may have room for this group.
                     ready.push_front(id);
                 }
@@ -211,7 +268,7 @@ async fn read_runs(receives: &[&Receive], ready: &[LaneId], work: &mut Work<'_>)
 fn lease_run(
     work: &mut Work<'_>,
     id: LaneId,
-    (request, max): (&Request, usize),
+    (Receive { request, allowance }, max): (&Receive, usize),
     leased: &mut Vec<(LaneId, Entry)>,
 ) -> Attempt<()> {
     let mut turn = work.turn(id)?;
@@ -219,7 +276,10 @@ fn lease_run(
         return Ok(());
     }
     let (rules, now, mut run) = (turn.rules(), turn.now, Vec::new());
-    let deadline = now.after(request.visibility.unwrap_or_else(|| rules.visibility.load()));
+    let deadline = now.after(match request.visibility.unwrap_or_else(|| rules.visibility.load()) {
+        Span::ZERO => Span::ZERO,
+        visibility => Span::from_millis(visibility.millis() + allowance.millis()),
+    });
     turn.lane
         .backlog
         .lease_run(rules, (now, deadline), (max, &request.reserve), |one| run.push(one));

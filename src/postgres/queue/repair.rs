@@ -22,7 +22,7 @@ impl SharedQueue {
     ) -> Result<T> {
         self.check_alive()?;
         let (queue, id, group) = (self.clone(), self.checked_lane(group)?, group.to_owned());
-        let repair = self.store.write(async move |work| {
+        let repair = self.store.write([self.number], async move |work| {
             queue.open(work, Needs::lanes([id])).await?;
             work.advance().await?;
             action(id, &group, work).await
@@ -61,7 +61,7 @@ impl SharedQueue {
         let (held, mut resumed): (Vec<LaneId>, _) = (list.await?, 0);
         for ids in held.chunks(GROUPS) {
             let (queue, ids) = (self.clone(), ids.to_vec());
-            let resume = self.store.write(async move |work| {
+            let resume = self.store.write([self.number], async move |work| {
                 queue.open(work, Needs::lanes(ids.clone())).await?;
                 let release = |&id: &LaneId| Ok(u64::from(work.turn(id)?.release_hold()));
                 ids.iter().map(release).sum::<Attempt<u64>>()

@@ -115,7 +115,7 @@ impl SharedQueue {
     ) -> Result<T> {
         self.check_alive()?;
         let queue = self.clone();
-        let change = self.store.write(async move |work| {
+        let change = self.store.write([self.number], async move |work| {
             work.lock_alone(queue.number);
             queue.open(work, Needs::default()).await?;
             let version = work.queue(queue.number)?.version.clone();
@@ -130,6 +130,6 @@ impl SharedQueue {
         codec::put_queue(&mut settings, &self.identity, config, is_paused);
         work.save_settings(self.number, settings);
         work.changes.effects.note_room(self.number);
-        Version::new(0, config.clone(), is_paused)
+        Version::new(&self.store, 0, config.clone(), is_paused)
     }
 }

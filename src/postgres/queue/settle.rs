@@ -124,7 +124,7 @@ impl SharedQueue {
     pub(crate) async fn find_delivery(self: &Arc<Self>, receipt: &Receipt) -> Result<Fetched> {
         self.check_alive()?;
         let (queue, receipt, id) = (self.clone(), receipt.clone(), self.lane_of(receipt)?);
-        let resume = self.store.write(async move |work| {
+        let resume = self.store.write([self.number], async move |work| {
             queue.open(work, Needs::lanes([id])).await?;
             let entry = work.turn(id)?.live_entry(&receipt, false)?;
             let content = work.contents(&[(id, entry.sequence)]).await?.pop();

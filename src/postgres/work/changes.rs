@@ -48,6 +48,7 @@ pub(super) struct Acked {
     /// The fingerprint of its group's name.
     pub(super) label: Fingerprint,
     pub(super) weight: u64,
+    /// With no regard to downtime, which is taken off when it is written.
     pub(super) expires_at: Time,
 }
 
@@ -132,6 +133,7 @@ impl Work<'_> {
             ));
         }
         if !archived.is_empty() {
+            let downtime = self.downtime();
             self.write(query_rows!(
                 "WITH acked AS (
                      DELETE FROM laneq.messages
@@ -149,7 +151,7 @@ impl Work<'_> {
                     Number(acked.message.1),
                     acked.label,
                     Number(acked.weight),
-                    acked.expires_at,
+                    acked.expires_at.shifted(-downtime),
                 ],
                 self.now,
             ));
@@ -191,11 +193,12 @@ impl Work<'_> {
                 Number(excess),
             );
             let evicted = self.rows(evict).await?;
+            let now = self.open_time();
             for row in &evicted {
                 let counts = &mut self.changes.counts;
                 counts.subtract(number, Counter::History, 1);
                 counts.subtract(number, Counter::HistoryBytes, row.try_get::<_, Number>(0)?.0);
-                if self.now < row.try_get::<_, Time>(1)? {
+                if now < row.try_get::<_, Time>(1)? {
                     counts.add(number, Counter::HistoryEvicted, 1);
                     self.changes.effects.note_full_history(queue);
                 }

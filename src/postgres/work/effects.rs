@@ -20,6 +20,8 @@ pub(crate) struct Effects {
     expiry: Option<Time>,
     events: Vec<(Subject, Event)>,
     full_history: Option<Arc<SharedQueue>>,
+    /// How many messages of each queue were past their retention.
+    retention_drops: BTreeMap<i32, (Arc<SharedQueue>, u64)>,
 }
 
 #[derive(Clone, Copy)]
@@ -57,6 +59,10 @@ impl Effects {
         self.full_history = Some(queue.clone());
     }
 
+    pub(super) fn note_retention_drop(&mut self, queue: &Arc<SharedQueue>) {
+        self.retention_drops.entry(queue.number).or_insert_with(|| (queue.clone(), 0)).1 += 1;
+    }
+
     pub(super) fn log(
         &mut self,
         queue: &Arc<SharedQueue>,
@@ -80,6 +86,9 @@ impl Effects {
         self.news.into_iter().for_each(|(queue, news)| store.announce(queue, news));
         self.full_history
             .inspect(|queue| queue.log.warn_history_full(&queue.name, store.timers.now()));
+        for (queue, messages) in self.retention_drops.into_values() {
+            queue.log.warn_retention(&queue.name, messages, store.timers.now());
+        }
         for (message, event) in self.events {
             match event {
                 Event::Received => message.log_received(),

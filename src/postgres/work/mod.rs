@@ -29,6 +29,7 @@ pub(super) use self::moves::read_content;
 pub(super) use self::needs::{Needs, number_query};
 pub(super) use self::place::{Arrival, Route};
 pub(super) use self::turn::{Removal, Turn};
+use super::clock::Sample;
 use super::counters::{Counter, Counts};
 use super::database::{Attempt, Link, Query, Stop};
 use super::queue::{SharedQueue, Version};
@@ -54,6 +55,8 @@ pub(super) struct Work<'a> {
     usage: Counts,
     /// What earlier attempts found that they needed.
     learnt: Needs,
+    /// When the last exchange began, on this process's clock.
+    sent_at: Time,
     last_mark: u32,
     has_written: bool,
 }
@@ -78,6 +81,7 @@ impl<'a> Work<'a> {
             sequences: VecDeque::new(),
             usage: Counts::default(),
             learnt,
+            sent_at: Time::ZERO,
             last_mark: 0,
             has_written: false,
         }
@@ -89,7 +93,13 @@ impl<'a> Work<'a> {
         queries: [Option<Query>; N],
     ) -> Attempt<[Vec<Row>; N]> {
         self.write_arrivals();
+        self.sent_at = self.store.timers.local_now();
         self.link.exchange(queries).await
+    }
+
+    /// For a reading of the server's clock that the last exchange has just returned.
+    pub(super) fn sample(&self, server: Time) -> Sample {
+        Sample { server, sent_at: self.sent_at, received_at: self.store.timers.local_now() }
     }
 
     pub(super) async fn rows(&mut self, query: Query) -> Attempt<Vec<Row>> {

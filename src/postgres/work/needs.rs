@@ -59,7 +59,8 @@ impl Work<'_> {
         let [_, _, lanes, ready, keys, catalog, usage, numbers] =
             self.exchange([guard, lock, read, claim, keys, catalog, usage, numbers]).await?;
 
-        self.now = self.store.timers.observe(self.take_numbers(&numbers)?);
+        let server_time = self.take_numbers(&numbers)?;
+        self.observe(server_time)?;
         self.take_queues(known, &catalog, &usage)?;
         self.take_in(&lanes)?;
         let ready = self.take_in(&ready)?;

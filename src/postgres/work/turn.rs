@@ -185,6 +185,8 @@ impl Observer<Origin> for Books<'_> {
 
     fn retention_ended(&mut self, entry: &Entry) {
         self.removed(entry, Removal::PastRetention);
+        self.changes.counts.raise(self.id.queue, (Mark::LastRetentionDrop, self.now.micros()));
+        self.changes.effects.note_retention_drop(&self.queue.handle);
     }
 
     fn discard(&mut self, _: Entry) {}

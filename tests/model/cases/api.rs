@@ -103,6 +103,7 @@ impl Maker {
             10 => Op::Create(q, pick(u, &[QueueConfig::fifo(), QueueConfig::standard()])?),
             11 if one_in(u, 3)? => Op::CloseBroker,
             11..=13 => Op::AdvanceToKeyExpiry(q, pick(u, &[0, -1])?),
+            14 => Op::StepClock(pick(u, &[5, -5, 365, -365])?),
             _ => Op::Retry(q),
         })
     }

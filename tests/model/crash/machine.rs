@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use laneq::simulation::open_stepped;
-use laneq::{Broker, Error, ManualClock};
+use laneq::{Broker, Error};
 
 use super::Tally;
+use super::clock::Clock;
 use super::oracle::Oracle;
 use super::process::Process;
 use super::trap::{Phase, Site, Skipped, Trap};
 use super::view::{self, View};
 use super::workload::Workload;
 use crate::driver::facts::FactView;
-use crate::driver::translate::time;
 use crate::driver::{Checked, at_once};
-use crate::reference::{Model, Restart, Undecided};
+use crate::reference::{Model, Restart, Time, Undecided};
 use crate::sim_disk::{Loss, SimDisk};
 
 /// Two deep, so that the first open has a parent to make as well.
@@ -26,7 +26,13 @@ pub struct Machine {
     pub rng: Rng,
     pub workload: Workload,
     pub oracle: Oracle,
-    pub clock: ManualClock,
+    pub clock: Clock,
+    /// The wall clock has been set, and the store has had no chance to save that.
+    pub has_unsaved_step: bool,
+    /// What the store counts as its downtime so far.
+    downtime: Duration,
+    /// When the last process that opened the store ended, and whether it closed it.
+    stopped: Option<(Time, bool)>,
     pub disk: SimDisk,
     skipped: Skipped,
     /// That of the last open that succeeded.
@@ -47,12 +53,15 @@ struct Settings {
 impl Machine {
     /// The operations are made from `script`, and from the seed once that runs out.
     pub fn new(seed: u64, script: &[u8], skipped: Skipped) -> Self {
-        let (mut rng, clock) = (Rng::with_seed(seed), ManualClock::new());
+        let (mut rng, clock) = (Rng::with_seed(seed), Clock::new());
         Self {
             workload: Workload::new(script, rng.fork()),
-            oracle: Oracle::new(time(clock.now())),
+            oracle: Oracle::new(clock.now()),
             rng,
             clock,
+            has_unsaved_step: false,
+            downtime: Duration::ZERO,
+            stopped: None,
             disk: SimDisk::default(),
             skipped,
             epoch: None,
@@ -95,6 +104,7 @@ impl Machine {
                 process.check_refuses_calls();
             }
             process.die();
+            self.stopped = Some((self.clock.now(), !was_killed && trap.sprung().is_none()));
             self.oracle.held.iter_mut().for_each(|held| held.delivery = None);
             self.oracle.claims.0.iter_mut().for_each(|(_, claim)| *claim = None);
         }
@@ -112,15 +122,21 @@ impl Machine {
         let sync_every = self.one_in(5).then_some(Duration::from_secs(1));
         let settings = Settings { keep_leases: self.one_in(3), sync_every };
         let builder = Broker::builder()
-            .clock(&self.clock)
+            .clock(&self.clock.manual)
             .seed(self.rng.u64(..))
             .keep_leases(settings.keep_leases)
             .sync_every(sync_every)
             .body_cache_bytes(self.rng.choice([0, 0, 1000, 1 << 20])?)
             .segment_bytes(self.rng.choice([1024, 1024, 1024, 8192])?);
         self.trace(format_args!("open with {settings:?}"));
-        match (open_stepped(self.disk.under(builder), Path::new(STORE)), trap.sprung()) {
+        let before = self.clock.now();
+        let opened = open_stepped(self.disk.under(builder), Path::new(STORE));
+        let has_jumped = self.clock.now() != before;
+        assert!(self.has_unsaved_step || !has_jumped, "the store took a step for downtime");
+        self.oracle.reached.note("open with the clock ahead", has_jumped);
+        match (opened, trap.sprung()) {
             (Ok(opened), None) => {
+                self.has_unsaved_step = false;
                 Some((Process::new(opened, trap.clone(), self.clock.clone()), settings))
             }
             (Err(Error::Io { .. }), Some(_)) => {
@@ -138,8 +154,8 @@ impl Machine {
         assert!(Some(epoch) > last_epoch, "the store has lost an epoch, so numbers can repeat");
         self.epoch = Some(epoch);
         let Settings { keep_leases, sync_every } = settings;
-        let (now, queues_created) = (time(self.clock.now()), self.queues_created);
-        let restart = Restart { now, epoch, keep_leases, queues_created };
+        let (now, queues_created) = (self.clock.now(), self.queues_created);
+        let restart = Restart { now, downtime: self.check_downtime(), epoch, keep_leases, queues_created };
         let Oracle { history, ids, reached, .. } = &mut self.oracle;
         let mut misfits = Vec::new();
         history.reopen(restart, sync_every.is_none(), |model| {
@@ -165,10 +181,35 @@ impl Machine {
         Ok(())
     }
 
+    /// After a crash the store cannot know just when it stopped, and must err towards keeping messages.
+    fn check_downtime(&mut self) -> Duration {
+        let manifest = self.manifest();
+        let millis = u64::from_le_bytes(*manifest[manifest.len() - 20..].first_chunk().unwrap());
+        let earlier = std::mem::replace(&mut self.downtime, Duration::from_millis(millis));
+        if let Some((stopped_at, was_closed)) = self.stopped {
+            let (counted, closed) = (self.downtime - earlier, self.clock.now() - stopped_at);
+            assert!(counted >= closed, "the store counts {counted:?} of {closed:?} as downtime");
+            // Each open that failed has rounded up too.
+            let is_exact = counted < closed + Duration::from_millis(10);
+            assert!(is_exact || !was_closed, "the store counts {closed:?} as {counted:?}");
+        }
+        self.downtime
+    }
+
+    fn manifest(&self) -> Vec<u8> {
+        self.disk.file(&Path::new(STORE).join("manifest")).unwrap()
+    }
+
+    pub fn step_clock(&mut self) {
+        let days = self.rng.choice([5, -5, 365, -365]).unwrap();
+        self.trace(format_args!("the wall clock steps by {days} days"));
+        self.clock.step(days);
+        self.has_unsaved_step = true;
+    }
+
     /// The high half of the manifest's sequence number. The model checks that sends follow it.
     fn published_epoch(&self) -> u32 {
-        let manifest = self.disk.file(&Path::new(STORE).join("manifest")).unwrap();
-        u32::from_le_bytes(*manifest[40..].first_chunk().unwrap())
+        u32::from_le_bytes(*self.manifest()[40..].first_chunk().unwrap())
     }
 
     fn find_queues(&self, process: &mut Process) -> Checked {
@@ -208,5 +249,8 @@ impl Machine {
         self.unchecked.extend(crash.map(|site| (site, loss.is_some())));
         let downtime = self.rng.choice([0, 0, 0, 300, 4000, 15_000, 3_000_000]).unwrap();
         self.clock.advance(Duration::from_micros(downtime));
+        if self.one_in(20) {
+            self.step_clock();
+        }
     }
 }

@@ -10,6 +10,7 @@
 //! New state needs to be shown in `view`, and kept by the model's `restart` and `is_stored_as`.
 
 mod calls;
+mod clock;
 mod fact_calls;
 mod history;
 mod machine;

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use laneq::simulation::{Stepper, after_each_append};
-use laneq::{Broker, Error, ManualClock};
+use laneq::{Broker, Error};
 
 use super::calls::{Call, Check, Client, call};
+use super::clock::Clock;
 use super::history::Cause;
 use super::oracle::{Oracle, told};
 use super::trap::{Phase, Trap};
 use super::view::{self, View};
-use crate::driver::translate::time;
 use crate::driver::{Checked, Op, at_once, poll_eagerly};
 
 /// So that no run reaches the end of the clock.
@@ -26,7 +26,7 @@ pub struct Process {
     /// `None` once the process has died.
     writer: Rc<RefCell<Option<Stepper>>>,
     trap: Trap,
-    clock: ManualClock,
+    clock: Clock,
     /// In the order in which they began.
     calls: Vec<Progress>,
 }
@@ -48,7 +48,7 @@ impl Progress {
 }
 
 impl Process {
-    pub fn new((broker, writer): (Broker, Stepper), trap: Trap, clock: ManualClock) -> Self {
+    pub fn new((broker, writer): (Broker, Stepper), trap: Trap, clock: Clock) -> Self {
         let client = Client { broker, queues: Default::default(), queues_created: 0 };
         Self { client, writer: Rc::new(Some(writer).into()), trap, clock, calls: Vec::new() }
     }
@@ -73,7 +73,7 @@ impl Process {
             Op::Create(name, _) if !self.client.has_queue(name) => Some(name),
             _ => None,
         };
-        if let Some(call) = self.client.call(op, oracle, time(self.clock.now())) {
+        if let Some(call) = self.client.call(op, oracle, self.clock.now()) {
             self.start(call);
         }
         new_name.into_iter().for_each(|name| self.client.adopt(name));
@@ -116,7 +116,7 @@ impl Process {
     /// What the timers change shares the next commit. No call may be waiting.
     pub fn advance(&mut self, by: Duration, oracle: &mut Oracle) -> Checked {
         self.clock.advance(by.min(LONGEST_ADVANCE));
-        let now = time(self.clock.now());
+        let now = self.clock.now();
         let before = oracle.history.present()[0].remembered();
         oracle.history.change(Cause::Other, |model| model.advance_to(now))?;
         oracle.reached.note_expiry(before, oracle.history.present()[0].remembered());

@@ -8,7 +8,6 @@ use super::machine::Machine;
 use super::process::Process;
 use super::trap::{Phase, Trap};
 use super::view;
-use crate::driver::translate::time;
 use crate::driver::{Checked, Op, Range, at_once};
 use crate::reference::{Model, Query, Undecided};
 
@@ -56,7 +55,7 @@ impl Machine {
                 let model = &self.oracle.history.present()[0];
                 let is_timer = matches!(op, Op::AdvanceToTimer(_));
                 let next = if is_timer { model.next_timer() } else { model.next_expiry() };
-                let by = (next - time(self.clock.now())).min(Duration::from_secs(2));
+                let by = (next - self.clock.now()).min(Duration::from_secs(2));
                 process.advance(by, &mut self.oracle)
             }
             Op::Inspect => self.inspect(process),
@@ -94,6 +93,13 @@ impl Machine {
             process.begin_sync();
         }
         process.commit(Phase::Running, &mut self.oracle)?;
+        if self.one_in(60) {
+            self.step_clock();
+            // The writer is woken by a step.
+            process.step(Phase::Running, false);
+            self.has_unsaved_step = process.has_ended();
+            self.oracle.reached.note("clock step while running", true);
+        }
         if self.one_in(3) {
             let sync_is_due = self.one_in(8);
             process.step(Phase::Running, sync_is_due);
@@ -144,7 +150,7 @@ impl Machine {
         let Some(&(number, _)) = process.client.queues.get("main") else { return Ok(()) };
         let history = self.oracle.history.present()[0].replay(number, &Query::default());
         let Some(kept) = self.rng.choice(history.unwrap_or_default()) else { return Ok(()) };
-        let ago = Some(time(self.clock.now()) - kept.acked_at);
+        let ago = Some(self.clock.now() - kept.acked_at);
         let range = match self.rng.u8(..3) {
             0 => Range { group: kept.letter.group, ..Range::default() },
             1 => Range { since: ago, ..Range::default() },

@@ -7,10 +7,11 @@ use fastrand::Rng;
 
 use crate::sim_disk::{Call, Fate, SimDisk};
 
-pub const CALLS: [Call; 8] = [
+pub const CALLS: [Call; 9] = [
     Call::CreateDir,
     Call::Create,
     Call::Write,
+    Call::Allocate,
     Call::Truncate,
     Call::Sync,
     Call::SyncDir,
@@ -68,14 +69,14 @@ impl Trap {
     /// Each kind of call is as likely as any other, however rarely it is made.
     pub fn arm(&self, rng: &mut Rng, phase: Phase) {
         let is_opening = matches!(phase, Phase::Creating | Phase::Recovering);
-        let is_made = |call: &Call| is_opening || !matches!(call, Call::CreateDir | Call::Truncate);
+        let is_made = |call: &Call| is_opening || !matches!(call, Call::CreateDir | Call::Allocate | Call::Truncate);
         let call = rng.choice(Vec::from_iter(CALLS.into_iter().filter(is_made))).unwrap();
         let most = match (call, phase) {
             (Call::Write | Call::Sync, Phase::Running) => 24,
             (Call::SyncDir, Phase::Creating | Phase::Running) => 6,
             (Call::Write | Call::Sync | Call::SyncDir, _) => 4,
             (Call::CreateDir | Call::Create, Phase::Creating | Phase::Running) => 3,
-            (Call::Truncate, _) | (_, Phase::Closing) => 1,
+            (Call::Allocate | Call::Truncate, _) | (_, Phase::Closing) => 1,
             _ => 2,
         };
         let fate = if rng.u8(..4) == 0 { Fate::Fails } else { Fate::Dies };

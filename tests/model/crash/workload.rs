@@ -104,6 +104,7 @@ impl Workload {
             Op::CloseBroker
             | Op::FinishReplay
             | Op::Retry(_)
+            | Op::StepClock(_)
             | Op::StreamNext(_)
             | Op::AwaitDrained(_)
             | Op::AdvanceToKeyExpiry(..)

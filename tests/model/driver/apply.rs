@@ -85,6 +85,10 @@ impl Driver {
             Op::RunWaiters => self.run_waiters(),
 
             Op::Advance(by) => self.advance(*by),
+            Op::StepClock(days) => {
+                self.step_clock(*days);
+                Ok(())
+            }
             Op::AdvanceToTimer(micros) => {
                 let next = Some(self.models[0].next_timer()).filter(|&next| next != NEVER);
                 self.advance_near(next.map(|next| next - self.now()), *micros)

@@ -17,7 +17,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use laneq::{Broker, ManualClock, Queue};
 
@@ -26,7 +26,7 @@ pub use self::op::{Name, Op, Plan, Range, Via};
 pub use self::reached::Reached;
 use self::replay::Unread;
 use self::settle::Held;
-use self::translate::Ids;
+use self::translate::{Ids, ORIGIN, stepped};
 use self::waiters::{Flag, Waiter};
 use crate::reference::{
     Answer, END_OF_TIME, Id, Letter, MAX_STATES, Model, QueueNo, Time, Undecided,
@@ -106,6 +106,8 @@ pub fn from_end<T>(items: &[T], back: usize) -> Option<usize> {
 impl Driver {
     fn new() -> Self {
         let clock = ManualClock::new();
+        ORIGIN.set(SystemTime::UNIX_EPOCH);
+        laneq::simulation::show_broker_time(false);
         Self {
             broker: Broker::builder().clock(&clock).seed(1).memory(),
             closed_at: None,
@@ -188,6 +190,15 @@ impl Driver {
         self.evolve(|model| model.advance_to(target))?;
         self.reached.note_expiry(before, self.models[0].remembered());
         Ok(())
+    }
+
+    fn step_clock(&mut self, days: i16) {
+        // No time can be shown that is beyond the end of the clock.
+        if self.now() < END_OF_TIME / 2 && self.closed_at.is_none() {
+            self.clock.set(stepped(self.clock.now(), days));
+            ORIGIN.set(stepped(ORIGIN.get(), days));
+            self.reached.note(if days < 0 { "clock set back" } else { "clock set forward" }, true);
+        }
     }
 
     fn advance_near(&mut self, edge: Option<Duration>, micros: i8) -> Checked {

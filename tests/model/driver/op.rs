@@ -74,6 +74,8 @@ pub enum Op {
     AdvanceToKeyExpiry(Name, i8),
     /// To this many microseconds past the next end of a lock, a fact or a message in a history.
     AdvanceToExpiry(i8),
+    /// Sets the wall clock forward or back by this many days, with no time passing.
+    StepClock(i16),
 
     Pause(Name),
     Resume(Name),

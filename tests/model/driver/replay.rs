@@ -1,12 +1,11 @@
 //! Replays, on both sides.
 
 use std::task::Poll;
-use std::time::SystemTime;
 
 use laneq::{Error, Queue, Replay, ReplayQuery, Replayed, Result};
 
 use super::op::Range;
-use super::translate::{Ids, letter, refusal, time};
+use super::translate::{Ids, ORIGIN, letter, refusal, time};
 use super::{Checked, Driver, at_once, poll_eagerly};
 use crate::reference::{Kept, Query, QueueNo, Time};
 
@@ -21,7 +20,7 @@ impl Range {
 }
 
 fn translate(Query { group, since, until, after }: &Query) -> ReplayQuery {
-    let system = |time: &Time| SystemTime::UNIX_EPOCH + *time;
+    let system = |time: &Time| ORIGIN.get() + *time;
     let mut query = group.iter().fold(ReplayQuery::new().after(*after), ReplayQuery::group);
     query = since.iter().map(system).fold(query, ReplayQuery::since);
     until.iter().map(system).fold(query, ReplayQuery::until)

@@ -1,5 +1,6 @@
 //! Between the library's types and the model's.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
@@ -13,8 +14,19 @@ use crate::reference::{
     Request, Seen, Ticket, Time,
 };
 
+thread_local! {
+    /// What the wall clock would show at the model's time zero. Each step of that clock moves it.
+    pub static ORIGIN: Cell<SystemTime> = const { Cell::new(SystemTime::UNIX_EPOCH) };
+}
+
 pub fn time(time: SystemTime) -> Time {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap()
+    time.duration_since(ORIGIN.get()).unwrap()
+}
+
+/// `time`, so many days later or earlier.
+pub fn stepped(time: SystemTime, days: i16) -> SystemTime {
+    let step = Time::from_hours(24) * days.unsigned_abs().into();
+    if days < 0 { time - step } else { time + step }
 }
 
 pub fn deadline(delivery: &Delivery) -> Time {

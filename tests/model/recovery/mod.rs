@@ -54,7 +54,7 @@ pub fn run(case: &Case) -> Reached {
     let mut machine = Machine::new(case.seed.into(), &case.script, |_, _| false);
     let (mut tally, mut reached) = (Tally::default(), Reached::default());
     let checked = machine.run(case.processes, &mut tally);
-    let (files, now) = (machine.disk.files(), machine.clock.now());
+    let (files, now) = (machine.disk.files(), machine.clock.manual.now());
     // One more process, whose open checks the last crash.
     reached.note("undecided", checked.and_then(|()| machine.run(1, &mut tally)).is_err());
     let Some(manifest) = Manifest::of(&files) else { return reached };

@@ -35,7 +35,7 @@ pub struct Opened {
 impl Specimen {
     pub fn new(files: &Files, now: SystemTime, keep_leases: bool) -> Self {
         let clock = ManualClock::new();
-        clock.advance(now.duration_since(clock.now()).unwrap());
+        clock.advance(now.duration_since(clock.now()).unwrap_or_default());
         Self { disk: SimDisk::holding(files.clone()), clock, keep_leases }
     }
 

@@ -34,6 +34,8 @@ pub struct Stored {
     pub charged: bool,
     /// The receive count and deadline of the lease whose expiry is the last error.
     pub expiry: Option<(u32, Time)>,
+    /// How long the store has been closed since the send, which retention does not count.
+    pub downtime: Duration,
 }
 
 /// What a message counts against the backlog limits.
@@ -63,7 +65,7 @@ impl Stored {
     }
 
     pub fn retained_until(&self, config: &QueueConfig) -> Time {
-        end_of(self.seen.sent_at, config.get_retention())
+        end_of(self.seen.sent_at + self.downtime, config.get_retention())
     }
 
     pub fn is_poison(&self, config: &QueueConfig) -> bool {

@@ -1,5 +1,7 @@
 //! The acked messages that a queue keeps, and their replay.
 
+use std::time::Duration;
+
 use laneq::{QueueConfig, limits};
 
 use super::group::{Stored, weight};
@@ -25,13 +27,24 @@ pub struct Query {
     pub after: u64,
 }
 
-/// Each message with its weight, the oldest ack first.
+/// The oldest ack first.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct History(Vec<(Kept, u64)>);
+pub struct History(Vec<Entry>);
 
-impl Kept {
+#[derive(Clone, Debug, PartialEq)]
+struct Entry {
+    kept: Kept,
+    weight: u64,
+    /// How long the store has been closed since the ack.
+    downtime: Duration,
+}
+
+impl Entry {
     fn until(&self, config: &QueueConfig) -> Time {
-        end_of(self.acked_at, config.get_keep_history())
+        match config.get_keep_history() {
+            Duration::ZERO => Time::ZERO,
+            length => end_of(self.kept.acked_at + self.downtime, length),
+        }
     }
 }
 
@@ -39,22 +52,27 @@ impl History {
     pub fn add(&mut self, Stored { seen, .. }: &Stored, acked_at: Time) {
         let (id, sequence, sent_at) = (seen.id, seen.sequence, seen.sent_at);
         let kept = Kept { id, sequence, letter: seen.letter.clone(), sent_at, acked_at };
-        self.0.push((kept, weight(&seen.letter, seen.origin.as_ref())));
-        self.0.sort_by_key(|(kept, _)| (kept.acked_at, kept.sequence));
+        let weight = weight(&seen.letter, seen.origin.as_ref());
+        self.0.push(Entry { kept, weight, downtime: Duration::ZERO });
+        self.0.sort_by_key(|Entry { kept, .. }| (kept.acked_at, kept.sequence));
+    }
+
+    pub fn add_downtime(&mut self, downtime: Duration) {
+        self.0.iter_mut().for_each(|entry| entry.downtime += downtime);
     }
 
     pub fn messages(&self) -> impl Iterator<Item = &Kept> {
-        self.0.iter().map(|(kept, _)| kept)
+        self.0.iter().map(|entry| &entry.kept)
     }
 
     pub fn bytes(&self) -> u64 {
-        self.0.iter().map(|(_, weight)| weight).sum()
+        self.0.iter().map(|entry| entry.weight).sum()
     }
 }
 
 impl Queue {
     pub(super) fn trim_history(&mut self, now: Time) {
-        self.history.0.retain(|(kept, _)| now < kept.until(&self.config));
+        self.history.0.retain(|entry| now < entry.until(&self.config));
         while self.history.bytes() > self.config.get_max_history_bytes() {
             self.history.0.remove(0);
             self.totals.history_evicted += 1;
@@ -62,11 +80,12 @@ impl Queue {
     }
 
     pub(super) fn history_at(&self, now: Time) -> impl Iterator<Item = &Kept> {
-        self.history.messages().filter(move |kept| now < kept.until(&self.config))
+        let live = self.history.0.iter().filter(move |entry| now < entry.until(&self.config));
+        live.map(|entry| &entry.kept)
     }
 
     pub(super) fn history_edges(&self) -> impl Iterator<Item = Time> {
-        self.history.messages().map(|kept| kept.until(&self.config))
+        self.history.0.iter().map(|entry| entry.until(&self.config))
     }
 }
 

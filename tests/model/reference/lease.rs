@@ -175,7 +175,7 @@ impl Queue {
             Verdict::Nack { delay, counted, reason } => {
                 message.lease = Lease::Released { visible_at: end_of(now, *delay) };
                 message.charge(message.charged && *counted);
-                if *counted || reason.is_some() {
+                if *counted || (reason.is_some() && message.seen.attempts == 0) {
                     message.seen.last_error = reason.clone();
                     message.expiry = None;
                 }

@@ -4,6 +4,9 @@
 //! changes what it was asked to. [`Model::react`] then applies all that follows from it, such as a
 //! dead letter, and must come before the next call.
 //!
+//! Its time is the broker's own. A step of the wall clock must change nothing but the times that are
+//! shown, so the driver takes the steps off those before it compares them.
+//!
 //! The rules leave one thing open: the order of groups that change at the same moment. For a
 //! receive, the caller says which it prefers. For dead letters, where the order decides who gets
 //! the last room and which sequence number, `react` returns every state that can result.
@@ -56,12 +59,14 @@ pub struct Model {
     queues: Vec<Queue>,
     fact_stores: BTreeMap<String, FactStore>,
     closed: bool,
+    /// How long the store has been closed in all.
+    downtime: Duration,
 }
 
 impl Model {
     pub fn new(now: Time) -> Self {
-        let (queues, fact_stores) = Default::default();
-        Self { now, moment: 0, sequence_base: 0, queues, fact_stores, closed: false }
+        let (queues, fact_stores, downtime) = Default::default();
+        Self { now, moment: 0, sequence_base: 0, queues, fact_stores, closed: false, downtime }
     }
 
     pub fn now(&self) -> Time {

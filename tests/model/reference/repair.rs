@@ -89,7 +89,7 @@ impl Model {
 
     fn copy_dead_letter(&mut self, queue: QueueNo, key: &GroupKey) -> Answer<()> {
         let (now, source) = (self.now, &self.queues[queue]);
-        let old = source.groups[key].messages[0].seen.clone();
+        let Stored { seen: old, downtime, .. } = source.groups[key].messages[0].clone();
         let origin = Origin {
             source: source.name.clone(),
             receive_count: old.receive_count,
@@ -101,10 +101,10 @@ impl Model {
         self.check_same_kind(queue, number)?;
         let target = &mut self.queues[number];
         target.admit(&old.letter, Some(&origin), false)?;
-        let sent_at = if target.is_fifo() { now } else { old.sent_at };
+        let (sent_at, downtime) = if target.is_fifo() { (now, Time::ZERO) } else { (old.sent_at, downtime) };
         let new = target.enqueue(number, &old.letter, sent_at);
         new.lease = Lease::NotYet { delay: Some(Time::ZERO) };
-        new.seen.id = old.id;
+        (new.seen.id, new.downtime) = (old.id, downtime);
         new.seen.receive_count = old.receive_count;
         new.seen.first_received_at = old.first_received_at;
         new.seen.origin = Some(origin);

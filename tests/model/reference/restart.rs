@@ -1,5 +1,7 @@
 //! What a store keeps of a broker, and what an open makes of that.
 
+use std::time::Duration;
+
 use laneq::QueueConfig;
 
 use super::group::{Group, Lease, Place, Stored};
@@ -9,6 +11,8 @@ use super::{Letter, MAX_STATES, Model, QueueNo, Time, Undecided, add_new, end_of
 #[derive(Clone, Copy)]
 pub struct Restart {
     pub now: Time,
+    /// How long the store has been closed in all.
+    pub downtime: Duration,
     pub epoch: u32,
     pub keep_leases: bool,
     /// How many queues there have been. One that a crash took back does not pass its number on.
@@ -21,10 +25,11 @@ impl Model {
         let base = u64::from(restart.epoch) << 32;
         let gone = Queue { deleted: true, ..Queue::new("", QueueConfig::fifo(), 0) };
         self.queues.resize(restart.queues_created, gone.clone());
+        let downtime = restart.downtime - std::mem::replace(&mut self.downtime, restart.downtime);
         for queue in &mut self.queues {
             let old = std::mem::replace(queue, gone.clone());
             if !old.deleted {
-                *queue = old.reopened(base, restart);
+                *queue = old.reopened(base, downtime, restart);
             }
         }
         for store in self.fact_stores.values_mut() {
@@ -110,10 +115,12 @@ impl Model {
 }
 
 impl Queue {
-    fn reopened(self, base: u64, Restart { now, keep_leases, .. }: Restart) -> Self {
-        let Self { name, config, mut groups, window, history, paused, .. } = self;
+    fn reopened(self, base: u64, downtime: Duration, Restart { now, keep_leases, .. }: Restart) -> Self {
+        let Self { name, config, mut groups, window, mut history, paused, .. } = self;
+        history.add_downtime(downtime);
         for group in groups.values_mut() {
             group.acked.clear();
+            group.messages.iter_mut().for_each(|message| message.downtime += downtime);
             if !keep_leases {
                 group.messages.iter_mut().for_each(|message| message.interrupt(now));
             }

@@ -119,6 +119,7 @@ impl Queue {
         let group = self.groups.entry((letter.group.clone().unwrap_or_default(), alone));
         let messages = &mut group.or_default().messages;
         messages.push(Stored {
+            downtime: Time::ZERO,
             seen,
             lease: Lease::NotYet { delay },
             charged: false,

@@ -76,7 +76,17 @@ pub(crate) fn refused(problem: impl Into<Problem>) -> anyhow::Error {
 /// Says what went wrong, unless it is that the reader of the output has had enough.
 pub(crate) fn explain(error: &anyhow::Error) -> Exit {
     if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) {
-        output::note(&format!("error: {error:#}"));
+        let causes = Vec::from_iter(error.chain().map(in_commands));
+        output::note(&format!("error: {}", causes.join(": ")));
     }
     error.downcast_ref::<Stopped>().map_or(Exit::Failed, |stopped| stopped.exit)
+}
+
+/// The library's remedies name Rust functions, and a [`Problem`] names commands in their place.
+fn in_commands(cause: &(dyn std::error::Error + 'static)) -> String {
+    let of_library = match cause.downcast_ref() {
+        Some(laneq_server::Error::Broker(error)) => Some(error),
+        _ => cause.downcast_ref(),
+    };
+    of_library.map_or_else(|| cause.to_string(), |error| Problem::from(error.clone()).message)
 }

@@ -23,6 +23,7 @@ use self::client::Client;
 use self::commands::{doctor, groups, history, messages, queues, repairs, stats, stores};
 use self::exit::Exit;
 use self::output::Output;
+use self::store::Access;
 use self::target::Target;
 
 /// A FIFO queue engine that Amazon SQS clients can use unchanged.
@@ -91,8 +92,9 @@ enum Command {
 
 /// A command that works on a server, a directory or a database alike.
 trait Run: Args {
-    /// Whether a directory or a schema that holds no store gets one.
-    const CREATES_STORE: bool = false;
+    fn access(&self) -> Access {
+        Access::Write
+    }
 
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit>;
 }
@@ -111,7 +113,7 @@ impl<T: Run> On<T> {
     fn run(self, given: &ArgMatches) -> Result<Exit> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async {
-            let mut client = self.target.open(given, T::CREATES_STORE).await?;
+            let mut client = self.target.open(given, self.command.access()).await?;
             let outcome = self.command.run(&mut client, &self.output).await;
             let closed = client.close().await;
             outcome.and_then(|exit| closed.map(|()| exit))

@@ -14,6 +14,16 @@ pub(crate) enum Store {
     Postgres { url: String, schema: String },
 }
 
+/// What a command does to a store that it opens.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// No byte of a data directory changes.
+    Read,
+    Write,
+    /// A directory or a schema that holds no store gets one.
+    Create,
+}
+
 /// Such a path can hold a password, so it must be neither made nor shown.
 pub(crate) fn is_url(path: &Path) -> bool {
     path.to_string_lossy().contains("://")
@@ -50,14 +60,16 @@ impl Store {
     }
 
     /// With the words for where that is. A URL can hold a password, so it is not among them.
-    pub(crate) async fn open(&self, create_if_missing: bool) -> Result<(Broker, String)> {
+    pub(crate) async fn open(&self, access: Access) -> laneq::Result<(Broker, String)> {
         // Their holders are other processes. A program that embeds the broker ends them as it opens.
-        let builder = Broker::builder().keep_leases(true).create_if_missing(create_if_missing);
+        let builder = Broker::builder().keep_leases(true);
+        let builder = builder.create_if_missing(access == Access::Create);
         Ok(match self {
             Self::Memory => (Broker::memory(), "in memory".to_owned()),
             Self::Directory(directory) => {
-                let broker = builder.open(directory).await?;
-                (broker, format!("in {:?}", std::path::absolute(directory)?))
+                let broker = builder.read_only(access == Access::Read).open(directory).await?;
+                let path = std::path::absolute(directory).unwrap_or_else(|_| directory.clone());
+                (broker, format!("in {path:?}"))
             }
             Self::Postgres { url, schema } => {
                 let broker = builder.schema(schema).connect(url).await?;

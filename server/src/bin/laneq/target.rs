@@ -9,7 +9,7 @@ use clap::{ArgMatches, Args};
 use crate::client::Client;
 use crate::exit::{self, Exit};
 use crate::remote::Remote;
-use crate::store::Store;
+use crate::store::{Access, Store};
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:9324";
 /// Where only variables name a target, the first of these that is set counts.
@@ -45,7 +45,7 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    pub(crate) async fn open(self, given: &ArgMatches, creates_store: bool) -> Result<Client> {
+    pub(crate) async fn open(self, given: &ArgMatches, access: Access) -> Result<Client> {
         let is_flag = |name: &&str| given.value_source(name) == Some(ValueSource::CommandLine);
         let choice = match Vec::from_iter(CHOICES.into_iter().filter(is_flag))[..] {
             [] => CHOICES.into_iter().find(|name| given.value_source(name).is_some()),
@@ -72,9 +72,8 @@ impl Target {
                 return Ok(Client::remote(remote, format!("at {url}"), flags));
             }
         };
-        let opened = store.map_err(|cause| Exit::Usage.because(cause))?.open(creates_store).await;
-        let (broker, place) =
-            opened.map_err(|error| error.downcast().map_or_else(|e| e, not_opened))?;
+        let opened = store.map_err(|cause| Exit::Usage.because(cause))?.open(access).await;
+        let (broker, place) = opened.map_err(exit::refused)?;
         Ok(Client::local(broker, place, flags))
     }
 
@@ -95,20 +94,5 @@ impl Target {
             Some([format!("--{}", name.replace('_', "-")), value?])
         };
         given.filter_map(flag).flatten().collect()
-    }
-}
-
-/// The library's remedies name Rust functions.
-pub(crate) fn not_opened(error: laneq::Error) -> anyhow::Error {
-    match error {
-        laneq::Error::StoreInUse { path, .. } => Exit::Unavailable.because(format!(
-            "the store in {path:?} is open in another process; stop that, or talk to it with \
-             --server URL"
-        )),
-        laneq::Error::Damaged { file, offset, found, .. } => Exit::ProblemsFound.because(format!(
-            "{file:?} is damaged at byte {offset}: {found}; restore a backup, or copy what is left \
-             with `laneq salvage`"
-        )),
-        other => exit::refused(other),
     }
 }

@@ -12,7 +12,7 @@ pub(super) use self::runner::Runners;
 use self::task::{Status, Task, TaskHandle};
 use super::actions::Operation;
 use super::text::{in_range, required};
-use super::{Call, Code, Fault, Result, Service, epoch_millis, off_thread, quote};
+use super::{Call, Code, Fault, Result, Service, off_thread, quote};
 
 const RUNNING_TASKS: usize = 100;
 
@@ -84,7 +84,7 @@ impl Operation for StartMessageMoveTask {
 
         let counted = source.clone();
         let to_move = off_thread(async move { counted.stats().await }).await?.messages();
-        let task = Task::new(epoch_millis(service.now()?), to_move, destination, rate);
+        let task = Task::new(&service.broker, to_move, destination, rate)?;
         let handle = TaskHandle { task_id: task.id.clone(), source_arn };
         let owner = service.clone();
         service.uninterrupted(async move { owner.start_move_task(&source, &task).await }).await?;

@@ -14,9 +14,9 @@ use std::time::{Duration, Instant};
 use laneq::{Error, PeekQuery, Peeked, Queue, Redrive};
 
 use super::task::{Status, Task};
-use crate::sqs::{Code, Result, Service, epoch_millis, off_thread};
+use crate::sqs::{Code, Result, Service, off_thread};
 
-const TIME_LIMIT_MILLIS: u64 = 36 * 60 * 60 * 1000;
+const TIME_LIMIT: Duration = Duration::from_hours(36);
 const PAUSE: Duration = Duration::from_millis(100);
 const SHARING_DELAY: Duration = Duration::from_secs(3);
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
@@ -47,7 +47,7 @@ struct Runner {
     source: Queue,
     task_id: String,
     /// The time and the count from which the rate is measured.
-    pace: (u64, u64),
+    pace: (Duration, u64),
     /// The count at which it may have finished.
     goal: u64,
 }
@@ -84,7 +84,7 @@ impl Service {
         task: &Task,
     ) -> laneq::Result<()> {
         let (service, source, task_id) = (self.clone(), source.clone(), task.id.clone());
-        let pace = (epoch_millis(self.broker.now()?), task.moved);
+        let pace = (self.broker.monotonic_time()?, task.moved);
         if let Entry::Vacant(entry) = self.move_tasks.lock().entry(task_id.clone()) {
             entry.insert(TurnLock::default());
             self.tasks.spawn(Runner { service, source, task_id, pace, goal: task.to_move }.run());
@@ -101,7 +101,7 @@ impl Runner {
                 Ok(Next::Step) => {}
                 Ok(Next::Pause) => self.pause(4 * began.elapsed()).await,
                 // The database can come back.
-                Err(fault) if !fault.code.is_senders() && self.service.now().is_ok() => {
+                Err(fault) if !fault.code.is_senders() && self.service.monotonic_time().is_ok() => {
                     self.pause(OUTAGE_PAUSE).await;
                 }
                 // The source or the broker has gone, and the task with it.
@@ -121,7 +121,7 @@ impl Runner {
         let Some(mut task) = task.filter(|task| task.id == self.task_id) else {
             return Ok(Next::End);
         };
-        let now = epoch_millis(self.service.now()?);
+        let now = self.service.monotonic_time()?;
         let limit = self.allowance(&task, now);
         let (moved, obstacle) = self.redrive(&task, limit).await;
         task.moved += moved;
@@ -129,7 +129,7 @@ impl Runner {
             self.goal = task.moved + self.left_behind(&task).await?;
         }
 
-        let is_late = now.saturating_sub(task.started_millis) >= TIME_LIMIT_MILLIS;
+        let is_late = task.age(now) >= TIME_LIMIT;
         task.failure = match &obstacle {
             None if moved < limit || task.moved >= self.goal => {
                 task.status = Status::Completed;
@@ -162,10 +162,10 @@ impl Runner {
         })
     }
 
-    fn allowance(&self, task: &Task, now: u64) -> u64 {
+    fn allowance(&self, task: &Task, now: Duration) -> u64 {
         let (since, moved_then) = self.pace;
-        let due =
-            task.rate.map_or(u64::MAX, |rate| moved_then + rate * now.saturating_sub(since) / 1000);
+        let millis = now.saturating_sub(since).as_millis() as u64;
+        let due = task.rate.map_or(u64::MAX, |rate| moved_then + rate * millis / 1000);
         let step = SMALLEST_STEP.max(task.to_move / STEPS_AT_MOST);
         due.min(self.goal).saturating_sub(task.moved).min(step)
     }
@@ -175,8 +175,9 @@ impl Runner {
         let (source, query) = (self.source.clone(), PeekQuery::new().limit(PEEKED));
         let oldest = off_thread(async move { source.peek(query).await }).await?;
         let arrival = |one: &Peeked| one.dead_letter().map_or(one.sent_at(), |it| it.moved_at);
-        let arrivals = oldest.iter().map(arrival).map(epoch_millis);
-        Ok(arrivals.filter(|&millis| millis < task.started_millis).count() as u64)
+        // The arrivals are shown as the wall clock is now, and it may have been set since the start.
+        let started_at = self.service.broker.now()? - task.age(self.service.monotonic_time()?);
+        Ok(oldest.iter().filter(|&one| arrival(one) < started_at).count() as u64)
     }
 
     /// How many moved, and what stopped the rest.

@@ -2,14 +2,15 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use laneq::QueueConfig;
+use laneq::{Broker, QueueConfig};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::sqs::{Fault, Result, quote, random_uuid};
+use crate::sqs::{Fault, Result, epoch_millis, quote, random_uuid};
 
 const LABEL: &str = "sqs.move-tasks";
 pub(super) const KEPT: usize = 10;
@@ -19,6 +20,8 @@ pub(in crate::sqs) struct Task {
     pub(super) id: String,
     pub(super) status: Status,
     pub(super) started_millis: u64,
+    /// The same moment on the broker's monotonic clock. In format 1 the two clocks were one.
+    started_monotonic: Option<u64>,
     pub(super) moved: u64,
     pub(super) to_move: u64,
     /// The library's name for it.
@@ -40,13 +43,28 @@ pub(super) enum Status {
 
 impl Task {
     pub(super) fn new(
-        started_millis: u64,
+        broker: &Broker,
         to_move: u64,
         destination: Option<String>,
         rate: Option<u64>,
-    ) -> Self {
-        let (id, status) = (random_uuid(), Status::Running);
-        Self { id, status, started_millis, moved: 0, to_move, destination, rate, failure: None }
+    ) -> Result<Self> {
+        Ok(Self {
+            id: random_uuid(),
+            status: Status::Running,
+            started_millis: epoch_millis(broker.now()?),
+            started_monotonic: Some(broker.monotonic_time()?.as_millis() as u64),
+            moved: 0,
+            to_move,
+            destination,
+            rate,
+            failure: None,
+        })
+    }
+
+    /// `now` is on the broker's monotonic clock.
+    pub(super) fn age(&self, now: Duration) -> Duration {
+        let started = self.started_monotonic.unwrap_or(self.started_millis);
+        now.saturating_sub(Duration::from_millis(started))
     }
 
     /// The newest first.

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::Run;
 use crate::client::Client;
+use crate::store::Access;
 use crate::exit::Exit;
 use crate::output::{Output, escape};
 use crate::units::count;
@@ -25,6 +26,10 @@ struct Diagnosis {
 }
 
 impl Run for Doctor {
+    fn access(&self) -> Access {
+        Access::Read
+    }
+
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let report = client.call(api::GetReport { queue: self.queue, recent: false }).await?;
         let diagnosis = Diagnosis { findings: report.findings };
@@ -73,7 +78,7 @@ fn command(finding: &Finding, flags: &[String]) -> Option<String> {
         "dead_letters" => ("redrive", None),
         "long_lease" => ("revoke", Some(group?)),
         "failing_group" | "hot_group" => ("peek", group),
-        "backlog_near_limit" | "window_near_limit" | "falling_behind" => ("stats", None),
+        "backlog_near_limit" | "window_near_limit" | "falling_behind" | "retention_drops" => ("stats", None),
         _ => return None,
     };
     // The command may be pasted long after the doctor looked.

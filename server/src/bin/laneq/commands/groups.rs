@@ -6,6 +6,7 @@ use laneq_server::api::{self, Group, GroupList};
 
 use crate::Run;
 use crate::client::Client;
+use crate::store::Access;
 use crate::exit::Exit;
 use crate::output::Output;
 use crate::table::{Table, shorten};
@@ -27,6 +28,10 @@ pub(crate) struct Groups {
 }
 
 impl Run for Groups {
+    fn access(&self) -> Access {
+        Access::Read
+    }
+
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let Self { queue, group, blocked: blocked_only, limit } = self;
         let request = api::Groups { queue, group: group.clone(), blocked_only, limit: Some(limit) };

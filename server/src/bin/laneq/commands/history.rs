@@ -11,6 +11,7 @@ use super::messages::show;
 use super::place;
 use crate::Run;
 use crate::client::Client;
+use crate::store::Access;
 use crate::exit::Exit;
 use crate::output::{Consent, Output, note};
 use crate::units::{count, moment};
@@ -39,6 +40,10 @@ pub(crate) struct Replay {
 }
 
 impl Run for Replay {
+    fn access(&self) -> Access {
+        if self.to.is_some() { Access::Write } else { Access::Read }
+    }
+
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let Self { queue, to, group, since, until, after, consent } = self;
         let range = api::Range { group, since, until, after };

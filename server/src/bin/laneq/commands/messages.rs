@@ -8,6 +8,7 @@ use laneq_server::api::{self, Entry, Message};
 
 use crate::Run;
 use crate::client::Client;
+use crate::store::Access;
 use crate::exit::{self, Exit};
 use crate::output::{Output, escape, note};
 use crate::table::shorten;
@@ -72,6 +73,10 @@ fn next_page(left: u64) -> Option<usize> {
 }
 
 impl Run for Peek {
+    fn access(&self) -> Access {
+        Access::Read
+    }
+
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let Self { queue, group, limit, after } = self;
         // More than is shown, so that a cut is seen as one.

@@ -7,6 +7,7 @@ use laneq_server::api::{self, Changes, Report};
 use super::stats::settings;
 use crate::Run;
 use crate::client::Client;
+use crate::store::Access;
 use crate::exit::Exit;
 use crate::output::{Consent, Output};
 use crate::table::Table;
@@ -16,6 +17,10 @@ use crate::units::{OrNone, count, seconds_or_none, size, size_or_half, time};
 pub(crate) struct List {}
 
 impl Run for List {
+    fn access(&self) -> Access {
+        Access::Read
+    }
+
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         output.show(&client.call(api::GetReport::default()).await?, overview)?;
         Ok(Exit::Done)
@@ -148,7 +153,9 @@ pub(crate) struct Create {
 }
 
 impl Run for Create {
-    const CREATES_STORE: bool = true;
+    fn access(&self) -> Access {
+        Access::Create
+    }
 
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let Self { queue, standard, settings } = self;

@@ -7,6 +7,7 @@ use laneq_server::api::{self, Disk, Settings, Times};
 use super::queues::{hint, overview};
 use crate::Run;
 use crate::client::Client;
+use crate::store::Access;
 use crate::exit::Exit;
 use crate::output::{Output, escape};
 use crate::units::{bytes, count, time};
@@ -18,6 +19,10 @@ pub(crate) struct Stats {
 }
 
 impl Run for Stats {
+    fn access(&self) -> Access {
+        Access::Read
+    }
+
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let report =
             client.call(api::GetReport { queue: self.queue.clone(), recent: false }).await?;

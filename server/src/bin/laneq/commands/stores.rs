@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use crate::Run;
 use crate::client::Client;
-use crate::exit::Exit;
+use crate::store::Access;
+use crate::exit::{Exit, refused};
 use crate::output::Output;
-use crate::target::not_opened;
 
 #[derive(Args)]
 pub(crate) struct Backup {
@@ -23,6 +23,10 @@ pub(crate) struct Backup {
 }
 
 impl Run for Backup {
+    fn access(&self) -> Access {
+        Access::Read
+    }
+
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let request = client.backup_to(&self.directory)?;
         let copy = client.call(request).await?;
@@ -53,11 +57,11 @@ impl Verify {
             }
             Err(error) => {
                 let laneq::Error::Damaged { file, offset, found, .. } = &error else {
-                    return Err(not_opened(error));
+                    return Err(refused(error));
                 };
                 let file = file.to_string_lossy();
                 damage = Some(json!({ "file": file, "offset": offset, "found": found }));
-                not_opened(error).to_string()
+                refused(error).to_string()
             }
         };
         let trimmed = Vec::from_iter(found.trimmed.iter().map(|file| file.to_string_lossy()));
@@ -85,7 +89,7 @@ pub(crate) struct Salvage {
 
 impl Salvage {
     pub(crate) fn run(self) -> Result<Exit> {
-        let report = Broker::salvage(&self.from, &self.to).map_err(not_opened)?;
+        let report = Broker::salvage(&self.from, &self.to).map_err(refused)?;
         let lost = report
             .lost
             .iter()

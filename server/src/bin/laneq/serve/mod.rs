@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use laneq_server::Server;
 
 pub(crate) use self::options::Options;
-use crate::store::{self, Store};
+use crate::store::{self, Access, Store};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:9324";
 
@@ -75,7 +75,7 @@ fn server(options: &Options) -> Result<Server> {
 async fn serve(server: Server, store: Store) -> Result<()> {
     let stop_signal = stop_signal()?;
     let server = server.bind().await?;
-    let (broker, place) = store.open(true).await?;
+    let (broker, place) = store.open(Access::Create).await?;
     let running = server.start(broker.clone()).await?;
     tracing::info!("the console is at {}/", running.url());
     let _nobody_has_to_listen =
