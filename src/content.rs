@@ -6,9 +6,9 @@ use bytes::Bytes;
 use crate::attribute::{AttributeValue, Attributes};
 use crate::durable::{BodyOnDisk, QueueRecorder};
 use crate::engine::Payload;
-use crate::envelope::DeadLetter;
 use crate::error::{Error, Result};
 use crate::id::MessageId;
+use crate::time::Time;
 
 /// What a message counts against the backlog limits, beside its own bytes.
 pub(crate) const OVERHEAD_BYTES: usize = 200;
@@ -47,9 +47,20 @@ pub(crate) struct Content {
 #[derive(Clone, Default)]
 struct Extras {
     attributes: Attributes,
-    dead_letter: Option<Box<DeadLetter>>,
+    dead_letter: Option<Box<StoredDeadLetter>>,
     /// If this is set, the content's own `body` is empty.
     body_on_disk: Option<BodyOnDisk>,
+}
+
+/// A [`DeadLetter`](crate::DeadLetter) in broker time, with the ID that the message was sent with.
+#[derive(Clone)]
+pub(crate) struct StoredDeadLetter {
+    pub(crate) id: MessageId,
+    pub(crate) source: String,
+    pub(crate) receive_count: u32,
+    pub(crate) reason: Option<String>,
+    pub(crate) sent_at: Time,
+    pub(crate) moved_at: Time,
 }
 
 impl Content {
@@ -75,7 +86,7 @@ impl Content {
         self.extras.iter().flat_map(|extras| extras.attributes.iter())
     }
 
-    pub(crate) fn dead_letter(&self) -> Option<&DeadLetter> {
+    pub(crate) fn dead_letter(&self) -> Option<&StoredDeadLetter> {
         self.extras.as_ref()?.dead_letter.as_deref()
     }
 
@@ -97,7 +108,7 @@ impl Content {
     }
 
     /// A copy that is, or is no longer, a dead letter.
-    pub(crate) fn with_dead_letter(&self, dead_letter: Option<DeadLetter>) -> Self {
+    pub(crate) fn with_dead_letter(&self, dead_letter: Option<StoredDeadLetter>) -> Self {
         let attributes = self.extras.as_ref().map(|extras| extras.attributes.clone());
         let extras = Extras {
             attributes: attributes.unwrap_or_default(),

@@ -1,6 +1,7 @@
 //! A message in a queue, as a receiver or an inspector sees it.
 
 use std::fmt;
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use bytes::Bytes;
@@ -14,7 +15,11 @@ use crate::timeline::Timeline;
 
 /// A message and its metadata. [`Delivery`](crate::Delivery) and [`Peeked`](crate::Peeked) both
 /// dereference to it.
-pub struct Envelope(pub(crate) home!(Resident, Fetched));
+pub struct Envelope(
+    pub(crate) home!(Resident, Fetched),
+    /// Made when it is first asked for, so that its times follow the wall clock as it is then.
+    pub(crate) OnceLock<Box<DeadLetter>>,
+);
 
 /// A message of an engine in this process.
 pub(crate) struct Resident {
@@ -33,7 +38,7 @@ impl Resident {
 impl From<Resident> for Envelope {
     #[inline]
     fn from(message: Resident) -> Self {
-        Self(Home::Process(message))
+        Self(Home::Process(message), OnceLock::new())
     }
 }
 
@@ -49,7 +54,7 @@ macro_rules! read {
 impl Envelope {
     #[cfg(feature = "postgres")]
     pub(crate) fn fetched(message: crate::postgres::Fetched) -> Self {
-        Self(Home::Postgres(message.into()))
+        Self(Home::Postgres(message.into()), OnceLock::new())
     }
 
     #[inline]
@@ -129,7 +134,16 @@ impl Envelope {
 
     /// Where it came from and why, if it is a dead letter.
     pub fn dead_letter(&self) -> Option<&DeadLetter> {
-        self.content().dead_letter()
+        let stored = self.content().dead_letter()?;
+        Some(self.1.get_or_init(|| {
+            Box::new(DeadLetter {
+                source: stored.source.clone(),
+                receive_count: stored.receive_count,
+                reason: stored.reason.clone(),
+                sent_at: self.timeline().to_wall(stored.sent_at),
+                moved_at: self.timeline().to_wall(stored.moved_at),
+            })
+        }))
     }
 
     pub(crate) fn debug<'a, 'b>(
@@ -168,5 +182,4 @@ pub struct DeadLetter {
     pub sent_at: SystemTime,
     /// When it was moved.
     pub moved_at: SystemTime,
-    pub(crate) id: MessageId,
 }

@@ -1,15 +1,13 @@
 //! The rules for a dead letter and a redrive, which every store shares.
 
 use crate::config::QueueKind;
-use crate::content::Content;
+use crate::content::{Content, StoredDeadLetter};
 use crate::engine::Past;
 use crate::engine::stored::Stored;
-use crate::envelope::DeadLetter;
 use crate::error::{Error, Result};
 use crate::group::HoldReason;
 use crate::id::MessageId;
 use crate::time::Time;
-use crate::timeline::Timeline;
 
 /// What a message takes along from `source` to its dead-letter queue.
 pub(crate) fn dead_letter_of<P>(
@@ -17,15 +15,14 @@ pub(crate) fn dead_letter_of<P>(
     id: MessageId,
     (source, kind): (&str, QueueKind),
     now: Time,
-    timeline: &Timeline,
-) -> (DeadLetter, Past) {
+) -> (StoredDeadLetter, Past) {
     let receive_count = message.lease.receive_count();
-    let dead_letter = DeadLetter {
+    let dead_letter = StoredDeadLetter {
         source: source.to_owned(),
         receive_count,
         reason: message.last_error(),
-        sent_at: timeline.to_wall(message.sent_at),
-        moved_at: timeline.to_wall(now),
+        sent_at: message.sent_at,
+        moved_at: now,
         id,
     };
     let past = Past {

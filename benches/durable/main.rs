@@ -9,17 +9,19 @@ mod load;
 mod reopen;
 mod sends;
 mod sqlite;
+mod stalls;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use laneq_benches::report;
 
-const SECTIONS: [(&str, fn()); 4] = [
+const SECTIONS: [(&str, fn()); 5] = [
     ("sends", sends::report),
     ("cycle", cycle::report),
     ("reopen", reopen::report),
     ("backlog", backlog::report),
+    ("stalls", stalls::report),
 ];
 
 fn measure(section: &str, number: usize) -> String {
@@ -27,6 +29,7 @@ fn measure(section: &str, number: usize) -> String {
         "sends" => sends::measure(number).to_string(),
         "cycle" => cycle::measure(number).to_string(),
         "reopen" => reopen::measure(number),
+        "stalls" => stalls::measure(number),
         _ => backlog::measure(number),
     }
 }

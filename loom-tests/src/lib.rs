@@ -18,7 +18,8 @@
 /// The models leave much of the library's surface unused.
 macro_rules! mount {
     ($($name:ident: $path:literal,)*) => {$(
-        #[allow(dead_code, unused_imports, clippy::enum_variant_names, clippy::wrong_self_convention)]
+        #[allow(unexpected_cfgs, dead_code, unused_imports)]
+        #[allow(clippy::enum_variant_names, clippy::wrong_self_convention)]
         #[path = $path]
         mod $name;
     )*};

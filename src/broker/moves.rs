@@ -5,9 +5,8 @@
 use std::sync::{Arc, Weak};
 
 use super::Registry;
-use crate::content::Content;
+use crate::content::{Content, StoredDeadLetter};
 use crate::engine::{Arrival, DeadLetters, Engine, Outgoing, Past, View};
-use crate::envelope::DeadLetter;
 use crate::error::Result;
 use crate::group::HoldReason;
 use crate::moves::{dead_letter_of, hold_reason, source_of};
@@ -25,8 +24,7 @@ impl DeadLetters<Content> for DeadLetterMover {
         let target = self.0.upgrade().and_then(|registry| registry.find(target).ok());
         let target = target.ok_or(HoldReason::DeadLetterQueueGone)?;
         let source = (message.engine().name(), message.engine().kind());
-        let (dead_letter, past) =
-            dead_letter_of(message.stored(), message.id(), source, now, target.timeline());
+        let (dead_letter, past) = dead_letter_of(message.stored(), message.id(), source, now);
         copy(message, &target, Some((dead_letter, &past)), now).map_err(|error| hold_reason(&error))
     }
 }
@@ -47,7 +45,7 @@ pub(crate) fn redrive_one(
 fn copy(
     message: &View<Content>,
     target: &Arc<Engine<Content>>,
-    history: Option<(DeadLetter, &Past)>,
+    history: Option<(StoredDeadLetter, &Past)>,
     now: Time,
 ) -> Result<Arrival<Content>> {
     target.kind().check_takes_from(target.name(), message.engine().kind())?;

@@ -7,7 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// Asks the caller's function for room, one message at a time, until it first refuses.
 #[derive(Clone)]
-pub(crate) struct Reserve(Option<Arc<Asked<dyn Fn(u64) -> bool + Send + Sync>>>);
+pub(crate) struct Reserve(Option<Arc<Asked<Grants>>>);
+
+type Grants = dyn Fn(u64) -> bool + Send + Sync;
 
 struct Asked<F: ?Sized> {
     has_refused: AtomicBool,

@@ -63,7 +63,7 @@ impl<P> Stored<P> {
         // A failure with no reason given must not inherit that of an earlier one.
         let outdates_reason = counted && (receive_count > 1 || kind == QueueKind::Standard);
         // An attempt that costs nothing must not hide why one that counted failed.
-        let hides_failure = !counted && self.has_failed();
+        let hides_failure = !counted && self.earlier_attempts.load() > 0;
         if hides_failure || (reason.is_none() && !outdates_reason) {
             return transition();
         }

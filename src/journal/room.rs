@@ -37,7 +37,12 @@ impl Journal {
         replaces && self.spare_bytes(bytes) >= -self.folder.reserve().target().cast_signed() / 8
     }
 
-    pub(crate) fn has_room_for(&self, bytes: u64) -> bool {
+    /// Whether a send has just been refused, or the smallest would be.
+    pub(crate) fn is_full(&self) -> bool {
+        self.room.was_refused.load(Relaxed) || !self.has_room_for(0)
+    }
+
+    pub(super) fn has_room_for(&self, bytes: u64) -> bool {
         // The reserve of a young store grows by twice what is written.
         self.spare_bytes(3 * (bytes + ALLOWANCE))
             >= self.folder.reserve().target().cast_signed() / 4

@@ -133,8 +133,9 @@ impl SharedFacts {
         self.store.check_open()?;
         let facts = self.clone();
         let claim = self.store.call(async move |store| {
-            let standing =
-                store.transact(&[facts.number], async |work| facts.claim_in(work, key, lock).await).await?;
+            let standing = store
+                .transact(&[facts.number], async |work| facts.claim_in(work, key, lock).await)
+                .await?;
             let token =
                 if let Standing::Claimed(claim) = &standing { Some(claim.token) } else { None };
             Ok((standing, Unseen { facts, key, token }))
@@ -220,7 +221,9 @@ impl SharedFacts {
 
     pub(crate) async fn config(self: &Arc<Self>) -> Result<FactConfig> {
         let facts = self.clone();
-        self.store.write([self.number], async move |work| Ok(facts.open(work, [None, None]).await?.0)).await
+        self.store
+            .write([self.number], async move |work| Ok(facts.open(work, [None, None]).await?.0))
+            .await
     }
 
     /// Applies what is set in a validated config, and returns the old one if that was different.

@@ -90,7 +90,7 @@ impl Queue {
 #[cfg(feature = "postgres")]
 fn ticket(receipt: impl AsReceipt) -> Ticket {
     match receipt.handle() {
-        Handle::Delivery(crate::Delivery(crate::Envelope(Home::Postgres(copy)))) => copy.into(),
+        Handle::Delivery(crate::Delivery(crate::Envelope(Home::Postgres(copy), ..))) => copy.into(),
         handle => handle.receipt().into(),
     }
 }

@@ -133,7 +133,7 @@ impl Broker {
         let journal = &self.home().process()?.store()?.journal;
         let fault = journal.check_health().err().or_else(|| journal.compaction_obstacle());
         let (free_bytes, capacity_bytes) = journal.folder().space().unzip();
-        let is_full = !journal.has_room_for(0);
+        let is_full = journal.is_full();
         let (store_bytes, sync_time) = (journal.bytes(), journal.folder().sync_time());
         Some(DiskReport { store_bytes, free_bytes, capacity_bytes, sync_time, is_full, fault })
     }

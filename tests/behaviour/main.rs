@@ -13,6 +13,7 @@ mod harness;
 
 mod bad_input;
 mod batches;
+mod clock_steps;
 mod closing;
 #[cfg(unix)]
 #[path = "../cluster/mod.rs"]

@@ -46,6 +46,19 @@ async fn metrics(t: &Fixture, queue: &str, names: &str) -> Outcome<String> {
     Ok(Vec::from_iter(names.split(' ').map(value)).join(" "))
 }
 
+async fn messages_that_retention_drops_are_a_finding_for_a_while(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo().retention(secs(50))).await?;
+    queue.put("A1 A2 B1").await?;
+    t.advance(secs(50)).await;
+    assert_eq!(findings(t).await?, "retention_drops jobs");
+    assert!(finding(t, FindingKind::RetentionDrops).await?.problem.contains("3 messages"));
+    queue.reconfigure(fifo().retention(secs(50)).visibility_timeout(secs(5))).await?;
+    assert_eq!(findings(t).await?, "retention_drops jobs");
+    t.advance(secs(7 * 24 * 3600)).await;
+    assert_eq!(findings(t).await?, "");
+    Ok(())
+}
+
 async fn groups_are_listed_by_how_stuck_and_then_by_age(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo()).await?;
     queue.pause_group("E").await?;
@@ -286,6 +299,8 @@ async fn a_standard_queue_tells_noisy_groups_from_quiet_ones(t: &Fixture) -> Out
 }
 
 cases! {
+    #[not_reopened = "it is about what this run has seen"]
+    messages_that_retention_drops_are_a_finding_for_a_while,
     groups_are_listed_by_how_stuck_and_then_by_age,
     ordinary_work_delays_and_retries_are_no_finding,
     #[not_reopened = "handling times start anew with each run"]

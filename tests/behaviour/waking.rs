@@ -99,7 +99,39 @@ async fn a_batch_wakes_one_receiver_for_each_group(t: &Fixture) -> Outcome {
     Ok(())
 }
 
+async fn ready_waits_for_a_message_and_leases_nothing(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    queue.pause().await?;
+    queue.send(message("A1").delay(secs(5))).await?;
+    let (mut first, second) = (t.waiting(queue.ready()).await, t.waiting(queue.ready()).await);
+    t.advance(secs(5)).await;
+    assert!(first.still_waits().await);
+    queue.resume().await?;
+    first.woken().await?;
+    second.woken().await?;
+
+    let delivery = queue.take("A1").await?;
+    assert_eq!(delivery.receive_count(), 1);
+    let last = t.waiting(queue.ready()).await;
+    queue.close().await?;
+    delivery.ack().await?;
+    assert_eq!(last.woken().await, Err(Error::Drained));
+    Ok(())
+}
+
+async fn a_wait_for_ready_takes_no_wake_up_from_a_receiver(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    let (ready, receive) = (t.waiting(queue.ready()).await, t.waiting(queue.receive()).await);
+    queue.put("A1").await?;
+    ready.woken().await?;
+    assert_eq!(text(&*receive.woken().await?), "A1");
+    Ok(())
+}
+
 cases! {
+    #[not_reopened = "an open can make a group look ready until the next receive"]
+    ready_waits_for_a_message_and_leases_nothing,
+    a_wait_for_ready_takes_no_wake_up_from_a_receiver,
     a_send,
     a_nack_or_an_ack_of_a_head,
     the_end_of_a_delay_a_backoff_or_a_lease,

@@ -129,6 +129,24 @@ impl Cluster {
         self.control(&["start", "-l", "log"]);
     }
 
+    /// Starts it again under libfaketime, so that [`set_clock`](Self::set_clock) works.
+    pub fn restart_with_settable_clock(&self) {
+        self.set_clock("+0d");
+        self.control(&["stop"]);
+        let file = format!("FAKETIME_TIMESTAMP_FILE={}", self.file("time").display());
+        let pg_ctl = program("pg_ctl");
+        let start = [pg_ctl.to_str().unwrap(), "-D", "data", "-w", "start", "-l", "log"];
+        let preload = "LD_PRELOAD=/usr/$LIB/faketime/libfaketime.so.1";
+        let variables = [preload, &file, "FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1"];
+        self.run("env", &[&variables[..], &start].concat());
+    }
+
+    /// `offset` is from the true time, such as `+5d`.
+    pub fn set_clock(&self, offset: &str) {
+        fs::write(self.file("time.new"), offset).unwrap();
+        fs::rename(self.file("time.new"), self.file("time")).unwrap();
+    }
+
     pub fn control(&self, arguments: &[&str]) {
         self.run("pg_ctl", &[&["-D", "data", "-w"], arguments].concat());
     }

@@ -178,3 +178,14 @@ fn dropping_a_broker_with_messages_warns_unless_it_was_closed() {
     assert_one_line(&abandon(false), &["last handle was dropped", r#"queue="jobs" messages=2"#]);
     assert_eq!(abandon(true), [""; 0]);
 }
+
+#[test]
+fn retention_drops_are_logged_at_a_limited_rate() {
+    let (clock, _broker, queue) = manual_queue(QueueConfig::fifo().retention(secs(60)));
+    let lines = logged(Level::WARN, || {
+        queue.send_batch(["A1", "A2", "B1", "C1"].map(message))?.all_ok()?;
+        clock.advance(secs(60));
+        Ok(())
+    });
+    assert_one_line(&lines, &["end of their retention", r#"queue="jobs""#, "messages=2"]);
+}

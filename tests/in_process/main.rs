@@ -2,6 +2,7 @@
 
 mod auto_traits;
 mod blocking;
+mod cooperation;
 mod exactly_once;
 mod lanes;
 mod logging;

@@ -61,14 +61,17 @@ fn long_leases_and_delays_that_end_early() {
     for config in [QueueConfig::fifo(), QueueConfig::standard()] {
         let (clock, _broker, queue) = manual_queue(config.visibility_timeout(secs(86_400)));
         assert_leaves_nothing(|| {
-            for name in (0..20_000).map(|n| n.to_string()) {
-                queue.send(Message::new("").group(&name))?;
-                queue.send(Message::new("").group(name + " later").delay(secs(86_400)))?;
+            // In rounds, because a large purge frees on another thread, which the count would miss.
+            for round in 0..10 {
+                for name in (0..2000).map(|n| format!("{round} {n}")) {
+                    queue.send(Message::new("").group(&name))?;
+                    queue.send(Message::new("").group(name + " later").delay(secs(86_400)))?;
+                }
+                let batch = queue.receive_batch(2000)?;
+                clock.advance(secs(60));
+                queue.ack_batch(batch)?.all_ok()?;
+                assert_eq!(queue.purge()?, 2000);
             }
-            let batch = queue.receive_batch(20_000)?;
-            clock.advance(secs(60));
-            queue.ack_batch(batch)?.all_ok()?;
-            assert_eq!(queue.purge()?, 20_000);
             clock.advance(secs(60));
             Ok(())
         });

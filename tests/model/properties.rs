@@ -164,6 +164,7 @@ fn a_damaged_receipt_settles_nothing() {
 #[test]
 fn a_damaged_store_is_refused_or_loses_only_its_tail() {
     let outcomes = [
+        "damaged body",
         "damaged manifest",
         "damaged segment",
         "forgery opened",

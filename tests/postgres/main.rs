@@ -8,6 +8,7 @@
 #[macro_use]
 mod harness;
 
+mod clocks;
 #[path = "../cluster/mod.rs"]
 mod cluster;
 mod connecting;
@@ -16,3 +17,4 @@ mod outages;
 mod own_transactions;
 mod sample;
 mod sharing;
+mod stalls;

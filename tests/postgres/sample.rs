@@ -80,6 +80,7 @@ async fn the_content_keys_of_version_1_last_through_the_migration() -> Outcome {
         // In version 1, the byte after the four durations has only the scope.
         cluster::shared().sql(&format!(
             "UPDATE {0}.catalog SET settings = set_byte(settings, 72, 0);
+             DROP TABLE {0}.clock;
              DELETE FROM {0}.migrations WHERE version > 1",
             schema.name
         ));

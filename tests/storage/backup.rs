@@ -9,7 +9,7 @@ use laneq::{Broker, Error, QueueConfig, Result};
 
 use crate::harness::layout::PREAMBLE_BYTES;
 use crate::harness::{DIRECTORY, Gate, Ledger, Machine, Pending, Store};
-use crate::harness::{assert_says, large, message, name_of, secs, wait};
+use crate::harness::{assert_says, large, message, name_of, secs, sized, wait};
 use crate::sim_disk::{Call, Fate, Loss};
 
 const TARGET: &str = "/backups/monday";
@@ -94,7 +94,7 @@ fn one_that_is_cut_short_at_any_call_never_opens_with_a_part_of_the_store() {
             if copy.disk.files().keys().any(|path| path.starts_with(TARGET)) {
                 match copy.try_open() {
                     Ok(whole) => assert_eq!(ledger.clone().check(&whole), Ok(()), "call {nth}"),
-                    Err(Error::Damaged { file, .. }) if file.ends_with("manifest") => refusals += 1,
+                    Err(Error::IncompleteCopy { .. }) => refusals += 1,
                     Err(error) => panic!("call {nth} {fate:?}, then {loss:?}: {error}"),
                 }
             }
@@ -150,7 +150,35 @@ fn it_fails_on_damage_that_the_running_store_has_not_met_and_names_the_original(
 
     let error = back_up(&store, TARGET).unwrap_err();
     assert!(matches!(&error, Error::Damaged { file, .. } if *file == segment), "{error}");
-    assert!(matches!(machine.at(TARGET).refusal(), Error::Damaged { .. }));
+    assert!(matches!(machine.at(TARGET).refusal(), Error::IncompleteCopy { .. }));
+}
+
+#[test]
+fn one_that_would_not_fit_is_refused_before_it_takes_the_stores_room() {
+    let machine = Machine::new();
+    let store = machine.create(QueueConfig::fifo());
+    store.send_all((0..100).map(|number| sized(&format!("A{number}"), 100_000)));
+    machine.disk.set_size(machine.disk.used() + 9_000_000);
+    let (used, trace) = (machine.disk.used(), machine.trace());
+    assert_says(&back_up(&store, TARGET).unwrap_err(), &[TARGET, "are free", "free some space"]);
+    assert!(!trace.take_kinds().contains(&Call::Write) && machine.disk.used() == used);
+    assert!(matches!(machine.at(TARGET).refusal(), Error::IncompleteCopy { .. }));
+
+    store.send("B1");
+    machine.disk.set_size(1 << 30);
+    back_up(&store, TARGET).unwrap();
+    assert_eq!(machine.at(TARGET).open().names().len(), 101);
+}
+
+#[test]
+fn one_that_fails_deletes_what_it_has_copied() {
+    let machine = Machine::cramped();
+    let (store, _) = used_store(&machine);
+    store.settle();
+    let before = machine.disk.bytes();
+    machine.on_every(Call::Rename, Fate::Fails);
+    back_up(&store, TARGET).unwrap_err();
+    assert!(machine.at(TARGET).segments().is_empty() && machine.disk.bytes() < before + 1000);
 }
 
 /// Each batch has a message of group A and one of B, so a copy of one moment has as many of each.

@@ -123,8 +123,8 @@ fn their_space_comes_back_with_no_further_calls() {
             store.close();
             machine.clock.advance(secs(4000));
             let store = machine.open();
-            // The first timer is what frees the claims.
-            machine.clock.advance(secs(1));
+            // The history counts only the time that the store is open.
+            machine.clock.advance(secs(101));
             store
         },
         |machine, store| {

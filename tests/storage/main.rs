@@ -13,6 +13,8 @@ mod group_commit;
 mod harness;
 mod idle;
 mod kill;
+#[cfg(unix)]
+mod privacy;
 mod reopening;
 mod salvage;
 mod samples;

@@ -3,9 +3,9 @@
 use std::fs;
 
 use laneq::blocking::{Broker, wait};
-use laneq::{Error, QueueConfig};
+use laneq::{Error, PeekQuery, QueueConfig};
 
-use crate::harness::{files_in, message};
+use crate::harness::{Machine, files_in, large, message, name_of, secs};
 
 #[test]
 fn verifying_finds_damage_and_changes_nothing() {
@@ -44,4 +44,33 @@ fn a_store_that_must_exist_is_not_made() {
     assert_eq!(fs::read_dir(&empty).unwrap().count(), 0);
     Broker::open(&empty).unwrap().close().unwrap();
     wait(existing_only.open(&empty)).unwrap();
+}
+
+#[test]
+fn a_store_that_is_opened_read_only_shows_what_it_holds_and_keeps_every_byte() {
+    let machine = Machine::cramped();
+    let store = machine.create(QueueConfig::fifo().retention(secs(60)).hold_after(1));
+    store.send_all(["A1", "B1"].map(large));
+    drop(store.receive());
+    machine.clock.advance(secs(59));
+    store.kill();
+
+    let (before, trace) = (machine.disk.files(), machine.trace());
+    let broker = Broker::from(machine.with(|it| it.read_only(true)).open_threaded());
+    machine.clock.advance(secs(3600));
+    let jobs = broker.queue("jobs").unwrap();
+    let found = jobs.peek(PeekQuery::new()).unwrap();
+    assert_eq!(Vec::from_iter(found.iter().map(|one| name_of(one))), ["A1", "B1"]);
+    assert_eq!(broker.report().unwrap().queues[0].stats.messages(), 2);
+    let refusals = [
+        jobs.send(message("C1")).map(drop).map_err(Error::from),
+        jobs.try_receive().map(drop),
+        jobs.purge().map(drop),
+        jobs.pause(),
+        broker.delete_queue("jobs"),
+        broker.create_queue("other", QueueConfig::fifo()).map(drop),
+    ];
+    assert_eq!(refusals, [const { Err(Error::ReadOnly) }; 6]);
+    broker.close().unwrap();
+    assert_eq!((trace.take(), machine.disk.files()), (vec![], before));
 }

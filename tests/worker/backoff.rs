@@ -30,6 +30,23 @@ async fn the_bounds_can_be_set_and_hold_for_any_number_of_failures(t: &Fixture) 
     Ok(())
 }
 
+async fn waits_that_begin_at_zero_grow_too(t: &Fixture) -> Outcome {
+    let waits = waits(t, Some(Backoff::new(Duration::ZERO, millis(6)).without_jitter()), 6).await?;
+    assert_eq!(waits, [0, 1, 2, 4, 6, 6].map(millis));
+    Ok(())
+}
+
+async fn an_uncounted_failure_is_released_and_keeps_the_last_real_error(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo(), "A1").await?;
+    let worker = t.worker(&queue, async |job: Job| match job.receive_count() {
+        1 => Err(Failure::new("no such account")),
+        _ => Err(Failure::new("throttled").uncounted()),
+    });
+    assert_eq!(counts(worker.run(t.at(4)).await?), "failed 1, released 2");
+    assert_eq!(head(&queue, "A").await?.last_error.as_deref(), Some("no such account"));
+    Ok(())
+}
+
 async fn by_default_jitter_moves_each_wait_by_a_quarter_within_the_bounds(t: &Fixture) -> Outcome {
     let (waits, exact) = (waits(t, None, 11).await?, DEFAULT_SECONDS.map(secs));
     assert_eq!(waits.len(), exact.len());
@@ -79,6 +96,8 @@ cases! {
     the_bounds_can_be_set_and_hold_for_any_number_of_failures,
     by_default_jitter_moves_each_wait_by_a_quarter_within_the_bounds,
     messages_that_fail_together_come_back_apart,
+    waits_that_begin_at_zero_grow_too,
+    an_uncounted_failure_is_released_and_keeps_the_last_real_error,
     uncounted_failures_back_off_too,
     a_new_worker_goes_on_where_the_backoff_was,
     => not on PostgreSQL:

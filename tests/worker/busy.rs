@@ -44,7 +44,7 @@ async fn a_backlog_of_instant_jobs_does_not_keep_a_shutdown_waiting(t: &Fixture)
         Ok(())
     });
     let report = worker.prefetch(5000).run(started.notified()).await?;
-    assert!(report.succeeded < 1000, "{report:?}");
+    assert!(report.succeeded == 1, "{report:?}");
     assert_eq!(queue.stats().await?.visible, 5000 - report.succeeded);
     Ok(())
 }
@@ -53,4 +53,39 @@ cases! {
     the_time_limit_stops_a_handler_that_is_never_idle,
     the_grace_period_stops_a_handler_that_is_never_idle,
     a_backlog_of_instant_jobs_does_not_keep_a_shutdown_waiting,
+}
+
+/// The handlers keep both threads from the task that awaits the shutdown.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn handlers_that_block_start_no_job_after_the_shutdown() -> Outcome {
+    let queue = Broker::memory().create_queue("jobs", QueueConfig::standard()).await?;
+    queue.send_batch(vec![message("A1"); 200]).await?.all_ok().unwrap();
+    let (both_running, stop) = (Arc::new(std::sync::Barrier::new(3)), Arc::new(Notify::new()));
+    let (barrier, stopped) = (both_running.clone(), stop.clone().notified_owned());
+    let worker = Worker::new(queue.clone(), async move |job: Job| {
+        if job.sequence() <= 2 {
+            barrier.wait();
+            barrier.wait();
+        }
+        Ok(())
+    });
+    let run = start(worker.concurrency(2), stopped);
+    both_running.wait();
+    stop.notify_waiters();
+    both_running.wait();
+    assert_eq!((run.await?, queue.totals().await?.received), ("succeeded 2".into(), 2));
+    Ok(())
+}
+
+/// Only a thread that is not in a handler can fire the timer.
+#[tokio::test(start_paused = true)]
+async fn a_timer_is_seen_between_two_slow_jobs() -> Outcome {
+    let queue = Broker::memory().create_queue("jobs", QueueConfig::standard()).await?;
+    queue.send_batch(vec![message("A1"); 200]).await?.all_ok().unwrap();
+    let worker = Worker::new(queue, async |_| {
+        poll_once(advance(millis(500))).await;
+        Ok(())
+    });
+    assert_eq!(counts(worker.run(sleep(millis(1200))).await?), "succeeded 3");
+    Ok(())
 }

@@ -123,7 +123,7 @@ async fn a_full_store_delays_new_work_at_no_cost(t: &Fixture) -> Outcome {
     let run = start(t.taking(&queue, 0).facts(facts), t.at(9));
     t.at(2.5).await;
     assert!(head(&queue, "A").await?.last_error.unwrap().contains("the fact store is full"));
-    t.facts().await?;
+    t.broker().create_fact_store("done", FactConfig::new().max_bytes(1000)).await?;
     assert_eq!(run.await?, "succeeded 2, released 3");
     assert_eq!(t.log.take(), "A1@0 A2@3");
     Ok(())

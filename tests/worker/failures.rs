@@ -66,7 +66,7 @@ async fn an_uncounted_delay_costs_no_attempt(t: &Fixture) -> Outcome {
     let worker = t.worker(&queue, async |job: Job| {
         fail_if(job.receive_count() <= 3).map_err(|failure| failure.after(secs(20)).uncounted())
     });
-    assert_eq!(finish(worker).await?, "succeeded 1, failed 3");
+    assert_eq!(finish(worker).await?, "succeeded 1, released 3");
     assert_eq!(t.log.take(), "A1@0 A1@20 A1@40 A1@60");
     Ok(())
 }

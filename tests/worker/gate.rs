@@ -21,7 +21,7 @@ async fn waiting_at_the_gate_holds_no_lease(t: &Fixture) -> Outcome {
 async fn a_retry_passes_the_gate_again(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo().hold_after(3), "A1").await?;
     finish(t.worker(&queue, async |_| fail_if(true)).gate(|| sleep(secs(10)))).await?;
-    assert_eq!(t.log.take(), "A1@10 A1@20 A1@30");
+    assert_eq!(t.log.take(), "A1@10 A1@21 A1@33");
     Ok(())
 }
 
@@ -31,7 +31,7 @@ async fn an_idle_worker_saves_up_no_burst(t: &Fixture) -> Outcome {
     t.at(60).await;
     put(&queue, "A1 B1 C1").await?;
     run.await?;
-    assert_eq!(t.log.take(), "A1@60 B1@61 C1@62");
+    assert_eq!(t.log.take(), "A1@61 B1@62 C1@63");
     Ok(())
 }
 
@@ -41,6 +41,39 @@ async fn a_permit_is_held_until_the_job_is_settled(t: &Fixture) -> Outcome {
     finish(t.taking(&queue, 5).concurrency(8).gate(|| shared.acquire_owned())).await?;
     assert_eq!(t.log.take(), "A1@0 B1@0 C1@5");
     assert_eq!(permits.available_permits(), 2);
+    Ok(())
+}
+
+async fn idle_workers_hold_no_permit(t: &Fixture) -> Outcome {
+    let permits = Arc::new(Semaphore::new(2));
+    let mut runs = Vec::new();
+    for name in ["one", "two", "three", "jobs"] {
+        let (queue, shared) = (t.other_queue(name, fifo()).await?, permits.clone());
+        runs.push(start(
+            t.taking(&queue, 5).concurrency(4).gate(|| shared.acquire_owned()),
+            t.at(30),
+        ));
+    }
+    t.at(1).await;
+    assert_eq!(permits.available_permits(), 2);
+    put(&t.broker().queue("jobs").await?, "A1 B1 C1").await?;
+    t.at(20).await;
+    assert_eq!((t.log.take(), permits.available_permits()), ("A1@1 B1@1 C1@6".into(), 2));
+    for run in runs {
+        run.await?;
+    }
+    Ok(())
+}
+
+async fn a_permit_goes_back_if_another_receiver_was_quicker(t: &Fixture) -> Outcome {
+    let (queue, permits) = (t.queue(fifo(), "A1").await?, Arc::new(Semaphore::new(0)));
+    let shared = permits.clone();
+    let run = start(t.taking(&queue, 0).gate(|| shared.acquire_owned()), t.at(9));
+    t.at(1).await;
+    queue.receive().await?.ack().await?;
+    permits.add_permits(1);
+    t.at(2).await;
+    assert_eq!((permits.available_permits(), run.await?), (1, String::new()));
     Ok(())
 }
 
@@ -69,6 +102,8 @@ cases! {
     a_retry_passes_the_gate_again,
     an_idle_worker_saves_up_no_burst,
     a_permit_is_held_until_the_job_is_settled,
+    idle_workers_hold_no_permit,
+    a_permit_goes_back_if_another_receiver_was_quicker,
     a_shut_gate_delays_neither_a_shutdown_nor_a_drain,
     a_panic_in_the_gate_reaches_the_caller,
 }

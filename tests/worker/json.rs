@@ -25,7 +25,7 @@ async fn a_body_is_parsed_and_one_that_does_not_parse_fails_for_good(t: &Fixture
     assert_eq!(finish(worker).await?, "succeeded 1, failed_permanently 4");
     assert_eq!(t.log.take(), "A-20@0");
     let reason = dead.receive().await?.dead_letter().unwrap().reason.clone().unwrap();
-    assert!(reason.contains(r#"string "many", expected u32"#), "{reason}");
+    assert!(reason.contains("expected u32 at line 1, column 16"), "{reason}");
     assert!(reason.contains("Debit"), "{reason}");
     Ok(())
 }
@@ -42,16 +42,39 @@ async fn a_handler_can_borrow_from_the_body(t: &Fixture) -> Outcome {
     Ok(())
 }
 
-async fn a_reason_that_quotes_the_body_is_short_and_on_one_line(t: &Fixture) -> Outcome {
+async fn no_reason_quotes_the_body(t: &Fixture) -> Outcome {
     #[derive(Deserialize)]
     enum Side {
         Buy,
     }
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    #[expect(dead_code, reason = "only its parsing is tested")]
+    struct Order {
+        side: Side,
+        cents: Option<u8>,
+        #[serde(default, deserialize_with = "refuse")]
+        note: (),
+    }
+    fn refuse<'de, D: serde::Deserializer<'de>>(value: D) -> Result<(), D::Error> {
+        Err(serde::de::Error::custom(String::deserialize(value)?))
+    }
     let queue = t.queue(fifo(), "").await?;
-    queue.send(Message::json(&"Sell\n".repeat(1000))?.group("A")).await?;
-    finish(Worker::json(queue.clone(), async |_, Side::Buy| Ok(()))).await?;
-    let reason = head(&queue, "A").await?.last_error.unwrap();
-    assert!(reason.contains(r"Sell\nSell") && reason.len() < 1000, "{reason}");
+    for (body, said) in [
+        (r#"{"side": "777"}"#, "an unknown variant"),
+        (r#"{"777": 1}"#, "an unknown field"),
+        (r#"{"cents": 777}"#, "expected u8"),
+        (r#"{"cents": "777, expected 777 at line 777"}"#, "expected u8"),
+        (r#"{"note": "777"}"#, "a value that the type refuses"),
+        (r#"{"cents": 77}"#, "missing field `side`"),
+        (r#"{"side": "777"#, "EOF while parsing a string"),
+    ] {
+        queue.send(Message::new(body).group("A")).await?;
+        finish(Worker::json(queue.clone(), async |_, _: Order| Ok(()))).await?;
+        let reason = head(&queue, "A").await?.last_error.unwrap();
+        assert!(reason.contains(said) && !reason.contains("77"), "{reason}");
+        queue.purge().await?;
+    }
     Ok(())
 }
 
@@ -64,5 +87,5 @@ fn a_value_that_json_cannot_hold_is_refused() {
 cases! {
     a_body_is_parsed_and_one_that_does_not_parse_fails_for_good,
     a_handler_can_borrow_from_the_body,
-    a_reason_that_quotes_the_body_is_short_and_on_one_line,
+    no_reason_quotes_the_body,
 }

@@ -26,6 +26,13 @@ async fn a_message_that_arrives_with_the_shutdown_does_not_start(t: &Fixture) ->
     Ok(())
 }
 
+async fn a_worker_whose_shutdown_has_come_already_starts_nothing(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo(), "A1").await?;
+    assert_eq!(counts(t.taking(&queue, 0).concurrency(2).run(async {}).await?), "");
+    assert_eq!(head(&queue, "A").await?.receive_count, 0);
+    Ok(())
+}
+
 async fn prefetched_messages_are_released_at_once_and_at_no_cost(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo().hold_after(1), "A1 A2 A3").await?;
     let run = start(t.taking(&queue, 10).prefetch(3), t.at(1));
@@ -106,6 +113,7 @@ cases! {
     prefetched_messages_are_released_at_once_and_at_no_cost,
     the_grace_period_is_30_seconds_and_its_end_costs_no_attempt,
     within_the_grace_period_each_outcome_is_settled,
+    a_worker_whose_shutdown_has_come_already_starts_nothing,
     w5_a_shutdown_loses_no_ack,
     dropping_the_run_drops_the_handlers_and_lets_the_leases_run_out,
     a_worker_that_has_returned_keeps_nothing_of_its_handler,

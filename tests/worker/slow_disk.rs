@@ -116,3 +116,20 @@ async fn a_store_that_stops_during_an_ack_stops_the_worker() -> Outcome {
     assert_eq!((names(&log), log.elapsed()), ("A1".into(), secs(1)));
     Ok(())
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_job_is_lost_at_its_deadline_while_a_renewal_hangs() -> Outcome {
+    let (disk, log) = (SlowDisk::committing_every(millis(10))?, Log::new());
+    let (queue, stall) = (disk.queue("A1").await?, disk.staller(secs(60)));
+    let (lost_at, noted) = std::sync::mpsc::channel();
+    let worker = log.worker(&queue, async move |job: Job| {
+        let began = Instant::now();
+        stall();
+        job.lost().await;
+        Ok(lost_at.send(began.elapsed())?)
+    });
+    assert_eq!(counts(worker.run(log.at(30)).await?), "lost 1");
+    // The renewal after one second took effect in memory.
+    assert!((millis(3900)..=secs(4)).contains(&noted.recv().unwrap()));
+    Ok(())
+}

@@ -10,6 +10,7 @@ use hashbrown::HashTable;
 
 use crate::atomic::{Lease, Settlement};
 use crate::config::QueueConfig;
+use crate::engine::Reserve;
 use crate::engine::backlog::{Backlog, Head, Observer};
 use crate::engine::fingerprint::{Fingerprint, Secret};
 use crate::engine::rules::{Rules, Unit};
@@ -108,7 +109,7 @@ impl OneMutex {
             let Group { backlog, queued } = &mut state.groups[group];
             *queued = false;
             backlog.prefetch_front();
-            backlog.lease_run(&self.rules, (now, deadline), 1, |leased| {
+            backlog.lease_run(&self.rules, (now, deadline), (1, &Reserve::UNLIMITED), |leased| {
                 sink(Delivery { group, node: leased.node, receive_count: leased.receive_count });
             });
         }

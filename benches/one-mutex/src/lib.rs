@@ -4,7 +4,7 @@
 //! waiters or timer thread and never reclaims a group, all of which is in its favour.
 
 // The mounted files have much that this driver does not use.
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unused_imports, unexpected_cfgs)]
 
 mod driver;
 
@@ -18,6 +18,8 @@ mod config;
 mod error;
 #[path = "../../../src/group.rs"]
 mod group;
+#[path = "../../../src/head_version.rs"]
+mod head_version;
 #[path = "../../../src/id.rs"]
 mod id;
 #[path = "../../../src/labels.rs"]
@@ -37,7 +39,10 @@ mod timeline;
 mod engine {
     pub(crate) mod backlog;
     pub(crate) mod fingerprint;
+    mod reserve;
     pub(crate) mod rules;
     pub(crate) mod stored;
     pub(crate) mod window;
+
+    pub(crate) use self::reserve::Reserve;
 }

@@ -6,7 +6,9 @@ use crate::explore::Bound::Preemptions;
 use crate::explore::{explore, race};
 use crate::harness::Settled::{Done, Expired, Released, Removed, Superseded};
 use crate::harness::{Delivery, LEASE, Queue, Settled, commit, fifo, settled};
-use crate::notebook::Note::{Added, Archived, Begin, Deleted, End, Removed as Erased, Unarchived};
+use crate::notebook::Note::{
+    Added, Archived, Begin, End, PurgeBegan, PurgeEnded, Removed as Erased, Unarchived,
+};
 use crate::notebook::Notebook;
 
 /// A source that holds `numbers`, and an empty target.
@@ -169,7 +171,7 @@ fn a_commit_is_recorded_whole() {
 
 #[test]
 fn an_ack_leaves_nothing_in_the_history_of_a_deleted_queue() {
-    let outcomes = [vec![Archived(1), Unarchived(1), Deleted], vec![Erased(1), Deleted]];
+    let outcomes = [vec![Archived(1), Unarchived(1), PurgeEnded], vec![Erased(1), PurgeEnded]];
     explore(Preemptions(4), outcomes, || {
         let notebook = Notebook::default();
         let config = fifo().keep_history(Duration::from_secs(60));
@@ -178,6 +180,7 @@ fn an_ack_leaves_nothing_in_the_history_of_a_deleted_queue() {
         let first = queue.take();
         notebook.take();
         race(&queue, move |_| first.try_ack().is_ok(), Queue::delete);
-        notebook.take().into_iter().filter(|note| ![Begin, End].contains(note)).collect()
+        let is_of_the_message = |note: &_| !matches!(note, Begin | End | PurgeBegan(_));
+        notebook.take().into_iter().filter(is_of_the_message).collect()
     });
 }

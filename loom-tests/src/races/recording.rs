@@ -4,7 +4,9 @@ use crate::explore::Bound::Preemptions;
 use crate::explore::{explore, race};
 use crate::harness::Settled::{Done, Expired, Removed as Gone};
 use crate::harness::{LEASE, Queue, fifo};
-use crate::notebook::Note::{Added, Begin, Changed, End, PurgeBegan, PurgeEnded, Received, Removed};
+use crate::notebook::Note::{
+    Added, Begin, Changed, End, PurgeBegan, PurgeEnded, Received, Removed,
+};
 use crate::notebook::Notebook;
 
 fn recorded(numbers: &[u32]) -> (Queue, Notebook) {

@@ -17,12 +17,13 @@ const TOTAL_BYTES: usize = 256 << 20;
 /// Up to this size, the limit on connections is limit enough. So deletes get through a busy server.
 pub(crate) const FREE_BYTES: usize = 16 << 10;
 /// Large reservations stop here, so that consumers of large messages do not crowd out the others.
-const LARGE_REPLIES_BYTES: usize = 192 << 20;
+/// The allocator can hold half as much again as they do.
+const LARGE_REPLIES_BYTES: usize = 128 << 20;
 /// Small reservations stop here, so that consumers do not crowd out producers.
 const SMALL_REPLIES_BYTES: usize = 224 << 20;
 const SMALL_REPLY_BYTES: usize = 1 << 20;
 /// One reply takes no more messages beyond this, which has room for SQS's ten of 1 MiB.
-const REPLY_BYTES: usize = LARGE_REPLIES_BYTES / 2;
+const REPLY_BYTES: usize = 96 << 20;
 
 #[derive(Clone, Default)]
 pub(crate) struct Budget(Arc<Shared>);

@@ -86,10 +86,20 @@ fn write_element(writer: &mut Writer<Vec<u8>>, name: &str, value: &Value) -> io:
     match value {
         Value::Object(fields) if fields.is_empty() => element.write_empty(),
         Value::Object(_) => element.write_inner_content(|writer| write_fields(writer, value)),
-        // A carriage return is escaped too, or the client's parser would make it a line feed.
-        Value::String(text) => element
-            .write_text_content(BytesText::from_escaped(escape(text).replace("&#13;", "&#xD;"))),
+        Value::String(text) => element.write_inner_content(|writer| write_text(writer, text)),
         scalar => element.write_text_content(BytesText::new(&scalar.to_string())),
     }
     .map(drop)
+}
+
+/// Escapes a piece at a time, since whole copies of a large body would fragment the heap.
+fn write_text(writer: &mut Writer<Vec<u8>>, mut text: &str) -> io::Result<()> {
+    while let Some(length) = (1..=text.len().min(8192)).rfind(|&end| text.is_char_boundary(end)) {
+        let (piece, rest) = text.split_at(length);
+        // A carriage return is escaped too, or the client's parser would make it a line feed.
+        let escaped = escape(piece).replace("&#13;", "&#xD;");
+        writer.write_event(Event::Text(BytesText::from_escaped(escaped)))?;
+        text = rest;
+    }
+    Ok(())
 }

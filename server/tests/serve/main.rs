@@ -18,5 +18,7 @@ mod options;
 #[cfg(unix)]
 mod shutdown;
 mod signatures;
+#[cfg(target_os = "linux")]
+mod system;
 mod text;
 mod tls;

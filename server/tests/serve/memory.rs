@@ -37,7 +37,7 @@ fn with_large_messages(home: &Home, character: &str) -> Process {
 }
 
 /// No client reads before all have asked, so the replies are in the server's memory together.
-fn all_at_once(server: &Process, request: &Request, check: impl Fn(Reply) + Sync) {
+fn all_at_once(server: &Process, request: &Request, is_served: impl Fn(Reply) -> bool + Sync) {
     let asked = Barrier::new(CLIENTS);
     scope(|scope| {
         for _ in 0..CLIENTS {
@@ -50,7 +50,9 @@ fn all_at_once(server: &Process, request: &Request, check: impl Fn(Reply) + Sync
                     .set_read_timeout(Some(20 * crate::client::PATIENCE))
                     .unwrap();
                 asked.wait();
-                check(connection.reply().unwrap());
+                // A long poll can run out while the others have the messages.
+                let later = (0..5).map(|_| request.to(server.address));
+                assert!(connection.reply().into_iter().chain(later).any(&is_served));
             });
         }
     });
@@ -66,8 +68,8 @@ fn assert_peak_below(mebibytes: u64, server: &Process, case: &str) {
 fn each_gets_messages(case: &str, character: &str, request: Request) {
     let home = Home::new();
     let server = with_large_messages(&home, character);
-    all_at_once(&server, &request, |reply| assert!(reply.ok().len() > MIB, "{}", reply.body));
-    assert_peak_below(300, &server, case);
+    all_at_once(&server, &request, |reply| reply.ok().len() > MIB);
+    assert_peak_below(256, &server, case);
 }
 
 /// With no visibility timeout, every receive finds all ten again.
@@ -122,7 +124,8 @@ fn idle_long_polls_leave_room_for_a_full_batch() {
 fn an_admin_request_with_too_much_in_it_is_refused_before_it_is_decoded() {
     let home = Home::new();
     let server = home.serve_after(&cap(100), "--memory");
-    let list = |entry: &str, count| format!("[{}{entry}]", format!("{entry},").repeat(count - 1));
+    let list =
+        |entry: &str, count: usize| format!("[{}{entry}]", format!("{entry},").repeat(count - 1));
     let attributes =
         format!(r#"[{{"attributes":{{"a":{}}}}}]"#, list(&list(r#"{"":0}"#, 1000), 1000));
     for (operation, field, value, cause) in [

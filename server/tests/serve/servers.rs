@@ -93,6 +93,16 @@ impl Home {
         error
     }
 
+    /// Runs another command of `laneq`, and returns its status and all that it printed.
+    #[cfg(target_os = "linux")]
+    pub fn run(&self, line: &str) -> (i32, String) {
+        let mut command = Command::new(LANEQ);
+        let output =
+            command.args(line.split(' ')).current_dir(&self.0).env_clear().output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        (output.status.code().unwrap(), text)
+    }
+
     fn complete(&self, mut command: Command, line: &str) -> Command {
         command.arg("serve").current_dir(&self.0).env_clear().env("LANEQ_LISTEN", "127.0.0.1:0");
         command.stdout(Stdio::piped()).stderr(File::create(self.path("log")).unwrap());

@@ -4,14 +4,12 @@ use bytes::{Buf, BufMut, Bytes};
 
 use super::{Input, put_text, put_time};
 use crate::attribute::AttributeValue;
-use crate::content::Content;
+use crate::content::{Content, StoredDeadLetter};
 use crate::durable::BodyOnDisk;
 use crate::engine::Label;
-use crate::envelope::DeadLetter;
 use crate::id::MessageId;
 use crate::limits;
 use crate::message::Message;
-use crate::time::Time;
 
 const HAS_LANE: u8 = 1;
 const IS_DEAD_LETTER: u8 = 2;
@@ -114,26 +112,26 @@ fn get_attribute(input: &mut Input<'_>) -> Option<AttributeValue> {
     })
 }
 
-fn put_dead_letter(out: &mut Vec<u8>, letter: &DeadLetter) {
-    let DeadLetter { source, receive_count, reason, sent_at, moved_at, id } = letter;
+fn put_dead_letter(out: &mut Vec<u8>, letter: &StoredDeadLetter) {
+    let StoredDeadLetter { source, receive_count, reason, sent_at, moved_at, id } = letter;
     let (queue, sequence) = id.parts();
     out.put_u64_le(queue);
     out.put_u64_le(sequence);
     put_text(out, source);
     out.put_u32_le(*receive_count);
-    put_time(out, Time::from_system(*sent_at));
-    put_time(out, Time::from_system(*moved_at));
+    put_time(out, *sent_at);
+    put_time(out, *moved_at);
     out.put_u8(reason.is_some().into());
     reason.iter().for_each(|reason| put_text(out, reason));
 }
 
-fn get_dead_letter(input: &mut Input<'_>) -> Option<DeadLetter> {
-    Some(DeadLetter {
+fn get_dead_letter(input: &mut Input<'_>) -> Option<StoredDeadLetter> {
+    Some(StoredDeadLetter {
         id: MessageId::new(input.u64()?, input.u64()?),
         source: input.text(limits::QUEUE_NAME_BYTES)?.to_owned(),
         receive_count: input.u32()?,
-        sent_at: input.time()?.to_system(),
-        moved_at: input.time()?.to_system(),
+        sent_at: input.time()?,
+        moved_at: input.time()?,
         reason: match input.flag()? {
             true => Some(input.text(limits::REASON_BYTES)?.to_owned()),
             false => None,

@@ -90,8 +90,13 @@ impl HistoryCursor {
                 "AND expires_at > $8 ORDER BY sequence LIMIT $9) first) summed
                  WHERE before < $10::int8 ORDER BY sequence"
             );
-            let page =
-                query_range!(page, cursor, work.open_time(), Number(PAGE_MESSAGES), Number(PAGE_BYTES));
+            let page = query_range!(
+                page,
+                cursor,
+                work.open_time(),
+                Number(PAGE_MESSAGES),
+                Number(PAGE_BYTES)
+            );
             let replayed = |row: &tokio_postgres::Row| {
                 let Number(sequence) = row.try_get(0)?;
                 let (label, content) = read_content(row.try_get(2)?, sequence)?;

@@ -52,7 +52,8 @@ impl SharedQueue {
             let first = lanes.iter().take(limit as usize).copied().collect();
             let slice =
                 Slice { queue: self.clone(), target: target.clone(), lanes: first, newest, limit };
-            let progress = self.store.write([self.number], async move |work| slice.apply(work).await).await?;
+            let progress =
+                self.store.write([self.number], async move |work| slice.apply(work).await).await?;
             lanes.drain(..progress.finished);
             total.moved += progress.moved;
             total.remaining += progress.remaining;

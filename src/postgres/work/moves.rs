@@ -87,13 +87,8 @@ impl Work<'_> {
         let mut outcomes = Vec::with_capacity(heads.len());
         for (((id, head, group), route), content) in heads.into_iter().zip(routes).zip(contents) {
             let source = &self.queue(id.queue)?.handle;
-            let (letter, past) = dead_letter_of(
-                &head,
-                source.id_of(&head),
-                (&source.name, source.kind),
-                self.now,
-                source.timeline(),
-            );
+            let (letter, past) =
+                dead_letter_of(&head, source.id_of(&head), (&source.name, source.kind), self.now);
             let content = content.with_dead_letter(Some(letter));
             let arrival = Arrival { group: &group, content: &content, past: Some(&past) };
             let moved = route.and_then(|route| self.place(route, arrival));

@@ -99,6 +99,11 @@ impl Fixture {
         })
     }
 
+    /// Sets the wall clock, with no time passing.
+    pub fn set_clock(&self, time: SystemTime) {
+        self.clock.set(time);
+    }
+
     /// Starts a call that must wait, and fails if it does not.
     pub async fn waiting<'a, T>(&'a self, call: impl Future<Output = T> + 'a) -> Waiting<'a, T> {
         let mut waiting = Waiting::new(&self.runs, call);

@@ -11,7 +11,7 @@ use super::oracle::{Held, Oracle, is_untold, told};
 use crate::driver::settle::{in_batch, on_delivery, on_queue};
 use crate::driver::translate::{message, options, redrive};
 use crate::driver::{Checked, Name, Op, Via, at_once, from_end};
-use crate::reference::{Answer, Claim, Letter, Model, QueueNo, Refusal, Time, Verdict};
+use crate::reference::{Answer, Claim, Letter, Model, QueueNo, Refusal, Request, Time, Verdict};
 
 pub type Check = Box<dyn FnOnce(&mut Oracle) -> Checked>;
 /// Its first poll makes the change.
@@ -132,6 +132,12 @@ impl Client {
 
     pub fn has_only_fifo_queues(&self) -> bool {
         self.queues.values().all(|(_, queue)| queue.kind() == QueueKind::Fifo)
+    }
+
+    pub fn leases_for_no_time(&self, name: Name, request: Request) -> bool {
+        let config = self.queues.get(name).and_then(|(_, queue)| at_once(queue.config()).ok());
+        let of_queue = config.and_then(|config| config.get_visibility_timeout());
+        request.visibility.unwrap_or(of_queue).is_some_and(|length| length.is_zero())
     }
 
     pub fn has_queue(&self, name: Name) -> bool {

@@ -155,7 +155,8 @@ impl Machine {
         self.epoch = Some(epoch);
         let Settings { keep_leases, sync_every } = settings;
         let (now, queues_created) = (self.clock.now(), self.queues_created);
-        let restart = Restart { now, downtime: self.check_downtime(), epoch, keep_leases, queues_created };
+        let restart =
+            Restart { now, downtime: self.check_downtime(), epoch, keep_leases, queues_created };
         let Oracle { history, ids, reached, .. } = &mut self.oracle;
         let mut misfits = Vec::new();
         history.reopen(restart, sync_every.is_none(), |model| {

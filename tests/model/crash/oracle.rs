@@ -10,9 +10,7 @@ use crate::driver::facts::Claims;
 use crate::driver::settle::printed;
 use crate::driver::translate::{Ids, deadline, refusal, without_instant_expiry};
 use crate::driver::{Checked, Name, Reached};
-use crate::reference::{
-    Answer, Batch, Claim, Model, QueueNo, Refusal, Request, Seen, Time, Undecided,
-};
+use crate::reference::{Answer, Batch, Claim, Model, QueueNo, Refusal, Request, Seen, Time};
 
 /// More than the workload ever counts back.
 const RECEIPTS_KEPT: usize = 24;
@@ -25,6 +23,8 @@ pub struct Oracle {
     pub reached: Reached,
     /// The writer has committed in the middle of the call that is being checked.
     pub is_split: bool,
+    /// What follows from the call that is being checked is left to a later commit.
+    defers_reaction: bool,
 }
 
 /// A lease, perhaps of an earlier run.
@@ -49,30 +49,6 @@ pub fn is_untold(error: &Error) -> bool {
     matches!(error, Error::OutcomeUnknown { .. } | Error::StoreFailed { .. })
 }
 
-/// Whether a lease of no length ends a message that the broker left out: it is poisoned, and too
-/// old for its dead-letter queue. A body on disk is then erased before it is read, and the model
-/// does not know which bodies are there.
-fn loses_a_body(
-    model: &Model,
-    queue: QueueNo,
-    (request, now): (Request, Time),
-    delivered: &[u64],
-) -> bool {
-    let mut model = model.clone();
-    let mut left_out =
-        model.receive(queue, request, now, delivered).ok().flatten().unwrap_or_default();
-    left_out.retain(|(seen, deadline)| {
-        *deadline <= now && seen.letter.body.len() > 256 && !delivered.contains(&seen.sequence)
-    });
-    let lacks_one = |model: &Model| {
-        let kept =
-            model.listing().flat_map(|(number, ..)| model.snapshot(number).unwrap().messages);
-        let kept = Vec::from_iter(kept.map(|(seen, _)| seen.id));
-        left_out.iter().any(|(seen, _)| !kept.contains(&seen.id))
-    };
-    !left_out.is_empty() && model.react().unwrap_or_default().iter().any(lacks_one)
-}
-
 impl Oracle {
     pub fn new(now: Time) -> Self {
         Self {
@@ -82,6 +58,7 @@ impl Oracle {
             claims: Claims::default(),
             reached: Reached::default(),
             is_split: false,
+            defers_reaction: false,
         }
     }
 
@@ -124,7 +101,7 @@ impl Oracle {
             if self.is_split {
                 part_way.extend(model.clone().states_on_the_way()?);
             }
-            model.react()
+            if self.defers_reaction { Ok(vec![model]) } else { model.react() }
         })?;
         assert!(
             !self.history.present().is_empty(),
@@ -144,19 +121,15 @@ impl Oracle {
     ) -> Checked {
         let Some(real) = real else {
             self.reached.note("unknown outcome of a receive", true);
-            return self.history.change(Cause::Receive, |model| {
-                let states = model.receive_unseen(queue, request)?.into_iter().map(Model::react);
-                Ok(states.collect::<Result<Vec<_>, Undecided>>()?.concat())
-            });
+            self.history.change(Cause::Receive, |model| model.receive_unseen(queue, request))?;
+            return self.history.change(Cause::Other, Model::react);
         };
         let order = Vec::from_iter(real.iter().flatten().map(|delivery| delivery.sequence()));
-        let loses_a_body = |model| loses_a_body(model, queue, (request, now), &order);
-        if self.history.present().iter().any(loses_a_body) {
-            return Err(Undecided);
-        }
         let real = real.map(|found| {
             Some(found.into_iter().map(|one| self.hold(name, queue, one)).collect::<Batch>())
         });
+        // A lease of no length ends as it is handed out, which is after the commit of its receive.
+        self.defers_reaction = real.iter().flatten().flatten().any(|&(_, until)| until <= now);
         self.compare(Cause::Receive, Some(&without_instant_expiry(real, now)), |model, ids| {
             let mut answer = model.receive(queue, request, now, &order);
             for (seen, _) in answer.iter_mut().flatten().flatten() {
@@ -166,6 +139,9 @@ impl Oracle {
         })?;
         if !order.is_empty() {
             self.history.report();
+        }
+        if std::mem::take(&mut self.defers_reaction) {
+            self.history.change(Cause::Other, Model::react)?;
         }
         Ok(())
     }

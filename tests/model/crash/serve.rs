@@ -64,6 +64,11 @@ impl Machine {
                 process.begin(op, &self.oracle);
                 process.commit(Phase::Running, &mut self.oracle)
             }
+            // Such leases end only when they are handed out, so no call may come in between.
+            Op::Receive(name, request) if process.client.leases_for_no_time(name, request) => {
+                process.begin(op, &self.oracle);
+                process.commit(Phase::Running, &mut self.oracle)
+            }
             op => {
                 process.begin(op, &self.oracle);
                 Ok(())

@@ -69,7 +69,9 @@ impl Trap {
     /// Each kind of call is as likely as any other, however rarely it is made.
     pub fn arm(&self, rng: &mut Rng, phase: Phase) {
         let is_opening = matches!(phase, Phase::Creating | Phase::Recovering);
-        let is_made = |call: &Call| is_opening || !matches!(call, Call::CreateDir | Call::Allocate | Call::Truncate);
+        let is_made = |call: &Call| {
+            is_opening || !matches!(call, Call::CreateDir | Call::Allocate | Call::Truncate)
+        };
         let call = rng.choice(Vec::from_iter(CALLS.into_iter().filter(is_made))).unwrap();
         let most = match (call, phase) {
             (Call::Write | Call::Sync, Phase::Running) => 24,

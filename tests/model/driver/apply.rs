@@ -160,7 +160,7 @@ impl Driver {
         });
         self.check(real.map_err(refusal), |model| {
             let number = model.create_queue(name, config)?;
-            Ok((number, model.queues[number].config.clone()))
+            Ok((number, model.listing().find(|queue| queue.0 == number).unwrap().2.clone()))
         })
     }
 

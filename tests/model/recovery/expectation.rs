@@ -10,9 +10,39 @@ pub enum Expectation {
     Refused(BTreeMap<PathBuf, usize>),
     /// It opens just as these undamaged files do.
     OpensAs { files: Files, loses_a_commit: bool },
+    /// It opens with all the messages of these files, though it cannot read some of their bodies.
+    OpensWithBadBodies(Files),
 }
 
 pub fn expect(manifest: &Manifest, before: &Files, after: &Files) -> Expectation {
+    let mended = with_whole_bodies(manifest, before, after);
+    match expect_with_whole_bodies(manifest, before, &mended) {
+        Expectation::OpensAs { files, .. } if mended != *after => {
+            Expectation::OpensWithBadBodies(files)
+        }
+        expectation => expectation,
+    }
+}
+
+/// Undoes the damage to every body that is known to have been synced.
+fn with_whole_bodies(manifest: &Manifest, before: &Files, after: &Files) -> Files {
+    let mut files = after.clone();
+    for number in manifest.segments.clone() {
+        let path = layout::segment_path(number);
+        let (old, Some(new)) = (&before[&path], files.get_mut(&path)) else { continue };
+        let is_last = number == *manifest.segments.end();
+        let synced = new.len().min(if is_last { measure(manifest, new).1 } else { usize::MAX });
+        let records = manifest.records(number, old);
+        for body in records.iter().filter_map(|record| record.body(old)) {
+            if body.end <= synced {
+                new[body.clone()].copy_from_slice(&old[body]);
+            }
+        }
+    }
+    files
+}
+
+fn expect_with_whole_bodies(manifest: &Manifest, before: &Files, after: &Files) -> Expectation {
     let (manifest_path, last) = (layout::manifest_path(), *manifest.segments.end());
     if !layout::hold_a_store(after) {
         return Expectation::OpensAs { files: Files::new(), loses_a_commit: true };

@@ -92,6 +92,20 @@ impl Harm {
     }
 }
 
+/// Flips a bit of one body, counted back from the last. Harm at random seldom stays within one.
+pub fn harm_a_body(files: &mut Files, manifest: &Manifest, back: u8) {
+    let mut bodies = Vec::new();
+    for number in manifest.segments.clone() {
+        let path = layout::segment_path(number);
+        let records = manifest.records(number, &files[&path]);
+        let found = records.iter().filter_map(|record| record.body(&files[&path]));
+        bodies.extend(found.map(|body| (path.clone(), body.start)));
+    }
+    if let Some((path, offset)) = from_end(&bodies, back.into()).map(|index| &bodies[index]) {
+        files.get_mut(path).unwrap()[*offset] ^= 1;
+    }
+}
+
 /// A change that passes the checks, so that it reaches the code behind them.
 #[derive(Arbitrary, Debug)]
 pub struct Forgery {

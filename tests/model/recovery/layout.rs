@@ -12,6 +12,7 @@ pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 pub const PREAMBLE_BYTES: usize = 36;
 const HEADER_BYTES: usize = 25;
+const BODY: u8 = 6;
 const COMMIT: u8 = 9;
 
 pub fn manifest_path() -> PathBuf {
@@ -97,6 +98,12 @@ impl Record {
                 synced: (header[Self::CONTENT] == COMMIT).then(|| u64_at(value, 8) as usize),
             }
         })
+    }
+
+    /// Where its value is, if it is a message's body.
+    pub fn body(&self, segment: &[u8]) -> Option<Range<usize>> {
+        let Range { start, end } = self.bytes;
+        (segment[start + Self::CONTENT] == BODY).then_some(start + HEADER_BYTES..end)
     }
 
     /// Gives it the checks of what it now holds.

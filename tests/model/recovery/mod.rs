@@ -11,10 +11,10 @@ mod specimen;
 use std::collections::BTreeMap;
 
 use arbitrary::{Arbitrary, Unstructured};
-use laneq::{Error, SalvageReport};
+use laneq::{Error, Queue, SalvageReport};
 
 use self::expectation::{Expectation, expect};
-use self::harm::{Forgery, Harm};
+use self::harm::{Forgery, Harm, harm_a_body};
 use self::layout::{Files, Manifest};
 use self::specimen::{SALVAGED, Specimen};
 use crate::crash::view::{self, View};
@@ -28,6 +28,7 @@ pub struct Case {
     seed: u32,
     processes: usize,
     keep_leases: bool,
+    bad_body: Option<u8>,
     harms: Vec<Harm>,
     forgeries: Vec<Forgery>,
     /// Decides the operations.
@@ -43,6 +44,7 @@ impl<'a> Arbitrary<'a> for Case {
             seed: u.arbitrary()?,
             processes: u.int_in_range(1..=6)?,
             keep_leases: u.arbitrary()?,
+            bad_body: u.ratio(1, 3)?.then_some(u.arbitrary()?),
             harms: few(u)?,
             forgeries: few(u)?,
             script: u.bytes(u.len())?.to_vec(),
@@ -62,6 +64,7 @@ pub fn run(case: &Case) -> Reached {
     let specimen = |files: &Files| Specimen::new(files, now, case.keep_leases);
 
     let mut harmed = files.clone();
+    case.bad_body.into_iter().for_each(|back| harm_a_body(&mut harmed, &manifest, back));
     case.harms.iter().for_each(|harm| harm.apply(&mut harmed));
     let (damaged, ids) = (specimen(&harmed), &machine.oracle.ids);
     let report = layout::hold_a_store(&harmed).then(|| damaged.salvage().unwrap());
@@ -79,6 +82,10 @@ pub fn run(case: &Case) -> Reached {
             assert!(real == expected, "damage shows:\n{}", view::difference(&real, &expected));
             reached.note("trimmed commit", loses_a_commit);
             reached.note("harmless damage", !loses_a_commit && harmed != files);
+        }
+        Expectation::OpensWithBadBodies(twin) => {
+            assert_eq!(recovered(&damaged), recovered(&specimen(&twin)));
+            reached.note("damaged body", true);
         }
     }
     if let Some(report) = report {
@@ -99,6 +106,17 @@ fn look(specimen: &Specimen, path: &str, ids: &Ids) -> View {
     let mut opened = specimen.open(path).unwrap_or_else(|error| panic!("{path}: {error}"));
     let broker = opened.broker.clone();
     opened.finish(view::of_broker(&broker, ids)).unwrap()
+}
+
+/// How many messages each queue opens with.
+fn recovered(specimen: &Specimen) -> BTreeMap<String, u64> {
+    let mut opened = specimen.open(STORE).unwrap();
+    let broker = opened.broker.clone();
+    let queues = opened.finish(broker.list_queues()).unwrap();
+    let count = |queue: Queue| {
+        (queue.name().to_owned(), opened.finish(queue.stats()).unwrap().totals.recovered)
+    };
+    queues.into_iter().map(count).collect()
 }
 
 fn check_salvaged(report: &SalvageReport, view: &View) {

@@ -6,7 +6,10 @@ use laneq::{QueueConfig, limits};
 
 use super::group::{Stored, weight};
 use super::queue::Queue;
-use super::{Answer, Id, Letter, Model, QueueNo, Refusal, Time, check_name, end_of, require};
+use super::{
+    Answer, Id, Letter, MAX_STATES, Model, QueueNo, Refusal, Time, Undecided, check_name, end_of,
+    require,
+};
 
 /// What a replay shows of a message.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,9 +30,14 @@ pub struct Query {
     pub after: u64,
 }
 
-/// The oldest ack first.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct History(Vec<Entry>);
+pub struct History {
+    /// The oldest ack first.
+    entries: Vec<Entry>,
+    /// With when each expired. After a crash, a store that has logged nothing since counts that
+    /// moment as downtime, and keeps the message unless a compaction has erased it.
+    expired: Vec<(Entry, Time)>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 struct Entry {
@@ -53,39 +61,60 @@ impl History {
         let (id, sequence, sent_at) = (seen.id, seen.sequence, seen.sent_at);
         let kept = Kept { id, sequence, letter: seen.letter.clone(), sent_at, acked_at };
         let weight = weight(&seen.letter, seen.origin.as_ref());
-        self.0.push(Entry { kept, weight, downtime: Duration::ZERO });
-        self.0.sort_by_key(|Entry { kept, .. }| (kept.acked_at, kept.sequence));
+        self.insert(Entry { kept, weight, downtime: Duration::ZERO });
     }
 
-    pub fn add_downtime(&mut self, downtime: Duration) {
-        self.0.iter_mut().for_each(|entry| entry.downtime += downtime);
+    fn insert(&mut self, entry: Entry) {
+        self.entries.push(entry);
+        self.entries.sort_by_key(|Entry { kept, .. }| (kept.acked_at, kept.sequence));
+    }
+
+    /// What it can be once the store has been closed for `downtime`.
+    pub fn reopened(mut self, now: Time, downtime: Duration) -> Result<Vec<Self>, Undecided> {
+        self.entries.iter_mut().for_each(|entry| entry.downtime += downtime);
+        let expired = std::mem::take(&mut self.expired);
+        let mut outcomes = vec![self];
+        for (entry, _) in expired.into_iter().filter(|(_, until)| now < *until + downtime) {
+            for mut history in outcomes.clone() {
+                history.insert(Entry { downtime: entry.downtime + downtime, ..entry.clone() });
+                outcomes.push(history);
+            }
+            if outcomes.len() > MAX_STATES {
+                return Err(Undecided);
+            }
+        }
+        Ok(outcomes)
     }
 
     pub fn messages(&self) -> impl Iterator<Item = &Kept> {
-        self.0.iter().map(|entry| &entry.kept)
+        self.entries.iter().map(|entry| &entry.kept)
     }
 
     pub fn bytes(&self) -> u64 {
-        self.0.iter().map(|entry| entry.weight).sum()
+        self.entries.iter().map(|entry| entry.weight).sum()
     }
 }
 
 impl Queue {
     pub(super) fn trim_history(&mut self, now: Time) {
-        self.history.0.retain(|entry| now < entry.until(&self.config));
+        let History { entries, expired } = &mut self.history;
+        for entry in entries.extract_if(.., |entry| entry.until(&self.config) <= now) {
+            let until = entry.until(&self.config);
+            expired.push((entry, until));
+        }
         while self.history.bytes() > self.config.get_max_history_bytes() {
-            self.history.0.remove(0);
+            self.history.entries.remove(0);
             self.totals.history_evicted += 1;
         }
     }
 
     pub(super) fn history_at(&self, now: Time) -> impl Iterator<Item = &Kept> {
-        let live = self.history.0.iter().filter(move |entry| now < entry.until(&self.config));
+        let live = self.history.entries.iter().filter(move |entry| now < entry.until(&self.config));
         live.map(|entry| &entry.kept)
     }
 
     pub(super) fn history_edges(&self) -> impl Iterator<Item = Time> {
-        self.history.0.iter().map(|entry| entry.until(&self.config))
+        self.history.entries.iter().map(|entry| entry.until(&self.config))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use laneq::HoldReason;
 
-use super::group::{Group, Lease};
+use super::group::{Group, Lease, Stored};
 use super::queue::GroupKey;
 use super::{Answer, Id, Model, Origin, QueueNo, Refusal, Time, require};
 
@@ -101,7 +101,8 @@ impl Model {
         self.check_same_kind(queue, number)?;
         let target = &mut self.queues[number];
         target.admit(&old.letter, Some(&origin), false)?;
-        let (sent_at, downtime) = if target.is_fifo() { (now, Time::ZERO) } else { (old.sent_at, downtime) };
+        let (sent_at, downtime) =
+            if target.is_fifo() { (now, Time::ZERO) } else { (old.sent_at, downtime) };
         let new = target.enqueue(number, &old.letter, sent_at);
         new.lease = Lease::NotYet { delay: Some(Time::ZERO) };
         (new.seen.id, new.downtime) = (old.id, downtime);

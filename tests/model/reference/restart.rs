@@ -36,6 +36,24 @@ impl Model {
             store.reopen(restart.now, restart.keep_leases);
         }
         (self.now, self.sequence_base) = (restart.now, base);
+        let mut states = vec![self.clone()];
+        for (number, queue) in self.queues.into_iter().enumerate() {
+            let histories = queue.history.reopened(restart.now, downtime)?;
+            let with_each = |state: Self| {
+                histories.iter().map(move |history| {
+                    let mut state = state.clone();
+                    state.queues[number].history = history.clone();
+                    state
+                })
+            };
+            states = states.into_iter().flat_map(with_each).collect();
+        }
+        let outcomes = states.into_iter().map(|state| state.resume(base));
+        Ok(outcomes.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// Runs the timers that are due, and puts the groups in order.
+    fn resume(mut self, base: u64) -> Result<Vec<Self>, Undecided> {
         self.expire();
         let order_is_saved = std::mem::take(&mut self.closed);
         for queue in &mut self.queues {
@@ -115,9 +133,13 @@ impl Model {
 }
 
 impl Queue {
-    fn reopened(self, base: u64, downtime: Duration, Restart { now, keep_leases, .. }: Restart) -> Self {
-        let Self { name, config, mut groups, window, mut history, paused, .. } = self;
-        history.add_downtime(downtime);
+    fn reopened(
+        self,
+        base: u64,
+        downtime: Duration,
+        Restart { now, keep_leases, .. }: Restart,
+    ) -> Self {
+        let Self { name, config, mut groups, window, history, paused, .. } = self;
         for group in groups.values_mut() {
             group.acked.clear();
             group.messages.iter_mut().for_each(|message| message.downtime += downtime);

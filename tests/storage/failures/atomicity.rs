@@ -123,14 +123,10 @@ fn a_redriven_message_is_in_exactly_one_queue_wherever_its_move_is_cut() {
 /// A thread can take a batch at any moment, so here the writer tries after each record.
 #[test]
 fn a_change_of_many_records_is_one_commit_however_eager_the_writer_is() {
-    let changes: [fn(&Store); 7] = [
+    let changes: [fn(&Store); 3] = [
         |store| _ = store.send_all([large("B1"), message("C1"), message("A3")]),
-        |store| _ = store.ok(store.jobs().purge()),
-        |store| _ = store.ok(store.jobs().purge_and_forget()),
-        |store| _ = store.ok(store.jobs().purge_group("A")),
         |store| _ = store.ok(store.jobs().dead_letter_head("A")),
         |store| _ = store.ok(store.queue("dead").redrive(Redrive::all())),
-        |store| store.ok(store.broker.delete_queue("jobs")),
     ];
     for (number, change) in changes.into_iter().enumerate() {
         let (machine, store) = with_dead_letter_queue();

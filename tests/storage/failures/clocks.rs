@@ -1,4 +1,4 @@
-//! A wall clock that is behind or ahead when the store is opened again.
+//! A wall clock that is set while the store is open, or is wrong when it is opened again.
 
 use std::time::{Duration, SystemTime};
 
@@ -115,7 +115,7 @@ fn the_system_clock_goes_on_from_a_store_that_is_far_in_the_future() {
     let delivery = wait(laneq::Queue::from(jobs).receive()).unwrap();
     assert_eq!(name_of(&delivery), "B2");
     assert!(later.sequence() > sent.sequence());
-    assert!(delivery.sent_at() >= time);
+    assert!(delivery.sent_at() < time, "the times that it shows follow the wall clock");
 }
 
 #[test]
@@ -137,10 +137,65 @@ fn a_clock_far_ahead_ends_leases_delays_and_keys_and_loses_nothing() {
 }
 
 #[test]
-fn time_spent_closed_counts_towards_retention() {
+fn retention_counts_only_the_time_that_the_store_is_open() {
     let FirstRun { machine, .. } = first_run(QueueConfig::fifo().retention(secs(3600)), secs(0));
-    machine.clock.advance(secs(3600));
+    for open_for in [1000, 2599] {
+        machine.clock.advance(secs(YEAR));
+        let store = machine.open();
+        machine.clock.advance(secs(open_for));
+        assert_eq!(store.names(), ["A1", "B1"]);
+        store.close();
+    }
     let store = machine.open();
-    assert_eq!(store.names(), NOTHING);
+    machine.clock.advance(secs(1));
     assert_eq!(store.ok(store.jobs().totals()).expired_by_retention, 2);
+}
+
+#[test]
+fn a_step_while_it_is_open_ends_nothing_at_the_next_open() {
+    let steps: [fn(SystemTime) -> SystemTime; 2] = [|now| now + secs(YEAR), |now| now - secs(YEAR)];
+    for (step, closes) in steps.into_iter().flat_map(|step| [(step, false), (step, true)]) {
+        let FirstRun { machine, .. } = first_run(QueueConfig::fifo().retention(secs(99)), secs(0));
+        let (store, clock) = (machine.open(), &machine.clock);
+        clock.set(step(clock.now()));
+        let sent_at = clock.now();
+        store.send("C1");
+        if closes {
+            store.close()
+        } else {
+            store.cut_power()
+        }
+
+        clock.advance(secs(29));
+        let store = machine.open();
+        use MessageState::{Delayed, InFlight, Visible};
+        assert_eq!(states(&store), [InFlight, Delayed, Visible]);
+        assert!(store.send("A1").is_duplicate());
+        assert_eq!(store.peek("jobs")[2].sent_at(), sent_at);
+        clock.advance(secs(31));
+        assert_eq!(states(&store), [Visible; 3]);
+    }
+}
+
+#[test]
+fn one_open_with_the_clock_a_year_ahead_destroys_nothing_and_leaves_no_wrong_time() {
+    let config = QueueConfig::fifo().retention(secs(3600)).keep_history(secs(3600));
+    let FirstRun { machine, time, .. } = first_run(config, secs(0));
+    let store = machine.open();
+    store.send("H1");
+    store.drain();
+    store.close();
+    machine.clock.set(time + secs(YEAR));
+    machine.open().close();
+
+    machine.clock.set(time + secs(10));
+    let store = machine.open();
+    store.send("C1");
+    assert_eq!((store.names(), store.history_of("jobs")), (names("A1 B1 C1"), names("H1")));
+    let times = Vec::from_iter(store.peek("jobs").iter().map(|message| message.sent_at()));
+    assert_eq!(times, [time, time, time + secs(10)]);
+}
+
+fn names(list: &str) -> Vec<String> {
+    list.split(' ').map(str::to_owned).collect()
 }

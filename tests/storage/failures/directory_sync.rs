@@ -33,7 +33,11 @@ fn every_change_of_a_name_is_followed_by_a_sync_of_its_directory() {
     let mut seen = BTreeSet::new();
     for calls in calls_between_replies() {
         for (index, (call, path)) in calls.iter().enumerate() {
-            if matches!(call, Call::CreateDir | Call::Create | Call::Rename | Call::Remove) {
+            // The next open makes the reserve again if a power cut takes it.
+            let is_needed = !path.ends_with("reserve");
+            if is_needed
+                && matches!(call, Call::CreateDir | Call::Create | Call::Rename | Call::Remove)
+            {
                 let sync = (Call::SyncDir, path.parent().unwrap().to_owned());
                 assert!(calls[index..].contains(&sync), "{call:?} {path:?} in {calls:?}");
                 seen.insert(*call);

@@ -1,11 +1,11 @@
-//! A disk that fills up, in the middle of a write or between two.
+//! A disk that fills up. One with a size says how much is free, and gives back what the reserve
+//! frees. One with only a capacity does neither, which is the worst that a store can meet.
 
 use std::io::ErrorKind;
 
-use laneq::{Error, QueueConfig};
+use laneq::{Error, FindingKind, Limit, Message, QueueConfig};
 
-use crate::harness::{Ledger, Machine, assert_says, large};
-use crate::sim_disk::Call;
+use crate::harness::{Ledger, Machine, Pending, Store, assert_says, large, sized};
 
 #[track_caller]
 fn assert_full(error: &Error) {
@@ -43,16 +43,16 @@ fn nothing_is_appended_behind_a_short_write_even_if_space_returns() {
     let store = machine.create(QueueConfig::fifo());
     let (jobs, capacity) = (store.jobs(), machine.disk.bytes() + 100);
     machine.disk.set_capacity(Some(capacity));
-    let trace = machine.trace();
     let error = Error::from(store.run(jobs.send(large("A1"))).unwrap_err());
     assert!(matches!(error, Error::OutcomeUnknown { .. }), "{error}");
     assert_eq!(machine.disk.bytes(), capacity);
 
     machine.disk.set_capacity(None);
+    let trace = machine.trace();
     let error = Error::from(store.run(jobs.send(large("A2"))).unwrap_err());
     assert!(matches!(error, Error::StoreFailed { .. }), "{error}");
     assert_full(&error);
-    assert_eq!(trace.take_kinds(), [Call::Write]);
+    assert_eq!(trace.take_kinds(), []);
 }
 
 const CAPACITY: u64 = 200_000;
@@ -89,4 +89,75 @@ fn opening_again_and_again_on_a_disk_that_is_still_full_does_no_harm() {
     }
     machine.disk.set_capacity(None);
     assert_eq!(machine.open().drain(), sent);
+}
+
+const SIZE: u64 = 24 << 20;
+
+fn numbered(number: usize) -> Message {
+    sized(&format!("A{number}"), 20_000)
+}
+
+/// Sends until it is refused, and returns how many were taken.
+fn fill_disk_of_size(machine: &Machine) -> (Store, usize) {
+    machine.disk.set_size(SIZE);
+    let store = machine.create(QueueConfig::fifo());
+    let send = |number| store.run(store.jobs().send(numbered(number))).err().map(|e| (number, e));
+    let (sent, refusal) = (0..).find_map(send).unwrap();
+    assert!(matches!(refusal.error(), Error::Full { limit: Limit::Disk, .. }), "{refusal}");
+    assert!(sent * 20_000 > SIZE as usize * 2 / 3, "only {sent} were taken");
+    (store, sent)
+}
+
+#[test]
+fn sends_are_refused_while_there_is_room_to_drain_and_resume_by_themselves() {
+    let machine = Machine::new();
+    let (store, sent) = fill_disk_of_size(&machine);
+    let report = store.ok(store.broker.report());
+    assert!(report.disk.unwrap().is_full && report.findings[0].kind == FindingKind::DiskNearLimit);
+    assert!(store.ok(store.jobs().send(numbered(0))).is_duplicate());
+
+    let jobs = store.jobs();
+    let waiting = Pending::start(jobs.send_wait(numbered(sent)));
+    assert_eq!(store.drain().len(), sent);
+    store.settle();
+    store.step_with_sync_due();
+    assert!(!store.finish(waiting).unwrap().is_duplicate());
+}
+
+#[test]
+fn it_opens_and_drains_or_purges_when_something_else_has_taken_the_last_byte() {
+    for purges in [false, true] {
+        let machine = Machine::new();
+        let (store, sent) = fill_disk_of_size(&machine);
+        store.kill();
+        for _ in 0..3 {
+            machine.disk.set_size(machine.disk.used());
+            machine.open().cut_power();
+        }
+        machine.disk.set_size(machine.disk.used());
+        let store = machine.open();
+        let refusal = store.run(store.jobs().send(numbered(sent))).unwrap_err();
+        assert!(matches!(refusal.error(), Error::Full { limit: Limit::Disk, .. }), "{refusal}");
+        let removed = match purges {
+            true => store.ok_with_thread(store.jobs().purge()) as usize,
+            false => store.drain().len(),
+        };
+        assert_eq!(removed, sent);
+        store.settle();
+        store.step_with_sync_due();
+        store.ok(store.jobs().send(numbered(sent)));
+    }
+}
+
+#[test]
+fn a_disk_that_something_else_fills_for_a_while_stops_only_sends() {
+    let machine = Machine::new();
+    machine.disk.set_size(SIZE);
+    let store = machine.create(QueueConfig::fifo());
+    machine.disk.set_size(machine.disk.used());
+    let taken = (0..).take_while(|&number| store.run(store.jobs().send(numbered(number))).is_ok());
+    let taken = taken.count();
+    assert_eq!(store.drain().len(), taken);
+    machine.disk.set_size(SIZE);
+    store.ok(store.jobs().send(numbered(taken)));
 }

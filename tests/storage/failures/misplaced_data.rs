@@ -79,7 +79,7 @@ fn a_file_cut_at_any_byte_is_damage() {
 #[test]
 fn a_missing_or_zeroed_file_is_damage() {
     let machine = closed_store();
-    for path in machine.disk.files().keys() {
+    for path in machine.files().keys() {
         assert_damaged(&machine.edited(path, |bytes| bytes.fill(0)), path, 0);
         assert_damaged(&machine.without(path), path, 0);
         assert_says(&machine.without(path).refusal(), &["missing"]);

@@ -1,6 +1,7 @@
 //! Ways in which other queues and databases have lost data.
 
 mod atomicity;
+mod bulk_work;
 mod cancellation;
 mod clocks;
 mod corruption;
@@ -14,7 +15,9 @@ mod other_versions;
 mod overlaps;
 mod receipts;
 mod second_opener;
+mod slow_commits;
 mod teardown;
 mod torn_tail;
 mod transactions;
+mod unreadable_bodies;
 mod unsynced_replay;

@@ -22,15 +22,15 @@ fn assert_newer(machine: &Machine, format: u32) {
     let salvage = laneq::simulation::salvage(machine.builder(), from, to);
     for error in [machine.refusal(), salvage.unwrap_err()] {
         let Error::NewerFormat { version, supported, .. } = error else { panic!("{error}") };
-        assert_eq!((version, supported), (format, 1));
-        assert_says(&error, &[DIRECTORY, &format!("format {format}"), "format 1", "upgrade"]);
+        assert_eq!((version, supported), (format, 2));
+        assert_says(&error, &[DIRECTORY, &format!("format {format}"), "format 2", "upgrade"]);
     }
 }
 
 #[test]
 fn a_newer_manifest_is_refused_whatever_its_length() {
     let machine = closed_store();
-    for (format, length) in [(2, 56), (2, 16), (3, 4000), (u32::MAX, 56)] {
+    for (format, length) in [(3, 56), (3, 16), (4, 4000), (u32::MAX, 56)] {
         let newer = machine.edited(&machine.path("manifest"), |bytes| {
             bytes.resize(length, 7);
             layout::set_version(bytes, format);
@@ -42,8 +42,8 @@ fn a_newer_manifest_is_refused_whatever_its_length() {
 #[test]
 fn a_newer_segment_under_an_old_manifest_is_refused() {
     let machine = closed_store();
-    let upgrade = |bytes: &mut Vec<u8>| layout::set_version(&mut bytes[..PREAMBLE_BYTES], 2);
-    assert_newer(&machine.edited(&machine.head(), upgrade), 2);
+    let upgrade = |bytes: &mut Vec<u8>| layout::set_version(&mut bytes[..PREAMBLE_BYTES], 3);
+    assert_newer(&machine.edited(&machine.head(), upgrade), 3);
 }
 
 #[test]

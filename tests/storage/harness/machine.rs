@@ -1,10 +1,11 @@
 //! A disk, a clock and the settings with which a store is opened on them.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use laneq::simulation::open_stepped;
-use laneq::{Broker, BrokerBuilder, Error, ManualClock, QueueConfig, Result};
+use laneq::{Broker, BrokerBuilder, Error, ManualClock, QueueConfig, Result, Verification};
 
 use super::{Store, wait};
 use crate::sim_disk::{Call, Fate, Loss, SimDisk};
@@ -90,8 +91,19 @@ impl Machine {
         error
     }
 
+    pub fn verify(&self) -> Result<Verification> {
+        laneq::simulation::verify(self.builder(), &self.directory)
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.join(name)
+    }
+
+    /// Every file but the reserve, which holds nothing.
+    pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let mut files = self.disk.files();
+        files.retain(|path, _| !path.ends_with("reserve"));
+        files
     }
 
     pub fn read(&self, path: &Path) -> Vec<u8> {
@@ -100,7 +112,7 @@ impl Machine {
 
     /// Copies the store to a real directory.
     pub fn export_to(&self, directory: &Path) {
-        for (path, bytes) in self.disk.files() {
+        for (path, bytes) in self.files() {
             std::fs::write(directory.join(path.file_name().unwrap()), bytes).unwrap();
         }
     }

@@ -2,11 +2,12 @@
 
 use std::cell::RefCell;
 use std::fmt::Debug;
+use std::time::{Duration, Instant};
 
 use laneq::simulation::Stepper;
 use laneq::{Broker, Delivery, Message, PeekQuery, Peeked, Queue, QueueConfig, Sent};
 
-use super::{Pending, message, name_of};
+use super::{Pending, WATCHDOG, message, name_of};
 use crate::sim_disk::{Loss, SimDisk};
 
 /// Methods that name no queue use `jobs`.
@@ -46,6 +47,26 @@ impl Store {
             }
             assert!(self.step(), "the call waits, and the writer has nothing to do");
         }
+    }
+
+    /// As `finish`, for a call whose work is on another thread.
+    #[track_caller]
+    pub fn finish_with_thread<T>(&self, mut call: Pending<'_, T>) -> T {
+        let began = Instant::now();
+        loop {
+            // The writer is slow, so that work which does not wait for it makes one large commit.
+            std::thread::park_timeout(Duration::from_millis(20));
+            if let Some(result) = call.poll() {
+                return result;
+            }
+            assert!(began.elapsed() < WATCHDOG, "the call never ends");
+            self.step();
+        }
+    }
+
+    #[track_caller]
+    pub fn ok_with_thread<T, E: Debug>(&self, call: impl Future<Output = Result<T, E>>) -> T {
+        self.finish_with_thread(Pending::unpolled(call)).unwrap()
     }
 
     #[track_caller]

@@ -57,7 +57,7 @@ fn one_bad_record_costs_at_most_its_own_message_and_no_other_is_called_lost() {
 #[test]
 fn whatever_is_overwritten_the_new_store_opens_and_holds_only_what_was_sent() {
     let (original, mut rng, mut saved) = (compacted_store(51), Rng::with_seed(5), 0);
-    let files = Vec::from_iter(original.disk.files().into_keys());
+    let files = Vec::from_iter(original.files().into_keys());
     for _ in 0..300 {
         let mut machine = original.clone();
         for _ in 0..rng.usize(1..5) {

@@ -94,7 +94,7 @@ fn one_that_is_cut_short_at_any_call_never_opens_with_a_part_of_the_store() {
             if copy.disk.files().keys().any(|path| path.starts_with(TARGET)) {
                 match copy.try_open() {
                     Ok(whole) => assert_eq!(whole.names(), ["A1", "A2", "A3"], "call {nth}"),
-                    Err(Error::Damaged { .. }) => refusals += 1,
+                    Err(Error::IncompleteCopy { .. }) => refusals += 1,
                     Err(error) => panic!("call {nth} {fate:?}, then {loss:?}: {error}"),
                 }
             }

@@ -30,7 +30,7 @@ pub fn damaged(machine: &Machine, (tag, nth): (u8, usize), at: usize) -> (Machin
     let records = layout::records(&machine.read(&machine.head()));
     let record = records.into_iter().filter(|record| record.tag == tag).nth(nth).unwrap().bytes;
     let damaged = machine.edited(&machine.head(), |bytes| bytes[record.start + at] ^= 1);
-    assert!(matches!(damaged.refusal(), Error::Damaged { .. }));
+    assert!(matches!(damaged.verify(), Err(Error::Damaged { .. })));
     (damaged, record.start as u64..record.end as u64)
 }
 
@@ -38,7 +38,7 @@ pub fn damaged(machine: &Machine, (tag, nth): (u8, usize), at: usize) -> (Machin
 fn a_sound_store_is_saved_whole() {
     let (machine, sent) = closed_store();
     let (report, store) = salvage(&machine);
-    assert_eq!(report.to_string(), "messages saved: 4; queues: 1; known to be lost: 0");
+    assert_eq!(report.to_string(), "messages saved: 4; queues: 1");
     assert_eq!(store.ok(store.jobs().config()), config());
     assert!(matches!(store.ok(store.jobs().group("H")).unwrap().blocked, Some(Blocked::Held(_))));
     assert_eq!(store.peek("jobs")[1].id(), sent[0].id());
@@ -57,13 +57,29 @@ fn a_lost_message_or_body_is_named_and_can_be_sent_again() {
             assert_eq!(lost(&report), [("jobs", sent[1].sequence())]);
             assert_eq!(gaps(&report), [(&*machine.head(), start..end)]);
             let place = format!("0000000001.log\" from byte {start} to {end}");
-            assert_says(&report, &["saved: 3", "lost: 1", &place]);
+            assert_says(&report, &["saved: 3", "can be named: 1", &place]);
 
             let retries = store.send_all(["A1", "A2", "A3"].map(message));
             assert_eq!(Vec::from_iter(retries.iter().map(Sent::is_duplicate)), [true, false, true]);
             assert_eq!(store.drain(), ["A1", "A3", "A2"]);
         }
     }
+}
+
+#[test]
+fn what_a_missing_segment_held_is_estimated() {
+    let machine = Machine::new().with(|settings| settings.segment_bytes(100_000));
+    let store = machine.create(QueueConfig::fifo());
+    for batch in 0..50 {
+        store.send_all((0..100).map(|number| message(&format!("A{batch}.{number}"))));
+    }
+    store.close();
+    let segment = &machine.segments()[2];
+    let (report, _) = salvage(&machine.without(segment));
+    let (gone, estimate) = (5000 - report.saved["jobs"], report.unaccounted_messages.unwrap());
+    assert_eq!(report.unaccounted_bytes, machine.read(segment).len() as u64);
+    assert!(gone > 500 && estimate.abs_diff(gone) < gone / 10, "{estimate} of {gone}");
+    assert_says(&report, &["unaccounted for", &format!("about {estimate} messages")]);
 }
 
 #[test]
@@ -143,7 +159,7 @@ fn it_works_on_real_directories_as_the_docs_show() {
     let (machine, _) = damaged(&closed_store().0, (BODY, 0), HEADER_BYTES);
     let (source, parent) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     machine.export_to(source.path());
-    assert!(matches!(wait(Broker::open(&source)), Err(Error::Damaged { .. })));
+    assert!(matches!(wait(Broker::verify(&source)), Err(Error::Damaged { .. })));
     let (before, target) = (files_in(source.path()), parent.path().join("salvaged"));
     assert_eq!(wait(Broker::salvage(&source, &target)).unwrap().lost.len(), 1);
     assert_eq!(files_in(source.path()), before);

@@ -1,7 +1,7 @@
 //! A store that one release wrote must open in every later one. `tests/stores` has the samples.
 //!
 //! `format-N` is the store, and `format-N.txt` lists what its writer saw just before closing it.
-//! Never change either. For a new format, add a test here and run the ignored one.
+//! Never change either once its format is released. For a new format, add a test here and run the ignored one.
 
 mod listing;
 mod scene;
@@ -14,7 +14,7 @@ use laneq::{Broker, ManualClock, Message, Receipt, Redrive};
 
 use self::listing::list;
 use crate::harness::layout::{self, ACKED, BODY, CLAIM, ERASES, FACT_STORE, MESSAGE};
-use crate::harness::layout::{PAUSE, QUEUE, RESULT, VERSION};
+use crate::harness::layout::{PAUSE, PURGE, QUEUE, RESULT, VERSION};
 use crate::harness::{Store, copy_of, files_in, message, name_of, secs};
 
 fn sample(format: u32) -> PathBuf {
@@ -89,6 +89,11 @@ fn format_1_opens_with_all_its_contents() {
 }
 
 #[test]
+fn format_2_opens_with_all_its_contents() {
+    check(&sample(2), &fs::read_to_string(sample(2).with_extension("txt")).unwrap());
+}
+
+#[test]
 fn a_content_key_of_format_1_is_found_by_either_hash() {
     let copy = copy_of(&sample(1));
     let store = open(copy.path(), &ManualClock::new());
@@ -97,12 +102,16 @@ fn a_content_key_of_format_1_is_found_by_either_hash() {
 }
 
 #[test]
-fn format_1_has_every_kind_of_record() {
-    let segments = files_in(&sample(1)).into_iter().filter(|(name, _)| name != "manifest");
-    let records = segments.flat_map(|(_, bytes)| layout::records(&bytes));
-    let erased = [QUEUE, PAUSE, MESSAGE, BODY, ACKED, FACT_STORE, CLAIM, RESULT];
-    let tags = BTreeSet::from_iter(records.map(|record| record.tag));
-    assert_eq!(tags, (1..=RESULT).chain(erased.map(|kind| kind | ERASES)).collect());
+fn each_sample_has_every_kind_of_record() {
+    let erasable = [QUEUE, PAUSE, MESSAGE, BODY, ACKED, FACT_STORE, CLAIM, RESULT, PURGE];
+    for (format, last_kind) in [(1, RESULT), (2, PURGE)] {
+        let files = files_in(&sample(format)).into_iter();
+        let segments = files.filter(|(name, _)| name != "manifest");
+        let records = segments.flat_map(|(_, bytes)| layout::records(&bytes));
+        let tags = BTreeSet::from_iter(records.map(|record| record.tag));
+        let erased = erasable.into_iter().filter(|&kind| kind <= last_kind);
+        assert_eq!(tags, (1..=last_kind).chain(erased.map(|kind| kind | ERASES)).collect());
+    }
 }
 
 /// Returns the directory, its listing and its format.

@@ -18,6 +18,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
+use tracing::level_filters::LevelFilter;
 
 use self::client::Client;
 use self::commands::{doctor, groups, history, messages, queues, repairs, stats, stores};
@@ -111,6 +112,8 @@ struct On<T: Run> {
 
 impl<T: Run> On<T> {
     fn run(self, given: &ArgMatches) -> Result<Exit> {
+        // A store that this process opens can trim a commit or drop messages, and says so only here.
+        output::log_to_stderr(LevelFilter::WARN);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async {
             let mut client = self.target.open(given, self.command.access()).await?;

@@ -97,3 +97,9 @@ impl Consent {
         }
     }
 }
+
+pub(crate) fn log_to_stderr(level: tracing::level_filters::LevelFilter) {
+    let log = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
+    // It would report a closed stderr on stderr, and so panic in whichever thread was logging.
+    log.with_ansi(false).log_internal_errors(false).init();
+}

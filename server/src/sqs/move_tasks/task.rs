@@ -21,7 +21,7 @@ pub(in crate::sqs) struct Task {
     pub(super) status: Status,
     pub(super) started_millis: u64,
     /// The same moment on the broker's monotonic clock. In format 1 the two clocks were one.
-    started_monotonic: Option<u64>,
+    pub(super) started_monotonic: Option<u64>,
     pub(super) moved: u64,
     pub(super) to_move: u64,
     /// The library's name for it.

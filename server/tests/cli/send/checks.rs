@@ -32,7 +32,7 @@ fn bad_rows_are_listed_by_line_and_nothing_is_sent_unless_they_may_be_skipped() 
         (7, "no group"),
         (8, "no ID"),
         (9, "no value for \"text\""),
-        (10, "body is 6 bytes, and `max_body_bytes` is 5"),
+        (10, "body is 6 bytes, and --max-body-bytes is 5"),
         (11, "group is 1025 bytes"),
         (12, "ID is 1025 bytes"),
         (13, "text follows a closing quote"),

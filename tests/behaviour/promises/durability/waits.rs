@@ -106,6 +106,8 @@ async fn retention_counts_from_the_send_and_not_from_the_restart(t: &Fixture) ->
     let queue = t.queue(fifo().retention(secs(60))).await?;
     queue.put("A1").await?;
     t.advance(secs(59)).await;
+    // After a crash, the last commit is the last moment at which the store is known to have been open.
+    queue.pause_group("B").await?;
     t.cut_power();
     assert_eq!(queue.totals().await?.expired_by_retention, 0);
     t.advance(secs(1)).await;

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use crate::Run;
 use crate::client::Client;
-use crate::store::Access;
 use crate::exit::Exit;
 use crate::output::{Output, escape};
+use crate::store::Access;
 use crate::units::count;
 
 const WIDTH: usize = 96;
@@ -78,7 +78,9 @@ fn command(finding: &Finding, flags: &[String]) -> Option<String> {
         "dead_letters" => ("redrive", None),
         "long_lease" => ("revoke", Some(group?)),
         "failing_group" | "hot_group" => ("peek", group),
-        "backlog_near_limit" | "window_near_limit" | "falling_behind" | "retention_drops" => ("stats", None),
+        "backlog_near_limit" | "window_near_limit" | "falling_behind" | "retention_drops" => {
+            ("stats", None)
+        }
         _ => return None,
     };
     // The command may be pasted long after the doctor looked.

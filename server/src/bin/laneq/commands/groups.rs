@@ -6,9 +6,9 @@ use laneq_server::api::{self, Group, GroupList};
 
 use crate::Run;
 use crate::client::Client;
-use crate::store::Access;
 use crate::exit::Exit;
 use crate::output::Output;
+use crate::store::Access;
 use crate::table::{Table, shorten};
 use crate::units::time;
 

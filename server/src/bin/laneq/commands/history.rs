@@ -11,9 +11,9 @@ use super::messages::show;
 use super::place;
 use crate::Run;
 use crate::client::Client;
-use crate::store::Access;
 use crate::exit::Exit;
 use crate::output::{Consent, Output, note};
+use crate::store::Access;
 use crate::units::{count, moment};
 
 #[derive(Args)]

@@ -8,9 +8,9 @@ use laneq_server::api::{self, Entry, Message};
 
 use crate::Run;
 use crate::client::Client;
-use crate::store::Access;
 use crate::exit::{self, Exit};
 use crate::output::{Output, escape, note};
+use crate::store::Access;
 use crate::table::shorten;
 use crate::units::{bytes, count, seconds};
 

@@ -7,9 +7,9 @@ use laneq_server::api::{self, Changes, Report};
 use super::stats::settings;
 use crate::Run;
 use crate::client::Client;
-use crate::store::Access;
 use crate::exit::Exit;
 use crate::output::{Consent, Output};
+use crate::store::Access;
 use crate::table::Table;
 use crate::units::{OrNone, count, seconds_or_none, size, size_or_half, time};
 

@@ -7,9 +7,9 @@ use laneq_server::api::{self, Disk, Settings, Times};
 use super::queues::{hint, overview};
 use crate::Run;
 use crate::client::Client;
-use crate::store::Access;
 use crate::exit::Exit;
 use crate::output::{Output, escape};
+use crate::store::Access;
 use crate::units::{bytes, count, time};
 
 #[derive(Args)]

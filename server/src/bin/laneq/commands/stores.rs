@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use crate::Run;
 use crate::client::Client;
-use crate::store::Access;
 use crate::exit::{Exit, refused};
 use crate::output::Output;
+use crate::store::Access;
 
 #[derive(Args)]
 pub(crate) struct Backup {

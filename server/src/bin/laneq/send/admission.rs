@@ -58,9 +58,9 @@ impl Admission {
         for (part, bytes, most, limit) in [
             ("its group is", group, limits::GROUP_BYTES as u64, "the limit"),
             ("its ID is", id, limits::DEDUP_ID_BYTES as u64, "the limit"),
-            ("its body is", body, max_body_bytes, "`max_body_bytes`"),
-            ("it counts as", weight, self.settings.max_backlog_bytes, "`max_backlog_bytes`"),
-            ("it counts as", weight, group_room, "`max_group_bytes`"),
+            ("its body is", body, max_body_bytes, "--max-body-bytes"),
+            ("it counts as", weight, self.settings.max_backlog_bytes, "--max-backlog-bytes"),
+            ("it counts as", weight, group_room, "--max-group-bytes"),
             ("as JSON it is", in_request, self.request_room as u64, "the room in a request"),
         ] {
             if bytes as u64 > most {

@@ -22,10 +22,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
         Some(path) => options.or(config_file::read(&path)?),
         None => options,
     };
-    let level = options.log_level.unwrap_or_default().into_filter();
-    let log = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
-    // It would report a closed stderr on stderr, and so panic in whichever thread was logging.
-    log.with_ansi(false).log_internal_errors(false).init();
+    crate::output::log_to_stderr(options.log_level.unwrap_or_default().into_filter());
     let (server, store) = (server(&options)?, options.store()?);
     let backup_dir = options.backup_dir.or_else(|| store.backup_dir());
     let server = backup_dir.into_iter().fold(server, Server::backup_dir);
