@@ -29,6 +29,14 @@ pub(crate) async fn run<T: Send + 'static>(
     result.await.map_err(|_| Error::system("finish the call", "its thread panicked"))?
 }
 
+/// Runs `work` on the caller's thread unless it `is_long`.
+pub(crate) async fn run_if<T: Send + 'static>(
+    is_long: bool,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if is_long { run("laneq-bulk", work).await } else { work() }
+}
+
 type Job = Box<dyn FnOnce() + Send>;
 
 /// Runs `other` on a thread of its own, and `own` on this one, and waits for both.

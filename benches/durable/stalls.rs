@@ -30,27 +30,48 @@ struct Scene {
 
 type Case = (&'static str, Contents, fn(&Scene));
 
-const CASES: [Case; 11] = [
-    ("Nothing", Contents::Groups(1000), |_| ()),
-    ("Purge", Contents::Groups(COUNT), |it| _ = it.large.purge().unwrap()),
-    ("Purge of one group", Contents::Groups(1), |it| _ = it.large.purge_group("0").unwrap()),
-    ("Deletion", Contents::Groups(1000), |it| it.broker.delete_queue("large").unwrap()),
-    ("Retention", Contents::Groups(1000), |it| it.clock.advance(2 * HOUR)),
-    ("A new delay and window", Contents::Groups(COUNT), |it| {
+const FEW: Contents = Contents::Groups(1000);
+const MANY: Contents = Contents::Groups(COUNT);
+
+fn delete(it: &Scene) {
+    it.broker.delete_queue("large").unwrap();
+}
+
+fn expire(it: &Scene) {
+    it.clock.advance(2 * HOUR);
+}
+
+fn redrive(it: &Scene) {
+    it.broker.create_queue("target", roomy_config()).unwrap();
+    it.large.redrive(Redrive::all().to("target")).unwrap();
+}
+
+const CASES: [Case; 15] = [
+    ("Nothing", FEW, |_| ()),
+    ("Purge, 1 group", Contents::Groups(1), |it| _ = it.large.purge_group("0").unwrap()),
+    ("Purge, 1M groups", MANY, |it| _ = it.large.purge().unwrap()),
+    ("Deletion, 1,000 groups", FEW, delete),
+    ("Deletion, 1M groups", MANY, delete),
+    ("Retention, 1,000 groups", FEW, expire),
+    ("Retention, 1M groups", MANY, expire),
+    ("Redrive, 1,000 groups", FEW, redrive),
+    ("Redrive, 1M groups", MANY, redrive),
+    ("A new delay and window, 1M groups", MANY, |it| {
         it.large.update_config(|config| config.delay(HOUR).dedup_window(HOUR)).unwrap();
-    }),
-    ("Redrive", Contents::Groups(1000), |it| {
-        it.broker.create_queue("target", roomy_config()).unwrap();
-        it.large.redrive(Redrive::all().to("target")).unwrap();
     }),
     ("Turning the history off", Contents::History, |it| {
         it.large.reconfigure(roomy_config()).unwrap()
     }),
-    ("Expiry of the history", Contents::History, |it| it.clock.advance(2 * HOUR)),
+    ("Expiry of the history", Contents::History, expire),
     ("Deletion of facts", Contents::Facts, |it| {
         wait(it.broker.as_ref().delete_fact_store("facts")).unwrap();
     }),
-    ("Expiry of facts", Contents::Facts, |it| it.clock.advance(2 * HOUR)),
+    ("A shorter retention of facts", Contents::Facts, |it| {
+        it.clock.advance(HOUR / 2);
+        let config = FactConfig::new().retention(HOUR / 4);
+        wait(it.broker.as_ref().create_fact_store("facts", config)).unwrap();
+    }),
+    ("Expiry of facts", Contents::Facts, expire),
 ];
 
 fn fill(broker: &Broker, contents: Contents) {

@@ -96,4 +96,5 @@ impl<P> Recorder<P> for Notebook {
     fn configured(&self, _: &QueueConfig, _: bool, _: Time) {}
     fn keys_forgotten(&self, _: u64) {}
     fn keys_freed(&self, _: u64) {}
+    fn catch_up(&self) {}
 }

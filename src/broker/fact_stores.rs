@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::registry::State;
 use super::{Broker, Registry};
+use crate::background;
 use crate::durable::{FactRecorder, Identity};
 use crate::error::Result;
 use crate::facts::{FactConfig, FactStore, Ledger};
@@ -32,7 +33,9 @@ impl Broker {
             Ok(FactStore::shared(facts, self))
         });
         let ledger = registry.find_or_create_ledger(name, &config)?;
-        ledger.reconfigure(&config)?.map(log_change);
+        let (changed, given) = (ledger.clone(), config.clone());
+        let reconfigure = move || changed.reconfigure(&given).inspect(|_| changed.sweep());
+        background::run_if(ledger.is_large(), reconfigure).await?.map(log_change);
         self.confirm(Ok(FactStore::new(ledger, self.clone()))).await
     }
 
@@ -65,8 +68,14 @@ impl Broker {
         // From before the name is free, so that no crash finds two stores that have it.
         let together = registry.store().map(|store| store.together());
         let ledger = registry.lock_open()?.ledgers.remove(name);
-        ledger.ok_or_else(|| fact_store_not_found(name))?.delete();
+        let ledger = ledger.ok_or_else(|| fact_store_not_found(name))?;
+        let (is_large, contents) = (ledger.is_large(), ledger.delete());
         drop(together);
+        let free = move || {
+            drop(contents);
+            Ok(())
+        };
+        background::run_if(is_large, free).await?;
         self.confirm(Ok(())).await
     }
 }

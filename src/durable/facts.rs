@@ -35,6 +35,10 @@ impl FactRecorder {
         self.store.together()
     }
 
+    pub(crate) fn catch_up(&self) {
+        self.store.journal.catch_up();
+    }
+
     pub(crate) fn configured(&self, config: &FactConfig, now: Time) {
         let mut rule = self.key_rule.lock();
         rule.set_window(config.span(), now);

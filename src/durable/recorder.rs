@@ -232,6 +232,10 @@ impl Recorder<Content> for QueueRecorder {
         Err(Error::Full { limit: Limit::Disk, max: journal.bytes(), unit: "bytes" })
     }
 
+    fn catch_up(&self) {
+        self.store.journal.catch_up();
+    }
+
     fn begin(&self) {
         self.store.journal.hold();
     }

@@ -205,6 +205,11 @@ impl<P: Payload> Engine<P> {
         self.expect_timer(next);
     }
 
+    /// Drops what the timers have not got to yet, for a call that is about to read the history.
+    pub(super) fn trim_history_now(&self) {
+        self.trim_history(self.now(), &mut Pacer::new(&|| self.record(Recorder::catch_up)));
+    }
+
     /// Begins a replay of what was acked in `times`, with a sequence number above `after`.
     pub(crate) fn cursor(
         &self,
@@ -214,7 +219,7 @@ impl<P: Payload> Engine<P> {
     ) -> Result<Cursor> {
         self.check_readable()?;
         self.rules.check_keeps_history()?;
-        self.trim_history(self.now(), &mut Pacer::none());
+        self.trim_history_now();
         let archive = self.archive.lock();
         let newest = archive.by_time.last().map_or(0, |(time, _)| time.micros());
         Ok(Cursor {

@@ -7,7 +7,7 @@ use super::rules::Rules;
 use super::stored::Stored;
 use super::survey::MostStuck;
 use super::turn::Turn;
-use super::{CLOSED, Engine, PAUSED, Pacer, Payload, View};
+use super::{CLOSED, Engine, PAUSED, Payload, View};
 use crate::error::Result;
 use crate::group::{
     Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, HeadInfo, MessageState,
@@ -34,7 +34,7 @@ impl<P: Payload> Engine<P> {
         self.directory.for_each(|lane| lane.visit(|turn| also(turn, turn.add_to(&mut stats))));
         self.sweep_window(self.now());
         if self.keeps_history() {
-            self.trim_history(self.now(), &mut Pacer::none());
+            self.trim_history_now();
             let archive = self.archive.lock();
             (stats.history, stats.history_bytes) = (archive.len() as u64, archive.weight);
             stats.history_age = archive.oldest().map(|oldest| timeline.age(oldest, self.now()));

@@ -1,12 +1,15 @@
 //! Keeps work on a whole queue from running far ahead of its store, where every other queue's next
 //! commit would have to wait behind it.
 
+use std::collections::VecDeque;
+
 use super::{Engine, Payload};
 
 pub(crate) struct Pacer<'a> {
     /// Blocks until the store has caught up.
     wait: Option<&'a dyn Fn()>,
     bytes: u64,
+    dropped: usize,
 }
 
 impl<'a> Pacer<'a> {
@@ -15,12 +18,12 @@ impl<'a> Pacer<'a> {
     pub(super) const RECORDS: usize = 4096;
 
     pub(crate) fn new(wait: &'a dyn Fn()) -> Self {
-        Self { wait: Some(wait), bytes: 0 }
+        Self { wait: Some(wait), bytes: 0, dropped: 0 }
     }
 
     /// For work that is short, or that no store hears of.
     pub(crate) fn none() -> Self {
-        Self { wait: None, bytes: 0 }
+        Self { wait: None, bytes: 0, dropped: 0 }
     }
 
     /// The caller holds no lock, and keeps no changes together.
@@ -35,6 +38,21 @@ impl<'a> Pacer<'a> {
     /// As `add_bytes`, for short records such as removals.
     pub(super) fn add_records(&mut self, count: usize) {
         self.add_bytes(count as u64 * (Self::BYTES / Self::RECORDS as u64));
+    }
+
+    /// Drops a lane's messages.
+    ///
+    /// glibc merges small freed blocks only when their arena next frees 64 KiB, and then merges them
+    /// all with the arena locked. A lane's buffer is in its sender's arena, so growing one before it
+    /// is freed keeps that pause to a slice.
+    pub(super) fn drop_messages<T>(&mut self, mut messages: VecDeque<T>) {
+        self.dropped += messages.len();
+        if self.dropped >= Self::RECORDS {
+            self.dropped = 0;
+            messages.clear();
+            messages.reserve_exact((64 << 10) / size_of::<T>());
+            std::hint::black_box(&messages);
+        }
     }
 }
 

@@ -69,11 +69,13 @@ impl<P: Payload> Engine<P> {
 
     fn purge_lane(&self, lane: &Arc<Lane<P>>, through: u64, pacer: &mut Pacer<'_>) -> u64 {
         let messages = lane.visit(|turn| turn.take_through(through));
-        self.counters.add(Count::Purged, messages.len() as u64);
+        let count = messages.len() as u64;
+        self.counters.add(Count::Purged, count);
         lane.remove_weight(messages.iter().map(|message| u64::from(message.weight)).sum());
         self.record_removals(&messages, pacer);
         self.announce_room(lane.key);
-        messages.len() as u64
+        pacer.drop_messages(messages);
+        count
     }
 
     fn record_removals(&self, messages: &VecDeque<Node<P>>, pacer: &mut Pacer<'_>) {
@@ -121,6 +123,7 @@ impl<P: Payload> Purge<P> {
                 for messages in engine.abandon_lanes() {
                     engine.record_removals(&messages, pacer);
                     purged += messages.len() as u64;
+                    pacer.drop_messages(messages);
                 }
                 engine.trim_history(engine.now(), pacer);
             }

@@ -43,6 +43,9 @@ pub(crate) trait Recorder<P>: Send + Sync {
     /// part of a transaction that acks one.
     fn check_room(&self, bytes: u64, replaces: bool) -> Result<()>;
 
+    /// Gives a store that is behind a moment to catch up. This alone is called with no lock held.
+    fn catch_up(&self);
+
     /// A crash keeps or loses together all that the whole store records until the matching `end`.
     fn begin(&self);
     fn end(&self);

@@ -21,8 +21,12 @@ impl<P: Payload> Timed for Engine<P> {
     }
 
     fn fire_timers(&self) {
-        let _round = self.timers.begin_round();
+        let round = self.timers.begin_round();
         self.fire_round();
+        drop(round);
+        if let Some(recorder) = self.recorder().filter(|_| self.next_timer() <= self.now()) {
+            recorder.catch_up();
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use crate::atomic::Budget;
 use crate::durable::{FactRecorder, Identity};
 use crate::engine::{Fingerprint, Key, SWEEP_SLACK, Secret, Timed, Timekeeper};
 use crate::error::{Error, Limit, Result};
-use crate::sizes::WINDOW_SHARDS;
+use crate::sizes::{SLICE, WINDOW_SHARDS};
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::sync::{AtomicU64, Mutex, MutexGuard};
 use crate::time::{Span, Time};
@@ -145,7 +145,7 @@ impl Ledger {
         self.claim_once(key, lock).or_else(|_| {
             // What has expired is freed lazily, and must not count against a new key.
             self.check_alive()?;
-            self.edit_pages(Page::expire);
+            self.sweep();
             self.claim_once(key, lock)
         })
     }
@@ -203,6 +203,8 @@ impl Ledger {
 
     /// Applies what is set in a validated config, and returns the old one if that was different.
     pub(crate) fn reconfigure(&self, given: &FactConfig) -> Result<Option<FactConfig>> {
+        // Most of what has expired goes first, so that little is left for the hold below.
+        self.sweep();
         let mut config = self.config.lock();
         let new = &given.applied_to(&config);
         self.check_alive()?;
@@ -222,6 +224,7 @@ impl Ledger {
 
     pub(super) fn stats(&self) -> Result<FactStats> {
         self.check_alive()?;
+        self.sweep();
         let mut stats = FactStats::default();
         self.edit_pages(|page, now, expired| {
             page.expire(now, expired);
@@ -231,6 +234,31 @@ impl Ledger {
             stats.unfinished += unlocked;
         });
         Ok(FactStats { bytes: self.budget.used(), ..stats })
+    }
+
+    /// Frees all that has expired. The caller holds no lock.
+    pub(crate) fn sweep(&self) {
+        while self.sweep_slice() {}
+    }
+
+    /// Frees what has expired in enough pages to fill a slice, and says whether there may be more.
+    fn sweep_slice(&self) -> bool {
+        let mut freed = 0;
+        self.edit_pages(|page, now, expired| {
+            if freed < SLICE {
+                page.expire(now, expired);
+                freed += expired.facts as usize + expired.tokens.len();
+            }
+        });
+        if freed >= SLICE {
+            self.record(FactRecorder::catch_up);
+        }
+        freed >= SLICE
+    }
+
+    /// Whether freeing all that it holds could keep a thread for more than a few milliseconds.
+    pub(crate) fn is_large(&self) -> bool {
+        self.budget.used() > 16 * SLICE as u64 * FACT_BYTES
     }
 
     fn edit_pages(&self, mut edit: impl FnMut(&mut Page, Time, &mut Expired)) {
@@ -262,7 +290,8 @@ impl Ledger {
         if is_first(self.next_sweep.load(SeqCst))
             && is_first(self.next_sweep.fetch_min(due.micros(), SeqCst))
         {
-            self.timekeeper.fire_at(due);
+            // A sweep that is overdue must not keep going ahead of other queues' timers.
+            self.timekeeper.fire_at(due.max(self.now()));
         }
     }
 
@@ -270,14 +299,16 @@ impl Ledger {
         self.stopped.get_or_init(|| reason);
     }
 
-    pub(crate) fn delete(&self) {
-        let config = self.config.lock();
+    /// Returns what it held, which takes time to drop.
+    pub(crate) fn delete(&self) -> impl Send + use<> {
+        let (config, mut pages) = (self.config.lock(), Vec::new());
         self.stop(Error::FactStoreDeleted);
         self.edit_pages(|page, _, expired| {
-            expired.facts =
-                std::mem::replace(page, Page::new(config.span())).completed.len() as u64;
+            expired.facts = page.completed.len() as u64;
+            pages.push(std::mem::replace(page, Page::new(config.span())));
         });
         self.record(FactRecorder::deleted);
+        pages
     }
 
     /// Fills a new ledger. The facts must be in the order of their numbers.
@@ -306,12 +337,13 @@ impl Ledger {
 
 impl Timed for Ledger {
     fn next_timer(&self) -> Time {
-        self.stopped.get().map_or(Time::from_micros(self.next_sweep.load(SeqCst)), |_| Time::NEVER)
+        let due = Time::from_micros(self.next_sweep.load(SeqCst)).max(self.now());
+        self.stopped.get().map_or(due, |_| Time::NEVER)
     }
 
     fn fire_timers(&self) {
         if self.next_timer() <= self.now() {
-            self.edit_pages(Page::expire);
+            self.sweep_slice();
         }
     }
 }

@@ -166,11 +166,11 @@ impl Page {
         }
     }
 
+    /// What a shorter retention ends is left for the next sweep.
     pub(super) fn set_retention(&mut self, retention: Span, now: Time, expired: &mut Expired) {
         // Under the old one first, so that a longer one revives nothing.
         self.expire(now, expired);
         self.retention = retention;
         expired.facts += self.completed.set_length(retention, now) as u64;
-        self.expire(now, expired);
     }
 }

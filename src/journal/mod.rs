@@ -34,6 +34,9 @@ use std::future::poll_fn;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_channel::oneshot;
@@ -51,6 +54,11 @@ pub(crate) use self::salvage::{Rebuilt, Wreck};
 use self::status::Status;
 pub(crate) use self::writer::{Host, Tuning, Writer};
 use crate::error::{Error, Result};
+
+/// The writer is behind once so much is unwritten: a few thousand of the shortest records.
+const BEHIND_BYTES: u64 = 128 << 10;
+/// The longest wait for it, because timers must go on firing while a disk is frozen.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// The callers' side of a running store.
 pub(crate) struct Journal {
@@ -132,6 +140,20 @@ impl Journal {
     pub(crate) fn committed(&self) -> impl Future<Output = Result<()>> {
         let mut ticket = Ticket::default();
         poll_fn(move |cx| self.handoff.poll(&mut ticket, cx.waker()).map_err(unknown_outcome))
+    }
+
+    /// Blocks for one commit if the writer is behind, so that a sweep of any size never puts more
+    /// than a slice of its records ahead of another call's. The caller holds no lock.
+    pub(crate) fn catch_up(&self) {
+        if self.room.unwritten.load(Relaxed) < BEHIND_BYTES {
+            return;
+        }
+        let (mut ticket, began) = (Ticket::default(), Instant::now());
+        while self.handoff.poll(&mut ticket, Waker::noop()).is_pending()
+            && began.elapsed() < CATCH_UP_TIMEOUT
+        {
+            thread::sleep(Duration::from_micros(500));
+        }
     }
 
     /// The values of `subjects`, once all that was appended so far is committed.

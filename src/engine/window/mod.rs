@@ -88,7 +88,8 @@ impl Window {
 
     /// Changes the window's length.
     pub(super) fn reset(&self, length: Span, now: Time, budget: &Budget) -> u64 {
-        self.edit_shards(self.sweeping.lock(), budget, |shard| shard.set_length(length, now))
+        let reset = |shard: &mut Shard| shard.set_length(length, now) + shard.expire(now);
+        self.edit_shards(self.sweeping.lock(), budget, reset)
     }
 
     /// `edit` returns how many keys it removed, and so does this.

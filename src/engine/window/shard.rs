@@ -121,6 +121,6 @@ impl Shard {
         // Under the old length first, so that widening the window revives nothing.
         let expired = self.expire(now);
         self.length = length;
-        expired + if length == Span::ZERO { self.clear() } else { self.expire(now) }
+        expired + if length == Span::ZERO { self.clear() } else { 0 }
     }
 }

@@ -1,9 +1,10 @@
 //! Work on all that a queue holds takes many commits, so that other queues' calls get theirs.
 
 use std::rc::Rc;
+use std::task::Poll;
 
 use laneq::simulation::after_each_append;
-use laneq::{Error, QueueConfig, Redrive};
+use laneq::{ClaimOutcome, Error, FactConfig, QueueConfig, Redrive};
 
 use crate::harness::{Machine, Store, Tail, large, layout, message, secs};
 
@@ -90,10 +91,46 @@ fn none_of_it_makes_a_commit_of_more_than_a_few_thousand_messages() {
         let store = machine.open();
         machine.clock.advance(secs(2));
         change(&store);
-        let segment = machine.read(&machine.head());
-        let records = layout::records(&segment);
-        let commits = records.split(|record| record.tag == layout::COMMIT);
-        let longest = commits.map(<[_]>::len).max().unwrap();
-        assert!(records.len() >= MESSAGES && longest < MESSAGES / 3, "change {number}: {longest}");
+        let (records, longest) = records_and_longest_commit(&machine);
+        assert!(records >= MESSAGES && longest < MESSAGES / 3, "change {number}: {longest}");
     }
+}
+
+#[test]
+fn nor_do_the_timers_that_end_messages_history_and_facts_all_at_once() {
+    const EACH: usize = 40_000;
+    let machine = Machine::new();
+    let store = machine.create(QueueConfig::fifo().retention(secs(60)));
+    let messages = || (0..EACH).map(|number| message(&format!("A{number}")));
+    store.send_all(messages());
+    let acked = store.create("acked", QueueConfig::fifo().keep_history(secs(120)));
+    store.ok(acked.send_batch(messages())).all_ok().unwrap();
+    let run = store.ok(acked.receive_batch_with(EACH, laneq::ReceiveOptions::new().leading_run()));
+    store.ok(acked.ack_batch(run)).all_ok().unwrap();
+    let facts = store.broker.create_fact_store("facts", FactConfig::new().retention(secs(180)));
+    let facts = store.ok(facts);
+    for key in 0..EACH {
+        let claimed = store.ok(facts.claim(key.to_string(), secs(1)));
+        let ClaimOutcome::Claimed(claim) = claimed else { panic!("{claimed:?}") };
+        store.ok(claim.complete("result"));
+    }
+    store.close();
+
+    let (store, clock) = (machine.open(), machine.clock.clone());
+    let timers = std::thread::spawn(move || clock.advance(secs(600)));
+    let ended = std::future::poll_fn(|_| match timers.is_finished() {
+        true => Poll::Ready(()),
+        false => Poll::Pending,
+    });
+    store.finish_with_thread(crate::harness::Pending::unpolled(ended));
+    store.close();
+    let (records, longest) = records_and_longest_commit(&machine);
+    assert!(records >= 3 * EACH && longest < EACH / 3, "{longest} of {records}");
+}
+
+fn records_and_longest_commit(machine: &Machine) -> (usize, usize) {
+    let segment = machine.read(&machine.head());
+    let records = layout::records(&segment);
+    let commits = records.split(|record| record.tag == layout::COMMIT);
+    (records.len(), commits.map(<[_]>::len).max().unwrap())
 }
