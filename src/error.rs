@@ -248,7 +248,7 @@ pub enum Error {
     /// Data that had been synced is not as it was written. The store has not been changed.
     #[error(
         "{file:?} is damaged at byte {offset}: {found}; restore a backup, or copy what is left to \
-         a new directory with `Broker::salvage`"
+         a new directory with `salvage`"
     )]
     #[non_exhaustive]
     Damaged {
@@ -363,7 +363,8 @@ fn io_remedy(action: &str, kind: io::ErrorKind) -> &'static str {
         PermissionDenied if action == "sync the directory" => {
             "; let this user read it, or put the store one level deeper"
         }
-        PermissionDenied | ReadOnlyFilesystem => "; use a directory that this user can write to",
+        PermissionDenied => "; run as the store's owner, or use a directory of this user's own",
+        ReadOnlyFilesystem => "; use a directory that this user can write to",
         NotADirectory => "; a store is a directory, so name one, or a path that is free",
         NotFound => "; check the path",
         _ => "",

@@ -11,7 +11,6 @@ use crate::durable::codec::{self, SavedQueue, UNREADABLE};
 use crate::durable::{FactRecorder, QueueRecorder, Store, finish_purges};
 use crate::engine::{Engine, History, Recorder};
 use crate::error::Result;
-use crate::facts::Expired;
 use crate::journal::{Contents, Kind, LoggedKeys};
 use crate::time::Time;
 
@@ -87,15 +86,15 @@ impl Loader<'_> {
         }
         let keys = contents.take_keys(number).live_at(self.now);
         self.store.journal.count_keys(keys.len() as i64);
-        let (mut results, mut expired) = (vec![], Expired::default());
+        let (mut results, mut expired) = (vec![], vec![]);
         for entry in contents.entries(number, Kind::Result) {
             let item = entry.subject.item;
             match keys.binary_search_by_key(&item, |key| key.sequence) {
                 Ok(_) => results.push((item, Bytes::copy_from_slice(entry.value))),
-                Err(_) => expired.results.push((item, Bytes::new())),
+                Err(_) => expired.push(entry.subject),
             }
         }
-        recorder.expired(&expired);
+        expired.into_iter().for_each(|result| contents.erase(result));
         let mut results = results.into_iter().peekable();
         let facts = keys.into_iter().map(|key| {
             let result = results.next_if(|&(item, _)| item == key.sequence);

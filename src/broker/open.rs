@@ -114,7 +114,7 @@ impl BrokerBuilder {
         let Read { owner, registry, recovery, queues, journal, driver } = self.read(path)?;
         let watched = journal.clone();
         let host = WritersView {
-            _step_watcher: driver.watch(move || watched.wake_writer())?,
+            _step_watcher: driver.watch(Arc::new(move || watched.wake_writer()))?,
             driver,
             registry: Arc::downgrade(&registry),
         };

@@ -123,14 +123,15 @@ impl Driver {
         }
     }
 
-    /// Calls `on_step` when the wall clock is set, until the result is dropped. Only Linux says when.
-    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-    pub(crate) fn watch(&self, on_step: impl Fn() + Send + 'static) -> Result<Box<dyn Send>> {
-        match self {
+    /// Calls `on_step` when a step of the wall clock is noticed. Until the result is dropped, Linux
+    /// also reports those that nobody would notice.
+    pub(crate) fn watch(&self, on_step: Arc<dyn Fn() + Send + Sync>) -> Result<Box<dyn Send>> {
+        if let Self::System(timer) = self {
+            timer.on_step.get_or_init(|| on_step.clone());
             #[cfg(target_os = "linux")]
-            Self::System(_) => Ok(Box::new(steps::StepWatcher::start(on_step)?)),
-            _ => Ok(Box::new(())),
+            return Ok(Box::new(steps::StepWatcher::start(move || on_step())?));
         }
+        Ok(Box::new(()))
     }
 
     pub(crate) fn stop(&self) {

@@ -17,6 +17,8 @@ pub(crate) struct SystemTimer {
     origin: Time,
     started: Duration,
     thread: OnceLock<Thread>,
+    /// Is told of each step of the wall clock that a caller comes across.
+    pub(super) on_step: OnceLock<Arc<dyn Fn() + Send + Sync>>,
     pub(super) timeline: Arc<Timeline>,
     pub(super) agenda: Agenda,
 }
@@ -43,6 +45,7 @@ impl SystemTimer {
             origin,
             started,
             thread: OnceLock::new(),
+            on_step: OnceLock::new(),
             timeline: Arc::new(Timeline::resume(saved, stopped_at, origin, reading)),
             agenda: Agenda::default(),
         });
@@ -71,6 +74,9 @@ impl SystemTimer {
             let now = self.time_at(monotonic);
             if !self.timeline.agrees(now, reading.wall, PRECISION) {
                 self.timeline.follow(now, reading);
+                if let Some(on_step) = self.on_step.get() {
+                    on_step();
+                }
             }
         }
     }

@@ -184,7 +184,8 @@ impl QueueConfig {
         self.with_explicit(Setting::Delay)
     }
 
-    /// Removes messages this long after they were sent, even in flight or held. Default: never.
+    /// Removes messages this long after they were sent, even in flight or held. The time for
+    /// which the store is closed does not count. Default: never.
     pub fn retention(mut self, retention: impl Into<Option<Duration>>) -> Self {
         self.retention = retention.into();
         self.with_explicit(Setting::Retention)

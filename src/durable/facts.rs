@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::codec::{self, Identity};
 use super::{Store, Together};
 use crate::engine::{Fingerprint, Key};
+use crate::error::Result;
 use crate::facts::{Expired, FactConfig, Pending};
 use crate::journal::{KeyRule, Kind, Records, Survives};
 use crate::sync::Mutex;
@@ -35,6 +36,10 @@ impl FactRecorder {
         self.store.together()
     }
 
+    pub(crate) fn check_room(&self, bytes: u64) -> Result<()> {
+        self.store.journal.check_room(bytes, true)
+    }
+
     pub(crate) fn catch_up(&self) {
         self.store.journal.catch_up();
     }
@@ -62,6 +67,8 @@ impl FactRecorder {
     }
 
     pub(crate) fn completed(&self, token: u64, key: Key, result: &[u8]) {
+        // Work that is done is always recorded. Its size counts against the claims that follow.
+        let _ = self.check_room(result.len() as u64);
         self.write(|records| {
             if !result.is_empty() {
                 let subject = Kind::Result.of(self.number, key.sequence);

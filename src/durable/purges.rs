@@ -18,19 +18,20 @@ pub(crate) fn finish_purges(contents: &mut Contents) -> Result<()> {
     outcome
 }
 
+/// A body comes before the record that names it, so that a crash between the two leaves no orphan.
 fn list_covered(contents: &Contents, queue: u32, purge: &SavedPurge<'_>, all: &mut Vec<Subject>) {
     let messages = contents.entries(queue, Kind::Message);
     for entry in messages.take_while(|entry| entry.subject.item <= purge.through) {
         let Some((label, content)) = codec::get_message(entry.value, 0) else { continue };
         if purge.group.is_none_or(|group| group == label.group) {
-            all.push(entry.subject);
             all.extend(content.body_on_disk().map(|body| body.subject()));
+            all.push(entry.subject);
         }
     }
     if purge.deletes {
         for entry in contents.entries(queue, Kind::Acked) {
-            all.push(entry.subject);
             all.extend(codec::get_summary(entry.value).and_then(|(_, body)| Some(body?.subject())));
+            all.push(entry.subject);
         }
         all.push(Kind::Queue.of(queue, 0));
     }

@@ -10,7 +10,7 @@ use super::{BodyOnDisk, Store};
 use crate::config::QueueConfig;
 use crate::content::Content;
 use crate::engine::{History, Key, Label, Recorder, Summary};
-use crate::error::{Error, Limit, Result};
+use crate::error::{Error, Result};
 use crate::group::HoldReason;
 use crate::journal::{KeyRule, Kind, Records, Survives};
 use crate::sync::Mutex;
@@ -225,11 +225,7 @@ impl Recorder<Content> for QueueRecorder {
     }
 
     fn check_room(&self, bytes: u64, replaces: bool) -> Result<()> {
-        let journal = &self.store.journal;
-        if journal.admit(bytes, replaces) {
-            return Ok(());
-        }
-        Err(Error::Full { limit: Limit::Disk, max: journal.bytes(), unit: "bytes" })
+        self.store.journal.check_room(bytes, replaces)
     }
 
     fn catch_up(&self) {

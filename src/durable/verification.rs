@@ -20,7 +20,7 @@ pub struct Verification {
 impl fmt::Display for Verification {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.torn_tail {
-            None => f.write_str("every record is whole")?,
+            None => f.write_str("every record passes its checksum")?,
             Some(Gap { file, bytes }) => write!(
                 f,
                 "the last {} bytes of {file:?} are no whole commit, and the next open trims them; \

@@ -173,7 +173,7 @@ impl<P> Backlog<P> {
                 receive_count: head.lease.receive_count(),
                 attempts: head.attempts(word),
                 last_error: head.last_error(),
-                lease_age: in_flight.then(|| timeline.age(head.last_received_at.load(), now)),
+                lease_age: in_flight.then(|| now.since(head.last_received_at.load())),
                 blocked_until: visible_at.finite().filter(|_| waits).map(|at| timeline.to_wall(at)),
             }
         });

@@ -164,10 +164,7 @@ impl<P: Payload> Engine<P> {
             drop(shard);
             return Ok(self.report_duplicate(original));
         }
-        let admit = |group_weight| {
-            self.check_disk(message.weight.into(), false)?;
-            self.admit(message, group_weight)
-        };
+        let admit = |group_weight| self.admit_send(message, group_weight);
         let sequence = self.place(message, (lane, node), now, admit, &mut effects)?;
         if let Some((shard, key)) = &mut shard {
             self.remember(shard, *key, sequence, now);
@@ -190,12 +187,20 @@ impl<P: Payload> Engine<P> {
             drop(shards);
             return Ok(self.report_duplicate(original));
         }
-        let arrival = self.enqueue(message, payload, now)?;
+        let admit = |group_weight| self.admit_send(message, group_weight);
+        let arrival = self.enqueue_if(message, payload, now, admit)?;
         let sequence = arrival.sequence;
         shards.remember(self, message, sequence, now);
         drop(shards);
         arrival.finish();
         Ok(self.report_accepted(sequence, now))
+    }
+
+    /// A send needs room on the disk too. A move between queues frees as much as it takes.
+    #[inline(always)]
+    fn admit_send(&self, message: &Outgoing<'_>, group_weight: u64) -> Result<()> {
+        self.check_disk(message.weight.into(), false)?;
+        self.admit(message, group_weight)
     }
 
     #[inline]

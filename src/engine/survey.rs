@@ -159,11 +159,11 @@ impl<P> Backlog<P> {
                     && received_at == head.first_received_at.load() =>
             {
                 let visible_at = head.sent_at.after(rules.delay.load()).max(delayed_until);
-                rules.timeline.age(visible_at, received_at)
+                received_at.since(visible_at)
             }
             LeaseState::Leased | LeaseState::Acked | LeaseState::Removed => Duration::ZERO,
-            LeaseState::Expired => rules.timeline.age(word.time(), now),
-            _ => rules.timeline.age(head.visible_at(word, rules).max(last_event), now),
+            LeaseState::Expired => now.since(word.time()),
+            _ => now.since(head.visible_at(word, rules).max(last_event)),
         }
     }
 }

@@ -169,6 +169,7 @@ impl Ledger {
         }
         let max = self.max_bytes.load();
         if earlier.is_none() {
+            self.recorder.as_ref().map_or(Ok(()), |recorder| recorder.check_room(CLAIM_BYTES))?;
             if self.budget.take(CLAIM_BYTES, max).is_err() {
                 return Err(Error::Full { limit: Limit::Facts, max, unit: "bytes" });
             }

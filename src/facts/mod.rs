@@ -92,8 +92,8 @@ impl FactStore {
     /// Locks `key` for `lock`, unless its work is done or somebody else has it locked.
     ///
     /// A key is any UTF-8 up to [`FACT_KEY_BYTES`](crate::limits::FACT_KEY_BYTES). At the store's
-    /// limit, a new key is refused with [`Error::Full`](crate::Error::Full). Dropping the future
-    /// releases a key that it has locked.
+    /// limit, or on a full disk, a new key is refused with [`Error::Full`](crate::Error::Full).
+    /// Dropping the future releases a key that it has locked.
     pub async fn claim(&self, key: impl AsRef<str>, lock: Duration) -> Result<ClaimOutcome> {
         let (key, lock) = (self.fingerprint(key.as_ref())?, Span::checked("lock", lock)?);
         let standing = either!(

@@ -31,6 +31,7 @@ impl Journal {
         background::run("laneq-backup", move || {
             // Named whole, or the closure would take only the field that it uses.
             let pin = pin;
+            pin.0.check_files()?;
             let target = Target::create(target, pin.0.bytes())?;
             copy(&pin.0.folder, &manifest, &target.folder)?;
             target.finish()
@@ -48,7 +49,7 @@ fn copy(source: &Folder, manifest: &Manifest, target: &Folder) -> Result<()> {
         copy.sync()?;
     }
     target.sync()?;
-    let check = |folder| replay(folder, manifest, |_, _, _| ())?.check_bodies();
+    let check = |folder| replay(folder, manifest, |_, _, _| ())?.check_live_bodies();
     // If the original has the same damage, that is the file to name.
     check(target).map_err(|in_copy| check(source).err().unwrap_or(in_copy))?;
     manifest.write(target)

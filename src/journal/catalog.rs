@@ -60,8 +60,12 @@ impl<V> Catalog<V> {
             Kind::Message | Kind::Claim => self.highest_sequence = self.highest_sequence.max(item),
             _ => {}
         }
+        self.insert(header.subject, location, keep());
+    }
+
+    pub(super) fn insert(&mut self, subject: Subject, location: Location, value: V) {
         self.live_bytes += u64::from(location.bytes);
-        if let Some((replaced, _)) = self.entries.insert(header.subject, (location, keep())) {
+        if let Some((replaced, _)) = self.entries.insert(subject, (location, value)) {
             self.live_bytes -= u64::from(replaced.bytes);
         }
     }

@@ -29,7 +29,7 @@ pub(super) struct Log {
     readers: Readers,
     pub(super) catalog: Catalog,
     time: Time,
-    /// The manifest or a commit with no records says that every other commit was synced.
+    /// The manifest says that every commit was synced.
     is_confirmed: bool,
 }
 
@@ -72,14 +72,6 @@ impl Log {
     /// Whether damage to the last commit would look like a write that a crash cut short.
     pub(super) fn needs_confirming(&self) -> bool {
         self.is_synced() && !self.is_confirmed
-    }
-
-    /// Appends a commit with no records, which says that all before it was synced.
-    pub(super) fn confirm(&mut self, now: Time) -> Result<()> {
-        self.note_time(now);
-        self.head.commit(&mut Records::default(), self.time, |_, _, _| ())?;
-        self.is_confirmed = true;
-        self.sync()
     }
 
     /// The next manifest has it.

@@ -11,11 +11,11 @@ use super::keys::{KeyRule, LoggedKeys};
 use super::log::Log;
 use super::manifest::Manifest;
 use super::read_only::ReadOnly;
-use super::record::{Header, Kind, Location, Records, Salt, Subject};
+use super::record::{Header, Kind, Location, Salt, Subject};
 use super::relay::relay;
 use super::reserve::is_disk_full;
 use super::salvage::Gap;
-use super::segment::{Commit, PREAMBLE_BYTES, Reader};
+use super::segment::{BAD_RECORD, Commit, PREAMBLE_BYTES, Reader};
 use super::writer::{Host, Tuning, Writer};
 use crate::background;
 use crate::engine::Key;
@@ -34,7 +34,9 @@ pub(crate) struct Contents {
     pub(crate) time: Time,
     pub(crate) timeline: SavedTimeline,
     /// The erasures that [`erase`](Self::erase) has made, which the log does not have yet.
-    erased: Records,
+    erasures: Vec<Subject>,
+    /// The records that they end. Compaction must keep each until its erasure is written.
+    still_logged: Vec<(Subject, Location)>,
 }
 
 /// The latest record of one subject.
@@ -54,7 +56,8 @@ impl Contents {
             highest_queue: 0,
             time: manifest.time,
             timeline: manifest.timeline.clone(),
-            erased: Records::default(),
+            erasures: Vec::new(),
+            still_logged: Vec::new(),
         }
     }
 
@@ -72,11 +75,16 @@ impl Contents {
         self.catalog.sweep_all();
     }
 
-    /// Erases a subject here, and in the log when the store resumes.
+    /// Erases a subject here, and in the log when the store resumes. A crash can come between any
+    /// two of these erasures.
     pub(crate) fn erase(&mut self, subject: Subject) {
+        let state =
+            (subject.kind == Kind::Message).then_some(Subject { kind: Kind::State, ..subject });
+        let parts = std::iter::once(subject).chain(state);
+        self.still_logged.extend(parts.filter_map(|part| Some((part, self.catalog.locate(part)?))));
         self.catalog.erase(subject);
         self.catalog.sweep_all();
-        self.erased.erase(subject);
+        self.erasures.push(subject);
     }
 
     /// The entries of one kind in a queue, in the order of their items.
@@ -196,9 +204,9 @@ impl Recovery {
         Ok(Self { lock, listing, manifest, extent, contents, epoch })
     }
 
-    /// Fails if a body is damaged, which does not keep the store from opening.
+    /// Fails if any body is damaged, even one that has been erased. Neither keeps a store from opening.
     pub(crate) fn check_bodies(&self) -> Result<()> {
-        self.extent.check_bodies()
+        self.extent.first_damaged_body.clone().map_or(Ok(()), Err)
     }
 
     /// What follows the last whole commit, which the next open trims.
@@ -216,6 +224,10 @@ impl Recovery {
 
     /// Serves reads from the store as it is.
     pub(crate) fn read_only(self, journal: Arc<Journal>) -> ReadOnly {
+        if let Some((file, bytes)) = self.torn_tail() {
+            let (offset, bytes) = (bytes.start, bytes.end - bytes.start);
+            tracing::warn!(target: "laneq", ?file, offset, bytes, "left out an incomplete last commit");
+        }
         let Self { lock, manifest, extent, contents, .. } = self;
         journal.status.note_segments(manifest.last, extent.lengths.iter().sum());
         let synced = extent.lengths.back().copied().unwrap_or(0);
@@ -264,11 +276,11 @@ impl Recovery {
     ) -> Result<Writer> {
         self.contents.folder.make_private();
         self.keep_tail()?;
-        if let Err(cause) = self.check_bodies() {
+        if let Err(cause) = self.extent.check_live_bodies() {
             tracing::error!(target: "laneq", %cause, "a body is damaged, so its group will be held");
         }
         let Self { lock, listing, mut manifest, extent, contents, epoch } = self;
-        let Contents { folder, catalog, time, mut erased, .. } = contents;
+        let Contents { folder, catalog, time, erasures, still_logged, .. } = contents;
         folder.open_reserve(&listing)?;
         match extent.lengths.back() {
             Some(&committed) => {
@@ -290,10 +302,13 @@ impl Recovery {
             folder.remove(&segment_name(dropped))?;
         }
         manifest.time = time.max(host.now());
-        let catalog = catalog.without_values(u64::from(epoch) << 32);
+        let mut catalog = catalog.without_values(u64::from(epoch) << 32);
+        for (subject, location) in still_logged {
+            catalog.insert(subject, location, ());
+        }
         let log = Log::resume(folder, manifest, extent.lengths, catalog)?;
         let mut writer = Writer::new(log, lock, tuning, journal, host);
-        writer.start(&mut erased)?;
+        writer.start(&erasures)?;
         Ok(writer)
     }
 }
@@ -317,13 +332,14 @@ pub(super) struct Extent {
     synced: u64,
     /// The length of its file, with any torn tail.
     last_file_bytes: u64,
-    /// The first body that fails its checksum.
-    damaged_body: Option<Error>,
+    /// The bodies that fail their checksums, and that no later record has erased or replaced.
+    damaged_bodies: BTreeMap<Subject, Error>,
+    first_damaged_body: Option<Error>,
 }
 
 impl Extent {
-    pub(super) fn check_bodies(&self) -> Result<()> {
-        self.damaged_body.clone().map_or(Ok(()), Err)
+    pub(super) fn check_live_bodies(&self) -> Result<()> {
+        self.damaged_bodies.values().next().cloned().map_or(Ok(()), Err)
     }
 }
 
@@ -349,12 +365,16 @@ pub(super) fn replay(
             extent.last_file_bytes = reader.bytes;
             (reader.bytes, extent.synced) = measure_tail(&mut reader, manifest.synced)?;
         }
-        let mut damaged_at = None;
         let end = reader.scan_past_bodies(reader.bytes, |header, location, value| {
-            damaged_at = damaged_at.or(value.is_none().then_some(location.offset));
+            if value.is_none() {
+                let damage = folder.damage(&segment_name(number), location.offset, BAD_RECORD);
+                extent.first_damaged_body.get_or_insert_with(|| damage.clone());
+                extent.damaged_bodies.insert(header.subject, damage);
+            } else {
+                extent.damaged_bodies.remove(&header.subject);
+            }
             visit(header, location, value.unwrap_or_default());
         })?;
-        extent.damaged_body = extent.damaged_body.or(damaged_at.map(|at| reader.bad_record(at)));
         if end != reader.bytes {
             return Err(reader.bad_record(end));
         }

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::Journal;
+use crate::error::{Error, Limit, Result};
 
 /// So many bytes are accepted between two looks at the file system. The reserve covers them.
 const ALLOWANCE: u64 = 256 << 10;
@@ -20,9 +21,16 @@ pub(super) struct Room {
 }
 
 impl Journal {
-    /// Says whether a send of `bytes` may be appended. One that `replaces` an acked message is
-    /// refused later than others, so that a pipeline of queues can drain.
-    pub(crate) fn admit(&self, bytes: u64, replaces: bool) -> bool {
+    /// Fails unless `bytes` may be appended. What `replaces` an acked message, as a follow-up or a
+    /// fact does, is refused later than a send, so that a pipeline of queues can drain.
+    pub(crate) fn check_room(&self, bytes: u64, replaces: bool) -> Result<()> {
+        if self.admit(bytes, replaces) {
+            return Ok(());
+        }
+        Err(Error::Full { limit: Limit::Disk, max: self.bytes(), unit: "bytes" })
+    }
+
+    fn admit(&self, bytes: u64, replaces: bool) -> bool {
         let Room { allowance, was_refused, .. } = &self.room;
         if allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok() {
             return true;
@@ -31,6 +39,7 @@ impl Journal {
             allowance.store(ALLOWANCE, Relaxed);
             return true;
         }
+        allowance.store(0, Relaxed);
         if !was_refused.swap(true, Relaxed) {
             self.wake_writer();
         }
@@ -43,8 +52,8 @@ impl Journal {
     }
 
     pub(super) fn has_room_for(&self, bytes: u64) -> bool {
-        // The reserve of a young store grows by twice what is written.
-        self.spare_bytes(3 * (bytes + ALLOWANCE))
+        // The reserve grows by twice what is written, in a young store or for a large commit.
+        self.spare_bytes(3 * (bytes + ALLOWANCE) + 2 * self.room.unwritten.load(Relaxed))
             >= self.folder.reserve().target().cast_signed() / 4
     }
 

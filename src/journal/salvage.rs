@@ -31,7 +31,7 @@ pub(crate) struct Wreck {
     pub(crate) gaps: Vec<Gap>,
     /// Messages that are known to have been in a gap, and were not erased later.
     pub(crate) lost: BTreeSet<Subject>,
-    /// The size of the gaps. A missing file whose length nothing records counts as its neighbour's.
+    /// The size of the gaps, as far as anything records it.
     pub(crate) unread_bytes: u64,
     /// How many bytes were read, and how many records of messages they held.
     read: (u64, u64),
@@ -85,10 +85,7 @@ impl Wreck {
         for &number in numbers {
             let mut reader = Reader::open(&self.folder, self.salt, number)?;
             let preamble = reader.preamble(&self.folder)?;
-            self.note_missing(
-                expected..number,
-                preamble.map_or(reader.bytes, |p| p.previous_bytes),
-            );
+            self.note_missing(expected..number, preamble.map_or(0, |p| p.previous_bytes));
             // A segment that was begun and not published is no part of the store.
             let is_published = manifest.is_none_or(|manifest| number <= manifest.last);
             match (preamble, previous_bytes) {
@@ -111,8 +108,7 @@ impl Wreck {
             (expected, previous_bytes) = (number.saturating_add(1), Some(reader.bytes));
         }
         if let Some(Manifest { last, synced, .. }) = manifest {
-            let usual_bytes = previous_bytes.unwrap_or(0).max(*synced);
-            self.note_missing(expected..last.saturating_add(1), usual_bytes);
+            self.note_missing(expected..last.saturating_add(1), *synced);
         }
         Ok(())
     }
@@ -158,8 +154,8 @@ impl Wreck {
     }
 
     /// Names only both ends of a long run, which a damaged number could make endless.
-    fn note_missing(&mut self, numbers: Range<u32>, bytes_each: u64) {
-        self.count_unread(bytes_each.saturating_mul(numbers.len() as u64));
+    fn note_missing(&mut self, numbers: Range<u32>, last_bytes: u64) {
+        self.count_unread(if numbers.is_empty() { 0 } else { last_bytes });
         let ends = numbers.clone().take(1000).chain(numbers.skip(1000).next_back());
         ends.for_each(|number| self.note_gap(&segment_name(number), 0..u64::MAX));
     }

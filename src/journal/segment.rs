@@ -10,6 +10,7 @@ use crate::time::Time;
 
 const MAGIC: &[u8; 8] = b"laneq-sg";
 pub(super) const PREAMBLE_BYTES: u64 = 36;
+pub(super) const BAD_RECORD: &str = "a record that was synced is missing or fails its checksum";
 const READ_AHEAD: u64 = 128 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -208,7 +209,7 @@ impl Reader {
     }
 
     pub(super) fn bad_record(&self, offset: u64) -> Error {
-        self.damage(offset, "a record that was synced is missing or fails its checksum")
+        self.damage(offset, BAD_RECORD)
     }
 
     pub(super) fn damage(&self, offset: u64, found: &'static str) -> Error {

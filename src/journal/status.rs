@@ -24,6 +24,7 @@ struct State {
     head: u32,
     bytes: u64,
     obstacle: Option<Error>,
+    has_logged_loss: bool,
 }
 
 impl Status {
@@ -58,23 +59,31 @@ impl Journal {
 
     /// Fails if the disk has stopped answering, or a file of the store has gone.
     pub(crate) fn check_health(&self) -> Result<()> {
-        let state = self.status.0.lock();
-        let (busy_since, head) = (state.busy_since, state.head);
-        drop(state);
+        let busy_since = self.status.0.lock().busy_since;
         if let Some(waited) = busy_since.map(|since| since.elapsed()).filter(|&time| time > STALL) {
             return Err(Error::DiskStalled { path: self.folder.path().to_owned(), waited });
         }
-        match self.check_files(head) {
-            Err(Error::Io { kind: ErrorKind::NotFound, .. }) => {
-                Err(self.folder.damage(MANIFEST, 0, MISSING))
-            }
-            // A process that is out of file descriptors can say nothing about its store.
-            Err(Error::Io { .. }) => Ok(()),
-            checked => checked,
-        }
+        self.check_files()
     }
 
-    fn check_files(&self, head: u32) -> Result<()> {
+    /// Fails if a file of the store has gone, and logs that the first time.
+    pub(super) fn check_files(&self) -> Result<()> {
+        let head = self.status.0.lock().head;
+        let cause = match self.find_segments(head) {
+            Err(Error::Io { kind: ErrorKind::NotFound, .. }) => {
+                self.folder.damage(MANIFEST, 0, MISSING)
+            }
+            // A process that is out of file descriptors can say nothing about its store.
+            Ok(()) | Err(Error::Io { .. }) => return Ok(()),
+            Err(damage) => damage,
+        };
+        if !std::mem::replace(&mut self.status.0.lock().has_logged_loss, true) {
+            tracing::error!(target: "laneq", %cause, "the store will not open again as it is");
+        }
+        Err(cause)
+    }
+
+    fn find_segments(&self, head: u32) -> Result<()> {
         // Compaction deletes a segment only after the manifest has stopped naming it, so the
         // manifest is read second.
         let (present, manifest) = (self.folder.list()?.segments, Manifest::read(&self.folder)?);

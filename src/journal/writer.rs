@@ -9,17 +9,18 @@ use std::time::{Duration, Instant};
 use super::compaction::Compactor;
 use super::handoff::Patience;
 use super::log::Log;
-use super::record::Records;
+use super::record::Subject;
 use super::reserve::Reserve;
 use super::{Batch, Journal, Request};
 use crate::error::{Error, Result};
+use crate::sizes::SLICE;
 use crate::time::Time;
 use crate::timeline::Timeline;
 
 /// How long a receive stays unsynced if no other change comes along.
 const RECEIVE_SYNC_DELAY: Duration = Duration::from_secs(1);
 
-/// How long the last commit waits for another to confirm it, before an empty one does.
+/// How long the last commit waits for another to confirm it, before the manifest does.
 const CONFIRM_DELAY: Duration = Duration::from_millis(500);
 
 /// How often the writer tries again while the disk is full, or compaction cannot read.
@@ -130,11 +131,16 @@ impl Writer {
         }
     }
 
-    /// Publishes the new segment, and commits what the open has `erased`.
-    pub(super) fn start(&mut self, erased: &mut Records) -> Result<()> {
+    /// Publishes the new segment, and commits the `erasures` of the open. Compaction runs between
+    /// their slices, since a full disk may have no room for all of them at once.
+    pub(super) fn start(&mut self, erasures: &[Subject]) -> Result<()> {
         self.save_timeline()?;
-        self.log.commit(erased, self.complete_until)?;
         self.resize_reserve()?;
+        for slice in erasures.chunks(4 * SLICE) {
+            slice.iter().for_each(|&subject| self.batch.records.erase(subject));
+            self.write_batch()?;
+            self.compact()?;
+        }
         self.note_status();
         self.ending.outcome = Err(Error::system("write the journal", "its thread ended"));
         Ok(())
@@ -185,6 +191,7 @@ impl Writer {
 
     fn work(&mut self, took: bool, is_due: IsDue<'_>) -> Result<()> {
         self.save_timeline()?;
+        let written = self.batch.records.bytes().len() as u64;
         if took {
             self.commit()?;
             self.answer_requests()?;
@@ -198,13 +205,15 @@ impl Writer {
             self.retry()?;
         }
         self.compact()?;
+        // Only now has the reserve grown for these bytes.
+        self.ending.journal.room.unwritten.fetch_sub(written, Relaxed);
         self.retry_timer.poll(self.must_retry(), RETRY_DELAY, &|_| false);
         let sync_delay = self.tuning.sync_every.unwrap_or(RECEIVE_SYNC_DELAY);
         if self.sync_timer.poll(!self.log.is_synced(), sync_delay, is_due) {
             self.log.sync()?;
         }
         if self.confirm_timer.poll(self.log.needs_confirming(), CONFIRM_DELAY, is_due) {
-            self.log.confirm(self.ending.host.now())?;
+            self.log.publish()?;
         }
         Ok(())
     }
@@ -290,15 +299,22 @@ impl Writer {
         }
     }
 
-    fn commit(&mut self) -> Result<()> {
-        let (started, live_before) = (Instant::now(), self.log.catalog.live_bytes);
-        let written = self.batch.records.bytes().len() as u64;
+    fn write_batch(&mut self) -> Result<()> {
+        let (written, live_before) =
+            (self.batch.records.bytes().len(), self.log.catalog.live_bytes);
         let keys = std::mem::take(&mut self.batch.keys) + self.batch.records.keys.cast_signed();
         self.log.commit(&mut self.batch.records, self.ending.host.now())?;
-        self.ending.journal.room.unwritten.fetch_sub(written, Relaxed);
         if written > 0 {
             self.confirm_timer = Timer::default();
         }
+        let erased = live_before.saturating_sub(self.log.catalog.live_bytes);
+        self.compactor.note_changes(&self.log, (written as u64, erased), keys);
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let started = Instant::now();
+        self.write_batch()?;
         let syncs = std::mem::take(&mut self.batch.needs_sync) && self.tuning.sync_every.is_none();
         if syncs {
             self.log.sync()?;
@@ -306,8 +322,6 @@ impl Writer {
         }
         let took = if syncs { started.elapsed() } else { Duration::ZERO };
         self.gather = gather(took, self.ending.journal.handoff.finish());
-        let erased = live_before.saturating_sub(self.log.catalog.live_bytes);
-        self.compactor.note_changes(&self.log, (written, erased), keys);
         Ok(())
     }
 

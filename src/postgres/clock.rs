@@ -92,6 +92,8 @@ impl SharedClock {
     /// The timeline to go on with, and the broker time of `sample` in it.
     fn reconcile(&self, row: ClockRow, sample: Sample) -> (SavedTimeline, Time) {
         let ClockRow { mut timeline, seen_at } = row;
+        // A process that undid another's correction would have its own undone in turn, for ever.
+        let is_current = timeline == self.timeline.save();
         let Some(present) = timeline.periods.last_mut() else { return (timeline, sample.server) };
         let time = sample.server.shifted(-present.offset);
         if let Some(skew) = *self.skew.lock() {
@@ -102,7 +104,7 @@ impl SharedClock {
             // It is the server's clock that has stepped, unless this process has stood still.
             let has_stood_still = new.time_suspended > skew.time_suspended + TOLERANCE
                 || seen_at.since(sample.received_at.shifted(skew.high)) > LONGEST_GAP;
-            if !has_stood_still {
+            if is_current && !has_stood_still {
                 let expected = sample.sent_at.shifted(skew.low);
                 present.offset = sample.server.offset_from(expected);
                 return (timeline, expected);

@@ -79,8 +79,8 @@ fn store_fault(disk: &DiskReport) -> Option<Finding> {
         Error::Damaged { file, offset, found } => (
             FindingKind::StoreDamaged,
             format!("{file:?} is damaged at byte {offset}: {found}."),
-            "If a group is held for it, purge its head. Otherwise drain the queues before the store \
-             is closed, since after that it needs a backup or a salvage.",
+            "If a group is held for it, purge its head. Otherwise stop the producers and drain the \
+             queues now. Once it is closed, the store needs a backup or a salvage.",
         ),
         unreadable => (
             FindingKind::StoreDamaged,

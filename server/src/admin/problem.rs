@@ -18,7 +18,7 @@ const IN_COMMANDS: &[(&str, &str)] = &[
     ("`QueueConfig::dead_letter_queue`", "`laneq configure --dead-letter-queue`"),
     ("`QueueConfig::fifo()`", "a FIFO queue"),
     ("a broker from `Broker::open`", "a data directory"),
-    ("`Broker::salvage`", "`laneq salvage`"),
+    ("with `salvage`", "with `laneq salvage`"),
     ("the directory that was given to `open`", "a data directory"),
     ("close the broker that has it open, or share that one", "stop that process, or use --server"),
     ("`Message::group`", "--group"),

@@ -42,7 +42,12 @@ impl Service {
         if !self.settings.strict {
             return Ok(None);
         }
-        match (self.recent.claim(format!("{cooldown:?} {queue}"), length).await?, cooldown) {
+        let claimed = match self.recent.claim(format!("{cooldown:?} {queue}"), length).await {
+            // A purge or a deletion is how a full disk gets its room back.
+            Err(laneq::Error::Full { limit: laneq::Limit::Disk, .. }) => return Ok(None),
+            claimed => claimed?,
+        };
+        match (claimed, cooldown) {
             (ClaimOutcome::Claimed(claim), _) => Ok(Some(claim)),
             (_, Cooldown::Purge) => Err(Code::PurgeQueueInProgress.fault(format!(
                 "Only one PurgeQueue operation on {queue} is allowed every 60 seconds."

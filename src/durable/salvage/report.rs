@@ -21,7 +21,8 @@ pub struct SalvageReport {
     pub lost: Vec<LostMessage>,
     /// What could not be read.
     pub gaps: Vec<Gap>,
-    /// The size of the gaps. A missing file whose length nothing records counts as its neighbour's.
+    /// The size of the gaps. If a file is missing or cut short, more may have gone than any record
+    /// shows.
     pub unaccounted_bytes: u64,
     /// How many messages the gaps held, [`lost`](Self::lost) included, if they were like the rest of
     /// the store. Some may have been acked. `None` if the rest has no message to go by.
@@ -56,10 +57,13 @@ impl fmt::Display for SalvageReport {
         let (saved, queues) = (self.saved.values().sum::<u64>(), self.saved.len());
         write!(f, "messages saved: {saved}; queues: {queues}")?;
         if !self.gaps.is_empty() {
-            write!(f, "\nunaccounted for: {} bytes, which held ", self.unaccounted_bytes)?;
+            let is_open_ended = self.gaps.iter().any(|gap| gap.bytes.end == u64::MAX);
+            let or_more = if is_open_ended { " or more" } else { "" };
+            write!(f, "\nunaccounted for: {} bytes{or_more}", self.unaccounted_bytes)?;
             match self.unaccounted_messages {
-                Some(count) => write!(f, "about {count} messages if they were like the rest")?,
-                None => f.write_str("an unknown number of messages")?,
+                Some(0) => {}
+                Some(count) => write!(f, "; messages in them, by estimate: {count}{or_more}")?,
+                None => f.write_str("; messages in them: unknown")?,
             }
         }
         if !self.lost.is_empty() {

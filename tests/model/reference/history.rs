@@ -97,8 +97,9 @@ impl History {
 
 impl Queue {
     pub(super) fn trim_history(&mut self, now: Time) {
+        let count = self.expired_history(now);
         let History { entries, expired } = &mut self.history;
-        for entry in entries.extract_if(.., |entry| entry.until(&self.config) <= now) {
+        for entry in entries.drain(..count) {
             let until = entry.until(&self.config);
             expired.push((entry, until));
         }
@@ -109,8 +110,13 @@ impl Queue {
     }
 
     pub(super) fn history_at(&self, now: Time) -> impl Iterator<Item = &Kept> {
-        let live = self.history.entries.iter().filter(move |entry| now < entry.until(&self.config));
-        live.map(|entry| &entry.kept)
+        self.history.messages().skip(self.expired_history(now))
+    }
+
+    /// They leave in the order of their acks, although downtime that was rounded up can make an
+    /// earlier one last a millisecond longer than a later one.
+    fn expired_history(&self, now: Time) -> usize {
+        self.history.entries.iter().take_while(|entry| entry.until(&self.config) <= now).count()
     }
 
     pub(super) fn history_edges(&self) -> impl Iterator<Item = Time> {

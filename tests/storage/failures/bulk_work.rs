@@ -1,7 +1,7 @@
 //! Work on all that a queue holds takes many commits, so that other queues' calls get theirs.
 
 use std::rc::Rc;
-use std::task::Poll;
+use std::time::Duration;
 
 use laneq::simulation::after_each_append;
 use laneq::{ClaimOutcome, Error, FactConfig, QueueConfig, Redrive};
@@ -118,11 +118,10 @@ fn nor_do_the_timers_that_end_messages_history_and_facts_all_at_once() {
 
     let (store, clock) = (machine.open(), machine.clock.clone());
     let timers = std::thread::spawn(move || clock.advance(secs(600)));
-    let ended = std::future::poll_fn(|_| match timers.is_finished() {
-        true => Poll::Ready(()),
-        false => Poll::Pending,
-    });
-    store.finish_with_thread(crate::harness::Pending::unpolled(ended));
+    while !timers.is_finished() {
+        std::thread::sleep(Duration::from_millis(20));
+        store.step();
+    }
     store.close();
     let (records, longest) = records_and_longest_commit(&machine);
     assert!(records >= 3 * EACH && longest < EACH / 3, "{longest} of {records}");

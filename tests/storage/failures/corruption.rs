@@ -26,7 +26,7 @@ pub fn assert_damaged(machine: &Machine, path: &Path, at: usize) {
 pub fn assert_damage_at(error: &Error, path: &Path, at: usize) {
     let Error::Damaged { file, offset, .. } = error else { panic!("{error}") };
     assert_eq!((&**file, *offset), (path, at as u64), "{error}");
-    assert_says(error, &[path.to_str().unwrap(), &format!("at byte {at}:"), "Broker::salvage"]);
+    assert_says(error, &[path.to_str().unwrap(), &format!("at byte {at}:"), "with `salvage`"]);
 }
 
 fn flip_each(machine: &Machine, path: &Path, offsets: impl Iterator<Item = usize>) {
@@ -78,7 +78,10 @@ fn an_idle_store_confirms_its_last_commit_so_that_damage_to_it_is_found() {
         (machine.head(), layout::commits(&machine.read(&machine.head())).pop());
     store.step_with_sync_due();
     store.cut_power();
-    flip_each(&machine, &segment, last_commit.unwrap());
+    let last_commit = last_commit.unwrap();
+    let cut = machine.edited(&segment, |bytes| bytes.truncate(last_commit.start));
+    assert_damage_at(&cut.verify().unwrap_err(), &segment, last_commit.start);
+    flip_each(&machine, &segment, last_commit);
 }
 
 /// Until it is confirmed, nothing says that this commit was synced.

@@ -3,9 +3,12 @@
 
 use std::io::ErrorKind;
 
-use laneq::{Error, FindingKind, Limit, Message, QueueConfig};
+use laneq::{
+    ClaimOutcome, DedupScope, Error, FactConfig, FactStore, FindingKind, Limit, Message,
+    QueueConfig,
+};
 
-use crate::harness::{Ledger, Machine, Pending, Store, assert_says, large, sized};
+use crate::harness::{Ledger, Machine, Pending, Store, assert_says, large, message, secs, sized};
 
 #[track_caller]
 fn assert_full(error: &Error) {
@@ -160,4 +163,71 @@ fn a_disk_that_something_else_fills_for_a_while_stops_only_sends() {
     assert_eq!(store.drain().len(), taken);
     machine.disk.set_size(SIZE);
     store.ok(store.jobs().send(numbered(taken)));
+}
+
+#[track_caller]
+fn assert_disk_refused(error: &Error) {
+    assert!(matches!(error, Error::Full { limit: Limit::Disk, .. }), "{error}");
+}
+
+#[test]
+fn one_batch_cannot_take_the_room_that_its_own_compaction_needs() {
+    let machine = Machine::new();
+    machine.disk.set_size(16 << 20);
+    let store = machine.create(QueueConfig::fifo());
+    let sent = store.ok(store.jobs().send_batch((0..800).map(numbered)));
+    let taken = sent.iter().filter(|result| result.is_ok()).count();
+    assert!((100..800).contains(&taken), "{taken}");
+    assert_eq!(store.drain().len(), taken);
+}
+
+#[test]
+fn sends_are_refused_after_a_change_of_scope_too() {
+    let machine = Machine::new();
+    machine.disk.set_size(SIZE);
+    let store = machine.create(QueueConfig::fifo());
+    store.ok(store.jobs().update_config(|config| config.dedup_scope(DedupScope::Group)));
+    let refusal = (0..).find_map(|number| store.run(store.jobs().send(numbered(number))).err());
+    assert_disk_refused(refusal.unwrap().error());
+}
+
+fn complete(store: &Store, facts: &FactStore, key: usize, result: &[u8]) -> laneq::Result<()> {
+    let claimed = store.run(facts.claim(key.to_string(), secs(1)))?;
+    let ClaimOutcome::Claimed(claim) = claimed else { panic!("{claimed:?}") };
+    store.run(claim.complete(result.to_vec()))
+}
+
+#[test]
+fn facts_are_refused_while_there_is_room_to_drain_the_queues() {
+    let machine = Machine::new();
+    machine.disk.set_size(SIZE);
+    let store = machine.create(QueueConfig::fifo());
+    store.send("A1");
+    let facts = store.ok(store.broker.create_fact_store("facts", FactConfig::new()));
+    let refusal = (0..).find_map(|key| complete(&store, &facts, key, &[7; 40_000]).err());
+    assert_disk_refused(&refusal.unwrap());
+    assert_eq!(store.drain(), ["A1"]);
+}
+
+/// The erasures of its messages take more room than its reserve has.
+#[test]
+fn an_open_finishes_a_purge_of_a_full_store_wherever_it_is_cut() {
+    let machine = Machine::new();
+    machine.disk.set_size(16 << 20);
+    let store = machine.create(QueueConfig::fifo());
+    let (jobs, tiny) = (store.jobs(), || Message::new("").group("A"));
+    while store.ok(jobs.send_batch((0..2000).map(|_| tiny()))).all_ok().is_ok() {}
+    let purge = Pending::start(jobs.purge());
+    store.step();
+    let crashed = machine.after_power_cut();
+    store.finish_with_thread(purge).unwrap();
+
+    crashed.disk.set_size(crashed.disk.used());
+    let store = crashed.open();
+    assert_eq!(store.ok(store.jobs().stats()).messages(), 0);
+    store.settle();
+    store.step_with_sync_due();
+    store.ok(store.jobs().send(message("A1")));
+    store.cut_power();
+    assert_eq!(crashed.open().names(), ["A1"]);
 }

@@ -54,6 +54,7 @@ fn a_damaged_one_holds_its_group_with_the_reason_before_and_after_a_restart() {
         assert_says(&head.last_error.unwrap(), &[&format!("damaged at byte {at}")]);
         store.ok(store.jobs().purge_head("A"));
         assert_eq!(store.drain(), ["A2"]);
+        store.ok_with_thread(store.broker.backup("/data/copy"));
     }
 }
 

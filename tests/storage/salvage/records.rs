@@ -79,7 +79,7 @@ fn what_a_missing_segment_held_is_estimated() {
     let (gone, estimate) = (5000 - report.saved["jobs"], report.unaccounted_messages.unwrap());
     assert_eq!(report.unaccounted_bytes, machine.read(segment).len() as u64);
     assert!(gone > 500 && estimate.abs_diff(gone) < gone / 10, "{estimate} of {gone}");
-    assert_says(&report, &["unaccounted for", &format!("about {estimate} messages")]);
+    assert_says(&report, &["unaccounted for", &format!("by estimate: {estimate}")]);
 }
 
 #[test]

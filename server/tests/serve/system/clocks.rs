@@ -75,3 +75,20 @@ fn one_start_a_year_ahead_destroys_nothing_and_leaves_no_wrong_time() {
         stop(server);
     }
 }
+
+/// Otherwise an open after a power cut would take the step for downtime.
+#[test]
+#[ignore = "needs libfaketime"]
+fn an_idle_store_saves_a_step_that_it_has_seen() {
+    let home = Home::new();
+    set_clock(&home, "+0d");
+    let server = serve(&home);
+    let manifest = || fs::read(home.path("laneq-data/manifest")).unwrap();
+    Request::create_queue("q").to(server.address).ok();
+    // The last commit is confirmed within a second, which writes the manifest too.
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    let before = manifest();
+    set_clock(&home, "+5d");
+    assert!((0..1000).any(|_| depth(&server) == 0 && manifest() != before));
+    stop(server);
+}

@@ -87,7 +87,8 @@ struct Settings {
     /// How long a message waits before its first delivery, or none
     #[arg(long, value_name = "TIME", value_parser = seconds_or_none)]
     delay: Option<OrNone<f64>>,
-    /// Remove messages this long after they were sent, or none
+    /// Remove messages this long after they were sent, or none. Time while the store is closed does
+    /// not count
     #[arg(long, value_name = "TIME", value_parser = seconds_or_none)]
     retention: Option<OrNone<f64>>,
     /// How long a deduplication ID is remembered, or none. At first: 5m

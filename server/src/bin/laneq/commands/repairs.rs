@@ -39,6 +39,9 @@ struct Seen {
 impl Precondition {
     /// The head that the flag names, or else the one that the group has now.
     async fn resolve(self, client: &Client, queue: &str, group: &str) -> Result<Seen> {
+        if let Some(Err(invalid)) = self.if_head.as_deref().map(str::parse::<laneq::HeadVersion>) {
+            return Err(crate::exit::refused(invalid));
+        }
         let head = client.head(queue, group).await?;
         let is_other = |given: &String| ![&head.version, &head.id].contains(&given);
         if self.if_head.as_ref().is_some_and(is_other) {
