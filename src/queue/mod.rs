@@ -150,7 +150,7 @@ impl Queue {
     /// retry of an accepted send is still answered as a duplicate.
     ///
     /// Once the last message has left, streams end and waiting receives return
-    /// [`Error::Drained`](crate::Error::Drained).
+    /// [`Error::Drained`].
     pub async fn close(&self) -> Result<()> {
         let engine = either!(&self.home, |engine| engine, |queue| return queue.close());
         engine.check_alive()?;
