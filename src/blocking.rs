@@ -31,11 +31,20 @@ use std::ops::Deref;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::delivery::sealed::{Handle, Sealed};
+use crate::api::delivery::sealed::{Handle, Sealed};
+use crate::kinds::QueueKind;
+use crate::types::batch::BatchResults;
+use crate::types::group::{GroupInfo, GroupPage, GroupQuery};
+use crate::types::head_version::HeadVersion;
+use crate::types::id::{MessageId, Sent};
+use crate::types::message::Message;
+use crate::types::nack::Nack;
+use crate::types::query::{PeekQuery, Redrive};
+use crate::types::receipt::Receipt;
+use crate::types::stats::{Stats, Totals};
 use crate::{
-    AsReceipt, BatchResults, CloseReport, Envelope, GroupInfo, GroupPage, GroupQuery, HeadVersion,
-    Message, MessageId, Nack, PeekQuery, Peeked, QueueConfig, QueueKind, Receipt, ReceiveOptions,
-    Redrive, Report, Result, SalvageReport, SendError, Sent, Stats, Totals,
+    AsReceipt, CloseReport, Envelope, Peeked, QueueConfig, ReceiveOptions, Report, Result,
+    SalvageReport, SendError,
 };
 
 /// Runs one of this crate's futures to its end on the current thread.

@@ -1,12 +1,10 @@
 //! What can go wrong.
 
-use std::fmt;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fmt, io};
 
-use crate::config::QueueKind;
-use crate::group::HoldReason;
+use crate::kinds::{HoldReason, QueueKind};
 
 /// The result of most operations.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -349,6 +347,12 @@ impl Error {
         remedy: impl Into<Box<str>>,
     ) -> Self {
         Self::Invalid { field, value: value.to_string().into(), remedy: remedy.into() }
+    }
+
+    /// For a state that only a fault in this crate can cause.
+    #[cold]
+    pub(crate) fn impossible(state: &'static str) -> Self {
+        Self::system("finish the call, because of a fault in laneq; please report it", state)
     }
 
     pub(crate) fn system(action: &'static str, cause: impl fmt::Display) -> Self {

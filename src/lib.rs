@@ -60,58 +60,44 @@
 
 #![deny(missing_docs)]
 
+// Each layer imports only those above it here, which `tests/in_process/layers.rs` checks.
+mod kinds;
+
+mod error;
+
+pub mod limits;
+
+mod sys;
+
+mod types;
+
+mod atomic;
+
+mod rules;
+
+mod codec;
+
+mod clock;
+
+mod engine;
+
+mod journal;
+
 #[macro_use]
-mod home;
+mod store;
+
+mod api;
+
+mod report;
+
+#[cfg(feature = "tokio")]
+mod worker;
 
 pub mod blocking;
-pub mod limits;
+
 #[cfg(feature = "simulation")]
 #[doc(hidden)]
 pub mod simulation;
-
-mod atomic;
-mod attribute;
-mod background;
-mod batch;
-mod broker;
-mod clock;
-mod config;
-mod content;
-mod coop;
-mod delivery;
-mod durable;
-mod engine;
-mod envelope;
-mod error;
-mod facts;
-mod group;
-mod head_version;
-mod histogram;
-mod id;
-mod journal;
-#[cfg(feature = "serde")]
-mod json;
-mod labels;
-mod lanes;
-mod message;
-mod moves;
-mod nack;
-mod names;
-#[cfg(feature = "postgres")]
-mod postgres;
-mod queue;
-mod receipt;
-mod replayed;
-mod report;
-mod seed;
-mod sizes;
-mod stats;
-mod sync;
-mod time;
-mod timeline;
-mod transaction;
-#[cfg(feature = "tokio")]
-mod worker;
 
 pub use bytes::Bytes;
 /// The driver whose transactions [`Transaction::apply_in`] takes, in the version that this
@@ -119,35 +105,36 @@ pub use bytes::Bytes;
 #[cfg(feature = "postgres")]
 pub use tokio_postgres;
 
-pub use crate::attribute::AttributeValue;
-pub use crate::batch::BatchResults;
-pub use crate::broker::{Broker, BrokerBuilder, CloseReport};
+pub use crate::api::broker::{Broker, BrokerBuilder, CloseReport};
+pub use crate::api::delivery::{AsReceipt, Delivery};
+pub use crate::api::envelope::{DeadLetter, Envelope};
+pub use crate::api::facts::{Claim, ClaimOutcome, Fact, FactStore};
+pub use crate::api::lanes::{Lanes, LanesBuilder, Leased};
+pub use crate::api::queue::{Deliveries, Peeked, Queue, ReceiveOptions, Replay, ReplayQuery};
+pub use crate::api::transaction::Transaction;
 #[cfg(feature = "tokio")]
 pub use crate::clock::TokioClock;
 pub use crate::clock::{Clock, ManualClock};
-pub use crate::config::{ContentHash, DedupScope, PoisonPolicy, QueueConfig, QueueKind};
-pub use crate::delivery::{AsReceipt, Delivery};
-pub use crate::durable::{Gap, LostMessage, SalvageReport, Verification};
-pub use crate::envelope::{DeadLetter, Envelope};
 pub use crate::error::{Error, LeaseEnd, Limit, Result, SendError};
-pub use crate::facts::{Claim, ClaimOutcome, Fact, FactConfig, FactStats, FactStore};
-pub use crate::group::{
-    Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, HeadInfo, HoldReason, MessageState,
-};
-pub use crate::head_version::HeadVersion;
-pub use crate::histogram::Histogram;
-pub use crate::id::{MessageId, Sent};
-pub use crate::lanes::{Lanes, LanesBuilder, Leased};
-pub use crate::message::Message;
-pub use crate::nack::Nack;
-pub use crate::queue::{
-    Deliveries, PeekQuery, Peeked, Queue, ReceiveOptions, Redrive, Replay, ReplayQuery,
-};
-pub use crate::receipt::Receipt;
-pub use crate::replayed::Replayed;
+pub use crate::kinds::{HoldReason, QueueKind};
 pub use crate::report::{DiskReport, Finding, FindingKind, QueueReport, Report};
-pub use crate::stats::{Stats, Totals};
-pub use crate::transaction::Transaction;
+pub use crate::store::local::disk::{Gap, LostMessage, SalvageReport, Verification};
+pub use crate::types::attribute::AttributeValue;
+pub use crate::types::batch::BatchResults;
+pub use crate::types::config::{ContentHash, DedupScope, PoisonPolicy, QueueConfig};
+pub use crate::types::fact_config::FactConfig;
+pub use crate::types::group::{
+    Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, HeadInfo, MessageState,
+};
+pub use crate::types::head_version::HeadVersion;
+pub use crate::types::histogram::Histogram;
+pub use crate::types::id::{MessageId, Sent};
+pub use crate::types::message::Message;
+pub use crate::types::nack::Nack;
+pub use crate::types::query::{PeekQuery, Redrive};
+pub use crate::types::receipt::Receipt;
+pub use crate::types::replayed::Replayed;
+pub use crate::types::stats::{FactStats, Stats, Totals};
 #[cfg(feature = "tokio")]
 pub use crate::worker::{Backoff, Failure, Job, Worker, WorkerReport};
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use crate::sync::set_thread_number;
+use crate::sys::sync::set_thread_number;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Bound {

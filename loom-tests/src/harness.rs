@@ -5,22 +5,25 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicIsize;
 use std::time::Duration;
 
-use crate::config::QueueConfig;
+use crate::clock::{Timed, Timekeeper};
 use crate::engine::{
-    Action, Arrival, DeadLetters, Enclosure, Engine, Grant, Outgoing, Pacer, Parts, Payload,
-    Request, Timed, Timekeeper, Unit, View,
+    Arrival, DeadLetters, Enclosure, Engine, Grant, Outgoing, Pacer, Parts, Payload, View,
 };
 use crate::error::{Error, LeaseEnd, Result, SendError};
-use crate::group::HoldReason;
-use crate::id::Sent;
+use crate::kinds::HoldReason;
 use crate::notebook::Notebook;
-use crate::receipt::Receipt;
-use crate::stats::{Stats, Totals};
-use crate::sync::Ordering::Relaxed;
-use crate::sync::{AtomicU64, Mutex};
+use crate::rules::request::Request;
+use crate::rules::settings::Unit;
+use crate::sys::sync::Ordering::Relaxed;
+use crate::sys::sync::{AtomicU64, Mutex};
+use crate::sys::time::{Span, Time};
+use crate::sys::timeline::Timeline;
 use crate::task::Task;
-use crate::time::{Span, Time};
-use crate::timeline::Timeline;
+use crate::types::config::QueueConfig;
+use crate::types::id::Sent;
+use crate::types::receipt::Receipt;
+use crate::types::settlement::Settlement;
+use crate::types::stats::{Stats, Totals};
 
 /// The length of a lease, in milliseconds. It is short enough to need an exact timer.
 pub(crate) const LEASE: u64 = 100;
@@ -236,7 +239,7 @@ impl Queue {
     }
 
     pub(crate) fn ack_receipt(&self, receipt: &Receipt) -> Settled {
-        settled(self.engine.settle_receipt(receipt, Action::Ack, self.engine.now()))
+        settled(self.engine.settle_receipt(receipt, &Settlement::Ack, self.engine.now()))
     }
 
     pub(crate) fn reconfigure(&self, config: QueueConfig) {
@@ -359,11 +362,11 @@ impl Delivery {
     }
 
     pub(crate) fn try_ack(&self) -> Result<()> {
-        self.0.settle(Action::Ack)
+        self.0.settle(&Settlement::Ack)
     }
 
     pub(crate) fn nack(&self) -> Settled {
-        settled(self.0.settle(Action::Nack { delay: Span::ZERO, counted: true, reason: None }))
+        settled(self.0.settle(&Settlement::Nack { delay: Span::ZERO, counted: true, reason: None }))
     }
 
     pub(crate) fn hand_out(mut self) -> Self {
@@ -376,7 +379,7 @@ impl Delivery {
     }
 
     pub(crate) fn extend(&self, millis: u64) -> Settled {
-        settled(self.0.settle(Action::Extend(Span::from_millis(millis))))
+        settled(self.0.settle(&Settlement::Extend(Span::from_millis(millis))))
     }
 }
 

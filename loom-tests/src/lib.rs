@@ -27,21 +27,21 @@ macro_rules! mount {
 
 mount! {
     atomic: "../../src/atomic/mod.rs",
-    config: "../../src/config/mod.rs",
     engine: "../../src/engine/mod.rs",
     error: "../../src/error.rs",
-    group: "../../src/group.rs",
     handoff: "../../src/journal/handoff.rs",
-    head_version: "../../src/head_version.rs",
-    histogram: "../../src/histogram.rs",
-    id: "../../src/id.rs",
-    labels: "../../src/labels.rs",
+    kinds: "../../src/kinds.rs",
     limits: "../../src/limits.rs",
-    nack: "../../src/nack.rs",
-    receipt: "../../src/receipt.rs",
-    stats: "../../src/stats.rs",
-    time: "../../src/time.rs",
-    timeline: "../../src/timeline.rs",
+    rules: "../../src/rules/mod.rs",
+    types: "../../src/types/mod.rs",
+    clock: "../../src/clock/timer.rs",
+    time: "../../src/sys/time.rs",
+    timeline: "../../src/sys/timeline.rs",
+    wake: "../../src/sys/wake.rs",
+}
+
+mod sys {
+    pub(crate) use crate::{sizes, sync, time, timeline, wake};
 }
 
 mod explore;
@@ -49,7 +49,7 @@ mod harness;
 mod notebook;
 mod pieces;
 mod races;
-mod sizes;
-mod sync;
+pub(crate) mod sizes;
+pub(crate) mod sync;
 mod task;
 mod window;

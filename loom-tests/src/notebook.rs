@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::config::QueueConfig;
-use crate::engine::{History, Key, Label, Recorder, Summary};
+use crate::engine::Recorder;
 use crate::error::Error;
-use crate::sync::Mutex;
-use crate::time::Time;
+use crate::rules::history::Summary;
+use crate::rules::message::{History, Label};
+use crate::rules::window::Key;
+use crate::sys::sync::Mutex;
+use crate::sys::time::Time;
+use crate::types::config::QueueConfig;
 
 /// Messages go by their sequence numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -12,3 +12,5 @@ pub(crate) const STRIPES: usize = 2;
 pub(crate) const OWNER_PASSES_MAX: u32 = 2;
 pub(crate) const SLICE: usize = 2;
 pub(crate) const STALE_ENTRIES_IGNORED: usize = 1;
+
+pub(crate) const BATCH_CHUNK: usize = 2;

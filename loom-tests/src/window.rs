@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::explore::Bound::Exhaustive;
 use crate::explore::explore;
 use crate::harness::{Queue, fifo};
-use crate::sizes::CHUNK_OFFSET_MAX;
+use crate::sys::sizes::CHUNK_OFFSET_MAX;
 
 fn is_duplicate(queue: &Queue, id: u32) -> bool {
     queue.try_send("a", Some(&id.to_string()), id).unwrap().is_duplicate()

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 
-use crate::sizes::STRIPES;
-use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicU64, fence, own_stripe};
+use crate::sys::sizes::STRIPES;
+use crate::sys::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use crate::sys::sync::{AtomicU64, fence, own_stripe};
 
 const CLOSED: u64 = 1 << 63;
 

@@ -11,11 +11,12 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
 
-// With no weak count, freeing a node takes one atomic operation fewer.
 use triomphe::{Arc, UniqueArc};
 
-use crate::sync::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::{AtomicPtr, UnsafeCell};
+use crate::sys::sync::Ordering::{Acquire, Relaxed, Release};
+use crate::sys::sync::{AtomicPtr, UnsafeCell};
+
+// With no weak count, freeing a node takes one atomic operation fewer.
 
 /// A value that can pass through an [`Inbox`].
 pub(crate) struct Linked<T> {

@@ -13,10 +13,12 @@
 
 use crossbeam_utils::atomic::AtomicCell;
 
-use crate::sizes::GENERATION_BITS;
-use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::sync::{AtomicU32, AtomicU64};
-use crate::time::Time;
+use crate::error::Result;
+use crate::sys::sizes::GENERATION_BITS;
+use crate::sys::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::sys::sync::{AtomicU32, AtomicU64};
+use crate::sys::time::Time;
+use crate::types::settlement::Settlement;
 
 const STATE_MASK: u64 = 0b111;
 const COUNTS: u64 = 0b1000;
@@ -40,15 +42,6 @@ pub(crate) enum LeaseState {
     Removed,
     /// Its holder declared it hopeless, so it is poison whatever its attempts.
     Rejected,
-}
-
-/// What a holder does with its lease.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Settlement {
-    Ack,
-    Nack { visible_at: Time, counted: bool },
-    Reject,
-    Extend { deadline: Time },
 }
 
 /// One reading of the word.
@@ -111,17 +104,28 @@ impl Snapshot {
     }
 
     #[inline]
-    fn settled(self, settlement: Settlement) -> Self {
-        match settlement {
+    fn leased_until(self, deadline: Time) -> Self {
+        self.with_state(LeaseState::Leased).with_time(deadline)
+    }
+
+    #[inline]
+    fn released(self, visible_at: Time, counted: bool) -> Self {
+        let counts = counted && self.counts();
+        self.with_state(LeaseState::Waiting).with_time(visible_at).with_counts(counts)
+    }
+
+    #[inline]
+    fn settled(self, settlement: &Settlement, now: Time) -> Self {
+        debug_assert!(!self.is_final(), "a message that has left cannot be settled (rule 2)");
+        match *settlement {
             Settlement::Ack => self.with_state(LeaseState::Acked),
-            Settlement::Nack { visible_at, counted } => self
-                .with_state(LeaseState::Waiting)
-                .with_time(visible_at)
-                .with_counts(counted && self.counts()),
-            Settlement::Reject => self.with_state(LeaseState::Rejected).with_time(Time::ZERO),
-            Settlement::Extend { deadline } => {
-                self.with_state(LeaseState::Leased).with_time(deadline)
+            Settlement::Nack { delay, counted, .. } => {
+                self.released(now.after_delay(delay), counted)
             }
+            Settlement::Reject { .. } => {
+                self.with_state(LeaseState::Rejected).with_time(Time::ZERO)
+            }
+            Settlement::Extend(timeout) => self.leased_until(now.after(timeout)),
         }
     }
 }
@@ -202,9 +206,8 @@ impl Lease {
     #[inline]
     pub(crate) fn grant(&self, deadline: Time, counts: bool) -> u32 {
         let receive_count = self.receive_count().wrapping_add(1);
-        let word = Snapshot::of_generation(receive_count)
-            .settled(Settlement::Extend { deadline })
-            .with_counts(counts);
+        let word =
+            Snapshot::of_generation(receive_count).leased_until(deadline).with_counts(counts);
         self.receive_count.store(receive_count, Relaxed);
         self.word.store(word.0, Release);
         receive_count
@@ -244,14 +247,20 @@ impl Lease {
         &self,
         receive_count: u32,
         now: Time,
-        settlement: Settlement,
+        settlement: &Settlement,
     ) -> Result<Snapshot, Snapshot> {
-        self.update(|word| self.is_live(word, receive_count, now).then(|| word.settled(settlement)))
+        self.update(|word| {
+            self.is_live(word, receive_count, now).then(|| word.settled(settlement, now))
+        })
     }
 
     /// Applies `settlement` whoever holds the lease, unless the message has gone. Owner only.
-    pub(crate) fn overrule(&self, settlement: Settlement) -> Result<Snapshot, Snapshot> {
-        self.update(|word| (!word.is_final()).then(|| word.settled(settlement)))
+    pub(crate) fn overrule(
+        &self,
+        settlement: &Settlement,
+        now: Time,
+    ) -> Result<Snapshot, Snapshot> {
+        self.update(|word| (!word.is_final()).then(|| word.settled(settlement, now)))
     }
 
     /// Ends the lease if its deadline has passed.
@@ -263,17 +272,17 @@ impl Lease {
 
     /// Ends the lease, if there is one, at no cost to the message.
     pub(crate) fn revoke(&self) -> bool {
-        let release = Settlement::Nack { visible_at: Time::ZERO, counted: false };
-        self.update(|word| word.is_leased().then(|| word.settled(release))).is_ok()
+        self.update(|word| word.is_leased().then(|| word.released(Time::ZERO, false))).is_ok()
     }
 
     /// Ends any lease or backoff, and uncounts the latest receive. A send delay stays. Owner only.
     pub(crate) fn forgive(&self, was_received: bool) {
-        let release = Settlement::Nack { visible_at: Time::ZERO, counted: false };
         let _ = self.update(|word| match word.state() {
             LeaseState::Expired => Some(word.with_counts(false)),
-            LeaseState::Rejected => Some(word.settled(release)),
-            LeaseState::Waiting | LeaseState::Leased if was_received => Some(word.settled(release)),
+            LeaseState::Rejected => Some(word.released(Time::ZERO, false)),
+            LeaseState::Waiting | LeaseState::Leased if was_received => {
+                Some(word.released(Time::ZERO, false))
+            }
             _ => None,
         });
     }

@@ -12,5 +12,5 @@ mod owner;
 
 pub(crate) use budget::{Budget, Denied, Returns};
 pub(crate) use inbox::{Inbox, Linked};
-pub(crate) use lease::{Lease, LeaseState, SavedLease, Settlement, Snapshot};
+pub(crate) use lease::{Lease, LeaseState, SavedLease, Snapshot};
 pub(crate) use owner::{Handoffs, Owned, Owner};

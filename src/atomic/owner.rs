@@ -8,9 +8,9 @@
 
 use std::mem::ManuallyDrop;
 
-use crate::sizes::OWNER_PASSES_MAX;
-use crate::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::sync::{AtomicU32, AtomicUsize, Backoff, UnsafeCell};
+use crate::sys::sizes::OWNER_PASSES_MAX;
+use crate::sys::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::sys::sync::{AtomicU32, AtomicUsize, Backoff, UnsafeCell};
 
 const OWNED: u32 = 0b01;
 const DIRTY: u32 = 0b10;

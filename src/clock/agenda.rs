@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Weak;
 
-use crate::engine::Timed;
-use crate::sync::Mutex;
-use crate::time::Time;
+use super::Timed;
+use crate::sys::sync::Mutex;
+use crate::sys::time::Time;
 
 #[derive(Default)]
 pub(crate) struct Agenda(Mutex<Bookings>);

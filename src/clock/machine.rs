@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::timeline::Boot;
+use crate::sys::timeline::Boot;
 
 /// Read directly, because `Instant`'s arithmetic is a hundred instructions, three times a message.
 #[cfg(unix)]

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::{Duration, SystemTime};
 
 use super::agenda::{Agenda, Next};
-use crate::sync::Mutex;
-use crate::time::Time;
-use crate::timeline::{Reading, SavedTimeline, Timeline};
+use crate::sys::sync::Mutex;
+use crate::sys::time::Time;
+use crate::sys::timeline::{Reading, SavedTimeline, Timeline};
 
 /// 2024-01-01T00:00:00Z.
 const START: Time = Time::from_millis(1_704_067_200_000);

@@ -6,6 +6,7 @@ mod manual;
 #[cfg(target_os = "linux")]
 mod steps;
 mod system;
+mod timer;
 #[cfg(feature = "tokio")]
 mod tokio;
 
@@ -16,12 +17,12 @@ use self::agenda::Agenda;
 pub(crate) use self::machine::time_suspended;
 pub use self::manual::ManualClock;
 use self::system::SystemTimer;
+pub(crate) use self::timer::{Timed, Timekeeper};
 #[cfg(feature = "tokio")]
 pub use self::tokio::TokioClock;
-use crate::engine::{Timed, Timekeeper};
 use crate::error::Result;
-use crate::time::Time;
-use crate::timeline::{SavedTimeline, Timeline};
+use crate::sys::time::Time;
+use crate::sys::timeline::{SavedTimeline, Timeline};
 
 /// The source of a broker's time: the system's by default, or one made from a [`ManualClock`] or
 /// a `TokioClock`.

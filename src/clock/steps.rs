@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use rustix::io::Errno;
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
-use crate::background;
 use crate::error::{Error, Result};
-use crate::time::Time;
+use crate::sys::background;
+use crate::sys::time::Time;
 
 /// A thread that sleeps until the next step. Dropping this ends it.
 pub(crate) struct StepWatcher(Arc<Shared>);

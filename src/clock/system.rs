@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::agenda::{Agenda, Next};
 use super::machine::{boot, monotonic};
 use crate::error::{Error, Result};
-use crate::time::Time;
-use crate::timeline::{Reading, SavedTimeline, Timeline};
+use crate::sys::time::Time;
+use crate::sys::timeline::{Reading, SavedTimeline, Timeline};
 
 /// The wall clock has been set if it moves by more than this against the monotonic clock.
 const PRECISION: Duration = Duration::from_millis(20);

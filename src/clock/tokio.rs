@@ -9,8 +9,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::agenda::{Agenda, Next};
 use crate::error::{Error, Result};
-use crate::time::{Span, Time};
-use crate::timeline::{Reading, SavedTimeline, Timeline};
+use crate::sys::time::{Span, Time};
+use crate::sys::timeline::{Reading, SavedTimeline, Timeline};
 
 /// A clock that follows [`tokio::time`], so that it pauses and skips ahead with it.
 ///

@@ -8,25 +8,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::effects::Effects;
-use super::fingerprint::Fingerprint;
 use super::lane::Lane;
-use super::stored::Node;
-use super::timekeeping::SWEEP_SLACK;
 use super::{DELETED, Engine, Pacer, Payload, Recorder};
 use crate::error::Result;
-use crate::sizes::SLICE;
-use crate::time::{Span, Time};
-
-/// A page ends once it weighs this much, so that a replay's memory does not follow its range.
-pub(crate) const PAGE_BYTES: u64 = 256 << 10;
-
-/// What is always in memory of an acked message.
-#[derive(Clone, Copy)]
-pub(crate) struct Summary {
-    pub(crate) acked_at: Time,
-    pub(crate) group: Fingerprint,
-    pub(crate) weight: u32,
-}
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::history::{PAGE_BYTES, Summary};
+use crate::rules::message::Node;
+use crate::rules::window::SWEEP_SLACK;
+use crate::sys::sizes::SLICE;
+use crate::sys::time::{Span, Time};
 
 /// The rest of it, on a queue with no store.
 pub(crate) struct Kept<P> {

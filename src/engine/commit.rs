@@ -8,15 +8,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::effects::Effects;
-use super::fingerprint::Fingerprint;
 use super::keys::LockedShards;
 use super::waiters::Topic;
 use super::{Arrival, Engine, Grant, Outgoing, Payload};
-use crate::atomic::Settlement;
 use crate::error::{Error, Limit, Result};
-use crate::id::{MessageId, Sent};
-use crate::sync::Ordering::Relaxed;
-use crate::time::Time;
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::settle::Intent;
+use crate::sys::sync::Ordering::Relaxed;
+use crate::sys::time::Time;
+use crate::types::id::{MessageId, Sent};
+use crate::types::settlement::Settlement;
 
 /// One send of a transaction.
 pub(crate) struct Enclosure<'a, P: Payload> {
@@ -172,7 +173,7 @@ pub(crate) fn commit<P: Payload + Clone>(
         let Some(grant) = ack else { return Ok(fill()) };
         let (lane, node) = (&grant.view.lane, &grant.view.node);
         lane.take_turn(lane.core.own(), engine.now(), &mut effects, |turn| {
-            let before = node.lease.settle(grant.view.receive_count, turn.now(), Settlement::Ack);
+            let before = node.lease.settle(grant.view.receive_count, turn.now(), &Settlement::Ack);
             acked = Some(before.map_err(|word| (grant, word, turn.now()))?);
             let sent = fill();
             turn.note_settlement(node);
@@ -183,12 +184,13 @@ pub(crate) fn commit<P: Payload + Clone>(
     drop(together);
 
     if let Some(grant) = ack {
-        acked.inspect(|&before| grant.follow_up_in_time(before, Settlement::Ack, now));
+        acked.inspect(|&before| grant.follow_up_in_time(before, &Settlement::Ack, now));
         effects.run(engine, grant.view.lane.key);
     }
     arrivals.into_iter().for_each(Arrival::finish);
-    let outcome = outcome
-        .and_then(|sent| sent.map_err(|(grant, word, now)| grant.lease_lost(word, true, now)));
+    let outcome = outcome.and_then(|sent| {
+        sent.map_err(|(grant, word, now)| grant.judge(Intent::Commit, word, now).into_error())
+    });
     outcome.inspect_err(|refusal| sends.iter().for_each(|send| send.engine.after_refusal(refusal)))
 }
 

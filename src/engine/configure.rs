@@ -1,14 +1,14 @@
 //! Changing the settings of a running queue.
 
-use super::backlog::Head;
-use super::rules::Rules;
 use super::waiters::Waiters;
 use super::{Engine, PAUSED, Pacer, Payload, Recorder};
-use crate::config::QueueConfig;
-use crate::sizes::SLICE;
-use crate::sync::Ordering::SeqCst;
-use crate::sync::fence;
-use crate::time::{Span, Time};
+use crate::rules::backlog::Head;
+use crate::rules::settings::Rules;
+use crate::sys::sizes::SLICE;
+use crate::sys::sync::Ordering::SeqCst;
+use crate::sys::sync::fence;
+use crate::sys::time::{Span, Time};
+use crate::types::config::QueueConfig;
 
 impl<P: Payload> Engine<P> {
     /// Replaces `old` with a validated config of the same kind. Returns false, and changes nothing,

@@ -2,68 +2,17 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use crate::histogram::{BUCKETS, Histogram, bucket_of};
-use crate::sizes::STRIPES;
-use crate::stats::Totals;
-use crate::sync::own_stripe;
-use crate::time::Time;
-
-#[derive(Clone, Copy)]
-pub(super) enum Count {
-    SentBytes,
-    Duplicates,
-    Received,
-    Redelivered,
-    /// Receives that were undone, because their caller had gone.
-    Rescinded,
-    RescindedRedeliveries,
-    Acked,
-    LeasesExpired,
-    LateAcks,
-    DeadLettered,
-    Redriven,
-    Purged,
-    ExpiredByRetention,
-    HistoryEvicted,
-    EmptyReceives,
-    HandlingMicros,
-}
+use crate::rules::counters::{Counter, Mark, Marks, Tally};
+use crate::sys::sizes::STRIPES;
+use crate::sys::sync::own_stripe;
+use crate::types::histogram::{BUCKETS, Histogram, bucket_of};
+use crate::types::stats::Totals;
 
 /// The buckets of the handling time follow the counts.
-const FIRST_BUCKET: usize = Count::HandlingMicros as usize + 1;
-
-/// A highest value in microseconds, which tells present trouble from past. A change of the
-/// visibility timeout clears those about leases. PostgreSQL stores the numbers.
-#[derive(Clone, Copy)]
-pub(crate) enum Mark {
-    LastExpiry = 0,
-    LastLateAck = 1,
-    SlowestLateAck = 2,
-    LastRetentionDrop = 3,
-}
-
-impl Mark {
-    pub(crate) const OF_LEASES: [Self; 3] =
-        [Self::LastExpiry, Self::LastLateAck, Self::SlowestLateAck];
-
-    /// What an ack raises that comes after its lease has run out.
-    pub(crate) fn of_late_ack(handling_micros: u64, now: Time) -> [(Self, u64); 2] {
-        [(Self::SlowestLateAck, handling_micros), (Self::LastLateAck, now.micros())]
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Marks(pub(crate) [u64; 4]);
-
-impl Marks {
-    pub(crate) fn get(&self, mark: Mark) -> Option<Duration> {
-        Some(self.0[mark as usize]).filter(|&micros| micros > 0).map(Duration::from_micros)
-    }
-}
+const FIRST_BUCKET: usize = Counter::COUNT;
 
 pub(super) struct Counters {
     stripes: [CachePadded<[AtomicU64; FIRST_BUCKET + BUCKETS]>; STRIPES + 1],
@@ -78,7 +27,7 @@ impl Counters {
 
     /// Returns a number that rises with each call on this thread.
     #[inline]
-    pub(super) fn add(&self, count: Count, amount: u64) -> u64 {
+    pub(super) fn add(&self, count: Counter, amount: u64) -> u64 {
         self.add_at(count as usize, amount)
     }
 
@@ -94,7 +43,7 @@ impl Counters {
     }
 
     /// A number that rises by what this thread adds to `count`.
-    pub(super) fn own(&self, count: Count) -> u64 {
+    pub(super) fn own(&self, count: Counter) -> u64 {
         self.add(count, 0)
     }
 
@@ -104,18 +53,18 @@ impl Counters {
 
     #[inline]
     pub(super) fn time_handling(&self, micros: u64) {
-        self.add(Count::HandlingMicros, micros);
+        self.add(Counter::HandlingMicros, micros);
         self.add_at(FIRST_BUCKET + bucket_of(micros), 1);
     }
 
     pub(super) fn handling_time(&self) -> Histogram {
         Histogram {
             counts: std::array::from_fn(|bucket| self.sum_at(FIRST_BUCKET + bucket)),
-            total_micros: self.sum_at(Count::HandlingMicros as usize),
+            total_micros: self.sum_at(Counter::HandlingMicros as usize),
         }
     }
 
-    pub(super) fn raise(&self, (mark, micros): (Mark, u64)) {
+    pub(super) fn raise(&self, mark: Mark, micros: u64) {
         self.marks[mark as usize].fetch_max(micros, Relaxed);
     }
 
@@ -128,23 +77,20 @@ impl Counters {
     }
 
     pub(super) fn totals(&self, recovered: u64, sent: u64) -> Totals {
-        let sum = |count: Count| self.sum_at(count as usize);
-        Totals {
-            recovered,
-            sent,
-            sent_bytes: sum(Count::SentBytes),
-            duplicates: sum(Count::Duplicates),
-            received: sum(Count::Received).saturating_sub(sum(Count::Rescinded)),
-            redelivered: sum(Count::Redelivered).saturating_sub(sum(Count::RescindedRedeliveries)),
-            acked: sum(Count::Acked),
-            leases_expired: sum(Count::LeasesExpired),
-            late_acks: sum(Count::LateAcks),
-            dead_lettered: sum(Count::DeadLettered),
-            redriven: sum(Count::Redriven),
-            purged: sum(Count::Purged),
-            expired_by_retention: sum(Count::ExpiredByRetention),
-            history_evicted: sum(Count::HistoryEvicted),
-            empty_receives: sum(Count::EmptyReceives),
-        }
+        Totals { recovered, sent, ..Totals::from_counters(|counter| self.sum_at(counter as usize)) }
+    }
+}
+
+impl Tally for &Counters {
+    fn count(&mut self, counter: Counter) {
+        self.add(counter, 1);
+    }
+
+    fn time_handling(&mut self, micros: u64) {
+        Counters::time_handling(self, micros);
+    }
+
+    fn raise(&mut self, mark: Mark, micros: u64) {
+        Counters::raise(self, mark, micros);
     }
 }

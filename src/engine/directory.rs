@@ -5,10 +5,10 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use super::Payload;
-use super::fingerprint::Fingerprint;
 use super::lane::Lane;
-use crate::sizes::DIRECTORY_PARTS;
-use crate::sync::Map;
+use crate::rules::fingerprint::Fingerprint;
+use crate::sys::sizes::DIRECTORY_PARTS;
+use crate::sys::sync::Map;
 
 type Part<P> = Map<Fingerprint, Arc<Lane<P>>>;
 

@@ -1,13 +1,12 @@
 //! What a turn leaves to do once nothing is locked or owned, because it runs the user's code or
 //! takes long.
 
-use super::counters::{Count, Mark};
-use super::fingerprint::Fingerprint;
-use super::log::Logged;
-use super::stored::Node;
 use super::waiters::Topic;
 use super::{Arrival, Engine, Payload, View};
-use crate::group::HoldReason;
+use crate::rules::counters::{Counter, Mark};
+use crate::rules::events::{Event, Logged};
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::message::Node;
 
 /// The deferred work of one lane.
 #[must_use]
@@ -24,18 +23,12 @@ pub(super) struct Effects<P: Payload> {
 struct Rare<P: Payload> {
     /// Messages that were moved to other lanes, which have effects of their own.
     arrivals: Vec<Arrival<P>>,
-    events: Vec<Event<P>>,
+    events: Vec<(View<P>, Event)>,
     discarded: Vec<Node<P>>,
     /// Acked messages that left the history before their time.
     evicted: u64,
     /// Messages that were past their retention.
     expired: u64,
-}
-
-pub(super) enum Event<P: Payload> {
-    LeaseExpired(View<P>),
-    Held(View<P>, HoldReason),
-    DeadLettered(View<P>),
 }
 
 impl<P: Payload> Effects<P> {
@@ -58,8 +51,8 @@ impl<P: Payload> Effects<P> {
         }
     }
 
-    pub(super) fn push(&mut self, event: Event<P>) {
-        self.rare().events.push(event);
+    pub(super) fn log(&mut self, message: View<P>, event: Event) {
+        self.rare().events.push((message, event));
     }
 
     pub(super) fn finish_later(&mut self, arrival: Arrival<P>) {
@@ -112,19 +105,13 @@ impl<P: Payload> Rare<P> {
     fn run(self, engine: &Engine<P>) {
         self.arrivals.into_iter().for_each(Arrival::finish);
         if self.evicted > 0 {
-            engine.counters.add(Count::HistoryEvicted, self.evicted);
+            engine.counters.add(Counter::HistoryEvicted, self.evicted);
             engine.log.warn_history_full(engine.name(), engine.now());
         }
         if self.expired > 0 {
-            engine.counters.raise((Mark::LastRetentionDrop, engine.now().micros()));
+            engine.counters.raise(Mark::LastRetentionDrop, engine.now().micros());
             engine.log.warn_retention(engine.name(), self.expired, engine.now());
         }
-        for event in self.events {
-            match event {
-                Event::LeaseExpired(message) => message.warn_lease_expired(),
-                Event::Held(message, reason) => message.warn_held(reason),
-                Event::DeadLettered(message) => message.warn_dead_lettered(),
-            }
-        }
+        self.events.into_iter().for_each(|(message, event)| message.log_event(event));
     }
 }

@@ -2,21 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::backlog::{Backlog, Census};
-use super::rules::Rules;
-use super::stored::Stored;
 use super::survey::MostStuck;
 use super::turn::Turn;
 use super::{CLOSED, Engine, PAUSED, Payload, View};
 use crate::error::Result;
-use crate::group::{
-    Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, HeadInfo, MessageState,
-};
-use crate::head_version::HeadVersion;
-use crate::id::MessageId;
 use crate::limits::check_range;
-use crate::stats::{Stats, Totals};
-use crate::time::Time;
+use crate::rules::backlog::Census;
+use crate::rules::message::Stored;
+use crate::types::group::{GroupCursor, GroupInfo, GroupPage, GroupQuery, MessageState};
+use crate::types::stats::{Stats, Totals};
 
 impl<P: Payload> Engine<P> {
     pub(crate) fn totals(&self) -> Totals {
@@ -124,61 +118,6 @@ impl<P: Payload> Engine<P> {
             }
         })?;
         Ok(oldest.into_values())
-    }
-}
-
-impl<P> Backlog<P> {
-    /// Why a receive would get nothing from a group that has messages or is paused.
-    pub(crate) fn blocked(
-        &self,
-        rules: &Rules,
-        queue_is_paused: bool,
-        now: Time,
-    ) -> Option<Blocked> {
-        match (self.hold, self.head().and_then(|head| self.state_of(head, rules, now))) {
-            (Some(reason), _) => Some(Blocked::Held(reason)),
-            _ if self.paused => Some(Blocked::Paused),
-            // No state: the head was acked an instant ago, and the lane has not heard yet.
-            (_, Some(MessageState::InFlight) | None) => Some(Blocked::InFlight),
-            (_, Some(MessageState::Delayed)) if self.head()?.was_received() => {
-                Some(Blocked::BackingOff)
-            }
-            (_, Some(MessageState::Delayed)) => Some(Blocked::Delayed),
-            _ => queue_is_paused.then_some(Blocked::QueuePaused),
-        }
-    }
-
-    /// `None` if the group is empty and not paused.
-    pub(crate) fn describe(
-        &self,
-        name: &str,
-        (rules, queue_is_paused): (&Rules, bool),
-        id_of: impl FnOnce(&Stored<P>) -> MessageId,
-        now: Time,
-    ) -> Option<GroupInfo> {
-        if self.head().is_none() && !self.paused {
-            return None;
-        }
-        let state = self.head().and_then(|head| self.state_of(head, rules, now));
-        let blocked = self.blocked(rules, queue_is_paused, now);
-        let head = self.head().map(|head| {
-            let (word, in_flight) = (head.lease.load(), state == Some(MessageState::InFlight));
-            let waits = in_flight || state == Some(MessageState::Delayed);
-            let (id, visible_at) = (id_of(head), head.visible_at(word, rules));
-            let timeline = &rules.timeline;
-            HeadInfo {
-                id,
-                version: HeadVersion::of(id, &head.lease),
-                age: timeline.age(head.sent_at, now),
-                receive_count: head.lease.receive_count(),
-                attempts: head.attempts(word),
-                last_error: head.last_error(),
-                lease_age: in_flight.then(|| now.since(head.last_received_at.load())),
-                blocked_until: visible_at.finite().filter(|_| waits).map(|at| timeline.to_wall(at)),
-            }
-        });
-        let Census { depth, in_flight, .. } = self.census(rules, now);
-        Some(GroupInfo { name: name.into(), depth, in_flight, blocked, paused: self.paused, head })
     }
 }
 

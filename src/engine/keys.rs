@@ -7,11 +7,11 @@
 
 use std::collections::BTreeMap;
 
-use super::fingerprint::Fingerprint;
-use super::window::Shard;
 use super::{Engine, Outgoing, Payload};
-use crate::sync::MutexGuard;
-use crate::time::Time;
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::window::Shard;
+use crate::sys::sync::MutexGuard;
+use crate::sys::time::Time;
 
 /// Locked shards of the windows of any queues.
 pub(super) struct LockedShards<'a>(BTreeMap<(u64, usize), MutexGuard<'a, Shard>>);

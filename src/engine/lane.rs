@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use super::backlog::Backlog;
 use super::effects::Effects;
-use super::fingerprint::Fingerprint;
 use super::ready::Ticket;
-use super::stored::{NewNode, Stored, prefetch};
 use super::timers::Slot;
 use super::turn::Turn;
 use super::{Engine, Payload};
 use crate::atomic::{Inbox, Owned, Owner};
-use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
-use crate::sync::{AtomicU64, fence_after_rmw};
-use crate::time::Time;
+use crate::rules::backlog::Backlog;
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::message::{NewNode, Stored, prefetch};
+use crate::sys::sync::Ordering::{Acquire, Relaxed, SeqCst};
+use crate::sys::sync::{AtomicU64, fence_after_rmw};
+use crate::sys::time::Time;
 
 /// In this order, for [`prefetch`](Self::prefetch).
 #[repr(C)]

@@ -11,18 +11,16 @@
 //! shard or owns another lane. Wakers, log subscribers and destructors of payloads run last, as
 //! [`effects`], with nothing held.
 
-pub(crate) mod archive;
-pub(crate) mod backlog;
+mod archive;
 mod commit;
 mod configure;
-pub(crate) mod counters;
+mod counters;
 mod directory;
 mod effects;
-mod fingerprint;
 mod inspect;
 mod keys;
 mod lane;
-pub(crate) mod log;
+mod logging;
 mod pacer;
 mod pending;
 mod purge;
@@ -31,18 +29,14 @@ mod receive;
 mod recorder;
 mod redrive;
 mod repair;
-mod reserve;
 mod restore;
 mod room;
-pub(crate) mod rules;
 mod send;
 mod settle;
-pub(crate) mod stored;
-pub(crate) mod survey;
+mod survey;
 mod timekeeping;
 mod timers;
 mod turn;
-pub(crate) mod verdict;
 mod view;
 mod waiters;
 mod window;
@@ -52,43 +46,35 @@ use std::sync::{Arc, Weak};
 use crossbeam_utils::CachePadded;
 use crossbeam_utils::atomic::AtomicCell;
 
-pub(crate) use self::archive::{Acked, Cursor, Summary};
+use self::archive::Archive;
+pub(crate) use self::archive::{Acked, Cursor};
 pub(crate) use self::commit::{Enclosure, commit};
-pub(crate) use self::counters::Mark;
-pub(crate) use self::fingerprint::{Fingerprint, Secret};
+use self::counters::Counters;
+use self::directory::Directory;
 pub(crate) use self::pacer::Pacer;
 pub(crate) use self::pending::RenewalTimer;
 pub(crate) use self::purge::Purge;
-pub(crate) use self::receive::{Receiver, Request};
-pub(crate) use self::recorder::{Label, Recorder};
-pub(crate) use self::reserve::Reserve;
-pub(crate) use self::rules::Unit;
-pub(crate) use self::send::{Arrival, Outgoing, Route};
-pub(crate) use self::stored::{Failure, History, Past};
-pub(crate) use self::timekeeping::SWEEP_SLACK;
-pub(crate) use self::verdict::Action;
-pub(crate) use self::view::{Grant, View};
-pub(crate) use self::waiters::wake_each;
-pub(crate) use self::window::{Key, Shard};
-
-use self::archive::Archive;
-use self::counters::Counters;
-use self::directory::Directory;
-use self::log::Log;
 use self::ready::ReadyQueue;
-use self::rules::Rules;
+pub(crate) use self::receive::Receiver;
+pub(crate) use self::recorder::Recorder;
+pub(crate) use self::send::{Arrival, Outgoing};
 use self::timers::Timers;
+pub(crate) use self::view::{Grant, View};
 use self::waiters::{Topic, Waiters};
 use self::window::Window;
 use crate::atomic::{Budget, Handoffs, Returns};
-use crate::config::{QueueConfig, QueueKind};
+use crate::clock::Timekeeper;
 use crate::error::{Error, Result};
-use crate::group::HoldReason;
-use crate::id::MessageId;
-use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicU32, AtomicU64, Mutex, fence};
-use crate::time::Time;
-use crate::timeline::Timeline;
+use crate::kinds::{HoldReason, QueueKind};
+use crate::rules::events::Log;
+use crate::rules::fingerprint::Secret;
+use crate::rules::settings::{Rules, Unit};
+use crate::sys::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sys::sync::{AtomicU32, AtomicU64, Mutex, fence};
+use crate::sys::time::Time;
+use crate::sys::timeline::Timeline;
+use crate::types::config::QueueConfig;
+use crate::types::id::MessageId;
 
 /// What a message carries.
 pub(crate) trait Payload: Send + Sync + Sized + 'static {
@@ -109,29 +95,6 @@ pub(crate) trait Payload: Send + Sync + Sized + 'static {
     fn body_bytes(&self) -> u64 {
         0
     }
-}
-
-/// The engine's view of its clock, and of whatever runs its timers.
-pub(crate) trait Timekeeper: Send + Sync {
-    fn now(&self) -> Time;
-
-    /// The timeline, brought up to date with the wall clock.
-    fn timeline(&self) -> &Arc<Timeline>;
-
-    /// Asks for a call of [`Timed::fire_timers`] at `due` or sooner. It never waits for a lane.
-    fn fire_at(&self, due: Time);
-
-    /// Whether a thread fires timers on time. If not, a receive fires those that are due.
-    fn is_punctual(&self) -> bool;
-}
-
-/// A clock's view of an engine.
-pub(crate) trait Timed: Send + Sync {
-    /// When [`fire_timers`](Self::fire_timers) should next be called.
-    fn next_timer(&self) -> Time;
-
-    /// Fires a bounded number of the timers that are due, after any round that is under way.
-    fn fire_timers(&self);
 }
 
 /// Takes the messages that a queue gives up on.
@@ -281,10 +244,6 @@ impl<P: Payload> Engine<P> {
         self.admission.last_sequence.load(Relaxed)
     }
 
-    pub(crate) fn max_body_bytes(&self) -> u64 {
-        self.rules.max_body.load()
-    }
-
     /// Fails once the queue is deleted or its broker is closed or read-only.
     #[inline]
     pub(crate) fn check_alive(&self) -> Result<()> {
@@ -361,7 +320,7 @@ impl<P: Payload> Engine<P> {
     }
 
     #[inline]
-    fn is_drained(&self) -> bool {
+    pub(crate) fn is_drained(&self) -> bool {
         self.has_status(CLOSED) && self.admission.backlog.is_closed_and_unused()
     }
 

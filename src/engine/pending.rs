@@ -6,16 +6,16 @@
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use super::counters::Count;
-use super::stored::{Failure, Stored};
 use super::timers::{Slot, Target};
 use super::turn::Turn;
 use super::{Engine, Grant, Payload, View};
-use crate::atomic::Settlement;
 use crate::error::Error;
-use crate::group::HoldReason;
+use crate::kinds::HoldReason;
 use crate::limits;
-use crate::time::{Span, Time};
+use crate::rules::counters::Counter;
+use crate::rules::message::{Failure, Stored};
+use crate::sys::time::{Span, Time};
+use crate::types::settlement::Settlement;
 
 /// A receiver that waits for the store renews its leases this often.
 const RENEWAL_INTERVAL: Span = Span::from_millis(1000);
@@ -77,8 +77,8 @@ impl<P: Payload> Grant<P> {
             if matches!(cause, Error::Damaged { .. }) {
                 return turn.hold(HoldReason::BodyDamaged);
             }
-            let visible_at = turn.now().after(READ_RETRY);
-            if node.lease.overrule(Settlement::Nack { visible_at, counted: false }).is_ok() {
+            let retry = Settlement::Nack { delay: READ_RETRY, counted: false, reason: None };
+            if node.lease.overrule(&retry, turn.now()).is_ok() {
                 turn.hold(HoldReason::ReadFailed);
             }
         });
@@ -92,8 +92,8 @@ impl<P: Payload> Grant<P> {
             }
             let inherited = node.payload.origin().map_or(0, |(_, receives)| receives);
             let Some(was_redelivery) = node.rescind(*receive_count, inherited) else { return };
-            lane.engine.counters.add(Count::RescindedRedeliveries, was_redelivery.into());
-            lane.engine.counters.add(Count::Rescinded, 1);
+            lane.engine.counters.add(Counter::RescindedRedeliveries, was_redelivery.into());
+            lane.engine.counters.add(Counter::Rescinded, 1);
             turn.record(node);
             then(turn);
         });

@@ -6,11 +6,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::counters::Count;
 use super::lane::Lane;
-use super::stored::Node;
 use super::{BROKER_CLOSED, DELETED, Engine, Pacer, Payload, Recorder};
 use crate::error::Result;
+use crate::rules::counters::Counter;
+use crate::rules::message::Node;
 
 /// A purge that has begun.
 #[must_use = "its messages stay until it is finished"]
@@ -70,7 +70,7 @@ impl<P: Payload> Engine<P> {
     fn purge_lane(&self, lane: &Arc<Lane<P>>, through: u64, pacer: &mut Pacer<'_>) -> u64 {
         let messages = lane.visit(|turn| turn.take_through(through));
         let count = messages.len() as u64;
-        self.counters.add(Count::Purged, count);
+        self.counters.add(Counter::Purged, count);
         lane.remove_weight(messages.iter().map(|message| u64::from(message.weight)).sum());
         self.record_removals(&messages, pacer);
         self.announce_room(lane.key);

@@ -8,9 +8,9 @@ use std::sync::atomic::AtomicIsize;
 
 use super::Payload;
 use super::lane::Lane;
-use crate::sizes::STALE_ENTRIES_IGNORED;
-use crate::sync::Ordering::Relaxed;
-use crate::sync::{AtomicU32, SegQueue, fence_after_rmw};
+use crate::sys::sizes::STALE_ENTRIES_IGNORED;
+use crate::sys::sync::Ordering::Relaxed;
+use crate::sys::sync::{AtomicU32, SegQueue, fence_after_rmw};
 
 /// Odd while the lane has a live entry. Only the lane's owner writes it.
 pub(super) struct Ticket(AtomicU32);

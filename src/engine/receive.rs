@@ -6,41 +6,21 @@ use std::task::{Poll, Waker};
 
 use crossbeam_utils::atomic::AtomicCell;
 
-use super::backlog::Leased;
-use super::counters::Count;
 use super::effects::Effects;
 use super::lane::Lane;
-use super::log::Logged;
 use super::ready::Entry;
 use super::timers::{Slot, Target};
 use super::waiters::{Place, Topic};
-use super::{Engine, Grant, PAUSED, Payload, Reserve, View};
+use super::{Engine, Grant, PAUSED, Payload, View};
 use crate::error::{Error, Result};
-use crate::sync::Ordering::SeqCst;
-use crate::sync::{Backoff, fence};
-use crate::time::{Span, Time};
-
-#[derive(Clone)]
-pub(crate) struct Request {
-    /// At least 1.
-    pub(crate) max: usize,
-    /// `None` for the queue's own.
-    pub(crate) visibility: Option<Span>,
-    pub(crate) leading_run: bool,
-    pub(crate) one_group: bool,
-    /// Once it refuses a message the receive is over, even if it has taken nothing.
-    pub(crate) reserve: Reserve,
-}
-
-impl Request {
-    pub(crate) const ONE: Self = Self {
-        max: 1,
-        visibility: None,
-        leading_run: false,
-        one_group: false,
-        reserve: Reserve::UNLIMITED,
-    };
-}
+use crate::rules::backlog::Leased;
+use crate::rules::counters::Counter;
+use crate::rules::events::Logged;
+use crate::rules::request::Request;
+use crate::sys::sync::Ordering::SeqCst;
+use crate::sys::sync::{Backoff, fence};
+use crate::sys::time::{Span, Time};
+use crate::types::settlement::Settlement;
 
 impl<P: Payload> Engine<P> {
     /// Gives `sink` what is ready now, which may be nothing.
@@ -55,7 +35,7 @@ impl<P: Payload> Engine<P> {
             // Contention is not emptiness: a send or an ack that has returned may have left its
             // lane's owner to make the lane ready.
             if self.has_status(PAUSED) || (self.handoffs.is_idle() && self.ready.is_empty()) {
-                self.counters.add(Count::EmptyReceives, 1);
+                self.counters.add(Counter::EmptyReceives, 1);
                 break;
             }
             backoff.snooze();
@@ -149,7 +129,7 @@ impl<P: Payload> Engine<P> {
         // Each run from its end, or its head's departure would promote a lease that is over.
         let runs = batch.chunk_by(|one, next| one.view.is_in_lane_of(&next.view));
         for grant in runs.flat_map(|run| run.iter().rev()) {
-            let _lost_meanwhile = grant.settle(super::Action::Extend(Span::ZERO));
+            let _lost_meanwhile = grant.settle(&Settlement::Extend(Span::ZERO));
         }
         batch.into_iter().for_each(sink);
         Ok(took)
@@ -232,7 +212,7 @@ impl<P: Payload> Engine<P> {
         let (received_at, deadline) = lease;
         let Leased { node, receive_count, attempts, redelivered } = leased;
         if redelivered {
-            self.counters.add(Count::Redelivered, 1);
+            self.counters.add(Counter::Redelivered, 1);
         }
         let view = View { lane, node, receive_count, attempts };
         view.log_received();

@@ -3,15 +3,17 @@
 //! A message is recorded before its lane can see it, and from then on only by the lane's owner.
 //! So no record of a group can overtake an earlier one, and no lock covers more than one group.
 
-use super::fingerprint::Fingerprint;
-use super::stored::{History, Stored};
-use super::{CLOSED, Engine, Key, Payload, Summary};
+use super::{CLOSED, Engine, Payload};
 use crate::atomic::LeaseState;
-use crate::config::{QueueConfig, QueueKind};
 use crate::error::{Error, Result};
-use crate::group::HoldReason;
-use crate::sync::Ordering::Relaxed;
-use crate::time::Time;
+use crate::kinds::{HoldReason, QueueKind};
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::history::Summary;
+use crate::rules::message::{History, Label, Stored};
+use crate::rules::window::Key;
+use crate::sys::sync::Ordering::Relaxed;
+use crate::sys::time::Time;
+use crate::types::config::QueueConfig;
 
 /// It is called with locks held, so it never waits for a disk, and never calls the engine.
 pub(crate) trait Recorder<P>: Send + Sync {
@@ -52,22 +54,6 @@ pub(crate) trait Recorder<P>: Send + Sync {
 
     /// Why the store takes no more changes.
     fn refusal(&self) -> Error;
-}
-
-/// What never changes about a message, beside its payload.
-#[derive(Clone, Copy)]
-pub(crate) struct Label<'a> {
-    pub(crate) sequence: u64,
-    pub(crate) sent_at: Time,
-    pub(crate) group: &'a str,
-    /// Only on a standard queue. Otherwise it follows from the group.
-    pub(crate) lane: Option<u128>,
-}
-
-impl Label<'_> {
-    pub(crate) fn suits(&self, kind: QueueKind) -> bool {
-        self.lane.is_some() == (kind == QueueKind::Standard)
-    }
 }
 
 /// Until it is dropped, a crash keeps or loses all changes together. Nothing is committed

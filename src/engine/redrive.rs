@@ -1,11 +1,12 @@
 //! Moving the messages of a dead-letter queue to other queues.
 
-use super::counters::Count;
 use super::turn::Turn;
 use super::{Arrival, Engine, Pacer, Payload, View};
-use crate::error::{Error, Result};
-use crate::sizes::SLICE;
-use crate::time::Time;
+use crate::error::Result;
+use crate::rules::counters::Counter;
+use crate::rules::moves::{RedriveProgress, check_movable};
+use crate::sys::sizes::SLICE;
+use crate::sys::time::Time;
 
 impl<P: Payload> Engine<P> {
     /// Offers up to `limit` messages to `accept`, which enqueues a copy elsewhere, and removes
@@ -27,22 +28,22 @@ impl<P: Payload> Engine<P> {
         })?;
         lanes.sort_unstable_by_key(|&(head, _)| head);
 
-        let (mut moved, mut remaining, mut first_obstacle) = (0, 0, None);
+        let mut progress = RedriveProgress::default();
         for (_, lane) in lanes {
             // Returns whether the lane has more to move.
             let mut slice = |turn: &mut Turn<'_, P>, bytes: &mut u64| {
                 for _ in 0..SLICE {
-                    let head =
-                        turn.head().filter(|head| head.sequence() <= newest && moved < limit);
+                    let head = turn
+                        .head()
+                        .filter(|head| head.sequence() <= newest && progress.moved < limit);
                     let Some(head) = head else { return false };
                     if let Err(obstacle) = redrive_head(turn, &head, &accept) {
                         let depth = turn.core.backlog.census(&self.rules, turn.now()).depth;
-                        remaining +=
-                            depth.saturating_sub(turn.backlog().after(newest).len() as u64);
-                        first_obstacle.get_or_insert(obstacle);
+                        let later = turn.backlog().after(newest).len() as u64;
+                        progress.stop_group(depth.saturating_sub(later), obstacle);
                         return false;
                     }
-                    moved += 1;
+                    progress.moved += 1;
                     *bytes += u64::from(head.node.weight);
                     if *bytes >= Pacer::BYTES {
                         break;
@@ -57,12 +58,7 @@ impl<P: Payload> Engine<P> {
                 pacer.add_bytes(bytes);
             }
         }
-        match first_obstacle {
-            None => Ok(moved),
-            Some(cause) => {
-                Err(Error::RedriveIncomplete { moved, remaining, cause: Box::new(cause) })
-            }
-        }
+        progress.finish()
     }
 }
 
@@ -71,13 +67,9 @@ fn redrive_head<P: Payload>(
     head: &View<P>,
     accept: impl Fn(&View<P>, Time) -> Result<Arrival<P>>,
 ) -> Result<()> {
-    let word = head.node.lease.load();
-    // A final word means that its receiver acked it an instant ago.
-    if word.is_leased() || word.is_final() {
-        return Err(Error::InFlight { group: head.group().to_owned() });
-    }
+    check_movable(head.node.lease.load(), head.group())?;
     let together = head.engine().together();
-    turn.moved_out(head, accept(head, turn.now())?, Count::Redriven);
+    turn.moved_out(head, accept(head, turn.now())?, Counter::Redriven);
     drop(together);
     // As after a receive. Otherwise its place would depend on where the slices happen to end.
     turn.leave_ready_queue();

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::lane::Lane;
 use super::turn::Turn;
 use super::{Engine, Pacer, Payload};
-use crate::config::{QueueKind, no_dead_letter_queue};
 use crate::error::{Error, Result};
-use crate::head_version::HeadVersion;
-use crate::id::MessageId;
+use crate::kinds::QueueKind;
+use crate::types::config::no_dead_letter_queue;
+use crate::types::head_version::HeadVersion;
+use crate::types::id::MessageId;
 
 impl<P: Payload> Engine<P> {
     /// Refuses an operation on groups by name, which a standard queue does not have.

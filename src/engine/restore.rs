@@ -5,15 +5,16 @@
 
 use std::sync::Arc;
 
-use super::fingerprint::Fingerprint;
 use super::lane::{Core, Lane};
-use super::recorder::Label;
-use super::stored::{History, Stored};
-use super::{Engine, Key, PAUSED, Pacer, Payload, Summary};
+use super::{Engine, PAUSED, Pacer, Payload};
 use crate::atomic::LeaseState;
-use crate::config::QueueKind;
-use crate::sync::Ordering::Relaxed;
-use crate::time::Span;
+use crate::kinds::QueueKind;
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::history::Summary;
+use crate::rules::message::{History, Label, Stored};
+use crate::rules::window::Key;
+use crate::sys::sync::Ordering::Relaxed;
+use crate::sys::time::Span;
 
 /// The restored groups of a queue, in order.
 pub(crate) struct Lineup<P: Payload>(Vec<Arc<Lane<P>>>);

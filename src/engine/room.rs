@@ -3,11 +3,11 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
-use super::fingerprint::Fingerprint;
 use super::waiters::{Topic, Waiters};
 use super::{Engine, Payload};
 use crate::error::{Error, Limit, Result, SendError};
-use crate::id::Sent;
+use crate::rules::fingerprint::Fingerprint;
+use crate::types::id::Sent;
 
 impl<P: Payload> Engine<P> {
     /// Repeats `send` whenever the limit that refused it may have room.

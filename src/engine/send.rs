@@ -6,30 +6,24 @@
 
 use std::sync::Arc;
 
-use super::counters::Count;
 use super::effects::Effects;
-use super::fingerprint::Fingerprint;
 use super::keys::LockedShards;
 use super::lane::Lane;
-use super::stored::{NewNode, Past, Stored};
 use super::timekeeping::SENDS_PER_HELP;
 use super::waiters::Topic;
-use super::window::Shard;
-use super::{Engine, Payload};
+use super::{Admission, Engine, Payload};
 use crate::atomic::{Denied, Linked};
-use crate::config::QueueKind;
 use crate::error::{Error, Limit, Result, SendError};
-use crate::id::{MessageId, Sent};
-use crate::sync::Ordering::Relaxed;
-use crate::time::{Span, Time};
-
-/// The lane that a message goes to, and the key that it is deduplicated by.
-#[derive(Clone, Copy)]
-pub(crate) struct Route {
-    /// `None` leaves hashing the group for later, when it overlaps the window's cache miss.
-    lane: Option<Fingerprint>,
-    pub(super) key: Option<Fingerprint>,
-}
+use crate::kinds::QueueKind;
+use crate::rules::admit::Route;
+use crate::rules::counters::Counter;
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::message::{NewNode, Past, Stored};
+use crate::rules::window::Shard;
+use crate::sys::sync::Ordering::Relaxed;
+use crate::sys::time::{Span, Time};
+use crate::types::id::{MessageId, Sent};
+use crate::types::message::Message;
 
 /// What the engine needs to know of a message, beside its payload.
 #[derive(Clone, Copy)]
@@ -65,27 +59,35 @@ impl<P: Payload> Engine<P> {
         id: Option<&str>,
         body: Option<&[u8]>,
     ) -> Result<Route> {
-        let mut route = self.route_without_key(group)?;
-        let secret = match self.rules.group_scope.load() {
-            true => self
-                .secret
-                .within(*route.lane.insert(self.lane_of(route, group.unwrap_or_default()))),
-            false => self.secret,
-        };
-        route.key = self.rules.key_of(secret, id, body)?;
-        Ok(route)
+        self.rules.route(self.secret, group, id, body).map(|route| self.assign_lane(route))
+    }
+
+    /// As [`Rules::route_message`](crate::rules::settings::Rules::route_message).
+    #[inline]
+    pub(crate) fn route_message(
+        &self,
+        message: &Message,
+        uses_window: bool,
+    ) -> Result<(Route, Option<Span>)> {
+        let (route, delay) = self.rules.route_message(self.secret, message, uses_window)?;
+        Ok((self.assign_lane(route), delay))
     }
 
     /// For a message that bypasses the window.
     #[inline]
     pub(crate) fn route_without_key(&self, group: Option<&str>) -> Result<Route> {
-        self.rules.check_group(group)?;
-        let lane = (self.kind() == QueueKind::Standard).then(|| {
+        self.rules.route_without_key(group).map(|route| self.assign_lane(route))
+    }
+
+    /// On a standard queue, each message has a lane of its own.
+    #[inline]
+    fn assign_lane(&self, mut route: Route) -> Route {
+        if self.kind() == QueueKind::Standard {
             let number = self.admission.last_anonymous_lane.fetch_add(1, Relaxed);
             let name = [number, self.epoch.into()].map(u64::to_le_bytes);
-            self.secret.fingerprint(name.as_flattened())
-        });
-        Ok(Route { lane, key: None })
+            route.lane = Some(self.secret.fingerprint(name.as_flattened()));
+        }
+        route
     }
 
     #[inline]
@@ -220,7 +222,7 @@ impl<P: Payload> Engine<P> {
 
     #[inline]
     pub(super) fn count_duplicates(&self, count: u64) {
-        self.counters.add(Count::Duplicates, count);
+        self.counters.add(Counter::Duplicates, count);
     }
 
     #[inline(always)]
@@ -276,7 +278,7 @@ impl<P: Payload> Engine<P> {
                 existing.unwrap_or_else(|| created.insert(Lane::new(self, key, message.group)));
             let sequence = self.admission.last_sequence.fetch_add(1, Relaxed) + 1;
             node.sequence = sequence;
-            self.counters.add(Count::SentBytes, node.payload.body_bytes());
+            self.counters.add(Counter::SentBytes, node.payload.body_bytes());
             self.record(|_| {
                 self.record_arrival(&mut node, (key, message.group), message.route.key)
             });
@@ -292,38 +294,29 @@ impl<P: Payload> Engine<P> {
     /// Reserves room for a message and its key, or for neither.
     #[inline]
     pub(super) fn admit(&self, message: &Outgoing<'_>, group_weight: u64) -> Result<()> {
-        let weight = u64::from(message.weight);
-        let (max_group, max_backlog) = (self.rules.max_group.load(), self.rules.max_backlog.load());
-        if group_weight + weight > max_group {
-            return Err(self.refusal(
-                message,
-                Limit::GroupBacklog(message.group.into()),
-                max_group,
-            ));
-        }
-        let (max_keys, keyed) = (self.rules.max_keys.load(), message.route.key.is_some());
-        if keyed && self.admission.keys.take(1, max_keys).is_err() {
-            return Err(self.refusal(message, Limit::Window, max_keys));
-        }
-        self.admission.backlog.take(weight, max_backlog).map_err(|denied| {
-            self.admission.keys.give_back(keyed.into());
-            match denied {
-                Denied::Full => self.refusal(message, Limit::Backlog, max_backlog),
-                Denied::Closed => self.closed_error(),
+        let Admission { keys, backlog, .. } = &*self.admission;
+        let (has_key, mut is_closed) = (message.route.key.is_some(), false);
+        let take_key = |max| !has_key || keys.take(1, max).is_ok();
+        let take_backlog = |max| {
+            let taken = backlog.take(message.weight.into(), max);
+            if let Err(denied) = &taken {
+                keys.give_back(has_key.into());
+                is_closed = matches!(denied, Denied::Closed);
             }
-        })
+            taken.is_ok()
+        };
+        let admitted =
+            self.rules.admit(message.group, message.weight, group_weight, take_key, take_backlog);
+        admitted.map_err(|full| self.refusal(full, is_closed))
     }
 
+    /// A closed queue says so in place of being `full`, since waiting would not cure that.
     #[cold]
-    fn refusal(&self, message: &Outgoing<'_>, limit: Limit, max: u64) -> Error {
-        match self.has_status(super::CLOSED) {
-            true => self.closed_error(),
-            false => self.rules.refusal(message.weight, limit, max),
+    fn refusal(&self, full: Error, is_closed: bool) -> Error {
+        if is_closed || self.has_status(super::CLOSED) {
+            return self.check_alive().err().unwrap_or(Error::QueueClosed);
         }
-    }
-
-    fn closed_error(&self) -> Error {
-        self.check_alive().err().unwrap_or(Error::QueueClosed)
+        full
     }
 
     #[inline(always)]

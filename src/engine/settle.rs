@@ -1,40 +1,38 @@
-//! Ack, nack and extend: one compare-and-swap on the lease word, then a word to the lane.
-
-use std::time::Duration;
+//! Ack, nack and extend: one compare-and-swap on the lease word, then a notice to the lane.
 
 use crossbeam_utils::atomic::AtomicCell;
 
-use super::counters::{Count, Mark};
 use super::effects::Effects;
-use super::log::Logged;
 use super::turn::Turn;
-use super::verdict::{Action, check_issuer};
 use super::{Engine, Grant, Payload, View};
-use crate::atomic::{Lease, LeaseState, Settlement, Snapshot};
-use crate::config::QueueKind;
-use crate::error::{Error, Result};
-use crate::receipt::Receipt;
-use crate::time::Time;
+use crate::atomic::{Lease, Snapshot};
+use crate::error::Result;
+use crate::rules::counters::{Counter, Tally};
+use crate::rules::events::Logged;
+use crate::rules::settle::{Intent, LateCall, Verdict, check_issuer};
+use crate::sys::time::Time;
+use crate::types::receipt::Receipt;
+use crate::types::settlement::Settlement;
 
 impl<P: Payload> Grant<P> {
     #[inline]
-    pub(crate) fn settle(&self, action: Action<'_>) -> Result<()> {
-        self.settle_at(action, self.view.engine().now())
+    pub(crate) fn settle(&self, settlement: &Settlement) -> Result<()> {
+        self.settle_at(settlement, self.view.engine().now())
     }
 
     #[inline]
-    fn settle_at(&self, action: Action<'_>, now: Time) -> Result<()> {
-        self.view.engine().check_alive()?;
-        let settlement = action.at(now);
-        let transition = || self.view.node.lease.settle(self.view.receive_count, now, settlement);
+    fn settle_at(&self, settlement: &Settlement, now: Time) -> Result<()> {
         let engine = self.view.engine();
-        let outcome = match engine.recorder().is_some() || engine.keeps_history() {
-            false => self.with_reason(action, transition),
-            true => self.as_owner(action, transition),
+        engine.check_alive()?;
+        let transition = || self.view.node.lease.settle(self.view.receive_count, now, settlement);
+        let outcome = if engine.recorder().is_some() || engine.keeps_history() {
+            self.as_owner(settlement, transition)
+        } else {
+            self.with_reason(settlement, transition)
         };
         match outcome {
             Ok(before) => self.follow_up_in_time(before, settlement, now),
-            Err(word) => return self.settle_late(word, action, now),
+            Err(word) => return self.settle_late(word, settlement, now),
         }
         Ok(())
     }
@@ -43,34 +41,36 @@ impl<P: Payload> Grant<P> {
     #[inline(never)]
     fn as_owner(
         &self,
-        action: Action<'_>,
+        settlement: &Settlement,
         transition: impl FnOnce() -> Result<Snapshot, Snapshot>,
     ) -> Result<Snapshot, Snapshot> {
-        self.view.lane.visit_briefly(|turn| self.in_turn(turn, action, transition))
+        self.view.lane.visit_briefly(|turn| self.in_turn(turn, settlement, transition))
     }
 
     fn in_turn(
         &self,
         turn: &mut Turn<'_, P>,
-        action: Action<'_>,
+        settlement: &Settlement,
         transition: impl FnOnce() -> Result<Snapshot, Snapshot>,
     ) -> Result<Snapshot, Snapshot> {
-        self.with_reason(action, transition).inspect(|_| turn.note_settlement(&self.view.node))
+        let before = self.with_reason(settlement, transition)?;
+        turn.note_settlement(&self.view.node);
+        Ok(before)
     }
 
     #[inline]
     fn with_reason(
         &self,
-        action: Action<'_>,
+        settlement: &Settlement,
         transition: impl FnOnce() -> Result<Snapshot, Snapshot>,
     ) -> Result<Snapshot, Snapshot> {
-        let holder = (self.view.engine().kind(), self.view.receive_count);
-        self.view.node.with_reason(holder, action, transition)
+        let View { node, receive_count, .. } = &self.view;
+        node.with_reason(self.view.engine().kind(), *receive_count, settlement, transition)
     }
 
     /// As `follow_up`, where the lease was live. A late ack is timed as it is counted.
     #[inline]
-    pub(super) fn follow_up_in_time(&self, before: Snapshot, settlement: Settlement, now: Time) {
+    pub(super) fn follow_up_in_time(&self, before: Snapshot, settlement: &Settlement, now: Time) {
         if matches!(settlement, Settlement::Ack) {
             self.view.engine().counters.time_handling(now.micros_since(self.received_at));
         }
@@ -79,17 +79,18 @@ impl<P: Payload> Grant<P> {
 
     /// Accounts for a transition, and tells the lane of it.
     #[inline]
-    fn follow_up(&self, before: Snapshot, settlement: Settlement, now: Time) {
+    fn follow_up(&self, before: Snapshot, settlement: &Settlement, now: Time) {
         let View { lane, node, .. } = &self.view;
         let mut effects = Effects::new();
-        match settlement {
+        match *settlement {
             Settlement::Ack => {
-                lane.engine.counters.add(Count::Acked, 1);
+                lane.engine.counters.add(Counter::Acked, 1);
                 lane.remove_weight(node.weight.into());
                 effects.freed_room = true;
             }
-            Settlement::Nack { .. } | Settlement::Reject => {}
-            Settlement::Extend { deadline } => {
+            Settlement::Nack { .. } | Settlement::Reject { .. } => {}
+            Settlement::Extend(timeout) => {
+                let deadline = now.after(timeout);
                 self.deadline.store(deadline);
                 // The lane finds out about a later deadline when its timer fires.
                 if !before.is_leased() || deadline < before.time() {
@@ -102,40 +103,36 @@ impl<P: Payload> Grant<P> {
         effects.run(&lane.engine, lane.key);
     }
 
-    /// Handles a call whose lease is not live. `word` is what it found instead.
+    /// Handles a call that found `word` in place of its lease.
     #[cold]
-    fn settle_late(&self, word: Snapshot, action: Action<'_>, now: Time) -> Result<()> {
-        let View { lane, node, receive_count, .. } = &self.view;
-        let is_ack = matches!(action, Action::Ack);
-        let is_ours = node.lease.is_generation(word, *receive_count);
-        if is_ack && is_ours && word.state() == LeaseState::Acked {
-            return Ok(());
+    fn settle_late(&self, word: Snapshot, settlement: &Settlement, now: Time) -> Result<()> {
+        match self.judge(Intent::of(settlement), word, now) {
+            Verdict::Repeat => Ok(()),
+            Verdict::Lost { error, .. } => Err(error),
+            Verdict::Overrule { .. } => {
+                let overrule = || self.view.node.lease.overrule(settlement, now);
+                match self.view.lane.visit(|turn| self.in_turn(turn, settlement, overrule)) {
+                    Ok(before) => self.follow_up(before, settlement, now),
+                    // A final word is never overruled, so this goes no deeper.
+                    Err(gone) => return self.settle_late(gone, settlement, now),
+                }
+                Ok(())
+            }
         }
-        let is_fifo = lane.engine.kind() == QueueKind::Fifo;
-        let lost = self.lease_lost(word, is_ack && (is_fifo || !word.is_final()), now);
-        if is_fifo {
-            return Err(lost);
-        }
-        // With no order to protect, any receipt acts on its message for as long as that exists.
-        let settlement = action.at(now);
-        match lane.visit(|turn| self.in_turn(turn, action, || node.lease.overrule(settlement))) {
-            Ok(before) => self.follow_up(before, settlement, now),
-            Err(_) if is_ack => {}
-            Err(gone) => return Err(self.lease_lost(gone, false, now)),
-        }
-        Ok(())
     }
 
-    /// The error for a call that found `word` in place of its lease.
+    /// Judges a call that found `word` in place of its lease, and counts it if it is a late ack.
     #[cold]
-    pub(super) fn lease_lost(&self, word: Snapshot, is_late_ack: bool, now: Time) -> Error {
-        let View { lane, node, receive_count, .. } = &self.view;
-        let (error, late_by) = node.lease_lost((*receive_count, self.deadline.load()), word, now);
-        if is_late_ack {
-            lane.engine.count_late_ack(self.received_at, late_by, now);
+    pub(super) fn judge(&self, intent: Intent, word: Snapshot, now: Time) -> Verdict {
+        let (engine, receive_count) = (self.view.engine(), self.view.receive_count);
+        let (kind, deadline) = (engine.kind(), self.deadline.load());
+        let verdict =
+            LateCall { intent, kind, receive_count, deadline, now }.judge(&self.view.node, word);
+        if let Some(late_by) = verdict.late_ack() {
+            Tally::count_late_ack(&mut &engine.counters, self.received_at, late_by, now);
             self.view.warn_late_ack(late_by);
         }
-        error
+        verdict
     }
 }
 
@@ -144,42 +141,42 @@ impl<P: Payload> Engine<P> {
     pub(crate) fn settle_grant(
         &self,
         grant: &Grant<P>,
-        action: Action<'_>,
+        settlement: &Settlement,
         now: Time,
     ) -> Result<()> {
-        self.check_issuer(grant.view.engine().id)?;
-        grant.settle_at(action, now)
+        check_issuer(grant.view.engine().id, self.id, self.name())?;
+        grant.settle_at(settlement, now)
     }
 
     pub(crate) fn settle_receipt(
         &self,
         receipt: &Receipt,
-        action: Action<'_>,
+        settlement: &Settlement,
         now: Time,
     ) -> Result<()> {
-        match self.grant_of(receipt)? {
-            Some(grant) => grant.settle_at(action, now),
-            // The lease may have run out, and the message left, since `now` was read.
-            None => self.settle_departed(receipt, action, self.now()),
+        if let Some(grant) = self.grant_of(receipt)? {
+            return grant.settle_at(settlement, now);
+        }
+        match self.judge_departed(Intent::of(settlement), receipt) {
+            Verdict::Repeat => Ok(()),
+            verdict => Err(verdict.into_error()),
         }
     }
 
-    /// For a transaction, where a repeat must fail, or its sends would be repeated too.
+    /// The lease that a transaction is to ack. The commit checks that it is live.
     pub(crate) fn grant_to_commit(&self, receipt: &Receipt) -> Result<Grant<P>> {
-        self.grant_of(receipt)?.ok_or_else(|| {
-            let now = self.now();
-            self.departed(receipt, now, receipt.deadline <= now)
-        })
+        let departed = || self.judge_departed(Intent::Commit, receipt).into_error();
+        self.grant_of(receipt)?.ok_or_else(departed)
     }
 
     /// The lease that `receipt` names, with the deadline that it has now, if it is live.
     pub(crate) fn live_grant(&self, receipt: &Receipt) -> Result<Grant<P>> {
-        let (grant, now) = (self.grant_of(receipt)?, self.now());
-        let grant = grant.ok_or_else(|| self.departed(receipt, now, false))?;
+        let departed = || self.judge_departed(Intent::Lookup, receipt).into_error();
+        let (grant, now) = (self.grant_of(receipt)?.ok_or_else(departed)?, self.now());
         let (lease, receive_count) = (&grant.view.node.lease, grant.view.receive_count);
         let word = lease.load();
         if !lease.is_live(word, receive_count, now) {
-            return Err(grant.lease_lost(word, false, now));
+            return Err(grant.judge(Intent::Lookup, word, now).into_error());
         }
         grant.deadline.store(word.time());
         Ok(grant)
@@ -188,7 +185,7 @@ impl<P: Payload> Engine<P> {
     /// `None` if the message has left.
     fn grant_of(&self, receipt: &Receipt) -> Result<Option<Grant<P>>> {
         self.check_alive()?;
-        self.check_issuer(receipt.queue)?;
+        check_issuer(receipt.queue, self.id, self.name())?;
         let view = self.directory.get(receipt.lane.into()).and_then(|lane| {
             lane.visit(|turn| {
                 let node = turn.backlog().find(receipt.sequence)?;
@@ -210,34 +207,14 @@ impl<P: Payload> Engine<P> {
         if was_kept { receive_count } else { 0 }
     }
 
-    fn settle_departed(&self, receipt: &Receipt, action: Action<'_>, now: Time) -> Result<()> {
-        let is_ack = matches!(action, Action::Ack);
-        if is_ack && receipt.may_repeat_ack(self.kind(), now) {
-            return Ok(());
-        }
-        Err(self.departed(receipt, now, is_ack))
-    }
-
-    fn departed(&self, receipt: &Receipt, now: Time, is_late_ack: bool) -> Error {
-        if is_late_ack {
-            self.count_late_ack(receipt.received_at, now.since(receipt.deadline), now);
+    /// Reads the clock anew, because the lease may have run out since the caller read it.
+    fn judge_departed(&self, intent: Intent, receipt: &Receipt) -> Verdict {
+        let now = self.now();
+        let verdict = LateCall::by_receipt(intent, self.kind(), receipt, now).judge_departed(None);
+        if let Some(late_by) = verdict.late_ack() {
+            Tally::count_late_ack(&mut &self.counters, receipt.received_at, late_by, now);
             self.log.warn_late_ack(self.name(), receipt, now);
         }
-        receipt.departed(now)
-    }
-
-    fn count_late_ack(&self, received_at: Time, late_by: Duration, now: Time) {
-        self.counters.add(Count::LateAcks, 1);
-        // Otherwise its lease was cut short, which says nothing of the work.
-        if !late_by.is_zero() {
-            let micros = now.micros_since(received_at);
-            self.counters.time_handling(micros);
-            Mark::of_late_ack(micros, now).into_iter().for_each(|mark| self.counters.raise(mark));
-        }
-    }
-
-    #[inline]
-    fn check_issuer(&self, issuer: u64) -> Result<()> {
-        check_issuer(issuer, (self.id, self.name()))
+        verdict
     }
 }

@@ -1,14 +1,13 @@
 //! Fires a queue's timers: leases, delays, retention, timed waits, reclaiming, and expiry.
 
-use super::counters::Count;
 use super::timers::{Slot, Target};
 use super::waiters::Topic;
-use super::{Engine, Payload, Recorder, Timed};
-use crate::sizes::SLICE;
-use crate::time::{Span, Time};
-
-/// How long what has expired may linger while nobody waits for its room. Lookups ignore it.
-pub(crate) const SWEEP_SLACK: Span = Span::from_millis(1000);
+use super::{Engine, Payload, Recorder};
+use crate::clock::Timed;
+use crate::rules::counters::Counter;
+use crate::rules::window::SWEEP_SLACK;
+use crate::sys::sizes::SLICE;
+use crate::sys::time::{Span, Time};
 
 /// One send in this many looks for checkups that the timer thread has not got to.
 pub(super) const SENDS_PER_HELP: u64 = 32;
@@ -57,7 +56,7 @@ impl<P: Payload> Engine<P> {
     /// The steps of one round. Each lane can drop a slice of messages, so those count too, or the
     /// timers of other queues could wait for a million.
     fn round_steps(&self) -> impl Iterator<Item = usize> {
-        let dropped = || self.counters.own(Count::ExpiredByRetention);
+        let dropped = || self.counters.own(Counter::ExpiredByRetention);
         let before = dropped();
         (0..SLICE).take_while(move |_| dropped() - before < SLICE as u64)
     }

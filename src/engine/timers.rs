@@ -11,9 +11,10 @@ use std::task::Waker;
 
 use super::Payload;
 use super::lane::Lane;
-use crate::sync::Ordering::{Acquire, Relaxed, SeqCst};
-use crate::sync::{AtomicU64, Mutex, MutexGuard, SegQueue, fence};
-use crate::time::Time;
+use crate::error::Result;
+use crate::sys::sync::Ordering::{Acquire, Relaxed, SeqCst};
+use crate::sys::sync::{AtomicU64, Mutex, MutexGuard, SegQueue, fence};
+use crate::sys::time::Time;
 
 const CHECKUP_MILLIS: u64 = 1000;
 /// Checkups fall on multiples of this, so that the timer thread wakes for many at once.

@@ -4,19 +4,22 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::backlog::{Backlog, Head, Leased, Observer};
-use super::counters::{Count, Mark};
-use super::effects::{Effects, Event};
+use super::effects::Effects;
 use super::lane::{Core, Lane};
-use super::rules::Rules;
-use super::stored::Node;
 use super::timers::{Slot, Target, checkup_after};
-use super::{Arrival, Payload, Recorder, Reserve, View};
+use super::{Arrival, Payload, Recorder, View};
 use crate::atomic::LeaseState;
-use crate::group::HoldReason;
-use crate::head_version::HeadVersion;
-use crate::id::MessageId;
-use crate::time::Time;
+use crate::error::Result;
+use crate::kinds::HoldReason;
+use crate::rules::backlog::{Backlog, Head, Leased, Observer, PoisonAction};
+use crate::rules::counters::{Counter, Tally};
+use crate::rules::events::Event;
+use crate::rules::message::Node;
+use crate::rules::reserve::Reserve;
+use crate::rules::settings::Rules;
+use crate::sys::time::Time;
+use crate::types::head_version::HeadVersion;
+use crate::types::id::MessageId;
 
 pub(super) struct Turn<'a, P: Payload> {
     pub(super) core: &'a mut Core<P>,
@@ -34,9 +37,9 @@ struct Books<'a, P: Payload> {
 }
 
 impl<P: Payload> Books<'_, P> {
-    fn removed(&mut self, message: &Node<P>, how: Count) {
+    fn removed(&mut self, message: &Node<P>, how: Counter) {
         let (engine, moved) =
-            (&self.lane.engine, matches!(how, Count::DeadLettered | Count::Redriven));
+            (&self.lane.engine, matches!(how, Counter::DeadLettered | Counter::Redriven));
         engine.record(|recorder| recorder.removed(message.sequence, &message.payload, moved));
         engine.counters.add(how, 1);
         self.lane.remove_weight(message.weight.into());
@@ -51,14 +54,13 @@ impl<P: Payload> Observer<P> for Books<'_, P> {
     }
 
     fn lease_expired(&mut self, message: &Node<P>) {
-        self.lane.engine.counters.add(Count::LeasesExpired, 1);
-        self.lane.engine.counters.raise((Mark::LastExpiry, message.lease.load().time().micros()));
-        self.effects.push(Event::LeaseExpired(View::of(self.lane, message)));
+        Tally::count_expiry(&mut &self.lane.engine.counters, message.lease.load().time());
+        self.effects.log(View::of(self.lane, message), Event::LeaseExpired);
     }
 
     #[cold]
     fn retention_ended(&mut self, message: &Node<P>) {
-        self.removed(message, Count::ExpiredByRetention);
+        self.removed(message, Counter::ExpiredByRetention);
         self.effects.expire_by_retention();
     }
 
@@ -108,7 +110,7 @@ impl<'a, P: Payload> Turn<'a, P> {
         }
         loop {
             match self.core.backlog.advance(self.rules(), self.core.now, &mut self.books) {
-                Head::Poisoned => self.apply_poison_policy(),
+                Head::Poisoned(action) => self.apply_poison_policy(action),
                 head => return head,
             }
         }
@@ -136,7 +138,7 @@ impl<'a, P: Payload> Turn<'a, P> {
                     engine.record(|_| engine.record_receive(&leased.node));
                     take(leased);
                 });
-            let earlier = engine.counters.add(Count::Received, count as u64);
+            let earlier = engine.counters.add(Counter::Received, count as u64);
             self.core.rank = engine.first_rank.load().wrapping_add(earlier as u32);
             self.leased = count > 0 && now < deadline;
         }
@@ -148,12 +150,11 @@ impl<'a, P: Payload> Turn<'a, P> {
     }
 
     #[cold]
-    fn apply_poison_policy(&mut self) {
-        let state = self.core.backlog.head().map(|head| head.lease.load().state());
-        if state.is_some_and(|state| self.rules().dead_letters(state)) {
-            let _held_instead = self.dead_letter_head();
-        } else {
-            self.hold(HoldReason::Poison);
+    fn apply_poison_policy(&mut self, action: PoisonAction) {
+        match action {
+            // A refusal has held the group instead.
+            PoisonAction::DeadLetter => _ = self.dead_letter_head(),
+            PoisonAction::Hold => self.hold(HoldReason::Poison),
         }
     }
 
@@ -161,7 +162,7 @@ impl<'a, P: Payload> Turn<'a, P> {
         self.core.backlog.hold = Some(reason);
         if let Some(head) = self.head() {
             self.record(&head.node);
-            self.books.effects.push(Event::Held(head, reason));
+            self.books.effects.log(head, Event::Held(reason));
         }
     }
 
@@ -211,13 +212,13 @@ impl<'a, P: Payload> Turn<'a, P> {
             .ok_or(HoldReason::DeadLetterQueueGone)
             .and_then(|(mover, target)| mover.accept(&target, &head, self.now()))
             .inspect_err(|&reason| self.hold(reason))?;
-        self.moved_out(&head, arrival, Count::DeadLettered);
-        self.books.effects.push(Event::DeadLettered(head));
+        self.moved_out(&head, arrival, Counter::DeadLettered);
+        self.books.effects.log(head, Event::DeadLettered);
         Ok(())
     }
 
     /// Removes a message, not in flight, of which another lane has just taken a copy.
-    pub(super) fn moved_out(&mut self, message: &View<P>, arrival: Arrival<P>, how: Count) {
+    pub(super) fn moved_out(&mut self, message: &View<P>, arrival: Arrival<P>, how: Counter) {
         if message.node.lease.remove() {
             self.books.removed(&message.node, how);
         }
@@ -229,7 +230,7 @@ impl<'a, P: Payload> Turn<'a, P> {
         loop {
             let head = self.head().filter(|head| head.version().is_meant_by(only))?;
             if head.node.lease.remove() {
-                self.books.removed(&head.node, Count::Purged);
+                self.books.removed(&head.node, Counter::Purged);
                 return Some(head.id());
             }
             // An ack won the race, so there is a new head.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::lane::Lane;
-use super::stored::{Node, Stored};
 use super::{Engine, Payload};
-use crate::head_version::HeadVersion;
-use crate::id::MessageId;
-use crate::receipt::Receipt;
-use crate::time::Time;
+use crate::rules::message::{Node, Stored};
+use crate::sys::time::Time;
+use crate::types::head_version::HeadVersion;
+use crate::types::id::MessageId;
+use crate::types::receipt::Receipt;
 
 /// A message, with its counts as they were when the view was taken.
 pub(crate) struct View<P: Payload> {
@@ -53,7 +53,7 @@ impl<P: Payload> View<P> {
     }
 
     pub(super) fn version(&self) -> HeadVersion {
-        HeadVersion::of(self.id(), &self.node.lease)
+        self.node.head_version(self.id())
     }
 
     /// Empty for a message with no group.

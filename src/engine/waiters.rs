@@ -4,14 +4,14 @@
 //! for waiters. Each has a `SeqCst` fence in between, so at least one sees the other.
 
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::fingerprint::Fingerprint;
-use crate::sync::Ordering::{Relaxed, SeqCst};
-use crate::sync::{AtomicUsize, Mutex, fence};
+use crate::rules::fingerprint::Fingerprint;
+use crate::sys::sync::Ordering::{Relaxed, SeqCst};
+use crate::sys::sync::{AtomicUsize, Mutex, fence};
+use crate::sys::wake::wake_each;
 
 /// What a waiter waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,13 +125,6 @@ impl Waiters {
         let result = change(&mut list);
         self.len.store(list.parked.len(), Relaxed);
         result
-    }
-}
-
-/// A waker that panics is not the caller's fault, and must not cut short what the caller owes others.
-pub(crate) fn wake_each(wakers: impl IntoIterator<Item = Waker>) {
-    for waker in wakers {
-        let _reported_by_the_panic_hook = catch_unwind(AssertUnwindSafe(|| waker.wake()));
     }
 }
 

@@ -9,8 +9,8 @@ use super::manifest::Manifest;
 use super::recovery::replay;
 use super::target::Target;
 use super::{Journal, Request};
-use crate::background;
 use crate::error::Result;
+use crate::sys::background;
 
 /// Keeps compaction from dropping segments. The handoff's lock orders it with the writer.
 struct Pin(Arc<Journal>);

@@ -10,9 +10,9 @@ use super::keys::{KEY_BYTES, KEYS_PER_RECORD};
 use super::log::Log;
 use super::record::{Kind, Records};
 use super::segment::{PREAMBLE_BYTES, Reader};
-use crate::engine::Key;
 use crate::error::{Error, Result};
-use crate::time::Time;
+use crate::rules::window::Key;
+use crate::sys::time::Time;
 
 /// Read in each step, however little callers write.
 const STEP_BYTES: u64 = 64 << 10;

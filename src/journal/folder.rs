@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use super::disk::{Disk, File, is_out_of_files};
 use super::reserve::{Reserve, is_disk_full};
 use crate::error::{Error, Result};
-use crate::histogram::Histogram;
-use crate::sync::Mutex;
+use crate::sys::sync::Mutex;
+use crate::types::histogram::Histogram;
 
 pub(super) const MANIFEST: &str = "manifest";
 const LOCK: &str = "lock";

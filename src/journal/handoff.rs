@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use crate::engine::wake_each;
 use crate::error::{Error, Result};
-use crate::sync::Ordering::{Acquire, Release};
-use crate::sync::{AtomicU64, Condvar, Mutex, MutexGuard};
+use crate::sys::sync::Ordering::{Acquire, Release};
+use crate::sys::sync::{AtomicU64, Condvar, Mutex, MutexGuard};
+use crate::sys::wake::wake_each;
 
 /// Batches are numbered from 1. No other lock is ever taken inside this one.
 pub(crate) struct Handoff<B> {

@@ -3,8 +3,8 @@
 use bytes::{Buf, BufMut};
 
 use super::record::{Kind, Records};
-use crate::engine::Key;
-use crate::time::{Span, Time};
+use crate::rules::window::Key;
+use crate::sys::time::{Span, Time};
 
 pub(super) const KEY_BYTES: usize = 32;
 /// Keys in one record of those that compaction gathers.

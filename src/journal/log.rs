@@ -12,8 +12,8 @@ use super::readers::Readers;
 use super::record::{Records, Subject};
 use super::segment::{Appender, Preamble, Reader};
 use crate::error::{Error, Result};
-use crate::time::Time;
-use crate::timeline::SavedTimeline;
+use crate::sys::time::Time;
+use crate::sys::timeline::SavedTimeline;
 
 pub(super) struct Log {
     folder: Folder,

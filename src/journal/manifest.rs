@@ -7,8 +7,8 @@ use bytes::{Buf, BufMut};
 use super::folder::{Folder, MANIFEST};
 use super::record::{Salt, checksum};
 use crate::error::{Error, Result};
-use crate::time::Time;
-use crate::timeline::SavedTimeline;
+use crate::sys::time::Time;
+use crate::sys::timeline::SavedTimeline;
 
 pub(super) const FORMAT_VERSION: u32 = 2;
 const MAGIC: &[u8; 8] = b"laneq-mf";

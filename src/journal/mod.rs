@@ -47,7 +47,7 @@ pub(crate) use self::handoff::Patience;
 use self::handoff::{Handoff, Ticket};
 pub(crate) use self::keys::{KeyRule, LoggedKeys};
 use self::manifest::Manifest;
-pub(crate) use self::record::{ACKED_SUMMARY_BYTES, Kind, Records, Subject};
+pub(crate) use self::record::{Kind, Records, Subject};
 pub(crate) use self::recovery::{Contents, Recovery};
 use self::room::Room;
 pub(crate) use self::salvage::{Rebuilt, Wreck};
@@ -123,7 +123,7 @@ impl Journal {
             self.room.unwritten.fetch_add((batch.records.bytes().len() - before) as u64, Relaxed);
         });
         #[cfg(feature = "simulation")]
-        crate::simulation::appended();
+        crate::sys::hooks::appended();
     }
 
     /// A crash keeps or loses together all that is appended until [`release`](Self::release).

@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 use bytes::{Buf, BufMut};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::codec::ACKED_SUMMARY_BYTES;
+
 pub(super) const HEADER_BYTES: usize = 25;
-pub(crate) const ACKED_SUMMARY_BYTES: usize = 44;
 const ERASES: u8 = 0x80;
 
 /// In the order in which a queue is loaded.

@@ -17,11 +17,11 @@ use super::reserve::is_disk_full;
 use super::salvage::Gap;
 use super::segment::{BAD_RECORD, Commit, PREAMBLE_BYTES, Reader};
 use super::writer::{Host, Tuning, Writer};
-use crate::background;
-use crate::engine::Key;
 use crate::error::{Error, Result};
-use crate::time::Time;
-use crate::timeline::SavedTimeline;
+use crate::rules::window::Key;
+use crate::sys::background;
+use crate::sys::time::Time;
+use crate::sys::timeline::SavedTimeline;
 
 /// All that a store holds, but for the bodies and the history that stay on disk.
 pub(crate) struct Contents {

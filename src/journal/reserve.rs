@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::disk::File;
-use crate::sync::Mutex;
+use crate::sys::sync::Mutex;
 
 /// The size of the reserve is a multiple of this, and at least two.
 const UNIT: u64 = 1 << 20;

@@ -17,7 +17,7 @@ use super::recovery::Contents;
 use super::segment::{PREAMBLE_BYTES, Reader};
 use super::target::Target;
 use crate::error::{Error, Result};
-use crate::timeline::SavedTimeline;
+use crate::sys::timeline::SavedTimeline;
 
 /// Bytes of a file that could not be read. If it is missing or short, they end at `u64::MAX`.
 pub(crate) type Gap = (PathBuf, Range<u64>);

@@ -6,7 +6,7 @@ use super::folder::{Folder, Handle, segment_name};
 use super::manifest::{disclose, enclose};
 use super::record::{HEADER_BYTES, Header, Kind, Location, Records, Salt};
 use crate::error::{Error, Result};
-use crate::time::Time;
+use crate::sys::time::Time;
 
 const MAGIC: &[u8; 8] = b"laneq-sg";
 pub(super) const PREAMBLE_BYTES: u64 = 36;

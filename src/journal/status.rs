@@ -8,7 +8,7 @@ use super::folder::{MANIFEST, segment_name};
 use super::manifest::Manifest;
 use super::recovery::MISSING;
 use crate::error::{Error, Result};
-use crate::sync::Mutex;
+use crate::sys::sync::Mutex;
 
 /// A round of the writer that takes longer than this counts as a stall.
 const STALL: Duration = Duration::from_secs(5);

@@ -13,9 +13,9 @@ use super::record::Subject;
 use super::reserve::Reserve;
 use super::{Batch, Journal, Request};
 use crate::error::{Error, Result};
-use crate::sizes::SLICE;
-use crate::time::Time;
-use crate::timeline::Timeline;
+use crate::sys::sizes::SLICE;
+use crate::sys::time::Time;
+use crate::sys::timeline::Timeline;
 
 /// How long a receive stays unsynced if no other change comes along.
 const RECEIVE_SYNC_DELAY: Duration = Duration::from_secs(1);

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
+use crate::api::queue::Queue;
 use crate::error::Result;
-use crate::queue::{PeekQuery, Queue};
-use crate::stats::Stats;
+use crate::types::query::PeekQuery;
+use crate::types::stats::Stats;
 
 /// A peek reads bodies, so it takes fewer messages where they are large.
 const SAMPLE_BYTES: u64 = 4 << 20;

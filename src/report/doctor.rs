@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use super::words::{bytes, count, time};
 use super::{DiskReport, Finding, FindingKind, QueueReport};
-use crate::config::{PoisonPolicy, QueueKind, WINDOW_BYTES_PER_KEY};
-use crate::engine::Mark;
 use crate::error::Error;
-use crate::group::{Blocked, GroupInfo, HeadInfo, HoldReason};
+use crate::kinds::{HoldReason, QueueKind};
 use crate::limits::{self, quote};
-use crate::time::Time;
+use crate::rules::counters::Mark;
+use crate::sys::time::Time;
+use crate::types::config::{PoisonPolicy, WINDOW_BYTES_PER_KEY};
+use crate::types::group::{Blocked, GroupInfo, HeadInfo};
 
 /// Late acks and expired leases are forgotten after this, because the totals never fall.
 const RECENT: Duration = Duration::from_secs(15 * 60);

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::{FindingKind, QueueReport, Report};
-use crate::config::WINDOW_BYTES_PER_KEY;
-use crate::engine::survey::Noise;
-use crate::histogram::Histogram;
-use crate::stats::Totals;
+use crate::rules::survey::Noise;
+use crate::types::config::WINDOW_BYTES_PER_KEY;
+use crate::types::histogram::Histogram;
+use crate::types::stats::Totals;
 
 #[derive(Clone, Copy)]
 pub(super) enum Value<'a> {

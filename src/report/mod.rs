@@ -14,14 +14,15 @@ use std::time::SystemTime;
 
 use self::dead_letters::DeadLetters;
 pub use self::finding::{Finding, FindingKind};
-use crate::broker::Broker;
-use crate::config::{QueueConfig, QueueKind};
-use crate::engine::survey::Survey;
+use crate::api::broker::Broker;
+use crate::api::queue::Queue;
 use crate::error::{Error, Result};
-use crate::group::GroupInfo;
-use crate::histogram::Histogram;
-use crate::queue::Queue;
-use crate::stats::Stats;
+use crate::kinds::QueueKind;
+use crate::rules::survey::Survey;
+use crate::types::config::QueueConfig;
+use crate::types::group::GroupInfo;
+use crate::types::histogram::Histogram;
+use crate::types::stats::Stats;
 
 /// What a broker holds and has done, and what is wrong with it.
 ///
@@ -130,7 +131,7 @@ impl Broker {
     }
 
     fn disk_report(&self) -> Option<DiskReport> {
-        let journal = &self.home().process()?.store()?.journal;
+        let journal = self.backend().local().ok()?.journal()?;
         let fault = journal.check_health().err().or_else(|| journal.compaction_obstacle());
         let (free_bytes, capacity_bytes) = journal.folder().space().unzip();
         let is_full = journal.is_full();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::error::{Error, Result};
-use crate::time::Span;
+use crate::sys::time::Span;
 
 /// The waits between attempts, which double up to a limit. By default, from 1 second to 5 minutes.
 ///

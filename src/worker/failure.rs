@@ -4,7 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::time::Duration;
 
-use crate::{Nack, limits};
+use crate::limits;
+use crate::types::nack::Nack;
 
 /// Why a handler failed, and what should happen to its message.
 ///

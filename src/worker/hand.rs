@@ -9,7 +9,8 @@ use futures_lite::future::zip;
 use tokio::time::Instant;
 
 use super::{Job, Plan, WorkerReport};
-use crate::{Delivery, Error, Nack, Result};
+use crate::types::nack::Nack;
+use crate::{Delivery, Error, Result};
 
 pub(super) struct Hand {
     /// With when its time is up.

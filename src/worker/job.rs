@@ -10,8 +10,9 @@ use bytes::Bytes;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::sync::Mutex;
-use crate::{Claim, Delivery, Envelope, Message, Queue, Transaction};
+use crate::sys::sync::Mutex;
+use crate::types::message::Message;
+use crate::{Claim, Delivery, Envelope, Queue, Transaction};
 
 /// What a [`Worker`](crate::Worker) gives its handler. Clones share it.
 ///

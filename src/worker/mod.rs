@@ -26,7 +26,7 @@ pub use self::job::Job;
 pub use self::report::WorkerReport;
 use self::supervisor::Supervisor;
 use crate::limits::{self, check_range};
-use crate::time::Span;
+use crate::sys::time::Span;
 use crate::{DedupScope, Error, FactStore, Queue, ReceiveOptions, Result};
 
 /// With less, a timer that counts in milliseconds could not extend it in time.

@@ -12,7 +12,7 @@ use std::task::{Context, Wake, Waker};
 
 use tokio::sync::Notify;
 
-use crate::sync::Mutex;
+use crate::sys::sync::Mutex;
 
 pub(super) struct ShutdownWatch {
     /// Counts the wake-ups of the user's future, and its first poll.

@@ -16,7 +16,8 @@ use tracing::Instrument;
 use super::hand::{Hand, is_loss, will_pass};
 use super::shutdown::ShutdownWatch;
 use super::{Failure, Job, Permit, Phase, Plan};
-use crate::{ClaimOutcome, Delivery, Error, LeaseEnd, Nack, Result};
+use crate::types::nack::Nack;
+use crate::{ClaimOutcome, Delivery, Error, LeaseEnd, Result};
 
 /// How long work that is in progress elsewhere is put back for.
 const IN_PROGRESS_DELAY: Duration = Duration::from_secs(1);

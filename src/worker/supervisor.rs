@@ -15,7 +15,8 @@ use super::hand::Hand;
 use super::shutdown::ShutdownWatch;
 use super::slot::Slot;
 use super::{Phase, Plan, WorkerReport};
-use crate::{Blocked, GroupInfo, GroupQuery, Queue, Result};
+use crate::types::group::{Blocked, GroupInfo, GroupQuery};
+use crate::{Queue, Result};
 
 /// So that a lease that is revoked is noticed soon, however long it is.
 const RENEWAL_PERIOD_MAX: Duration = Duration::from_secs(10);

@@ -8,17 +8,18 @@ use arrayvec::ArrayString;
 use bytes::Bytes;
 use hashbrown::HashTable;
 
-use crate::atomic::{Lease, Settlement};
-use crate::config::QueueConfig;
-use crate::engine::Reserve;
-use crate::engine::backlog::{Backlog, Head, Observer};
-use crate::engine::fingerprint::{Fingerprint, Secret};
-use crate::engine::rules::{Rules, Unit};
-use crate::engine::stored::{Node, Stored};
-use crate::engine::window::Shard;
-use crate::group::HoldReason;
-use crate::sizes::WINDOW_SHARDS;
-use crate::time::{Span, Time};
+use crate::atomic::Lease;
+use crate::kinds::HoldReason;
+use crate::rules::backlog::{Backlog, Head, Observer};
+use crate::rules::fingerprint::{Fingerprint, Secret};
+use crate::rules::message::{Node, Stored};
+use crate::rules::reserve::Reserve;
+use crate::rules::settings::{Rules, Unit};
+use crate::rules::window::Shard;
+use crate::sys::sizes::WINDOW_SHARDS;
+use crate::sys::time::{Span, Time};
+use crate::types::config::QueueConfig;
+use crate::types::settlement::Settlement;
 
 type Content = (Bytes, ArrayString<40>);
 
@@ -119,7 +120,7 @@ impl OneMutex {
     pub fn ack(&self, deliveries: &[Delivery]) {
         let (now, mut state) = (self.now(), self.state.lock().unwrap());
         for Delivery { group, node, receive_count } in deliveries {
-            node.lease.settle(*receive_count, now, Settlement::Ack).expect("a live lease");
+            node.lease.settle(*receive_count, now, &Settlement::Ack).expect("a live lease");
             state.advance(*group, &self.rules, now);
         }
     }

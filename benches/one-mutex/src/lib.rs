@@ -12,37 +12,21 @@ pub use driver::{Delivery, OneMutex, Prepared};
 
 #[path = "../../../src/atomic/mod.rs"]
 mod atomic;
-#[path = "../../../src/config/mod.rs"]
-mod config;
 #[path = "../../../src/error.rs"]
 mod error;
-#[path = "../../../src/group.rs"]
-mod group;
-#[path = "../../../src/head_version.rs"]
-mod head_version;
-#[path = "../../../src/id.rs"]
-mod id;
-#[path = "../../../src/labels.rs"]
-mod labels;
+#[path = "../../../src/kinds.rs"]
+mod kinds;
 #[path = "../../../src/limits.rs"]
 mod limits;
-#[path = "../../../src/sizes.rs"]
-mod sizes;
-#[path = "../../../src/sync/mod.rs"]
-mod sync;
-#[path = "../../../src/time.rs"]
-mod time;
-#[path = "../../../src/timeline.rs"]
-mod timeline;
+#[path = "../../../src/rules/mod.rs"]
+mod rules;
+#[path = "../../../src/types/mod.rs"]
+mod types;
 
-#[path = "../../../src/engine"]
-mod engine {
-    pub(crate) mod backlog;
-    pub(crate) mod fingerprint;
-    mod reserve;
-    pub(crate) mod rules;
-    pub(crate) mod stored;
-    pub(crate) mod window;
-
-    pub(crate) use self::reserve::Reserve;
+#[path = "../../../src/sys"]
+mod sys {
+    pub(crate) mod sizes;
+    pub(crate) mod sync;
+    pub(crate) mod time;
+    pub(crate) mod timeline;
 }

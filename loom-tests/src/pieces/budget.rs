@@ -5,8 +5,8 @@ use std::rc::Rc;
 use crate::atomic::{Budget, Denied};
 use crate::explore::Bound::Exhaustive;
 use crate::explore::{explore, race, race3};
-use crate::sizes::STRIPES;
-use crate::sync::set_thread_number;
+use crate::sys::sizes::STRIPES;
+use crate::sys::sync::set_thread_number;
 
 fn using(amount: u64) -> Rc<Budget> {
     let budget = Budget::new();

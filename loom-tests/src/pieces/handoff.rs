@@ -8,8 +8,8 @@ use crate::error::{Error, Result};
 use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race, race3};
 use crate::handoff::{Handoff, Patience, Ticket};
-use crate::sync::AtomicU32;
-use crate::sync::Ordering::Relaxed;
+use crate::sys::sync::AtomicU32;
+use crate::sys::sync::Ordering::Relaxed;
 use crate::task::Task;
 
 struct Journal {

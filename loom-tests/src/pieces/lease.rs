@@ -2,18 +2,19 @@
 
 use std::rc::Rc;
 
-use crate::atomic::{Lease, LeaseState, Settlement};
+use crate::atomic::{Lease, LeaseState};
 use crate::explore::Bound::Exhaustive;
 use crate::explore::{explore, race, race3};
-use crate::sizes::GENERATION_BITS;
-use crate::sync::AtomicU32;
-use crate::sync::Ordering::Relaxed;
-use crate::time::Time;
+use crate::sys::sizes::GENERATION_BITS;
+use crate::sys::sync::AtomicU32;
+use crate::sys::sync::Ordering::Relaxed;
+use crate::sys::time::{Span, Time};
+use crate::types::settlement::Settlement;
 
 const IN_TIME: Time = Time::from_millis(9);
 const DEADLINE: Time = Time::from_millis(10);
 const LATER: Time = Time::from_millis(20);
-const NACK: Settlement = Settlement::Nack { visible_at: Time::ZERO, counted: true };
+const NACK: Settlement = Settlement::Nack { delay: Span::ZERO, counted: true, reason: None };
 
 fn leased() -> Rc<Lease> {
     let lease = Lease::new(None, 0);
@@ -27,9 +28,17 @@ fn ack_against_expiry_against_extend() {
         let lease = leased();
         let (acked, expired, extended) = race3(
             &lease,
-            |lease| lease.settle(1, IN_TIME, Settlement::Ack).is_ok(),
+            |lease| lease.settle(1, IN_TIME, &Settlement::Ack).is_ok(),
             |lease| lease.expire(DEADLINE).is_ok(),
-            |lease| lease.settle(1, IN_TIME, Settlement::Extend { deadline: LATER }).is_ok(),
+            |lease| {
+                lease
+                    .settle(
+                        1,
+                        IN_TIME,
+                        &Settlement::Extend(Span::from_millis(LATER.millis() - IN_TIME.millis())),
+                    )
+                    .is_ok()
+            },
         );
         let state = if acked { LeaseState::Acked } else { LeaseState::Expired };
         assert_eq!(lease.load().state(), state);
@@ -42,9 +51,9 @@ fn one_of_ack_and_remove_accounts_for_the_message() {
     explore(Exhaustive, [(true, false, false), (false, true, false), (false, true, true)], || {
         race3(
             &leased(),
-            |lease| lease.settle(1, IN_TIME, Settlement::Ack).is_ok(),
+            |lease| lease.settle(1, IN_TIME, &Settlement::Ack).is_ok(),
             |lease| lease.remove(),
-            |lease| lease.settle(1, IN_TIME, NACK).is_ok(),
+            |lease| lease.settle(1, IN_TIME, &NACK).is_ok(),
         )
     });
 }
@@ -56,7 +65,7 @@ fn starting_to_count_undoes_no_nack() {
         race(
             &lease,
             |lease| lease.start_counting(),
-            |lease| lease.settle(1, IN_TIME, NACK).unwrap(),
+            |lease| lease.settle(1, IN_TIME, &NACK).unwrap(),
         );
         assert_eq!(lease.load().state(), LeaseState::Waiting);
         lease.load().counts()
@@ -71,7 +80,7 @@ fn a_wrapped_generation_revives_no_lease() {
         let (_, found) = race(
             &lease,
             |lease| lease.grant(DEADLINE, true),
-            |lease| lease.settle(1, IN_TIME, Settlement::Ack).unwrap_err(),
+            |lease| lease.settle(1, IN_TIME, &Settlement::Ack).unwrap_err(),
         );
         assert!(lease.load().is_leased());
         found.state() as u8
@@ -97,7 +106,7 @@ fn an_ack_publishes_the_work_before_it() {
             &(leased(), Rc::new(AtomicU32::new(0))),
             |(lease, work)| {
                 work.store(1, Relaxed);
-                lease.settle(1, IN_TIME, Settlement::Ack).unwrap()
+                lease.settle(1, IN_TIME, &Settlement::Ack).unwrap()
             },
             |(lease, work)| lease.load().is_final().then(|| work.load(Relaxed)),
         );

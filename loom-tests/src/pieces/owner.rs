@@ -5,9 +5,9 @@ use std::rc::Rc;
 use crate::atomic::{Handoffs, Owned, Owner};
 use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race, race3};
-use crate::sizes::OWNER_PASSES_MAX;
-use crate::sync::AtomicU32;
-use crate::sync::Ordering::Relaxed;
+use crate::sys::sizes::OWNER_PASSES_MAX;
+use crate::sys::sync::AtomicU32;
+use crate::sys::sync::Ordering::Relaxed;
 
 /// Work is posted, and an owner publishes how much it has seen. Only the word orders the two.
 struct Desk {

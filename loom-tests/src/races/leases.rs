@@ -1,10 +1,10 @@
 //! Settling a delivery, against expiry, a new lease and the rest of its batch.
 
-use crate::config::QueueConfig;
 use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race, race3};
 use crate::harness::Settled::{Done, Expired, Released, Removed, Superseded};
 use crate::harness::{LEASE, Queue, fifo};
+use crate::types::config::QueueConfig;
 
 #[test]
 fn ack_against_expiry_against_extend() {

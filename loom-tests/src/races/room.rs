@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use crate::config::{QueueConfig, WINDOW_BYTES_PER_KEY};
 use crate::error::Error;
 use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race};
 use crate::harness::Settled::Done;
 use crate::harness::{Queue, fifo};
 use crate::task::Task;
+use crate::types::config::{QueueConfig, WINDOW_BYTES_PER_KEY};
 
 /// The group's own limit is left out of the way.
 fn backlog_of(messages: u64) -> QueueConfig {

@@ -1,10 +1,10 @@
 //! Sends against each other, and against a lane that empties or goes away.
 
-use crate::config::DedupScope;
 use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race, race3};
 use crate::harness::Settled::Done;
 use crate::harness::{CHECKUP, Queue, commit, fifo};
+use crate::types::config::DedupScope;
 
 #[test]
 fn two_sends_of_one_key() {

@@ -23,7 +23,7 @@ loom::thread_local!(static THREAD_NUMBER: Cell<usize> = Cell::new(0));
 
 /// The first threads have one, and the third shows the shared one at work.
 pub(crate) fn own_stripe() -> Option<usize> {
-    Some(THREAD_NUMBER.with(Cell::get)).filter(|&number| number < crate::sizes::STRIPES)
+    Some(THREAD_NUMBER.with(Cell::get)).filter(|&number| number < crate::sys::sizes::STRIPES)
 }
 
 pub(crate) fn set_thread_number(number: usize) {

@@ -1,0 +1,56 @@
+//! Connecting a broker to PostgreSQL.
+
+use super::{Broker, BrokerBuilder};
+use crate::error::Result;
+use crate::store::postgres::Store;
+
+impl Broker {
+    /// A broker that keeps its queues in PostgreSQL 13 or later, where any number of processes
+    /// share them. It needs the feature `postgres`, and no particular executor.
+    ///
+    /// It makes or migrates its [schema](BrokerBuilder::schema). `url` is as libpq takes it, and can
+    /// list several hosts, of which the one that takes writes is used. Add `sslmode=verify-full` to
+    /// have the server's certificate checked, and `sslrootcert=FILE` for an authority of your own.
+    ///
+    /// ```no_run
+    /// # laneq::blocking::wait(async {
+    /// let broker = laneq::Broker::connect("postgres://app:secret@db.example/shop").await?;
+    /// # Ok::<(), laneq::Error>(()) }).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// While the database is out of reach, calls fail with an error of which
+    /// [`is_outage`](crate::Error::is_outage) is true. The broker reconnects by itself.
+    pub async fn connect(url: impl AsRef<str>) -> Result<Self> {
+        Self::builder().connect(url).await
+    }
+}
+
+/// # Settings for [`connect`](Self::connect)
+///
+/// They need the feature `postgres`. `memory` and `open` ignore them.
+impl BrokerBuilder {
+    /// As [`Broker::connect`], with these settings. Unless a test [`clock`](Self::clock) is set,
+    /// time is the database's.
+    pub async fn connect(self, url: impl AsRef<str>) -> Result<Broker> {
+        let store = Store::new(url.as_ref(), &self.0.on_postgres, &self.0.clock, self.0.seed)?;
+        let broker = Broker::new(store.clone());
+        store.start(self.0.must_exist).await.map(|()| broker)
+    }
+
+    /// The schema that holds all the broker's tables: 1 to 63 of `a-z`, `0-9` and `_`.
+    /// Default: `laneq`.
+    pub fn schema(mut self, name: impl Into<String>) -> Self {
+        self.0.on_postgres.schema = name.into();
+        self
+    }
+
+    /// The most connections for calls. One more listens for wake-ups. Default: 16.
+    ///
+    /// A call that waits for a message holds none, and calls on one queue share a few.
+    pub fn connections(mut self, count: usize) -> Self {
+        self.0.on_postgres.connections = count;
+        self
+    }
+}

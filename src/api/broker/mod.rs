@@ -1,0 +1,248 @@
+//! The owner of a set of named queues.
+
+mod builder;
+#[cfg(feature = "postgres")]
+mod connect;
+mod fact_stores;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+pub use self::builder::BrokerBuilder;
+use super::queue::Queue;
+use crate::error::Result;
+use crate::store::local::disk::{SalvageReport, Verification};
+use crate::store::{AnyStore, Backend, StoreOptions};
+use crate::sys::background;
+use crate::sys::time::Time;
+use crate::types::config::QueueConfig;
+use crate::types::stats::Stats;
+
+/// A set of named queues and fact stores. Clones share it.
+///
+/// It lives until it is [closed](Self::close), or until it and all its handles are
+/// dropped. In memory, that drop logs a warning for each queue that still had messages. On disk, it
+/// blocks for a last sync, so that the directory can be opened again at once.
+///
+/// ```
+/// # use laneq::{Broker, Message, QueueConfig};
+/// # laneq::blocking::wait(async {
+/// let broker = Broker::memory(); // Or `Broker::open("data").await?`, with nothing else changed.
+/// broker.create_queue("orders", QueueConfig::fifo()).await?;
+///
+/// let orders = broker.queue("orders").await?;
+/// orders.send(Message::new("debit 20").group("account-7")).await?;
+/// assert_eq!(broker.close().await?.messages(), 1);
+/// # Ok::<(), laneq::Error>(()) }).unwrap();
+/// ```
+#[derive(Clone)]
+pub struct Broker(Arc<Inner>);
+
+/// Dropping this, with the last handle, ends the store.
+struct Inner(AnyStore);
+
+#[cfg(feature = "postgres")]
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // A local store ends in its own `Drop`. PostgreSQL's has tasks that keep it alive.
+        if let Backend::Postgres(store) = &self.0 {
+            store.shut_down();
+        }
+    }
+}
+
+impl Broker {
+    /// A broker that keeps everything in memory, on the system's clock.
+    pub fn memory() -> Self {
+        Self::builder().memory()
+    }
+
+    /// A broker that keeps its queues in `directory`, which is made if need be.
+    ///
+    /// A change is reported as done only once it would survive a power cut. Calls that overlap
+    /// share one sync, so throughput comes from many tasks or from batches. Messages that were in
+    /// flight when the last run ended are offered again, and that attempt counts.
+    ///
+    /// ```
+    /// # use laneq::{Broker, Message, QueueConfig};
+    /// # let directory = tempfile::tempdir().unwrap();
+    /// # laneq::blocking::wait(async {
+    /// let broker = Broker::open(&directory).await?;
+    /// let orders = broker.create_queue("orders", QueueConfig::fifo()).await?;
+    /// let debit = Message::new("debit 20").group("account-7").dedup_id("txn-91");
+    /// orders.send(debit.clone()).await?;
+    /// broker.close().await?;
+    ///
+    /// let orders = Broker::open(&directory).await?.queue("orders").await?;
+    /// assert!(orders.send(debit).await?.is_duplicate());
+    /// assert_eq!(orders.receive().await?.body(), "debit 20");
+    /// # Ok::<(), laneq::Error>(()) }).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::StoreInUse`], [`Error::NewerFormat`] and [`Error::Damaged`] leave the store as it
+    /// is. If a write or a sync fails later, the calls that were waiting get
+    /// [`Error::OutcomeUnknown`], and all later ones [`Error::StoreFailed`]. The directory is then
+    /// free to be opened again.
+    pub async fn open(directory: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open(directory).await
+    }
+
+    /// Reads and checks all of the store in `directory`, as [`open`](Self::open) would, and changes
+    /// nothing. The store must not be open: to check one that is, take a [`backup`](Self::backup).
+    /// Any damage is [`Error::Damaged`], even to a body, which does not keep a store from opening.
+    pub async fn verify(directory: impl AsRef<Path>) -> Result<Verification> {
+        let directory = directory.as_ref().to_owned();
+        background::run("laneq-verify", move || StoreOptions::default().verify(&directory)).await
+    }
+
+    /// Copies all that can be read of the damaged store in `from` to the new directory `to`, and
+    /// reports the rest. It changes nothing in `from`, which must not be open.
+    pub async fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<SalvageReport> {
+        let (from, to) = (from.as_ref().to_owned(), to.as_ref().to_owned());
+        background::run("laneq-salvage", move || StoreOptions::default().salvage(&from, &to)).await
+    }
+
+    /// For another clock, repeatable IDs, or other settings of the store.
+    pub fn builder() -> BrokerBuilder {
+        BrokerBuilder::default()
+    }
+
+    pub(crate) fn new(store: impl Into<AnyStore>) -> Self {
+        Self(Arc::new(Inner(store.into())))
+    }
+
+    pub(crate) fn backend(&self) -> &AnyStore {
+        &self.0.0
+    }
+
+    /// Creates a queue. If it exists, opens it, and applies in one atomic step only the settings and
+    /// labels that were set in `config`. The rest stay as they are, and what changed is logged.
+    ///
+    /// The name can be any UTF-8 up to [`QUEUE_NAME_BYTES`](crate::limits::QUEUE_NAME_BYTES). A
+    /// queue's kind cannot change, and its dead-letter queue must be created first.
+    pub async fn create_queue(&self, name: impl AsRef<str>, config: QueueConfig) -> Result<Queue> {
+        let name = name.as_ref();
+        let initial = config.clone().read_back();
+        let (queue, is_new) = dispatch!(self.backend(), async |store| store.find_or_create_queue(name, &initial)
+            => |(queue, is_new)| (Queue::new(queue, self), is_new))?;
+        // A new queue has its settings, and applying them again could undo another caller's change.
+        queue
+            .update_config(|stored| if is_new { stored } else { config.applied_to(stored) })
+            .await?;
+        Ok(queue)
+    }
+
+    /// Looks up a queue, and changes nothing.
+    pub async fn queue(&self, name: impl AsRef<str>) -> Result<Queue> {
+        dispatch!(self.backend(), async |store| store.queue(name.as_ref()) => |queue| Queue::new(queue, self))
+    }
+
+    /// Every queue, in the order of their names.
+    pub async fn list_queues(&self) -> Result<Vec<Queue>> {
+        dispatch!(self.backend(), async |store| store.list_queues()
+            => |all| all.into_iter().map(|queue| Queue::new(queue, self)).collect())
+    }
+
+    /// Deletes a queue with its messages and keys. Its waiters and handles get
+    /// [`Error::QueueDeleted`].
+    ///
+    /// A queue that sends its dead letters here holds their groups instead, until one of the same
+    /// name is created and they are resumed.
+    pub async fn delete_queue(&self, name: impl AsRef<str>) -> Result<()> {
+        dispatch!(self.backend(), async |store| store.delete_queue(name.as_ref()))
+    }
+
+    /// Whether other processes can be using the same queues, as they can on PostgreSQL.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.backend(), Backend::Postgres(_))
+    }
+
+    /// The wall clock, as its timestamps and deadlines show it. On PostgreSQL it is an estimate of
+    /// the database's, and needs no round trip.
+    ///
+    /// It follows any step of that clock, so measure with [`monotonic_time`](Self::monotonic_time).
+    pub fn now(&self) -> Result<SystemTime> {
+        dispatch!(self.backend(), |store| store.wall_clock())
+    }
+
+    /// The time on the clock that leases, delays and the window follow, from an arbitrary origin.
+    /// It never steps, and it goes on from one opening of a store to the next.
+    pub fn monotonic_time(&self) -> Result<Duration> {
+        Ok(self.time()?.since(Time::ZERO))
+    }
+
+    pub(crate) fn time(&self) -> Result<Time> {
+        dispatch!(self.backend(), |store| store.now())
+    }
+
+    /// Fails unless the broker can do its work: if it is closed, its store has stopped, its disk has
+    /// not answered for 5 seconds, or one of its files has gone. It does not wait for the disk. On
+    /// PostgreSQL it makes a round trip.
+    pub async fn check_health(&self) -> Result<()> {
+        dispatch!(self.backend(), async |store| store.check_health())
+    }
+
+    /// Returns once every change so far would survive a power cut, receives included. It is for a
+    /// store that [syncs at intervals](BrokerBuilder::sync_every). Elsewhere it does nothing.
+    pub async fn sync(&self) -> Result<()> {
+        dispatch!(self.backend(), async |store| store.sync())
+    }
+
+    /// Copies the store, as it is at one moment during the call, to a new or empty directory. The
+    /// queues go on meanwhile. The copy is checked and synced, and [`open`](Self::open) opens it.
+    ///
+    /// Compaction waits for it, so the store grows by all that is written in that time. It is refused
+    /// if the disk has no room for it. One that fails is deleted, and its directory does not open.
+    pub async fn backup(&self, directory: impl AsRef<Path>) -> Result<()> {
+        let directory = directory.as_ref().to_owned();
+        dispatch!(self.backend(), async |store| store.backup(&directory))
+    }
+
+    /// Stops every queue, wakes every waiter with
+    /// [`Error::BrokerClosed`], and reports what remains.
+    ///
+    /// In memory, handles can still [`peek`](Queue::peek) at what remains. To finish the work
+    /// first, [`close`](Queue::close) each queue and await [`drained`](Queue::drained).
+    ///
+    /// On disk, what remains is kept. When this returns, even with the error of a store that has
+    /// failed, the directory can be opened again. On PostgreSQL, other brokers go on, and the leases
+    /// that this one took last until their deadlines.
+    pub async fn close(&self) -> Result<CloseReport> {
+        dispatch!(self.backend(), async |store| store.close() => |queues| CloseReport { queues })
+    }
+}
+
+/// Two are equal if they are clones.
+impl PartialEq for Broker {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Broker {}
+
+impl fmt::Debug for Broker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Broker").finish_non_exhaustive()
+    }
+}
+
+/// What a broker held when it was closed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CloseReport {
+    /// Every queue, by name.
+    pub queues: BTreeMap<String, Stats>,
+}
+
+impl CloseReport {
+    /// The messages that remain in all the queues, in flight included.
+    pub fn messages(&self) -> u64 {
+        self.queues.values().map(Stats::messages).sum()
+    }
+}

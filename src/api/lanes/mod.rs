@@ -1,0 +1,242 @@
+//! The engine by itself: one in-memory queue of Rust values.
+
+mod builder;
+mod leased;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::builder::LanesBuilder;
+pub use self::leased::Leased;
+use crate::clock::Driver;
+use crate::engine::{Engine, Outgoing, Pacer, Payload};
+use crate::error::{Result, SendError};
+use crate::rules::request::Request;
+use crate::sys::coop::cooperate;
+use crate::sys::time::Span;
+use crate::types::group::{GroupInfo, GroupPage, GroupQuery};
+use crate::types::id::{MessageId, Sent};
+use crate::types::stats::{Stats, Totals};
+use futures_lite::future::block_on;
+
+/// A channel of Rust values with the promises of a FIFO [`Queue`](crate::Queue): order within a
+/// group, deduplication, and leases. Clones share it.
+///
+/// The queue keeps each value until it is acked, so a receiver gets a shared reference. After a
+/// lease expires two receivers can have one, which is why `T` must be `Sync`.
+///
+/// ```
+/// let lanes = laneq::Lanes::new();
+/// lanes.send("account-7", -20)?;
+/// lanes.send("account-7", 5)?;
+/// lanes.close();
+///
+/// let mut balance = 100;
+/// for change in lanes.iter() {
+///     balance += change.value();
+///     change.ack()?;
+/// }
+/// assert_eq!(balance, 85);
+/// # Ok::<(), laneq::Error>(())
+/// ```
+pub struct Lanes<T: Send + Sync + 'static>(Arc<Owner<T>>);
+
+struct Owner<T: Send + Sync + 'static> {
+    engine: Arc<Engine<Value<T>>>,
+    driver: Driver,
+}
+
+impl<T: Send + Sync + 'static> Drop for Owner<T> {
+    fn drop(&mut self) {
+        self.driver.stop();
+        self.engine.dismantle(true);
+    }
+}
+
+struct Value<T>(T);
+
+impl<T: Send + Sync + 'static> Payload for Value<T> {
+    type Recorder = dyn crate::engine::Recorder<Self>;
+}
+
+impl<T: Send + Sync + 'static> Lanes<T> {
+    /// Lanes with the defaults of [`LanesBuilder`].
+    ///
+    /// # Panics
+    ///
+    /// If the operating system refuses a thread or random bytes. [`LanesBuilder::build`] returns
+    /// that as an error.
+    pub fn new() -> Self {
+        Self::builder().build().unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// For other timeouts, limits or clocks.
+    pub fn builder() -> LanesBuilder<T> {
+        LanesBuilder::new()
+    }
+
+    #[inline]
+    fn engine(&self) -> &Arc<Engine<Value<T>>> {
+        &self.0.engine
+    }
+
+    /// Adds a value to a group. Past a limit it fails at once and hands the value back.
+    #[inline]
+    pub fn send(&self, group: impl AsRef<str>, value: T) -> Result<Sent, SendError<T>> {
+        self.send_now(group.as_ref(), None, value)
+    }
+
+    /// As [`send`](Self::send), but drops the value if `dedup_id` was sent inside the window.
+    #[inline]
+    pub fn send_dedup(
+        &self,
+        group: impl AsRef<str>,
+        dedup_id: impl AsRef<str>,
+        value: T,
+    ) -> Result<Sent, SendError<T>> {
+        self.send_now(group.as_ref(), Some(dedup_id.as_ref()), value)
+    }
+
+    /// Sends with or without a deduplication ID, and blocks the thread until there is room.
+    pub fn send_wait(
+        &self,
+        group: impl AsRef<str>,
+        dedup_id: Option<&str>,
+        value: T,
+    ) -> Result<Sent, SendError<T>> {
+        block_on(self.send_when_room(group.as_ref(), dedup_id, value))
+    }
+
+    /// As [`send_wait`](Self::send_wait), for a task.
+    pub async fn send_wait_async(
+        &self,
+        group: impl AsRef<str>,
+        dedup_id: Option<&str>,
+        value: T,
+    ) -> Result<Sent, SendError<T>> {
+        cooperate().await;
+        self.send_when_room(group.as_ref(), dedup_id, value).await
+    }
+
+    async fn send_when_room(
+        &self,
+        group: &str,
+        id: Option<&str>,
+        value: T,
+    ) -> Result<Sent, SendError<T>> {
+        self.engine().send_when_room(value, 1, |value| self.send_now(group, id, value)).await
+    }
+
+    #[inline]
+    fn send_now(&self, group: &str, id: Option<&str>, value: T) -> Result<Sent, SendError<T>> {
+        let engine = self.engine();
+        let route = match engine.route(Some(group), id, None) {
+            Ok(route) => route,
+            Err(error) => return Err(SendError::new(error, value)),
+        };
+        let outgoing = Outgoing { route, group, weight: 1, delay: None, past: None };
+        engine.send(&outgoing, Value(value), None).map_err(|refused| refused.map(|value| value.0))
+    }
+
+    /// Blocks the thread until a value is ready. Once the lanes are closed and empty it returns
+    /// [`Error::Drained`](crate::Error::Drained).
+    #[inline]
+    pub fn receive(&self) -> Result<Leased<T>> {
+        block_on(self.engine().receive_next()).map(Leased)
+    }
+
+    /// As [`receive`](Self::receive), for a task. Dropping the future loses nothing.
+    #[inline]
+    pub async fn receive_async(&self) -> Result<Leased<T>> {
+        cooperate().await;
+        self.engine().receive_next().await.map(Leased)
+    }
+
+    /// The next value, or `None` at once if no group is ready.
+    #[inline]
+    pub fn try_receive(&self) -> Option<Leased<T>> {
+        // It fails only once the engine is dismantled, which this handle prevents.
+        self.engine().try_receive_one().ok()?.map(Leased)
+    }
+
+    /// As [`receive`](Self::receive), but gives up with `None` after `timeout`.
+    pub fn receive_timeout(&self, timeout: Duration) -> Result<Option<Leased<T>>> {
+        let receive = self.engine().receive_one(Request::ONE, Span::checked("timeout", timeout)?);
+        Ok(block_on(receive)?.map(Leased))
+    }
+
+    /// Receives until the lanes are closed and empty.
+    pub fn iter(&self) -> impl Iterator<Item = Leased<T>> + use<T> {
+        let lanes = self.clone();
+        std::iter::from_fn(move || lanes.receive().ok())
+    }
+
+    /// Refuses all further sends. Unlike a channel, dropping the senders does not do this.
+    pub fn close(&self) {
+        self.engine().close();
+    }
+
+    /// See [`Queue::stats`](crate::Queue::stats).
+    pub fn stats(&self) -> Stats {
+        self.engine().stats()
+    }
+
+    /// See [`Queue::totals`](crate::Queue::totals).
+    pub fn totals(&self) -> Totals {
+        self.engine().totals()
+    }
+
+    /// See [`Queue::group`](crate::Queue::group).
+    pub fn group(&self, name: impl AsRef<str>) -> Result<Option<GroupInfo>> {
+        self.engine().group(name.as_ref())
+    }
+
+    /// See [`Queue::groups`](crate::Queue::groups).
+    pub fn groups(&self, query: GroupQuery) -> Result<GroupPage> {
+        self.engine().groups(&query)
+    }
+
+    /// See [`Queue::pause_group`](crate::Queue::pause_group).
+    pub fn pause_group(&self, group: impl AsRef<str>) -> Result<()> {
+        self.engine().pause_group(group.as_ref())
+    }
+
+    /// See [`Queue::resume_group`](crate::Queue::resume_group).
+    pub fn resume_group(&self, group: impl AsRef<str>) -> Result<bool> {
+        self.engine().resume_group(group.as_ref(), None)
+    }
+
+    /// See [`Queue::revoke_lease`](crate::Queue::revoke_lease).
+    pub fn revoke_lease(&self, group: impl AsRef<str>) -> Result<u64> {
+        self.engine().revoke_leases(group.as_ref(), None)
+    }
+
+    /// See [`Queue::purge_head`](crate::Queue::purge_head).
+    pub fn purge_head(&self, group: impl AsRef<str>) -> Result<MessageId> {
+        self.engine().purge_head(group.as_ref(), None)
+    }
+
+    /// See [`Queue::purge_group`](crate::Queue::purge_group).
+    pub fn purge_group(&self, group: impl AsRef<str>) -> Result<u64> {
+        Ok(self.engine().purge_group(group.as_ref())?.finish(&mut Pacer::none()))
+    }
+}
+
+impl<T: Send + Sync + 'static> Clone for Lanes<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: Send + Sync + 'static> Default for Lanes<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T: Send + Sync + 'static> fmt::Debug for Lanes<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lanes").field("name", &self.engine().name()).finish_non_exhaustive()
+    }
+}

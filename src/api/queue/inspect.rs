@@ -1,0 +1,105 @@
+//! Looking at a queue without changing it.
+
+use std::fmt;
+use std::ops::Deref;
+
+use super::Queue;
+use crate::api::envelope::Envelope;
+use crate::error::Result;
+use crate::rules::reserve::Reserve;
+use crate::rules::survey::Survey;
+use crate::types::group::{GroupInfo, GroupPage, GroupQuery, MessageState};
+use crate::types::query::PeekQuery;
+use crate::types::stats::{Stats, Totals};
+
+/// # Inspection
+///
+/// None of these takes a lease or counts as a receive. They also work after the broker is closed,
+/// except for a peek at a body that is only on disk. The counts and the groups can include changes
+/// that are still on their way to disk.
+impl Queue {
+    /// What the queue holds and has done. It reads every group, so with very many groups prefer
+    /// [`totals`](Self::totals) in a tight loop.
+    pub async fn stats(&self) -> Result<Stats> {
+        dispatch!(&self.backend, async |queue| queue.stats())
+    }
+
+    pub(crate) async fn survey(&self) -> Result<Survey> {
+        dispatch!(&self.backend, async |queue| queue.survey())
+    }
+
+    /// What the queue has done, in constant time.
+    pub async fn totals(&self) -> Result<Totals> {
+        dispatch!(&self.backend, async |queue| queue.totals())
+    }
+
+    /// One group of a FIFO queue, or `None` if it is empty and not paused.
+    ///
+    /// ```
+    /// # use laneq::{Blocked, Broker, Message, QueueConfig};
+    /// # laneq::blocking::wait(async {
+    /// # let queue = Broker::memory().create_queue("jobs", QueueConfig::fifo()).await?;
+    /// # queue.send(Message::new("debit 20").group("account-7")).await?;
+    /// let delivery = queue.receive().await?;
+    /// let group = queue.group("account-7").await?.unwrap();
+    /// assert_eq!(group.blocked, Some(Blocked::InFlight));
+    /// # Ok::<(), laneq::Error>(()) }).unwrap();
+    /// ```
+    pub async fn group(&self, name: impl AsRef<str>) -> Result<Option<GroupInfo>> {
+        dispatch!(&self.backend, async |queue| queue.group(name.as_ref()))
+    }
+
+    /// One page of the groups of a FIFO queue, each with its depth and why it is blocked.
+    pub async fn groups(&self, query: GroupQuery) -> Result<GroupPage> {
+        dispatch!(&self.backend, async |queue| queue.groups(query))
+    }
+
+    /// Messages in the order in which they were sent, whatever state they are in.
+    pub async fn peek(&self, query: PeekQuery) -> Result<Vec<Peeked>> {
+        self.peek_page(query, Reserve::UNLIMITED).await
+    }
+
+    /// As [`peek`](Self::peek), but the page ends before the first message that `reserve` refuses, as
+    /// in [`receive_batch_within`](Self::receive_batch_within). No later body is read.
+    pub async fn peek_within(
+        &self,
+        query: PeekQuery,
+        reserve: impl Fn(u64) -> bool + Send + Sync + 'static,
+    ) -> Result<Vec<Peeked>> {
+        self.peek_page(query, Reserve::new(reserve)).await
+    }
+
+    async fn peek_page(&self, query: PeekQuery, reserve: Reserve) -> Result<Vec<Peeked>> {
+        let page = dispatch!(&self.backend, async |queue| queue.peek(query, reserve))?.into_iter();
+        Ok(page
+            .map(|(message, state)| Peeked { envelope: Envelope::new(message), state })
+            .collect())
+    }
+}
+
+/// A message that was only looked at. It dereferences to its [`Envelope`].
+pub struct Peeked {
+    envelope: Envelope,
+    state: MessageState,
+}
+
+impl Peeked {
+    /// What it was doing.
+    pub fn state(&self) -> MessageState {
+        self.state
+    }
+}
+
+impl Deref for Peeked {
+    type Target = Envelope;
+
+    fn deref(&self) -> &Envelope {
+        &self.envelope
+    }
+}
+
+impl fmt::Debug for Peeked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.debug("Peeked", f).field("state", &self.state).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,118 @@
+//! An operator's tools.
+
+use super::Queue;
+use crate::error::{Error, Result};
+use crate::types::head_version::HeadVersion;
+use crate::types::id::MessageId;
+
+/// # Repair
+///
+/// The methods that name a group need a FIFO queue. A group goes on while an operator decides, so
+/// each repair of a head has an `_if` form, which changes nothing unless the group still has the
+/// [`HeadVersion`] that was seen. A repair that is late or repeated then cannot hit the next
+/// message, or another consumer's lease.
+impl Queue {
+    /// Stops all deliveries. Sends, live leases and timers go on.
+    pub async fn pause(&self) -> Result<()> {
+        dispatch!(&self.backend, async |queue| queue.set_paused(true))
+    }
+
+    /// Undoes [`pause`](Self::pause). Groups that are paused or held stay so.
+    pub async fn resume(&self) -> Result<()> {
+        dispatch!(&self.backend, async |queue| queue.set_paused(false))
+    }
+
+    /// Stops one group's deliveries, even before it has any messages.
+    pub async fn pause_group(&self, group: impl AsRef<str>) -> Result<()> {
+        dispatch!(&self.backend, async |queue| queue.pause_group(group.as_ref()))
+    }
+
+    /// Starts a paused or held group again, and returns whether it was either. The head of a held
+    /// group gets all its attempts anew, and is offered at once even if its last nack had a delay.
+    pub async fn resume_group(&self, group: impl AsRef<str>) -> Result<bool> {
+        self.resume_one(group.as_ref(), None).await
+    }
+
+    /// As [`resume_group`](Self::resume_group), but only if the group still has that `head`.
+    pub async fn resume_group_if(
+        &self,
+        group: impl AsRef<str>,
+        head: impl Into<HeadVersion>,
+    ) -> Result<bool> {
+        self.resume_one(group.as_ref(), Some(head.into())).await
+    }
+
+    async fn resume_one(&self, group: &str, only: Option<HeadVersion>) -> Result<bool> {
+        dispatch!(&self.backend, async |queue| queue.resume_group(group, only))
+    }
+
+    /// Ends every hold, and returns how many there were. Paused groups stay paused.
+    pub async fn resume_held(&self) -> Result<u64> {
+        dispatch!(&self.backend, async |queue| queue.resume_held())
+    }
+
+    /// Ends a group's leases at no cost to their messages, and returns how many there were.
+    pub async fn revoke_lease(&self, group: impl AsRef<str>) -> Result<u64> {
+        self.revoke(group.as_ref(), None).await
+    }
+
+    /// As [`revoke_lease`](Self::revoke_lease), but only if the group still has that `head`.
+    /// Otherwise it returns 0.
+    pub async fn revoke_lease_if(
+        &self,
+        group: impl AsRef<str>,
+        head: impl Into<HeadVersion>,
+    ) -> Result<u64> {
+        self.revoke(group.as_ref(), Some(head.into())).await
+    }
+
+    async fn revoke(&self, group: &str, only: Option<HeadVersion>) -> Result<u64> {
+        dispatch!(&self.backend, async |queue| queue.revoke_leases(group, only))
+    }
+
+    /// Moves a group's first message to the [dead-letter
+    /// queue](crate::QueueConfig::dead_letter_queue), even if it is in flight, and ends a hold.
+    pub async fn dead_letter_head(&self, group: impl AsRef<str>) -> Result<MessageId> {
+        self.dead_letter_first(group.as_ref(), None).await
+    }
+
+    /// As [`dead_letter_head`](Self::dead_letter_head), but only if the group still has that `head`,
+    /// and says whether it had.
+    pub async fn dead_letter_head_if(
+        &self,
+        group: impl AsRef<str>,
+        head: impl Into<HeadVersion>,
+    ) -> Result<bool> {
+        was_found(self.dead_letter_first(group.as_ref(), Some(head.into())).await)
+    }
+
+    async fn dead_letter_first(&self, group: &str, only: Option<HeadVersion>) -> Result<MessageId> {
+        dispatch!(&self.backend, async |queue| queue.dead_letter_head(group, only))
+    }
+
+    /// Removes a group's first message, even if it is in flight, and ends a hold.
+    pub async fn purge_head(&self, group: impl AsRef<str>) -> Result<MessageId> {
+        self.purge_first(group.as_ref(), None).await
+    }
+
+    /// As [`purge_head`](Self::purge_head), but only if the group still has that `head`, and says
+    /// whether it had.
+    pub async fn purge_head_if(
+        &self,
+        group: impl AsRef<str>,
+        head: impl Into<HeadVersion>,
+    ) -> Result<bool> {
+        was_found(self.purge_first(group.as_ref(), Some(head.into())).await)
+    }
+
+    async fn purge_first(&self, group: &str, only: Option<HeadVersion>) -> Result<MessageId> {
+        dispatch!(&self.backend, async |queue| queue.purge_head(group, only))
+    }
+}
+
+fn was_found(head: Result<MessageId>) -> Result<bool> {
+    match head {
+        Err(Error::GroupNotFound { .. }) => Ok(false),
+        head => head.map(|_| true),
+    }
+}

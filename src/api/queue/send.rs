@@ -1,0 +1,43 @@
+//! Sending, singly and in batches.
+
+use super::Queue;
+use crate::error::{Result, SendError};
+use crate::types::batch::BatchResults;
+use crate::types::id::Sent;
+use crate::types::message::Message;
+
+/// # Sending
+impl Queue {
+    /// Enqueues a message, or finds that it is a duplicate. It never waits for room: past a limit
+    /// it fails with [`Error::Full`](crate::Error::Full). Every refusal hands the message back and leaves no key behind.
+    ///
+    /// On disk it returns once the message is stored, or for a duplicate, the original. After
+    /// [`Error::OutcomeUnknown`](crate::Error::OutcomeUnknown), or if the future is dropped, the message may have been sent.
+    #[inline]
+    pub async fn send(&self, message: Message) -> Result<Sent, SendError<Message>> {
+        dispatch!(&self.backend, async |queue| queue.send(message))
+    }
+
+    /// As [`send`](Self::send), but waits for room instead of failing with [`Error::Full`](crate::Error::Full).
+    ///
+    /// Waiting sends take their turns, but any message that fits goes ahead of one that does not.
+    /// Dropping the future while it waits for room drops the message unsent.
+    pub async fn send_wait(&self, message: Message) -> Result<Sent, SendError<Message>> {
+        dispatch!(&self.backend, async |queue| queue.send_wait(message))
+    }
+
+    /// Sends any number of messages in order, with a result for each.
+    ///
+    /// On a FIFO queue, once an entry is refused with [`Error::Full`](crate::Error::Full), the later ones of its group
+    /// are too, so that sending them again keeps their order. An invalid entry fails alone.
+    ///
+    /// Every refusal is in its entry, with its message. The outer error is for a store that fails
+    /// and cannot tell what was sent, which never happens in memory. A crash keeps all the accepted
+    /// entries, or none.
+    pub async fn send_batch(
+        &self,
+        messages: impl IntoIterator<Item = Message>,
+    ) -> Result<BatchResults<Sent, SendError<Message>>> {
+        dispatch!(&self.backend, async |queue| queue.send_batch(messages))
+    }
+}

@@ -1,0 +1,167 @@
+//! What a send must pass: validation, routing and the limits.
+
+use super::fingerprint::{Fingerprint, Secret};
+use super::settings::Rules;
+use crate::error::{Error, Limit, Result};
+use crate::kinds::QueueKind;
+use crate::limits::{self, check_name, quote};
+use crate::sys::time::{Span, Time};
+use crate::types::config::ContentHash;
+use crate::types::message::Message;
+
+/// The lane that a message goes to, and the key that it is deduplicated by.
+#[derive(Clone, Copy)]
+pub(crate) struct Route {
+    /// `None` leaves hashing the group for later, when it overlaps the window's cache miss.
+    pub(crate) lane: Option<Fingerprint>,
+    pub(crate) key: Option<Fingerprint>,
+}
+
+impl Rules {
+    /// Validates a message, and returns its route and its own delay. Unless it `uses_window`, it gets
+    /// no key.
+    #[inline]
+    pub(crate) fn route_message(
+        &self,
+        secret: Secret,
+        message: &Message,
+        uses_window: bool,
+    ) -> Result<(Route, Option<Span>)> {
+        message.content.validate(self.max_body.load())?;
+        let delay = message.delay.map(|delay| Span::checked("delay", delay)).transpose()?;
+        let route = if uses_window {
+            self.route(secret, message.get_group(), message.get_dedup_id(), Some(message.body()))
+        } else {
+            self.route_without_key(message.get_group())
+        };
+        Ok((route?, delay))
+    }
+
+    /// Checks a message's group and ID, and fingerprints them.
+    #[inline]
+    pub(crate) fn route(
+        &self,
+        mut secret: Secret,
+        group: Option<&str>,
+        id: Option<&str>,
+        body: Option<&[u8]>,
+    ) -> Result<Route> {
+        let mut route = self.route_without_key(group)?;
+        if self.group_scope.load() {
+            let lane = route.lane.insert(secret.fingerprint(group.unwrap_or_default().as_bytes()));
+            secret = secret.within(*lane);
+        }
+        route.key = self.key_of(secret, id, body)?;
+        Ok(route)
+    }
+
+    #[inline]
+    pub(crate) fn route_without_key(&self, group: Option<&str>) -> Result<Route> {
+        self.check_group(group).map(|()| Route { lane: None, key: None })
+    }
+
+    /// Applies the limits in their order: the group's, the window's, and the whole backlog's.
+    ///
+    /// `take_key` and `take_backlog` are each given their limit, and say whether there was room.
+    #[inline(always)]
+    pub(crate) fn admit(
+        &self,
+        group: &str,
+        weight: u32,
+        group_weight: u64,
+        take_key: impl FnOnce(u64) -> bool,
+        take_backlog: impl FnOnce(u64) -> bool,
+    ) -> Result<()> {
+        let (max_group, max_keys) = (self.max_group.load(), self.max_keys.load());
+        let max_backlog = self.max_backlog.load();
+        if group_weight + u64::from(weight) > max_group {
+            Err(self.limit_error(weight, Limit::GroupBacklog(group.into()), max_group))
+        } else if !take_key(max_keys) {
+            Err(self.limit_error(weight, Limit::Window, max_keys))
+        } else if !take_backlog(max_backlog) {
+            Err(self.limit_error(weight, Limit::Backlog, max_backlog))
+        } else {
+            Ok(())
+        }
+    }
+
+    #[inline]
+    pub(crate) fn check_group(&self, group: Option<&str>) -> Result<()> {
+        match group {
+            Some(group) => check_name("group", group, limits::GROUP_BYTES),
+            None if self.kind == QueueKind::Standard => Ok(()),
+            None => {
+                let remedy = "a FIFO queue orders by group, so set one with `Message::group`";
+                Err(Error::invalid("group", "not set", remedy))
+            }
+        }
+    }
+
+    /// What a message is deduplicated by, if anything. `secret` is that of its scope.
+    #[inline]
+    fn key_of(
+        &self,
+        secret: Secret,
+        id: Option<&str>,
+        body: Option<&[u8]>,
+    ) -> Result<Option<Fingerprint>> {
+        let window_is_on = self.window.load() != Span::ZERO;
+        if let Some(id) = id {
+            if self.kind == QueueKind::Standard {
+                let remedy = "a standard queue does not deduplicate, so leave it out or use FIFO";
+                return Err(Error::invalid("dedup_id", quote(id), remedy));
+            }
+            check_name("dedup_id", id, limits::DEDUP_ID_BYTES)?;
+            Ok(window_is_on.then(|| secret.fingerprint(id.as_bytes())))
+        } else if let Some((body, hash)) = body.zip(self.content_hash.load()) {
+            Ok(window_is_on.then(|| secret.fingerprint(hash.hex(body).as_bytes())))
+        } else if self.require_id.load() {
+            let remedy = "this queue requires one, so set it or turn on `content_dedup`";
+            Err(Error::invalid("dedup_id", "not set", remedy))
+        } else {
+            Ok(None)
+        }
+    }
+
+    /// Whether a send must look for its [`possible_keys`](Self::possible_keys) too.
+    #[inline]
+    pub(crate) fn has_former_keys(&self, now: impl FnOnce() -> Time) -> bool {
+        let until = self.former_keys_until.load();
+        until != Time::ZERO && now() < until
+    }
+
+    /// The keys that a send which has one would have in each scope, and by each content hash.
+    pub(crate) fn possible_keys(
+        &self,
+        secret: Secret,
+        group: &str,
+        id: Option<&str>,
+        body: &[u8],
+    ) -> Vec<Fingerprint> {
+        // The SQS server gives the hash of the body as the ID.
+        let may_be_hash =
+            |id: &str| id.len() == ContentHash::HEX_DIGITS && self.content_hash.load().is_some();
+        let hashes = id.is_none_or(may_be_hash).then(|| ContentHash::ALL.map(|h| h.hex(body)));
+        let mut ids = Vec::from_iter(hashes.iter().flatten().map(|hash| &**hash));
+        if let Some(own) = id.filter(|id| !ids.contains(id)) {
+            ids = vec![own];
+        }
+        let scopes = [secret, secret.within(secret.fingerprint(group.as_bytes()))];
+        ids.iter().flat_map(|id| scopes.map(|scope| scope.fingerprint(id.as_bytes()))).collect()
+    }
+
+    /// The error for a message that met a limit, unless waiting would not cure it.
+    #[cold]
+    fn limit_error(&self, weight: u32, limit: Limit, max: u64) -> Error {
+        let largest = self.max_group.load().min(self.max_backlog.load());
+        if u64::from(weight) > largest {
+            let remedy = format!(
+                "the backlog limits leave room for at most {largest}, so send less or raise \
+                 `max_backlog_bytes` and `max_group_bytes`"
+            );
+            return Error::invalid("message size", format!("{weight} bytes"), remedy);
+        }
+        let unit = if limit == Limit::Window { "keys" } else { self.unit.name() };
+        Error::Full { limit, max, unit }
+    }
+}

@@ -1,0 +1,82 @@
+//! The rules of a claim on a key of a fact store.
+
+use bytes::Bytes;
+
+use super::fingerprint::Fingerprint;
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::sys::time::{Span, Time};
+
+/// A key that has been claimed, and not completed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Pending {
+    pub(crate) token: u64,
+    pub(crate) until: Time,
+    /// Its token still counts. That outlasts the lock, until the key is taken over.
+    pub(crate) owned: bool,
+    /// An earlier attempt ended with no word on its outcome.
+    pub(crate) in_doubt: bool,
+}
+
+impl Pending {
+    /// The claim that follows `earlier`, whose lock has ended.
+    pub(crate) fn after(earlier: Option<Self>, token: u64, until: Time) -> Self {
+        Self { token, until, owned: true, in_doubt: earlier.is_some() }
+    }
+
+    pub(crate) fn is_locked(&self, now: Time) -> bool {
+        now < self.until
+    }
+
+    pub(crate) fn is_owned_by(&self, token: u64) -> bool {
+        self.owned && self.token == token
+    }
+
+    /// What is left of it after `change`.
+    pub(crate) fn changed(self, change: &ClaimChange, now: Time) -> Option<Self> {
+        match *change {
+            ClaimChange::Extend(lock) => Some(Self { until: now.after(lock), ..self }),
+            ClaimChange::Complete(_) => None,
+            // That this attempt did nothing says nothing of the one before it.
+            ClaimChange::Release => self.in_doubt.then(|| self.abandoned(now)),
+            ClaimChange::Abandon => Some(self.abandoned(now)),
+        }
+    }
+
+    /// What is left when the owner has gone, and may have done the work.
+    pub(crate) fn abandoned(self, now: Time) -> Self {
+        Self { until: self.until.min(now.after(Span::ZERO)), owned: false, ..self }
+    }
+}
+
+/// What a claim on a key finds.
+pub(crate) enum Standing {
+    Claimed(Pending),
+    InProgress(Time),
+    Completed(Time, Bytes),
+}
+
+/// What the owner of a claim does with it.
+#[derive(Clone)]
+pub(crate) enum ClaimChange {
+    Extend(Span),
+    Complete(Bytes),
+    Release,
+    Abandon,
+}
+
+pub(crate) fn check_result(result: &[u8]) -> Result<()> {
+    if result.len() <= limits::FACT_RESULT_BYTES {
+        return Ok(());
+    }
+    let most = limits::FACT_RESULT_BYTES;
+    let remedy = format!("use at most {most} bytes, or keep it elsewhere and record where");
+    Err(Error::invalid("fact result", format!("{} bytes", result.len()), remedy))
+}
+
+/// Names one claim.
+#[derive(Clone, Copy)]
+pub(crate) struct ClaimId {
+    pub(crate) key: Fingerprint,
+    pub(crate) token: u64,
+}

@@ -1,0 +1,110 @@
+//! What a queue counts, and how its totals follow from that.
+
+use std::time::Duration;
+
+use crate::sys::time::Time;
+use crate::types::stats::Totals;
+
+/// What a queue counts. PostgreSQL stores the numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(dead_code, reason = "only PostgreSQL uses all of it")]
+pub(crate) enum Counter {
+    /// Of a queue's backlog, or of a fact store.
+    Bytes = 0,
+    Keys = 1,
+    HistoryBytes = 2,
+    History = 3,
+    Sent = 4,
+    Duplicates = 5,
+    Received = 6,
+    Redelivered = 7,
+    Acked = 8,
+    LeasesExpired = 9,
+    LateAcks = 10,
+    DeadLettered = 11,
+    Redriven = 12,
+    Purged = 13,
+    ExpiredByRetention = 14,
+    HistoryEvicted = 15,
+    EmptyReceives = 16,
+    SentBytes = 17,
+    HandlingMicros = 18,
+    /// Receives that were undone, for a store that cannot subtract from `Received`.
+    Rescinded = 19,
+    RescindedRedeliveries = 20,
+}
+
+impl Counter {
+    pub(crate) const COUNT: usize = Self::RescindedRedeliveries as usize + 1;
+}
+
+/// A highest value in microseconds, which tells present trouble from past. A change of the
+/// visibility timeout clears those about leases. PostgreSQL stores the numbers.
+#[derive(Clone, Copy)]
+pub(crate) enum Mark {
+    LastExpiry = 0,
+    LastLateAck = 1,
+    SlowestLateAck = 2,
+    LastRetentionDrop = 3,
+}
+
+impl Mark {
+    pub(crate) const OF_LEASES: [Self; 3] =
+        [Self::LastExpiry, Self::LastLateAck, Self::SlowestLateAck];
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Marks(pub(crate) [u64; 4]);
+
+impl Marks {
+    pub(crate) fn get(&self, mark: Mark) -> Option<Duration> {
+        Some(self.0[mark as usize]).filter(|&micros| micros > 0).map(Duration::from_micros)
+    }
+}
+
+/// One queue's counters, wherever its store keeps them.
+pub(crate) trait Tally {
+    fn count(&mut self, counter: Counter);
+    /// Adds the time from a receive to its ack.
+    fn time_handling(&mut self, micros: u64);
+    fn raise(&mut self, mark: Mark, micros: u64);
+
+    fn count_expiry(&mut self, deadline: Time) {
+        self.count(Counter::LeasesExpired);
+        self.raise(Mark::LastExpiry, deadline.micros());
+    }
+
+    fn count_late_ack(&mut self, received_at: Time, late_by: Duration, now: Time) {
+        self.count(Counter::LateAcks);
+        // A lease that was cut short before its deadline says nothing of how long the work takes.
+        if !late_by.is_zero() {
+            let micros = now.micros_since(received_at);
+            self.time_handling(micros);
+            self.raise(Mark::SlowestLateAck, micros);
+            self.raise(Mark::LastLateAck, now.micros());
+        }
+    }
+}
+
+impl Totals {
+    pub(crate) fn from_counters(value: impl Fn(Counter) -> u64) -> Self {
+        let net = |counter, undone| value(counter).saturating_sub(value(undone));
+        Self {
+            recovered: 0,
+            sent: value(Counter::Sent),
+            sent_bytes: value(Counter::SentBytes),
+            duplicates: value(Counter::Duplicates),
+            received: net(Counter::Received, Counter::Rescinded),
+            redelivered: net(Counter::Redelivered, Counter::RescindedRedeliveries),
+            acked: value(Counter::Acked),
+            leases_expired: value(Counter::LeasesExpired),
+            late_acks: value(Counter::LateAcks),
+            dead_lettered: value(Counter::DeadLettered),
+            redriven: value(Counter::Redriven),
+            purged: value(Counter::Purged),
+            expired_by_retention: value(Counter::ExpiredByRetention),
+            history_evicted: value(Counter::HistoryEvicted),
+            empty_receives: value(Counter::EmptyReceives),
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! One message in a lane.
+
+use crossbeam_utils::atomic::AtomicCell;
+use triomphe::{Arc, UniqueArc};
+
+use super::settings::Rules;
+use crate::atomic::{Lease, LeaseState, Linked, SavedLease, Snapshot};
+use crate::kinds::{HoldReason, QueueKind};
+use crate::sys::sync::Mutex;
+use crate::sys::time::{Span, Time};
+use crate::types::head_version::HeadVersion;
+use crate::types::id::MessageId;
+
+/// The one allocation of a message, shared by its lane and its deliveries.
+pub(crate) type Node<P> = Arc<Linked<Stored<P>>>;
+/// A node that is not in a lane yet.
+pub(crate) type NewNode<P> = UniqueArc<Linked<Stored<P>>>;
+
+/// Only the lane's owner writes the cells. A delivery reads them after the receive that did.
+pub(crate) struct Stored<P> {
+    pub(crate) lease: Lease,
+    pub(crate) sequence: u64,
+    pub(crate) sent_at: Time,
+    /// What it counts against the backlog limits.
+    pub(crate) weight: u32,
+    /// Counted attempts, except the latest receive, which the lease word speaks for.
+    pub(crate) earlier_attempts: AtomicCell<u32>,
+    /// `NEVER` until then.
+    pub(crate) first_received_at: AtomicCell<Time>,
+    /// `NEVER` until then.
+    pub(crate) last_received_at: AtomicCell<Time>,
+    /// Locked around the transition that it explains, so that the two are seen together.
+    pub(crate) failure: Mutex<Option<Box<Failure>>>,
+    pub(crate) payload: P,
+}
+
+/// What a dead letter brings along from its source.
+pub(crate) struct Past {
+    pub(crate) sent_at: Time,
+    pub(crate) first_received_at: Time,
+    pub(crate) receive_count: u32,
+}
+
+/// Why the last attempt failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Failure {
+    LeaseExpired { receive_count: u32, deadline: Time },
+    Nacked(Box<str>),
+    Interrupted,
+}
+
+/// All that changes about a message, as a store keeps it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct History {
+    pub(crate) lease: SavedLease,
+    pub(crate) earlier_attempts: u32,
+    pub(crate) first_received_at: Time,
+    pub(crate) last_received_at: Time,
+    pub(crate) failure: Option<Failure>,
+    /// Its group's, if it is the head.
+    pub(crate) hold: Option<HoldReason>,
+}
+
+impl History {
+    /// That of a message that was sent with no delay of its own, and has waited since.
+    pub(crate) const NONE: Self = Self {
+        lease: SavedLease::FRESH,
+        earlier_attempts: 0,
+        first_received_at: Time::NEVER,
+        last_received_at: Time::NEVER,
+        failure: None,
+        hold: None,
+    };
+
+    /// Ends a lease whose holder died with the process, and says whether there was one. The
+    /// attempt still counts, because this message may be what killed it.
+    pub(crate) fn interrupt(&mut self, now: Time) -> bool {
+        let was_leased = self.lease.state == LeaseState::Leased;
+        if was_leased {
+            self.lease.state = LeaseState::Expired;
+            self.lease.time = self.lease.time.min(now.after(Span::ZERO));
+            self.failure = Some(Failure::Interrupted);
+        }
+        was_leased
+    }
+}
+
+/// Starts to load the cache line of `field`.
+#[inline(always)]
+pub(crate) fn prefetch<T>(field: &T) {
+    prefetch_index::prefetch_index(std::slice::from_ref(field), 0);
+}
+
+impl<P> Stored<P> {
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        prefetch(&self.lease);
+        prefetch(&self.payload);
+        prefetch(&self.sent_at);
+        prefetch(&self.last_received_at);
+    }
+
+    /// It gets its sequence number when it is admitted.
+    #[inline(always)]
+    pub(crate) fn node(sent_at: Time, weight: u32, lease: Lease, payload: P) -> NewNode<P> {
+        Linked::new(Self {
+            lease,
+            sequence: 0,
+            sent_at,
+            weight,
+            earlier_attempts: AtomicCell::new(0),
+            first_received_at: AtomicCell::new(Time::NEVER),
+            last_received_at: AtomicCell::new(Time::NEVER),
+            failure: Mutex::new(None),
+            payload,
+        })
+    }
+
+    /// A message that is sent now, or with a `past`, moved here.
+    #[inline(always)]
+    pub(crate) fn arriving(
+        rules: &Rules,
+        (delay, past): (Option<Span>, Option<&Past>),
+        weight: u32,
+        payload: P,
+        now: Time,
+    ) -> NewNode<P> {
+        // On a standard queue the delay is fixed now. On FIFO it follows later changes.
+        let fixed_delay = || (rules.kind == QueueKind::Standard).then(|| rules.delay.load());
+        let visible_at = delay.or_else(fixed_delay).map(|delay| {
+            rules.note_delay(delay);
+            now.after_delay(delay)
+        });
+        let (sent_at, receive_count) =
+            past.map_or((now, 0), |past| (past.sent_at, past.receive_count));
+        let node = Self::node(sent_at, weight, Lease::new(visible_at, receive_count), payload);
+        if let Some(past) = past {
+            node.first_received_at.store(past.first_received_at);
+        }
+        node
+    }
+
+    pub(crate) fn with_history(
+        sent_at: Time,
+        weight: u32,
+        past: History,
+        payload: P,
+    ) -> NewNode<P> {
+        let mut node = Self::node(sent_at, weight, Lease::restore(past.lease), payload);
+        node.earlier_attempts.store(past.earlier_attempts);
+        node.first_received_at.store(past.first_received_at);
+        node.last_received_at.store(past.last_received_at);
+        node.failure = Mutex::new(past.failure.map(Box::new));
+        node
+    }
+
+    pub(crate) fn history(&self, hold: Option<HoldReason>) -> History {
+        History {
+            lease: self.lease.save(),
+            earlier_attempts: self.earlier_attempts.load(),
+            first_received_at: self.first_received_at.load(),
+            last_received_at: self.last_received_at.load(),
+            failure: self.failure.lock().as_deref().cloned(),
+            hold,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn attempts(&self, word: Snapshot) -> u32 {
+        self.earlier_attempts.load().saturating_add(word.counts().into())
+    }
+
+    /// Whether an attempt has ended, and counts.
+    pub(crate) fn has_failed(&self) -> bool {
+        let word = self.lease.load();
+        self.earlier_attempts.load() > 0 || (word.counts() && !word.is_leased() && !word.is_final())
+    }
+
+    #[inline]
+    pub(crate) fn is_poison(&self, word: Snapshot, rules: &Rules) -> bool {
+        rules.is_poison(self.attempts(word)) || word.state() == LeaseState::Rejected
+    }
+
+    /// When the message can next be received, if nothing else happens to it.
+    #[inline]
+    pub(crate) fn visible_at(&self, word: Snapshot, rules: &Rules) -> Time {
+        match word.state() {
+            LeaseState::Fresh => self.sent_at.after_delay(rules.delay.load()),
+            LeaseState::Expired => Time::ZERO,
+            _ => word.time(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn retained_until(&self, rules: &Rules) -> Time {
+        match rules.retention.load() {
+            Span::UNLIMITED => Time::NEVER,
+            retention => rules.timeline.after_open_for(self.sent_at, retention),
+        }
+    }
+
+    /// The caller must own the group, so that no receive falls between this and its use.
+    pub(crate) fn head_version(&self, id: MessageId) -> HeadVersion {
+        HeadVersion::new(id, self.lease.receive_count(), self.lease.epoch.load())
+    }
+
+    pub(crate) fn was_received(&self) -> bool {
+        self.last_received_at.load() != Time::NEVER
+    }
+
+    /// When that receive's lease ran out, if that is the last failure. Its holder may not know,
+    /// because an extension by receipt changes neither the receipt nor the delivery.
+    pub(crate) fn expiry_of(&self, receive: u32) -> Option<Time> {
+        match *self.failure.lock().as_deref()? {
+            Failure::LeaseExpired { receive_count, deadline } if receive_count == receive => {
+                Some(deadline)
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn last_error(&self) -> Option<String> {
+        self.failure.lock().as_deref().map(|failure| match failure {
+            Failure::LeaseExpired { .. } => "the lease expired".to_owned(),
+            Failure::Nacked(reason) => reason.to_string(),
+            Failure::Interrupted => "the broker stopped while it was in flight".to_owned(),
+        })
+    }
+}
+
+/// What never changes about a message, beside its payload.
+#[derive(Clone, Copy)]
+pub(crate) struct Label<'a> {
+    pub(crate) sequence: u64,
+    pub(crate) sent_at: Time,
+    pub(crate) group: &'a str,
+    /// Only on a standard queue. Otherwise it follows from the group.
+    pub(crate) lane: Option<u128>,
+}
+
+impl Label<'_> {
+    pub(crate) fn suits(&self, kind: QueueKind) -> bool {
+        self.lane.is_some() == (kind == QueueKind::Standard)
+    }
+}

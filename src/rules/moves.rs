@@ -1,0 +1,92 @@
+//! The rules for a dead letter and a redrive, which every store shares.
+
+use super::message::{Past, Stored};
+use crate::atomic::Snapshot;
+use crate::error::{Error, Result};
+use crate::kinds::{HoldReason, QueueKind};
+use crate::sys::time::Time;
+use crate::types::content::{Content, StoredDeadLetter};
+use crate::types::id::MessageId;
+
+/// What a message takes along from `source` to its dead-letter queue.
+pub(crate) fn dead_letter_of<P>(
+    message: &Stored<P>,
+    id: MessageId,
+    (source, kind): (&str, QueueKind),
+    now: Time,
+) -> (StoredDeadLetter, Past) {
+    let receive_count = message.lease.receive_count();
+    let dead_letter = StoredDeadLetter {
+        source: source.to_owned(),
+        receive_count,
+        reason: message.last_error(),
+        sent_at: message.sent_at,
+        moved_at: now,
+        id,
+    };
+    let past = Past {
+        // As in SQS, the retention period starts again only on a FIFO queue.
+        sent_at: if kind == QueueKind::Fifo { now } else { message.sent_at },
+        first_received_at: message.first_received_at.load(),
+        receive_count,
+    };
+    (dead_letter, past)
+}
+
+/// Why a group is held after its dead-letter queue gave this refusal.
+pub(crate) fn hold_reason(refusal: &Error) -> HoldReason {
+    match refusal {
+        Error::Full { .. } | Error::Invalid { .. } => HoldReason::DeadLetterQueueFull,
+        _ => HoldReason::DeadLetterQueueGone,
+    }
+}
+
+/// The queue that a redrive with no target returns a message to.
+pub(crate) fn source_of(content: &Content) -> Result<&str> {
+    content.dead_letter().map(|letter| &*letter.source).ok_or_else(|| {
+        let remedy = "a message here is no dead letter, so call `redrive` on the dead-letter \
+                      queue, or name a target with `Redrive::to`";
+        Error::invalid("redrive target", "not set", remedy)
+    })
+}
+
+/// Refuses to redrive a message that a receiver has. A final `word` means that its receiver acked it
+/// an instant ago.
+pub(crate) fn check_movable(word: Snapshot, group: &str) -> Result<()> {
+    if word.is_leased() || word.is_final() {
+        return Err(Error::InFlight { group: group.to_owned() });
+    }
+    Ok(())
+}
+
+/// How far a redrive has got. Each group stops at its first refusal, and the others go on.
+#[derive(Default)]
+pub(crate) struct RedriveProgress {
+    pub(crate) moved: u64,
+    remaining: u64,
+    first_obstacle: Option<Error>,
+}
+
+impl RedriveProgress {
+    /// Notes that `obstacle` has stopped a group with `remaining` messages still to move.
+    pub(crate) fn stop_group(&mut self, remaining: u64, obstacle: Error) {
+        self.remaining += remaining;
+        self.first_obstacle.get_or_insert(obstacle);
+    }
+
+    #[allow(dead_code, reason = "only PostgreSQL uses all of it")]
+    pub(crate) fn add(&mut self, later: Self) {
+        self.moved += later.moved;
+        if let Some(obstacle) = later.first_obstacle {
+            self.stop_group(later.remaining, obstacle);
+        }
+    }
+
+    pub(crate) fn finish(self) -> Result<u64> {
+        let Self { moved, remaining, first_obstacle } = self;
+        match first_obstacle {
+            None => Ok(moved),
+            Some(cause) => Err(Error::RedriveIncomplete { moved, remaining, cause: cause.into() }),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! What an ack, a nack or an extension does to its message, and what a late one is told.
+
+use std::time::Duration;
+
+use super::message::{Failure, Stored};
+use crate::atomic::{LeaseState, Snapshot};
+use crate::error::{Error, LeaseEnd, Result};
+use crate::kinds::QueueKind;
+use crate::sys::time::Time;
+use crate::types::receipt::Receipt;
+use crate::types::settlement::Settlement;
+
+/// What a caller wants of its lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Intent {
+    Ack,
+    /// A nack or an extension.
+    Change,
+    /// The ack of a transaction. A repeat must fail, or its sends would be repeated too.
+    Commit,
+    Lookup,
+}
+
+impl Intent {
+    pub(crate) fn of(settlement: &Settlement) -> Self {
+        if matches!(settlement, Settlement::Ack) { Self::Ack } else { Self::Change }
+    }
+}
+
+/// A call whose lease is not live.
+#[derive(Clone, Copy)]
+pub(crate) struct LateCall {
+    pub(crate) intent: Intent,
+    pub(crate) kind: QueueKind,
+    pub(crate) receive_count: u32,
+    /// The deadline as far as the caller knows.
+    pub(crate) deadline: Time,
+    pub(crate) now: Time,
+}
+
+/// What a store does with a [`LateCall`].
+#[derive(Debug, PartialEq)]
+#[must_use]
+pub(crate) enum Verdict {
+    /// The call succeeds, and changes nothing.
+    Repeat,
+    /// A standard queue has no order to protect, so the call acts on its message all the same.
+    Overrule {
+        late_ack: Option<Duration>,
+    },
+    Lost {
+        error: Error,
+        late_ack: Option<Duration>,
+    },
+}
+
+impl Verdict {
+    /// How late the call is, if it must be counted and logged as a late ack.
+    pub(crate) fn late_ack(&self) -> Option<Duration> {
+        match *self {
+            Self::Repeat => None,
+            Self::Overrule { late_ack } | Self::Lost { late_ack, .. } => late_ack,
+        }
+    }
+
+    /// The error of a commit or a lookup, which get no other verdict.
+    pub(crate) fn into_error(self) -> Error {
+        match self {
+            Self::Lost { error, .. } => error,
+            _ => Error::impossible("a lease that is over was let through"),
+        }
+    }
+}
+
+impl LateCall {
+    pub(crate) fn by_receipt(
+        intent: Intent,
+        kind: QueueKind,
+        receipt: &Receipt,
+        now: Time,
+    ) -> Self {
+        Self { intent, kind, receive_count: receipt.receive_count, deadline: receipt.deadline, now }
+    }
+
+    /// Judges a call that found `word` on its message, in place of its lease.
+    #[cold]
+    pub(crate) fn judge<P>(self, message: &Stored<P>, word: Snapshot) -> Verdict {
+        let is_own_receive = message.lease.is_generation(word, self.receive_count);
+        let is_standard = self.kind == QueueKind::Standard;
+        let is_own_ack = is_own_receive && word.state() == LeaseState::Acked;
+        if self.intent == Intent::Ack && (is_own_ack || (is_standard && word.is_final())) {
+            return Verdict::Repeat;
+        }
+        let (cause, deadline) = match word.state() {
+            LeaseState::Acked | LeaseState::Removed => (LeaseEnd::Removed, self.deadline),
+            _ if !is_own_receive => (
+                LeaseEnd::Superseded,
+                message.expiry_of(self.receive_count).unwrap_or(self.deadline),
+            ),
+            LeaseState::Leased | LeaseState::Expired => (LeaseEnd::Expired, word.time()),
+            LeaseState::Fresh | LeaseState::Waiting | LeaseState::Rejected => {
+                (LeaseEnd::Released, self.deadline)
+            }
+        };
+        let late_by = self.now.since(deadline);
+        let late_ack = matches!(self.intent, Intent::Ack | Intent::Commit).then_some(late_by);
+        if is_standard && !word.is_final() && matches!(self.intent, Intent::Ack | Intent::Change) {
+            return Verdict::Overrule { late_ack };
+        }
+        let receive_count = (cause != LeaseEnd::Removed).then(|| message.lease.receive_count());
+        Verdict::Lost { error: Error::LeaseLost { cause, late_by, receive_count }, late_ack }
+    }
+
+    /// Judges a call whose message has left. Nothing records how it did, so unless the store knows
+    /// whether this caller `has_acked`, an ack before the deadline is taken for a repeat.
+    #[cold]
+    pub(crate) fn judge_departed(self, has_acked: Option<bool>) -> Verdict {
+        let is_in_time = self.now < self.deadline;
+        let is_late_ack = match self.intent {
+            Intent::Ack if self.kind == QueueKind::Standard || has_acked.unwrap_or(is_in_time) => {
+                return Verdict::Repeat;
+            }
+            Intent::Ack => true,
+            Intent::Commit => !is_in_time,
+            Intent::Change | Intent::Lookup => false,
+        };
+        let late_by = self.now.since(self.deadline);
+        let error = Error::LeaseLost { cause: LeaseEnd::Removed, late_by, receive_count: None };
+        Verdict::Lost { error, late_ack: is_late_ack.then_some(late_by) }
+    }
+}
+
+impl<P> Stored<P> {
+    /// Runs `transition` for the holder of a receive, and if it succeeds records why a nack failed.
+    #[inline]
+    pub(crate) fn with_reason(
+        &self,
+        kind: QueueKind,
+        receive_count: u32,
+        settlement: &Settlement,
+        transition: impl FnOnce() -> Result<Snapshot, Snapshot>,
+    ) -> Result<Snapshot, Snapshot> {
+        let (reason, counted) = match settlement {
+            Settlement::Nack { reason, counted, .. } => (reason, *counted),
+            Settlement::Reject { reason } => (reason, true),
+            Settlement::Ack | Settlement::Extend(_) => return transition(),
+        };
+        // A failure with no reason given must not inherit that of an earlier one.
+        let outdates_reason = counted && (receive_count > 1 || kind == QueueKind::Standard);
+        // An attempt that costs nothing must not hide why one that counted failed.
+        let hides_failure = !counted && self.earlier_attempts.load() > 0;
+        if hides_failure || (reason.is_none() && !outdates_reason) {
+            return transition();
+        }
+        let reason = reason.clone().map(|reason| Box::new(Failure::Nacked(reason)));
+        let mut failure = self.failure.lock();
+        let before = transition()?;
+        *failure = reason;
+        Ok(before)
+    }
+
+    /// Undoes a receive that never reached its caller, and says whether it was a redelivery.
+    /// `None` if it is too late. The message came to this queue with `inherited` receives.
+    pub(crate) fn rescind(&self, receive_count: u32, inherited: u32) -> Option<bool> {
+        self.lease.rescind(receive_count).then(|| {
+            let earlier = self.lease.receive_count();
+            if earlier == 0 {
+                self.first_received_at.store(Time::NEVER);
+            }
+            if earlier == inherited {
+                self.last_received_at.store(Time::NEVER);
+            }
+            earlier != inherited
+        })
+    }
+}
+
+/// Refuses a lease from `issuer` on any other queue.
+#[inline]
+pub(crate) fn check_issuer(issuer: u64, id: u64, name: &str) -> Result<()> {
+    if issuer == id {
+        return Ok(());
+    }
+    let remedy = format!("settle it where it was received, not on {name:?}");
+    Err(Error::invalid("receipt", "issued by another queue", remedy))
+}

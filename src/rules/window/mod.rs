@@ -1,0 +1,12 @@
+//! One shard of a deduplication window, or of a fact store.
+
+mod index;
+mod ring;
+mod shard;
+
+pub(crate) use self::ring::Key;
+pub(crate) use self::shard::Shard;
+use crate::sys::time::Span;
+
+/// How long an expired key or acked message may linger while nobody waits for its room.
+pub(crate) const SWEEP_SLACK: Span = Span::from_millis(1000);

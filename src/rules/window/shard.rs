@@ -1,0 +1,126 @@
+//! One shard of the window, as plain sequential code: a ring of keys and a hash index into it.
+//!
+//! Expiry touches only the ring. The index keeps the positions of expired keys, which no longer
+//! resolve, and is rebuilt from the ring when it is full. That reads memory in order, where
+//! deleting from the index would cost a cache miss for every key.
+
+use super::index::Index;
+use super::ring::{Key, Ring};
+use crate::rules::fingerprint::Fingerprint;
+use crate::sys::time::{Span, Time};
+
+pub(crate) struct Shard {
+    index: Index,
+    ring: Ring,
+    length: Span,
+}
+
+#[inline]
+fn expiry(key: Key, length: Span) -> Time {
+    Time::from_millis(key.accepted_millis + length.millis())
+}
+
+#[inline]
+fn is_live(key: Key, length: Span, now: Time) -> bool {
+    now < expiry(key, length)
+}
+
+impl Shard {
+    pub(crate) fn new(length: Span) -> Self {
+        Self { index: Index::default(), ring: Ring::new(), length }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.ring.len()
+    }
+
+    /// Starts the cache misses that `find` and `insert` would have.
+    #[inline]
+    pub(crate) fn prefetch(&self, fingerprint: Fingerprint) {
+        self.index.prefetch(fingerprint.table_hash());
+        self.ring.prefetch_end();
+    }
+
+    /// The sequence number of the send that holds this key.
+    #[inline]
+    pub(crate) fn find(&self, fingerprint: Fingerprint, now: Time) -> Option<u64> {
+        self.get(fingerprint, now).map(|key| key.sequence)
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, fingerprint: Fingerprint, now: Time) -> Option<Key> {
+        self.index.find(fingerprint.table_hash(), self.ring.start(), |position| {
+            let key = self.ring.get(position)?;
+            (key.fingerprint == fingerprint && is_live(key, self.length, now)).then_some(key)
+        })
+    }
+
+    pub(crate) fn oldest(&self) -> Option<Key> {
+        self.ring.oldest()
+    }
+
+    #[inline]
+    pub(crate) fn insert(&mut self, fingerprint: Fingerprint, sequence: u64, now: Time) {
+        let accepted_millis = now.millis_rounded_up();
+        let position = self.ring.push(Key { fingerprint, sequence, accepted_millis });
+        if self.index.has_room(self.ring.span()) {
+            self.index.insert(fingerprint.table_hash(), position);
+        } else {
+            self.rebuild_index();
+        }
+    }
+
+    /// The key cannot be found until the index is rebuilt.
+    pub(crate) fn push_unindexed(&mut self, key: Key) {
+        self.ring.push(key);
+    }
+
+    #[cold]
+    pub(crate) fn rebuild_index(&mut self) {
+        // From a half to as much again to spare, by chance, so that shards do not rebuild in step.
+        let chance = self.ring.oldest().map_or(0, |key| key.fingerprint.table_hash() as usize % 64);
+        let spare = self.len() * (64 + chance) / 128;
+        self.index = Index::default();
+        self.index = Index::new(self.len() + spare, 2 * (self.ring.span() + spare));
+        self.ring.for_each(|position, fingerprint| {
+            self.index.insert(fingerprint.table_hash(), position)
+        });
+    }
+
+    pub(crate) fn next_expiry(&self) -> Time {
+        self.ring.oldest().map_or(Time::NEVER, |key| expiry(key, self.length))
+    }
+
+    /// Removes the keys that have expired, and returns how many.
+    pub(crate) fn expire(&mut self, now: Time) -> usize {
+        let length = self.length;
+        self.remove_while(|key| !is_live(key, length, now))
+    }
+
+    /// Removes the keys of the sends up to a sequence number, and returns how many. A send takes its
+    /// number with the shard locked, so they are the oldest.
+    pub(crate) fn forget(&mut self, through: u64) -> usize {
+        self.remove_while(|key| key.sequence <= through)
+    }
+
+    fn remove_while(&mut self, is_over: impl Fn(Key) -> bool) -> usize {
+        let removed = self.ring.remove_while(is_over);
+        if removed > 0 && self.ring.len() <= self.index.capacity() / 4 {
+            self.rebuild_index();
+        }
+        removed
+    }
+
+    pub(crate) fn clear(&mut self) -> usize {
+        std::mem::replace(self, Self::new(self.length)).len()
+    }
+
+    /// Returns how many keys were removed.
+    pub(crate) fn set_length(&mut self, length: Span, now: Time) -> usize {
+        // Under the old length first, so that widening the window revives nothing.
+        let expired = self.expire(now);
+        self.length = length;
+        expired + if length == Span::ZERO { self.clear() } else { 0 }
+    }
+}

@@ -1,0 +1,44 @@
+//! Reads a page of a queue's history back from disk.
+
+use super::QueueRecorder;
+use crate::codec;
+use crate::engine::{Acked, Engine};
+use crate::error::{Error, Result};
+use crate::journal::Kind;
+use crate::types::content::Content;
+use crate::types::replayed::Replayed;
+
+impl QueueRecorder {
+    /// It leaves out messages that have left the history meanwhile.
+    pub(crate) async fn read_acked(
+        &self,
+        engine: &Engine<Content>,
+        page: Vec<(u64, Acked<Content>)>,
+    ) -> Result<Vec<Replayed>> {
+        let journal = &self.store.journal;
+        let subjects = page.iter().map(|&(sequence, _)| Kind::Acked.of(self.number, sequence));
+        let values = journal.read(subjects.collect()).await?;
+        let (mut messages, timeline) = (Vec::new(), engine.timeline());
+        for ((sequence, Acked { summary, .. }), value) in page.into_iter().zip(values) {
+            let Some(value) = value? else { continue };
+            let unreadable = || Error::system("read the history", codec::UNREADABLE);
+            let (label, content) = codec::get_acked(&value, sequence).ok_or_else(unreadable)?;
+            messages.push(Replayed {
+                id: engine.id_of(sequence, &content),
+                sequence,
+                sent_at: timeline.to_wall(label.sent_at),
+                acked_at: timeline.to_wall(summary.acked_at),
+                group: label.group.into(),
+                content,
+            });
+        }
+        let places = messages.iter().filter_map(|message| message.content.body_on_disk());
+        let bodies = journal.read(places.map(|place| place.subject()).collect()).await?;
+        let mut bodies = bodies.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
+        messages.retain_mut(|Replayed { content, .. }| {
+            content.body_on_disk().is_none()
+                || bodies.next().flatten().map(|body| content.take_body_back(body)).is_some()
+        });
+        Ok(messages)
+    }
+}

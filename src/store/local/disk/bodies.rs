@@ -1,0 +1,83 @@
+//! Which bodies stay in memory, and reading the others back.
+//!
+//! The cache never evicts. A queue reads its oldest messages first, so the bodies that it already
+//! has are the ones that it needs soonest, and it is the newcomers that stay on disk.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Store;
+use crate::error::Result;
+use crate::journal::{Kind, Subject};
+use crate::store::local::Resident;
+use crate::types::content::BodyOnDisk;
+
+/// A body up to this size costs less in memory than the means to find it on disk.
+const ALWAYS_IN_MEMORY_BYTES: usize = 256;
+
+impl BodyOnDisk {
+    pub(crate) fn subject(self) -> Subject {
+        Kind::Body.of(self.queue, self.sequence)
+    }
+}
+
+pub(crate) struct BodyCache {
+    limit: u64,
+    used: AtomicU64,
+}
+
+fn charge(body: &[u8]) -> Option<u64> {
+    (body.len() > ALWAYS_IN_MEMORY_BYTES).then_some(body.len() as u64)
+}
+
+impl BodyCache {
+    pub(super) fn new(limit: u64) -> Self {
+        Self { limit, used: AtomicU64::new(0) }
+    }
+
+    /// Returns false if the body must stay on disk.
+    pub(super) fn admit(&self, body: &[u8]) -> bool {
+        charge(body).is_none_or(|bytes| {
+            let add = |used: u64| Some(used + bytes).filter(|&used| used <= self.limit);
+            self.used.fetch_update(Relaxed, Relaxed, add).is_ok()
+        })
+    }
+
+    /// For a body that an earlier run admitted, perhaps to a larger cache.
+    pub(crate) fn readmit(&self, body: &[u8]) {
+        charge(body).map(|bytes| self.used.fetch_add(bytes, Relaxed));
+    }
+
+    pub(super) fn release(&self, body: &[u8]) {
+        charge(body).map(|bytes| self.used.fetch_sub(bytes, Relaxed));
+    }
+}
+
+impl Resident {
+    /// After [`Store::fetch_bodies`], it means that the message has left the store meanwhile.
+    pub(crate) fn lacks_body(&self) -> bool {
+        self.body_on_disk().is_some() && self.body_from_disk.is_none()
+    }
+
+    fn body_on_disk(&self) -> Option<BodyOnDisk> {
+        self.grant.view.payload().body_on_disk()
+    }
+}
+
+impl Store {
+    /// Has the writer read the bodies that are on disk, if any are.
+    pub(crate) async fn fetch_bodies(&self, messages: Vec<&mut Resident>) -> Result<()> {
+        let bodies = self.journal.read(body_subjects(messages.iter().map(|one| &**one))).await?;
+        let lacking = messages.into_iter().filter(|message| message.lacks_body());
+        for (message, body) in lacking.zip(bodies) {
+            message.body_from_disk = body?.map(Box::new);
+        }
+        Ok(())
+    }
+}
+
+/// The records to read for those of `messages` that lack their bodies, in order.
+pub(super) fn body_subjects<'a>(messages: impl Iterator<Item = &'a Resident>) -> Vec<Subject> {
+    let lacking = messages.filter(|message| message.lacks_body());
+    lacking.filter_map(Resident::body_on_disk).map(BodyOnDisk::subject).collect()
+}

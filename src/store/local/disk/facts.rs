@@ -1,0 +1,98 @@
+//! Turns the changes of one fact store into records.
+
+use std::sync::Arc;
+
+use super::{Store, Together};
+use crate::codec::{self, Identity};
+use crate::error::Result;
+use crate::journal::{KeyRule, Kind, Records, Survives};
+use crate::rules::claim::Pending;
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::window::Key;
+use crate::store::local::page::Expired;
+use crate::sys::sync::Mutex;
+use crate::sys::time::Time;
+use crate::types::fact_config::FactConfig;
+
+pub(crate) struct FactRecorder {
+    pub(crate) store: Arc<Store>,
+    /// Names the fact store in the journal, from the same series as the queues.
+    number: u32,
+    identity: Identity,
+    key_rule: Mutex<KeyRule>,
+}
+
+impl FactRecorder {
+    pub(crate) fn new(store: &Arc<Store>, number: u32, identity: Identity) -> Self {
+        Self { store: store.clone(), number, identity, key_rule: Mutex::default() }
+    }
+
+    pub(crate) fn restore_key_rule(&self, rule: KeyRule) {
+        *self.key_rule.lock() = rule;
+    }
+
+    fn write(&self, write: impl FnOnce(&mut Records)) {
+        self.store.journal.append(Survives::PowerCut, write);
+    }
+
+    pub(crate) fn together(&self) -> Together<'_> {
+        self.store.together()
+    }
+
+    pub(crate) fn check_room(&self, bytes: u64) -> Result<()> {
+        self.store.journal.check_room(bytes, true)
+    }
+
+    pub(crate) fn catch_up(&self) {
+        self.store.journal.catch_up();
+    }
+
+    pub(crate) fn configured(&self, config: &FactConfig, now: Time) {
+        let mut rule = self.key_rule.lock();
+        rule.set_window(config.span(), now);
+        self.write(|records| {
+            let subject = Kind::FactStore.of(self.number, 0);
+            records.put(subject, |out| codec::put_fact_store(out, &self.identity, config));
+            rule.record(self.number, records);
+        });
+    }
+
+    pub(crate) fn claim_changed(&self, key: Fingerprint, old: Option<u64>, new: Option<Pending>) {
+        self.write(|records| {
+            if let Some(token) = old.filter(|&old| new.is_none_or(|new| new.token != old)) {
+                records.erase(Kind::Claim.of(self.number, token));
+            }
+            if let Some(claim) = new {
+                let subject = Kind::Claim.of(self.number, claim.token);
+                records.put(subject, |out| codec::put_claim(out, key, claim));
+            }
+        });
+    }
+
+    pub(crate) fn completed(&self, token: u64, key: Key, result: &[u8]) {
+        // Work that is done is always recorded. Its size counts against the claims that follow.
+        let _ = self.check_room(result.len() as u64);
+        self.write(|records| {
+            if !result.is_empty() {
+                let subject = Kind::Result.of(self.number, key.sequence);
+                records.put(subject, |out| out.extend_from_slice(result));
+            }
+            // The fact first, so that salvage never finds the key free and in no doubt.
+            Key::record(&[key], self.number, records);
+            records.erase(Kind::Claim.of(self.number, token));
+        });
+    }
+
+    pub(crate) fn expired(&self, expired: &Expired) {
+        self.store.journal.count_keys(-expired.facts.cast_signed());
+        let results = expired.results.iter().map(|&(item, _)| Kind::Result.of(self.number, item));
+        let claims = expired.tokens.iter().map(|&token| Kind::Claim.of(self.number, token));
+        if !(expired.results.is_empty() && expired.tokens.is_empty()) {
+            self.write(|records| results.chain(claims).for_each(|subject| records.erase(subject)));
+        }
+    }
+
+    pub(crate) fn deleted(&self) {
+        self.write(|records| records.erase(Kind::FactStore.of(self.number, 0)));
+    }
+}

@@ -1,0 +1,130 @@
+//! Queues on disk: what joins the engine to the journal.
+//!
+//! ```text
+//! engine ─▶ recorder ─▶ codec ─▶ journal ─▶ codec ─▶ the broker's loader ─▶ engine
+//! ```
+//!
+//! The engine runs as it does in memory, a little ahead of the disk. A call makes its change, and
+//! then waits until the journal has caught up with all that the call could have seen.
+
+mod acked;
+mod bodies;
+
+mod facts;
+mod handout;
+mod load;
+mod open;
+mod purges;
+mod recorder;
+mod salvage;
+mod verification;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use self::bodies::BodyCache;
+pub(crate) use self::facts::FactRecorder;
+pub(crate) use self::handout::Handout;
+pub(crate) use self::open::DiskSettings;
+pub(crate) use self::purges::finish_purges;
+pub(crate) use self::recorder::QueueRecorder;
+pub(crate) use self::salvage::salvage;
+pub use self::salvage::{Gap, LostMessage, SalvageReport};
+pub use self::verification::Verification;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::journal::Journal;
+use crate::types::content::Content;
+
+/// What the queues of one broker share.
+pub(crate) struct Store {
+    pub(crate) journal: Arc<Journal>,
+    pub(crate) epoch: u32,
+    pub(crate) cache: BodyCache,
+    pub(crate) is_read_only: bool,
+    /// The registry's lock publishes it.
+    closing: AtomicBool,
+}
+
+/// Until it is dropped, a crash keeps or loses all changes together. Never hold it across an `await`.
+pub(crate) struct Together<'a>(&'a Journal);
+
+impl Drop for Together<'_> {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+impl Store {
+    pub(crate) fn new(
+        journal: Arc<Journal>,
+        epoch: u32,
+        body_cache_bytes: u64,
+        is_read_only: bool,
+    ) -> Arc<Self> {
+        let cache = BodyCache::new(body_cache_bytes);
+        Arc::new(Self { journal, epoch, cache, is_read_only, closing: AtomicBool::new(false) })
+    }
+
+    /// The error for a change that the store does not take.
+    pub(crate) fn refusal(&self) -> Error {
+        if self.is_read_only && !self.closing.load(Relaxed) {
+            return Error::ReadOnly;
+        }
+        self.journal.refusal()
+    }
+
+    pub(crate) fn together(&self) -> Together<'_> {
+        self.journal.hold();
+        Together(&self.journal)
+    }
+
+    /// From now on a dead-letter queue can look gone only because the broker is closing.
+    pub(crate) fn prepare_to_close(&self) {
+        self.closing.store(true, Relaxed);
+    }
+
+    /// Has the writer save the order of the groups, sync, and end. The queues have been stopped.
+    pub(crate) fn close(&self, queues: &[Arc<Engine<Content>>]) {
+        if self.journal.failure().is_some() {
+            return;
+        }
+        // An order counts only in the last commit.
+        let _together = self.together();
+        for queue in queues {
+            queue.recorder().inspect(|recorder| recorder.save_order(&queue.serving_order()));
+        }
+        self.journal.begin_close();
+    }
+
+    /// Gives the result of a call once all that the call did, or saw, is stored.
+    pub(crate) async fn confirm<T>(&self, result: Result<T>) -> Result<T> {
+        let stored = self.journal.committed().await;
+        match result {
+            // These report changes too.
+            Ok(_)
+            | Err(
+                Error::RedriveIncomplete { .. }
+                | Error::DeadLetterRefused { .. }
+                | Error::ClaimLost { completed: true },
+            ) => stored.and(result),
+            refusal => refusal,
+        }
+    }
+}
+
+/// The store of an engine, or `None` in memory.
+#[inline]
+pub(super) fn store_of(engine: &Engine<Content>) -> Option<&Arc<Store>> {
+    engine.recorder().map(|recorder| &recorder.store)
+}
+
+/// As [`Store::confirm`]. In memory it is ready at once.
+#[inline]
+pub(super) async fn confirm<T>(engine: &Engine<Content>, result: Result<T>) -> Result<T> {
+    match store_of(engine) {
+        None => result,
+        Some(store) => Box::pin(store.confirm(result)).await,
+    }
+}

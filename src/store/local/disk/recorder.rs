@@ -1,0 +1,249 @@
+//! Turns the changes of one queue into records.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Store;
+use crate::codec::{self, Identity, SavedPurge};
+use crate::engine::Recorder;
+use crate::error::{Error, Result};
+use crate::journal::{KeyRule, Kind, Records, Survives};
+use crate::kinds::HoldReason;
+use crate::rules::history::Summary;
+use crate::rules::message::{History, Label};
+use crate::rules::window::Key;
+use crate::sys::sync::Mutex;
+use crate::sys::time::{Span, Time};
+use crate::types::config::QueueConfig;
+use crate::types::content::{BodyOnDisk, Content};
+
+pub(crate) struct QueueRecorder {
+    pub(super) store: Arc<Store>,
+    /// Names the queue in the journal.
+    pub(super) number: u32,
+    identity: Identity,
+    key_rule: Mutex<KeyRule>,
+    pauses: Mutex<Pauses>,
+    purges: Mutex<Purges>,
+    /// The bodies in the history that have records of their own, by sequence number.
+    acked_bodies: Mutex<BTreeMap<u64, BodyOnDisk>>,
+    /// Read and written with the journal locked, so that no value follows the queue's erasure.
+    deleted: AtomicBool,
+}
+
+/// The item of each paused group's record.
+#[derive(Default)]
+struct Pauses {
+    items: BTreeMap<Box<str>, u64>,
+    next_item: u64,
+}
+
+#[derive(Default)]
+struct Purges {
+    begun: u64,
+    unfinished: u64,
+    /// The item of the record that deletes the queue.
+    deletion: Option<u64>,
+}
+
+impl QueueRecorder {
+    pub(crate) fn new(store: &Arc<Store>, number: u32, identity: Identity) -> Box<Self> {
+        Box::new(Self {
+            store: store.clone(),
+            number,
+            identity,
+            key_rule: Mutex::default(),
+            pauses: Mutex::default(),
+            purges: Mutex::default(),
+            acked_bodies: Mutex::default(),
+            deleted: AtomicBool::new(false),
+        })
+    }
+
+    pub(crate) fn restore_key_rule(&self, rule: KeyRule) {
+        *self.key_rule.lock() = rule;
+    }
+
+    pub(crate) fn restore_pause(&self, group: &str, item: u64) {
+        let mut pauses = self.pauses.lock();
+        pauses.items.insert(group.into(), item);
+        pauses.next_item = pauses.next_item.max(item.saturating_add(1));
+    }
+
+    pub(crate) fn note_acked_body(&self, sequence: u64, body: Option<BodyOnDisk>) {
+        self.acked_bodies.lock().extend(body.map(|body| (sequence, body)));
+    }
+
+    pub(super) fn save_order(&self, heads: &[u64]) {
+        self.write(|records| {
+            for heads in heads.chunks(1 << 16) {
+                records.put(Kind::Order.of(self.number, 0), |out| codec::put_order(out, heads));
+            }
+        });
+    }
+
+    fn write(&self, write: impl FnOnce(&mut Records)) {
+        self.append(Survives::PowerCut, write);
+    }
+
+    fn append(&self, survives: Survives, write: impl FnOnce(&mut Records)) {
+        self.store.journal.append(survives, |records| {
+            if !self.deleted.load(Relaxed) {
+                write(records);
+            }
+        });
+    }
+
+    fn put_history(&self, records: &mut Records, sequence: u64, history: &History) {
+        records.put(Kind::State.of(self.number, sequence), |out| codec::put_history(out, history));
+    }
+}
+
+impl Recorder<Content> for QueueRecorder {
+    fn epoch(&self) -> u32 {
+        self.store.epoch
+    }
+
+    fn added(&self, label: Label<'_>, content: &mut Content, history: &History, key: Option<Key>) {
+        let (queue, sequence) = (self.number, label.sequence);
+        let spilled = (!self.store.cache.admit(&content.body)).then(|| {
+            let place = BodyOnDisk { queue, sequence, bytes: content.body.len() as u32 };
+            (place, content.leave_body_on_disk(place))
+        });
+        self.write(|records| {
+            if let Some((place, body)) = &spilled {
+                records.put(place.subject(), |out| out.extend_from_slice(body));
+            }
+            let subject = Kind::Message.of(queue, sequence);
+            records.put(subject, |out| codec::put_message(out, label, content));
+            if let Some(key) = key {
+                key.record_with_message(queue, records);
+            }
+            if *history != History::NONE {
+                self.put_history(records, sequence, history);
+            }
+        });
+    }
+
+    fn received(&self, sequence: u64, history: &History) {
+        self.append(Survives::ProcessDeath, |records| self.put_history(records, sequence, history));
+    }
+
+    fn changed(&self, sequence: u64, history: &History) {
+        let is_only_closing = history.hold == Some(HoldReason::DeadLetterQueueGone)
+            && self.store.closing.load(Relaxed);
+        if !is_only_closing {
+            self.write(|records| self.put_history(records, sequence, history));
+        }
+    }
+
+    fn removed(&self, sequence: u64, content: &Content, moved: bool) {
+        self.store.cache.release(&content.body);
+        // Even after the queue's erasure, which spares bodies.
+        self.store.journal.append(Survives::PowerCut, |records| {
+            records.erase(Kind::Message.of(self.number, sequence));
+            if let Some(body) = content.body_on_disk().filter(|_| !moved) {
+                records.erase(body.subject());
+            }
+        });
+    }
+
+    fn archived(&self, label: Label<'_>, content: &Content, summary: Summary) {
+        self.store.cache.release(&content.body);
+        self.note_acked_body(label.sequence, content.body_on_disk());
+        self.write(|records| {
+            let subject = Kind::Acked.of(self.number, label.sequence);
+            records.put(subject, |out| codec::put_acked(out, summary, label, content));
+            records.erase(Kind::Message.of(self.number, label.sequence));
+        });
+    }
+
+    fn unarchived(&self, sequence: u64) {
+        let body = self.acked_bodies.lock().remove(&sequence);
+        self.write(|records| {
+            records.erase(Kind::Acked.of(self.number, sequence));
+            body.inspect(|body| records.erase(body.subject()));
+        });
+    }
+
+    fn group_paused(&self, group: &str, paused: bool) {
+        let Pauses { items, next_item } = &mut *self.pauses.lock();
+        if paused {
+            let subject = Kind::Pause.of(self.number, *next_item);
+            items.insert(group.into(), *next_item);
+            *next_item = next_item.saturating_add(1);
+            self.write(|records| records.put(subject, |out| out.extend(group.as_bytes())));
+        } else if let Some(item) = items.remove(group) {
+            self.write(|records| records.erase(Kind::Pause.of(self.number, item)));
+        }
+    }
+
+    fn configured(&self, config: &QueueConfig, paused: bool, now: Time) {
+        let mut rule = self.key_rule.lock();
+        rule.set_window(Span::rounded_up(config.get_dedup_window()), now);
+        self.write(|records| {
+            let subject = Kind::Queue.of(self.number, 0);
+            records.put(subject, |out| codec::put_queue(out, &self.identity, config, paused));
+            rule.record(self.number, records);
+        });
+    }
+
+    fn keys_forgotten(&self, through: u64) {
+        let mut rule = self.key_rule.lock();
+        rule.forget_through(through);
+        self.write(|records| rule.record(self.number, records));
+    }
+
+    fn keys_freed(&self, count: u64) {
+        self.store.journal.count_keys(-count.cast_signed());
+    }
+
+    fn purge_began(&self, through: u64, group: Option<&str>, deletes: bool) -> u64 {
+        let mut purges = self.purges.lock();
+        let (item, purge) = (purges.begun, SavedPurge { through, group, deletes });
+        (purges.begun, purges.unfinished) = (item + 1, purges.unfinished + 1);
+        purges.deletion = purges.deletion.or(deletes.then_some(item));
+        self.write(|records| {
+            records.put(Kind::Purge.of(self.number, item), |out| codec::put_purge(out, &purge));
+        });
+        item
+    }
+
+    /// The queue is erased after the last of its purges, whose messages may still name bodies.
+    fn purge_ended(&self, item: u64) {
+        let mut purges = self.purges.lock();
+        purges.unfinished -= 1;
+        self.write(|records| {
+            if purges.deletion != Some(item) {
+                records.erase(Kind::Purge.of(self.number, item));
+            }
+            if let Some(deletion) = purges.deletion.filter(|_| purges.unfinished == 0) {
+                records.erase(Kind::Queue.of(self.number, 0));
+                records.erase(Kind::Purge.of(self.number, deletion));
+                self.deleted.store(true, Relaxed);
+            }
+        });
+    }
+
+    fn check_room(&self, bytes: u64, replaces: bool) -> Result<()> {
+        self.store.journal.check_room(bytes, replaces)
+    }
+
+    fn catch_up(&self) {
+        self.store.journal.catch_up();
+    }
+
+    fn begin(&self) {
+        self.store.journal.hold();
+    }
+
+    fn end(&self) {
+        self.store.journal.release();
+    }
+
+    fn refusal(&self) -> Error {
+        self.store.refusal()
+    }
+}

@@ -1,0 +1,197 @@
+//! Copies what is left of a damaged store to a new one, and says what is not.
+
+mod facts;
+mod report;
+
+use std::collections::BTreeSet;
+
+pub use self::report::{Gap, LostMessage, SalvageReport};
+use crate::codec::{self, Identity, SavedQueue};
+use crate::error::Result;
+use crate::journal::{Folder, KeyRule, Kind, Rebuilt, Wreck};
+use crate::kinds::QueueKind;
+use crate::rules::window::Key;
+use crate::sys::seed::queue_seed;
+use crate::sys::time::Span;
+use crate::types::config::QueueConfig;
+use crate::types::content::{BodyOnDisk, Content};
+
+pub(crate) fn salvage(from: &Folder, to: Folder, segment_bytes: u64) -> Result<SalvageReport> {
+    let mut wreck = Wreck::read(from)?;
+    // A purge that cannot be read is like one that was in a gap: its messages stay.
+    let _ = super::finish_purges(&mut wreck.contents);
+    let report = SalvageReport {
+        unaccounted_bytes: wreck.unread_bytes,
+        unaccounted_messages: wreck.estimate_unread_messages(),
+        ..SalvageReport::default()
+    };
+    let gaps = wreck.gaps.drain(..).map(|(file, bytes)| Gap { file, bytes }).collect();
+    let mut numbers = BTreeSet::from_iter(wreck.contents.queues());
+    numbers.extend(wreck.lost.iter().map(|message| message.queue));
+    let mut salvager = Salvager {
+        target: wreck.rebuild(to, segment_bytes)?,
+        wreck,
+        report: SalvageReport { gaps, ..report },
+    };
+    // The newest first, because it has the better claim to a name.
+    numbers.into_iter().rev().try_for_each(|number| {
+        salvager.save_fact_store(number).and_then(|()| salvager.save_queue(number))
+    })?;
+    salvager.target.finish()?;
+    Ok(salvager.report)
+}
+
+struct Salvager {
+    wreck: Wreck,
+    target: Rebuilt,
+    report: SalvageReport,
+}
+
+impl Salvager {
+    fn save_queue(&mut self, number: u32) -> Result<()> {
+        let contents = &self.wreck.contents;
+        let record = contents.entries(number, Kind::Queue).next();
+        let known = record.and_then(|entry| codec::get_queue(entry.value));
+        let lost = self.wreck.lost.range(Kind::Message.all_of(number));
+        let mut lost = BTreeSet::from_iter(lost.map(|message| message.item));
+        lost.retain(|&sequence| !contents.has(Kind::Acked.of(number, sequence)));
+        let has_keys = known.is_some();
+        let mut queue = match known {
+            Some(queue) => queue,
+            None if lost.is_empty() && contents.messages(number).next().is_none() => return Ok(()),
+            None => self.stand_in(number)?,
+        };
+        if !has_keys || self.report.saved.contains_key(&*queue.identity.name) {
+            queue.identity.name = self.new_name(number).into();
+        }
+        let saved = self.save_messages(number, queue.config.kind(), &mut lost)?;
+        self.save_settings(number, &queue)?;
+        if has_keys {
+            self.save_keys(number, &lost)?;
+            self.save_history(number)?;
+        }
+        let name = queue.identity.name.to_string();
+        let lost = lost.into_iter().map(|sequence| LostMessage { queue: name.clone(), sequence });
+        self.report.lost.extend(lost);
+        self.report.saved.insert(name, saved);
+        Ok(())
+    }
+
+    /// A queue with the default settings, of the kind that its messages suggest.
+    fn stand_in(&self, number: u32) -> Result<SavedQueue> {
+        let mut messages = self.wreck.contents.messages(number);
+        let config = match messages.find_map(|(entry, _)| codec::get_message(entry.value, 0)) {
+            Some((label, _)) if label.lane.is_some() => QueueConfig::standard(),
+            _ => QueueConfig::fifo(),
+        };
+        let identity = Identity { name: "".into(), seed: queue_seed(None, 0)? };
+        Ok(SavedQueue { identity, config, paused: false })
+    }
+
+    fn new_name(&mut self, number: u32) -> String {
+        let mut name = format!("salvaged-{number}");
+        while self.report.saved.contains_key(&name) {
+            name.push('-');
+        }
+        self.report.renamed.push(name.clone());
+        name
+    }
+
+    fn save_settings(&mut self, number: u32, queue: &SavedQueue) -> Result<()> {
+        let (contents, SavedQueue { identity, config, paused }) = (&mut self.wreck.contents, queue);
+        let mut rule: KeyRule = contents.key_rule(number).unwrap_or_default();
+        rule.set_window(Span::rounded_up(config.get_dedup_window()), contents.time);
+        contents.set_key_rule(number, rule);
+        self.target.append(|records| {
+            let subject = Kind::Queue.of(number, 0);
+            records.put(subject, |out| codec::put_queue(out, identity, config, *paused));
+            rule.record(number, records);
+            // By name, because the erasure of a group's earlier pause may be lost.
+            let pauses = contents.entries(number, Kind::Pause);
+            let groups =
+                pauses.filter_map(|entry| codec::get_paused_group(entry.value, config.kind()));
+            for (item, group) in (0..).zip(BTreeSet::from_iter(groups)) {
+                records.put(Kind::Pause.of(number, item), |out| out.extend(group.as_bytes()));
+            }
+        })
+    }
+
+    /// Returns how many it saved, and adds the others to `lost`.
+    fn save_messages(
+        &mut self,
+        queue: u32,
+        kind: QueueKind,
+        lost: &mut BTreeSet<u64>,
+    ) -> Result<u64> {
+        let mut saved = 0;
+        for (entry, state) in self.wreck.contents.messages(queue) {
+            let sequence = entry.subject.item;
+            if self.wreck.contents.has(Kind::Acked.of(queue, sequence)) {
+                continue;
+            }
+            let message = codec::get_message(entry.value, sequence);
+            let Some((label, mut content)) = message.filter(|(label, _)| label.suits(kind)) else {
+                lost.insert(sequence);
+                continue;
+            };
+            if !save_body(&self.wreck, &mut self.target, (queue, sequence), &mut content)? {
+                lost.insert(sequence);
+                continue;
+            }
+            self.target.append(|records| {
+                records.put(entry.subject, |out| codec::put_message(out, label, &content));
+                if let Some(state) = state.filter(|state| codec::get_history(state.value).is_some())
+                {
+                    records.put(state.subject, |out| out.extend_from_slice(state.value));
+                }
+            })?;
+            lost.remove(&sequence);
+            saved += 1;
+        }
+        Ok(saved)
+    }
+
+    fn save_history(&mut self, queue: u32) -> Result<()> {
+        for entry in self.wreck.contents.entries(queue, Kind::Acked) {
+            let (value, sequence) = (self.wreck.fetch(entry.subject)?, entry.subject.item);
+            let value = value.unwrap_or_default();
+            if let Some((summary, _)) = codec::get_summary(&value)
+                && let Some((label, mut content)) = codec::get_acked(&value, sequence)
+                && save_body(&self.wreck, &mut self.target, (queue, sequence), &mut content)?
+            {
+                self.target.append(|records| {
+                    records
+                        .put(entry.subject, |out| codec::put_acked(out, summary, label, &content));
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns those that it saved.
+    fn save_keys(&mut self, number: u32, lost: &BTreeSet<u64>) -> Result<Vec<Key>> {
+        let contents = &mut self.wreck.contents;
+        let mut keys = contents.take_keys(number).live_at(contents.time);
+        keys.retain(|key| !lost.contains(&key.sequence));
+        for keys in keys.chunks(1 << 14) {
+            self.target.append(|records| Key::record(keys, number, records))?;
+        }
+        Ok(keys)
+    }
+}
+
+/// Returns false if the message's body is in a record of its own, which is lost.
+fn save_body(
+    wreck: &Wreck,
+    target: &mut Rebuilt,
+    (queue, sequence): (u32, u64),
+    content: &mut Content,
+) -> Result<bool> {
+    let Some(old_place) = content.body_on_disk() else { return Ok(true) };
+    let Some(body) = wreck.fetch(old_place.subject())? else { return Ok(false) };
+    // Its own copy: if the end of a move was lost, two messages name one body.
+    let place = BodyOnDisk { queue, sequence, ..old_place };
+    content.leave_body_on_disk(place);
+    target.append(|records| records.put(place.subject(), |out| out.extend_from_slice(&body)))?;
+    Ok(true)
+}

@@ -1,0 +1,378 @@
+//! A running fact store: its pages, its limit and its timer.
+//!
+//! A page's lock covers each change and its record, so the log has a key's changes in order.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use bytes::Bytes;
+use crossbeam_utils::CachePadded;
+use crossbeam_utils::atomic::AtomicCell;
+
+use super::disk::FactRecorder;
+use super::page::{Expired, Page};
+use crate::atomic::Budget;
+use crate::clock::{Timed, Timekeeper};
+use crate::codec::Identity;
+use crate::error::{Error, Limit, Result};
+use crate::rules::claim::{ClaimChange, Pending, Standing};
+use crate::rules::fingerprint::{Fingerprint, Secret};
+use crate::rules::window::{Key, SWEEP_SLACK};
+use crate::sys::sizes::{SLICE, WINDOW_SHARDS};
+use crate::sys::sync::Ordering::{Relaxed, SeqCst};
+use crate::sys::sync::{AtomicU64, Mutex, MutexGuard};
+use crate::sys::time::{Span, Time};
+use crate::sys::timeline::Timeline;
+use crate::types::fact_config::{CLAIM_BYTES, FACT_BYTES, FactConfig, result_bytes};
+use crate::types::stats::FactStats;
+
+pub(crate) struct Ledger {
+    pub(crate) name: Arc<str>,
+    secret: Secret,
+    config: Mutex<FactConfig>,
+    max_bytes: AtomicCell<u64>,
+    budget: Budget,
+    pages: Box<[CachePadded<Mutex<Page>>]>,
+    /// The whole broker's, so that deleting a store and making it again repeats no token.
+    last_number: Arc<AtomicU64>,
+    timekeeper: Box<dyn Timekeeper>,
+    /// Nothing needs sweeping before this, except while a sweep is under way.
+    next_sweep: AtomicU64,
+    /// Why it takes no more calls.
+    stopped: OnceLock<Error>,
+    pub(crate) recorder: Option<FactRecorder>,
+}
+
+/// A claim that nobody can take over while this lives.
+pub(crate) struct Pinned<'a> {
+    ledger: &'a Ledger,
+    page: MutexGuard<'a, Page>,
+    key: Fingerprint,
+    now: Time,
+    pub(super) claim: Pending,
+}
+
+/// A claim whose token nobody has been given yet. Dropping it releases the key.
+pub(super) struct Unseen<'a> {
+    ledger: &'a Ledger,
+    key: Fingerprint,
+    token: Option<u64>,
+}
+
+impl Unseen<'_> {
+    pub(super) fn hand_over(mut self) {
+        self.token = None;
+    }
+}
+
+impl Drop for Unseen<'_> {
+    fn drop(&mut self) {
+        if let Some(Ok(pinned)) = self.token.map(|token| self.ledger.pin(self.key, token)) {
+            pinned.change(&ClaimChange::Release);
+        }
+    }
+}
+
+impl Ledger {
+    pub(crate) fn new(
+        (Identity { name, seed }, config): (Identity, FactConfig),
+        last_number: Arc<AtomicU64>,
+        recorder: Option<FactRecorder>,
+        attach: impl FnOnce(Weak<Self>) -> Box<dyn Timekeeper>,
+    ) -> Arc<Self> {
+        let page = |_| CachePadded::new(Mutex::new(Page::new(config.span())));
+        Arc::new_cyclic(|ledger| Self {
+            name,
+            secret: Secret::from_seed(seed).1,
+            max_bytes: AtomicCell::new(config.get_max_bytes()),
+            budget: Budget::new(),
+            pages: (0..WINDOW_SHARDS).map(page).collect(),
+            config: Mutex::new(config.clone()),
+            last_number,
+            timekeeper: attach(ledger.clone()),
+            next_sweep: AtomicU64::new(Time::NEVER.micros()),
+            stopped: OnceLock::new(),
+            recorder,
+        })
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.timekeeper.now()
+    }
+
+    pub(super) fn timeline(&self) -> &Timeline {
+        self.timekeeper.timeline()
+    }
+
+    pub(super) fn secret(&self) -> Secret {
+        self.secret
+    }
+
+    fn check_alive(&self) -> Result<()> {
+        self.stopped.get().cloned().map_or(Ok(()), Err)
+    }
+
+    fn page(&self, key: Fingerprint) -> MutexGuard<'_, Page> {
+        self.pages[key.shard(WINDOW_SHARDS)].lock()
+    }
+
+    /// The time is read with the lock held, so that it never runs backwards for a key.
+    fn open(&self, key: Fingerprint) -> Result<(MutexGuard<'_, Page>, Time)> {
+        let page = self.page(key);
+        self.check_alive()?;
+        Ok((page, self.now()))
+    }
+
+    fn record(&self, change: impl FnOnce(&FactRecorder)) {
+        self.recorder.as_ref().map(change);
+    }
+
+    fn next_number(&self) -> u64 {
+        self.last_number.fetch_add(1, Relaxed) + 1
+    }
+
+    /// For what must be kept, whatever the limit says.
+    fn charge(&self, bytes: u64) {
+        let _never_denied = self.budget.take(bytes, u64::MAX);
+    }
+
+    pub(super) fn fact(&self, key: Fingerprint) -> Result<Option<(Time, Bytes)>> {
+        self.open(key).map(|(page, now)| page.fact(key, now))
+    }
+
+    pub(super) fn claim(&self, key: Fingerprint, lock: Span) -> Result<Standing> {
+        self.claim_once(key, lock).or_else(|_| {
+            // What has expired is freed lazily, and must not count against a new key.
+            self.check_alive()?;
+            self.sweep();
+            self.claim_once(key, lock)
+        })
+    }
+
+    pub(super) fn unseen(&self, key: Fingerprint, standing: &Result<Standing>) -> Unseen<'_> {
+        let token = match standing {
+            Ok(Standing::Claimed(claim)) => Some(claim.token),
+            _ => None,
+        };
+        Unseen { ledger: self, key, token }
+    }
+
+    fn claim_once(&self, key: Fingerprint, lock: Span) -> Result<Standing> {
+        let (mut page, now) = self.open(key)?;
+        if let Some((completed_at, result)) = page.fact(key, now) {
+            return Ok(Standing::Completed(completed_at, result));
+        }
+        let earlier = page.claim(key, now);
+        if let Some(locked) = earlier.filter(|earlier| earlier.is_locked(now)) {
+            return Ok(Standing::InProgress(locked.until));
+        }
+        let max = self.max_bytes.load();
+        if earlier.is_none() {
+            self.recorder.as_ref().map_or(Ok(()), |recorder| recorder.check_room(CLAIM_BYTES))?;
+            if self.budget.take(CLAIM_BYTES, max).is_err() {
+                return Err(Error::Full { limit: Limit::Facts, max, unit: "bytes" });
+            }
+            // This replaces a claim that is forgotten, and that no sweep has freed yet.
+            if page.has_claim(key) {
+                self.budget.give_back(CLAIM_BYTES);
+            }
+        }
+        let claim = Pending::after(earlier, self.next_number(), now.after(lock));
+        self.set_claim(&mut page, key, Some(claim));
+        Ok(Standing::Claimed(claim))
+    }
+
+    fn set_claim(&self, page: &mut Page, key: Fingerprint, claim: Option<Pending>) {
+        let replaced = page.set_claim(key, claim).map(|replaced| replaced.token);
+        self.record(|recorder| recorder.claim_changed(key, replaced, claim));
+        self.expect_expiry(page);
+    }
+
+    /// Fails unless `token` is that of the key's owner.
+    pub(crate) fn pin(&self, key: Fingerprint, token: u64) -> Result<Pinned<'_>> {
+        let (page, now) = self.open(key)?;
+        match page.claim(key, now).filter(|claim| claim.is_owned_by(token)) {
+            Some(claim) => Ok(Pinned { ledger: self, page, key, now, claim }),
+            None => Err(Error::ClaimLost { completed: page.fact(key, now).is_some() }),
+        }
+    }
+
+    pub(super) fn config(&self) -> Result<FactConfig> {
+        self.check_alive().map(|()| self.config.lock().clone())
+    }
+
+    /// Applies what is set in a validated config, and returns the old one if that was different.
+    pub(crate) fn reconfigure(&self, given: &FactConfig) -> Result<Option<FactConfig>> {
+        // Most of what has expired goes first, so that little is left for the hold below.
+        self.sweep();
+        let mut config = self.config.lock();
+        let new = &given.applied_to(&config);
+        self.check_alive()?;
+        if *config == *new {
+            return Ok(None);
+        }
+        let _together = self.recorder.as_ref().map(FactRecorder::together);
+        // Every page at one instant, or memory would forget facts that the log goes on keeping.
+        let (pages, now) = (Vec::from_iter(self.pages.iter().map(|page| page.lock())), self.now());
+        self.record(|recorder| recorder.configured(new, now));
+        self.max_bytes.store(new.get_max_bytes());
+        for page in pages {
+            self.edit_page(page, |page, expired| page.set_retention(new.span(), now, expired));
+        }
+        Ok(Some(std::mem::replace(&mut config, new.clone())))
+    }
+
+    pub(super) fn stats(&self) -> Result<FactStats> {
+        self.check_alive()?;
+        self.sweep();
+        let mut stats = FactStats::default();
+        self.edit_pages(|page, now, expired| {
+            page.expire(now, expired);
+            let (locked, unlocked) = page.count_claims(now);
+            stats.completed += page.completed.len() as u64;
+            stats.in_progress += locked;
+            stats.unfinished += unlocked;
+        });
+        Ok(FactStats { bytes: self.budget.used(), ..stats })
+    }
+
+    /// Frees all that has expired. The caller holds no lock.
+    pub(crate) fn sweep(&self) {
+        while self.sweep_slice() {}
+    }
+
+    /// Frees what has expired in enough pages to fill a slice, and says whether there may be more.
+    fn sweep_slice(&self) -> bool {
+        let mut freed = 0;
+        self.edit_pages(|page, now, expired| {
+            if freed < SLICE {
+                page.expire(now, expired);
+                freed += expired.facts as usize + expired.tokens.len();
+            }
+        });
+        if freed >= SLICE {
+            self.record(FactRecorder::catch_up);
+        }
+        freed >= SLICE
+    }
+
+    /// Whether freeing all that it holds could keep a thread for more than a few milliseconds.
+    pub(crate) fn is_large(&self) -> bool {
+        self.budget.used() > 16 * SLICE as u64 * FACT_BYTES
+    }
+
+    fn edit_pages(&self, mut edit: impl FnMut(&mut Page, Time, &mut Expired)) {
+        self.next_sweep.swap(Time::NEVER.micros(), SeqCst);
+        for page in &self.pages {
+            self.edit_page(page.lock(), |page, expired| edit(page, self.now(), expired));
+        }
+    }
+
+    /// Runs `edit`, and accounts for what it removes.
+    fn edit_page(
+        &self,
+        mut page: MutexGuard<'_, Page>,
+        edit: impl FnOnce(&mut Page, &mut Expired),
+    ) {
+        let mut expired = Expired::default();
+        edit(&mut page, &mut expired);
+        if expired.bytes() > 0 {
+            self.budget.give_back(expired.bytes());
+            self.record(|recorder| recorder.expired(&expired));
+        }
+        self.expect_expiry(&page);
+    }
+
+    /// The caller has the page locked, so a sweep either sees its change or is seen to have begun.
+    fn expect_expiry(&self, page: &Page) {
+        let due = page.next_expiry().after(SWEEP_SLACK);
+        let is_first = |next: u64| due.micros() < next;
+        if is_first(self.next_sweep.load(SeqCst))
+            && is_first(self.next_sweep.fetch_min(due.micros(), SeqCst))
+        {
+            // A sweep that is overdue must not keep going ahead of other queues' timers.
+            self.timekeeper.fire_at(due.max(self.now()));
+        }
+    }
+
+    pub(crate) fn stop(&self, reason: Error) {
+        self.stopped.get_or_init(|| reason);
+    }
+
+    /// Returns what it held, which takes time to drop.
+    pub(crate) fn delete(&self) -> impl Send + use<> {
+        let (config, mut pages) = (self.config.lock(), Vec::new());
+        self.stop(Error::FactStoreDeleted);
+        self.edit_pages(|page, _, expired| {
+            expired.facts = page.completed.len() as u64;
+            pages.push(std::mem::replace(page, Page::new(config.span())));
+        });
+        self.record(FactRecorder::deleted);
+        pages
+    }
+
+    /// Fills a new ledger. The facts must be in the order of their numbers.
+    pub(crate) fn restore(
+        &self,
+        facts: impl Iterator<Item = (Key, Bytes)>,
+        claims: impl Iterator<Item = (Fingerprint, Pending)>,
+    ) {
+        for (key, result) in facts {
+            let mut page = self.page(key.fingerprint);
+            self.charge(FACT_BYTES + result_bytes(&result));
+            page.completed.push_unindexed(key);
+            page.keep_result(key.sequence, result);
+        }
+        for (key, claim) in claims {
+            self.charge(CLAIM_BYTES);
+            self.page(key).set_claim(key, Some(claim));
+        }
+        self.edit_pages(|page, _, _| {
+            if page.completed.len() > 0 {
+                page.completed.rebuild_index();
+            }
+        });
+    }
+}
+
+impl Timed for Ledger {
+    fn next_timer(&self) -> Time {
+        let due = Time::from_micros(self.next_sweep.load(SeqCst)).max(self.now());
+        self.stopped.get().map_or(due, |_| Time::NEVER)
+    }
+
+    fn fire_timers(&self) {
+        if self.next_timer() <= self.now() {
+            self.sweep_slice();
+        }
+    }
+}
+
+impl Pinned<'_> {
+    /// Returns the claim that is left, or else the one that ended.
+    pub(super) fn change(mut self, change: &ClaimChange) -> Pending {
+        let (claim, left) = (self.claim, self.claim.changed(change, self.now));
+        if let ClaimChange::Complete(result) = change {
+            self.complete(result);
+            return claim;
+        }
+        self.ledger.set_claim(&mut self.page, self.key, left);
+        if left.is_none() {
+            self.ledger.budget.give_back(CLAIM_BYTES);
+        }
+        left.unwrap_or(claim)
+    }
+
+    pub(crate) fn complete(self, result: &[u8]) {
+        let Self { ledger, mut page, key, now, claim } = self;
+        let (sequence, accepted_millis) = (ledger.next_number(), now.millis_rounded_up());
+        page.set_claim(key, None);
+        page.completed.insert(key, sequence, now);
+        // A copy, because a slice could keep a far larger buffer alive for days.
+        page.keep_result(sequence, Bytes::copy_from_slice(result));
+        ledger.charge(FACT_BYTES + result_bytes(result));
+        ledger.budget.give_back(CLAIM_BYTES);
+        let key = Key { fingerprint: key, sequence, accepted_millis };
+        ledger.record(|recorder| recorder.completed(claim.token, key, result));
+        ledger.expect_expiry(&page);
+    }
+}

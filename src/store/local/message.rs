@@ -1,0 +1,112 @@
+//! A message of an engine, as a receiver or an inspector holds it.
+
+use bytes::Bytes;
+
+use super::disk::{QueueRecorder, confirm};
+use crate::engine::{Grant, Payload};
+use crate::error::Result;
+use crate::store::AnyMessage;
+use crate::sys::time::Time;
+use crate::sys::timeline::Timeline;
+use crate::types::content::Content;
+use crate::types::id::MessageId;
+use crate::types::receipt::Receipt;
+use crate::types::settlement::Settlement;
+
+impl Payload for Content {
+    type Recorder = QueueRecorder;
+
+    fn origin(&self) -> Option<(MessageId, u32)> {
+        Content::origin(self)
+    }
+
+    fn id_and_body(&self) -> Option<(Option<&str>, &[u8])> {
+        Some((self.dedup_id(), &self.body))
+    }
+
+    #[inline]
+    fn body_bytes(&self) -> u64 {
+        Content::body_bytes(self)
+    }
+}
+
+/// A message of an engine in this process.
+pub(crate) struct Resident {
+    pub(super) grant: Grant<Content>,
+    /// Here and not in the queue, so that it is freed when the caller has finished with it.
+    pub(super) body_from_disk: Option<Box<Bytes>>,
+}
+
+impl Resident {
+    #[inline]
+    pub(super) fn new(grant: Grant<Content>) -> Self {
+        Self { grant, body_from_disk: None }
+    }
+
+    /// Wraps the message in the type that the API returns.
+    #[inline]
+    pub(super) fn wrap<T: From<AnyMessage>>(self) -> T {
+        AnyMessage::from(self).into()
+    }
+
+    #[inline]
+    pub(crate) fn content(&self) -> &Content {
+        self.grant.view.payload()
+    }
+
+    pub(crate) fn timeline(&self) -> &Timeline {
+        self.grant.view.engine().timeline()
+    }
+
+    pub(crate) fn id(&self) -> MessageId {
+        self.grant.view.id()
+    }
+
+    #[inline]
+    pub(crate) fn body(&self) -> &Bytes {
+        self.body_from_disk.as_deref().unwrap_or(&self.content().body)
+    }
+
+    #[inline]
+    pub(crate) fn group(&self) -> &str {
+        self.grant.view.group()
+    }
+
+    #[inline]
+    pub(crate) fn sequence(&self) -> u64 {
+        self.grant.view.sequence()
+    }
+
+    pub(crate) fn receive_count(&self) -> u32 {
+        self.grant.view.receive_count
+    }
+
+    pub(crate) fn attempts(&self) -> u32 {
+        self.grant.view.attempts
+    }
+
+    pub(crate) fn sent_at(&self) -> Time {
+        self.grant.view.sent_at()
+    }
+
+    pub(crate) fn first_received_at(&self) -> Time {
+        self.grant.view.first_received_at()
+    }
+
+    pub(crate) fn last_error(&self) -> Option<String> {
+        self.grant.view.last_error()
+    }
+
+    pub(crate) fn deadline(&self) -> Time {
+        self.grant.deadline.load()
+    }
+
+    pub(crate) fn receipt(&self) -> Receipt {
+        self.grant.receipt()
+    }
+
+    #[inline]
+    pub(crate) fn settle(&self, settlement: Settlement) -> impl Future<Output = Result<()>> {
+        confirm(self.grant.view.engine(), self.grant.settle(&settlement))
+    }
+}

@@ -1,0 +1,152 @@
+//! Receiving: singly, in batches, and for a stream.
+
+use std::task::{Context, Poll, ready};
+
+use crate::engine::{Grant, Receiver};
+use crate::error::{Error, Result};
+use crate::rules::request::Request;
+use crate::store::local::disk::{Handout, store_of};
+use crate::store::local::{LocalQueue, Resident};
+use crate::store::{AnyMessage, PendingReceive};
+use crate::sys::coop::cooperate;
+use crate::sys::time::Span;
+use crate::types::content::Content;
+use crate::types::receipt::Receipt;
+
+impl LocalQueue {
+    #[inline]
+    pub(crate) async fn receive_next<T: From<AnyMessage>>(&self) -> Result<T> {
+        cooperate().await;
+        while self.disk().is_some() {
+            if let Some(message) = self.receive_stored(Request::ONE, Span::UNLIMITED).await?.pop() {
+                return Ok(message);
+            }
+        }
+        self.engine.receive_next().await.map(wrap)
+    }
+
+    #[inline]
+    pub(crate) async fn try_receive<T: From<AnyMessage>>(&self) -> Result<Option<T>> {
+        if self.disk().is_some() {
+            return Ok(self.receive_stored(Request::ONE, Span::ZERO).await?.pop());
+        }
+        Ok(self.engine.try_receive_one()?.map(wrap))
+    }
+
+    pub(crate) async fn receive_one<T: From<AnyMessage>>(
+        &self,
+        request: Request,
+        wait: Span,
+    ) -> Result<Option<T>> {
+        cooperate().await;
+        if self.disk().is_some() {
+            return Ok(self.receive_stored(request, wait).await?.pop());
+        }
+        Ok(self.engine.receive_one(request, wait).await?.map(wrap))
+    }
+
+    #[inline]
+    pub(crate) async fn receive_many<T: From<AnyMessage>>(
+        &self,
+        request: Request,
+        wait: Span,
+    ) -> Result<Vec<T>> {
+        cooperate().await;
+        if self.disk().is_some() {
+            return self.receive_stored(request, wait).await;
+        }
+        let (max, mut batch) = (request.max, Vec::new());
+        let sink = |grant| {
+            if batch.is_empty() {
+                batch.reserve(max.min(128));
+            }
+            batch.push(wrap(grant));
+        };
+        self.engine.receive(request, wait, sink).await?;
+        Ok(batch)
+    }
+
+    /// The future is boxed, so that those of a queue in memory stay small.
+    #[inline(never)]
+    fn receive_stored<T: From<AnyMessage>>(
+        &self,
+        request: Request,
+        mut wait: Span,
+    ) -> impl Future<Output = Result<Vec<T>>> {
+        let engine = &self.engine;
+        Box::pin(async move {
+            let give_up_at = engine.now().after(wait);
+            loop {
+                let mut handout = Handout::default();
+                engine.receive(request.clone(), wait, |grant| handout.push(grant)).await?;
+                let found_none = handout.is_empty();
+                let messages: Vec<T> = handout.complete().await?;
+                if found_none || !messages.is_empty() {
+                    return Ok(messages);
+                }
+                wait = Span::rounded_up(give_up_at.since(engine.now()));
+            }
+        })
+    }
+
+    pub(crate) async fn ready(&self) -> Result<()> {
+        cooperate().await;
+        self.engine.until_ready().await
+    }
+
+    pub(crate) async fn find_delivery(&self, receipt: &Receipt) -> Result<AnyMessage> {
+        loop {
+            let mut message = Resident::new(self.confirm(self.engine.live_grant(receipt)).await?);
+            if let Some(store) = self.disk() {
+                store.fetch_bodies(vec![&mut message]).await?;
+            }
+            // A message that lacks its body has left meanwhile, and the next look says how.
+            if !message.lacks_body() {
+                return Ok(message.into());
+            }
+        }
+    }
+
+    pub(crate) fn receiver(&self) -> LocalReceiver {
+        LocalReceiver { receiver: Receiver::new(self.engine.clone(), false), pending: None }
+    }
+}
+
+#[inline]
+fn wrap<T: From<AnyMessage>>(grant: Grant<Content>) -> T {
+    Resident::new(grant).wrap()
+}
+
+/// The receiving end of a stream.
+pub(crate) struct LocalReceiver {
+    receiver: Receiver<Content>,
+    /// A receive that waits for the disk.
+    pending: Option<PendingReceive>,
+}
+
+impl LocalReceiver {
+    pub(crate) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        request: &Request,
+    ) -> Poll<Result<AnyMessage>> {
+        loop {
+            if let Some(pending) = &mut self.pending {
+                let completed = ready!(pending.as_mut().poll(cx));
+                self.pending = None;
+                if let Some(message) = completed?.pop() {
+                    return Poll::Ready(Ok(message));
+                }
+            }
+            let mut found = None;
+            ready!(self.receiver.poll(cx.waker(), request, &mut |grant| found = Some(grant)))?;
+            let grant = found.ok_or_else(|| Error::impossible("a stream's receive timed out"))?;
+            if store_of(grant.view.engine()).is_none() {
+                return Poll::Ready(Ok(wrap(grant)));
+            }
+            let mut handout = Handout::default();
+            handout.push(grant);
+            self.pending = Some(Box::pin(handout.complete()));
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Reading a queue's acked messages.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures_lite::future;
+
+use crate::engine::{Acked, Cursor, Engine};
+use crate::error::Result;
+use crate::store::local::LocalQueue;
+use crate::sys::time::Time;
+use crate::types::content::Content;
+use crate::types::replayed::Replayed;
+
+/// One replay's place.
+pub(crate) struct LocalCursor {
+    engine: Arc<Engine<Content>>,
+    cursor: Cursor,
+}
+
+impl LocalQueue {
+    /// Begins a replay of what was acked in `times`, with a sequence number above `after`.
+    pub(crate) async fn cursor(
+        &self,
+        group: Option<&str>,
+        times: Range<Time>,
+        after: u64,
+    ) -> Result<LocalCursor> {
+        let mut cursor = self.engine.cursor(group, times, after)?;
+        // The range is counted now, or what leaves before the first read would not be missed.
+        while self.engine.survey(&mut cursor) {
+            future::yield_now().await;
+        }
+        Ok(LocalCursor { engine: self.engine.clone(), cursor })
+    }
+}
+
+impl LocalCursor {
+    /// Messages that were in the range when the replay began, and that have not been read.
+    pub(crate) fn unread(&self) -> u64 {
+        self.cursor.expected
+    }
+
+    /// The page is empty only at the end.
+    pub(crate) async fn next_page(&mut self) -> Result<Vec<Replayed>> {
+        let Self { engine, cursor } = self;
+        loop {
+            // A long replay must not keep its thread from live traffic.
+            future::yield_now().await;
+            engine.check_readable()?;
+            let Some(page) = engine.next_page(cursor) else { return Ok(Vec::new()) };
+            let page = match engine.recorder() {
+                Some(recorder) => recorder.read_acked(engine, page).await?,
+                None => page.into_iter().filter_map(|acked| in_memory(engine, acked)).collect(),
+            };
+            cursor.expected = cursor.expected.saturating_sub(page.len() as u64);
+            if !page.is_empty() {
+                return Ok(page);
+            }
+        }
+    }
+}
+
+fn in_memory(
+    engine: &Engine<Content>,
+    (sequence, acked): (u64, Acked<Content>),
+) -> Option<Replayed> {
+    let (kept, timeline) = (acked.kept?, engine.timeline());
+    Some(Replayed {
+        id: engine.id_of(sequence, &kept.node.payload),
+        sequence,
+        sent_at: timeline.to_wall(kept.node.sent_at),
+        acked_at: timeline.to_wall(acked.summary.acked_at),
+        group: kept.group.clone(),
+        content: kept.node.payload.clone(),
+    })
+}

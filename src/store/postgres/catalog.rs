@@ -1,0 +1,272 @@
+//! Creating, finding and deleting queues and fact stores.
+
+use std::sync::Arc;
+
+use tokio_postgres::Row;
+
+use super::database::{Attempt, Number, Query, Stop};
+use super::facts::SharedFacts;
+use super::queue::{SharedQueue, Version};
+use super::signals::News;
+use super::store::Store;
+use super::work::Work;
+use crate::codec::{self, Identity};
+use crate::error::{Error, Result};
+use crate::sys::seed::queue_seed;
+use crate::sys::time::Time;
+use crate::types::config::QueueConfig;
+use crate::types::fact_config::FactConfig;
+use crate::types::names::{
+    check_fact_store_count, check_queue_count, check_queue_name, checked_fact_store_name,
+    fact_store_not_found, queue_not_found,
+};
+
+/// The owner that stands for the catalog itself.
+const CATALOG: i32 = 0;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Queue,
+    FactStore,
+}
+
+impl Kind {
+    fn find(self, name: &str) -> Query {
+        query!(
+            "SELECT number, version, settings FROM laneq.catalog WHERE is_queue = $1 AND name = $2",
+            self == Self::Queue,
+            name.as_bytes().to_vec(),
+        )
+    }
+
+    fn list(self) -> Query {
+        query!(
+            "SELECT number, version, settings FROM laneq.catalog WHERE is_queue = $1 ORDER BY name",
+            self == Self::Queue,
+        )
+    }
+}
+
+impl Store {
+    /// Also says whether the queue is new. Only then is its config `config`.
+    pub(crate) async fn find_or_create_queue(
+        &self,
+        name: &str,
+        config: &QueueConfig,
+    ) -> Result<(Arc<SharedQueue>, bool)> {
+        check_queue_name(name)?;
+        let (name, config) = (name.to_owned(), config.clone());
+        let create = self.write([CATALOG], async move |work| {
+            work.lock_catalog();
+            if let Some(existing) = work.find_queue(&name).await? {
+                return Ok((existing.number, false));
+            }
+            config.validate()?;
+            work.check_dead_letter_queue(&name, &config).await?;
+            let (number, identity, count) = work.new_entry(Kind::Queue, &name).await?;
+            check_queue_count(&name, count)?;
+            let mut settings = Vec::new();
+            codec::put_queue(&mut settings, &identity, &config, false);
+            work.add_entry(number, Kind::Queue, &name, settings);
+            Ok((number, true))
+        });
+        let (number, is_new) = create.await?;
+        // Only now, so that no handle is made for a queue whose creation is rolled back.
+        let open = self.read([number], async move |work| {
+            work.open_queues([number]).await?;
+            Ok(work.queue(number)?.handle.clone())
+        });
+        Ok((open.await?, is_new))
+    }
+
+    pub(crate) async fn queue(&self, name: &str) -> Result<Arc<SharedQueue>> {
+        check_queue_name(name)?;
+        let owned = name.to_owned();
+        let found = self.write([CATALOG], async move |work| work.find_queue(&owned).await).await?;
+        found.ok_or_else(|| queue_not_found(name))
+    }
+
+    pub(crate) async fn list_queues(&self) -> Result<Vec<Arc<SharedQueue>>> {
+        self.write([CATALOG], async |work| work.list_queues().await).await
+    }
+
+    pub(crate) async fn delete_queue(&self, name: &str) -> Result<()> {
+        let number = self.queue(name).await?.number;
+        if !self.write([number], async move |work| work.delete_entry(number).await).await? {
+            return Err(queue_not_found(name));
+        }
+        // The others' waiters look, and find it gone.
+        self.announce(number, News { ready_groups: u32::MAX, ..News::ANYTHING });
+        self.forget_queue(number);
+        Ok(())
+    }
+
+    /// The handle for a row of the catalog, which all users in this process share.
+    pub(super) fn adopt_queue(&self, row: &Row) -> Attempt<(Arc<SharedQueue>, Arc<Version>)> {
+        let number = row.try_get(0)?;
+        let saved = codec::get_queue(row.try_get(2)?).ok_or_else(|| Stop::unreadable("catalog"))?;
+        let version = Arc::new(Version::new(self, row.try_get(1)?, saved.config, saved.paused));
+        let store = self.this.upgrade().ok_or(Error::BrokerClosed)?;
+        let seed = saved.identity.seed;
+        let new = || SharedQueue::new(store, number, saved.identity, version.clone());
+        let queue = self.queues.lock().entry(number).or_insert_with(new).clone();
+        if !queue.has_seed(&seed) {
+            let cause = "this is not the schema that the broker connected to; use the same \
+                         database, or if the schema has been made anew, connect again";
+            return Err(Error::database(cause).into());
+        }
+        queue.learn(&version);
+        Ok((queue, version))
+    }
+
+    pub(super) fn forget_queue(&self, number: i32) {
+        let queue = self.queues.lock().remove(&number);
+        queue.inspect(|queue| queue.mark_deleted());
+    }
+
+    /// The store's config is `config` only if the store is new.
+    pub(crate) async fn find_or_create_facts(
+        &self,
+        name: &str,
+        config: &FactConfig,
+    ) -> Result<Arc<SharedFacts>> {
+        let (name, config) = (checked_fact_store_name(name)?.to_owned(), config.clone());
+        let create = self.write([CATALOG], async move |work| {
+            work.lock_catalog();
+            if let Some(existing) = work.rows(Kind::FactStore.find(&name)).await?.first() {
+                return work.store.adopt_facts(existing);
+            }
+            let (number, identity, count) = work.new_entry(Kind::FactStore, &name).await?;
+            check_fact_store_count(&name, count)?;
+            let mut settings = Vec::new();
+            codec::put_fact_store(&mut settings, &identity, &config);
+            work.add_entry(number, Kind::FactStore, &name, settings);
+            let store = work.store.this.upgrade().ok_or(Error::BrokerClosed)?;
+            Ok(SharedFacts::new(store, number, identity))
+        });
+        create.await
+    }
+
+    pub(crate) async fn fact_store(&self, name: &str) -> Result<Arc<SharedFacts>> {
+        let name = checked_fact_store_name(name)?.to_owned();
+        let find = self.write([CATALOG], async move |work| {
+            let found = work.rows(Kind::FactStore.find(&name)).await?;
+            work.store.adopt_facts(found.first().ok_or_else(|| fact_store_not_found(&name))?)
+        });
+        find.await
+    }
+
+    pub(crate) async fn list_fact_stores(&self) -> Result<Vec<Arc<SharedFacts>>> {
+        let list = self.write([CATALOG], async |work| {
+            let rows = work.rows(Kind::FactStore.list()).await?;
+            rows.iter().map(|row| work.store.adopt_facts(row)).collect()
+        });
+        list.await
+    }
+
+    pub(crate) async fn delete_fact_store(&self, name: &str) -> Result<()> {
+        let number = self.fact_store(name).await?.number;
+        match self.write([number], async move |work| work.delete_entry(number).await).await? {
+            true => Ok(()),
+            false => Err(fact_store_not_found(name)),
+        }
+    }
+
+    fn adopt_facts(&self, row: &Row) -> Attempt<Arc<SharedFacts>> {
+        let saved = codec::get_fact_store(row.try_get(2)?);
+        let (identity, _) = saved.ok_or_else(|| Stop::unreadable("catalog"))?;
+        let store = self.this.upgrade().ok_or(Error::BrokerClosed)?;
+        Ok(SharedFacts::new(store, row.try_get(0)?, identity))
+    }
+
+    /// An estimate of the database's time, from the last transaction.
+    pub(crate) fn now(&self) -> Result<Time> {
+        self.check_open().map(|()| self.timers.now())
+    }
+}
+
+impl Work<'_> {
+    /// Keeps other transactions from migrating, and from creating anything.
+    pub(super) fn lock_catalog(&mut self) {
+        self.lock_alone(CATALOG);
+    }
+
+    /// Waits for every transaction that uses `owner` to end, and keeps new ones waiting.
+    pub(super) fn lock_alone(&mut self, owner: i32) {
+        let schema = self.store.schema.lock;
+        self.link.defer(query!("SELECT pg_advisory_xact_lock($1, $2)", schema, owner));
+    }
+
+    pub(super) async fn find_queue(&mut self, name: &str) -> Attempt<Option<Arc<SharedQueue>>> {
+        let found = self.rows(Kind::Queue.find(name)).await?;
+        found.first().map(|row| Ok(self.store.adopt_queue(row)?.0)).transpose()
+    }
+
+    pub(super) async fn list_queues(&mut self) -> Attempt<Vec<Arc<SharedQueue>>> {
+        let rows = self.rows(Kind::Queue.list()).await?;
+        rows.iter().map(|row| Ok(self.store.adopt_queue(row)?.0)).collect()
+    }
+
+    /// Checks the config of the queue `name` against the queue that it names.
+    pub(super) async fn check_dead_letter_queue(
+        &mut self,
+        name: &str,
+        config: &QueueConfig,
+    ) -> Attempt<()> {
+        let Some(target) = config.other_dead_letter_queue(name) else { return Ok(()) };
+        let found = self.find_queue(target).await?.map(|target| target.kind);
+        Ok(config.check_dead_letter_queue(target, found)?)
+    }
+
+    /// The caller has `number` to itself.
+    pub(super) fn save_settings(&mut self, number: i32, settings: Vec<u8>) {
+        self.write(query!(
+            "UPDATE laneq.catalog SET settings = $2, version = DEFAULT WHERE number = $1",
+            number,
+            settings,
+        ));
+    }
+
+    /// A number and an identity, and how many of its kind there are.
+    async fn new_entry(&mut self, kind: Kind, name: &str) -> Attempt<(i32, Identity, usize)> {
+        let next = query!(
+            "SELECT nextval('laneq.catalog_number_seq')::int4,
+                    (SELECT count(*) FROM laneq.catalog WHERE is_queue = $1)",
+            kind == Kind::Queue,
+        );
+        let next = self.row(next).await?;
+        let (number, Number(count)): (i32, _) = (next.try_get(0)?, next.try_get(1)?);
+        let seed = queue_seed(self.store.seed, number as u64)?;
+        Ok((number, Identity { name: name.into(), seed }, count as usize))
+    }
+
+    fn add_entry(&mut self, number: i32, kind: Kind, name: &str, settings: Vec<u8>) {
+        self.write(query!(
+            "INSERT INTO laneq.catalog (number, is_queue, name, settings)
+             OVERRIDING SYSTEM VALUE VALUES ($1, $2, $3, $4)",
+            number,
+            kind == Kind::Queue,
+            name.as_bytes().to_vec(),
+            settings,
+        ));
+    }
+
+    /// Returns false if another caller was first.
+    async fn delete_entry(&mut self, number: i32) -> Attempt<bool> {
+        self.lock_alone(number);
+        let entry = query!("DELETE FROM laneq.catalog WHERE number = $1 RETURNING number", number);
+        let existed = !self.rows(entry).await?.is_empty();
+        for rows in [
+            "DELETE FROM laneq.groups WHERE owner = $1",
+            "DELETE FROM laneq.messages WHERE owner = $1",
+            "DELETE FROM laneq.keys WHERE owner = $1",
+            "DELETE FROM laneq.history WHERE owner = $1",
+            "DELETE FROM laneq.facts WHERE owner = $1",
+            // Last, because a sweep that was under way has changed them.
+            "DELETE FROM laneq.counters WHERE owner = $1",
+        ] {
+            self.write(query!(rows, number));
+        }
+        Ok(existed)
+    }
+}

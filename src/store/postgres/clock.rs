@@ -1,0 +1,206 @@
+//! Broker time on PostgreSQL: the server's clock, less an offset that all processes share.
+//!
+//! Each transaction compares that time with this process's monotonic clock. If the two disagree,
+//! the transaction starts again, after the offset has been set so that broker time goes on evenly.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::database::{Attempt, Stop};
+use super::store::Store;
+use super::work::Work;
+use crate::clock::time_suspended;
+use crate::error::Result;
+use crate::sys::sync::Mutex;
+use crate::sys::time::{Span, Time};
+use crate::sys::timeline::{Reading, SavedTimeline, Timeline};
+
+/// A smaller step of the server's clock is taken as it comes.
+const TOLERANCE: Duration = Duration::from_millis(250);
+/// Two hosts' clocks drift apart by no more than one part in this many.
+const DRIFT: u64 = 1000;
+/// How often some process records that it is connected.
+const HEARTBEAT: Span = Span::from_millis(1000);
+/// After so long with no heartbeat, the store counts as having been closed.
+const LONGEST_GAP: Duration = Duration::from_secs(3);
+
+pub(super) struct SharedClock {
+    pub(super) timeline: Arc<Timeline>,
+    /// `None` until the first synchronization.
+    skew: Mutex<Option<Skew>>,
+    synchronizing: tokio::sync::Mutex<()>,
+}
+
+/// One reading of the server's clock, and the round trip that it was made in, on this process's.
+#[derive(Clone, Copy)]
+pub(super) struct Sample {
+    pub(super) server: Time,
+    pub(super) sent_at: Time,
+    pub(super) received_at: Time,
+}
+
+/// The bounds of broker time less this process's clock, in microseconds.
+#[derive(Clone, Copy)]
+struct Skew {
+    low: i64,
+    high: i64,
+    measured_at: Time,
+    /// This process's clock stands still during a suspend, which makes the bounds wrong.
+    time_suspended: Duration,
+}
+
+impl Skew {
+    fn of(time: Time, sample: Sample) -> Self {
+        Self {
+            low: time.offset_from(sample.received_at),
+            high: time.offset_from(sample.sent_at),
+            measured_at: sample.received_at,
+            time_suspended: time_suspended(),
+        }
+    }
+
+    /// `None` if both cannot be true.
+    fn refined_by(self, new: Self) -> Option<Self> {
+        let drift = (new.measured_at.micros_since(self.measured_at) / DRIFT).cast_signed();
+        let (low, high) = (new.low.max(self.low - drift), new.high.min(self.high + drift));
+        match u64::try_from(low - high) {
+            Ok(gap @ 1..) => (Duration::from_micros(gap) <= TOLERANCE).then_some(new),
+            _ => Some(Self { low, high, ..new }),
+        }
+    }
+}
+
+impl SharedClock {
+    pub(super) fn new() -> Self {
+        let (skew, synchronizing) = Default::default();
+        Self { timeline: Arc::new(Timeline::shared()), skew, synchronizing }
+    }
+
+    /// By how many microseconds broker time is at least ahead of this process's clock.
+    pub(super) fn skew(&self) -> i64 {
+        self.skew.lock().map_or(0, |skew| skew.low)
+    }
+
+    /// The broker time of a sample, unless the clock must be synchronized first.
+    pub(super) fn observe(&self, sample: Sample) -> Option<Time> {
+        let mut skew = self.skew.lock();
+        let time = sample.server.shifted(-self.timeline.present().offset);
+        *skew = Some(skew.as_ref()?.refined_by(Skew::of(time, sample))?);
+        Some(time)
+    }
+
+    /// The timeline to go on with, and the broker time of `sample` in it.
+    fn reconcile(&self, row: ClockRow, sample: Sample) -> (SavedTimeline, Time) {
+        let ClockRow { mut timeline, seen_at } = row;
+        // A process that undid another's correction would have its own undone in turn, for ever.
+        let is_current = timeline == self.timeline.save();
+        let Some(present) = timeline.periods.last_mut() else { return (timeline, sample.server) };
+        let time = sample.server.shifted(-present.offset);
+        if let Some(skew) = *self.skew.lock() {
+            let new = Skew::of(time, sample);
+            if skew.refined_by(new).is_some() {
+                return (timeline, time);
+            }
+            // It is the server's clock that has stepped, unless this process has stood still.
+            let has_stood_still = new.time_suspended > skew.time_suspended + TOLERANCE
+                || seen_at.since(sample.received_at.shifted(skew.high)) > LONGEST_GAP;
+            if is_current && !has_stood_still {
+                let expected = sample.sent_at.shifted(skew.low);
+                present.offset = sample.server.offset_from(expected);
+                return (timeline, expected);
+            }
+        }
+        if time.since(seen_at) <= LONGEST_GAP && seen_at.since(time) <= TOLERANCE {
+            return (timeline, time);
+        }
+        let reading = Reading { wall: sample.server, boot: None, precision: TOLERANCE };
+        let time = timeline.resume_at(seen_at, reading);
+        (Timeline::resume(&timeline, seen_at, time, reading).save(), time)
+    }
+}
+
+struct ClockRow {
+    timeline: SavedTimeline,
+    seen_at: Time,
+}
+
+impl ClockRow {
+    fn read(row: &tokio_postgres::Row) -> Attempt<Self> {
+        let timeline = match row.try_get::<_, &[u8]>("timeline")? {
+            [] => Some(SavedTimeline::starting_at(Time::ZERO)),
+            bytes => SavedTimeline::decode(bytes),
+        };
+        let timeline = timeline.filter(|timeline| !timeline.periods.is_empty());
+        let timeline = timeline.ok_or_else(|| Stop::unreadable("clock"))?;
+        Ok(Self { timeline, seen_at: row.try_get("seen_at")? })
+    }
+}
+
+impl Store {
+    /// Adopts the shared timeline, after adding any step or downtime that nobody has yet.
+    pub(super) async fn synchronize_clock(&self) -> Result<()> {
+        let Some(clock) = &self.timers.shared else { return Ok(()) };
+        let _turn = clock.synchronizing.lock().await;
+        let synchronize = async |work: &mut Work<'_>| {
+            let row = work.row(query!("SELECT * FROM laneq.clock FOR UPDATE")).await?;
+            let now = query!("SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::int8");
+            let server = work.row(now).await?.try_get(0)?;
+            let (sample, mut bytes) = (work.sample(server), Vec::new());
+            let (timeline, time) = clock.reconcile(ClockRow::read(&row)?, sample);
+            timeline.encode(&mut bytes);
+            let save = "UPDATE laneq.clock SET seen_at = greatest(seen_at, $1), timeline = $2";
+            work.write(query!(save, time, bytes));
+            Ok((timeline, Skew::of(time, sample)))
+        };
+        // The call that waits for this has changed nothing, whatever became of the commit.
+        let synchronized = Box::pin(self.transact(&[], synchronize)).await;
+        let (timeline, skew) = synchronized.map_err(|error| match error {
+            crate::Error::OutcomeUnknown { cause } => *cause,
+            error => error,
+        })?;
+        let mut known = clock.skew.lock();
+        clock.timeline.replace(timeline);
+        *known = Some(skew);
+        Ok(())
+    }
+}
+
+impl Work<'_> {
+    /// Sets `now` from the server's clock, which the last exchange has read.
+    pub(super) fn observe(&mut self, server: Time) -> Attempt<()> {
+        let timers = &self.store.timers;
+        self.now = match &timers.shared {
+            Some(clock) => clock.observe(self.sample(server)).ok_or(Stop::ClockChanged)?,
+            None => timers.local_now(),
+        };
+        Ok(())
+    }
+
+    /// How long the store has been closed in all, in microseconds.
+    pub(super) fn downtime(&self) -> i64 {
+        let clock = self.store.timers.shared.as_ref();
+        clock.map_or(0, |clock| clock.timeline.present().downtime.micros().cast_signed())
+    }
+
+    /// `now` without the downtime. The history expires by this.
+    pub(super) fn open_time(&self) -> Time {
+        self.now.shifted(-self.downtime())
+    }
+
+    /// Checks the columns of `laneq.clock` in `row`, and records that this process is connected.
+    pub(super) fn heartbeat(&mut self, row: &tokio_postgres::Row) -> Attempt<()> {
+        let Some(clock) = &self.store.timers.shared else { return Ok(()) };
+        let row = ClockRow::read(row)?;
+        if row.timeline != clock.timeline.save() {
+            return Err(Stop::ClockChanged);
+        }
+        if row.seen_at.after(HEARTBEAT) <= self.now {
+            self.write(query!(
+                "UPDATE laneq.clock SET seen_at = greatest(seen_at, $1)
+                 WHERE ctid = (SELECT ctid FROM laneq.clock FOR UPDATE SKIP LOCKED)",
+                self.now,
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,265 @@
+//! Looking at a queue. It locks no group.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use tokio_postgres::Row;
+
+use super::{Fetched, SharedQueue};
+use crate::error::Result;
+use crate::kinds::QueueKind;
+use crate::limits::check_range;
+use crate::rules::counters::Counter;
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::reserve::Reserve;
+use crate::store::AnyMessage;
+use crate::store::postgres::counters::Counts;
+use crate::store::postgres::database::{Attempt, Number, Query, Stop};
+use crate::store::postgres::work::{Entry, Lane, LaneId, Work, get_entry, read_content};
+use crate::sys::time::{Span, Time};
+use crate::types::group::{GroupCursor, GroupInfo, GroupPage, GroupQuery, MessageState};
+use crate::types::query::PeekQuery;
+use crate::types::stats::{Stats, Totals};
+
+/// The columns `counters` and `amounts`.
+macro_rules! counters {
+    () => {
+        "(SELECT coalesce(array_agg(counter), '{}') AS counters,
+                 coalesce(array_agg(amount), '{}') AS amounts
+          FROM (SELECT counter,
+                       CASE WHEN counter < 0 THEN max(amount) ELSE sum(amount) END::int8 AS amount
+                FROM laneq.counters WHERE owner = $1 GROUP BY counter) sums) counts"
+    };
+}
+
+/// One statement, so that the figures are of one moment. `$3` is null unless a delay of the whole
+/// queue can hide messages, which it does to those sent after that time.
+const STATS: &str = concat!(
+    "SELECT *,
+         (SELECT min(acked_at) FROM laneq.history WHERE owner = $1) AS oldest_ack,
+         (SELECT count(*) FROM laneq.messages JOIN laneq.groups USING (owner, lane)
+          WHERE owner = $1 AND visible_at > 0 AND visible_at > $2 AND sequence > front_end)
+       + (SELECT count(*) FROM laneq.messages JOIN laneq.groups USING (owner, lane)
+          WHERE $3::int8 IS NOT NULL AND owner = $1 AND visible_at IS NULL AND sent_at > $3
+            AND sequence > front_end) AS delayed_behind
+     FROM (SELECT coalesce(sum(depth), 0)::int8 AS depth,
+                  coalesce(sum(in_flight), 0)::int8 AS in_flight,
+                  coalesce(sum(delayed), 0)::int8 AS delayed,
+                  count(*) AS groups,
+                  count(*) FILTER (WHERE in_flight > 0) AS in_flight_groups,
+                  count(*) FILTER (WHERE held) AS held_groups,
+                  count(*) FILTER (WHERE paused) AS paused_groups,
+                  min(head_sent_at) AS oldest
+           FROM laneq.groups WHERE owner = $1) lanes, ",
+    counters!()
+);
+
+impl SharedQueue {
+    pub(crate) async fn totals(self: &Arc<Self>) -> Result<Totals> {
+        let read = self.read(async |queue, work| {
+            let row =
+                work.row(query!(concat!("SELECT * FROM ", counters!()), queue.number)).await?;
+            Ok(queue.counts(&row)?.totals(queue.number))
+        });
+        read.await
+    }
+
+    fn counts(&self, row: &Row) -> Attempt<Counts> {
+        let mut counts = Counts::of(self.number, row.try_get("counters")?, row.try_get("amounts")?);
+        counts.add(self.number, Counter::EmptyReceives, self.empty_receives.load(Relaxed));
+        Ok(counts)
+    }
+
+    pub(crate) async fn stats(self: &Arc<Self>) -> Result<Stats> {
+        self.read(async |queue, work| Ok(queue.stats_and_counts(work).await?.0)).await
+    }
+
+    pub(super) async fn stats_and_counts(&self, work: &mut Work<'_>) -> Attempt<(Stats, Counts)> {
+        let (number, now, version) = (self.number, work.now, &work.queue(self.number)?.version);
+        let (delay, paused) = (version.rules.delay.load(), version.is_paused);
+        let hidden_since = Time::from_millis(now.millis().saturating_sub(delay.millis()));
+        let hidden_since = (delay != Span::ZERO).then_some(hidden_since);
+        let row = work.row(query!(STATS, number, now, hidden_since)).await?;
+        let count = |column| row.try_get::<_, Number>(column).map(|count| count.0);
+        let age = |column| row.try_get::<_, Option<Time>>(column).map(|t| t.map(|t| now.since(t)));
+        let (counts, in_flight) = (self.counts(&row)?, count("in_flight")?);
+        let delayed = count("delayed")? + count("delayed_behind")?;
+        let stats = Stats {
+            visible: count("depth")?.saturating_sub(in_flight + delayed),
+            in_flight,
+            delayed,
+            groups: count("groups")?,
+            in_flight_groups: count("in_flight_groups")?,
+            held_groups: count("held_groups")?,
+            paused_groups: count("paused_groups")?,
+            oldest_age: age("oldest")?,
+            window_keys: counts.value(number, Counter::Keys),
+            backlog: counts.value(number, Counter::Bytes),
+            history: counts.value(number, Counter::History),
+            history_bytes: counts.value(number, Counter::HistoryBytes),
+            history_age: age("oldest_ack")?,
+            paused,
+            closed: self.is_closed.load(SeqCst),
+            totals: counts.totals(number),
+        };
+        Ok((stats, counts))
+    }
+
+    pub(crate) async fn group(self: &Arc<Self>, name: &str) -> Result<Option<GroupInfo>> {
+        let id = self.checked_lane(name)?;
+        let read = self.read(async move |queue, work| {
+            let rows = work.rows(read_lanes(id.queue, vec![id.key])).await?;
+            rows.first().map_or(Ok(None), |row| queue.describe(row, work))
+        });
+        read.await
+    }
+
+    pub(crate) async fn groups(self: &Arc<Self>, query: GroupQuery) -> Result<GroupPage> {
+        self.kind.check_has_groups(&self.name)?;
+        query.validate()?;
+        let read = self.read(async move |queue, work| {
+            let omits_ready = query.blocked_only && !work.queue(queue.number)?.version.is_paused;
+            if query.stuck_first {
+                let groups = queue.most_stuck(query.limit, omits_ready, work).await?;
+                return Ok(GroupPage { groups, next: None });
+            }
+            let first = query.after.as_ref().map_or(0, |cursor| cursor.0.saturating_add(1));
+            let page = query!(
+                "SELECT * FROM laneq.groups WHERE owner = $1 AND lane >= $2 AND NOT (ready AND $3)
+                 ORDER BY lane LIMIT $4",
+                queue.number,
+                Fingerprint::from(first),
+                omits_ready,
+                Number((query.limit as u64).saturating_add(1)),
+            );
+            let mut rows = work.rows(page).await?;
+            let has_more = rows.len() > query.limit;
+            rows.truncate(query.limit);
+            let last = rows.last().filter(|_| has_more).map(LaneId::read).transpose()?;
+            let next = last.map(|last| GroupCursor(last.key.into()));
+            Ok(GroupPage { groups: queue.describe_all(&rows, work)?, next })
+        });
+        read.await
+    }
+
+    pub(super) fn describe_all(&self, rows: &[Row], work: &Work<'_>) -> Attempt<Vec<GroupInfo>> {
+        rows.iter().filter_map(|row| self.describe(row, work).transpose()).collect()
+    }
+
+    fn describe(&self, row: &Row, work: &Work<'_>) -> Attempt<Option<GroupInfo>> {
+        let (Lane { backlog, size, .. }, version) =
+            (Lane::read(row)?, &work.queue(self.number)?.version);
+        let queue = (&version.rules, version.is_paused);
+        let front = backlog.describe(&size.name, queue, |head| self.id_of(head), work.now);
+        Ok(front.map(|front| GroupInfo { depth: size.depth, ..front }))
+    }
+
+    /// The `limit` messages with the lowest sequence numbers above `after`.
+    pub(crate) async fn peek(
+        self: &Arc<Self>,
+        query: PeekQuery,
+        reserve: Reserve,
+    ) -> Result<Vec<(AnyMessage, MessageState)>> {
+        let PeekQuery { group, after, limit, .. } = query;
+        check_range("peek limit", limit as u64, 1, u64::MAX)?;
+        let only = group.as_ref().filter(|_| self.kind == QueueKind::Fifo);
+        let only = only.map(|group| self.checked_lane(group)).transpose()?;
+        let read = self.read(async move |queue, work| {
+            let (mut page, mut after) = (Vec::new(), after);
+            // Others make up for messages that have left meanwhile, since a short page is the last.
+            loop {
+                let wanted = limit - page.len();
+                let entries = read_entries(queue.number, (only, group.as_deref()), after, wanted);
+                let (mut keys, mut sequences) = (Vec::<Fingerprint>::new(), Vec::new());
+                for row in work.rows(entries).await? {
+                    let sent = sent_entry(&row)?;
+                    if !reserve.grants(sent.weight) {
+                        break;
+                    }
+                    keys.push(row.try_get("lane")?);
+                    sequences.push(Number(sent.sequence));
+                    after = sent.sequence;
+                }
+                let is_last = keys.len() < wanted;
+                let whole = "SELECT lane, entry, content
+                             FROM unnest($2::uuid[], $3::int8[]) wanted (lane, sequence)
+                             JOIN laneq.messages USING (lane, sequence)
+                             WHERE owner = $1 ORDER BY sequence";
+                let messages = work.rows(query!(whole, queue.number, keys, sequences)).await?;
+                page.extend(queue.with_states(&messages, work).await?);
+                if is_last || page.len() == limit {
+                    return Ok(page);
+                }
+            }
+        });
+        read.await
+    }
+
+    /// A message's own row is as it was sent. If more has happened to it, its group's row says so.
+    async fn with_states(
+        self: &Arc<Self>,
+        messages: &[Row],
+        work: &mut Work<'_>,
+    ) -> Attempt<Vec<(AnyMessage, MessageState)>> {
+        let keys = messages.iter().map(|row| row.try_get("lane"));
+        let keys: BTreeSet<Fingerprint> = keys.collect::<Result<_, _>>()?;
+        let rows = work.rows(read_lanes(self.number, keys.into_iter().collect())).await?;
+        let lanes = rows.iter().map(|row| Ok((LaneId::read(row)?, Lane::read(row)?)));
+        let lanes: BTreeMap<_, _> = lanes.collect::<Attempt<_>>()?;
+        let (rules, gone) = (&work.queue(self.number)?.version.rules, Lane::empty());
+        let mut page = Vec::with_capacity(messages.len());
+        for row in messages {
+            let id = LaneId { queue: self.number, key: row.try_get("lane")? };
+            let sent = sent_entry(row)?;
+            let (label, content) = read_content(row.try_get("content")?, sent.sequence)?;
+            let backlog = &lanes.get(&id).unwrap_or(&gone).backlog;
+            let entry = backlog.find(sent.sequence).unwrap_or(&sent);
+            let message = Arc::new(Fetched::new(self, (id, label.group), entry, content)).into();
+            page.extend(backlog.state_of(entry, rules, work.now).map(|state| (message, state)));
+        }
+        Ok(page)
+    }
+}
+
+/// The first messages above `after`, without their content. A FIFO queue's group is a `lane`, and a
+/// standard queue's is a `label`.
+fn read_entries(
+    queue: i32,
+    (lane, label): (Option<LaneId>, Option<&str>),
+    after: u64,
+    limit: usize,
+) -> Query {
+    let (after, limit) = (Number(after), Number(limit as u64));
+    match lane {
+        Some(id) => query!(
+            "SELECT lane, entry FROM laneq.messages
+             WHERE owner = $1 AND sequence > $2 AND lane = $4 ORDER BY sequence LIMIT $3",
+            queue,
+            after,
+            limit,
+            id.key,
+        ),
+        None => query!(
+            "SELECT lane, entry
+             FROM (SELECT owner, lane, sequence FROM laneq.messages message
+                   WHERE owner = $1 AND sequence > $2 AND ($4::bytea IS NULL OR $4 = (
+                       SELECT name FROM laneq.groups WHERE owner = $1 AND lane = message.lane))
+                   ORDER BY sequence LIMIT $3) page
+             JOIN laneq.messages USING (owner, lane, sequence) ORDER BY sequence",
+            queue,
+            after,
+            limit,
+            label.map(|label| label.as_bytes().to_vec()),
+        ),
+    }
+}
+
+fn sent_entry(message: &Row) -> Attempt<Entry> {
+    let sent = get_entry(&mut message.try_get("entry")?);
+    Ok(sent.ok_or_else(|| Stop::unreadable("messages"))?.0)
+}
+
+fn read_lanes(queue: i32, keys: Vec<Fingerprint>) -> Query {
+    query!("SELECT * FROM laneq.groups WHERE owner = $1 AND lane = ANY ($2)", queue, keys)
+}

@@ -1,0 +1,194 @@
+//! One queue of the schema, as this process sees it. Each file here is one family of its calls.
+
+mod desk;
+mod fetched;
+mod history;
+mod inspect;
+mod receive;
+mod redrive;
+mod repair;
+mod send;
+mod settings;
+mod settle;
+mod survey;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use self::desk::Desk;
+pub(crate) use self::fetched::Fetched;
+pub(crate) use self::history::HistoryCursor;
+pub(crate) use self::receive::PgReceiver;
+use super::database::Attempt;
+use super::executor::Reply;
+use super::signals::{Bell, News};
+use super::store::Store;
+use super::work::{LaneId, Needs, Origin, Work};
+use crate::codec::Identity;
+use crate::error::{Error, Result};
+use crate::kinds::QueueKind;
+use crate::rules::events::Log;
+use crate::rules::fingerprint::{Fingerprint, Secret};
+use crate::rules::message::Stored;
+use crate::rules::settings::{Rules, Unit};
+use crate::sys::sync::Mutex;
+use crate::types::config::QueueConfig;
+use crate::types::id::MessageId;
+
+pub(crate) struct SharedQueue {
+    pub(crate) name: Arc<str>,
+    pub(crate) kind: QueueKind,
+    pub(super) store: Arc<Store>,
+    /// Its `owner` in the tables.
+    pub(super) number: i32,
+    /// In message IDs and receipts.
+    pub(super) id: u64,
+    pub(super) secret: Secret,
+    pub(super) bell: Bell,
+    pub(super) log: Log,
+    /// To sends through this broker.
+    pub(super) is_closed: AtomicBool,
+    /// Those that have not been added to the database's count.
+    pub(super) empty_receives: AtomicU64,
+    /// The milliseconds that new leases get on top, while commits are slow.
+    commit_allowance: AtomicU64,
+    identity: Identity,
+    version: Mutex<Arc<Version>>,
+    /// The updates of one process take turns, or each would make all the others start again.
+    updating: tokio::sync::Mutex<()>,
+    is_deleted: AtomicBool,
+    desk: Desk,
+}
+
+/// A queue's settings. Each transaction checks that it has the latest.
+pub(super) struct Version {
+    /// Random, so that none is mistaken for another after a restore or a failover.
+    pub(super) number: i64,
+    pub(super) rules: Rules,
+    pub(super) is_paused: bool,
+    config: QueueConfig,
+}
+
+impl Version {
+    pub(super) fn new(store: &Store, number: i64, config: QueueConfig, is_paused: bool) -> Self {
+        let mut rules = Rules::new(&config, Unit::Bytes);
+        rules.timeline = store.timeline().clone();
+        Self { number, rules, is_paused, config }
+    }
+}
+
+impl SharedQueue {
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn kind(&self) -> QueueKind {
+        self.kind
+    }
+
+    pub(crate) fn timeline(&self) -> &crate::sys::timeline::Timeline {
+        self.store.timeline()
+    }
+
+    pub(super) fn new(
+        store: Arc<Store>,
+        number: i32,
+        identity: Identity,
+        version: Arc<Version>,
+    ) -> Arc<Self> {
+        let (id, secret) = Secret::from_seed(identity.seed);
+        Arc::new(Self {
+            name: identity.name.clone(),
+            kind: version.rules.kind,
+            store,
+            number,
+            id,
+            secret,
+            bell: Bell::default(),
+            log: Log::default(),
+            is_closed: AtomicBool::new(false),
+            empty_receives: AtomicU64::new(0),
+            commit_allowance: AtomicU64::new(0),
+            identity,
+            version: Mutex::new(version),
+            updating: tokio::sync::Mutex::new(()),
+            is_deleted: AtomicBool::new(false),
+            desk: Desk::default(),
+        })
+    }
+
+    pub(super) fn has_seed(&self, seed: &[u8; 32]) -> bool {
+        self.identity.seed == *seed
+    }
+
+    pub(super) fn version(&self) -> Arc<Version> {
+        self.version.lock().clone()
+    }
+
+    pub(super) fn learn(&self, version: &Arc<Version>) {
+        *self.version.lock() = version.clone();
+    }
+
+    pub(super) fn fingerprint(&self, group: &str) -> Fingerprint {
+        self.secret.fingerprint(group.as_bytes())
+    }
+
+    pub(super) fn lane(&self, group: &str) -> LaneId {
+        LaneId { queue: self.number, key: self.fingerprint(group) }
+    }
+
+    /// For a call that names a group.
+    fn checked_lane(&self, group: &str) -> Result<LaneId> {
+        self.kind.check_has_groups(&self.name)?;
+        self.version().rules.check_group(Some(group)).map(|()| self.lane(group))
+    }
+
+    pub(super) fn id_of(&self, entry: &Stored<Origin>) -> MessageId {
+        entry.payload.map_or(MessageId::new(self.id, entry.sequence), |(id, _)| id)
+    }
+
+    /// Another process may have deleted it all the same. A transaction finds that out.
+    pub(crate) fn check_alive(&self) -> Result<()> {
+        self.check_not_deleted().and_then(|()| self.store.check_open())
+    }
+
+    fn check_not_deleted(&self) -> Result<()> {
+        if self.is_deleted.load(SeqCst) { Err(Error::QueueDeleted) } else { Ok(()) }
+    }
+
+    pub(super) fn mark_deleted(&self) {
+        self.is_deleted.store(true, SeqCst);
+        self.bell.ring_for_all();
+    }
+
+    pub(super) fn hear(&self, news: News) {
+        self.bell.ring_for_messages(news.ready_groups);
+        match (news.has_more_room, self.is_closed.load(SeqCst)) {
+            (false, _) => {}
+            (true, false) => self.bell.ring_for_room(),
+            // It may have drained.
+            (true, true) => self.bell.ring_for_all(),
+        }
+    }
+
+    /// Runs `body` in a transaction that has opened this queue, even if the broker is closed.
+    fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        body: impl AsyncFn(&Arc<Self>, &mut Work<'_>) -> Attempt<T> + Send + 'static,
+    ) -> Reply<T> {
+        let queue = self.clone();
+        self.store.read([self.number], async move |work| {
+            queue.open(work, Needs::default()).await?;
+            body(&queue, work).await
+        })
+    }
+
+    async fn open(&self, work: &mut Work<'_>, mut needs: Needs) -> Attempt<Vec<LaneId>> {
+        self.check_not_deleted()?;
+        needs.add_queue(self.number);
+        let ready = work.open(needs).await?;
+        work.queue(self.number)?;
+        Ok(ready)
+    }
+}

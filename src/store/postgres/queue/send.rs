@@ -1,0 +1,121 @@
+//! Sending, and waiting for room.
+
+use std::sync::Arc;
+
+use super::SharedQueue;
+use super::desk::Call;
+use crate::error::{Error, Result, SendError};
+use crate::kinds::QueueKind;
+use crate::store::postgres::work::{Needs, Target, Work};
+use crate::types::batch::{BatchResults, StalledGroups};
+use crate::types::id::Sent;
+use crate::types::message::Message;
+
+pub(super) struct Sends {
+    pub(super) messages: Arc<[Message]>,
+    /// None is a duplicate, and the results end with the first refusal.
+    is_replay: bool,
+}
+
+impl Sends {
+    pub(super) fn routes(&self, queue: &SharedQueue, needs: &mut Needs) -> Vec<Result<Target>> {
+        self.messages.iter().map(|message| needs.route(queue, message, !self.is_replay)).collect()
+    }
+
+    pub(super) fn apply(
+        &self,
+        queue: &SharedQueue,
+        routes: Vec<Result<Target>>,
+        work: &mut Work<'_>,
+    ) -> Vec<Result<Sent>> {
+        let (mut results, mut stalled) = (Vec::new(), StalledGroups::default());
+        for (message, route) in self.messages.iter().zip(routes) {
+            let route = stalled.check(message).and(route);
+            let result = route.and_then(|route| work.place(route, message.into()));
+            if let (Err(refusal), QueueKind::Fifo) = (&result, queue.kind) {
+                stalled.note(message, refusal);
+            }
+            let is_last = self.is_replay && result.is_err();
+            results.push(result);
+            if is_last {
+                break;
+            }
+        }
+        results
+    }
+}
+
+impl SharedQueue {
+    async fn submit_sends(
+        self: &Arc<Self>,
+        messages: Arc<[Message]>,
+        is_replay: bool,
+    ) -> Result<Vec<Result<Sent>>> {
+        self.check_alive()?;
+        self.submit(|replier| Call::Send(Sends { messages, is_replay }, replier)).await
+    }
+
+    pub(crate) async fn send(
+        self: &Arc<Self>,
+        message: Message,
+    ) -> Result<Sent, SendError<Message>> {
+        let results = self.submit_sends(Arc::new([message.clone()]), false).await;
+        let result = results.and_then(|mut one| {
+            one.pop().unwrap_or_else(|| Err(Error::impossible("a send got no answer")))
+        });
+        result.map_err(|error| SendError::new(error, message))
+    }
+
+    pub(crate) async fn send_wait(
+        self: &Arc<Self>,
+        mut message: Message,
+    ) -> Result<Sent, SendError<Message>> {
+        loop {
+            let room = self.bell.for_room();
+            match self.send(message).await {
+                Err(refused) if matches!(refused.error(), Error::Full { .. }) => {
+                    message = refused.into_message();
+                }
+                result => return result,
+            }
+            room.await;
+        }
+    }
+
+    pub(crate) async fn send_batch(
+        self: &Arc<Self>,
+        messages: impl IntoIterator<Item = Message>,
+    ) -> Result<BatchResults<Sent, SendError<Message>>> {
+        let messages = Arc::from_iter(messages);
+        let results = match self.submit_sends(messages.clone(), false).await {
+            Ok(results) => results,
+            Err(unknown @ Error::OutcomeUnknown { .. }) => return Err(unknown),
+            Err(refusal) => vec![Err(refusal); messages.len()],
+        };
+        let hand_back = |(result, message): (Result<Sent>, &Message)| {
+            result.map_err(|error| SendError::new(error, message.clone()))
+        };
+        Ok(BatchResults(results.into_iter().zip(&*messages).map(hand_back).collect()))
+    }
+
+    /// Sends `messages` in order and past the window, and waits for room. Returns how many are
+    /// known to be sent, and what stopped the rest.
+    pub(crate) async fn resend(self: &Arc<Self>, messages: Vec<Message>) -> (usize, Result<()>) {
+        let mut sent = 0;
+        while sent < messages.len() {
+            let room = self.bell.for_room();
+            let results = self.submit_sends(messages[sent..].into(), true).await;
+            for result in results.unwrap_or_else(|error| vec![Err(error)]) {
+                match result {
+                    Ok(_) => sent += 1,
+                    Err(Error::Full { .. }) => {}
+                    Err(error) => return (sent, Err(error)),
+                }
+            }
+            if sent < messages.len() {
+                room.await;
+            }
+        }
+        (sent, Ok(()))
+    }
+}

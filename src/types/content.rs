@@ -1,0 +1,162 @@
+//! The part of a message that a queue keeps.
+
+use arrayvec::ArrayString;
+use bytes::Bytes;
+
+use super::attribute::{AttributeValue, Attributes};
+use super::id::MessageId;
+use crate::error::{Error, Result};
+use crate::sys::time::Time;
+
+/// What a message counts against the backlog limits, beside its own bytes.
+pub(crate) const OVERHEAD_BYTES: usize = 200;
+
+/// A string that needs no allocation up to the length of a UUID and a little more.
+#[derive(Clone)]
+pub(crate) enum Name {
+    Short(ArrayString<40>),
+    Long(Box<str>),
+}
+
+impl Name {
+    #[inline]
+    pub(crate) fn new(text: &str) -> Self {
+        ArrayString::from(text).map_or_else(|_| Self::Long(text.into()), Self::Short)
+    }
+
+    #[inline]
+    pub(crate) fn as_str(&self) -> &str {
+        match self {
+            Self::Short(text) => text,
+            Self::Long(text) => text,
+        }
+    }
+}
+
+/// The payload of a [`Queue`](crate::Queue)'s engine.
+#[derive(Clone)]
+pub(crate) struct Content {
+    pub(crate) body: Bytes,
+    pub(crate) dedup_id: Option<Name>,
+    extras: Option<Box<Extras>>,
+}
+
+/// What most messages do without.
+#[derive(Clone, Default)]
+struct Extras {
+    attributes: Attributes,
+    dead_letter: Option<Box<StoredDeadLetter>>,
+    /// If this is set, the content's own `body` is empty.
+    body_on_disk: Option<BodyOnDisk>,
+}
+
+/// A [`DeadLetter`](crate::DeadLetter) in broker time, with the ID that the message was sent with.
+#[derive(Clone)]
+pub(crate) struct StoredDeadLetter {
+    pub(crate) id: MessageId,
+    pub(crate) source: String,
+    pub(crate) receive_count: u32,
+    pub(crate) reason: Option<String>,
+    pub(crate) sent_at: Time,
+    pub(crate) moved_at: Time,
+}
+
+/// A body in a record of its own. A message that moves to another queue takes this along.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct BodyOnDisk {
+    /// With `sequence`, the message that it was written for.
+    pub(crate) queue: u32,
+    pub(crate) sequence: u64,
+    pub(crate) bytes: u32,
+}
+
+impl Content {
+    /// The ID and the receive count that a dead letter had in its source.
+    pub(crate) fn origin(&self) -> Option<(MessageId, u32)> {
+        self.dead_letter().map(|letter| (letter.id, letter.receive_count))
+    }
+
+    #[inline]
+    pub(crate) fn body_bytes(&self) -> u64 {
+        self.body_on_disk().map_or(self.body.len() as u64, |body| body.bytes.into())
+    }
+
+    #[inline]
+    pub(crate) fn new(body: Bytes) -> Self {
+        Self { body, dedup_id: None, extras: None }
+    }
+
+    pub(crate) fn set_attribute(&mut self, name: &str, value: AttributeValue) {
+        self.extras.get_or_insert_default().attributes.set(name, value);
+    }
+
+    #[inline]
+    pub(crate) fn dedup_id(&self) -> Option<&str> {
+        self.dedup_id.as_ref().map(Name::as_str)
+    }
+
+    pub(crate) fn attribute(&self, name: &str) -> Option<&AttributeValue> {
+        self.extras.as_ref()?.attributes.get(name)
+    }
+
+    pub(crate) fn attributes(&self) -> impl Iterator<Item = (&str, &AttributeValue)> {
+        self.extras.iter().flat_map(|extras| extras.attributes.iter())
+    }
+
+    pub(crate) fn dead_letter(&self) -> Option<&StoredDeadLetter> {
+        self.extras.as_ref()?.dead_letter.as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn body_on_disk(&self) -> Option<BodyOnDisk> {
+        self.extras.as_ref()?.body_on_disk
+    }
+
+    /// Returns the body that it had in memory.
+    pub(crate) fn leave_body_on_disk(&mut self, place: BodyOnDisk) -> Bytes {
+        self.extras.get_or_insert_default().body_on_disk = Some(place);
+        std::mem::take(&mut self.body)
+    }
+
+    /// Undoes [`leave_body_on_disk`](Self::leave_body_on_disk).
+    pub(crate) fn take_body_back(&mut self, body: Bytes) {
+        self.extras.iter_mut().for_each(|extras| extras.body_on_disk = None);
+        self.body = body;
+    }
+
+    /// A copy that is, or is no longer, a dead letter.
+    pub(crate) fn with_dead_letter(&self, dead_letter: Option<StoredDeadLetter>) -> Self {
+        let attributes = self.extras.as_ref().map(|extras| extras.attributes.clone());
+        let extras = Extras {
+            attributes: attributes.unwrap_or_default(),
+            dead_letter: dead_letter.map(Box::new),
+            body_on_disk: self.body_on_disk(),
+        };
+        let needed = extras.dead_letter.is_some()
+            || extras.body_on_disk.is_some()
+            || self.attributes().next().is_some();
+        let extras = needed.then(|| Box::new(extras));
+        Self { body: self.body.clone(), dedup_id: self.dedup_id.clone(), extras }
+    }
+
+    #[inline]
+    pub(crate) fn validate(&self, max_body_bytes: u64) -> Result<()> {
+        if self.body.len() as u64 > max_body_bytes {
+            let remedy = format!("use at most {max_body_bytes} bytes, or raise `max_body_bytes`");
+            return Err(Error::invalid("body", format!("{} bytes", self.body.len()), remedy));
+        }
+        self.extras.as_ref().map_or(Ok(()), |extras| extras.attributes.validate())
+    }
+
+    /// What it counts against the backlog limits. Valid content is far below `u32::MAX`.
+    #[inline]
+    pub(crate) fn weight(&self, group: &str) -> u32 {
+        let extras = self.extras.as_ref().map_or(0, |extras| {
+            let reason = extras.dead_letter.as_ref().and_then(|letter| letter.reason.as_ref());
+            let body = extras.body_on_disk.map_or(0, |body| body.bytes as usize);
+            extras.attributes.weight() + reason.map_or(0, String::len) + body
+        });
+        let names = group.len() + self.dedup_id().map_or(0, str::len);
+        (OVERHEAD_BYTES + self.body.len() + names + extras) as u32
+    }
+}

@@ -1,0 +1,38 @@
+//! What a receiver does with its lease.
+
+use std::time::Duration;
+
+use super::nack::Nack;
+use crate::error::Result;
+use crate::sys::time::Span;
+
+/// An ack, a nack or an extension, with its duration checked.
+#[derive(Clone, Debug)]
+pub(crate) enum Settlement {
+    Ack,
+    Nack {
+        delay: Span,
+        counted: bool,
+        reason: Option<Box<str>>,
+    },
+    /// A permanent nack.
+    Reject {
+        reason: Option<Box<str>>,
+    },
+    Extend(Span),
+}
+
+impl Settlement {
+    pub(crate) fn nack(nack: Nack) -> Result<Self> {
+        let (delay, reason) = (Span::checked("nack delay", nack.delay)?, nack.reason);
+        Ok(if nack.permanent {
+            Self::Reject { reason }
+        } else {
+            Self::Nack { delay, counted: !nack.uncounted, reason }
+        })
+    }
+
+    pub(crate) fn extend(timeout: Duration) -> Result<Self> {
+        Span::checked("lease extension", timeout).map(Self::Extend)
+    }
+}

@@ -1,0 +1,104 @@
+//! A queue in numbers.
+
+use std::time::Duration;
+
+/// What a queue holds now, and what it has done.
+///
+/// The figures are exact while nothing else uses the queue. Under load, each group is read at a
+/// slightly different moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Messages that are neither in flight nor delayed, including those of a blocked group.
+    pub visible: u64,
+    /// Messages with a live lease.
+    pub in_flight: u64,
+    /// Messages waiting out a send delay or a nack delay.
+    pub delayed: u64,
+    /// Groups that have messages or are paused. On a standard queue each message is a group.
+    pub groups: u64,
+    /// Groups with a message in flight.
+    pub in_flight_groups: u64,
+    /// Groups stopped by the poison policy, or by a dead-letter queue that refused their head.
+    pub held_groups: u64,
+    /// Groups paused one by one.
+    pub paused_groups: u64,
+    /// The time since the oldest message was sent.
+    pub oldest_age: Option<Duration>,
+    /// Live keys in the deduplication window.
+    pub window_keys: u64,
+    /// What counts against the backlog limit: bytes for a queue, values for `Lanes`.
+    pub backlog: u64,
+    /// Acked messages that are kept for replay.
+    pub history: u64,
+    /// What they count against the history's limit.
+    pub history_bytes: u64,
+    /// The time since the oldest of them was acked.
+    pub history_age: Option<Duration>,
+    /// Whether the whole queue is paused.
+    pub paused: bool,
+    /// Whether the queue is closed to sends.
+    pub closed: bool,
+    /// Counts since this broker opened the queue.
+    pub totals: Totals,
+}
+
+impl Stats {
+    /// All the messages in the queue: visible, in flight and delayed.
+    pub fn messages(&self) -> u64 {
+        self.visible + self.in_flight + self.delayed
+    }
+}
+
+/// What a queue has done since this broker created or opened it.
+///
+/// Every message is accounted for: `recovered` and `sent` add up to `acked`, `dead_lettered`,
+/// `redriven`, `purged`, `expired_by_retention` and the messages still in the queue.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Messages that were in the store when it was opened.
+    pub recovered: u64,
+    /// Messages enqueued, including those that arrived as dead letters or by redrive.
+    pub sent: u64,
+    /// The bytes in their bodies. `Lanes` counts none.
+    pub sent_bytes: u64,
+    /// Sends dropped by the window.
+    pub duplicates: u64,
+    /// Deliveries, first and repeated.
+    pub received: u64,
+    /// Deliveries of a message that this queue had delivered before.
+    pub redelivered: u64,
+    /// Messages removed by an ack.
+    pub acked: u64,
+    /// Leases that ran out.
+    pub leases_expired: u64,
+    /// Acks that came after their lease had ended.
+    pub late_acks: u64,
+    /// Messages moved to the dead-letter queue.
+    pub dead_lettered: u64,
+    /// Messages moved out of this queue by a redrive.
+    pub redriven: u64,
+    /// Messages removed by a purge.
+    pub purged: u64,
+    /// Messages removed by the retention period.
+    pub expired_by_retention: u64,
+    /// Acked messages that left the history before their time, to keep it within its limit.
+    pub history_evicted: u64,
+    /// Receives that returned without a message.
+    pub empty_receives: u64,
+}
+
+/// What a [`FactStore`](crate::FactStore) holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FactStats {
+    /// Keys whose work is done.
+    pub completed: u64,
+    /// Keys that are locked.
+    pub in_progress: u64,
+    /// Keys whose lock has ended with the outcome unknown.
+    pub unfinished: u64,
+    /// What counts against [`FactConfig::max_bytes`](crate::FactConfig::max_bytes).
+    pub bytes: u64,
+}
