@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::journal::{Patience, Writer};
+use crate::journal::{Timeouts, Writer};
 use crate::{Broker, BrokerBuilder, Result, SalvageReport, Verification};
 
 pub use crate::journal::disk::{Disk, File};
@@ -46,8 +46,8 @@ impl Stepper {
     /// timer of the writer has run out. Returns false if there was nothing to do, or it had ended before.
     pub fn step(&mut self, timers_are_due: bool) -> bool {
         let Some(writer) = self.0.take() else { return false };
-        let patience = Patience { idle: Some(Default::default()), ..Patience::default() };
-        let Some((writer, was_busy)) = writer.round(patience, &|_| timers_are_due) else {
+        let timeouts = Timeouts { idle: Some(Default::default()), ..Timeouts::default() };
+        let Some((writer, was_busy)) = writer.round(timeouts, &|_| timers_are_due) else {
             return true;
         };
         self.0 = Some(writer);

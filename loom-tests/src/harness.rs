@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicIsize;
 use std::time::Duration;
 
-use crate::clock::{Timed, Timekeeper};
+use crate::clock::{TimerHandle, TimerTarget};
 use crate::engine::{
-    Arrival, DeadLetters, Enclosure, Engine, Grant, Outgoing, Pacer, Parts, Payload, View,
+    Arrival, DeadLetters, Engine, Grant, Outgoing, Pacer, Parts, Payload, TxnSend, View,
 };
 use crate::error::{Error, LeaseEnd, Result, SendError};
 use crate::kinds::HoldReason;
@@ -16,7 +16,7 @@ use crate::rules::request::Request;
 use crate::rules::settings::Unit;
 use crate::sys::sync::Ordering::Relaxed;
 use crate::sys::sync::{AtomicU64, Mutex};
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::sys::timeline::Timeline;
 use crate::task::Task;
 use crate::types::config::QueueConfig;
@@ -28,7 +28,7 @@ use crate::types::stats::{Stats, Totals};
 /// The length of a lease, in milliseconds. It is short enough to need an exact timer.
 pub(crate) const LEASE: u64 = 100;
 /// Long enough for a lane's next checkup to fall due.
-pub(crate) const CHECKUP: u64 = 1100;
+pub(crate) const COARSE_TIMER: u64 = 1100;
 
 pub(crate) fn fifo() -> QueueConfig {
     QueueConfig::fifo().visibility_timeout(Duration::from_millis(LEASE))
@@ -76,7 +76,7 @@ struct Clock {
     timeline: Arc<Timeline>,
 }
 
-impl Timekeeper for Arc<Clock> {
+impl TimerHandle for Arc<Clock> {
     fn now(&self) -> Time {
         Time::from_millis(self.millis.load(Relaxed))
     }
@@ -90,7 +90,7 @@ impl Timekeeper for Arc<Clock> {
         *booked = due.min(*booked);
     }
 
-    fn is_punctual(&self) -> bool {
+    fn has_timer_thread(&self) -> bool {
         true
     }
 }
@@ -109,7 +109,7 @@ impl DeadLetters<Value> for Target {
         let target = target.ok_or(HoldReason::DeadLetterQueueGone)?;
         let (group, copy) = (message.group(), message.payload().clone());
         let route = target.route_without_key(Some(group)).unwrap();
-        let outgoing = Outgoing { route, group, weight: 1, delay: None, past: None };
+        let outgoing = Outgoing { route, group, weight: 1, delay: None, origin: None };
         target.enqueue(&outgoing, copy, now).map_err(|_| HoldReason::DeadLetterQueueFull)
     }
 }
@@ -170,7 +170,7 @@ impl Queue {
 
     fn offer(&self, group: &str, id: Option<&str>, value: Value) -> Result<Sent, SendError<Value>> {
         let route = self.engine.route(Some(group), id, None).unwrap();
-        let outgoing = Outgoing { route, group, weight: 1, delay: None, past: None };
+        let outgoing = Outgoing { route, group, weight: 1, delay: None, origin: None };
         self.engine.send(&outgoing, value, None)
     }
 
@@ -181,7 +181,7 @@ impl Queue {
     /// Sends a message that no backlog has room for.
     pub(crate) fn send_oversized(&self, group: &str, id: &str) -> Error {
         let route = self.engine.route(Some(group), Some(id), None).unwrap();
-        let outgoing = Outgoing { route, group, weight: u32::MAX, delay: None, past: None };
+        let outgoing = Outgoing { route, group, weight: u32::MAX, delay: None, origin: None };
         let value = Value::new(0, &self.alive);
         self.engine.send(&outgoing, value, None).unwrap_err().into()
     }
@@ -227,7 +227,7 @@ impl Queue {
     }
 
     pub(crate) fn receive_within(&self, millis: u64) -> Task<Option<Delivery>> {
-        let (engine, wait) = (self.engine.clone(), Span::from_millis(millis));
+        let (engine, wait) = (self.engine.clone(), Millis::from_millis(millis));
         Task::new(async move {
             engine.receive_one(Request::ONE, wait).await.unwrap().map(Delivery::new)
         })
@@ -366,7 +366,11 @@ impl Delivery {
     }
 
     pub(crate) fn nack(&self) -> Settled {
-        settled(self.0.settle(&Settlement::Nack { delay: Span::ZERO, counted: true, reason: None }))
+        settled(self.0.settle(&Settlement::Nack {
+            delay: Millis::ZERO,
+            counted: true,
+            reason: None,
+        }))
     }
 
     pub(crate) fn hand_out(mut self) -> Self {
@@ -379,7 +383,7 @@ impl Delivery {
     }
 
     pub(crate) fn extend(&self, millis: u64) -> Settled {
-        settled(self.0.settle(&Settlement::Extend(Span::from_millis(millis))))
+        settled(self.0.settle(&Settlement::Extend(Millis::from_millis(millis))))
     }
 }
 
@@ -391,8 +395,8 @@ pub(crate) fn commit(
     let values = Vec::from_iter(sends.iter().map(|(to, _, number)| Value::new(*number, &to.alive)));
     let sends = sends.iter().zip(&values).map(|(&(Queue { engine, .. }, id, _), payload)| {
         let route = engine.route(Some("a"), id, None).unwrap();
-        let message = Outgoing { route, group: "a", weight: 1, delay: None, past: None };
-        Enclosure { engine, message, payload }
+        let message = Outgoing { route, group: "a", weight: 1, delay: None, origin: None };
+        TxnSend { engine, message, payload }
     });
     crate::engine::commit(ack.map(|delivery| &*delivery.0), &Vec::from_iter(sends), || ())
 }

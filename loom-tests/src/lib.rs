@@ -5,7 +5,7 @@
 //!
 //! | `unsafe` block in `src/atomic` | Model in `pieces` |
 //! |---|---|
-//! | `Owner::with` | `owner::one_owner_at_a_time` |
+//! | `OwnerGuard::with` | `owner::one_owner_at_a_time` |
 //! | `Linked::relink`, and its call in `push` | `inbox::two_pushes_against_a_drain` |
 //! | Both calls of `relink` in `drain` | `inbox::two_drains_share_nothing` |
 //! | `Arc::from_raw` in `drain` | `inbox::dropping_frees_what_was_not_drained` |
@@ -29,7 +29,7 @@ mount! {
     atomic: "../../src/atomic/mod.rs",
     engine: "../../src/engine/mod.rs",
     error: "../../src/error.rs",
-    handoff: "../../src/journal/handoff.rs",
+    group_commit: "../../src/journal/group_commit.rs",
     kinds: "../../src/kinds.rs",
     limits: "../../src/limits.rs",
     rules: "../../src/rules/mod.rs",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::engine::Recorder;
 use crate::error::Error;
 use crate::rules::history::Summary;
-use crate::rules::message::{History, Label};
+use crate::rules::message::{DeliveryState, MessageHeader};
 use crate::rules::window::Key;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
@@ -46,15 +46,15 @@ impl<P> Recorder<P> for Notebook {
         0
     }
 
-    fn added(&self, label: Label<'_>, _: &mut P, _: &History, _: Option<Key>) {
-        self.note(Note::Added(label.sequence));
+    fn added(&self, header: MessageHeader<'_>, _: &mut P, _: &DeliveryState, _: Option<Key>) {
+        self.note(Note::Added(header.sequence));
     }
 
-    fn received(&self, sequence: u64, _: &History) {
+    fn received(&self, sequence: u64, _: &DeliveryState) {
         self.note(Note::Received(sequence));
     }
 
-    fn changed(&self, sequence: u64, _: &History) {
+    fn changed(&self, sequence: u64, _: &DeliveryState) {
         self.note(Note::Changed(sequence));
     }
 
@@ -62,11 +62,11 @@ impl<P> Recorder<P> for Notebook {
         self.note(Note::Removed(sequence));
     }
 
-    fn archived(&self, label: Label<'_>, _: &P, _: Summary) {
-        self.note(Note::Archived(label.sequence));
+    fn added_to_history(&self, header: MessageHeader<'_>, _: &P, _: Summary) {
+        self.note(Note::Archived(header.sequence));
     }
 
-    fn unarchived(&self, sequence: u64) {
+    fn removed_from_history(&self, sequence: u64) {
         self.note(Note::Unarchived(sequence));
     }
 
@@ -91,7 +91,7 @@ impl<P> Recorder<P> for Notebook {
         self.note(Note::End);
     }
 
-    fn refusal(&self) -> Error {
+    fn closed_error(&self) -> Error {
         Error::BrokerClosed
     }
 

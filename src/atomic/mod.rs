@@ -13,4 +13,4 @@ mod owner;
 pub(crate) use budget::{Budget, Denied, Returns};
 pub(crate) use inbox::{Inbox, Linked};
 pub(crate) use lease::{Lease, LeaseState, SavedLease, Snapshot};
-pub(crate) use owner::{Handoffs, Owned, Owner};
+pub(crate) use owner::{Owned, OwnerGuard, PendingPasses};

@@ -4,7 +4,7 @@
 //!    Only the owner touches the value. Setting the bit acquires, and clearing it releases.
 //! 2. A thread that has left work for the owner sets `DIRTY`, with release ordering.
 //! 3. Only the owner clears `DIRTY`, with acquire ordering, and it then makes another pass.
-//! 4. A set `DIRTY` bit holds one count in [`Handoffs`], until the pass of rule 3 has ended.
+//! 4. A set `DIRTY` bit holds one count in [`PendingPasses`], until the pass of rule 3 has ended.
 
 use std::mem::ManuallyDrop;
 
@@ -29,30 +29,33 @@ impl<T> Owned<T> {
     }
 
     #[inline]
-    pub(crate) fn try_own(&self) -> Option<Owner<'_, T>> {
-        (self.state.fetch_or(OWNED, Acquire) & OWNED == 0).then(|| Owner(self))
+    pub(crate) fn try_own(&self) -> Option<OwnerGuard<'_, T>> {
+        (self.state.fetch_or(OWNED, Acquire) & OWNED == 0).then(|| OwnerGuard(self))
     }
 
     /// Takes ownership, or else makes sure that the owner sees what this thread has done so far.
     #[inline]
-    pub(crate) fn own_or_hand_off(&self, handoffs: &Handoffs) -> Option<Owner<'_, T>> {
-        self.try_own().or_else(|| self.mark_dirty(handoffs))
+    pub(crate) fn own_or_hand_off(
+        &self,
+        pending_passes: &PendingPasses,
+    ) -> Option<OwnerGuard<'_, T>> {
+        self.try_own().or_else(|| self.mark_dirty(pending_passes))
     }
 
     #[cold]
-    fn mark_dirty(&self, handoffs: &Handoffs) -> Option<Owner<'_, T>> {
-        handoffs.begin();
+    fn mark_dirty(&self, pending_passes: &PendingPasses) -> Option<OwnerGuard<'_, T>> {
+        pending_passes.begin();
         // The owner may have left since `try_own`, so this can take ownership after all.
         let before = self.state.fetch_or(OWNED | DIRTY, AcqRel);
         if before & DIRTY != 0 {
-            handoffs.end();
+            pending_passes.end();
         }
-        (before & OWNED == 0).then(|| Owner(self))
+        (before & OWNED == 0).then(|| OwnerGuard(self))
     }
 
     /// Waits for ownership about as long as a running owner keeps it.
     #[inline]
-    pub(crate) fn own_soon(&self) -> Option<Owner<'_, T>> {
+    pub(crate) fn own_soon(&self) -> Option<OwnerGuard<'_, T>> {
         self.try_own().or_else(|| {
             let backoff = Backoff::new();
             while self.state.load(Relaxed) & OWNED != 0 && !backoff.is_completed() {
@@ -63,7 +66,7 @@ impl<T> Owned<T> {
     }
 
     /// Waits for ownership. For cold paths.
-    pub(crate) fn own(&self) -> Owner<'_, T> {
+    pub(crate) fn own(&self) -> OwnerGuard<'_, T> {
         let backoff = Backoff::new();
         loop {
             if let Some(owner) = self.try_own() {
@@ -78,12 +81,12 @@ impl<T> Owned<T> {
 
 /// Proof of ownership. End it with [`finish`](Self::finish).
 #[must_use]
-pub(crate) struct Owner<'a, T>(&'a Owned<T>);
+pub(crate) struct OwnerGuard<'a, T>(&'a Owned<T>);
 
-impl<T> Owner<'_, T> {
+impl<T> OwnerGuard<'_, T> {
     #[inline]
     pub(crate) fn with<R>(&mut self, access: impl FnOnce(&mut T) -> R) -> R {
-        // SAFETY: an `Owner` exists only for the thread that set `OWNED` (rule 1), and
+        // SAFETY: an `OwnerGuard` exists only for the thread that set `OWNED` (rule 1), and
         // `&mut self` keeps that thread from making a second reference.
         self.0.value.with_mut(|value| access(unsafe { &mut *value }))
     }
@@ -108,7 +111,11 @@ impl<T> Owner<'_, T> {
     /// The passes are bounded. The last one is told so, and must arrange for a later owner,
     /// because work left during it stays marked but undone.
     #[inline]
-    pub(crate) fn finish(mut self, handoffs: &Handoffs, mut pass: impl FnMut(&mut T, bool)) {
+    pub(crate) fn finish(
+        mut self,
+        pending_passes: &PendingPasses,
+        mut pass: impl FnMut(&mut T, bool),
+    ) {
         for number in 1..=OWNER_PASSES_MAX {
             if self.release_if_clean() {
                 let _already_released = ManuallyDrop::new(self);
@@ -116,12 +123,12 @@ impl<T> Owner<'_, T> {
             }
             self.0.state.swap(OWNED, Acquire);
             self.with(|value| pass(value, number == OWNER_PASSES_MAX));
-            handoffs.end();
+            pending_passes.end();
         }
     }
 }
 
-impl<T> Drop for Owner<'_, T> {
+impl<T> Drop for OwnerGuard<'_, T> {
     fn drop(&mut self) {
         self.0.state.fetch_and(!OWNED, Release);
     }
@@ -130,9 +137,9 @@ impl<T> Drop for Owner<'_, T> {
 /// Counts work that its caller was told is done, but whose result is not yet in the ready queue.
 ///
 /// While it is not zero, an empty ready queue does not prove that nothing is ready.
-pub(crate) struct Handoffs(AtomicUsize);
+pub(crate) struct PendingPasses(AtomicUsize);
 
-impl Handoffs {
+impl PendingPasses {
     pub(crate) fn new() -> Self {
         Self(AtomicUsize::new(0))
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::{Duration, SystemTime};
 
-use super::agenda::{Agenda, Next};
+use super::timer_queue::{Next, TimerQueue};
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::sys::timeline::{Reading, SavedTimeline, Timeline};
@@ -42,7 +42,7 @@ struct Shared {
     /// By how many microseconds the time that it shows is ahead of `micros`.
     offset: AtomicI64,
     advancing: Mutex<()>,
-    agenda: Agenda,
+    timer_queue: TimerQueue,
 }
 
 impl ManualClock {
@@ -52,7 +52,7 @@ impl ManualClock {
             micros: AtomicU64::new(START.micros()),
             offset: AtomicI64::new(0),
             advancing: Mutex::default(),
-            agenda: Agenda::default(),
+            timer_queue: TimerQueue::default(),
         }))
     }
 
@@ -103,14 +103,14 @@ impl ManualClock {
     fn advance_to(&self, target: impl FnOnce(Time) -> Time) {
         let _one_at_a_time = self.0.advancing.lock();
         let target = target(self.time());
-        while let Next::Fire(appointment) = self.0.agenda.next(target) {
-            self.0.micros.fetch_max(appointment.due.micros(), SeqCst);
-            appointment.keep();
+        while let Next::Fire(timer) = self.0.timer_queue.next(target) {
+            self.0.micros.fetch_max(timer.due.micros(), SeqCst);
+            timer.fire();
         }
         self.0.micros.store(target.micros(), SeqCst);
         // Another thread may have set a timer after the loop's last look.
-        while let Next::Fire(appointment) = self.0.agenda.next(target) {
-            appointment.keep();
+        while let Next::Fire(timer) = self.0.timer_queue.next(target) {
+            timer.fire();
         }
     }
 
@@ -119,8 +119,8 @@ impl ManualClock {
         Time::from_micros(self.0.micros.load(SeqCst))
     }
 
-    pub(super) fn agenda(&self) -> &Agenda {
-        &self.0.agenda
+    pub(super) fn timer_queue(&self) -> &TimerQueue {
+        &self.0.timer_queue
     }
 }
 

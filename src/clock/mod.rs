@@ -1,23 +1,23 @@
 //! Where time comes from, and what fires timers on it.
 
-mod agenda;
 mod machine;
 mod manual;
 #[cfg(target_os = "linux")]
 mod steps;
 mod system;
 mod timer;
+mod timer_queue;
 #[cfg(feature = "tokio")]
 mod tokio;
 
 use std::sync::{Arc, Weak};
 
-use self::agenda::Agenda;
 #[cfg(feature = "postgres")]
 pub(crate) use self::machine::time_suspended;
 pub use self::manual::ManualClock;
 use self::system::SystemTimer;
-pub(crate) use self::timer::{Timed, Timekeeper};
+pub(crate) use self::timer::{TimerHandle, TimerTarget};
+use self::timer_queue::TimerQueue;
 #[cfg(feature = "tokio")]
 pub use self::tokio::TokioClock;
 use crate::error::Result;
@@ -94,8 +94,8 @@ pub(crate) enum Driver {
 
 impl Driver {
     /// Gives one queue its time, and has its timers fired.
-    pub(crate) fn attach(&self, queue: Weak<dyn Timed>) -> Box<dyn Timekeeper> {
-        Box::new(Attachment { number: self.agenda().add(queue), driver: self.clone() })
+    pub(crate) fn attach(&self, queue: Weak<dyn TimerTarget>) -> Box<dyn TimerHandle> {
+        Box::new(Attachment { number: self.timer_queue().add(queue), driver: self.clone() })
     }
 
     #[inline]
@@ -138,17 +138,17 @@ impl Driver {
     pub(crate) fn stop(&self) {
         // A manual clock has nothing running, and may serve other brokers.
         if !matches!(self, Self::Manual(..)) {
-            self.agenda().stop();
+            self.timer_queue().stop();
             self.wake();
         }
     }
 
-    fn agenda(&self) -> &Agenda {
+    fn timer_queue(&self) -> &TimerQueue {
         match self {
-            Self::System(timer) => &timer.agenda,
-            Self::Manual(clock, _) => clock.agenda(),
+            Self::System(timer) => &timer.timer_queue,
+            Self::Manual(clock, _) => clock.timer_queue(),
             #[cfg(feature = "tokio")]
-            Self::Tokio(timer) => &timer.agenda,
+            Self::Tokio(timer) => &timer.timer_queue,
         }
     }
 
@@ -167,7 +167,7 @@ struct Attachment {
     number: u64,
 }
 
-impl Timekeeper for Attachment {
+impl TimerHandle for Attachment {
     fn now(&self) -> Time {
         self.driver.now()
     }
@@ -177,18 +177,18 @@ impl Timekeeper for Attachment {
     }
 
     fn fire_at(&self, due: Time) {
-        if self.driver.agenda().book(self.number, due) {
+        if self.driver.timer_queue().schedule(self.number, due) {
             self.driver.wake();
         }
     }
 
-    fn is_punctual(&self) -> bool {
+    fn has_timer_thread(&self) -> bool {
         matches!(self.driver, Driver::System(_))
     }
 }
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        self.driver.agenda().remove(self.number);
+        self.driver.timer_queue().remove(self.number);
     }
 }

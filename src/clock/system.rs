@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use super::agenda::{Agenda, Next};
 use super::machine::{boot, monotonic};
+use super::timer_queue::{Next, TimerQueue};
 use crate::error::{Error, Result};
 use crate::sys::time::Time;
 use crate::sys::timeline::{Reading, SavedTimeline, Timeline};
@@ -20,7 +20,7 @@ pub(crate) struct SystemTimer {
     /// Is told of each step of the wall clock that a caller comes across.
     pub(super) on_step: OnceLock<Arc<dyn Fn() + Send + Sync>>,
     pub(super) timeline: Arc<Timeline>,
-    pub(super) agenda: Agenda,
+    pub(super) timer_queue: TimerQueue,
 }
 
 /// The monotonic clock and the others, read again if the thread was stopped in between.
@@ -47,7 +47,7 @@ impl SystemTimer {
             thread: OnceLock::new(),
             on_step: OnceLock::new(),
             timeline: Arc::new(Timeline::resume(saved, stopped_at, origin, reading)),
-            agenda: Agenda::default(),
+            timer_queue: TimerQueue::default(),
         });
         let shared = timer.clone();
         let handle = thread::Builder::new()
@@ -91,8 +91,8 @@ impl SystemTimer {
         loop {
             // Timers follow activity closely, so these checks tell what came before a suspend.
             self.check_wall_clock();
-            match self.agenda.next(self.now()) {
-                Next::Fire(appointment) => appointment.keep(),
+            match self.timer_queue.next(self.now()) {
+                Next::Fire(timer) => timer.fire(),
                 Next::Sleep(Time::NEVER) => thread::park(),
                 Next::Sleep(until) => thread::park_timeout(until.since(self.now())),
                 Next::Stop => return,

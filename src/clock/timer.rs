@@ -6,21 +6,21 @@ use crate::sys::time::Time;
 use crate::sys::timeline::Timeline;
 
 /// The engine's view of its clock, and of whatever runs its timers.
-pub(crate) trait Timekeeper: Send + Sync {
+pub(crate) trait TimerHandle: Send + Sync {
     fn now(&self) -> Time;
 
     /// The timeline, brought up to date with the wall clock.
     fn timeline(&self) -> &Arc<Timeline>;
 
-    /// Asks for a call of [`Timed::fire_timers`] at `due` or sooner. It never waits for a lane.
+    /// Asks for a call of [`TimerTarget::fire_timers`] at `due` or sooner. It never waits for a lane.
     fn fire_at(&self, due: Time);
 
     /// Whether a thread fires timers on time. If not, a receive fires those that are due.
-    fn is_punctual(&self) -> bool;
+    fn has_timer_thread(&self) -> bool;
 }
 
 /// A clock's view of an engine.
-pub(crate) trait Timed: Send + Sync {
+pub(crate) trait TimerTarget: Send + Sync {
     /// When [`fire_timers`](Self::fire_timers) should next be called.
     fn next_timer(&self) -> Time;
 

@@ -7,9 +7,9 @@ use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::agenda::{Agenda, Next};
+use super::timer_queue::{Next, TimerQueue};
 use crate::error::{Error, Result};
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::sys::timeline::{Reading, SavedTimeline, Timeline};
 
 /// A clock that follows [`tokio::time`], so that it pauses and skips ahead with it.
@@ -48,9 +48,9 @@ impl TokioClock {
     }
 
     pub(super) fn start(&self, saved: &SavedTimeline, stopped_at: Time) -> Arc<TokioTimer> {
-        let (agenda, woken, timeline) = Default::default();
-        let mut timer = TokioTimer { clock: self.clone(), woken, timeline, agenda };
-        let behind = Span::rounded_up(stopped_at.since(timer.now()));
+        let (timer_queue, woken, timeline) = Default::default();
+        let mut timer = TokioTimer { clock: self.clone(), woken, timeline, timer_queue };
+        let behind = Millis::rounded_up(stopped_at.since(timer.now()));
         timer.clock.origin = self.origin.after(behind);
         // Tokio's time is this clock's wall clock too, so it never steps.
         let reading = Reading { wall: timer.now(), boot: None, precision: Duration::ZERO };
@@ -65,7 +65,7 @@ pub(crate) struct TokioTimer {
     clock: TokioClock,
     woken: Notify,
     pub(super) timeline: Arc<Timeline>,
-    pub(super) agenda: Agenda,
+    pub(super) timer_queue: TimerQueue,
 }
 
 impl TokioTimer {
@@ -81,9 +81,9 @@ impl TokioTimer {
 
     async fn run(self: Arc<Self>) {
         loop {
-            match self.agenda.next(self.now()) {
-                Next::Fire(appointment) => {
-                    appointment.keep();
+            match self.timer_queue.next(self.now()) {
+                Next::Fire(timer) => {
+                    timer.fire();
                     tokio::task::coop::consume_budget().await;
                 }
                 Next::Sleep(Time::NEVER) => self.woken.notified().await,

@@ -5,17 +5,22 @@ use bytes::{Buf, BufMut};
 use super::message::{get_place, put_place};
 use super::{ACKED_SUMMARY_BYTES, Input, get_message, put_message, put_time};
 use crate::rules::history::Summary;
-use crate::rules::message::Label;
+use crate::rules::message::MessageHeader;
 use crate::types::content::{BodyOnDisk, Content};
 
 const NO_PLACE: BodyOnDisk = BodyOnDisk { queue: 0, sequence: 0, bytes: 0 };
 
-pub(crate) fn put_acked(out: &mut Vec<u8>, summary: Summary, label: Label<'_>, content: &Content) {
+pub(crate) fn put_acked(
+    out: &mut Vec<u8>,
+    summary: Summary,
+    header: MessageHeader<'_>,
+    content: &Content,
+) {
     put_time(out, summary.acked_at);
     out.put_u128_le(summary.group.into());
     out.put_u32_le(summary.weight);
     put_place(out, content.body_on_disk().unwrap_or(NO_PLACE));
-    put_message(out, label, content);
+    put_message(out, header, content);
 }
 
 /// It needs only the start of the value.
@@ -27,6 +32,6 @@ pub(crate) fn get_summary(value: &[u8]) -> Option<(Summary, Option<BodyOnDisk>)>
     input.end((summary, place))
 }
 
-pub(crate) fn get_acked(value: &[u8], sequence: u64) -> Option<(Label<'_>, Content)> {
+pub(crate) fn get_acked(value: &[u8], sequence: u64) -> Option<(MessageHeader<'_>, Content)> {
     get_message(value.get(ACKED_SUMMARY_BYTES..)?, sequence)
 }

@@ -4,7 +4,7 @@ use bytes::{Buf, BufMut, Bytes};
 
 use super::{Input, put_text, put_time};
 use crate::limits;
-use crate::rules::message::Label;
+use crate::rules::message::MessageHeader;
 use crate::types::attribute::AttributeValue;
 use crate::types::content::{BodyOnDisk, Content, StoredDeadLetter};
 use crate::types::id::MessageId;
@@ -14,22 +14,22 @@ const HAS_LANE: u8 = 1;
 const IS_DEAD_LETTER: u8 = 2;
 const BODY_IS_APART: u8 = 4;
 
-pub(crate) fn put_message(out: &mut Vec<u8>, label: Label<'_>, content: &Content) {
+pub(crate) fn put_message(out: &mut Vec<u8>, header: MessageHeader<'_>, content: &Content) {
     let flag = |is_set: bool, bit: u8| if is_set { bit } else { 0 };
     out.put_u8(
-        flag(label.lane.is_some(), HAS_LANE)
+        flag(header.lane.is_some(), HAS_LANE)
             | flag(content.dead_letter().is_some(), IS_DEAD_LETTER)
             | flag(content.body_on_disk().is_some(), BODY_IS_APART),
     );
-    put_time(out, label.sent_at);
-    put_text(out, label.group);
+    put_time(out, header.sent_at);
+    put_text(out, header.group);
     put_text(out, content.dedup_id().unwrap_or_default());
     out.put_u16_le(content.attributes().count() as u16);
     for (name, value) in content.attributes() {
         put_text(out, name);
         put_attribute(out, value);
     }
-    if let Some(lane) = label.lane {
+    if let Some(lane) = header.lane {
         out.put_u128_le(lane);
     }
     if let Some(letter) = content.dead_letter() {
@@ -41,7 +41,7 @@ pub(crate) fn put_message(out: &mut Vec<u8>, label: Label<'_>, content: &Content
     }
 }
 
-pub(crate) fn get_message(value: &[u8], sequence: u64) -> Option<(Label<'_>, Content)> {
+pub(crate) fn get_message(value: &[u8], sequence: u64) -> Option<(MessageHeader<'_>, Content)> {
     let mut input = Input(value);
     let flags =
         input.u8().filter(|flags| flags & !(HAS_LANE | IS_DEAD_LETTER | BODY_IS_APART) == 0)?;
@@ -70,7 +70,7 @@ pub(crate) fn get_message(value: &[u8], sequence: u64) -> Option<(Label<'_>, Con
         content.body = Bytes::copy_from_slice(input.0);
     }
     content.validate(limits::BODY_BYTES).ok()?;
-    Some((Label { sequence, sent_at, group, lane }, content))
+    Some((MessageHeader { sequence, sent_at, group, lane }, content))
 }
 
 pub(super) fn put_place(out: &mut Vec<u8>, place: BodyOnDisk) {

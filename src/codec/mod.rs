@@ -3,8 +3,8 @@
 //! Each `get` returns `None` for bytes that no `put` would have written.
 
 mod acked;
+mod delivery_state;
 mod facts;
-mod history;
 mod message;
 mod queue;
 
@@ -12,8 +12,8 @@ use bytes::{Buf, BufMut};
 
 pub(crate) use self::acked::get_summary;
 pub(crate) use self::acked::{get_acked, put_acked};
+pub(crate) use self::delivery_state::{get_state, put_state};
 pub(crate) use self::facts::{get_claim, get_fact_store, put_claim, put_fact_store};
-pub(crate) use self::history::{get_history, put_history};
 pub(crate) use self::message::{get_message, put_message};
 pub(crate) use self::queue::{Identity, SavedQueue, get_queue, put_queue};
 use crate::kinds::QueueKind;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::effects::Effects;
 use super::keys::LockedShards;
-use super::waiters::Topic;
+use super::waiters::WaitFor;
 use super::{Arrival, Engine, Grant, Outgoing, Payload};
 use crate::error::{Error, Limit, Result};
 use crate::rules::fingerprint::Fingerprint;
@@ -20,13 +20,13 @@ use crate::types::id::{MessageId, Sent};
 use crate::types::settlement::Settlement;
 
 /// One send of a transaction.
-pub(crate) struct Enclosure<'a, P: Payload> {
+pub(crate) struct TxnSend<'a, P: Payload> {
     pub(crate) engine: &'a Arc<Engine<P>>,
     pub(crate) message: Outgoing<'a>,
     pub(crate) payload: &'a P,
 }
 
-impl<P: Payload> Enclosure<'_, P> {
+impl<P: Payload> TxnSend<'_, P> {
     fn lane(&self) -> Fingerprint {
         self.engine.lane_of(self.message.route, self.message.group)
     }
@@ -48,7 +48,7 @@ enum Plan {
 
 /// The locked shards, and a plan for each send so far.
 struct Reservation<'a, P: Payload> {
-    sends: &'a [Enclosure<'a, P>],
+    sends: &'a [TxnSend<'a, P>],
     /// By the index of each send whose queue has former keys.
     possible_keys: BTreeMap<usize, Vec<Fingerprint>>,
     shards: LockedShards<'a>,
@@ -56,7 +56,7 @@ struct Reservation<'a, P: Payload> {
 }
 
 impl<'a, P: Payload + Clone> Reservation<'a, P> {
-    fn lock(sends: &'a [Enclosure<'a, P>]) -> Self {
+    fn lock(sends: &'a [TxnSend<'a, P>]) -> Self {
         let mut possible_keys = BTreeMap::new();
         loop {
             let keys = sends.iter().enumerate().flat_map(|(index, send)| {
@@ -73,7 +73,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
             }
             drop(shards);
             for index in lacking {
-                let Enclosure { engine, message, payload } = &sends[index];
+                let TxnSend { engine, message, payload } = &sends[index];
                 possible_keys.insert(index, engine.possible_keys(message, payload));
             }
         }
@@ -83,7 +83,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
         let (mut new_keys, mut added_weights) = (BTreeMap::new(), BTreeMap::new());
         let mut total_weight = 0;
         for (index, send) in self.sends.iter().enumerate() {
-            let Enclosure { engine, message, .. } = send;
+            let TxnSend { engine, message, .. } = send;
             engine.check_alive()?;
             let keys = send.keys(self.possible_keys.get(&index));
             let original = self.shards.find(engine, keys, now).map(Plan::DuplicateOfSequence);
@@ -110,7 +110,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
         let mut results: Vec<Sent> = Vec::with_capacity(self.sends.len());
         for (send, plan) in self.sends.iter().zip(std::mem::take(&mut self.plans)) {
             let sequence = match plan {
-                Plan::New => self.place(send, now, arrivals),
+                Plan::New => self.add_to_lane(send, now, arrivals),
                 Plan::DuplicateOfSequence(sequence) => sequence,
                 Plan::DuplicateOfEntry(index) => results[index].sequence(),
             };
@@ -121,8 +121,13 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
         results
     }
 
-    fn place(&mut self, send: &Enclosure<'_, P>, now: Time, arrivals: &mut Vec<Arrival<P>>) -> u64 {
-        let Enclosure { engine, message, payload } = *send;
+    fn add_to_lane(
+        &mut self,
+        send: &TxnSend<'_, P>,
+        now: Time,
+        arrivals: &mut Vec<Arrival<P>>,
+    ) -> u64 {
+        let TxnSend { engine, message, payload } = *send;
         let not_deleted = |_| engine.check_not_deleted();
         let Ok(arrival) = engine.enqueue_if(&message, payload.clone(), now, not_deleted) else {
             // It is as if the message had arrived just before its queue was deleted.
@@ -138,10 +143,10 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
     fn end(self) {
         drop(self.shards);
         for (send, _) in self.sends.iter().zip(self.plans).filter(|(_, p)| matches!(p, Plan::New)) {
-            let Enclosure { engine, message, .. } = send;
+            let TxnSend { engine, message, .. } = send;
             engine.admission.keys.give_back(message.route.key.is_some().into());
             engine.admission.backlog.give_back(message.weight.into());
-            engine.announce_room(send.lane());
+            engine.notify_capacity(send.lane());
         }
     }
 }
@@ -150,7 +155,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
 /// go, so it can carry a lock of its own, which must come before the window's.
 pub(crate) fn commit<P: Payload + Clone>(
     ack: Option<&Grant<P>>,
-    sends: &[Enclosure<'_, P>],
+    sends: &[TxnSend<'_, P>],
     also: impl FnOnce(),
 ) -> Result<Vec<Sent>> {
     let engine = ack.map(|grant| grant.view.engine()).or(sends.first().map(|send| send.engine));
@@ -159,7 +164,7 @@ pub(crate) fn commit<P: Payload + Clone>(
         return Ok(Vec::new());
     };
     let (mut arrivals, mut effects, mut acked) = (Vec::new(), Effects::new(), None);
-    let together = engine.together();
+    let atomic_batch = engine.atomic_batch();
     let mut reservation = Reservation::lock(sends);
     let now = engine.now();
     let outcome = reservation.reserve(ack.is_some(), now).map(|()| {
@@ -172,16 +177,16 @@ pub(crate) fn commit<P: Payload + Clone>(
         };
         let Some(grant) = ack else { return Ok(fill()) };
         let (lane, node) = (&grant.view.lane, &grant.view.node);
-        lane.take_turn(lane.core.own(), engine.now(), &mut effects, |turn| {
-            let before = node.lease.settle(grant.view.receive_count, turn.now(), &Settlement::Ack);
-            acked = Some(before.map_err(|word| (grant, word, turn.now()))?);
+        lane.run_as_owner(lane.core.own(), engine.now(), &mut effects, |guard| {
+            let before = node.lease.settle(grant.view.receive_count, guard.now(), &Settlement::Ack);
+            acked = Some(before.map_err(|word| (grant, word, guard.now()))?);
             let sent = fill();
-            turn.note_settlement(node);
+            guard.note_settlement(node);
             Ok(sent)
         })
     });
     reservation.end();
-    drop(together);
+    drop(atomic_batch);
 
     if let Some(grant) = ack {
         acked.inspect(|&before| grant.follow_up_in_time(before, &Settlement::Ack, now));
@@ -201,6 +206,6 @@ impl<P: Payload> Engine<P> {
             self.sweep_window(self.now());
         }
         // The keys that it briefly reserved may have turned another sender away.
-        self.senders.wake_one(Topic::WindowRoom);
+        self.senders.wake_one(WaitFor::WindowCapacity);
     }
 }

@@ -7,7 +7,7 @@ use crate::rules::settings::Rules;
 use crate::sys::sizes::SLICE;
 use crate::sys::sync::Ordering::SeqCst;
 use crate::sys::sync::fence;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::config::QueueConfig;
 
 impl<P: Payload> Engine<P> {
@@ -31,14 +31,14 @@ impl<P: Payload> Engine<P> {
         }
         // The hold comes before the clock is read, so that the store drops no key by the old window
         // after `now`.
-        let together = self.together();
+        let atomic_batch = self.atomic_batch();
         let (window, now) = (Rules::window_of(&new), self.now());
         new.has_former_keys = old.affects_keys(&new) || self.rules.has_former_keys(|| now);
         self.record(|recorder| recorder.configured(&new, self.has_status(PAUSED), now));
-        if window.min(Rules::window_of(old)) == Span::ZERO {
+        if window.min(Rules::window_of(old)) == Millis::ZERO {
             self.record_keys_forgotten();
         }
-        drop(together);
+        drop(atomic_batch);
         // A send that sees the new rules must find its shard ready, and must look for former keys.
         if new.has_former_keys {
             self.rules.former_keys_until.store(Time::NEVER);
@@ -53,14 +53,14 @@ impl<P: Payload> Engine<P> {
             self.counters.clear_marks();
         }
         fence(SeqCst);
-        self.expect_timer(self.window_due());
+        self.arm_timer(self.window_due());
         Waiters::wake_all([&self.senders]);
         if had_history || !old.get_keep_history().is_zero() {
             self.trim_history(now, pacer);
         }
         if old.affects_heads(&new) {
             self.directory.for_each(|lane| {
-                while lane.visit_briefly(|turn| turn.advance()) == Head::Unfinished {
+                while lane.with_lane_no_catch_up(|guard| guard.advance()) == Head::Unfinished {
                     pacer.add_records(SLICE);
                 }
                 // A lower limit on attempts can move or hold every head.

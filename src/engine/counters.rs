@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::CachePadded;
 
-use crate::rules::counters::{Counter, Mark, Marks, Tally};
+use crate::rules::counters::{Counter, Tally, Watermark, Watermarks};
 use crate::sys::sizes::STRIPES;
 use crate::sys::sync::own_stripe;
 use crate::types::histogram::{BUCKETS, Histogram, bucket_of};
@@ -64,16 +64,18 @@ impl Counters {
         }
     }
 
-    pub(super) fn raise(&self, mark: Mark, micros: u64) {
+    pub(super) fn raise(&self, mark: Watermark, micros: u64) {
         self.marks[mark as usize].fetch_max(micros, Relaxed);
     }
 
-    pub(super) fn marks(&self) -> Marks {
-        Marks(self.marks.each_ref().map(|mark| mark.load(Relaxed)))
+    pub(super) fn marks(&self) -> Watermarks {
+        Watermarks(self.marks.each_ref().map(|mark| mark.load(Relaxed)))
     }
 
     pub(super) fn clear_marks(&self) {
-        Mark::OF_LEASES.into_iter().for_each(|mark| self.marks[mark as usize].store(0, Relaxed));
+        Watermark::OF_LEASES
+            .into_iter()
+            .for_each(|mark| self.marks[mark as usize].store(0, Relaxed));
     }
 
     pub(super) fn totals(&self, recovered: u64, sent: u64) -> Totals {
@@ -90,7 +92,7 @@ impl Tally for &Counters {
         Counters::time_handling(self, micros);
     }
 
-    fn raise(&mut self, mark: Mark, micros: u64) {
+    fn raise(&mut self, mark: Watermark, micros: u64) {
         Counters::raise(self, mark, micros);
     }
 }

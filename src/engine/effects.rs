@@ -1,9 +1,9 @@
 //! What a turn leaves to do once nothing is locked or owned, because it runs the user's code or
 //! takes long.
 
-use super::waiters::Topic;
+use super::waiters::WaitFor;
 use super::{Arrival, Engine, Payload, View};
-use crate::rules::counters::{Counter, Mark};
+use crate::rules::counters::{Counter, Watermark};
 use crate::rules::events::{Event, Logged};
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::message::Node;
@@ -85,10 +85,10 @@ impl<P: Payload> Effects<P> {
     pub(super) fn run(self, engine: &Engine<P>, lane: Fingerprint) {
         let Self { readied, freed_room, tidy_ready_queue, first_discarded, rare } = self;
         if readied {
-            engine.receivers.wake_one(Topic::Message);
+            engine.receivers.wake_one(WaitFor::Message);
         }
         if freed_room {
-            engine.announce_room(lane);
+            engine.notify_capacity(lane);
         }
         if tidy_ready_queue {
             engine.tidy_ready_queue();
@@ -109,7 +109,7 @@ impl<P: Payload> Rare<P> {
             engine.log.warn_history_full(engine.name(), engine.now());
         }
         if self.expired > 0 {
-            engine.counters.raise(Mark::LastRetentionDrop, engine.now().micros());
+            engine.counters.raise(Watermark::LastRetentionDrop, engine.now().micros());
             engine.log.warn_retention(engine.name(), self.expired, engine.now());
         }
         self.events.into_iter().for_each(|(message, event)| message.log_event(event));

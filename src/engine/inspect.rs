@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::survey::MostStuck;
-use super::turn::Turn;
+use super::guard::LaneGuard;
+use super::snapshot::MostStuck;
 use super::{CLOSED, Engine, PAUSED, Payload, View};
 use crate::error::Result;
 use crate::limits::check_range;
-use crate::rules::backlog::Census;
+use crate::rules::backlog::GroupCounts;
 use crate::rules::message::Stored;
 use crate::types::group::{GroupCursor, GroupInfo, GroupPage, GroupQuery, MessageState};
 use crate::types::stats::{Stats, Totals};
@@ -23,15 +23,16 @@ impl<P: Payload> Engine<P> {
     }
 
     /// Shows each lane to `also` on the way.
-    pub(super) fn stats_and(&self, mut also: impl FnMut(&Turn<'_, P>, Census)) -> Stats {
+    pub(super) fn stats_and(&self, mut also: impl FnMut(&LaneGuard<'_, P>, GroupCounts)) -> Stats {
         let (mut stats, timeline) = (Stats::default(), self.timeline());
-        self.directory.for_each(|lane| lane.visit(|turn| also(turn, turn.add_to(&mut stats))));
+        self.directory
+            .for_each(|lane| lane.with_lane(|guard| also(guard, guard.add_to(&mut stats))));
         self.sweep_window(self.now());
         if self.keeps_history() {
             self.trim_history_now();
-            let archive = self.archive.lock();
-            (stats.history, stats.history_bytes) = (archive.len() as u64, archive.weight);
-            stats.history_age = archive.oldest().map(|oldest| timeline.age(oldest, self.now()));
+            let history = self.history.lock();
+            (stats.history, stats.history_bytes) = (history.len() as u64, history.weight);
+            stats.history_age = history.oldest().map(|oldest| timeline.age(oldest, self.now()));
         }
         Stats {
             window_keys: self.admission.keys.used(),
@@ -45,7 +46,7 @@ impl<P: Payload> Engine<P> {
 
     pub(crate) fn group(&self, name: &str) -> Result<Option<GroupInfo>> {
         self.check_wall_clock();
-        Ok(self.find_lane(name)?.and_then(|lane| lane.visit(|turn| self.describe(turn))))
+        Ok(self.find_lane(name)?.and_then(|lane| lane.with_lane(|guard| self.describe(guard))))
     }
 
     pub(crate) fn groups(&self, query: &GroupQuery) -> Result<GroupPage> {
@@ -58,7 +59,7 @@ impl<P: Payload> Engine<P> {
         let mut matches = self
             .directory
             .after(query.after.as_ref().map(|cursor| cursor.0.into()))
-            .filter_map(|lane| Some((lane.key, lane.visit(|turn| self.describe(turn))?)))
+            .filter_map(|lane| Some((lane.key, lane.with_lane(|guard| self.describe(guard))?)))
             .filter(|(_, group)| !query.blocked_only || group.blocked.is_some());
         let (keys, groups): (Vec<_>, Vec<_>) = matches.by_ref().take(query.limit).unzip();
         let next = matches.next().and(keys.last()).map(|&key| GroupCursor(key.into()));
@@ -68,10 +69,10 @@ impl<P: Payload> Engine<P> {
     fn most_stuck(&self, query: &GroupQuery) -> Vec<GroupInfo> {
         let (mut stuck, is_paused) = (MostStuck::new(query.limit), self.has_status(PAUSED));
         self.directory.for_each(|lane| {
-            lane.visit(|turn| {
-                let blocked = turn.core.backlog.blocked(&self.rules, is_paused, turn.now());
+            lane.with_lane(|guard| {
+                let blocked = guard.core.backlog.blocked(&self.rules, is_paused, guard.now());
                 if blocked.is_some() || !query.blocked_only {
-                    stuck.offer(turn, blocked);
+                    stuck.offer(guard, blocked);
                 }
             });
         });
@@ -83,10 +84,10 @@ impl<P: Payload> Engine<P> {
         self.timeline();
     }
 
-    pub(super) fn describe(&self, turn: &Turn<'_, P>) -> Option<GroupInfo> {
+    pub(super) fn describe(&self, guard: &LaneGuard<'_, P>) -> Option<GroupInfo> {
         let id_of = |head: &Stored<P>| self.id_of(head.sequence, &head.payload);
         let queue = (&self.rules, self.has_status(PAUSED));
-        turn.core.backlog.describe(&turn.lane().name, queue, id_of, turn.now())
+        guard.core.backlog.describe(&guard.lane().name, queue, id_of, guard.now())
     }
 
     /// The `limit` messages with the lowest sequence numbers above `after`.
@@ -100,13 +101,13 @@ impl<P: Payload> Engine<P> {
         let mut oldest = BTreeMap::new();
         self.for_each_lane(group, |lane| {
             let newest_kept = oldest.keys().next_back().filter(|_| oldest.len() == limit).copied();
-            let found: Vec<_> = lane.visit(|turn| {
-                let backlog = &turn.core.backlog;
+            let found: Vec<_> = lane.with_lane(|guard| {
+                let backlog = &guard.core.backlog;
                 backlog
                     .after(after)
                     .take_while(|node| newest_kept.is_none_or(|newest| node.sequence < newest))
                     .filter_map(|node| {
-                        let state = backlog.state_of(node, &self.rules, turn.now())?;
+                        let state = backlog.state_of(node, &self.rules, guard.now())?;
                         Some((node.sequence, (View::of(lane, node), state)))
                     })
                     .take(limit)
@@ -121,19 +122,19 @@ impl<P: Payload> Engine<P> {
     }
 }
 
-impl<P: Payload> Turn<'_, P> {
-    pub(super) fn add_to(&self, stats: &mut Stats) -> Census {
+impl<P: Payload> LaneGuard<'_, P> {
+    pub(super) fn add_to(&self, stats: &mut Stats) -> GroupCounts {
         let backlog = &self.core.backlog;
-        let census = backlog.census(self.rules(), self.now());
-        stats.visible += census.depth - census.in_flight - census.delayed;
-        stats.in_flight += census.in_flight;
-        stats.delayed += census.delayed;
-        stats.groups += u64::from(census.depth > 0 || backlog.paused);
-        stats.in_flight_groups += u64::from(census.in_flight > 0);
+        let counts = backlog.counts(self.rules(), self.now());
+        stats.visible += counts.depth - counts.in_flight - counts.delayed;
+        stats.in_flight += counts.in_flight;
+        stats.delayed += counts.delayed;
+        stats.groups += u64::from(counts.depth > 0 || backlog.paused);
+        stats.in_flight_groups += u64::from(counts.in_flight > 0);
         stats.held_groups += u64::from(backlog.hold.is_some());
         stats.paused_groups += u64::from(backlog.paused);
         let age = backlog.head().map(|head| self.rules().timeline.age(head.sent_at, self.now()));
         stats.oldest_age = stats.oldest_age.max(age);
-        census
+        counts
     }
 }

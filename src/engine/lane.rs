@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::effects::Effects;
-use super::ready::Ticket;
+use super::guard::LaneGuard;
+use super::ready::ReadyGeneration;
 use super::timers::Slot;
-use super::turn::Turn;
 use super::{Engine, Payload};
-use crate::atomic::{Inbox, Owned, Owner};
+use crate::atomic::{Inbox, Owned, OwnerGuard};
 use crate::rules::backlog::Backlog;
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::message::{NewNode, Stored, prefetch};
@@ -25,7 +25,7 @@ pub(crate) struct Lane<P: Payload> {
     /// Written only with the lane's directory entry locked.
     weight_added: AtomicU64,
     pub(super) inbox: Inbox<Stored<P>>,
-    pub(super) ticket: Ticket,
+    pub(super) generation: ReadyGeneration,
     pub(super) core: Owned<Core<P>>,
     weight_removed: AtomicU64,
 }
@@ -36,9 +36,9 @@ pub(super) struct Core<P> {
     /// The latest time that any owner brought, so that the lane's time never runs backwards.
     pub(super) now: Time,
     /// When the lane's pending checkup is due, or `NEVER`.
-    pub(super) checkup_at: Time,
+    pub(super) coarse_timer_at: Time,
     /// The lane's exact timer, or `Slot::NONE`.
-    pub(super) alarm: Slot,
+    pub(super) exact_timer: Slot,
     /// Ranks the lane among those whose timers fall on the same millisecond.
     pub(super) rank: u32,
     /// A message has arrived since the checkup was booked, so the lane is likely to be used again.
@@ -57,13 +57,13 @@ impl<P: Payload> Lane<P> {
             core: Owned::new(Core {
                 backlog: Backlog::new(),
                 now: Time::ZERO,
-                checkup_at: Time::NEVER,
-                alarm: Slot::NONE,
+                coarse_timer_at: Time::NEVER,
+                exact_timer: Slot::NONE,
                 rank: 0,
                 recently_used: false,
                 retired: false,
             }),
-            ticket: Ticket::new(),
+            generation: ReadyGeneration::new(),
             weight_added: AtomicU64::new(0),
             weight_removed: AtomicU64::new(0),
         })
@@ -94,7 +94,7 @@ impl<P: Payload> Lane<P> {
         self.weight_added.store(self.weight_added.load(Relaxed) + weight, Relaxed);
     }
 
-    /// Frees the room of messages that have left. Follow it with [`Engine::announce_room`].
+    /// Frees the room of messages that have left. Follow it with [`Engine::notify_capacity`].
     #[inline]
     pub(super) fn remove_weight(&self, weight: u64) {
         self.engine.backlog_returns.add(weight);
@@ -125,7 +125,7 @@ impl<P: Payload> Lane<P> {
             core.backlog.push(message.shareable());
             if is_head {
                 // A new message has had no attempts, so this turn cannot dead-letter.
-                Turn::new(self, core, now, effects).end(false);
+                LaneGuard::new(self, core, now, effects).end(false);
             }
         });
         owner.leave()
@@ -134,56 +134,61 @@ impl<P: Payload> Lane<P> {
     /// Has the core look at the inbox and the lease words, on this thread or on the owner's.
     #[inline]
     pub(super) fn notify(self: &Arc<Self>, now: Time, effects: &mut Effects<P>) {
-        if let Some(owner) = self.core.own_or_hand_off(&self.engine.handoffs) {
-            self.take_turn(owner, now, effects, |_| ());
+        if let Some(owner) = self.core.own_or_hand_off(&self.engine.pending_passes) {
+            self.run_as_owner(owner, now, effects, |_| ());
         }
     }
 
     /// Waits for ownership, and runs `action` on an up-to-date core. For cold paths.
-    pub(super) fn visit<R>(self: &Arc<Self>, action: impl FnOnce(&mut Turn<'_, P>) -> R) -> R {
-        self.visit_briefly(|turn| {
-            turn.catch_up();
-            action(turn)
+    pub(super) fn with_lane<R>(
+        self: &Arc<Self>,
+        action: impl FnOnce(&mut LaneGuard<'_, P>) -> R,
+    ) -> R {
+        self.with_lane_no_catch_up(|guard| {
+            guard.catch_up();
+            action(guard)
         })
     }
 
-    /// As `visit`, without first finishing whatever work the core has left.
-    pub(super) fn visit_briefly<R>(
+    /// As `with_lane`, without first finishing whatever work the core has left.
+    pub(super) fn with_lane_no_catch_up<R>(
         self: &Arc<Self>,
-        action: impl FnOnce(&mut Turn<'_, P>) -> R,
+        action: impl FnOnce(&mut LaneGuard<'_, P>) -> R,
     ) -> R {
         let mut effects = Effects::new();
-        let result = self.take_turn(self.core.own(), self.engine.now(), &mut effects, action);
+        let result = self.run_as_owner(self.core.own(), self.engine.now(), &mut effects, action);
         effects.run(&self.engine, self.key);
         result
     }
 
     /// Runs no rule and serves no other thread. Only for a queue that is not running.
-    pub(super) fn without_a_turn<R>(&self, action: impl FnOnce(&mut Core<P>) -> R) -> R {
+    pub(super) fn with_core<R>(&self, action: impl FnOnce(&mut Core<P>) -> R) -> R {
         self.core.own().with(action)
     }
 
     /// Runs `action`, publishes the lane's new state, serves other threads' changes and lets go.
     #[inline(always)]
-    pub(super) fn take_turn<R>(
+    pub(super) fn run_as_owner<R>(
         self: &Arc<Self>,
-        mut owner: Owner<'_, Core<P>>,
+        mut owner: OwnerGuard<'_, Core<P>>,
         now: Time,
         effects: &mut Effects<P>,
-        action: impl FnOnce(&mut Turn<'_, P>) -> R,
+        action: impl FnOnce(&mut LaneGuard<'_, P>) -> R,
     ) -> R {
         let result = owner.with(|core| {
-            let mut turn = Turn::new(self, core, now, effects);
-            let result = action(&mut turn);
-            turn.end(false);
+            let mut guard = LaneGuard::new(self, core, now, effects);
+            let result = action(&mut guard);
+            guard.end(false);
             result
         });
-        owner.finish(&self.engine.handoffs, |core, last| self.serve_others(core, last, effects));
+        owner.finish(&self.engine.pending_passes, |core, last| {
+            self.serve_others(core, last, effects)
+        });
         result
     }
 
     #[cold]
     fn serve_others(self: &Arc<Self>, core: &mut Core<P>, last: bool, effects: &mut Effects<P>) {
-        Turn::new(self, core, self.engine.now(), effects).end(last);
+        LaneGuard::new(self, core, self.engine.now(), effects).end(last);
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Engine, Payload, View};
-use crate::rules::events::{Log, Logged};
+use crate::rules::events::{LogThrottle, Logged};
 use crate::sys::time::Time;
 use crate::types::id::MessageId;
 
@@ -12,7 +12,7 @@ impl<P: Payload> Logged for View<P> {
         self.engine().name()
     }
 
-    fn log(&self) -> (&Log, Time) {
+    fn log(&self) -> (&LogThrottle, Time) {
         (&self.engine().log, self.engine().now())
     }
 

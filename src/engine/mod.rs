@@ -7,16 +7,18 @@
 //! ```
 //!
 //! Locks nest in this order only: the config, window shards, a lane's ownership, a directory shard
-//! or the [`archive`], the [`recorder`]'s. Nothing waits for ownership while it holds a directory
+//! or the [`history`], the [`recorder`]'s. Nothing waits for ownership while it holds a directory
 //! shard or owns another lane. Wakers, log subscribers and destructors of payloads run last, as
 //! [`effects`], with nothing held.
 
-mod archive;
+mod backpressure;
 mod commit;
 mod configure;
 mod counters;
 mod directory;
 mod effects;
+mod guard;
+mod history;
 mod inspect;
 mod keys;
 mod lane;
@@ -30,13 +32,11 @@ mod recorder;
 mod redrive;
 mod repair;
 mod restore;
-mod room;
 mod send;
 mod settle;
-mod survey;
-mod timekeeping;
+mod snapshot;
+mod timer_rounds;
 mod timers;
-mod turn;
 mod view;
 mod waiters;
 mod window;
@@ -46,11 +46,11 @@ use std::sync::{Arc, Weak};
 use crossbeam_utils::CachePadded;
 use crossbeam_utils::atomic::AtomicCell;
 
-use self::archive::Archive;
-pub(crate) use self::archive::{Acked, Cursor};
-pub(crate) use self::commit::{Enclosure, commit};
+pub(crate) use self::commit::{TxnSend, commit};
 use self::counters::Counters;
 use self::directory::Directory;
+use self::history::History;
+pub(crate) use self::history::{Acked, Cursor};
 pub(crate) use self::pacer::Pacer;
 pub(crate) use self::pending::RenewalTimer;
 pub(crate) use self::purge::Purge;
@@ -60,13 +60,13 @@ pub(crate) use self::recorder::Recorder;
 pub(crate) use self::send::{Arrival, Outgoing};
 use self::timers::Timers;
 pub(crate) use self::view::{Grant, View};
-use self::waiters::{Topic, Waiters};
+use self::waiters::{WaitFor, Waiters};
 use self::window::Window;
-use crate::atomic::{Budget, Handoffs, Returns};
-use crate::clock::Timekeeper;
+use crate::atomic::{Budget, PendingPasses, Returns};
+use crate::clock::TimerHandle;
 use crate::error::{Error, Result};
 use crate::kinds::{HoldReason, QueueKind};
-use crate::rules::events::Log;
+use crate::rules::events::LogThrottle;
 use crate::rules::fingerprint::Secret;
 use crate::rules::settings::{Rules, Unit};
 use crate::sys::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -130,7 +130,7 @@ pub(crate) struct Engine<P: Payload> {
     config: Mutex<QueueConfig>,
     rules: Rules,
     status: AtomicU32,
-    timekeeper: Box<dyn Timekeeper>,
+    timer_handle: Box<dyn TimerHandle>,
     /// When the broker closed, or `NEVER`. What remains must not age while it is inspected.
     frozen_at: AtomicCell<Time>,
     dead_letters: Option<Box<dyn DeadLetters<P>>>,
@@ -146,14 +146,14 @@ pub(crate) struct Engine<P: Payload> {
     window: Window,
     directory: Directory<P>,
     ready: ReadyQueue<P>,
-    handoffs: CachePadded<Handoffs>,
+    pending_passes: CachePadded<PendingPasses>,
     timers: Timers<P>,
     receivers: CachePadded<Waiters>,
     /// Senders that wait for room, and callers that wait for the queue to drain.
     senders: CachePadded<Waiters>,
-    archive: Mutex<Archive<P>>,
+    history: Mutex<History<P>>,
     counters: Counters,
-    log: Log,
+    log: LogThrottle,
 }
 
 /// Everything shared that a send writes, together on one cache line.
@@ -168,7 +168,7 @@ struct Admission {
 impl<P: Payload> Engine<P> {
     pub(crate) fn new(
         parts: Parts<P>,
-        attach: impl FnOnce(Weak<Self>) -> Box<dyn Timekeeper>,
+        attach: impl FnOnce(Weak<Self>) -> Box<dyn TimerHandle>,
     ) -> Arc<Self> {
         let Parts { name, config, unit, seed, dead_letters, recorder } = parts;
         let epoch = recorder.as_ref().map_or(0, |recorder| recorder.epoch());
@@ -176,8 +176,8 @@ impl<P: Payload> Engine<P> {
         let (id, secret) = Secret::from_seed(seed);
         let backlog = Budget::new();
         Arc::new_cyclic(|engine| {
-            let timekeeper = attach(engine.clone());
-            rules.timeline = timekeeper.timeline().clone();
+            let timer_handle = attach(engine.clone());
+            rules.timeline = timer_handle.timeline().clone();
             Self {
                 name,
                 id,
@@ -186,7 +186,7 @@ impl<P: Payload> Engine<P> {
                 config: Mutex::new(config),
                 rules,
                 status: AtomicU32::new(0),
-                timekeeper,
+                timer_handle,
                 frozen_at: AtomicCell::new(Time::NEVER),
                 dead_letters,
                 recorder,
@@ -202,13 +202,13 @@ impl<P: Payload> Engine<P> {
                 }),
                 directory: Directory::new(),
                 ready: ReadyQueue::new(),
-                handoffs: CachePadded::new(Handoffs::new()),
+                pending_passes: CachePadded::new(PendingPasses::new()),
                 timers: Timers::new(),
                 receivers: CachePadded::new(Waiters::new()),
                 senders: CachePadded::new(Waiters::new()),
-                archive: Mutex::new(Archive::new()),
+                history: Mutex::new(History::new()),
                 counters: Counters::new(),
-                log: Log::default(),
+                log: LogThrottle::default(),
             }
         })
     }
@@ -227,7 +227,7 @@ impl<P: Payload> Engine<P> {
 
     #[inline]
     pub(crate) fn now(&self) -> Time {
-        self.timekeeper.now().min(self.frozen_at.load())
+        self.timer_handle.now().min(self.frozen_at.load())
     }
 
     pub(crate) fn config(&self) -> QueueConfig {
@@ -236,7 +236,7 @@ impl<P: Payload> Engine<P> {
 
     /// Turns broker time into the time to show.
     pub(crate) fn timeline(&self) -> &Timeline {
-        self.timekeeper.timeline()
+        self.timer_handle.timeline()
     }
 
     /// That of the latest message to have been admitted.
@@ -256,7 +256,7 @@ impl<P: Payload> Engine<P> {
 
     #[cold]
     fn broker_closed(&self) -> Error {
-        self.recorder().map_or(Error::BrokerClosed, Recorder::refusal)
+        self.recorder().map_or(Error::BrokerClosed, Recorder::closed_error)
     }
 
     /// As `check_alive`, for a call that changes nothing.
@@ -326,9 +326,9 @@ impl<P: Payload> Engine<P> {
 
     /// Waits until the queue is closed to sends and empty.
     pub(crate) async fn drained(&self) -> Result<()> {
-        let mut seat = self.senders.seat();
+        let mut waiter = self.senders.waiter();
         std::future::poll_fn(|cx| {
-            seat.park(Topic::Drain, cx.waker());
+            waiter.park(WaitFor::Drain, cx.waker());
             if self.is_drained() {
                 return std::task::Poll::Ready(Ok(()));
             }

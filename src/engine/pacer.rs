@@ -67,7 +67,7 @@ impl<P: Payload> Engine<P> {
             + totals.expired_by_retention;
         let messages = (totals.recovered + totals.sent).saturating_sub(left);
         // Keys are freed in chunks.
-        let items = messages + self.admission.keys.used() / 32 + self.archive.lock().len() as u64;
+        let items = messages + self.admission.keys.used() / 32 + self.history.lock().len() as u64;
         items + self.directory.len() as u64 > 2 * Pacer::RECORDS as u64
             || self.admission.backlog.used() > 16 * Pacer::BYTES
     }

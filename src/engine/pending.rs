@@ -6,29 +6,29 @@
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+use super::guard::LaneGuard;
 use super::timers::{Slot, Target};
-use super::turn::Turn;
 use super::{Engine, Grant, Payload, View};
 use crate::error::Error;
 use crate::kinds::HoldReason;
 use crate::limits;
 use crate::rules::counters::Counter;
 use crate::rules::message::{Failure, Stored};
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::settlement::Settlement;
 
 /// A receiver that waits for the store renews its leases this often.
-const RENEWAL_INTERVAL: Span = Span::from_millis(1000);
+const RENEWAL_INTERVAL: Millis = Millis::from_millis(1000);
 /// So a future or a stream that nobody polls loses its leases after this, or after their own length.
-const PENDING_LEASE: Span = Span::from_millis(2000);
+const PENDING_LEASE: Millis = Millis::from_millis(2000);
 /// A hand-out that moves a deadline by less than this is not worth a record of its own.
 const UNRECORDED_DELAY: Duration = Duration::from_millis(100);
 /// How long a group is held after a read of its head has failed.
-const READ_RETRY: Span = Span::from_millis(5000);
+const READ_RETRY: Millis = Millis::from_millis(5000);
 
 impl<P> Stored<P> {
     /// Returns false if that receive's lease has ended.
-    pub(super) fn await_handout(&self, receive_count: u32, now: Time) -> bool {
+    pub(super) fn keep_pending(&self, receive_count: u32, now: Time) -> bool {
         let deadline = self.lease.load().time().max(now.after(PENDING_LEASE));
         self.lease.amend(receive_count, deadline, false)
     }
@@ -37,7 +37,7 @@ impl<P> Stored<P> {
 impl<P: Payload> Grant<P> {
     /// Keeps a pending lease from running out. Returns false if it has ended.
     pub(crate) fn renew(&self, now: Time) -> bool {
-        self.view.node.await_handout(self.view.receive_count, now)
+        self.view.node.keep_pending(self.view.receive_count, now)
     }
 
     /// Begins the lease, with all of its length. One that has ended meanwhile stays so.
@@ -45,18 +45,18 @@ impl<P: Payload> Grant<P> {
         let View { lane, node, receive_count, attempts } = &self.view;
         let (recorded, leased_at) = (self.deadline.load(), self.received_at);
         let length =
-            Span::from_millis(recorded.millis().saturating_sub(leased_at.millis_rounded_up()));
-        self.received_at = lane.visit_briefly(|turn| {
-            let deadline = turn.now().after(length);
+            Millis::from_millis(recorded.millis().saturating_sub(leased_at.millis_rounded_up()));
+        self.received_at = lane.with_lane_no_catch_up(|guard| {
+            let deadline = guard.now().after(length);
             if node.lease.amend(*receive_count, deadline, *attempts > node.earlier_attempts.load())
             {
                 self.deadline.store(deadline);
-                turn.backlog().note_deadline(deadline);
+                guard.backlog().note_deadline(deadline);
                 if deadline.since(recorded) > UNRECORDED_DELAY {
-                    turn.record(node);
+                    guard.record(node);
                 }
             }
-            turn.now()
+            guard.now()
         });
     }
 
@@ -69,33 +69,33 @@ impl<P: Payload> Grant<P> {
     pub(crate) fn hold_unreadable(&self, cause: &Error) {
         let (node, mut text) = (&self.view.node, cause.to_string());
         text.truncate(text.floor_char_boundary(limits::REASON_BYTES));
-        self.rescind_and(|turn| {
-            if turn.backlog().head().is_none_or(|head| head.sequence != node.sequence) {
+        self.rescind_and(|guard| {
+            if guard.backlog().head().is_none_or(|head| head.sequence != node.sequence) {
                 return;
             }
             *node.failure.lock() = Some(Box::new(Failure::Nacked(text.into())));
             if matches!(cause, Error::Damaged { .. }) {
-                return turn.hold(HoldReason::BodyDamaged);
+                return guard.hold(HoldReason::BodyDamaged);
             }
             let retry = Settlement::Nack { delay: READ_RETRY, counted: false, reason: None };
-            if node.lease.overrule(&retry, turn.now()).is_ok() {
-                turn.hold(HoldReason::ReadFailed);
+            if node.lease.overrule(&retry, guard.now()).is_ok() {
+                guard.hold(HoldReason::ReadFailed);
             }
         });
     }
 
-    fn rescind_and(&self, then: impl FnOnce(&mut Turn<'_, P>)) {
+    fn rescind_and(&self, then: impl FnOnce(&mut LaneGuard<'_, P>)) {
         let View { lane, node, receive_count, .. } = &self.view;
-        lane.visit_briefly(|turn| {
-            if turn.backlog().hold_on(node).is_some() {
+        lane.with_lane_no_catch_up(|guard| {
+            if guard.backlog().hold_on(node).is_some() {
                 return;
             }
             let inherited = node.payload.origin().map_or(0, |(_, receives)| receives);
             let Some(was_redelivery) = node.rescind(*receive_count, inherited) else { return };
             lane.engine.counters.add(Counter::RescindedRedeliveries, was_redelivery.into());
             lane.engine.counters.add(Counter::Rescinded, 1);
-            turn.record(node);
-            then(turn);
+            guard.record(node);
+            then(guard);
         });
     }
 }
@@ -118,7 +118,7 @@ impl<'a, P: Payload> RenewalTimer<'a, P> {
         let due = self.slot.due.finite().filter(|_| !has_run_out);
         let due = due.unwrap_or(now.after(RENEWAL_INTERVAL));
         self.slot = timers.replace(self.slot, due, 0, Target::Task(waker.clone()));
-        self.engine.expect_timer(due);
+        self.engine.arm_timer(due);
         if has_run_out { Poll::Ready(now) } else { Poll::Pending }
     }
 }

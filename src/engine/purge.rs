@@ -45,13 +45,13 @@ impl<P: Payload> Engine<P> {
 
     pub(crate) fn purge_and_forget(self: &Arc<Self>) -> Result<Purge<P>> {
         self.check_alive()?;
-        let (through, _together) = (self.last_sequence(), self.together());
+        let (through, _atomic_batch) = (self.last_sequence(), self.atomic_batch());
         self.record(|recorder| recorder.keys_forgotten(through));
         Ok(self.begin_purge(Scope::MessagesAndKeys, through))
     }
 
     pub(crate) fn delete(self: &Arc<Self>) -> Purge<P> {
-        let _together = self.together();
+        let _atomic_batch = self.atomic_batch();
         self.stop(DELETED);
         self.begin_purge(Scope::Queue, u64::MAX)
     }
@@ -68,12 +68,12 @@ impl<P: Payload> Engine<P> {
     }
 
     fn purge_lane(&self, lane: &Arc<Lane<P>>, through: u64, pacer: &mut Pacer<'_>) -> u64 {
-        let messages = lane.visit(|turn| turn.take_through(through));
+        let messages = lane.with_lane(|guard| guard.take_through(through));
         let count = messages.len() as u64;
         self.counters.add(Counter::Purged, count);
         lane.remove_weight(messages.iter().map(|message| u64::from(message.weight)).sum());
         self.record_removals(&messages, pacer);
-        self.announce_room(lane.key);
+        self.notify_capacity(lane.key);
         pacer.drop_messages(messages);
         count
     }
@@ -99,7 +99,7 @@ impl<P: Payload> Engine<P> {
     fn abandon_lanes(&self) -> Vec<VecDeque<Node<P>>> {
         self.stop(BROKER_CLOSED);
         let mut messages = Vec::new();
-        self.directory.for_each(|lane| messages.push(lane.visit(|turn| turn.abandon())));
+        self.directory.for_each(|lane| messages.push(lane.with_lane(|guard| guard.abandon())));
         self.directory.shrink();
         self.forget_keys(u64::MAX);
         self.unlink_lanes();

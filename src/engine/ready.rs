@@ -13,9 +13,9 @@ use crate::sys::sync::Ordering::Relaxed;
 use crate::sys::sync::{AtomicU32, SegQueue, fence_after_rmw};
 
 /// Odd while the lane has a live entry. Only the lane's owner writes it.
-pub(super) struct Ticket(AtomicU32);
+pub(super) struct ReadyGeneration(AtomicU32);
 
-impl Ticket {
+impl ReadyGeneration {
     pub(super) fn new() -> Self {
         Self(AtomicU32::new(0))
     }
@@ -38,13 +38,13 @@ impl Ticket {
 
 pub(super) struct Entry<P: Payload> {
     pub(super) lane: Arc<Lane<P>>,
-    ticket: u32,
+    generation: u32,
 }
 
 impl<P: Payload> Entry<P> {
     #[inline]
     fn is_live(&self) -> bool {
-        self.lane.ticket.0.load(Relaxed) == self.ticket
+        self.lane.generation.0.load(Relaxed) == self.generation
     }
 }
 
@@ -64,9 +64,9 @@ impl<P: Payload> ReadyQueue<P> {
     /// Queues a lane that the caller owns. Returns false if it was queued already.
     #[inline]
     pub(super) fn offer(&self, lane: &Arc<Lane<P>>, urgent: bool) -> bool {
-        let Some(ticket) = lane.ticket.set_queued(true) else { return false };
+        let Some(generation) = lane.generation.set_queued(true) else { return false };
         let queue = if urgent { &self.urgent } else { &self.entries };
-        queue.push(Entry { lane: lane.clone(), ticket });
+        queue.push(Entry { lane: lane.clone(), generation });
         // The push is a `SeqCst` compare-and-swap. The caller goes on to look for waiters.
         fence_after_rmw();
         true
@@ -75,7 +75,7 @@ impl<P: Payload> ReadyQueue<P> {
     /// Makes the entry of a lane that the caller owns stale. Returns true if it is time to tidy.
     #[inline]
     pub(super) fn withdraw(&self, lane: &Lane<P>) -> bool {
-        lane.ticket.set_queued(false).is_some() && {
+        lane.generation.set_queued(false).is_some() && {
             self.stale.fetch_add(1, Relaxed);
             self.is_untidy()
         }
@@ -92,7 +92,7 @@ impl<P: Payload> ReadyQueue<P> {
     pub(super) fn redeem(&self, entry: &Entry<P>) -> bool {
         let live = entry.is_live();
         if live {
-            entry.lane.ticket.set_queued(false);
+            entry.lane.generation.set_queued(false);
         } else {
             self.stale.fetch_sub(1, Relaxed);
         }

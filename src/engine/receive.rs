@@ -10,7 +10,7 @@ use super::effects::Effects;
 use super::lane::Lane;
 use super::ready::Entry;
 use super::timers::{Slot, Target};
-use super::waiters::{Place, Topic};
+use super::waiters::{WaitFor, WaiterKey};
 use super::{Engine, Grant, PAUSED, Payload, View};
 use crate::error::{Error, Result};
 use crate::rules::backlog::Leased;
@@ -19,7 +19,7 @@ use crate::rules::events::Logged;
 use crate::rules::request::Request;
 use crate::sys::sync::Ordering::SeqCst;
 use crate::sys::sync::{Backoff, fence};
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::settlement::Settlement;
 
 impl<P: Payload> Engine<P> {
@@ -34,7 +34,7 @@ impl<P: Payload> Engine<P> {
         while !self.take_ready(&request, sink)? {
             // Contention is not emptiness: a send or an ack that has returned may have left its
             // lane's owner to make the lane ready.
-            if self.has_status(PAUSED) || (self.handoffs.is_idle() && self.ready.is_empty()) {
+            if self.has_status(PAUSED) || (self.pending_passes.is_idle() && self.ready.is_empty()) {
                 self.counters.add(Counter::EmptyReceives, 1);
                 break;
             }
@@ -50,10 +50,10 @@ impl<P: Payload> Engine<P> {
     pub(crate) async fn receive(
         self: &Arc<Self>,
         request: Request,
-        wait: Span,
+        wait: Millis,
         mut sink: impl FnMut(Grant<P>),
     ) -> Result<()> {
-        if wait == Span::ZERO {
+        if wait == Millis::ZERO {
             return self.try_receive(request, &mut sink);
         }
         if self.take_ready(&request, &mut sink)? {
@@ -75,7 +75,7 @@ impl<P: Payload> Engine<P> {
     pub(crate) async fn receive_one(
         self: &Arc<Self>,
         request: Request,
-        wait: Span,
+        wait: Millis,
     ) -> Result<Option<Grant<P>>> {
         let mut found = None;
         self.receive(request, wait, |grant| found = Some(grant)).await?;
@@ -85,7 +85,7 @@ impl<P: Payload> Engine<P> {
     #[inline]
     pub(crate) async fn receive_next(self: &Arc<Self>) -> Result<Grant<P>> {
         loop {
-            if let Some(grant) = self.receive_one(Request::ONE, Span::UNLIMITED).await? {
+            if let Some(grant) = self.receive_one(Request::ONE, Millis::UNLIMITED).await? {
                 return Ok(grant);
             }
         }
@@ -114,7 +114,7 @@ impl<P: Payload> Engine<P> {
     fn take_ready(&self, request: &Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
         let visibility = || request.visibility.unwrap_or_else(|| self.rules.visibility.load());
         // With a store, no lease begins until its batch is handed out.
-        if request.max > 1 && visibility() == Span::ZERO && self.recorder().is_none() {
+        if request.max > 1 && visibility() == Millis::ZERO && self.recorder().is_none() {
             return self.take_and_expire(request, sink);
         }
         self.take_lanes(request, sink)
@@ -124,12 +124,12 @@ impl<P: Payload> Engine<P> {
     #[cold]
     fn take_and_expire(&self, request: &Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
         let mut batch = Vec::new();
-        let request = Request { visibility: Some(Span::UNLIMITED), ..request.clone() };
+        let request = Request { visibility: Some(Millis::UNLIMITED), ..request.clone() };
         let took = self.take_lanes(&request, &mut |grant| batch.push(grant))?;
         // Each run from its end, or its head's departure would promote a lease that is over.
         let runs = batch.chunk_by(|one, next| one.view.is_in_lane_of(&next.view));
         for grant in runs.flat_map(|run| run.iter().rev()) {
-            let _lost_meanwhile = grant.settle(&Settlement::Extend(Span::ZERO));
+            let _lost_meanwhile = grant.settle(&Settlement::Extend(Millis::ZERO));
         }
         batch.into_iter().for_each(sink);
         Ok(took)
@@ -183,16 +183,16 @@ impl<P: Payload> Engine<P> {
         };
         // The last apart, because it is usually the only one, and can have the entry's lane.
         let (mut earlier, mut last, mut effects) = (Vec::new(), None, Effects::new());
-        let lease = entry.lane.take_turn(owner, now, &mut effects, |turn| {
-            let deadline = turn.now().after(visibility);
+        let lease = entry.lane.run_as_owner(owner, now, &mut effects, |guard| {
+            let deadline = guard.now().after(visibility);
             if self.ready.redeem(&entry) {
-                turn.lease(deadline, (max, &request.reserve), |leased| {
+                guard.lease(deadline, (max, &request.reserve), |leased| {
                     if let Some(previous) = last.replace(leased) {
                         earlier.push(previous);
                     }
                 });
             }
-            (turn.now(), deadline)
+            (guard.now(), deadline)
         });
         effects.run(self, entry.lane.key);
 
@@ -222,9 +222,9 @@ impl<P: Payload> Engine<P> {
     #[cold]
     pub(super) fn tidy_ready_queue(&self) {
         if self.ready.is_untidy() {
-            self.handoffs.begin();
+            self.pending_passes.begin();
             self.ready.tidy();
-            self.handoffs.end();
+            self.pending_passes.end();
             self.ready_queue_reshuffled();
         }
     }
@@ -233,7 +233,7 @@ impl<P: Payload> Engine<P> {
     #[cold]
     fn ready_queue_reshuffled(&self) {
         fence(SeqCst);
-        self.receivers.wake_one(Topic::Message);
+        self.receivers.wake_one(WaitFor::Message);
         if self.check_alive().is_err() {
             self.unlink_lanes();
         }
@@ -245,14 +245,14 @@ pub(crate) struct Receiver<P: Payload> {
     engine: Arc<Engine<P>>,
     /// It is polled or dropped after each wake-up, as a future is and a stream may not be.
     dependable: bool,
-    place: Option<Place>,
+    key: Option<WaiterKey>,
     give_up_at: Time,
-    alarm: Slot,
+    exact_timer: Slot,
 }
 
 impl<P: Payload> Receiver<P> {
     pub(crate) fn new(engine: Arc<Engine<P>>, dependable: bool) -> Self {
-        Self { engine, dependable, place: None, give_up_at: Time::NEVER, alarm: Slot::NONE }
+        Self { engine, dependable, key: None, give_up_at: Time::NEVER, exact_timer: Slot::NONE }
     }
 
     pub(crate) fn poll(
@@ -298,19 +298,19 @@ impl<P: Payload> Receiver<P> {
         if self.give_up_at != Time::NEVER {
             // Ranked last, so that a message due at the same moment is still received.
             let target = Target::Task(waker.clone());
-            self.alarm = engine.timers.replace(self.alarm, self.give_up_at, u32::MAX, target);
-            engine.expect_timer(self.give_up_at);
+            self.exact_timer =
+                engine.timers.replace(self.exact_timer, self.give_up_at, u32::MAX, target);
+            engine.arm_timer(self.give_up_at);
         }
-        self.place =
-            Some(engine.receivers.park(self.place, Topic::Message, waker, self.dependable));
+        self.key = Some(engine.receivers.park(self.key, WaitFor::Message, waker, self.dependable));
     }
 
     fn leave(&mut self) {
-        let Some(place) = self.place.take() else { return };
-        self.engine.timers.cancel(std::mem::replace(&mut self.alarm, Slot::NONE));
-        self.engine.receivers.leave(place);
+        let Some(key) = self.key.take() else { return };
+        self.engine.timers.cancel(std::mem::replace(&mut self.exact_timer, Slot::NONE));
+        self.engine.receivers.leave(key);
         if !self.engine.ready.is_empty() {
-            self.engine.receivers.wake_one(Topic::Message);
+            self.engine.receivers.wake_one(WaitFor::Message);
         }
     }
 }

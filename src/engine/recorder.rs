@@ -7,9 +7,9 @@ use super::{CLOSED, Engine, Payload};
 use crate::atomic::LeaseState;
 use crate::error::{Error, Result};
 use crate::kinds::{HoldReason, QueueKind};
-use crate::rules::fingerprint::Fingerprint;
 use crate::rules::history::Summary;
-use crate::rules::message::{History, Label, Stored};
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::message::{DeliveryState, MessageHeader, Stored};
 use crate::rules::window::Key;
 use crate::sys::sync::Ordering::Relaxed;
 use crate::sys::time::Time;
@@ -21,14 +21,20 @@ pub(crate) trait Recorder<P>: Send + Sync {
     fn epoch(&self) -> u32;
 
     /// It may take the body out of `payload`, to keep it elsewhere.
-    fn added(&self, label: Label<'_>, payload: &mut P, history: &History, key: Option<Key>);
-    fn received(&self, sequence: u64, history: &History);
-    fn changed(&self, sequence: u64, history: &History);
+    fn added(
+        &self,
+        header: MessageHeader<'_>,
+        payload: &mut P,
+        delivery_state: &DeliveryState,
+        key: Option<Key>,
+    );
+    fn received(&self, sequence: u64, delivery_state: &DeliveryState);
+    fn changed(&self, sequence: u64, delivery_state: &DeliveryState);
     /// If it has `moved`, a copy lives on in another lane.
     fn removed(&self, sequence: u64, payload: &P, moved: bool);
     /// In place of `removed`, for an acked message that the store must keep for replay.
-    fn archived(&self, label: Label<'_>, payload: &P, summary: Summary);
-    fn unarchived(&self, sequence: u64);
+    fn added_to_history(&self, header: MessageHeader<'_>, payload: &P, summary: Summary);
+    fn removed_from_history(&self, sequence: u64);
     fn group_paused(&self, group: &str, paused: bool);
     fn configured(&self, config: &QueueConfig, paused: bool, now: Time);
     /// The keys of the sends up to this sequence number no longer count.
@@ -53,15 +59,15 @@ pub(crate) trait Recorder<P>: Send + Sync {
     fn end(&self);
 
     /// Why the store takes no more changes.
-    fn refusal(&self) -> Error;
+    fn closed_error(&self) -> Error;
 }
 
 /// Until it is dropped, a crash keeps or loses all changes together. Nothing is committed
 /// meanwhile, so it must never be held across an `await`.
 #[must_use]
-pub(crate) struct Together<'a, P: Payload>(Option<&'a P::Recorder>);
+pub(crate) struct AtomicBatch<'a, P: Payload>(Option<&'a P::Recorder>);
 
-impl<P: Payload> Drop for Together<'_, P> {
+impl<P: Payload> Drop for AtomicBatch<'_, P> {
     fn drop(&mut self) {
         self.0.inspect(|recorder| recorder.end());
     }
@@ -81,17 +87,17 @@ impl<P: Payload> Engine<P> {
         }
     }
 
-    pub(crate) fn together(&self) -> Together<'_, P> {
-        Together(self.recorder().inspect(|recorder| recorder.begin()))
+    pub(crate) fn atomic_batch(&self) -> AtomicBatch<'_, P> {
+        AtomicBatch(self.recorder().inspect(|recorder| recorder.begin()))
     }
 
-    pub(super) fn label<'a>(
+    pub(super) fn header<'a>(
         &self,
         message: &Stored<P>,
         (lane, group): (Fingerprint, &'a str),
-    ) -> Label<'a> {
+    ) -> MessageHeader<'a> {
         let lane = (self.kind() == QueueKind::Standard).then(|| lane.into());
-        Label { sequence: message.sequence, sent_at: message.sent_at, group, lane }
+        MessageHeader { sequence: message.sequence, sent_at: message.sent_at, group, lane }
     }
 
     #[inline(never)]
@@ -104,15 +110,15 @@ impl<P: Payload> Engine<P> {
         let Stored { sequence, sent_at, .. } = *message;
         let accepted_millis = sent_at.millis_rounded_up();
         let key = key.map(|fingerprint| Key { fingerprint, sequence, accepted_millis });
-        let (label, history) = (self.label(message, lane), message.history(None));
-        self.record(|recorder| recorder.added(label, &mut message.payload, &history, key));
+        let (header, delivery_state) = (self.header(message, lane), message.delivery_state(None));
+        self.record(|recorder| recorder.added(header, &mut message.payload, &delivery_state, key));
     }
 
     #[inline(never)]
     pub(super) fn record_receive(&self, message: &Stored<P>) {
         message.lease.epoch.store(self.epoch);
-        self.record(|recorder| recorder.received(message.sequence, &message.history(None)));
-        message.await_handout(message.lease.receive_count(), message.last_received_at.load());
+        self.record(|recorder| recorder.received(message.sequence, &message.delivery_state(None)));
+        message.keep_pending(message.lease.receive_count(), message.last_received_at.load());
     }
 
     #[inline]
@@ -134,7 +140,7 @@ impl<P: Payload> Engine<P> {
     pub(super) fn record_state(&self, message: &Stored<P>, hold: Option<HoldReason>) {
         self.record(|recorder| match message.lease.load().state() {
             LeaseState::Acked => recorder.removed(message.sequence, &message.payload, false),
-            _ => recorder.changed(message.sequence, &message.history(hold)),
+            _ => recorder.changed(message.sequence, &message.delivery_state(hold)),
         });
     }
 }

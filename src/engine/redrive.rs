@@ -1,6 +1,6 @@
 //! Moving the messages of a dead-letter queue to other queues.
 
-use super::turn::Turn;
+use super::guard::LaneGuard;
 use super::{Arrival, Engine, Pacer, Payload, View};
 use crate::error::Result;
 use crate::rules::counters::Counter;
@@ -23,7 +23,7 @@ impl<P: Payload> Engine<P> {
         self.check_alive()?;
         let mut lanes = Vec::new();
         self.for_each_lane(group, |lane| {
-            let head = lane.visit(|turn| turn.backlog().head().map(|head| head.sequence));
+            let head = lane.with_lane(|guard| guard.backlog().head().map(|head| head.sequence));
             lanes.extend(head.map(|head| (head, lane.clone())));
         })?;
         lanes.sort_unstable_by_key(|&(head, _)| head);
@@ -31,15 +31,15 @@ impl<P: Payload> Engine<P> {
         let mut progress = RedriveProgress::default();
         for (_, lane) in lanes {
             // Returns whether the lane has more to move.
-            let mut slice = |turn: &mut Turn<'_, P>, bytes: &mut u64| {
+            let mut slice = |guard: &mut LaneGuard<'_, P>, bytes: &mut u64| {
                 for _ in 0..SLICE {
-                    let head = turn
+                    let head = guard
                         .head()
                         .filter(|head| head.sequence() <= newest && progress.moved < limit);
                     let Some(head) = head else { return false };
-                    if let Err(obstacle) = redrive_head(turn, &head, &accept) {
-                        let depth = turn.core.backlog.census(&self.rules, turn.now()).depth;
-                        let later = turn.backlog().after(newest).len() as u64;
+                    if let Err(obstacle) = redrive_head(guard, &head, &accept) {
+                        let depth = guard.core.backlog.counts(&self.rules, guard.now()).depth;
+                        let later = guard.backlog().after(newest).len() as u64;
                         progress.stop_group(depth.saturating_sub(later), obstacle);
                         return false;
                     }
@@ -54,7 +54,7 @@ impl<P: Payload> Engine<P> {
             let mut has_more = true;
             while has_more {
                 let mut bytes = 0;
-                has_more = lane.visit(|turn| slice(turn, &mut bytes));
+                has_more = lane.with_lane(|guard| slice(guard, &mut bytes));
                 pacer.add_bytes(bytes);
             }
         }
@@ -63,16 +63,16 @@ impl<P: Payload> Engine<P> {
 }
 
 fn redrive_head<P: Payload>(
-    turn: &mut Turn<'_, P>,
+    guard: &mut LaneGuard<'_, P>,
     head: &View<P>,
     accept: impl Fn(&View<P>, Time) -> Result<Arrival<P>>,
 ) -> Result<()> {
     check_movable(head.node.lease.load(), head.group())?;
-    let together = head.engine().together();
-    turn.moved_out(head, accept(head, turn.now())?, Counter::Redriven);
-    drop(together);
+    let atomic_batch = head.engine().atomic_batch();
+    guard.moved_out(head, accept(head, guard.now())?, Counter::Redriven);
+    drop(atomic_batch);
     // As after a receive. Otherwise its place would depend on where the slices happen to end.
-    turn.leave_ready_queue();
-    turn.catch_up();
+    guard.leave_ready_queue();
+    guard.catch_up();
     Ok(())
 }

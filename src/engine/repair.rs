@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::guard::LaneGuard;
 use super::lane::Lane;
-use super::turn::Turn;
 use super::{Engine, Pacer, Payload};
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
@@ -28,14 +28,14 @@ impl<P: Payload> Engine<P> {
         &self,
         group: &str,
         only: Option<HeadVersion>,
-        action: impl FnOnce(&mut Turn<'_, P>) -> R,
+        action: impl FnOnce(&mut LaneGuard<'_, P>) -> R,
     ) -> Result<R> {
         self.check_alive()?;
-        let repair = |turn: &mut Turn<'_, P>| {
-            let head = turn.head().map(|head| head.version());
-            HeadVersion::allows(only, head).then(|| action(turn))
+        let repair = |guard: &mut LaneGuard<'_, P>| {
+            let head = guard.head().map(|head| head.version());
+            HeadVersion::allows(only, head).then(|| action(guard))
         };
-        Ok(self.find_lane(group)?.and_then(|lane| lane.visit(repair)).unwrap_or_default())
+        Ok(self.find_lane(group)?.and_then(|lane| lane.with_lane(repair)).unwrap_or_default())
     }
 
     /// A group that has no messages yet can be paused too. Its lane stays until it is resumed.
@@ -50,9 +50,9 @@ impl<P: Payload> Engine<P> {
                     existing.unwrap_or_else(|| created.insert(Lane::new(self, key, group))).clone(),
                 )
             })?;
-            let reclaimed_first = lane.visit(|turn| {
-                turn.set_paused(true);
-                turn.core.retired
+            let reclaimed_first = lane.with_lane(|guard| {
+                guard.set_paused(true);
+                guard.core.retired
             });
             if !reclaimed_first {
                 return Ok(());
@@ -62,8 +62,8 @@ impl<P: Payload> Engine<P> {
 
     /// Returns whether the group was paused or held.
     pub(crate) fn resume_group(&self, group: &str, only: Option<HeadVersion>) -> Result<bool> {
-        let _together = self.together();
-        self.repair(group, only, |turn| turn.set_paused(false) | turn.release_hold())
+        let _atomic_batch = self.atomic_batch();
+        self.repair(group, only, |guard| guard.set_paused(false) | guard.release_hold())
     }
 
     /// A crash keeps or loses each slice of groups together.
@@ -71,20 +71,21 @@ impl<P: Payload> Engine<P> {
         self.check_alive()?;
         let (mut held, mut resumed) = (Vec::new(), 0);
         self.directory.for_each(|lane| {
-            held.extend(lane.visit(|turn| turn.backlog().hold).map(|_| lane.clone()));
+            held.extend(lane.with_lane(|guard| guard.backlog().hold).map(|_| lane.clone()));
         });
         for lanes in held.chunks(Pacer::RECORDS) {
-            let together = self.together();
-            resumed += lanes.iter().filter(|lane| lane.visit(|turn| turn.release_hold())).count();
-            drop(together);
+            let atomic_batch = self.atomic_batch();
+            resumed +=
+                lanes.iter().filter(|lane| lane.with_lane(|guard| guard.release_hold())).count();
+            drop(atomic_batch);
             pacer.add_records(lanes.len());
         }
         Ok(resumed as u64)
     }
 
     pub(crate) fn revoke_leases(&self, group: &str, only: Option<HeadVersion>) -> Result<u64> {
-        let _together = self.together();
-        self.repair(group, only, |turn| turn.revoke_leases())
+        let _atomic_batch = self.atomic_batch();
+        self.repair(group, only, |guard| guard.revoke_leases())
     }
 
     pub(crate) fn dead_letter_head(
@@ -96,15 +97,15 @@ impl<P: Payload> Engine<P> {
         if self.rules.dead_letter_queue().is_none() {
             return Err(no_dead_letter_queue());
         }
-        let moved = self.repair(group, only, |turn| {
+        let moved = self.repair(group, only, |guard| {
             loop {
-                let head = turn.head().filter(|head| head.version().is_meant_by(only))?;
+                let head = guard.head().filter(|head| head.version().is_meant_by(only))?;
                 head.node.lease.revoke();
                 // An ack may have won against the revocation.
                 if !head.node.lease.load().is_final() {
-                    return Some(turn.dead_letter_head().map(|()| head.id()));
+                    return Some(guard.dead_letter_head().map(|()| head.id()));
                 }
-                turn.catch_up();
+                guard.catch_up();
             }
         })?;
         moved
@@ -113,7 +114,7 @@ impl<P: Payload> Engine<P> {
     }
 
     pub(crate) fn purge_head(&self, group: &str, only: Option<HeadVersion>) -> Result<MessageId> {
-        self.repair(group, only, |turn| turn.purge_head(only))?
+        self.repair(group, only, |guard| guard.purge_head(only))?
             .ok_or_else(|| Error::GroupNotFound { group: group.to_owned() })
     }
 

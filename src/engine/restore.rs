@@ -9,46 +9,46 @@ use super::lane::{Core, Lane};
 use super::{Engine, PAUSED, Pacer, Payload};
 use crate::atomic::LeaseState;
 use crate::kinds::QueueKind;
-use crate::rules::fingerprint::Fingerprint;
 use crate::rules::history::Summary;
-use crate::rules::message::{History, Label, Stored};
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::message::{DeliveryState, MessageHeader, Stored};
 use crate::rules::window::Key;
 use crate::sys::sync::Ordering::Relaxed;
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 
 /// The restored groups of a queue, in order.
-pub(crate) struct Lineup<P: Payload>(Vec<Arc<Lane<P>>>);
+pub(crate) struct RestoredLanes<P: Payload>(Vec<Arc<Lane<P>>>);
 
 impl<P: Payload> Engine<P> {
     /// A group's messages must come in order. The limits do not apply: they were admitted once.
     pub(crate) fn restore_message(
         self: &Arc<Self>,
-        label: Label<'_>,
+        header: MessageHeader<'_>,
         (payload, weight): (P, u32),
-        history: History,
+        delivery_state: DeliveryState,
     ) {
-        let hold = history.hold;
-        let mut node = Stored::with_history(label.sent_at, weight, history, payload);
-        node.sequence = label.sequence;
+        let hold = delivery_state.hold;
+        let mut node = Stored::with_state(header.sent_at, weight, delivery_state, payload);
+        node.sequence = header.sequence;
         let word = node.lease.load();
         if word.state() == LeaseState::Waiting && !node.was_received() {
-            self.rules.note_delay(Span::rounded_up(word.time().since(label.sent_at)));
+            self.rules.note_delay(Millis::rounded_up(word.time().since(header.sent_at)));
         }
         // On a standard queue, the receipt of a receive that a power cut lost can still lease it.
         let touched = node.was_received() || self.kind() == QueueKind::Standard;
         let _never_denied = self.admission.backlog.take(weight.into(), u64::MAX);
         self.recovered.fetch_add(1);
-        let lane = self.restore_lane(label.lane.map(Fingerprint::from), label.group);
+        let lane = self.restore_lane(header.lane.map(Fingerprint::from), header.group);
         lane.add_weight(weight.into());
-        lane.without_a_turn(|core| core.backlog.restore(node.shareable(), touched, hold));
+        lane.with_core(|core| core.backlog.restore(node.shareable(), touched, hold));
     }
 
     pub(crate) fn restore_acked(&self, sequence: u64, summary: Summary) {
-        self.archive.lock().insert(sequence, summary, None);
+        self.history.lock().insert(sequence, summary, None);
     }
 
     pub(crate) fn restore_paused_group(self: &Arc<Self>, group: &str) {
-        self.restore_lane(None, group).without_a_turn(|core| core.backlog.paused = true);
+        self.restore_lane(None, group).with_core(|core| core.backlog.paused = true);
     }
 
     pub(crate) fn restore_paused_queue(&self) {
@@ -72,7 +72,7 @@ impl<P: Payload> Engine<P> {
     /// Gives the restored groups their places: in the [`serving_order`](Self::serving_order) of a
     /// clean close, and otherwise the one with the oldest head first. Every queue does so before
     /// any starts, or a dead letter made at the start would be served ahead of them.
-    pub(crate) fn line_up(&self, order: impl Iterator<Item = u64>) -> Lineup<P> {
+    pub(crate) fn restore_order(&self, order: impl Iterator<Item = u64>) -> RestoredLanes<P> {
         let mut places = Vec::from_iter(order.zip(0u32..));
         places.sort_unstable();
         let place_of = |head: u64| {
@@ -81,15 +81,14 @@ impl<P: Payload> Engine<P> {
         };
         let mut lanes = Vec::new();
         self.directory.for_each(|lane| {
-            let head =
-                lane.without_a_turn(|core| core.backlog.head().map_or(0, |head| head.sequence));
+            let head = lane.with_core(|core| core.backlog.head().map_or(0, |head| head.sequence));
             lanes.push(((place_of(head), head), lane.clone()));
         });
         lanes.sort_unstable_by_key(|&(place, _)| place);
         self.first_rank.store(lanes.len() as u32);
         let (is_standard, now) = (self.kind() == QueueKind::Standard, self.now());
         for (rank, (_, lane)) in lanes.iter().enumerate() {
-            lane.without_a_turn(|core| {
+            lane.with_core(|core| {
                 let Some(head) = core.backlog.head() else { return };
                 let word = head.lease.load();
                 core.rank = if head.was_received() { rank as u32 } else { 0 };
@@ -99,15 +98,15 @@ impl<P: Payload> Engine<P> {
                 self.ready.offer(lane, is_standard && has_expired);
             });
         }
-        Lineup(lanes.into_iter().map(|(_, lane)| lane).collect())
+        RestoredLanes(lanes.into_iter().map(|(_, lane)| lane).collect())
     }
 
     /// Sets the restored groups going.
-    pub(crate) fn start(&self, lineup: Lineup<P>) {
-        for lane in lineup.0 {
-            lane.visit_briefly(|turn| turn.catch_up());
+    pub(crate) fn start(&self, restored: RestoredLanes<P>) {
+        for lane in restored.0 {
+            lane.with_lane_no_catch_up(|guard| guard.catch_up());
         }
-        self.expect_timer(self.window_due());
+        self.arm_timer(self.window_due());
         self.trim_history(self.now(), &mut Pacer::none());
     }
 
@@ -115,11 +114,11 @@ impl<P: Payload> Engine<P> {
     /// the others as they were received. It empties the ready queue, so the broker must be closed.
     pub(crate) fn serving_order(&self) -> Vec<u64> {
         let head = |core: &mut Core<P>| Some((core.rank, core.backlog.head()?.sequence));
-        let ready = self.ready.take_live().filter_map(|lane| lane.without_a_turn(head));
+        let ready = self.ready.take_live().filter_map(|lane| lane.with_core(head));
         let (mut order, mut others) = (Vec::from_iter(ready), Vec::new());
         self.directory.for_each(|lane| {
-            if !lane.ticket.is_queued() {
-                others.extend(lane.without_a_turn(head));
+            if !lane.generation.is_queued() {
+                others.extend(lane.with_core(head));
             }
         });
         others.sort_unstable();

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use super::effects::Effects;
 use super::keys::LockedShards;
 use super::lane::Lane;
-use super::timekeeping::SENDS_PER_HELP;
-use super::waiters::Topic;
+use super::timer_rounds::SENDS_PER_HELP;
+use super::waiters::WaitFor;
 use super::{Admission, Engine, Payload};
 use crate::atomic::{Denied, Linked};
 use crate::error::{Error, Limit, Result, SendError};
@@ -18,10 +18,10 @@ use crate::kinds::QueueKind;
 use crate::rules::admit::Route;
 use crate::rules::counters::Counter;
 use crate::rules::fingerprint::Fingerprint;
-use crate::rules::message::{NewNode, Past, Stored};
+use crate::rules::message::{DeadLetterOrigin, NewNode, Stored};
 use crate::rules::window::Shard;
 use crate::sys::sync::Ordering::Relaxed;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::id::{MessageId, Sent};
 use crate::types::message::Message;
 
@@ -31,8 +31,8 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) route: Route,
     pub(crate) group: &'a str,
     pub(crate) weight: u32,
-    pub(crate) delay: Option<Span>,
-    pub(crate) past: Option<&'a Past>,
+    pub(crate) delay: Option<Millis>,
+    pub(crate) origin: Option<&'a DeadLetterOrigin>,
 }
 
 /// A message that is in its lane. Call [`finish`](Self::finish) once nothing is held.
@@ -68,7 +68,7 @@ impl<P: Payload> Engine<P> {
         &self,
         message: &Message,
         uses_window: bool,
-    ) -> Result<(Route, Option<Span>)> {
+    ) -> Result<(Route, Option<Millis>)> {
         let (route, delay) = self.rules.route_message(self.secret, message, uses_window)?;
         Ok((self.assign_lane(route), delay))
     }
@@ -137,7 +137,7 @@ impl<P: Payload> Engine<P> {
         }
         if !window_is_full(&refused) {
             // The key that it briefly reserved may have turned another sender away.
-            self.senders.wake_one(Topic::WindowRoom);
+            self.senders.wake_one(WaitFor::WindowCapacity);
         }
         Err(refused)
     }
@@ -167,7 +167,7 @@ impl<P: Payload> Engine<P> {
             return Ok(self.report_duplicate(original));
         }
         let admit = |group_weight| self.admit_send(message, group_weight);
-        let sequence = self.place(message, (lane, node), now, admit, &mut effects)?;
+        let sequence = self.add_to_lane(message, (lane, node), now, admit, &mut effects)?;
         if let Some((shard, key)) = &mut shard {
             self.remember(shard, *key, sequence, now);
         }
@@ -215,7 +215,7 @@ impl<P: Payload> Engine<P> {
     #[inline(always)]
     fn report_accepted(&self, sequence: u64, now: Time) -> Sent {
         if sequence.is_multiple_of(SENDS_PER_HELP) {
-            self.help_with_checkups(now);
+            self.help_with_coarse_timers(now);
         }
         Sent::new(MessageId::new(self.id, sequence), false)
     }
@@ -230,7 +230,7 @@ impl<P: Payload> Engine<P> {
         shard.insert(key, sequence, now);
         if shard.len() == 1 {
             self.window.note_expiry(shard);
-            self.expect_timer(self.window_due());
+            self.arm_timer(self.window_due());
         }
     }
 
@@ -255,13 +255,13 @@ impl<P: Payload> Engine<P> {
     ) -> Result<Arrival<P>, SendError<P>> {
         let node = self.new_node(message, payload, now);
         let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
-        let sequence = self.place(message, (lane, node), now, admit, &mut effects)?;
+        let sequence = self.add_to_lane(message, (lane, node), now, admit, &mut effects)?;
         Ok(Arrival { engine: self.clone(), lane, sequence, effects })
     }
 
     /// Admits and numbers a message, and gives it to its lane. Returns its sequence number.
     #[inline(always)]
-    fn place(
+    fn add_to_lane(
         self: &Arc<Self>,
         message: &Outgoing<'_>,
         (key, mut node): (Fingerprint, NewNode<P>),
@@ -321,6 +321,6 @@ impl<P: Payload> Engine<P> {
 
     #[inline(always)]
     fn new_node(&self, message: &Outgoing<'_>, payload: P, now: Time) -> NewNode<P> {
-        Stored::arriving(&self.rules, (message.delay, message.past), message.weight, payload, now)
+        Stored::arriving(&self.rules, (message.delay, message.origin), message.weight, payload, now)
     }
 }

@@ -3,7 +3,7 @@
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::effects::Effects;
-use super::turn::Turn;
+use super::guard::LaneGuard;
 use super::{Engine, Grant, Payload, View};
 use crate::atomic::{Lease, Snapshot};
 use crate::error::Result;
@@ -44,17 +44,19 @@ impl<P: Payload> Grant<P> {
         settlement: &Settlement,
         transition: impl FnOnce() -> Result<Snapshot, Snapshot>,
     ) -> Result<Snapshot, Snapshot> {
-        self.view.lane.visit_briefly(|turn| self.in_turn(turn, settlement, transition))
+        self.view
+            .lane
+            .with_lane_no_catch_up(|guard| self.settle_with_guard(guard, settlement, transition))
     }
 
-    fn in_turn(
+    fn settle_with_guard(
         &self,
-        turn: &mut Turn<'_, P>,
+        guard: &mut LaneGuard<'_, P>,
         settlement: &Settlement,
         transition: impl FnOnce() -> Result<Snapshot, Snapshot>,
     ) -> Result<Snapshot, Snapshot> {
         let before = self.with_reason(settlement, transition)?;
-        turn.note_settlement(&self.view.node);
+        guard.note_settlement(&self.view.node);
         Ok(before)
     }
 
@@ -94,7 +96,7 @@ impl<P: Payload> Grant<P> {
                 self.deadline.store(deadline);
                 // The lane finds out about a later deadline when its timer fires.
                 if !before.is_leased() || deadline < before.time() {
-                    lane.visit(|turn| turn.backlog().note_deadline(deadline));
+                    lane.with_lane(|guard| guard.backlog().note_deadline(deadline));
                 }
                 return;
             }
@@ -111,7 +113,11 @@ impl<P: Payload> Grant<P> {
             Verdict::Lost { error, .. } => Err(error),
             Verdict::Overrule { .. } => {
                 let overrule = || self.view.node.lease.overrule(settlement, now);
-                match self.view.lane.visit(|turn| self.in_turn(turn, settlement, overrule)) {
+                match self
+                    .view
+                    .lane
+                    .with_lane(|guard| self.settle_with_guard(guard, settlement, overrule))
+                {
                     Ok(before) => self.follow_up(before, settlement, now),
                     // A final word is never overruled, so this goes no deeper.
                     Err(gone) => return self.settle_late(gone, settlement, now),
@@ -187,8 +193,8 @@ impl<P: Payload> Engine<P> {
         self.check_alive()?;
         check_issuer(receipt.queue, self.id, self.name())?;
         let view = self.directory.get(receipt.lane.into()).and_then(|lane| {
-            lane.visit(|turn| {
-                let node = turn.backlog().find(receipt.sequence)?;
+            lane.with_lane(|guard| {
+                let node = guard.backlog().find(receipt.sequence)?;
                 let receive_count = self.receive_named_by(receipt, &node.lease);
                 Some(View { receive_count, ..View::of(&lane, node) })
             })

@@ -16,13 +16,15 @@ use crate::sys::sync::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sys::sync::{AtomicU64, Mutex, MutexGuard, SegQueue, fence};
 use crate::sys::time::Time;
 
-const CHECKUP_MILLIS: u64 = 1000;
+const COARSE_TIMER_MILLIS: u64 = 1000;
 /// Checkups fall on multiples of this, so that the timer thread wakes for many at once.
-const CHECKUP_GRID_MILLIS: u64 = 64;
+const COARSE_TIMER_GRID_MILLIS: u64 = 64;
 
 #[inline]
-pub(super) fn checkup_after(now: Time) -> Time {
-    Time::from_millis((now.millis() + CHECKUP_MILLIS).next_multiple_of(CHECKUP_GRID_MILLIS))
+pub(super) fn coarse_timer_after(now: Time) -> Time {
+    Time::from_millis(
+        (now.millis() + COARSE_TIMER_MILLIS).next_multiple_of(COARSE_TIMER_GRID_MILLIS),
+    )
 }
 
 /// The key of an exact timer.
@@ -47,12 +49,12 @@ struct Exact<P: Payload> {
     next_serial: u32,
 }
 
-type Checkup<P> = (Time, Arc<Lane<P>>);
+type CoarseTimer<P> = (Time, Arc<Lane<P>>);
 
 pub(super) struct Timers<P: Payload> {
-    checkups: SegQueue<Checkup<P>>,
+    coarse_timers: SegQueue<CoarseTimer<P>>,
     /// The first checkup, taken out of a queue that has no peek.
-    next_checkup: Mutex<Option<Checkup<P>>>,
+    next_coarse_timer: Mutex<Option<CoarseTimer<P>>>,
     exact: Mutex<Exact<P>>,
     /// No timer is due before this, except while a round is being fired.
     next_due: AtomicU64,
@@ -62,16 +64,16 @@ pub(super) struct Timers<P: Payload> {
 impl<P: Payload> Timers<P> {
     pub(super) fn new() -> Self {
         Self {
-            checkups: SegQueue::new(),
-            next_checkup: Mutex::new(None),
+            coarse_timers: SegQueue::new(),
+            next_coarse_timer: Mutex::new(None),
             exact: Mutex::new(Exact { slots: BTreeMap::new(), next_serial: 0 }),
             next_due: AtomicU64::new(Time::NEVER.micros()),
             round: Mutex::new(()),
         }
     }
 
-    pub(super) fn book_checkup(&self, due: Time, lane: Arc<Lane<P>>) {
-        self.checkups.push((due, lane));
+    pub(super) fn schedule_coarse_timer(&self, due: Time, lane: Arc<Lane<P>>) {
+        self.coarse_timers.push((due, lane));
     }
 
     /// Cancels `old`, which may be `NONE` or have fired, and takes a new slot.
@@ -98,9 +100,9 @@ impl<P: Payload> Timers<P> {
     }
 
     /// The first checkup if it is due, or else when one will be.
-    pub(super) fn pop_checkup(&self, now: Time) -> Result<Arc<Lane<P>>, Time> {
-        let mut next = self.next_checkup.lock();
-        let (due, lane) = next.take().or_else(|| self.checkups.pop()).ok_or(Time::NEVER)?;
+    pub(super) fn pop_coarse_timer(&self, now: Time) -> Result<Arc<Lane<P>>, Time> {
+        let mut next = self.next_coarse_timer.lock();
+        let (due, lane) = next.take().or_else(|| self.coarse_timers.pop()).ok_or(Time::NEVER)?;
         if due <= now {
             return Ok(lane);
         }
@@ -134,7 +136,7 @@ impl<P: Payload> Timers<P> {
     }
 
     pub(super) fn clear(&self) {
-        while self.pop_checkup(Time::NEVER).is_ok() {}
+        while self.pop_coarse_timer(Time::NEVER).is_ok() {}
         while self.pop_exact(Time::NEVER).is_ok() {}
     }
 }

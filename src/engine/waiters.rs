@@ -15,21 +15,21 @@ use crate::sys::wake::wake_each;
 
 /// What a waiter waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Topic {
+pub(super) enum WaitFor {
     Message,
-    Room,
-    /// A second line for those who wait for `Room` or a `GroupRoom`, in the order of their weights.
-    RoomFor(Option<Fingerprint>, u32),
-    GroupRoom(Fingerprint),
-    WindowRoom,
-    DiskRoom,
+    Capacity,
+    /// A second line for those who wait for `Capacity` or a `GroupCapacity`, in the order of their weights.
+    CapacityFor(Option<Fingerprint>, u32),
+    GroupCapacity(Fingerprint),
+    WindowCapacity,
+    DiskCapacity,
     Drain,
 }
 
 /// A waiter's place in line. It keeps it when it is woken in vain.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
-    topic: Topic,
+pub(super) struct WaiterKey {
+    wait_for: WaitFor,
     number: u64,
 }
 
@@ -41,7 +41,7 @@ struct Parked {
 
 #[derive(Default)]
 struct List {
-    parked: BTreeMap<Place, Parked>,
+    parked: BTreeMap<WaiterKey, Parked>,
     next_number: u64,
 }
 
@@ -56,29 +56,29 @@ impl Waiters {
         Self { len: AtomicUsize::new(0), list: Mutex::default() }
     }
 
-    pub(super) fn seat(&self) -> Seat<'_> {
-        Seat { waiters: self, place: None }
+    pub(super) fn waiter(&self) -> WaiterGuard<'_> {
+        WaiterGuard { waiters: self, key: None }
     }
 
     pub(super) fn park(
         &self,
-        place: Option<Place>,
-        topic: Topic,
+        key: Option<WaiterKey>,
+        wait_for: WaitFor,
         waker: &Waker,
         dependable: bool,
-    ) -> Place {
+    ) -> WaiterKey {
         let parked = Parked { waker: waker.clone(), dependable };
-        let (place, _old_waker) = self.edit(|list| {
+        let (key, _old_waker) = self.edit(|list| {
             list.next_number += 1;
-            let place = place.unwrap_or(Place { topic, number: list.next_number });
-            (place, list.parked.insert(place, parked))
+            let key = key.unwrap_or(WaiterKey { wait_for, number: list.next_number });
+            (key, list.parked.insert(key, parked))
         });
         fence(SeqCst);
-        place
+        key
     }
 
-    pub(super) fn leave(&self, place: Place) {
-        self.edit(|list| list.parked.remove(&place));
+    pub(super) fn leave(&self, key: WaiterKey) {
+        self.edit(|list| list.parked.remove(&key));
     }
 
     #[inline]
@@ -86,23 +86,29 @@ impl Waiters {
         self.len.load(Relaxed) == 0
     }
 
-    /// Wakes waiters on `topic`, in order, up to and including the first dependable one.
+    /// Wakes waiters on `wait_for`, in order, up to and including the first dependable one.
     #[inline]
-    pub(super) fn wake_one(&self, topic: Topic) {
+    pub(super) fn wake_one(&self, wait_for: WaitFor) {
         if !self.is_empty() {
-            self.wake_first(topic, topic);
+            self.wake_first(wait_for, wait_for);
         }
     }
 
     /// Gives the lightest message a try at room that is too small for one of `weight`.
     pub(super) fn wake_lighter_than(&self, lane: Option<Fingerprint>, weight: u32) {
-        self.wake_first(Topic::RoomFor(lane, 0), Topic::RoomFor(lane, weight.saturating_sub(1)));
+        self.wake_first(
+            WaitFor::CapacityFor(lane, 0),
+            WaitFor::CapacityFor(lane, weight.saturating_sub(1)),
+        );
     }
 
-    fn wake_first(&self, from: Topic, to: Topic) {
+    fn wake_first(&self, from: WaitFor, to: WaitFor) {
         let mut woken = SmallVec::<[Waker; 2]>::new();
         self.edit(|list| {
-            let line = Place { topic: from, number: 0 }..=Place { topic: to, number: u64::MAX };
+            let line = WaiterKey { wait_for: from, number: 0 }..=WaiterKey {
+                wait_for: to,
+                number: u64::MAX,
+            };
             for (_, parked) in list.parked.extract_if(line, |_, _| true) {
                 woken.push(parked.waker);
                 if parked.dependable {
@@ -130,28 +136,28 @@ impl Waiters {
 
 /// A future's place among the waiters. On leaving it wakes the next in line, since what it was
 /// woken for may be enough for two, or may have gone unused.
-pub(super) struct Seat<'a> {
+pub(super) struct WaiterGuard<'a> {
     waiters: &'a Waiters,
-    place: Option<Place>,
+    key: Option<WaiterKey>,
 }
 
-impl Seat<'_> {
-    pub(super) fn park(&mut self, topic: Topic, waker: &Waker) {
-        if self.place.is_some_and(|place| place.topic != topic) {
+impl WaiterGuard<'_> {
+    pub(super) fn park(&mut self, wait_for: WaitFor, waker: &Waker) {
+        if self.key.is_some_and(|key| key.wait_for != wait_for) {
             self.leave();
         }
-        self.place = Some(self.waiters.park(self.place, topic, waker, true));
+        self.key = Some(self.waiters.park(self.key, wait_for, waker, true));
     }
 
     pub(super) fn leave(&mut self) {
-        if let Some(place) = self.place.take() {
-            self.waiters.leave(place);
-            self.waiters.wake_one(place.topic);
+        if let Some(key) = self.key.take() {
+            self.waiters.leave(key);
+            self.waiters.wake_one(key.wait_for);
         }
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for WaiterGuard<'_> {
     fn drop(&mut self) {
         self.leave();
     }

@@ -9,7 +9,7 @@ use crate::rules::window::{Key, Shard};
 use crate::sys::sizes::WINDOW_SHARDS;
 use crate::sys::sync::Ordering::SeqCst;
 use crate::sys::sync::{AtomicU64, Mutex, MutexGuard};
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 
 pub(super) struct Window {
     shards: Box<[CachePadded<Mutex<Shard>>]>,
@@ -19,7 +19,7 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub(super) fn new(kind: QueueKind, length: Span) -> Self {
+    pub(super) fn new(kind: QueueKind, length: Millis) -> Self {
         let count = if kind == QueueKind::Fifo { WINDOW_SHARDS } else { 1 };
         Self {
             shards: (0..count).map(|_| CachePadded::new(Mutex::new(Shard::new(length)))).collect(),
@@ -82,7 +82,7 @@ impl Window {
     }
 
     /// Changes the window's length.
-    pub(super) fn reset(&self, length: Span, now: Time, budget: &Budget) -> u64 {
+    pub(super) fn reset(&self, length: Millis, now: Time, budget: &Budget) -> u64 {
         let reset = |shard: &mut Shard| shard.set_length(length, now) + shard.expire(now);
         self.edit_shards(self.sweeping.lock(), budget, reset)
     }

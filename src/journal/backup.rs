@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::folder::{Folder, segment_name};
+use super::dir::{StoreDir, segment_name};
 use super::manifest::Manifest;
 use super::recovery::replay;
 use super::target::Target;
@@ -24,23 +24,23 @@ impl Drop for Pin {
 
 impl Journal {
     pub(crate) async fn back_up(self: &Arc<Self>, path: &Path) -> Result<()> {
-        let target = self.folder.beside(path)?;
+        let target = self.dir.beside(path)?;
         self.backups.fetch_add(1, Relaxed);
         let pin = Pin(self.clone());
-        let manifest = self.ask(Request::Sync).await.map_err(|_| self.refusal())?;
+        let manifest = self.ask(Request::Sync).await.map_err(|_| self.closed_error())?;
         background::run("laneq-backup", move || {
             // Named whole, or the closure would take only the field that it uses.
             let pin = pin;
             pin.0.check_files()?;
             let target = Target::create(target, pin.0.bytes())?;
-            copy(&pin.0.folder, &manifest, &target.folder)?;
+            copy(&pin.0.dir, &manifest, &target.dir)?;
             target.finish()
         })
         .await
     }
 }
 
-fn copy(source: &Folder, manifest: &Manifest, target: &Folder) -> Result<()> {
+fn copy(source: &StoreDir, manifest: &Manifest, target: &StoreDir) -> Result<()> {
     for number in manifest.segments() {
         let name = segment_name(number);
         let (mut original, mut copy) = (source.open(&name, false)?, target.create_file(&name)?);
@@ -49,7 +49,7 @@ fn copy(source: &Folder, manifest: &Manifest, target: &Folder) -> Result<()> {
         copy.sync()?;
     }
     target.sync()?;
-    let check = |folder| replay(folder, manifest, |_, _, _| ())?.check_live_bodies();
+    let check = |dir| replay(dir, manifest, |_, _, _| ())?.check_live_bodies();
     // If the original has the same damage, that is the file to name.
     check(target).map_err(|in_copy| check(source).err().unwrap_or(in_copy))?;
     manifest.write(target)

@@ -67,8 +67,7 @@ impl Compactor {
     }
 
     pub(super) fn has_work(&self, log: &Log) -> bool {
-        let live =
-            log.catalog.live_bytes + self.live_keys.max(0).cast_unsigned() * KEY_BYTES as u64;
+        let live = log.index.live_bytes + self.live_keys.max(0).cast_unsigned() * KEY_BYTES as u64;
         let segments = u64::from(log.head() - log.oldest());
         let used = log.bytes().max(segments * self.segment_bytes / SHORT_SEGMENTS);
         let is_wasteful = segments > 0 && used > live + live / 2 + 2 * self.segment_bytes;
@@ -133,25 +132,25 @@ impl Pass {
         let Some((header, location)) = self.reader.header(offset)? else {
             return Err(self.reader.bad_record(offset));
         };
-        let subject = header.subject;
-        let key_rule = match subject.kind {
-            Kind::Keys => log.catalog.key_rules.get(&subject.queue),
+        let record_key = header.record_key;
+        let key_rule = match record_key.kind {
+            Kind::Keys => log.index.key_rules.get(&record_key.queue),
             _ => None,
         };
-        if key_rule.is_none() && (header.erases || log.catalog.locate(subject) != Some(location)) {
+        if key_rule.is_none() && (header.erases || log.index.locate(record_key) != Some(location)) {
             return Ok(location.end());
         }
         let Some(value) = self.reader.value(&header, location)? else {
             return Err(self.reader.bad_record(offset));
         };
         let Some(rule) = key_rule else {
-            copies.put(subject, |copy| copy.extend_from_slice(value));
+            copies.put(record_key, |copy| copy.extend_from_slice(value));
             return Ok(location.end());
         };
-        let keys = self.keys.entry(subject.queue).or_default();
+        let keys = self.keys.entry(record_key.queue).or_default();
         keys.extend(Key::decode_all(value).filter(|key| rule.keeps(key, now)));
         if keys.len() >= KEYS_PER_RECORD {
-            Key::record(keys, subject.queue, copies);
+            Key::record(keys, record_key.queue, copies);
             keys.clear();
         }
         Ok(location.end())

@@ -4,7 +4,7 @@ use bytes::{Buf, BufMut};
 
 use super::record::{Kind, Records};
 use crate::rules::window::Key;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 
 pub(super) const KEY_BYTES: usize = 32;
 /// Keys in one record of those that compaction gathers.
@@ -54,7 +54,7 @@ pub(crate) struct KeyRule {
 
 impl KeyRule {
     /// A running store must read `now` under the hold that records this, for compaction's sake.
-    pub(crate) fn set_window(&mut self, window: Span, now: Time) {
+    pub(crate) fn set_window(&mut self, window: Millis, now: Time) {
         // A window that was off has no keys, and must not cost those of this very millisecond.
         if self.window_millis != 0 && self.window_millis != window.millis() {
             let expired = now.millis().saturating_sub(self.window_millis);

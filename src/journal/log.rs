@@ -5,18 +5,18 @@ use std::io::ErrorKind;
 
 use bytes::Bytes;
 
-use super::catalog::Catalog;
-use super::folder::{Folder, MANIFEST, segment_name};
+use super::dir::{MANIFEST, StoreDir, segment_name};
+use super::index::Index;
 use super::manifest::Manifest;
 use super::readers::Readers;
-use super::record::{Records, Subject};
+use super::record::{RecordKey, Records};
 use super::segment::{Appender, Preamble, Reader};
 use crate::error::{Error, Result};
 use crate::sys::time::Time;
 use crate::sys::timeline::SavedTimeline;
 
 pub(super) struct Log {
-    folder: Folder,
+    dir: StoreDir,
     /// As last written.
     manifest: Manifest,
     head: Appender,
@@ -27,7 +27,7 @@ pub(super) struct Log {
     /// The greatest of them.
     longest_sealed: u64,
     readers: Readers,
-    pub(super) catalog: Catalog,
+    pub(super) index: Index,
     time: Time,
     /// The manifest says that every commit was synced.
     is_confirmed: bool,
@@ -37,23 +37,23 @@ impl Log {
     /// Begins a segment after those of `manifest`, which have the lengths `sealed` and are synced.
     /// A crash before [`publish`](Self::publish) leaves the store as it was.
     pub(super) fn resume(
-        folder: Folder,
+        dir: StoreDir,
         manifest: Manifest,
         sealed: VecDeque<u64>,
-        catalog: Catalog,
+        index: Index,
     ) -> Result<Self> {
-        let head = begin_segment(&folder, &manifest, manifest.last, sealed.back().copied())?;
+        let head = begin_segment(&dir, &manifest, manifest.last, sealed.back().copied())?;
         Ok(Self {
             sealed_bytes: sealed.iter().sum(),
             longest_sealed: sealed.iter().copied().max().unwrap_or(0),
-            readers: Readers::new(folder.clone(), manifest.salt),
+            readers: Readers::new(dir.clone(), manifest.salt),
             time: manifest.time,
             is_confirmed: true,
-            folder,
+            dir,
             manifest,
             head,
             sealed,
-            catalog,
+            index,
         })
     }
 
@@ -65,7 +65,7 @@ impl Log {
         self.note_time(now);
         self.is_confirmed = false;
         self.head.commit(records, self.time, |header, location, value| {
-            self.catalog.apply(header, location, value, || ());
+            self.index.apply(header, location, value, || ());
         })
     }
 
@@ -99,7 +99,7 @@ impl Log {
             first: self.oldest(),
             last: self.head.number,
             synced: self.head.synced,
-            highest_sequence: self.catalog.highest_sequence,
+            highest_sequence: self.index.highest_sequence,
             time: self.time,
             ..self.manifest.clone()
         })
@@ -108,7 +108,7 @@ impl Log {
     pub(super) fn publish(&mut self) -> Result<()> {
         self.manifest = self.snapshot()?;
         self.is_confirmed = true;
-        self.manifest.write(&self.folder)
+        self.manifest.write(&self.dir)
     }
 
     /// Begins the next segment if the head has `segment_bytes`. Publish it before the next commit.
@@ -118,7 +118,7 @@ impl Log {
             return Ok(false);
         }
         self.sync()?;
-        self.head = begin_segment(&self.folder, &self.manifest, number, Some(bytes))?;
+        self.head = begin_segment(&self.dir, &self.manifest, number, Some(bytes))?;
         self.sealed.push_back(bytes);
         self.sealed_bytes += bytes;
         self.longest_sealed = self.longest_sealed.max(bytes);
@@ -142,7 +142,7 @@ impl Log {
     }
 
     pub(super) fn read_oldest(&self) -> Result<Reader> {
-        let mut reader = Reader::open(&self.folder, self.manifest.salt, self.oldest())?;
+        let mut reader = Reader::open(&self.dir, self.manifest.salt, self.oldest())?;
         // What was written, so that a file that has been cut since is not taken to be whole.
         reader.bytes = self.sealed.front().copied().unwrap_or(self.head.bytes);
         Ok(reader)
@@ -158,7 +158,7 @@ impl Log {
         // Keys were dropped for having expired by now, so a later open must not be earlier.
         self.note_time(now);
         self.publish()?;
-        match self.folder.remove(&segment_name(oldest)) {
+        match self.dir.remove(&segment_name(oldest)) {
             // Someone else deleted it while it was open, and all that it held has been copied.
             Err(Error::Io { kind: ErrorKind::NotFound, .. }) => Ok(()),
             result => result,
@@ -166,19 +166,19 @@ impl Log {
     }
 
     /// `None` if the subject has been erased.
-    pub(super) fn read(&mut self, subject: Subject) -> Result<Option<Bytes>> {
-        self.catalog.locate(subject).map(|location| self.readers.fetch(location)).transpose()
+    pub(super) fn read(&mut self, record_key: RecordKey) -> Result<Option<Bytes>> {
+        self.index.locate(record_key).map(|location| self.readers.fetch(location)).transpose()
     }
 }
 
 fn begin_segment(
-    folder: &Folder,
+    dir: &StoreDir,
     manifest: &Manifest,
     previous: u32,
     previous_bytes: Option<u64>,
 ) -> Result<Appender> {
-    let used_up = || folder.damage(MANIFEST, 0, "the segment numbers are used up");
+    let used_up = || dir.damage(MANIFEST, 0, "the segment numbers are used up");
     let number = previous.checked_add(1).ok_or_else(used_up)?;
     let previous_bytes = previous_bytes.unwrap_or(0);
-    Appender::create(folder, Preamble { salt: manifest.salt.0, number, previous_bytes })
+    Appender::create(dir, Preamble { salt: manifest.salt.0, number, previous_bytes })
 }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use bytes::{Buf, BufMut};
 
-use super::folder::{Folder, MANIFEST};
+use super::dir::{MANIFEST, StoreDir};
 use super::record::{Salt, checksum};
 use crate::error::{Error, Result};
 use crate::sys::time::Time;
@@ -39,8 +39,8 @@ impl Manifest {
         self.first..=self.last
     }
 
-    pub(super) fn write(&self, folder: &Folder) -> Result<()> {
-        let bytes = enclose(MAGIC, |fields| {
+    pub(super) fn write(&self, dir: &StoreDir) -> Result<()> {
+        let bytes = frame(MAGIC, |fields| {
             fields.put_u64_le(self.salt.0);
             fields.put_u32_le(self.first);
             fields.put_u32_le(self.last);
@@ -49,14 +49,14 @@ impl Manifest {
             fields.put_u64_le(self.time.micros());
             self.timeline.encode(fields);
         });
-        folder.replace(MANIFEST, &bytes)
+        dir.replace(MANIFEST, &bytes)
     }
 
-    pub(super) fn read(folder: &Folder) -> Result<Self> {
-        let mut file = folder.open(MANIFEST, false)?;
+    pub(super) fn read(dir: &StoreDir) -> Result<Self> {
+        let mut file = dir.open(MANIFEST, false)?;
         let mut bytes = vec![0; file.length()?.min(MAX_BYTES) as usize];
         file.read_at(0, &mut bytes)?;
-        let manifest = disclose(MAGIC, &bytes, folder)?.and_then(Self::decode);
+        let manifest = unframe(MAGIC, &bytes, dir)?.and_then(Self::decode);
         let is_sound = |m: &Self| m.first > 0 && (m.first <= m.last || (m.first, m.last) == (1, 0));
         manifest.filter(is_sound).ok_or_else(|| file.damage(0, "not a valid manifest"))
     }
@@ -79,7 +79,7 @@ impl Manifest {
 }
 
 /// Puts fields between a magic number with the format's version, and a checksum.
-pub(super) fn enclose(magic: &[u8; 8], write_fields: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+pub(super) fn frame(magic: &[u8; 8], write_fields: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut bytes = magic.to_vec();
     bytes.put_u32_le(FORMAT_VERSION);
     write_fields(&mut bytes);
@@ -87,11 +87,11 @@ pub(super) fn enclose(magic: &[u8; 8], write_fields: impl FnOnce(&mut Vec<u8>)) 
     bytes
 }
 
-/// Undoes [`enclose`], and returns the version and the fields. `None` is damage.
-pub(super) fn disclose<'a>(
+/// Undoes [`frame`], and returns the version and the fields. `None` is damage.
+pub(super) fn unframe<'a>(
     magic: &[u8; 8],
     bytes: &'a [u8],
-    folder: &Folder,
+    dir: &StoreDir,
 ) -> Result<Option<(u32, &'a [u8])>> {
     let parts = bytes
         .split_last_chunk()
@@ -100,7 +100,7 @@ pub(super) fn disclose<'a>(
     match parts.map(|(version, fields)| (u32::from_le_bytes(*version), fields)) {
         found @ Some((1..=FORMAT_VERSION, _)) => Ok(found),
         Some((version, _)) if version > FORMAT_VERSION => Err(Error::NewerFormat {
-            path: folder.path().to_owned(),
+            path: dir.path().to_owned(),
             version,
             supported: FORMAT_VERSION,
         }),

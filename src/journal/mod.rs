@@ -9,19 +9,19 @@
 //! It stores the latest value of each subject, and knows nothing of what a queue does with it.
 
 mod backup;
-mod catalog;
 mod compaction;
+mod dir;
 pub(crate) mod disk;
-mod folder;
-mod handoff;
+mod group_commit;
+mod index;
 mod keys;
 mod log;
 mod manifest;
 mod read_only;
 mod readers;
 mod record;
+mod record_channel;
 mod recovery;
-mod relay;
 mod reserve;
 mod room;
 mod salvage;
@@ -41,16 +41,16 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures_channel::oneshot;
 
-pub(crate) use self::folder::Folder;
+pub(crate) use self::dir::StoreDir;
 #[cfg(feature = "simulation")]
-pub(crate) use self::handoff::Patience;
-use self::handoff::{Handoff, Ticket};
+pub(crate) use self::group_commit::Timeouts;
+use self::group_commit::{CommitWaiter, GroupCommit};
 pub(crate) use self::keys::{KeyRule, LoggedKeys};
 use self::manifest::Manifest;
-pub(crate) use self::record::{Kind, Records, Subject};
+pub(crate) use self::record::{Kind, RecordKey, Records};
 pub(crate) use self::recovery::{Contents, Recovery};
 use self::room::Room;
-pub(crate) use self::salvage::{Rebuilt, Wreck};
+pub(crate) use self::salvage::{DamagedStore, Rebuilt};
 use self::status::Status;
 pub(crate) use self::writer::{Host, Tuning, Writer};
 use crate::error::{Error, Result};
@@ -62,8 +62,8 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// The callers' side of a running store.
 pub(crate) struct Journal {
-    folder: Folder,
-    handoff: Handoff<Batch>,
+    dir: StoreDir,
+    group_commit: GroupCommit<Batch>,
     /// Backups under way. No segment is dropped meanwhile.
     backups: AtomicUsize,
     room: Room,
@@ -87,7 +87,7 @@ struct Batch {
 pub(crate) type Fetched = Result<Option<Bytes>>;
 
 enum Request {
-    Read(Vec<Subject>, oneshot::Sender<Vec<Fetched>>),
+    Read(Vec<RecordKey>, oneshot::Sender<Vec<Fetched>>),
     Sync(oneshot::Sender<Manifest>),
 }
 
@@ -99,10 +99,10 @@ pub(crate) enum Survives {
 }
 
 impl Journal {
-    pub(crate) fn new(folder: Folder) -> Self {
+    pub(crate) fn new(dir: StoreDir) -> Self {
         Self {
-            folder,
-            handoff: Handoff::new(),
+            dir,
+            group_commit: GroupCommit::new(),
             backups: AtomicUsize::new(0),
             room: Room::default(),
             status: Status::default(),
@@ -110,13 +110,13 @@ impl Journal {
         }
     }
 
-    pub(crate) fn folder(&self) -> &Folder {
-        &self.folder
+    pub(crate) fn dir(&self) -> &StoreDir {
+        &self.dir
     }
 
     /// Adds records, which a crash keeps or loses together. It never waits for the disk.
     pub(crate) fn append(&self, survives: Survives, write: impl FnOnce(&mut Records)) {
-        self.handoff.submit(|batch| {
+        self.group_commit.submit(|batch| {
             batch.needs_sync |= survives == Survives::PowerCut;
             let before = batch.records.bytes().len();
             write(&mut batch.records);
@@ -128,18 +128,18 @@ impl Journal {
 
     /// A crash keeps or loses together all that is appended until [`release`](Self::release).
     pub(crate) fn hold(&self) {
-        self.handoff.hold();
+        self.group_commit.hold();
     }
 
     pub(crate) fn release(&self) {
-        self.handoff.release();
+        self.group_commit.release();
     }
 
     /// Ready once all that was appended before the first poll, or under a hold that had begun by
     /// then, is as safe as it asked to be.
     pub(crate) fn committed(&self) -> impl Future<Output = Result<()>> {
-        let mut ticket = Ticket::default();
-        poll_fn(move |cx| self.handoff.poll(&mut ticket, cx.waker()).map_err(unknown_outcome))
+        let mut waiter = CommitWaiter::default();
+        poll_fn(move |cx| self.group_commit.poll(&mut waiter, cx.waker()).map_err(unknown_outcome))
     }
 
     /// Blocks for one commit if the writer is behind, so that a sweep of any size never puts more
@@ -148,20 +148,20 @@ impl Journal {
         if self.room.unwritten.load(Relaxed) < BEHIND_BYTES {
             return;
         }
-        let (mut ticket, began) = (Ticket::default(), Instant::now());
-        while self.handoff.poll(&mut ticket, Waker::noop()).is_pending()
+        let (mut waiter, began) = (CommitWaiter::default(), Instant::now());
+        while self.group_commit.poll(&mut waiter, Waker::noop()).is_pending()
             && began.elapsed() < CATCH_UP_TIMEOUT
         {
             thread::sleep(Duration::from_micros(500));
         }
     }
 
-    /// The values of `subjects`, once all that was appended so far is committed.
-    pub(crate) async fn read(&self, subjects: Vec<Subject>) -> Result<Vec<Fetched>> {
-        if subjects.is_empty() {
+    /// The values of `record_keys`, once all that was appended so far is committed.
+    pub(crate) async fn read(&self, record_keys: Vec<RecordKey>) -> Result<Vec<Fetched>> {
+        if record_keys.is_empty() {
             return Ok(Vec::new());
         }
-        self.ask(|reply| Request::Read(subjects, reply)).await.map_err(|_| self.refusal())
+        self.ask(|reply| Request::Read(record_keys, reply)).await.map_err(|_| self.closed_error())
     }
 
     /// Returns once the writer has come round to a request, or has ended.
@@ -178,7 +178,7 @@ impl Journal {
     /// The error is why the writer ended without answering.
     async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        self.handoff.submit(|batch| batch.requests.push(request(reply)));
+        self.group_commit.submit(|batch| batch.requests.push(request(reply)));
         match answer.await {
             Ok(answer) => Ok(answer),
             Err(oneshot::Canceled) => Err(self.end().await),
@@ -187,7 +187,7 @@ impl Journal {
 
     /// Has the writer sync what there is, let go of the directory, and end.
     pub(crate) fn begin_close(&self) {
-        self.handoff.submit(|batch| (batch.closes, batch.needs_sync) = (true, true));
+        self.group_commit.submit(|batch| (batch.closes, batch.needs_sync) = (true, true));
     }
 
     /// Waits until the writer has let go of the directory.
@@ -197,8 +197,8 @@ impl Journal {
     }
 
     async fn end(&self) -> Error {
-        let mut ticket = Ticket::for_the_end();
-        let ended = poll_fn(|cx| self.handoff.poll(&mut ticket, cx.waker())).await;
+        let mut waiter = CommitWaiter::for_the_end();
+        let ended = poll_fn(|cx| self.group_commit.poll(&mut waiter, cx.waker())).await;
         ended.err().unwrap_or(Error::BrokerClosed)
     }
 
@@ -208,19 +208,19 @@ impl Journal {
     }
 
     /// The error for a call that finds the writer gone.
-    pub(crate) fn refusal(&self) -> Error {
+    pub(crate) fn closed_error(&self) -> Error {
         self.failure().unwrap_or(Error::BrokerClosed)
     }
 
     /// Compaction must know how many keys are live, and no record says when one expires.
     pub(crate) fn count_keys(&self, change: i64) {
         if change != 0 {
-            self.handoff.submit(|batch| batch.keys += change);
+            self.group_commit.submit(|batch| batch.keys += change);
         }
     }
 
     pub(crate) fn wake_writer(&self) {
-        self.handoff.submit(|_| ());
+        self.group_commit.submit(|_| ());
     }
 }
 

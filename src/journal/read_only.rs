@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::catalog::Catalog;
-use super::handoff::Patience;
+use super::group_commit::Timeouts;
+use super::index::Index;
 use super::manifest::Manifest;
 use super::readers::Readers;
 use super::{Batch, Journal, Request};
@@ -11,7 +11,7 @@ use crate::error::Error;
 
 pub(crate) struct ReadOnly {
     manifest: Manifest,
-    catalog: Catalog,
+    index: Index,
     lock: Box<dyn Send>,
     journal: Arc<Journal>,
 }
@@ -19,36 +19,35 @@ pub(crate) struct ReadOnly {
 impl ReadOnly {
     pub(super) fn new(
         manifest: Manifest,
-        catalog: Catalog,
+        index: Index,
         lock: Box<dyn Send>,
         journal: Arc<Journal>,
     ) -> Self {
-        Self { manifest, catalog, lock, journal }
+        Self { manifest, index, lock, journal }
     }
 
     pub(crate) fn run(self) {
-        let Self { manifest, catalog, lock, journal } = self;
-        let mut readers = Readers::new(journal.folder.clone(), manifest.salt);
+        let Self { manifest, index, lock, journal } = self;
+        let mut readers = Readers::new(journal.dir.clone(), manifest.salt);
         let mut batch = Batch::default();
         while !batch.closes {
-            if !journal.handoff.take(&mut batch, Patience::default()) {
+            if !journal.group_commit.take(&mut batch, Timeouts::default()) {
                 continue;
             }
             batch.records.clear();
-            journal.handoff.finish();
+            journal.group_commit.finish();
             for request in batch.requests.drain(..) {
                 // Whoever asked may have been cancelled.
                 match request {
-                    Request::Read(subjects, reply) => {
-                        let read =
-                            |one| catalog.locate(one).map(|at| readers.fetch(at)).transpose();
-                        let _ = reply.send(subjects.into_iter().map(read).collect());
+                    Request::Read(record_keys, reply) => {
+                        let read = |one| index.locate(one).map(|at| readers.fetch(at)).transpose();
+                        let _ = reply.send(record_keys.into_iter().map(read).collect());
                     }
                     Request::Sync(reply) => _ = reply.send(manifest.clone()),
                 }
             }
         }
         drop((readers, lock));
-        journal.handoff.end(Error::BrokerClosed);
+        journal.group_commit.end(Error::BrokerClosed);
     }
 }

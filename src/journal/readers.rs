@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::folder::Folder;
+use super::dir::StoreDir;
 use super::record::{Location, Salt};
 use super::segment::Reader;
 use crate::error::Result;
@@ -10,21 +10,21 @@ use crate::error::Result;
 const OPEN_READERS: usize = 16;
 
 pub(super) struct Readers {
-    folder: Folder,
+    dir: StoreDir,
     salt: Salt,
     /// The most recently used is last.
     open: Vec<Reader>,
 }
 
 impl Readers {
-    pub(super) fn new(folder: Folder, salt: Salt) -> Self {
-        Self { folder, salt, open: Vec::new() }
+    pub(super) fn new(dir: StoreDir, salt: Salt) -> Self {
+        Self { dir, salt, open: Vec::new() }
     }
 
     pub(super) fn fetch(&mut self, location: Location) -> Result<Bytes> {
         let mut reader = match self.open.iter().position(|open| open.number == location.segment) {
             Some(index) => self.open.remove(index),
-            None => Reader::open(&self.folder, self.salt, location.segment)?,
+            None => Reader::open(&self.dir, self.salt, location.segment)?,
         };
         let value = reader.fetch(location);
         self.open.drain(..self.open.len().saturating_sub(OPEN_READERS - 1));

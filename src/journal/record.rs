@@ -61,7 +61,7 @@ impl Kind {
 
 /// What a record is about. A later record of the same subject replaces it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Subject {
+pub(crate) struct RecordKey {
     pub(crate) queue: u32,
     pub(crate) kind: Kind,
     /// For a message, its sequence number.
@@ -69,11 +69,11 @@ pub(crate) struct Subject {
 }
 
 impl Kind {
-    pub(crate) fn of(self, queue: u32, item: u64) -> Subject {
-        Subject { queue, kind: self, item }
+    pub(crate) fn of(self, queue: u32, item: u64) -> RecordKey {
+        RecordKey { queue, kind: self, item }
     }
 
-    pub(crate) fn all_of(self, queue: u32) -> RangeInclusive<Subject> {
+    pub(crate) fn all_of(self, queue: u32) -> RangeInclusive<RecordKey> {
         self.of(queue, 0)..=self.of(queue, u64::MAX)
     }
 }
@@ -89,7 +89,7 @@ pub(crate) struct Location {
 
 #[derive(Clone, Copy)]
 pub(super) struct Header {
-    pub(super) subject: Subject,
+    pub(super) record_key: RecordKey,
     pub(super) erases: bool,
     value_bytes: u32,
     value_check: u32,
@@ -121,9 +121,10 @@ impl Header {
     fn parse(mut fields: &[u8]) -> Option<Self> {
         let (value_check, value_bytes) = (fields.get_u32_le(), fields.get_u32_le());
         let tag = fields.get_u8();
-        let subject = Kind::from_byte(tag & !ERASES)?.of(fields.get_u32_le(), fields.get_u64_le());
+        let record_key =
+            Kind::from_byte(tag & !ERASES)?.of(fields.get_u32_le(), fields.get_u64_le());
         value_bytes.checked_add(HEADER_BYTES as u32)?;
-        Some(Self { subject, erases: tag & ERASES != 0, value_bytes, value_check })
+        Some(Self { record_key, erases: tag & ERASES != 0, value_bytes, value_check })
     }
 
     pub(super) fn vouches_for(&self, value: &[u8]) -> bool {
@@ -151,24 +152,24 @@ pub(crate) struct Records {
 
 impl Records {
     /// The limits on a message keep every value far below 4 GiB.
-    pub(crate) fn put(&mut self, subject: Subject, write_value: impl FnOnce(&mut Vec<u8>)) {
+    pub(crate) fn put(&mut self, record_key: RecordKey, write_value: impl FnOnce(&mut Vec<u8>)) {
         let start = self.bytes.len();
-        self.begin(subject, 0);
+        self.begin(record_key, 0);
         write_value(&mut self.bytes);
         let length = (self.bytes.len() - start - HEADER_BYTES) as u32;
         (&mut self.bytes[start + 8..]).put_u32_le(length);
     }
 
-    pub(crate) fn erase(&mut self, subject: Subject) {
-        self.begin(subject, ERASES);
+    pub(crate) fn erase(&mut self, record_key: RecordKey) {
+        self.begin(record_key, ERASES);
     }
 
-    fn begin(&mut self, subject: Subject, flags: u8) {
+    fn begin(&mut self, record_key: RecordKey, flags: u8) {
         let mut header = [0; HEADER_BYTES];
         let mut fields = &mut header[12..];
-        fields.put_u8(subject.kind as u8 | flags);
-        fields.put_u32_le(subject.queue);
-        fields.put_u64_le(subject.item);
+        fields.put_u8(record_key.kind as u8 | flags);
+        fields.put_u32_le(record_key.queue);
+        fields.put_u64_le(record_key.item);
         self.bytes.extend_from_slice(&header);
     }
 

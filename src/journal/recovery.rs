@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Journal;
-use super::catalog::Catalog;
-use super::folder::{Folder, Listing, MANIFEST, segment_name, trimmed_name};
+use super::dir::{Listing, MANIFEST, StoreDir, segment_name, trimmed_name};
+use super::index::Index;
 use super::keys::{KeyRule, LoggedKeys};
 use super::log::Log;
 use super::manifest::Manifest;
 use super::read_only::ReadOnly;
-use super::record::{Header, Kind, Location, Salt, Subject};
-use super::relay::relay;
+use super::record::{Header, Kind, Location, RecordKey, Salt};
+use super::record_channel::record_channel;
 use super::reserve::is_disk_full;
 use super::salvage::Gap;
 use super::segment::{BAD_RECORD, Commit, PREAMBLE_BYTES, Reader};
@@ -25,8 +25,8 @@ use crate::sys::timeline::SavedTimeline;
 
 /// All that a store holds, but for the bodies and the history that stay on disk.
 pub(crate) struct Contents {
-    folder: Folder,
-    pub(super) catalog: Catalog<Box<[u8]>>,
+    dir: StoreDir,
+    pub(super) index: Index<Box<[u8]>>,
     pub(super) keys: BTreeMap<u32, Vec<Key>>,
     orders: BTreeMap<u32, Vec<u8>>,
     pub(crate) highest_queue: u32,
@@ -34,23 +34,23 @@ pub(crate) struct Contents {
     pub(crate) time: Time,
     pub(crate) timeline: SavedTimeline,
     /// The erasures that [`erase`](Self::erase) has made, which the log does not have yet.
-    erasures: Vec<Subject>,
+    erasures: Vec<RecordKey>,
     /// The records that they end. Compaction must keep each until its erasure is written.
-    still_logged: Vec<(Subject, Location)>,
+    still_logged: Vec<(RecordKey, Location)>,
 }
 
 /// The latest record of one subject.
 pub(crate) struct Entry<'a> {
-    pub(crate) subject: Subject,
+    pub(crate) record_key: RecordKey,
     pub(crate) value: &'a [u8],
     location: Location,
 }
 
 impl Contents {
-    pub(super) fn new(folder: &Folder, manifest: &Manifest) -> Self {
+    pub(super) fn new(dir: &StoreDir, manifest: &Manifest) -> Self {
         Self {
-            folder: folder.clone(),
-            catalog: Catalog::new(manifest.highest_sequence),
+            dir: dir.clone(),
+            index: Index::new(manifest.highest_sequence),
             keys: BTreeMap::new(),
             orders: BTreeMap::new(),
             highest_queue: 0,
@@ -62,7 +62,7 @@ impl Contents {
     }
 
     pub(super) fn apply(&mut self, header: &Header, location: Location, value: &[u8]) {
-        let Subject { queue, kind, .. } = header.subject;
+        let RecordKey { queue, kind, .. } = header.record_key;
         self.highest_queue = self.highest_queue.max(queue);
         if let Some(commit) = Commit::decode(header, value) {
             self.time = self.time.max(commit.time);
@@ -70,27 +70,31 @@ impl Contents {
         match kind {
             Kind::Keys => self.keys.entry(queue).or_default().extend(Key::decode_all(value)),
             Kind::Order => self.orders.entry(queue).or_default().extend_from_slice(value),
-            _ => self.catalog.apply(header, location, value, || kind.loaded_part(value).into()),
+            _ => self.index.apply(header, location, value, || kind.loaded_part(value).into()),
         }
-        self.catalog.sweep_all();
+        self.index.sweep_all();
     }
 
     /// Erases a subject here, and in the log when the store resumes. A crash can come between any
     /// two of these erasures.
-    pub(crate) fn erase(&mut self, subject: Subject) {
-        let state =
-            (subject.kind == Kind::Message).then_some(Subject { kind: Kind::State, ..subject });
-        let parts = std::iter::once(subject).chain(state);
-        self.still_logged.extend(parts.filter_map(|part| Some((part, self.catalog.locate(part)?))));
-        self.catalog.erase(subject);
-        self.catalog.sweep_all();
-        self.erasures.push(subject);
+    pub(crate) fn erase(&mut self, record_key: RecordKey) {
+        let state = (record_key.kind == Kind::Message)
+            .then_some(RecordKey { kind: Kind::State, ..record_key });
+        let parts = std::iter::once(record_key).chain(state);
+        self.still_logged.extend(parts.filter_map(|part| Some((part, self.index.locate(part)?))));
+        self.index.erase(record_key);
+        self.index.sweep_all();
+        self.erasures.push(record_key);
     }
 
     /// The entries of one kind in a queue, in the order of their items.
     pub(crate) fn entries(&self, queue: u32, kind: Kind) -> impl Iterator<Item = Entry<'_>> {
-        let entries = self.catalog.entries.range(kind.all_of(queue));
-        entries.map(|(&subject, (location, value))| Entry { subject, value, location: *location })
+        let entries = self.index.entries.range(kind.all_of(queue));
+        entries.map(|(&record_key, (location, value))| Entry {
+            record_key,
+            value,
+            location: *location,
+        })
     }
 
     /// A queue's messages in order, each with its state if it has one.
@@ -100,31 +104,31 @@ impl Contents {
     ) -> impl Iterator<Item = (Entry<'_>, Option<Entry<'_>>)> {
         let mut states = self.entries(queue, Kind::State).peekable();
         self.entries(queue, Kind::Message).map(move |message| {
-            let item = message.subject.item;
-            while states.next_if(|state| state.subject.item < item).is_some() {}
-            (message, states.next_if(|state| state.subject.item == item))
+            let item = message.record_key.item;
+            while states.next_if(|state| state.record_key.item < item).is_some() {}
+            (message, states.next_if(|state| state.record_key.item == item))
         })
     }
 
     /// Every queue of which anything is left, even if that is only a body.
     pub(crate) fn queues(&self) -> impl Iterator<Item = u32> {
         let first_from = |queue| {
-            let (subject, _) = self.catalog.entries.range(Kind::Queue.of(queue, 0)..).next()?;
-            Some(subject.queue)
+            let (record_key, _) = self.index.entries.range(Kind::Queue.of(queue, 0)..).next()?;
+            Some(record_key.queue)
         };
         std::iter::successors(first_from(0), move |queue| first_from(queue.checked_add(1)?))
     }
 
-    pub(crate) fn has(&self, subject: Subject) -> bool {
-        self.catalog.locate(subject).is_some()
+    pub(crate) fn has(&self, record_key: RecordKey) -> bool {
+        self.index.locate(record_key).is_some()
     }
 
     pub(crate) fn key_rule(&self, queue: u32) -> Option<KeyRule> {
-        self.catalog.key_rules.get(&queue).copied()
+        self.index.key_rules.get(&queue).copied()
     }
 
     pub(crate) fn set_key_rule(&mut self, queue: u32, rule: KeyRule) {
-        self.catalog.key_rules.insert(queue, rule);
+        self.index.key_rules.insert(queue, rule);
     }
 
     pub(crate) fn take_keys(&mut self, queue: u32) -> LoggedKeys {
@@ -139,7 +143,7 @@ impl Contents {
 
     /// The error for a record that passes its checksum and still cannot be used.
     pub(crate) fn reject(&self, entry: &Entry<'_>, found: &'static str) -> Error {
-        self.folder.damage(&segment_name(entry.location.segment), entry.location.offset, found)
+        self.dir.damage(&segment_name(entry.location.segment), entry.location.offset, found)
     }
 }
 
@@ -156,51 +160,51 @@ pub(crate) struct Recovery {
 
 impl Recovery {
     /// `salt` is used if the store is new.
-    pub(crate) fn read(folder: &Folder, salt: u64, is_read_only: bool) -> Result<Self> {
+    pub(crate) fn read(dir: &StoreDir, salt: u64, is_read_only: bool) -> Result<Self> {
         let lock = if is_read_only {
-            folder.lock_to_read()?
+            dir.lock_to_read()?
         } else {
-            folder.create().and_then(|()| folder.lock())?
+            dir.create().and_then(|()| dir.lock())?
         };
-        let listing = folder.list()?;
+        let listing = dir.list()?;
         if listing.is_incomplete {
-            return Err(folder.incomplete());
+            return Err(dir.incomplete());
         }
         let manifest = match (listing.has_manifest, listing.segments.is_empty()) {
-            (true, _) => Manifest::read(folder)?,
+            (true, _) => Manifest::read(dir)?,
             (false, true) => Manifest::new(Salt(salt)),
-            (false, false) => return Err(folder.damage(MANIFEST, 0, MISSING)),
+            (false, false) => return Err(dir.damage(MANIFEST, 0, MISSING)),
         };
         if let Some(lost) = manifest.segments().find(|number| !listing.segments.contains(number)) {
-            return Err(folder.damage(&segment_name(lost), 0, MISSING));
+            return Err(dir.damage(&segment_name(lost), 0, MISSING));
         }
         // A crash leaves at most one segment that was begun and not published, with no records.
         if let Some(&last) = listing.segments.last().filter(|&&last| last > manifest.last)
             && (last - manifest.last > 1
-                || folder.open(&segment_name(last), false)?.length()? > PREAMBLE_BYTES)
+                || dir.open(&segment_name(last), false)?.length()? > PREAMBLE_BYTES)
         {
-            return Err(folder.damage(MANIFEST, 0, "it is older than the segments beside it"));
+            return Err(dir.damage(MANIFEST, 0, "it is older than the segments beside it"));
         }
-        let mut contents = Contents::new(folder, &manifest);
-        let (mut feed, relayed) = relay();
+        let mut contents = Contents::new(dir, &manifest);
+        let (mut sender, receiver) = record_channel();
         let named = &manifest;
         let read = move || {
             let extent =
-                replay(folder, named, |header, location, value| match header.subject.kind {
+                replay(dir, named, |header, location, value| match header.record_key.kind {
                     Kind::Order if location.segment != named.last => {}
-                    kind => feed.push(header, location, kind.loaded_part(value)),
+                    kind => sender.push(header, location, kind.loaded_part(value)),
                 });
-            feed.flush();
+            sender.flush();
             extent
         };
         let apply =
-            || relayed.for_each(|header, location, value| contents.apply(header, location, value));
+            || receiver.for_each(|header, location, value| contents.apply(header, location, value));
         let extent = background::beside(apply, read)??;
         let epoch = match manifest.last {
             0 => Some(0),
-            _ => next_epoch(contents.catalog.highest_sequence),
+            _ => next_epoch(contents.index.highest_sequence),
         };
-        let epoch = epoch.ok_or_else(|| folder.damage(MANIFEST, 0, "the epochs are used up"))?;
+        let epoch = epoch.ok_or_else(|| dir.damage(MANIFEST, 0, "the epochs are used up"))?;
         Ok(Self { lock, listing, manifest, extent, contents, epoch })
     }
 
@@ -211,14 +215,14 @@ impl Recovery {
 
     /// What follows the last whole commit, which the next open trims.
     pub(crate) fn torn_tail(&self) -> Option<Gap> {
-        let file = self.contents.folder.path().join(segment_name(self.manifest.last));
+        let file = self.contents.dir.path().join(segment_name(self.manifest.last));
         let bytes = *self.extent.lengths.back()?..self.extent.last_file_bytes;
         (!bytes.is_empty()).then_some((file, bytes))
     }
 
     /// The files that hold what earlier opens trimmed.
     pub(crate) fn trimmed_files(&self) -> Vec<PathBuf> {
-        let path = |&number| self.contents.folder.path().join(trimmed_name(number));
+        let path = |&number| self.contents.dir.path().join(trimmed_name(number));
         self.listing.trimmed.iter().map(path).collect()
     }
 
@@ -231,29 +235,29 @@ impl Recovery {
         let Self { lock, manifest, extent, contents, .. } = self;
         journal.status.note_segments(manifest.last, extent.lengths.iter().sum());
         let synced = extent.lengths.back().copied().unwrap_or(0);
-        let catalog = contents.catalog.without_values(manifest.highest_sequence);
-        ReadOnly::new(Manifest { synced, ..manifest }, catalog, lock, journal)
+        let index = contents.index.without_values(manifest.highest_sequence);
+        ReadOnly::new(Manifest { synced, ..manifest }, index, lock, journal)
     }
 
     /// Copies a torn tail aside, since damage to the last commit before a crash looks the same.
     fn keep_tail(&self) -> Result<()> {
         let Some((file, bytes)) = self.torn_tail() else { return Ok(()) };
-        let (folder, last) = (&self.contents.folder, self.manifest.last);
+        let (dir, last) = (&self.contents.dir, self.manifest.last);
         let (name, older) = (trimmed_name(last), self.listing.trimmed.range(..last).rev());
-        older.skip(TAILS_KEPT - 1).try_for_each(|&old| folder.remove(&trimmed_name(old)))?;
-        let copied = folder.create_file(&name).and_then(|mut copy| {
-            folder.open(&segment_name(last), false)?.copy(bytes.clone(), Some(&mut copy))?;
-            copy.sync().and_then(|()| folder.sync())
+        older.skip(TAILS_KEPT - 1).try_for_each(|&old| dir.remove(&trimmed_name(old)))?;
+        let copied = dir.create_file(&name).and_then(|mut copy| {
+            dir.open(&segment_name(last), false)?.copy(bytes.clone(), Some(&mut copy))?;
+            copy.sync().and_then(|()| dir.sync())
         });
         let kept_in = match copied {
             // The store needs the room more.
             Err(Error::Io { kind, .. }) if is_disk_full(kind) => {
-                if folder.list()?.trimmed.contains(&last) {
-                    folder.remove(&name)?;
+                if dir.list()?.trimmed.contains(&last) {
+                    dir.remove(&name)?;
                 }
                 None
             }
-            copied => copied.map(|()| Some(folder.path().join(name)))?,
+            copied => copied.map(|()| Some(dir.path().join(name)))?,
         };
         tracing::warn!(
             target: "laneq",
@@ -274,39 +278,39 @@ impl Recovery {
         journal: Arc<Journal>,
         host: Box<dyn Host>,
     ) -> Result<Writer> {
-        self.contents.folder.make_private();
+        self.contents.dir.make_private();
         self.keep_tail()?;
         if let Err(cause) = self.extent.check_live_bodies() {
             tracing::error!(target: "laneq", %cause, "a body is damaged, so its group will be held");
         }
         let Self { lock, listing, mut manifest, extent, contents, epoch } = self;
-        let Contents { folder, catalog, time, erasures, still_logged, .. } = contents;
-        folder.open_reserve(&listing)?;
+        let Contents { dir, index, time, erasures, still_logged, .. } = contents;
+        dir.open_reserve(&listing)?;
         match extent.lengths.back() {
             Some(&committed) => {
-                let mut last = folder.open(&segment_name(manifest.last), true)?;
+                let mut last = dir.open(&segment_name(manifest.last), true)?;
                 // Written again, because after a failed sync the system may hold these bytes in
                 // its cache as if they were on disk, and would never write them.
                 last.copy(extent.synced..committed, None)?;
                 last.truncate(committed)?;
                 last.sync()?;
-                folder.sync()?;
+                dir.sync()?;
             }
             None => {
-                folder.sync_own_name()?;
+                dir.sync_own_name()?;
                 // Before any segment, so that segments without a manifest are always damage.
-                manifest.write(&folder)?;
+                manifest.write(&dir)?;
             }
         }
         for &dropped in listing.segments.range(..manifest.first) {
-            folder.remove(&segment_name(dropped))?;
+            dir.remove(&segment_name(dropped))?;
         }
         manifest.time = time.max(host.now());
-        let mut catalog = catalog.without_values(u64::from(epoch) << 32);
-        for (subject, location) in still_logged {
-            catalog.insert(subject, location, ());
+        let mut index = index.without_values(u64::from(epoch) << 32);
+        for (record_key, location) in still_logged {
+            index.insert(record_key, location, ());
         }
-        let log = Log::resume(folder, manifest, extent.lengths, catalog)?;
+        let log = Log::resume(dir, manifest, extent.lengths, index)?;
         let mut writer = Writer::new(log, lock, tuning, journal, host);
         writer.start(&erasures)?;
         Ok(writer)
@@ -333,7 +337,7 @@ pub(super) struct Extent {
     /// The length of its file, with any torn tail.
     last_file_bytes: u64,
     /// The bodies that fail their checksums, and that no later record has erased or replaced.
-    damaged_bodies: BTreeMap<Subject, Error>,
+    damaged_bodies: BTreeMap<RecordKey, Error>,
     first_damaged_body: Option<Error>,
 }
 
@@ -346,20 +350,20 @@ impl Extent {
 /// Shows `visit` every committed record, in order. Any damage but to a body, or a torn tail, is an
 /// error.
 pub(super) fn replay(
-    folder: &Folder,
+    dir: &StoreDir,
     manifest: &Manifest,
     mut visit: impl FnMut(&Header, Location, &[u8]),
 ) -> Result<Extent> {
     let mut extent = Extent::default();
     for number in manifest.segments() {
-        let mut reader = Reader::open(folder, manifest.salt, number)?;
-        let preamble = reader.preamble(folder)?;
+        let mut reader = Reader::open(dir, manifest.salt, number)?;
+        let preamble = reader.preamble(dir)?;
         let preamble = preamble
             .filter(|preamble| (preamble.salt, preamble.number) == (manifest.salt.0, number))
             .ok_or_else(|| reader.damage(0, "it does not begin as this segment of this store"))?;
         if let Some(&length) = extent.lengths.back().filter(|&&n| n != preamble.previous_bytes) {
             let (name, offset) = (segment_name(number - 1), length.min(preamble.previous_bytes));
-            return Err(folder.damage(&name, offset, "the file's length has changed"));
+            return Err(dir.damage(&name, offset, "the file's length has changed"));
         }
         if number == manifest.last {
             extent.last_file_bytes = reader.bytes;
@@ -367,11 +371,11 @@ pub(super) fn replay(
         }
         let end = reader.scan_past_bodies(reader.bytes, |header, location, value| {
             if value.is_none() {
-                let damage = folder.damage(&segment_name(number), location.offset, BAD_RECORD);
+                let damage = dir.damage(&segment_name(number), location.offset, BAD_RECORD);
                 extent.first_damaged_body.get_or_insert_with(|| damage.clone());
-                extent.damaged_bodies.insert(header.subject, damage);
+                extent.damaged_bodies.insert(header.record_key, damage);
             } else {
-                extent.damaged_bodies.remove(&header.subject);
+                extent.damaged_bodies.remove(&header.record_key);
             }
             visit(header, location, value.unwrap_or_default());
         })?;
@@ -401,7 +405,7 @@ fn measure_tail(reader: &mut Reader, mut synced: u64) -> Result<(u64, u64)> {
     }
     if synced > committed {
         let first_bad = reader.scan_past_bodies(synced, |header, location, _| {
-            if header.subject.kind == Kind::Commit {
+            if header.record_key.kind == Kind::Commit {
                 committed = location.end();
             }
         })?;

@@ -43,7 +43,7 @@ impl Journal {
         if !was_refused.swap(true, Relaxed) {
             self.wake_writer();
         }
-        replaces && self.spare_bytes(bytes) >= -self.folder.reserve().target().cast_signed() / 8
+        replaces && self.spare_bytes(bytes) >= -self.dir.reserve().target().cast_signed() / 8
     }
 
     /// Whether a send has just been refused, or the smallest would be.
@@ -54,13 +54,13 @@ impl Journal {
     pub(super) fn has_room_for(&self, bytes: u64) -> bool {
         // The reserve grows by twice what is written, in a young store or for a large commit.
         self.spare_bytes(3 * (bytes + ALLOWANCE) + 2 * self.room.unwritten.load(Relaxed))
-            >= self.folder.reserve().target().cast_signed() / 4
+            >= self.dir.reserve().target().cast_signed() / 4
     }
 
     /// What would be free, with the reserve whole, after `bytes` more and all that is on its way.
     fn spare_bytes(&self, bytes: u64) -> i64 {
-        let reserve = self.folder.reserve();
-        let free = match self.folder.space() {
+        let reserve = self.dir.reserve();
+        let free = match self.dir.space() {
             Some((free, _)) if !reserve.is_capped() => free,
             // A file system that gives no figure has room until the reserve is needed.
             None if reserve.missing() == 0 => return i64::MAX,

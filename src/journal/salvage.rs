@@ -7,12 +7,12 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 
-use super::catalog::Catalog;
-use super::folder::{Folder, MANIFEST, segment_name};
+use super::dir::{MANIFEST, StoreDir, segment_name};
+use super::index::Index;
 use super::log::Log;
 use super::manifest::Manifest;
 use super::readers::Readers;
-use super::record::{Kind, Records, Salt, Subject};
+use super::record::{Kind, RecordKey, Records, Salt};
 use super::recovery::Contents;
 use super::segment::{PREAMBLE_BYTES, Reader};
 use super::target::Target;
@@ -23,14 +23,14 @@ use crate::sys::timeline::SavedTimeline;
 pub(crate) type Gap = (PathBuf, Range<u64>);
 
 /// Every record of a store that still passes its checksum, applied in order.
-pub(crate) struct Wreck {
-    folder: Folder,
+pub(crate) struct DamagedStore {
+    dir: StoreDir,
     salt: Salt,
     _lock: Option<Box<dyn Send>>,
     pub(crate) contents: Contents,
     pub(crate) gaps: Vec<Gap>,
     /// Messages that are known to have been in a gap, and were not erased later.
-    pub(crate) lost: BTreeSet<Subject>,
+    pub(crate) lost: BTreeSet<RecordKey>,
     /// The size of the gaps, as far as anything records it.
     pub(crate) unread_bytes: u64,
     /// How many bytes were read, and how many records of messages they held.
@@ -38,41 +38,41 @@ pub(crate) struct Wreck {
     readers: RefCell<Readers>,
 }
 
-impl Wreck {
+impl DamagedStore {
     /// It changes nothing, and works on a disk that is read-only.
-    pub(crate) fn read(folder: &Folder) -> Result<Self> {
-        let listing = folder.list()?;
+    pub(crate) fn read(dir: &StoreDir) -> Result<Self> {
+        let listing = dir.list()?;
         if !listing.has_manifest && listing.segments.is_empty() {
             let remedy = "it holds no store, so name the directory that was given to `open`";
-            return Err(Error::invalid("directory", format!("{:?}", folder.path()), remedy));
+            return Err(Error::invalid("directory", format!("{:?}", dir.path()), remedy));
         }
-        let lock = match folder.lock_to_read() {
+        let lock = match dir.lock_to_read() {
             Err(in_use @ Error::StoreInUse { .. }) => return Err(in_use),
             lock => lock.ok(),
         };
-        let manifest = match Manifest::read(folder) {
+        let manifest = match Manifest::read(dir) {
             Err(newer @ Error::NewerFormat { .. }) => return Err(newer),
             manifest => manifest.ok(),
         };
         let mut segments = listing.segments;
-        let salt = manifest.as_ref().map_or_else(|| salt_of(folder, &segments), |m| Ok(m.salt))?;
-        let mut wreck = Self {
-            folder: folder.clone(),
+        let salt = manifest.as_ref().map_or_else(|| salt_of(dir, &segments), |m| Ok(m.salt))?;
+        let mut damaged = Self {
+            dir: dir.clone(),
             salt,
             _lock: lock,
-            contents: Contents::new(folder, manifest.as_ref().unwrap_or(&Manifest::new(salt))),
+            contents: Contents::new(dir, manifest.as_ref().unwrap_or(&Manifest::new(salt))),
             gaps: Vec::new(),
             lost: BTreeSet::new(),
             unread_bytes: 0,
             read: (0, 0),
-            readers: RefCell::new(Readers::new(folder.clone(), salt)),
+            readers: RefCell::new(Readers::new(dir.clone(), salt)),
         };
         match &manifest {
             Some(manifest) => segments.retain(|&number| number >= manifest.first),
-            None => wreck.note_gap(MANIFEST, 0..u64::MAX),
+            None => damaged.note_gap(MANIFEST, 0..u64::MAX),
         }
-        wreck.read_segments(&segments, manifest.as_ref())?;
-        Ok(wreck)
+        damaged.read_segments(&segments, manifest.as_ref())?;
+        Ok(damaged)
     }
 
     fn read_segments(
@@ -83,8 +83,8 @@ impl Wreck {
         let first = manifest.map(|manifest| manifest.first).or(numbers.first().copied());
         let (mut expected, mut previous_bytes) = (first.unwrap_or(0), None);
         for &number in numbers {
-            let mut reader = Reader::open(&self.folder, self.salt, number)?;
-            let preamble = reader.preamble(&self.folder)?;
+            let mut reader = Reader::open(&self.dir, self.salt, number)?;
+            let preamble = reader.preamble(&self.dir)?;
             self.note_missing(expected..number, preamble.map_or(0, |p| p.previous_bytes));
             // A segment that was begun and not published is no part of the store.
             let is_published = manifest.is_none_or(|manifest| number <= manifest.last);
@@ -118,17 +118,17 @@ impl Wreck {
         loop {
             let mut lacks_commit = false;
             let bad = reader.scan(offset, |header, location, value| {
-                lacks_commit = header.subject.kind != Kind::Commit;
-                let message = Subject { kind: Kind::Message, ..header.subject };
+                lacks_commit = header.record_key.kind != Kind::Commit;
+                let message = RecordKey { kind: Kind::Message, ..header.record_key };
                 self.read.0 += u64::from(location.bytes);
-                if header.subject == message {
+                if header.record_key == message {
                     self.read.1 += u64::from(!header.erases);
                     self.lost.remove(&message);
                 }
                 // A body outlives the message that it was sent with, whose erasure may be lost.
-                if header.erases && header.subject.kind == Kind::Body {
+                if header.erases && header.record_key.kind == Kind::Body {
                     self.lost.remove(&message);
-                    self.contents.catalog.erase(message);
+                    self.contents.index.erase(message);
                 }
                 self.contents.apply(header, location, value);
             })?;
@@ -143,13 +143,16 @@ impl Wreck {
             self.count_unread(offset - bad);
             // The key of a send comes straight after its message, and names it.
             let named = match (reader.header(bad)?, reader.header(offset)?) {
-                (Some((header, _)), _) => Some(header.subject).filter(|s| s.kind == Kind::Message),
+                (Some((header, _)), _) => {
+                    Some(header.record_key).filter(|s| s.kind == Kind::Message)
+                }
                 (None, Some((next, _))) => {
-                    Some(next.subject).filter(|s| s.kind == Kind::Keys && s.item != 0)
+                    Some(next.record_key).filter(|s| s.kind == Kind::Keys && s.item != 0)
                 }
                 (None, None) => None,
             };
-            self.lost.extend(named.map(|subject| Subject { kind: Kind::Message, ..subject }));
+            self.lost
+                .extend(named.map(|record_key| RecordKey { kind: Kind::Message, ..record_key }));
         }
     }
 
@@ -171,7 +174,7 @@ impl Wreck {
     }
 
     fn note_gap(&mut self, name: &str, bytes: Range<u64>) {
-        let file = self.folder.path().join(name);
+        let file = self.dir.path().join(name);
         match self.gaps.last_mut() {
             Some((last, gap)) if *last == file && gap.end >= bytes.start => {
                 *gap = gap.start.min(bytes.start)..gap.end.max(bytes.end);
@@ -181,29 +184,29 @@ impl Wreck {
     }
 
     /// The value of a subject that stays on disk.
-    pub(crate) fn fetch(&self, subject: Subject) -> Result<Option<Bytes>> {
-        let location = self.contents.catalog.locate(subject);
+    pub(crate) fn fetch(&self, record_key: RecordKey) -> Result<Option<Bytes>> {
+        let location = self.contents.index.locate(record_key);
         location.map(|location| self.readers.borrow_mut().fetch(location)).transpose()
     }
 
     /// Begins the new store.
-    pub(crate) fn rebuild(&self, target: Folder, segment_bytes: u64) -> Result<Rebuilt> {
-        let target = Target::create(target, self.contents.catalog.live_bytes)?;
+    pub(crate) fn rebuild(&self, target: StoreDir, segment_bytes: u64) -> Result<Rebuilt> {
+        let target = Target::create(target, self.contents.index.live_bytes)?;
         let Contents { time, timeline, .. } = &self.contents;
         let is_lost = timeline.periods.is_empty();
         let timeline = if is_lost { SavedTimeline::starting_at(*time) } else { timeline.clone() };
         let manifest = Manifest { time: *time, timeline, ..Manifest::new(self.salt) };
         // Far ahead, because the gaps may have held the highest sequence numbers and epochs.
-        let catalog = Catalog::new(self.contents.catalog.highest_sequence.saturating_add(1 << 48));
-        let log = Log::resume(target.folder.clone(), manifest, VecDeque::new(), catalog)?;
+        let index = Index::new(self.contents.index.highest_sequence.saturating_add(1 << 48));
+        let log = Log::resume(target.dir.clone(), manifest, VecDeque::new(), index)?;
         Ok(Rebuilt { log, segment_bytes, records: Records::default(), target })
     }
 }
 
 /// From the first segment that still says.
-fn salt_of(folder: &Folder, segments: &BTreeSet<u32>) -> Result<Salt> {
+fn salt_of(dir: &StoreDir, segments: &BTreeSet<u32>) -> Result<Salt> {
     for &number in segments {
-        if let Some(preamble) = Reader::open(folder, Salt(0), number)?.preamble(folder)? {
+        if let Some(preamble) = Reader::open(dir, Salt(0), number)?.preamble(dir)? {
             return Ok(Salt(preamble.salt));
         }
     }

@@ -2,8 +2,8 @@
 
 use bytes::{Buf, BufMut};
 
-use super::folder::{Folder, Handle, segment_name};
-use super::manifest::{disclose, enclose};
+use super::dir::{Handle, StoreDir, segment_name};
+use super::manifest::{frame, unframe};
 use super::record::{HEADER_BYTES, Header, Kind, Location, Records, Salt};
 use crate::error::{Error, Result};
 use crate::sys::time::Time;
@@ -31,7 +31,7 @@ pub(super) struct Commit {
 
 impl Commit {
     pub(super) fn decode(header: &Header, mut value: &[u8]) -> Option<Self> {
-        (header.subject.kind == Kind::Commit && value.len() == 16).then(|| Self {
+        (header.record_key.kind == Kind::Commit && value.len() == 16).then(|| Self {
             time: Time::from_micros(value.get_u64_le()),
             synced: value.get_u64_le(),
         })
@@ -49,17 +49,17 @@ pub(super) struct Appender {
 
 impl Appender {
     /// The file and its name are durable when this returns.
-    pub(super) fn create(folder: &Folder, preamble: Preamble) -> Result<Self> {
+    pub(super) fn create(dir: &StoreDir, preamble: Preamble) -> Result<Self> {
         let Preamble { salt, number, previous_bytes } = preamble;
-        let mut file = folder.create_file(&segment_name(number))?;
-        let bytes = enclose(MAGIC, |fields| {
+        let mut file = dir.create_file(&segment_name(number))?;
+        let bytes = frame(MAGIC, |fields| {
             fields.put_u64_le(salt);
             fields.put_u32_le(number);
             fields.put_u64_le(previous_bytes);
         });
         file.write_at(0, &bytes)?;
         file.sync()?;
-        folder.sync()?;
+        dir.sync()?;
         Ok(Self { file, salt: Salt(salt), number, bytes: PREAMBLE_BYTES, synced: PREAMBLE_BYTES })
     }
 
@@ -106,16 +106,16 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub(super) fn open(folder: &Folder, salt: Salt, number: u32) -> Result<Self> {
-        let mut file = folder.open(&segment_name(number), false)?;
+    pub(super) fn open(dir: &StoreDir, salt: Salt, number: u32) -> Result<Self> {
+        let mut file = dir.open(&segment_name(number), false)?;
         let bytes = file.length()?;
         Ok(Self { file, salt, number, bytes, buffer: Vec::new(), buffered_from: 0 })
     }
 
     /// `None` if it is damaged.
-    pub(super) fn preamble(&mut self, folder: &Folder) -> Result<Option<Preamble>> {
+    pub(super) fn preamble(&mut self, dir: &StoreDir) -> Result<Option<Preamble>> {
         let Some(bytes) = self.read(0, PREAMBLE_BYTES)? else { return Ok(None) };
-        Ok(disclose(MAGIC, bytes, folder)?.map(|(_, mut fields)| Preamble {
+        Ok(unframe(MAGIC, bytes, dir)?.map(|(_, mut fields)| Preamble {
             salt: fields.get_u64_le(),
             number: fields.get_u32_le(),
             previous_bytes: fields.get_u64_le(),
@@ -163,7 +163,9 @@ impl Reader {
         loop {
             offset = self.scan(offset, |header, at, value| visit(header, at, Some(value)))?;
             match self.header(offset)? {
-                Some((header, at)) if header.subject.kind == Kind::Body && at.end() <= synced => {
+                Some((header, at))
+                    if header.record_key.kind == Kind::Body && at.end() <= synced =>
+                {
                     visit(&header, at, None);
                     offset = at.end();
                 }

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use super::Journal;
-use super::folder::{MANIFEST, segment_name};
+use super::dir::{MANIFEST, segment_name};
 use super::manifest::Manifest;
 use super::recovery::MISSING;
 use crate::error::{Error, Result};
@@ -61,7 +61,7 @@ impl Journal {
     pub(crate) fn check_health(&self) -> Result<()> {
         let busy_since = self.status.0.lock().busy_since;
         if let Some(waited) = busy_since.map(|since| since.elapsed()).filter(|&time| time > STALL) {
-            return Err(Error::DiskStalled { path: self.folder.path().to_owned(), waited });
+            return Err(Error::DiskStalled { path: self.dir.path().to_owned(), waited });
         }
         self.check_files()
     }
@@ -71,7 +71,7 @@ impl Journal {
         let head = self.status.0.lock().head;
         let cause = match self.find_segments(head) {
             Err(Error::Io { kind: ErrorKind::NotFound, .. }) => {
-                self.folder.damage(MANIFEST, 0, MISSING)
+                self.dir.damage(MANIFEST, 0, MISSING)
             }
             // A process that is out of file descriptors can say nothing about its store.
             Ok(()) | Err(Error::Io { .. }) => return Ok(()),
@@ -86,8 +86,8 @@ impl Journal {
     fn find_segments(&self, head: u32) -> Result<()> {
         // Compaction deletes a segment only after the manifest has stopped naming it, so the
         // manifest is read second.
-        let (present, manifest) = (self.folder.list()?.segments, Manifest::read(&self.folder)?);
+        let (present, manifest) = (self.dir.list()?.segments, Manifest::read(&self.dir)?);
         let lost = (manifest.first..=head).find(|number| !present.contains(number));
-        lost.map_or(Ok(()), |number| Err(self.folder.damage(&segment_name(number), 0, MISSING)))
+        lost.map_or(Ok(()), |number| Err(self.dir.damage(&segment_name(number), 0, MISSING)))
     }
 }

@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::compaction::Compactor;
-use super::handoff::Patience;
+use super::group_commit::Timeouts;
 use super::log::Log;
-use super::record::Subject;
+use super::record::RecordKey;
 use super::reserve::Reserve;
 use super::{Batch, Journal, Request};
 use crate::error::{Error, Result};
@@ -92,14 +92,14 @@ struct Ending {
 
 impl Drop for Ending {
     fn drop(&mut self) {
-        self.journal.folder.reserve().detach();
+        self.journal.dir.reserve().detach();
         let Err(cause) = &self.outcome else {
-            return self.journal.handoff.end(Error::BrokerClosed);
+            return self.journal.group_commit.end(Error::BrokerClosed);
         };
         self.journal.failure.get_or_init(|| cause.clone());
         // First, so that a caller who has seen the failure gets a plain refusal from then on.
         self.host.store_failed();
-        self.journal.handoff.end(cause.clone());
+        self.journal.group_commit.end(cause.clone());
         tracing::error!(target: "laneq", %cause, "the store has stopped; fix the cause and reopen");
     }
 }
@@ -112,7 +112,7 @@ impl Writer {
         journal: Arc<Journal>,
         host: Box<dyn Host>,
     ) -> Self {
-        if let Some((_, disk_bytes)) = journal.folder.space() {
+        if let Some((_, disk_bytes)) = journal.dir.space() {
             tuning.segment_bytes = tuning.segment_bytes.min(disk_bytes / SEGMENTS_ON_A_DISK);
         }
         Self {
@@ -133,11 +133,11 @@ impl Writer {
 
     /// Publishes the new segment, and commits the `erasures` of the open. Compaction runs between
     /// their slices, since a full disk may have no room for all of them at once.
-    pub(super) fn start(&mut self, erasures: &[Subject]) -> Result<()> {
+    pub(super) fn start(&mut self, erasures: &[RecordKey]) -> Result<()> {
         self.save_timeline()?;
         self.resize_reserve()?;
         for slice in erasures.chunks(4 * SLICE) {
-            slice.iter().for_each(|&subject| self.batch.records.erase(subject));
+            slice.iter().for_each(|&record_key| self.batch.records.erase(record_key));
             self.write_batch()?;
             self.compact()?;
         }
@@ -150,26 +150,26 @@ impl Writer {
         // The first round does not wait, and sets the timers.
         let mut idle = Some(Duration::ZERO);
         loop {
-            let patience = Patience { idle, gather: self.gather };
-            match self.round(patience, &|due| due <= Instant::now()) {
+            let timeouts = Timeouts { idle, gather: self.gather };
+            match self.round(timeouts, &|due| due <= Instant::now()) {
                 Some((writer, _)) => self = writer,
                 None => return,
             }
             let timers = [&self.sync_timer, &self.confirm_timer, &self.retry_timer];
             let next = timers.iter().filter_map(|timer| timer.0).min();
             let until_next = next.map(|due| due.saturating_duration_since(Instant::now()));
-            idle = if self.has_chores() { Some(Duration::ZERO) } else { until_next };
+            idle = if self.needs_maintenance() { Some(Duration::ZERO) } else { until_next };
         }
     }
 
     /// Returns itself, unless it has ended, and whether there was anything to do.
-    pub(crate) fn round(mut self, patience: Patience, is_due: IsDue<'_>) -> Option<(Self, bool)> {
-        let (handoff, began) = (&self.ending.journal.handoff, self.ending.host.now());
-        let took = handoff.take(&mut self.batch, patience);
-        if took || handoff.is_idle() {
+    pub(crate) fn round(mut self, timeouts: Timeouts, is_due: IsDue<'_>) -> Option<(Self, bool)> {
+        let (group_commit, began) = (&self.ending.journal.group_commit, self.ending.host.now());
+        let took = group_commit.take(&mut self.batch, timeouts);
+        if took || group_commit.is_idle() {
             self.complete_until = began;
         }
-        let busy = took || self.has_chores();
+        let busy = took || self.needs_maintenance();
         self.ending.journal.status.set_busy(true);
         let outcome = self.work(took, is_due);
         self.ending.journal.status.set_busy(false);
@@ -181,8 +181,8 @@ impl Writer {
         None
     }
 
-    fn has_chores(&self) -> bool {
-        self.log.catalog.needs_sweep() || self.can_compact()
+    fn needs_maintenance(&self) -> bool {
+        self.log.index.needs_sweep() || self.can_compact()
     }
 
     fn can_compact(&self) -> bool {
@@ -200,7 +200,7 @@ impl Writer {
             self.log.note_time(self.ending.host.now());
             return self.log.publish();
         }
-        self.log.catalog.sweep();
+        self.log.index.sweep();
         if self.retry_timer.poll(self.must_retry(), RETRY_DELAY, is_due) {
             self.retry()?;
         }
@@ -233,8 +233,8 @@ impl Writer {
     }
 
     fn is_short_of_room(&self) -> bool {
-        let Journal { folder, room, .. } = &*self.ending.journal;
-        folder.reserve().missing() > 0 || room.was_refused.load(Relaxed)
+        let Journal { dir, room, .. } = &*self.ending.journal;
+        dir.reserve().missing() > 0 || room.was_refused.load(Relaxed)
     }
 
     fn must_retry(&self) -> bool {
@@ -253,14 +253,14 @@ impl Writer {
     }
 
     fn resize_reserve(&mut self) -> Result<()> {
-        self.ending.journal.folder.resize_reserve(Reserve::size_for(self.log.longest_segment()))
+        self.ending.journal.dir.resize_reserve(Reserve::size_for(self.log.longest_segment()))
     }
 
     /// Takes one step. Once a quarter of the reserve has gone it keeps callers waiting instead, or
     /// they could use the room that the next segment needs for its copy.
     fn compact(&mut self) -> Result<()> {
         let journal = self.ending.journal.clone();
-        let reserve = journal.folder.reserve();
+        let reserve = journal.dir.reserve();
         let is_urgent = || reserve.missing() > reserve.target() / 4;
         let mut keeps_going = false;
         loop {
@@ -300,14 +300,13 @@ impl Writer {
     }
 
     fn write_batch(&mut self) -> Result<()> {
-        let (written, live_before) =
-            (self.batch.records.bytes().len(), self.log.catalog.live_bytes);
+        let (written, live_before) = (self.batch.records.bytes().len(), self.log.index.live_bytes);
         let keys = std::mem::take(&mut self.batch.keys) + self.batch.records.keys.cast_signed();
         self.log.commit(&mut self.batch.records, self.ending.host.now())?;
         if written > 0 {
             self.confirm_timer = Timer::default();
         }
-        let erased = live_before.saturating_sub(self.log.catalog.live_bytes);
+        let erased = live_before.saturating_sub(self.log.index.live_bytes);
         self.compactor.note_changes(&self.log, (written as u64, erased), keys);
         Ok(())
     }
@@ -321,7 +320,7 @@ impl Writer {
             self.sync_timer = Timer::default();
         }
         let took = if syncs { started.elapsed() } else { Duration::ZERO };
-        self.gather = gather(took, self.ending.journal.handoff.finish());
+        self.gather = gather(took, self.ending.journal.group_commit.finish());
         Ok(())
     }
 
@@ -329,8 +328,9 @@ impl Writer {
         for request in self.batch.requests.drain(..) {
             // Whoever asked may have been cancelled.
             match request {
-                Request::Read(subjects, reply) if !reply.is_canceled() => {
-                    let values = subjects.into_iter().map(|subject| self.log.read(subject));
+                Request::Read(record_keys, reply) if !reply.is_canceled() => {
+                    let values =
+                        record_keys.into_iter().map(|record_key| self.log.read(record_key));
                     let _ = reply.send(values.collect());
                 }
                 Request::Read(..) => {}

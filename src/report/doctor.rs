@@ -7,7 +7,7 @@ use super::{DiskReport, Finding, FindingKind, QueueReport};
 use crate::error::Error;
 use crate::kinds::{HoldReason, QueueKind};
 use crate::limits::{self, quote};
-use crate::rules::counters::Mark;
+use crate::rules::counters::Watermark;
 use crate::sys::time::Time;
 use crate::types::config::{PoisonPolicy, WINDOW_BYTES_PER_KEY};
 use crate::types::group::{Blocked, GroupInfo, HeadInfo};
@@ -126,7 +126,7 @@ impl QueueReport {
 
     /// The heads of the most stuck groups.
     fn heads(&self) -> impl Iterator<Item = (&GroupInfo, &HeadInfo)> {
-        self.survey.stuck.iter().filter_map(|group| Some((group, group.head.as_ref()?)))
+        self.snapshot.stuck.iter().filter_map(|group| Some((group, group.head.as_ref()?)))
     }
 
     fn head_of(&self, group: &GroupInfo, head: &HeadInfo) -> String {
@@ -140,13 +140,13 @@ impl QueueReport {
     }
 
     /// How long ago that last happened, if it was less than `within`.
-    fn recently(&self, mark: Mark, within: Duration, now: Time) -> Option<Duration> {
-        let then = Time::ZERO.advanced_by(self.survey.marks.get(mark)?);
+    fn recently(&self, mark: Watermark, within: Duration, now: Time) -> Option<Duration> {
+        let then = Time::ZERO.advanced_by(self.snapshot.marks.get(mark)?);
         Some(now.since(then)).filter(|&ago| ago < within)
     }
 
     fn retention_drops(&self, now: Time) -> Option<Finding> {
-        let ago = time(self.recently(Mark::LastRetentionDrop, RECENT_DROP, now)?);
+        let ago = time(self.recently(Watermark::LastRetentionDrop, RECENT_DROP, now)?);
         let messages = count(self.stats.totals.expired_by_retention, "message");
         Some(finding(
             FindingKind::RetentionDrops,
@@ -166,7 +166,7 @@ impl QueueReport {
     }
 
     fn group_near_limit(&self) -> Option<Finding> {
-        let group = self.survey.deepest.as_ref().filter(|_| self.has_groups())?;
+        let group = self.snapshot.deepest.as_ref().filter(|_| self.has_groups())?;
         let (name, limit) = (quote(&group.name), self.config.get_max_group_bytes());
         let percent = percent_near(group.weight, limit)?;
         let found = finding(
@@ -243,11 +243,11 @@ impl QueueReport {
     }
 
     fn slow_work(&self, now: Time) -> Option<Finding> {
-        let ago = time(self.recently(Mark::LastLateAck, RECENT, now)?);
-        let mark = |mark| self.survey.marks.get(mark);
-        let slowest = mark(Mark::SlowestLateAck)?;
+        let ago = time(self.recently(Watermark::LastLateAck, RECENT, now)?);
+        let mark = |mark| self.snapshot.marks.get(mark);
+        let slowest = mark(Watermark::SlowestLateAck)?;
         // If no lease ran out meanwhile, that was a repeat of an ack that had been in time.
-        if mark(Mark::LastExpiry)? + slowest < mark(Mark::LastLateAck)? {
+        if mark(Watermark::LastExpiry)? + slowest < mark(Watermark::LastLateAck)? {
             return None;
         }
         let [median, tail] = [0.5, 0.99].map(|share| self.handling_time.quantile(share));
@@ -275,7 +275,7 @@ impl QueueReport {
     }
 
     fn leases_expiring(&self, now: Time) -> Option<Finding> {
-        let ago = time(self.recently(Mark::LastExpiry, RECENT, now)?);
+        let ago = time(self.recently(Watermark::LastExpiry, RECENT, now)?);
         let leases = count(self.stats.totals.leases_expired, "lease");
         Some(finding(
             FindingKind::LeasesExpiring,
@@ -342,7 +342,7 @@ impl QueueReport {
     }
 
     fn falling_behind(&self) -> Option<Finding> {
-        let (wait, stats) = (self.survey.longest_wait, &self.stats);
+        let (wait, stats) = (self.snapshot.longest_wait, &self.stats);
         if wait < LONG_WAIT || stats.paused || self.dead_letters.is_some() {
             return None;
         }
@@ -367,7 +367,7 @@ impl QueueReport {
     }
 
     fn hot_group(&self) -> Option<Finding> {
-        let group = self.survey.deepest.as_ref().filter(|_| self.dead_letters.is_none())?;
+        let group = self.snapshot.deepest.as_ref().filter(|_| self.dead_letters.is_none())?;
         let (depth, messages) = (group.depth, self.stats.messages());
         (depth >= DEEP_GROUP && depth > messages / 2).then(|| {
             let name = quote(&group.name);

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::{FindingKind, QueueReport, Report};
-use crate::rules::survey::Noise;
+use crate::rules::snapshot::NoisyGroups;
 use crate::types::config::WINDOW_BYTES_PER_KEY;
 use crate::types::histogram::Histogram;
 use crate::types::stats::Totals;
@@ -106,7 +106,7 @@ const COUNTERS: &[Metric<Totals, u64>] = &[
 ];
 
 #[rustfmt::skip]
-const STANDARD_GAUGES: &[Metric<Noise, f64>] = &[
+const STANDARD_GAUGES: &[Metric<NoisyGroups, f64>] = &[
     ("laneq_groups_noisy", "Groups with over a tenth of the messages in flight, and at least 30.", |n| n.noisy_groups as f64),
     ("laneq_quiet_messages_visible", "Visible messages outside the noisy groups.", |n| n.quiet.visible as f64),
     ("laneq_quiet_messages_in_flight", "Messages in flight outside the noisy groups.", |n| n.quiet.in_flight as f64),
@@ -129,7 +129,7 @@ impl Report {
             },
         ));
         for &(name, help, read) in STANDARD_GAUGES {
-            let read = |q: &QueueReport| q.survey.noise.as_ref().map(read).map(Value::Gauge);
+            let read = |q: &QueueReport| q.snapshot.noise.as_ref().map(read).map(Value::Gauge);
             families.push(self.by_queue(name, help, read));
         }
         for &(name, help, read) in COUNTERS {

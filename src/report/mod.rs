@@ -18,7 +18,7 @@ use crate::api::broker::Broker;
 use crate::api::queue::Queue;
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
-use crate::rules::survey::Survey;
+use crate::rules::snapshot::QueueSnapshot;
 use crate::types::config::QueueConfig;
 use crate::types::group::GroupInfo;
 use crate::types::histogram::Histogram;
@@ -68,7 +68,7 @@ pub struct QueueReport {
     /// On a FIFO queue, the first 100 groups in the order of
     /// [`stuck_first`](crate::GroupQuery::stuck_first).
     pub stuck_groups: Vec<GroupInfo>,
-    survey: Survey,
+    snapshot: QueueSnapshot,
     /// Only if another queue sends its dead letters here.
     dead_letters: Option<DeadLetters>,
     lacks_dead_letter_queue: bool,
@@ -100,20 +100,20 @@ impl Broker {
     /// With that many, call it on a thread that may block.
     pub async fn report(&self) -> Result<Report> {
         let (time, now) = (self.now()?, self.time()?);
-        let mut surveyed = Vec::new();
+        let mut examined = Vec::new();
         for queue in self.list_queues().await? {
-            match survey(&queue).await {
+            match snapshot(&queue).await {
                 Err(Error::QueueDeleted) => {}
-                report => surveyed.push((queue, report?)),
+                report => examined.push((queue, report?)),
             }
         }
-        let targets = surveyed.iter().filter_map(|(queue, report)| {
+        let targets = examined.iter().filter_map(|(queue, report)| {
             report.config.other_dead_letter_queue(queue.name()).map(str::to_owned)
         });
         let targets = BTreeSet::from_iter(targets);
-        let names = BTreeSet::from_iter(surveyed.iter().map(|(_, report)| report.name.clone()));
+        let names = BTreeSet::from_iter(examined.iter().map(|(_, report)| report.name.clone()));
         let mut queues = Vec::new();
-        for (queue, mut report) in surveyed {
+        for (queue, mut report) in examined {
             if let Some(target) = report.config.get_dead_letter_queue() {
                 // It may have been made since the queues were listed.
                 report.lacks_dead_letter_queue = !names.contains(target)
@@ -133,23 +133,23 @@ impl Broker {
     fn disk_report(&self) -> Option<DiskReport> {
         let journal = self.backend().local().ok()?.journal()?;
         let fault = journal.check_health().err().or_else(|| journal.compaction_obstacle());
-        let (free_bytes, capacity_bytes) = journal.folder().space().unzip();
+        let (free_bytes, capacity_bytes) = journal.dir().space().unzip();
         let is_full = journal.is_full();
-        let (store_bytes, sync_time) = (journal.bytes(), journal.folder().sync_time());
+        let (store_bytes, sync_time) = (journal.bytes(), journal.dir().sync_time());
         Some(DiskReport { store_bytes, free_bytes, capacity_bytes, sync_time, is_full, fault })
     }
 }
 
-async fn survey(queue: &Queue) -> Result<QueueReport> {
-    let (config, survey) = (queue.config().await?, queue.survey().await?);
+async fn snapshot(queue: &Queue) -> Result<QueueReport> {
+    let (config, snapshot) = (queue.config().await?, queue.snapshot().await?);
     let has_groups = queue.kind() == QueueKind::Fifo;
     Ok(QueueReport {
         name: queue.name().to_owned(),
         config,
-        stats: survey.stats.clone(),
-        handling_time: survey.handling_time.clone(),
-        stuck_groups: if has_groups { survey.stuck.clone() } else { Vec::new() },
-        survey,
+        stats: snapshot.stats.clone(),
+        handling_time: snapshot.handling_time.clone(),
+        stuck_groups: if has_groups { snapshot.stuck.clone() } else { Vec::new() },
+        snapshot,
         dead_letters: None,
         lacks_dead_letter_queue: false,
     })

@@ -5,7 +5,7 @@ use super::settings::Rules;
 use crate::error::{Error, Limit, Result};
 use crate::kinds::QueueKind;
 use crate::limits::{self, check_name, quote};
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::config::ContentHash;
 use crate::types::message::Message;
 
@@ -26,9 +26,9 @@ impl Rules {
         secret: Secret,
         message: &Message,
         uses_window: bool,
-    ) -> Result<(Route, Option<Span>)> {
+    ) -> Result<(Route, Option<Millis>)> {
         message.content.validate(self.max_body.load())?;
-        let delay = message.delay.map(|delay| Span::checked("delay", delay)).transpose()?;
+        let delay = message.delay.map(|delay| Millis::checked("delay", delay)).transpose()?;
         let route = if uses_window {
             self.route(secret, message.get_group(), message.get_dedup_id(), Some(message.body()))
         } else {
@@ -105,7 +105,7 @@ impl Rules {
         id: Option<&str>,
         body: Option<&[u8]>,
     ) -> Result<Option<Fingerprint>> {
-        let window_is_on = self.window.load() != Span::ZERO;
+        let window_is_on = self.window.load() != Millis::ZERO;
         if let Some(id) = id {
             if self.kind == QueueKind::Standard {
                 let remedy = "a standard queue does not deduplicate, so leave it out or use FIFO";

@@ -8,7 +8,7 @@ use super::settings::Rules;
 use crate::atomic::LeaseState;
 use crate::kinds::{HoldReason, QueueKind};
 use crate::sys::sizes::SLICE;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::group::MessageState;
 
 /// What [`Backlog::advance`] found at the front.
@@ -48,7 +48,7 @@ pub(crate) struct Leased<P> {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Census {
+pub(crate) struct GroupCounts {
     pub(crate) depth: u64,
     pub(crate) in_flight: u64,
     pub(crate) delayed: u64,
@@ -342,22 +342,23 @@ impl<P> Backlog<P> {
     }
 
     /// Looks only at the messages that have been leased, or are young enough to be delayed.
-    pub(crate) fn census(&self, rules: &Rules, now: Time) -> Census {
+    pub(crate) fn counts(&self, rules: &Rules, now: Time) -> GroupCounts {
         let longest_delay = match self.delayed_until > now {
-            true => Span::from_millis(rules.longest_delay.load()),
+            true => Millis::from_millis(rules.longest_delay.load()),
             false => rules.delay.load(),
         };
         let young = self.messages.range(self.touched..).rev();
         let young = young.take_while(|node| node.sent_at.after_delay(longest_delay) > now);
-        let mut census = Census { depth: self.messages.len() as u64, ..Census::default() };
+        let mut counts =
+            GroupCounts { depth: self.messages.len() as u64, ..GroupCounts::default() };
         for node in self.messages.range(..self.touched).chain(young) {
             match self.state_of(node, rules, now) {
-                None => census.depth -= 1,
-                Some(MessageState::InFlight) => census.in_flight += 1,
-                Some(MessageState::Delayed) => census.delayed += 1,
+                None => counts.depth -= 1,
+                Some(MessageState::InFlight) => counts.in_flight += 1,
+                Some(MessageState::Delayed) => counts.delayed += 1,
                 Some(MessageState::Visible | MessageState::Held(_)) => {}
             }
         }
-        census
+        counts
     }
 }

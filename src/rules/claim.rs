@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::fingerprint::Fingerprint;
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 
 /// A key that has been claimed, and not completed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ impl Pending {
 
     /// What is left when the owner has gone, and may have done the work.
     pub(crate) fn abandoned(self, now: Time) -> Self {
-        Self { until: self.until.min(now.after(Span::ZERO)), owned: false, ..self }
+        Self { until: self.until.min(now.after(Millis::ZERO)), owned: false, ..self }
     }
 }
 
@@ -59,7 +59,7 @@ pub(crate) enum Standing {
 /// What the owner of a claim does with it.
 #[derive(Clone)]
 pub(crate) enum ClaimChange {
-    Extend(Span),
+    Extend(Millis),
     Complete(Bytes),
     Release,
     Abandon,

@@ -41,23 +41,23 @@ impl Counter {
 /// A highest value in microseconds, which tells present trouble from past. A change of the
 /// visibility timeout clears those about leases. PostgreSQL stores the numbers.
 #[derive(Clone, Copy)]
-pub(crate) enum Mark {
+pub(crate) enum Watermark {
     LastExpiry = 0,
     LastLateAck = 1,
     SlowestLateAck = 2,
     LastRetentionDrop = 3,
 }
 
-impl Mark {
+impl Watermark {
     pub(crate) const OF_LEASES: [Self; 3] =
         [Self::LastExpiry, Self::LastLateAck, Self::SlowestLateAck];
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Marks(pub(crate) [u64; 4]);
+pub(crate) struct Watermarks(pub(crate) [u64; 4]);
 
-impl Marks {
-    pub(crate) fn get(&self, mark: Mark) -> Option<Duration> {
+impl Watermarks {
+    pub(crate) fn get(&self, mark: Watermark) -> Option<Duration> {
         Some(self.0[mark as usize]).filter(|&micros| micros > 0).map(Duration::from_micros)
     }
 }
@@ -67,11 +67,11 @@ pub(crate) trait Tally {
     fn count(&mut self, counter: Counter);
     /// Adds the time from a receive to its ack.
     fn time_handling(&mut self, micros: u64);
-    fn raise(&mut self, mark: Mark, micros: u64);
+    fn raise(&mut self, mark: Watermark, micros: u64);
 
     fn count_expiry(&mut self, deadline: Time) {
         self.count(Counter::LeasesExpired);
-        self.raise(Mark::LastExpiry, deadline.micros());
+        self.raise(Watermark::LastExpiry, deadline.micros());
     }
 
     fn count_late_ack(&mut self, received_at: Time, late_by: Duration, now: Time) {
@@ -80,8 +80,8 @@ pub(crate) trait Tally {
         if !late_by.is_zero() {
             let micros = now.micros_since(received_at);
             self.time_handling(micros);
-            self.raise(Mark::SlowestLateAck, micros);
-            self.raise(Mark::LastLateAck, now.micros());
+            self.raise(Watermark::SlowestLateAck, micros);
+            self.raise(Watermark::LastLateAck, now.micros());
         }
     }
 }

@@ -6,15 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::kinds::HoldReason;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::id::MessageId;
 use crate::types::receipt::Receipt;
 
 /// A queue gives each kind of warning at most once in this time.
-const QUIET_PERIOD: Span = Span::from_millis(10_000);
+const QUIET_PERIOD: Millis = Millis::from_millis(10_000);
 
 #[derive(Default)]
-pub(crate) struct Log {
+pub(crate) struct LogThrottle {
     lease_expired: Throttle,
     late_ack: Throttle,
     held: Throttle,
@@ -83,7 +83,7 @@ pub(crate) enum Event {
 pub(crate) trait Logged {
     fn queue(&self) -> &str;
     /// Its queue's, and the time.
-    fn log(&self) -> (&Log, Time);
+    fn log(&self) -> (&LogThrottle, Time);
     fn dead_letter_queue(&self) -> Option<Arc<str>>;
     fn id(&self) -> MessageId;
     fn group(&self) -> &str;
@@ -142,7 +142,7 @@ fn late_ack(late_by: Duration) -> String {
     format!("an ack came after its lease had ended, so the work may run twice; {advice}")
 }
 
-impl Log {
+impl LogThrottle {
     pub(crate) fn warn_history_full(&self, queue: &str, now: Time) {
         if let Some(suppressed) = self.history_full.admit(now) {
             tracing::warn!(

@@ -7,7 +7,7 @@ use super::settings::Rules;
 use crate::atomic::{Lease, LeaseState, Linked, SavedLease, Snapshot};
 use crate::kinds::{HoldReason, QueueKind};
 use crate::sys::sync::Mutex;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::head_version::HeadVersion;
 use crate::types::id::MessageId;
 
@@ -35,7 +35,7 @@ pub(crate) struct Stored<P> {
 }
 
 /// What a dead letter brings along from its source.
-pub(crate) struct Past {
+pub(crate) struct DeadLetterOrigin {
     pub(crate) sent_at: Time,
     pub(crate) first_received_at: Time,
     pub(crate) receive_count: u32,
@@ -51,7 +51,7 @@ pub(crate) enum Failure {
 
 /// All that changes about a message, as a store keeps it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct History {
+pub(crate) struct DeliveryState {
     pub(crate) lease: SavedLease,
     pub(crate) earlier_attempts: u32,
     pub(crate) first_received_at: Time,
@@ -61,7 +61,7 @@ pub(crate) struct History {
     pub(crate) hold: Option<HoldReason>,
 }
 
-impl History {
+impl DeliveryState {
     /// That of a message that was sent with no delay of its own, and has waited since.
     pub(crate) const NONE: Self = Self {
         lease: SavedLease::FRESH,
@@ -78,7 +78,7 @@ impl History {
         let was_leased = self.lease.state == LeaseState::Leased;
         if was_leased {
             self.lease.state = LeaseState::Expired;
-            self.lease.time = self.lease.time.min(now.after(Span::ZERO));
+            self.lease.time = self.lease.time.min(now.after(Millis::ZERO));
             self.failure = Some(Failure::Interrupted);
         }
         was_leased
@@ -116,11 +116,11 @@ impl<P> Stored<P> {
         })
     }
 
-    /// A message that is sent now, or with a `past`, moved here.
+    /// A message that is sent now, or with a `origin`, moved here.
     #[inline(always)]
     pub(crate) fn arriving(
         rules: &Rules,
-        (delay, past): (Option<Span>, Option<&Past>),
+        (delay, origin): (Option<Millis>, Option<&DeadLetterOrigin>),
         weight: u32,
         payload: P,
         now: Time,
@@ -132,30 +132,30 @@ impl<P> Stored<P> {
             now.after_delay(delay)
         });
         let (sent_at, receive_count) =
-            past.map_or((now, 0), |past| (past.sent_at, past.receive_count));
+            origin.map_or((now, 0), |origin| (origin.sent_at, origin.receive_count));
         let node = Self::node(sent_at, weight, Lease::new(visible_at, receive_count), payload);
-        if let Some(past) = past {
-            node.first_received_at.store(past.first_received_at);
+        if let Some(origin) = origin {
+            node.first_received_at.store(origin.first_received_at);
         }
         node
     }
 
-    pub(crate) fn with_history(
+    pub(crate) fn with_state(
         sent_at: Time,
         weight: u32,
-        past: History,
+        saved: DeliveryState,
         payload: P,
     ) -> NewNode<P> {
-        let mut node = Self::node(sent_at, weight, Lease::restore(past.lease), payload);
-        node.earlier_attempts.store(past.earlier_attempts);
-        node.first_received_at.store(past.first_received_at);
-        node.last_received_at.store(past.last_received_at);
-        node.failure = Mutex::new(past.failure.map(Box::new));
+        let mut node = Self::node(sent_at, weight, Lease::restore(saved.lease), payload);
+        node.earlier_attempts.store(saved.earlier_attempts);
+        node.first_received_at.store(saved.first_received_at);
+        node.last_received_at.store(saved.last_received_at);
+        node.failure = Mutex::new(saved.failure.map(Box::new));
         node
     }
 
-    pub(crate) fn history(&self, hold: Option<HoldReason>) -> History {
-        History {
+    pub(crate) fn delivery_state(&self, hold: Option<HoldReason>) -> DeliveryState {
+        DeliveryState {
             lease: self.lease.save(),
             earlier_attempts: self.earlier_attempts.load(),
             first_received_at: self.first_received_at.load(),
@@ -194,7 +194,7 @@ impl<P> Stored<P> {
     #[inline]
     pub(crate) fn retained_until(&self, rules: &Rules) -> Time {
         match rules.retention.load() {
-            Span::UNLIMITED => Time::NEVER,
+            Millis::UNLIMITED => Time::NEVER,
             retention => rules.timeline.after_open_for(self.sent_at, retention),
         }
     }
@@ -230,7 +230,7 @@ impl<P> Stored<P> {
 
 /// What never changes about a message, beside its payload.
 #[derive(Clone, Copy)]
-pub(crate) struct Label<'a> {
+pub(crate) struct MessageHeader<'a> {
     pub(crate) sequence: u64,
     pub(crate) sent_at: Time,
     pub(crate) group: &'a str,
@@ -238,7 +238,7 @@ pub(crate) struct Label<'a> {
     pub(crate) lane: Option<u128>,
 }
 
-impl Label<'_> {
+impl MessageHeader<'_> {
     pub(crate) fn suits(&self, kind: QueueKind) -> bool {
         self.lane.is_some() == (kind == QueueKind::Standard)
     }

@@ -16,5 +16,5 @@ pub(crate) mod request;
 pub(crate) mod reserve;
 pub(crate) mod settings;
 pub(crate) mod settle;
-pub(crate) mod survey;
+pub(crate) mod snapshot;
 pub(crate) mod window;

@@ -1,6 +1,6 @@
 //! The rules for a dead letter and a redrive, which every store shares.
 
-use super::message::{Past, Stored};
+use super::message::{DeadLetterOrigin, Stored};
 use crate::atomic::Snapshot;
 use crate::error::{Error, Result};
 use crate::kinds::{HoldReason, QueueKind};
@@ -14,7 +14,7 @@ pub(crate) fn dead_letter_of<P>(
     id: MessageId,
     (source, kind): (&str, QueueKind),
     now: Time,
-) -> (StoredDeadLetter, Past) {
+) -> (StoredDeadLetter, DeadLetterOrigin) {
     let receive_count = message.lease.receive_count();
     let dead_letter = StoredDeadLetter {
         source: source.to_owned(),
@@ -24,13 +24,13 @@ pub(crate) fn dead_letter_of<P>(
         moved_at: now,
         id,
     };
-    let past = Past {
+    let origin = DeadLetterOrigin {
         // As in SQS, the retention period starts again only on a FIFO queue.
         sent_at: if kind == QueueKind::Fifo { now } else { message.sent_at },
         first_received_at: message.first_received_at.load(),
         receive_count,
     };
-    (dead_letter, past)
+    (dead_letter, origin)
 }
 
 /// Why a group is held after its dead-letter queue gave this refusal.

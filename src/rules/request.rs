@@ -1,14 +1,14 @@
 //! What one receive asks for.
 
 use super::reserve::Reserve;
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 
 #[derive(Clone)]
 pub(crate) struct Request {
     /// At least 1.
     pub(crate) max: usize,
     /// `None` for the queue's own.
-    pub(crate) visibility: Option<Span>,
+    pub(crate) visibility: Option<Millis>,
     pub(crate) leading_run: bool,
     pub(crate) one_group: bool,
     /// Once it refuses a message the receive is over, even if it has taken nothing.

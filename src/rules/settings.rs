@@ -9,7 +9,7 @@ use crate::atomic::LeaseState;
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
 use crate::sys::sync::Mutex;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::sys::timeline::Timeline;
 use crate::types::config::{
     ContentHash, DedupScope, PoisonPolicy, QueueConfig, WINDOW_BYTES_PER_KEY,
@@ -35,12 +35,12 @@ impl Unit {
 pub(crate) struct Rules {
     pub(crate) kind: QueueKind,
     pub(crate) unit: Unit,
-    pub(crate) visibility: AtomicCell<Span>,
-    pub(crate) delay: AtomicCell<Span>,
+    pub(crate) visibility: AtomicCell<Millis>,
+    pub(crate) delay: AtomicCell<Millis>,
     /// The longest delay that any message has had, which bounds the search for delayed ones.
     pub(crate) longest_delay: AtomicCell<u64>,
-    pub(crate) retention: AtomicCell<Span>,
-    pub(crate) window: AtomicCell<Span>,
+    pub(crate) retention: AtomicCell<Millis>,
+    pub(crate) window: AtomicCell<Millis>,
     pub(crate) group_scope: AtomicCell<bool>,
     /// `None` without content deduplication.
     pub(super) content_hash: AtomicCell<Option<ContentHash>>,
@@ -58,7 +58,7 @@ pub(crate) struct Rules {
     pub(crate) max_group: AtomicCell<u64>,
     pub(crate) max_keys: AtomicCell<u64>,
     /// How long acked messages are kept.
-    pub(crate) history: AtomicCell<Span>,
+    pub(crate) history: AtomicCell<Millis>,
     pub(crate) max_history: AtomicCell<u64>,
     /// Says which time counts towards retention.
     pub(crate) timeline: Arc<Timeline>,
@@ -97,12 +97,12 @@ impl Rules {
 
     pub(crate) fn apply(&self, config: &QueueConfig) {
         let policy = config.get_poison_policy();
-        let delay = Span::rounded_up(config.get_delay());
+        let delay = Millis::rounded_up(config.get_delay());
         self.note_delay(delay);
         self.delay.store(delay);
         self.visibility
-            .store(config.get_visibility_timeout().map_or(Span::UNLIMITED, Span::rounded_up));
-        self.retention.store(config.get_retention().map_or(Span::UNLIMITED, Span::rounded_up));
+            .store(config.get_visibility_timeout().map_or(Millis::UNLIMITED, Millis::rounded_up));
+        self.retention.store(config.get_retention().map_or(Millis::UNLIMITED, Millis::rounded_up));
         self.window.store(Self::window_of(config));
         self.group_scope.store(config.get_dedup_scope() == DedupScope::Group);
         self.content_hash.store(config.get_content_dedup().then(|| config.get_content_hash()));
@@ -119,25 +119,25 @@ impl Rules {
         });
         self.max_keys.store(config.get_max_window_bytes() / WINDOW_BYTES_PER_KEY);
         self.max_history.store(config.get_max_history_bytes());
-        self.history.store(Span::rounded_up(config.get_keep_history()));
+        self.history.store(Millis::rounded_up(config.get_keep_history()));
     }
 
-    pub(crate) fn window_of(config: &QueueConfig) -> Span {
-        Span::rounded_up(config.get_dedup_window())
+    pub(crate) fn window_of(config: &QueueConfig) -> Millis {
+        Millis::rounded_up(config.get_dedup_window())
     }
 
     pub(crate) fn dead_letter_queue(&self) -> Option<Arc<str>> {
         self.dead_letter_queue.lock().clone()
     }
 
-    pub(crate) fn note_delay(&self, delay: Span) {
+    pub(crate) fn note_delay(&self, delay: Millis) {
         if delay.millis() > self.longest_delay.load() {
             self.longest_delay.fetch_max(delay.millis());
         }
     }
 
     pub(crate) fn check_keeps_history(&self) -> Result<()> {
-        if self.history.load() != Span::ZERO {
+        if self.history.load() != Millis::ZERO {
             return Ok(());
         }
         let remedy = "this queue keeps no acked messages, so set `QueueConfig::keep_history`";

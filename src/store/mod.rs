@@ -89,12 +89,12 @@ macro_rules! siblings {
 }
 
 siblings! {
-    AnyStore = local::LocalStore | std::sync::Arc<postgres::Store>;
-    AnyQueue = local::LocalQueue | std::sync::Arc<postgres::SharedQueue>;
-    AnyFacts = local::LocalFacts | std::sync::Arc<postgres::SharedFacts>;
-    AnyMessage = local::Resident | std::sync::Arc<postgres::Fetched>;
+    AnyStore = local::LocalStore | std::sync::Arc<postgres::PgStore>;
+    AnyQueue = local::LocalQueue | std::sync::Arc<postgres::PgQueue>;
+    AnyFacts = local::LocalFacts | std::sync::Arc<postgres::PgFacts>;
+    AnyMessage = local::LocalMessage | std::sync::Arc<postgres::PgMessage>;
     AnyReceiver = local::LocalReceiver | postgres::PgReceiver;
-    AnyCursor = local::LocalCursor | postgres::HistoryCursor;
+    AnyCursor = local::LocalCursor | postgres::PgCursor;
 }
 
 /// What a [`BrokerBuilder`](crate::BrokerBuilder) has been told.
@@ -105,7 +105,7 @@ pub(crate) struct StoreOptions {
     pub(crate) must_exist: bool,
     pub(crate) on_disk: local::disk::DiskSettings,
     #[cfg(feature = "postgres")]
-    pub(crate) on_postgres: postgres::Settings,
+    pub(crate) on_postgres: postgres::PgSettings,
 }
 
 /// Names a lease, by its delivery or by its receipt.

@@ -68,17 +68,17 @@ impl Time {
 
     /// The deadline `span` from now: a whole millisecond, never early, and already due for zero.
     #[inline]
-    pub(crate) fn after(self, span: Span) -> Self {
+    pub(crate) fn after(self, span: Millis) -> Self {
         match span {
-            Span::ZERO => Self::from_millis(self.millis()),
+            Millis::ZERO => Self::from_millis(self.millis()),
             _ => Self::from_millis(self.millis_rounded_up() + span.0).min(Self::NEVER),
         }
     }
 
     /// When a delay ends. No delay is over even for a thread that read the clock earlier.
     #[inline]
-    pub(crate) fn after_delay(self, delay: Span) -> Self {
-        if delay == Span::ZERO { Self::ZERO } else { self.after(delay) }
+    pub(crate) fn after_delay(self, delay: Millis) -> Self {
+        if delay == Millis::ZERO { Self::ZERO } else { self.after(delay) }
     }
 
     /// Zero if `earlier` is in fact later.
@@ -102,9 +102,9 @@ impl Time {
 
 /// A checked length of time, in whole milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Span(u64);
+pub(crate) struct Millis(u64);
 
-impl Span {
+impl Millis {
     pub(crate) const ZERO: Self = Self(0);
     pub(crate) const UNLIMITED: Self = Self(Time::NEVER.millis());
 

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::{Buf, BufMut};
 
-use super::time::{Span, Time};
+use super::time::{Millis, Time};
 use crate::limits;
 
 /// Beyond this many periods, the two that differ least are merged.
@@ -26,7 +26,7 @@ const SHORTEST_SUSPEND_MICROS: i64 = 1_000_000;
 pub(crate) struct Period {
     pub(crate) start: Time,
     /// How long the store had been closed in all, before `start`.
-    pub(crate) downtime: Span,
+    pub(crate) downtime: Millis,
     /// The wall clock less broker time, in microseconds.
     pub(crate) offset: i64,
 }
@@ -66,7 +66,7 @@ pub(crate) struct SavedTimeline {
 impl SavedTimeline {
     /// For a store of which only the last time is known. What it holds starts its retention anew.
     pub(crate) fn starting_at(start: Time) -> Self {
-        Self { periods: vec![Period { start, downtime: Span::ZERO, offset: 0 }], boot: None }
+        Self { periods: vec![Period { start, downtime: Millis::ZERO, offset: 0 }], boot: None }
     }
 
     pub(crate) fn encode(&self, bytes: &mut Vec<u8>) {
@@ -84,7 +84,7 @@ impl SavedTimeline {
         let boot = Boot { id: bytes.try_get_u128_le().ok()?, micros: bytes.try_get_i64_le().ok()? };
         let periods = Vec::from_iter(bytes.chunks_exact(PERIOD_BYTES).map(|mut period| Period {
             start: Time::from_micros(period.get_u64_le()).min(Time::NEVER),
-            downtime: Span::from_millis(period.get_u64_le()).min(Span::UNLIMITED),
+            downtime: Millis::from_millis(period.get_u64_le()).min(Millis::UNLIMITED),
             offset: period.get_i64_le(),
         }));
         let is_sound = bytes.len().is_multiple_of(PERIOD_BYTES)
@@ -158,9 +158,9 @@ impl Timeline {
     ) -> Self {
         let mut periods = saved.periods.clone();
         let offset = reading.wall.offset_from(now);
-        let downtime = periods.last().map_or(Span::ZERO, |last| {
-            let closed = Span::rounded_up(now.since(stopped_at));
-            Span::from_millis(last.downtime.millis() + closed.millis())
+        let downtime = periods.last().map_or(Millis::ZERO, |last| {
+            let closed = Millis::rounded_up(now.since(stopped_at));
+            Millis::from_millis(last.downtime.millis() + closed.millis())
         });
         let start = if periods.is_empty() { Time::ZERO } else { now };
         if periods.last().is_none_or(|last| (last.downtime, last.offset) != (downtime, offset)) {
@@ -220,7 +220,7 @@ impl Timeline {
 
     /// When the store will have been open for `span` since `time`.
     #[inline]
-    pub(crate) fn after_open_for(&self, time: Time, span: Span) -> Time {
+    pub(crate) fn after_open_for(&self, time: Time, span: Millis) -> Time {
         match &self.opened {
             Some(periods) => after_open_for(periods, time, span),
             None => after_open_for(&self.state().saved.periods, time, span),
@@ -256,12 +256,12 @@ impl Timeline {
 }
 
 #[inline]
-fn after_open_for(periods: &[Period], time: Time, span: Span) -> Time {
+fn after_open_for(periods: &[Period], time: Time, span: Millis) -> Time {
     match periods.last() {
         Some(last) if time < last.start => {
             let period = periods[index_of(periods, time)];
             let closed_since = last.downtime.millis() - period.downtime.millis();
-            time.max(period.start).after(Span::from_millis(span.millis() + closed_since))
+            time.max(period.start).after(Millis::from_millis(span.millis() + closed_since))
         }
         _ => time.after(span),
     }
@@ -355,7 +355,7 @@ mod tests {
             assert_eq!(timeline.to_broker_time(at(shown).to_system()), at(time));
         }
         assert_eq!(timeline.age(at(10), at(20)), Duration::from_secs(10 + DAY as u64));
-        assert_eq!(timeline.after_open_for(at(10), Span::from_millis(30_000)), at(40));
+        assert_eq!(timeline.after_open_for(at(10), Millis::from_millis(30_000)), at(40));
     }
 
     #[test]
@@ -368,7 +368,10 @@ mod tests {
             assert_eq!(right.to_broker_time(at(shown).to_system()), time);
         }
         assert_eq!(right.age(at(5), now), Duration::from_secs(95));
-        assert_eq!(right.after_open_for(at(5), Span::from_millis(60_000)), now.shifted(35_000_000));
+        assert_eq!(
+            right.after_open_for(at(5), Millis::from_millis(60_000)),
+            now.shifted(35_000_000)
+        );
     }
 
     #[test]
@@ -394,7 +397,7 @@ mod tests {
         }
         assert_eq!(timeline.save().periods.len(), PERIODS_MAX);
         for (later_runs, sent_at) in sends.into_iter().rev().enumerate() {
-            let open_since = Span::from_millis(10_000 * (later_runs as u64 + 1));
+            let open_since = Millis::from_millis(10_000 * (later_runs as u64 + 1));
             assert!(timeline.after_open_for(sent_at, open_since) >= at(stopped_at));
         }
     }

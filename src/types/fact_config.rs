@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::config::WINDOW_BYTES_PER_KEY;
 use crate::error::{Error, Result};
 use crate::limits::check_range;
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 
 pub(crate) const FACT_BYTES: u64 = WINDOW_BYTES_PER_KEY;
 
@@ -68,14 +68,14 @@ impl FactConfig {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        if Span::checked("retention", self.get_retention())? == Span::ZERO {
+        if Millis::checked("retention", self.get_retention())? == Millis::ZERO {
             return Err(Error::invalid("retention", "0s", "use 1ms or more"));
         }
         check_range("max_bytes", self.get_max_bytes(), CLAIM_BYTES, u64::MAX)
     }
 
-    pub(crate) fn span(&self) -> Span {
-        Span::rounded_up(self.get_retention())
+    pub(crate) fn span(&self) -> Millis {
+        Millis::rounded_up(self.get_retention())
     }
 }
 

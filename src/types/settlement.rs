@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::nack::Nack;
 use crate::error::Result;
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 
 /// An ack, a nack or an extension, with its duration checked.
 #[derive(Clone, Debug)]
 pub(crate) enum Settlement {
     Ack,
     Nack {
-        delay: Span,
+        delay: Millis,
         counted: bool,
         reason: Option<Box<str>>,
     },
@@ -19,12 +19,12 @@ pub(crate) enum Settlement {
     Reject {
         reason: Option<Box<str>>,
     },
-    Extend(Span),
+    Extend(Millis),
 }
 
 impl Settlement {
     pub(crate) fn nack(nack: Nack) -> Result<Self> {
-        let (delay, reason) = (Span::checked("nack delay", nack.delay)?, nack.reason);
+        let (delay, reason) = (Millis::checked("nack delay", nack.delay)?, nack.reason);
         Ok(if nack.permanent {
             Self::Reject { reason }
         } else {
@@ -33,6 +33,6 @@ impl Settlement {
     }
 
     pub(crate) fn extend(timeout: Duration) -> Result<Self> {
-        Span::checked("lease extension", timeout).map(Self::Extend)
+        Millis::checked("lease extension", timeout).map(Self::Extend)
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::error::{Error, Result};
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 
 /// The waits between attempts, which double up to a limit. By default, from 1 second to 5 minutes.
 ///
@@ -44,7 +44,7 @@ impl Backoff {
             let value = format!("from {:?} to {:?}", self.first, self.max);
             return Err(Error::invalid("backoff", value, "give the shorter wait first"));
         }
-        Span::checked("backoff", self.max).map(drop)
+        Millis::checked("backoff", self.max).map(drop)
     }
 
     /// The wait after a message's `failures`th failure. It has been validated.

@@ -7,8 +7,8 @@
 
 mod backoff;
 mod failure;
-mod hand;
 mod job;
+mod leases;
 mod report;
 mod shutdown;
 mod slot;
@@ -26,7 +26,7 @@ pub use self::job::Job;
 pub use self::report::WorkerReport;
 use self::supervisor::Supervisor;
 use crate::limits::{self, check_range};
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 use crate::{DedupScope, Error, FactStore, Queue, ReceiveOptions, Result};
 
 /// With less, a timer that counts in milliseconds could not extend it in time.
@@ -321,9 +321,9 @@ impl Worker {
             .map_err(|cause| Error::system("find a tokio runtime for the worker", cause))?;
         check_range("concurrency", self.concurrency as u64, 1, limits::WORKER_CONCURRENCY as u64)?;
         check_range("prefetch", self.prefetch as u64, 1, limits::WORKER_PREFETCH as u64)?;
-        Span::or_unlimited("visibility_timeout", timeout)?;
-        Span::checked("grace_period", self.grace)?;
-        if Span::checked("time_limit", self.time_limit)? == Span::ZERO {
+        Millis::or_unlimited("visibility_timeout", timeout)?;
+        Millis::checked("grace_period", self.grace)?;
+        if Millis::checked("time_limit", self.time_limit)? == Millis::ZERO {
             return Err(Error::invalid("time_limit", "0s", "use 1ms or more"));
         }
         if let Some(short) = timeout.filter(|&timeout| timeout < LEASE_MIN) {

@@ -13,7 +13,7 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 
-use super::hand::{Hand, is_loss, will_pass};
+use super::leases::{HeldLeases, is_loss, will_pass};
 use super::shutdown::ShutdownWatch;
 use super::{Failure, Job, Permit, Phase, Plan};
 use crate::types::nack::Nack;
@@ -26,7 +26,7 @@ const OUTAGE_DELAY: Duration = Duration::from_secs(1);
 /// The first and the longest wait before an ack is tried again, for room or after an outage.
 const ACK_WAITS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(250));
 /// A shorter wait is ordinary backpressure, and is not logged.
-const ACK_PATIENCE: Duration = Duration::from_secs(10);
+const ACK_TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest run of jobs between two yields. The cooperative budget counts calls and not time, so
 /// alone it would let 128 slow handlers go by before any timer or signal is seen.
 const TIME_SLICE: Duration = Duration::from_millis(1);
@@ -42,7 +42,7 @@ enum Outcome {
 
 pub(super) struct Slot {
     pub(super) plan: Arc<Plan>,
-    pub(super) hand: Arc<Mutex<Hand>>,
+    pub(super) held: Arc<Mutex<HeldLeases>>,
     pub(super) phase: watch::Receiver<Phase>,
     pub(super) shutdown: Arc<ShutdownWatch>,
 }
@@ -104,10 +104,10 @@ impl Slot {
             Err(Error::Drained)
         };
         let (first, rest, permit) = has_stopped.or(self.lease()).or(stopped).await?;
-        let (mut hand, now) = (self.hand.lock().await, Instant::now());
-        (hand.renewed_at, hand.prefetched) = (now, rest.into());
+        let (mut held, now) = (self.held.lock().await, Instant::now());
+        (held.renewed_at, held.prefetched) = (now, rest.into());
         let attempts = first.attempts();
-        let (job, time_is_up) = self.start(&mut hand, (first, attempts), now);
+        let (job, time_is_up) = self.start(&mut held, (first, attempts), now);
         Ok((job, time_is_up, permit))
     }
 
@@ -141,10 +141,15 @@ impl Slot {
         self.plan.queue.drained().await.and(Err(Error::Drained))
     }
 
-    fn start(&self, hand: &mut Hand, received: (Delivery, u32), now: Instant) -> (Job, Instant) {
-        let job = Job::new(received.0, received.1, hand.renewed_at + self.plan.term);
-        (hand.lease_is_lost, hand.may_be_acked) = (false, false);
-        hand.running.insert((job, now + self.plan.time_limit)).clone()
+    fn start(
+        &self,
+        held: &mut HeldLeases,
+        received: (Delivery, u32),
+        now: Instant,
+    ) -> (Job, Instant) {
+        let job = Job::new(received.0, received.1, held.renewed_at + self.plan.term);
+        (held.lease_is_lost, held.may_be_acked) = (false, false);
+        held.running.insert((job, now + self.plan.time_limit)).clone()
     }
 
     /// Runs and settles a job, and returns the next of its group, if that was prefetched.
@@ -155,23 +160,23 @@ impl Slot {
         let mut outcome = attempt.or(async { Ok(self.cut_short(job, time_is_up).await) }).await?;
         let (mut ack_wait, mut waited_for) = (ACK_WAITS.0, Duration::ZERO);
         loop {
-            let mut hand = self.hand.lock().await;
-            match self.settle(&mut hand, job, outcome, time_is_up).await {
+            let mut held = self.held.lock().await;
+            match self.settle(&mut held, job, outcome, time_is_up).await {
                 Err(cause) if will_pass(&cause) => {
-                    drop(hand);
-                    if (waited_for..waited_for + ack_wait).contains(&ACK_PATIENCE) {
+                    drop(held);
+                    if (waited_for..waited_for + ack_wait).contains(&ACK_TIMEOUT) {
                         tracing::warn!(target: "laneq", %cause, "a job waits to be acked");
                     }
                 }
                 settled => {
-                    hand.running = None;
+                    held.running = None;
                     // A slow ack can outlast the leases behind it.
-                    if !hand.prefetched.is_empty()
-                        && (self.is_stopping() || !hand.has_lease(&self.plan))
+                    if !held.prefetched.is_empty()
+                        && (self.is_stopping() || !held.has_lease(&self.plan))
                     {
-                        hand.release_prefetched(&self.plan).await;
+                        held.release_prefetched(&self.plan).await;
                     }
-                    return settled.map(|()| self.start_prefetched(&mut hand));
+                    return settled.map(|()| self.start_prefetched(&mut held));
                 }
             }
             let waited = async {
@@ -184,11 +189,11 @@ impl Slot {
         }
     }
 
-    fn start_prefetched(&self, hand: &mut Hand) -> Option<(Job, Instant)> {
-        let delivery = hand.prefetched.pop_front()?;
+    fn start_prefetched(&self, held: &mut HeldLeases) -> Option<(Job, Instant)> {
+        let delivery = held.prefetched.pop_front()?;
         // It was not the head when it was leased, so that receive only counts from now.
         let attempts = delivery.attempts().saturating_add((!self.plan.counts_every_receive).into());
-        Some(self.start(hand, (delivery, attempts), Instant::now()))
+        Some(self.start(held, (delivery, attempts), Instant::now()))
     }
 
     async fn attempt(&self, job: &Job) -> Result<Outcome> {
@@ -213,14 +218,14 @@ impl Slot {
                     return Ok(Outcome::Failed(Failure::permanent(key)));
                 }
                 Err(fatal) => {
-                    let mut hand = self.hand.lock().await;
+                    let mut held = self.held.lock().await;
                     let _the_first_error_matters =
-                        self.give_back(&mut hand, job, Nack::new().uncounted()).await;
+                        self.give_back(&mut held, job, Nack::new().uncounted()).await;
                     return Err(fatal);
                 }
             }
             // A slow claim can outlast the lease.
-            if !self.hand.lock().await.has_lease(&self.plan) {
+            if !self.held.lock().await.has_lease(&self.plan) {
                 return Ok(Outcome::Released(put_back("the lease was lost".to_owned())));
             }
         }
@@ -272,7 +277,7 @@ impl Slot {
     /// After an error that will pass, the job is still running.
     async fn settle(
         &self,
-        hand: &mut Hand,
+        held: &mut HeldLeases,
         job: &Job,
         outcome: Outcome,
         time_is_up: Instant,
@@ -282,30 +287,30 @@ impl Slot {
             Outcome::Released(failure) => (failure, true),
             // What a handler returns once it has been told to stop says nothing of its work.
             _ if job.is_lost() && Instant::now() >= time_is_up => (self.out_of_time(), false),
-            _ if job.is_lost() => return self.lose(hand, job, &lost()).await,
+            _ if job.is_lost() => return self.lose(held, job, &lost()).await,
             Outcome::Failed(failure) if failure.uncounted && !failure.permanent => {
                 tracing::info!(target: "laneq", reason = ?failure.reason(), "a job was put back");
                 (failure, true)
             }
             Outcome::Failed(failure) => (failure, false),
-            Outcome::Skipped | Outcome::Succeeded => match self.ack(hand, job).await {
+            Outcome::Skipped | Outcome::Succeeded => match self.ack(held, job).await {
                 Ok(()) if matches!(outcome, Outcome::Skipped) => {
-                    hand.report.skipped += 1;
+                    held.report.skipped += 1;
                     return Ok(());
                 }
                 Ok(()) => {
-                    hand.report.succeeded += 1;
+                    held.report.succeeded += 1;
                     return Ok(());
                 }
                 Err(error) if will_pass(&error) => return Err(error),
                 Err(error) if is_loss(&error) => {
                     if matches!(error, Error::LeaseLost { .. }) {
-                        hand.lease_is_lost = true;
+                        held.lease_is_lost = true;
                         job.complete_without_ack().await;
                     }
-                    return self.lose(hand, job, &lost()).await;
+                    return self.lose(held, job, &lost()).await;
                 }
-                Err(Error::FactStoreDeleted) => return self.lose(hand, job, &lost()).await,
+                Err(Error::FactStoreDeleted) => return self.lose(held, job, &lost()).await,
                 // If it is the worker's own queue or broker that has gone, the nack says so.
                 Err(refusal) => {
                     let reason = format!("the handler's results were refused: {refusal}");
@@ -313,11 +318,11 @@ impl Slot {
                 }
             },
         };
-        let count = match self.fail(hand, job, &failure).await? {
-            false => &mut hand.report.lost,
-            true if is_release => &mut hand.report.released,
-            true if failure.permanent => &mut hand.report.failed_permanently,
-            true => &mut hand.report.failed,
+        let count = match self.fail(held, job, &failure).await? {
+            false => &mut held.report.lost,
+            true if is_release => &mut held.report.released,
+            true if failure.permanent => &mut held.report.failed_permanently,
+            true => &mut held.report.failed,
         };
         *count += 1;
         if !is_release {
@@ -327,16 +332,16 @@ impl Slot {
         Ok(())
     }
 
-    async fn ack(&self, hand: &mut Hand, job: &Job) -> Result<()> {
+    async fn ack(&self, held: &mut HeldLeases, job: &Job) -> Result<()> {
         let acked = match job.transaction(&self.plan.queue) {
             Some(transaction) => Box::pin(transaction.commit()).await.map(drop),
             None => job.0.delivery.ack().await,
         };
-        hand.may_be_acked |= matches!(acked, Err(Error::OutcomeUnknown { .. }));
+        held.may_be_acked |= matches!(acked, Err(Error::OutcomeUnknown { .. }));
         match acked {
             // The message has left while its lease was live, so the earlier try got through.
             Err(Error::LeaseLost { cause: LeaseEnd::Removed, late_by: Duration::ZERO, .. })
-                if hand.may_be_acked =>
+                if held.may_be_acked =>
             {
                 Ok(())
             }
@@ -344,18 +349,18 @@ impl Slot {
         }
     }
 
-    async fn lose(&self, hand: &mut Hand, job: &Job, failure: &Failure) -> Result<()> {
-        hand.report.lost += 1;
+    async fn lose(&self, held: &mut HeldLeases, job: &Job, failure: &Failure) -> Result<()> {
+        held.report.lost += 1;
         tracing::warn!(
             target: "laneq",
             "a job lost its lease or its claim, so it may run again; do not block the runtime, or \
              raise the visibility timeout"
         );
-        self.fail(hand, job, failure).await.map(drop)
+        self.fail(held, job, failure).await.map(drop)
     }
 
     /// Frees the key, and then the message. Returns false if its lease was lost.
-    async fn fail(&self, hand: &mut Hand, job: &Job, failure: &Failure) -> Result<bool> {
+    async fn fail(&self, held: &mut HeldLeases, job: &Job, failure: &Failure) -> Result<bool> {
         let freed = match job.0.claim.get() {
             Some(claim) if failure.in_doubt => claim.abandon().await,
             Some(claim) => claim.release().await,
@@ -364,16 +369,16 @@ impl Slot {
         // An outage that charges no attempts must still be probed less and less often.
         let failures = if failure.uncounted { job.receive_count() } else { job.attempts() };
         let nack = failure.to_nack(self.plan.backoff.delay(job.sequence(), failures));
-        let given_back = self.give_back(hand, job, nack).await?;
+        let given_back = self.give_back(held, job, nack).await?;
         freed.or_else(|error| if is_loss(&error) { Ok(()) } else { Err(error) })?;
         Ok(given_back)
     }
 
-    async fn give_back(&self, hand: &mut Hand, job: &Job, nack: Nack) -> Result<bool> {
-        hand.running = None;
-        hand.release_prefetched(&self.plan).await;
-        if !hand.has_lease(&self.plan) {
-            return hand.fatal.take().map_or(Ok(false), Err);
+    async fn give_back(&self, held: &mut HeldLeases, job: &Job, nack: Nack) -> Result<bool> {
+        held.running = None;
+        held.release_prefetched(&self.plan).await;
+        if !held.has_lease(&self.plan) {
+            return held.fatal.take().map_or(Ok(false), Err);
         }
         match job.0.delivery.nack_with(nack).await {
             Err(error) if is_loss(&error) => Ok(false),

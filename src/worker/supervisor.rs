@@ -11,7 +11,7 @@ use tokio::task::{JoinError, JoinSet};
 use tokio::time::sleep;
 use tracing::Instrument;
 
-use super::hand::Hand;
+use super::leases::HeldLeases;
 use super::shutdown::ShutdownWatch;
 use super::slot::Slot;
 use super::{Phase, Plan, WorkerReport};
@@ -23,7 +23,7 @@ const RENEWAL_PERIOD_MAX: Duration = Duration::from_secs(10);
 /// The first and the longest wait between two looks at whether the queue is empty.
 const EMPTY_WAITS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
 
-type Hands = Arc<[Arc<Mutex<Hand>>]>;
+type Hands = Arc<[Arc<Mutex<HeldLeases>>]>;
 
 /// Dropping it drops every handler, and leaves the leases to run out.
 pub(super) struct Supervisor {
@@ -38,11 +38,12 @@ pub(super) struct Supervisor {
 impl Supervisor {
     pub(super) fn start(plan: Plan, concurrency: usize) -> Self {
         let (plan, (phase, first_phase)) = (Arc::new(plan), watch::channel(Phase::Running));
-        let hands = Hands::from_iter((0..concurrency).map(|_| Arc::new(Mutex::new(Hand::new()))));
+        let hands =
+            Hands::from_iter((0..concurrency).map(|_| Arc::new(Mutex::new(HeldLeases::new()))));
         let shutdown = ShutdownWatch::new();
-        let slots = hands.iter().cloned().map(|hand| {
+        let slots = hands.iter().cloned().map(|held| {
             let (plan, phase, shutdown) = (plan.clone(), first_phase.clone(), shutdown.clone());
-            Slot { plan, hand, phase, shutdown }.run().in_current_span()
+            Slot { plan, held, phase, shutdown }.run().in_current_span()
         });
         let (slots, mut chores) = (JoinSet::from_iter(slots), JoinSet::new());
         chores.spawn(keep_renewing(plan.clone(), hands.clone()));
@@ -58,9 +59,9 @@ impl Supervisor {
 
         self.phase.send_replace(Phase::Stopping);
         self.shutdown.finish();
-        for hand in self.hands.iter() {
-            let (hand, plan) = (hand.clone(), self.plan.clone());
-            self.chores.spawn(async move { hand.lock().await.release_prefetched(&plan).await });
+        for held in self.hands.iter() {
+            let (held, plan) = (held.clone(), self.plan.clone());
+            self.chores.spawn(async move { held.lock().await.release_prefetched(&plan).await });
         }
         let (phase, grace) = (self.phase.clone(), self.plan.grace);
         self.chores.spawn(async move {
@@ -71,8 +72,8 @@ impl Supervisor {
             outcome = outcome.and(unwind(ended));
         }
         let mut report = WorkerReport::default();
-        for hand in self.hands.iter() {
-            report += hand.lock().await.report.clone();
+        for held in self.hands.iter() {
+            report += held.lock().await.report.clone();
         }
         // So that no handle to the broker outlives the call, and keeps its directory locked.
         self.chores.shutdown().await;
@@ -82,7 +83,8 @@ impl Supervisor {
     /// Ready once the queue has no messages outside held groups.
     pub(super) fn emptied(&self) -> impl Future<Output = ()> + use<> {
         let (queue, hands) = (self.plan.queue.clone(), self.hands.clone());
-        let is_idle = |hand: &Arc<Mutex<Hand>>| hand.try_lock().is_ok_and(|h| h.running.is_none());
+        let is_idle =
+            |held: &Arc<Mutex<HeldLeases>>| held.try_lock().is_ok_and(|h| h.running.is_none());
         async move {
             let mut wait = EMPTY_WAITS.0;
             loop {
@@ -129,21 +131,21 @@ async fn keep_renewing(plan: Arc<Plan>, hands: Hands) {
     loop {
         sleep((plan.lease / 3).min(RENEWAL_PERIOD_MAX)).await;
         while renewals.try_join_next().is_some() {}
-        for hand in hands.iter() {
-            if !hand.try_lock().is_ok_and(|hand| hand.running.is_none()) {
+        for held in hands.iter() {
+            if !held.try_lock().is_ok_and(|held| held.running.is_none()) {
                 // Side by side, so that on disk they share a sync.
-                renewals.spawn(renew(hand.clone(), Arc::downgrade(&plan)));
+                renewals.spawn(renew(held.clone(), Arc::downgrade(&plan)));
             }
         }
     }
 }
 
 /// Nobody waits for this task to end, so it must not keep the broker alive once the jobs are over.
-async fn renew(hand: Arc<Mutex<Hand>>, plan: Weak<Plan>) {
-    let mut hand = hand.lock().await;
-    if hand.running.is_some()
+async fn renew(held: Arc<Mutex<HeldLeases>>, plan: Weak<Plan>) {
+    let mut held = held.lock().await;
+    if held.running.is_some()
         && let Some(plan) = plan.upgrade()
     {
-        hand.renew(&plan).await;
+        held.renew(&plan).await;
     }
 }

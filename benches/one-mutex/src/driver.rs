@@ -17,13 +17,13 @@ use crate::rules::reserve::Reserve;
 use crate::rules::settings::{Rules, Unit};
 use crate::rules::window::Shard;
 use crate::sys::sizes::WINDOW_SHARDS;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::config::QueueConfig;
 use crate::types::settlement::Settlement;
 
 type Content = (Bytes, ArrayString<40>);
 
-const SWEEP_INTERVAL: Span = Span::from_millis(1000);
+const SWEEP_INTERVAL: Millis = Millis::from_millis(1000);
 
 pub struct OneMutex {
     rules: Rules,

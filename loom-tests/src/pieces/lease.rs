@@ -8,13 +8,13 @@ use crate::explore::{explore, race, race3};
 use crate::sys::sizes::GENERATION_BITS;
 use crate::sys::sync::AtomicU32;
 use crate::sys::sync::Ordering::Relaxed;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::settlement::Settlement;
 
 const IN_TIME: Time = Time::from_millis(9);
 const DEADLINE: Time = Time::from_millis(10);
 const LATER: Time = Time::from_millis(20);
-const NACK: Settlement = Settlement::Nack { delay: Span::ZERO, counted: true, reason: None };
+const NACK: Settlement = Settlement::Nack { delay: Millis::ZERO, counted: true, reason: None };
 
 fn leased() -> Rc<Lease> {
     let lease = Lease::new(None, 0);
@@ -35,7 +35,7 @@ fn ack_against_expiry_against_extend() {
                     .settle(
                         1,
                         IN_TIME,
-                        &Settlement::Extend(Span::from_millis(LATER.millis() - IN_TIME.millis())),
+                        &Settlement::Extend(Millis::from_millis(LATER.millis() - IN_TIME.millis())),
                     )
                     .is_ok()
             },

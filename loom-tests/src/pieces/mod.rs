@@ -1,7 +1,7 @@
 //! Each type that threads share, by itself.
 
 mod budget;
-mod handoff;
+mod group_commit;
 mod inbox;
 mod lease;
 mod owner;

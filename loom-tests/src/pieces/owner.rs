@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use crate::atomic::{Handoffs, Owned, Owner};
+use crate::atomic::{Owned, OwnerGuard, PendingPasses};
 use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race, race3};
 use crate::sys::sizes::OWNER_PASSES_MAX;
@@ -14,24 +14,29 @@ struct Desk {
     posted: AtomicU32,
     published: AtomicU32,
     core: Owned<u32>,
-    handoffs: Handoffs,
+    pending_passes: PendingPasses,
 }
 
 impl Desk {
     fn new() -> Rc<Self> {
         let (posted, published) = (AtomicU32::new(0), AtomicU32::new(0));
-        Rc::new(Self { posted, published, core: Owned::new(0), handoffs: Handoffs::new() })
+        Rc::new(Self {
+            posted,
+            published,
+            core: Owned::new(0),
+            pending_passes: PendingPasses::new(),
+        })
     }
 
     /// Returns whether it was told of a last pass.
-    fn serve(&self, mut owner: Owner<'_, u32>) -> bool {
+    fn serve(&self, mut owner: OwnerGuard<'_, u32>) -> bool {
         let work = |turns: &mut u32| {
             *turns += 1;
             self.published.store(self.posted.load(Relaxed), Relaxed);
         };
         owner.with(work);
         let (mut passes, mut told) = (0, false);
-        owner.finish(&self.handoffs, |turns, last| {
+        owner.finish(&self.pending_passes, |turns, last| {
             work(turns);
             passes += 1;
             assert_eq!(last, passes == OWNER_PASSES_MAX);
@@ -44,14 +49,14 @@ impl Desk {
     /// Returns `None` if the work was handed off.
     fn post(&self) -> Option<bool> {
         self.posted.fetch_add(1, Relaxed);
-        self.core.own_or_hand_off(&self.handoffs).map(|owner| self.serve(owner))
+        self.core.own_or_hand_off(&self.pending_passes).map(|owner| self.serve(owner))
     }
 }
 
 #[test]
 fn one_owner_at_a_time() {
     explore(Preemptions(3), [2, 3], || {
-        let add = |mut owner: Owner<'_, u32>| owner.with(|value| *value += 1);
+        let add = |mut owner: OwnerGuard<'_, u32>| owner.with(|value| *value += 1);
         let core = Rc::new(Owned::new(0));
         let ((), (), patient) = race3(
             &core,
@@ -59,7 +64,7 @@ fn one_owner_at_a_time() {
             |core| {
                 let mut owner = core.own();
                 owner.with(|value| *value += 1);
-                owner.finish(&Handoffs::new(), |_, _| panic!("nobody left work"));
+                owner.finish(&PendingPasses::new(), |_, _| panic!("nobody left work"));
             },
             move |core| core.own_soon().map(add).is_some(),
         );
@@ -75,7 +80,7 @@ fn a_hand_off_is_never_lost() {
         let desk = Desk::new();
         let (a, b) = race(&desk, |desk| desk.post(), |desk| desk.post());
         assert_eq!(desk.published.load(Relaxed), 2);
-        assert!(desk.handoffs.is_idle());
+        assert!(desk.pending_passes.is_idle());
         (a.is_some(), b.is_some())
     });
 }
@@ -98,7 +103,7 @@ fn leaving_reports_work_that_was_handed_off() {
             |desk| desk.post().is_none(),
         );
         assert_eq!(desk.published.load(Relaxed), 1);
-        assert!(desk.handoffs.is_idle());
+        assert!(desk.pending_passes.is_idle());
         (clean, handed_off)
     });
 }
@@ -109,7 +114,7 @@ fn two_hand_offs_share_one_mark() {
         let desk = Desk::new();
         race3(&desk, |desk| desk.post(), |desk| desk.post(), |desk| desk.post());
         assert_eq!(desk.published.load(Relaxed), 3);
-        assert!(desk.handoffs.is_idle());
+        assert!(desk.pending_passes.is_idle());
     });
 }
 
@@ -121,7 +126,7 @@ fn idle_means_that_handed_off_work_is_published() {
             |desk| desk.serve(desk.core.own()),
             |desk| {
                 desk.post();
-                let idle = desk.handoffs.is_idle();
+                let idle = desk.pending_passes.is_idle();
                 assert!(!idle || desk.published.load(Relaxed) == 1);
                 idle
             },
@@ -139,10 +144,10 @@ fn work_left_during_the_last_pass_stays_marked() {
             |desk| desk.post() == Some(true),
             |desk| (0..=OWNER_PASSES_MAX).filter(|_| desk.post() == Some(true)).count() > 0,
         );
-        let (told, marked) = (a || b, !desk.handoffs.is_idle());
+        let (told, marked) = (a || b, !desk.pending_passes.is_idle());
         assert!(marked || desk.published.load(Relaxed) == OWNER_PASSES_MAX + 2);
         desk.serve(desk.core.try_own().unwrap());
-        assert!(desk.handoffs.is_idle());
+        assert!(desk.pending_passes.is_idle());
         (told, marked)
     });
 }

@@ -3,7 +3,7 @@
 use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race, race3};
 use crate::harness::Settled::Done;
-use crate::harness::{CHECKUP, Queue, commit, fifo};
+use crate::harness::{COARSE_TIMER, Queue, commit, fifo};
 use crate::types::config::DedupScope;
 
 #[test]
@@ -133,7 +133,7 @@ fn send_against_the_ack_that_empties_the_lane() {
 fn about_to_reclaim() -> Queue {
     let queue = Queue::holding(fifo(), &[1]);
     assert_eq!(queue.take().ack(), Done);
-    queue.skip(CHECKUP);
+    queue.skip(COARSE_TIMER);
     queue
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::explore::Bound::Exhaustive;
 use crate::explore::{explore, race};
 use crate::harness::Settled::Done;
-use crate::harness::{CHECKUP, LEASE, Queue, fifo};
+use crate::harness::{COARSE_TIMER, LEASE, Queue, fifo};
 use crate::task::Task;
 
 /// A queue that holds 1, and has a round due. That round leaves no timer to cover for a lost one.
@@ -33,16 +33,16 @@ fn booking_an_exact_timer_against_a_round() {
 }
 
 #[test]
-fn booking_a_checkup_against_a_round() {
-    explore(Exhaustive, [vec![1]], || lease_against_a_round(2 * CHECKUP));
+fn booking_a_coarse_timer_against_a_round() {
+    explore(Exhaustive, [vec![1]], || lease_against_a_round(2 * COARSE_TIMER));
 }
 
 #[test]
-fn shortening_a_lease_against_its_checkup() {
+fn shortening_a_lease_against_its_coarse_timer() {
     explore(Exhaustive, [vec![1]], || {
         let queue = Queue::holding(fifo().visibility_timeout(Duration::from_secs(30)), &[1]);
         let first = queue.take();
-        queue.skip(CHECKUP);
+        queue.skip(COARSE_TIMER);
         race(&queue, move |_| assert_eq!(first.extend(LEASE), Done), Queue::fire);
         queue.advance(LEASE);
         queue.finish()

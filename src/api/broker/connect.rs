@@ -2,7 +2,7 @@
 
 use super::{Broker, BrokerBuilder};
 use crate::error::Result;
-use crate::store::postgres::Store;
+use crate::store::postgres::PgStore;
 
 impl Broker {
     /// A broker that keeps its queues in PostgreSQL 13 or later, where any number of processes
@@ -34,7 +34,7 @@ impl BrokerBuilder {
     /// As [`Broker::connect`], with these settings. Unless a test [`clock`](Self::clock) is set,
     /// time is the database's.
     pub async fn connect(self, url: impl AsRef<str>) -> Result<Broker> {
-        let store = Store::new(url.as_ref(), &self.0.on_postgres, &self.0.clock, self.0.seed)?;
+        let store = PgStore::new(url.as_ref(), &self.0.on_postgres, &self.0.clock, self.0.seed)?;
         let broker = Broker::new(store.clone());
         store.start(self.0.must_exist).await.map(|()| broker)
     }

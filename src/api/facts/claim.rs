@@ -11,7 +11,7 @@ use super::FactStore;
 use crate::error::Result;
 use crate::rules::claim::{ClaimChange, ClaimId, Pending, check_result};
 use crate::rules::fingerprint::Fingerprint;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 
 /// What [`FactStore::claim`] found. There will never be a fourth case.
 #[derive(Debug)]
@@ -100,7 +100,7 @@ impl Claim {
 
     /// Makes the lock end `lock` from now.
     pub async fn extend(&self, lock: Duration) -> Result<()> {
-        let lock = Span::checked("lock", lock)?;
+        let lock = Millis::checked("lock", lock)?;
         self.change(ClaimChange::Extend(lock)).await.map(|left| self.0.until.store(left.until))
     }
 

@@ -12,7 +12,7 @@ use crate::limits::{self, check_name};
 use crate::rules::claim::{ClaimId, Standing};
 use crate::rules::fingerprint::Fingerprint;
 use crate::store::AnyFacts;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::fact_config::FactConfig;
 use crate::types::stats::FactStats;
 
@@ -83,7 +83,7 @@ impl FactStore {
     /// limit, or on a full disk, a new key is refused with [`Error::Full`](crate::Error::Full).
     /// Dropping the future releases a key that it has locked.
     pub async fn claim(&self, key: impl AsRef<str>, lock: Duration) -> Result<ClaimOutcome> {
-        let (key, lock) = (self.fingerprint(key.as_ref())?, Span::checked("lock", lock)?);
+        let (key, lock) = (self.fingerprint(key.as_ref())?, Millis::checked("lock", lock)?);
         let standing = dispatch!(&self.backend, async |facts| facts.claim(key, lock))?;
         Ok(match standing {
             Standing::Claimed(claim) => ClaimOutcome::Claimed(Claim::new(self, key, claim)),

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Lanes, Owner};
+use super::{Inner, Lanes};
 use crate::clock::Clock;
 use crate::engine::{Engine, Parts};
 use crate::error::Result;
@@ -107,7 +107,7 @@ impl<T: Send + Sync + 'static> LanesBuilder<T> {
         };
         let driver = clock.start()?;
         let engine = Engine::new(parts, |engine| driver.attach(engine));
-        Ok(Lanes(Arc::new(Owner { engine, driver })))
+        Ok(Lanes(Arc::new(Inner { engine, driver })))
     }
 }
 

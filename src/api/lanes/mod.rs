@@ -14,7 +14,7 @@ use crate::engine::{Engine, Outgoing, Pacer, Payload};
 use crate::error::{Result, SendError};
 use crate::rules::request::Request;
 use crate::sys::coop::cooperate;
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 use crate::types::group::{GroupInfo, GroupPage, GroupQuery};
 use crate::types::id::{MessageId, Sent};
 use crate::types::stats::{Stats, Totals};
@@ -40,14 +40,14 @@ use futures_lite::future::block_on;
 /// assert_eq!(balance, 85);
 /// # Ok::<(), laneq::Error>(())
 /// ```
-pub struct Lanes<T: Send + Sync + 'static>(Arc<Owner<T>>);
+pub struct Lanes<T: Send + Sync + 'static>(Arc<Inner<T>>);
 
-struct Owner<T: Send + Sync + 'static> {
+struct Inner<T: Send + Sync + 'static> {
     engine: Arc<Engine<Value<T>>>,
     driver: Driver,
 }
 
-impl<T: Send + Sync + 'static> Drop for Owner<T> {
+impl<T: Send + Sync + 'static> Drop for Inner<T> {
     fn drop(&mut self) {
         self.driver.stop();
         self.engine.dismantle(true);
@@ -135,7 +135,7 @@ impl<T: Send + Sync + 'static> Lanes<T> {
             Ok(route) => route,
             Err(error) => return Err(SendError::new(error, value)),
         };
-        let outgoing = Outgoing { route, group, weight: 1, delay: None, past: None };
+        let outgoing = Outgoing { route, group, weight: 1, delay: None, origin: None };
         engine.send(&outgoing, Value(value), None).map_err(|refused| refused.map(|value| value.0))
     }
 
@@ -162,7 +162,7 @@ impl<T: Send + Sync + 'static> Lanes<T> {
 
     /// As [`receive`](Self::receive), but gives up with `None` after `timeout`.
     pub fn receive_timeout(&self, timeout: Duration) -> Result<Option<Leased<T>>> {
-        let receive = self.engine().receive_one(Request::ONE, Span::checked("timeout", timeout)?);
+        let receive = self.engine().receive_one(Request::ONE, Millis::checked("timeout", timeout)?);
         Ok(block_on(receive)?.map(Leased))
     }
 

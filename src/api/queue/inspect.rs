@@ -7,7 +7,7 @@ use super::Queue;
 use crate::api::envelope::Envelope;
 use crate::error::Result;
 use crate::rules::reserve::Reserve;
-use crate::rules::survey::Survey;
+use crate::rules::snapshot::QueueSnapshot;
 use crate::types::group::{GroupInfo, GroupPage, GroupQuery, MessageState};
 use crate::types::query::PeekQuery;
 use crate::types::stats::{Stats, Totals};
@@ -24,8 +24,8 @@ impl Queue {
         dispatch!(&self.backend, async |queue| queue.stats())
     }
 
-    pub(crate) async fn survey(&self) -> Result<Survey> {
-        dispatch!(&self.backend, async |queue| queue.survey())
+    pub(crate) async fn snapshot(&self) -> Result<QueueSnapshot> {
+        dispatch!(&self.backend, async |queue| queue.snapshot())
     }
 
     /// What the queue has done, in constant time.

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::limits::check_range;
 use crate::rules::request::Request;
 use crate::rules::reserve::Reserve;
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 use crate::types::receipt::Receipt;
 
 /// The details of one receive. By default it waits for ever, with the queue's visibility timeout.
@@ -71,7 +71,7 @@ impl ReceiveOptions {
     #[inline]
     pub(super) fn request(&self, max: usize) -> Result<Request> {
         check_range("batch size", max as u64, 1, u64::MAX)?;
-        let visibility = |timeout| Span::or_unlimited("visibility_timeout", timeout);
+        let visibility = |timeout| Millis::or_unlimited("visibility_timeout", timeout);
         let visibility = self.visibility_timeout.map(visibility).transpose()?;
         Ok(Request {
             max,
@@ -83,8 +83,8 @@ impl ReceiveOptions {
     }
 
     #[inline]
-    fn checked_wait(&self) -> Result<Span> {
-        Span::or_unlimited("wait", self.wait.filter(|&wait| wait != Duration::MAX))
+    fn checked_wait(&self) -> Result<Millis> {
+        Millis::or_unlimited("wait", self.wait.filter(|&wait| wait != Duration::MAX))
     }
 }
 

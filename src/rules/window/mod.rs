@@ -6,7 +6,7 @@ mod shard;
 
 pub(crate) use self::ring::Key;
 pub(crate) use self::shard::Shard;
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 
 /// How long an expired key or acked message may linger while nobody waits for its room.
-pub(crate) const SWEEP_SLACK: Span = Span::from_millis(1000);
+pub(crate) const SWEEP_SLACK: Millis = Millis::from_millis(1000);

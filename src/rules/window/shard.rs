@@ -7,26 +7,26 @@
 use super::index::Index;
 use super::ring::{Key, Ring};
 use crate::rules::fingerprint::Fingerprint;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 
 pub(crate) struct Shard {
     index: Index,
     ring: Ring,
-    length: Span,
+    length: Millis,
 }
 
 #[inline]
-fn expiry(key: Key, length: Span) -> Time {
+fn expiry(key: Key, length: Millis) -> Time {
     Time::from_millis(key.accepted_millis + length.millis())
 }
 
 #[inline]
-fn is_live(key: Key, length: Span, now: Time) -> bool {
+fn is_live(key: Key, length: Millis, now: Time) -> bool {
     now < expiry(key, length)
 }
 
 impl Shard {
-    pub(crate) fn new(length: Span) -> Self {
+    pub(crate) fn new(length: Millis) -> Self {
         Self { index: Index::default(), ring: Ring::new(), length }
     }
 
@@ -117,10 +117,10 @@ impl Shard {
     }
 
     /// Returns how many keys were removed.
-    pub(crate) fn set_length(&mut self, length: Span, now: Time) -> usize {
+    pub(crate) fn set_length(&mut self, length: Millis, now: Time) -> usize {
         // Under the old length first, so that widening the window revives nothing.
         let expired = self.expire(now);
         self.length = length;
-        expired + if length == Span::ZERO { self.clear() } else { 0 }
+        expired + if length == Millis::ZERO { self.clear() } else { 0 }
     }
 }

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::rules::claim::{ClaimChange, ClaimId, Pending, Standing};
 use crate::rules::fingerprint::{Fingerprint, Secret};
 use crate::sys::background;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::sys::timeline::Timeline;
 use crate::types::fact_config::FactConfig;
 use crate::types::names::{check_fact_store_count, checked_fact_store_name, fact_store_not_found};
@@ -42,7 +42,7 @@ impl LocalFacts {
         }
     }
 
-    pub(crate) async fn claim(&self, key: Fingerprint, lock: Span) -> Result<Standing> {
+    pub(crate) async fn claim(&self, key: Fingerprint, lock: Millis) -> Result<Standing> {
         let standing = self.0.claim(key, lock);
         let unseen = self.0.unseen(key, &standing);
         let standing = self.confirm(standing).await?;
@@ -111,11 +111,11 @@ impl LocalStore {
         let name = checked_fact_store_name(name)?;
         self.registry.check_writable()?;
         // The batch begins before the name is free, so that no crash finds two stores that have it.
-        let together = self.registry.store().map(|store| store.together());
+        let atomic_batch = self.registry.store().map(|store| store.atomic_batch());
         let ledger = self.registry.lock_open()?.ledgers.remove(name);
         let ledger = ledger.ok_or_else(|| fact_store_not_found(name))?;
         let (is_large, contents) = (ledger.is_large(), ledger.delete());
-        drop(together);
+        drop(atomic_batch);
         let free = move || {
             drop(contents);
             Ok(())

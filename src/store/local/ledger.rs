@@ -11,7 +11,7 @@ use crossbeam_utils::atomic::AtomicCell;
 use super::disk::FactRecorder;
 use super::page::{Expired, Page};
 use crate::atomic::Budget;
-use crate::clock::{Timed, Timekeeper};
+use crate::clock::{TimerHandle, TimerTarget};
 use crate::codec::Identity;
 use crate::error::{Error, Limit, Result};
 use crate::rules::claim::{ClaimChange, Pending, Standing};
@@ -20,7 +20,7 @@ use crate::rules::window::{Key, SWEEP_SLACK};
 use crate::sys::sizes::{SLICE, WINDOW_SHARDS};
 use crate::sys::sync::Ordering::{Relaxed, SeqCst};
 use crate::sys::sync::{AtomicU64, Mutex, MutexGuard};
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::sys::timeline::Timeline;
 use crate::types::fact_config::{CLAIM_BYTES, FACT_BYTES, FactConfig, result_bytes};
 use crate::types::stats::FactStats;
@@ -34,7 +34,7 @@ pub(crate) struct Ledger {
     pages: Box<[CachePadded<Mutex<Page>>]>,
     /// The whole broker's, so that deleting a store and making it again repeats no token.
     last_number: Arc<AtomicU64>,
-    timekeeper: Box<dyn Timekeeper>,
+    timer_handle: Box<dyn TimerHandle>,
     /// Nothing needs sweeping before this, except while a sweep is under way.
     next_sweep: AtomicU64,
     /// Why it takes no more calls.
@@ -77,7 +77,7 @@ impl Ledger {
         (Identity { name, seed }, config): (Identity, FactConfig),
         last_number: Arc<AtomicU64>,
         recorder: Option<FactRecorder>,
-        attach: impl FnOnce(Weak<Self>) -> Box<dyn Timekeeper>,
+        attach: impl FnOnce(Weak<Self>) -> Box<dyn TimerHandle>,
     ) -> Arc<Self> {
         let page = |_| CachePadded::new(Mutex::new(Page::new(config.span())));
         Arc::new_cyclic(|ledger| Self {
@@ -88,7 +88,7 @@ impl Ledger {
             pages: (0..WINDOW_SHARDS).map(page).collect(),
             config: Mutex::new(config.clone()),
             last_number,
-            timekeeper: attach(ledger.clone()),
+            timer_handle: attach(ledger.clone()),
             next_sweep: AtomicU64::new(Time::NEVER.micros()),
             stopped: OnceLock::new(),
             recorder,
@@ -96,11 +96,11 @@ impl Ledger {
     }
 
     pub(crate) fn now(&self) -> Time {
-        self.timekeeper.now()
+        self.timer_handle.now()
     }
 
     pub(super) fn timeline(&self) -> &Timeline {
-        self.timekeeper.timeline()
+        self.timer_handle.timeline()
     }
 
     pub(super) fn secret(&self) -> Secret {
@@ -139,7 +139,7 @@ impl Ledger {
         self.open(key).map(|(page, now)| page.fact(key, now))
     }
 
-    pub(super) fn claim(&self, key: Fingerprint, lock: Span) -> Result<Standing> {
+    pub(super) fn claim(&self, key: Fingerprint, lock: Millis) -> Result<Standing> {
         self.claim_once(key, lock).or_else(|_| {
             // What has expired is freed lazily, and must not count against a new key.
             self.check_alive()?;
@@ -156,7 +156,7 @@ impl Ledger {
         Unseen { ledger: self, key, token }
     }
 
-    fn claim_once(&self, key: Fingerprint, lock: Span) -> Result<Standing> {
+    fn claim_once(&self, key: Fingerprint, lock: Millis) -> Result<Standing> {
         let (mut page, now) = self.open(key)?;
         if let Some((completed_at, result)) = page.fact(key, now) {
             return Ok(Standing::Completed(completed_at, result));
@@ -210,7 +210,7 @@ impl Ledger {
         if *config == *new {
             return Ok(None);
         }
-        let _together = self.recorder.as_ref().map(FactRecorder::together);
+        let _atomic_batch = self.recorder.as_ref().map(FactRecorder::atomic_batch);
         // Every page at one instant, or memory would forget facts that the log goes on keeping.
         let (pages, now) = (Vec::from_iter(self.pages.iter().map(|page| page.lock())), self.now());
         self.record(|recorder| recorder.configured(new, now));
@@ -290,7 +290,7 @@ impl Ledger {
             && is_first(self.next_sweep.fetch_min(due.micros(), SeqCst))
         {
             // A sweep that is overdue must not keep going ahead of other queues' timers.
-            self.timekeeper.fire_at(due.max(self.now()));
+            self.timer_handle.fire_at(due.max(self.now()));
         }
     }
 
@@ -334,7 +334,7 @@ impl Ledger {
     }
 }
 
-impl Timed for Ledger {
+impl TimerTarget for Ledger {
     fn next_timer(&self) -> Time {
         let due = Time::from_micros(self.next_sweep.load(SeqCst)).max(self.now());
         self.stopped.get().map_or(due, |_| Time::NEVER)

@@ -31,13 +31,13 @@ impl Payload for Content {
 }
 
 /// A message of an engine in this process.
-pub(crate) struct Resident {
+pub(crate) struct LocalMessage {
     pub(super) grant: Grant<Content>,
     /// Here and not in the queue, so that it is freed when the caller has finished with it.
     pub(super) body_from_disk: Option<Box<Bytes>>,
 }
 
-impl Resident {
+impl LocalMessage {
     #[inline]
     pub(super) fn new(grant: Grant<Content>) -> Self {
         Self { grant, body_from_disk: None }

@@ -17,7 +17,7 @@ use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
 pub(crate) use self::facts::LocalFacts;
-pub(crate) use self::message::Resident;
+pub(crate) use self::message::LocalMessage;
 pub(crate) use self::queue::{LocalCursor, LocalQueue, LocalReceiver};
 use self::registry::Registry;
 use super::StoreOptions;
@@ -94,10 +94,10 @@ impl LocalStore {
     pub(crate) async fn delete_queue(&self, name: &str) -> Result<()> {
         let engine = self.registry.find(name)?;
         // The batch begins before the name is free, so that no crash finds two queues that have it.
-        let together = engine.together();
+        let atomic_batch = engine.atomic_batch();
         let deleted = self.registry.remove(name)?;
         let purge = deleted.delete();
-        drop(together);
+        drop(atomic_batch);
         self.handle(deleted).finish_purge(purge).await.map(drop)
     }
 

@@ -8,9 +8,9 @@ use super::Registry;
 use crate::engine::{Arrival, DeadLetters, Engine, Outgoing, View};
 use crate::error::Result;
 use crate::kinds::HoldReason;
-use crate::rules::message::Past;
+use crate::rules::message::DeadLetterOrigin;
 use crate::rules::moves::{dead_letter_of, hold_reason, source_of};
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::content::{Content, StoredDeadLetter};
 
 pub(super) struct DeadLetterMover(pub(super) Weak<Registry>);
@@ -25,8 +25,9 @@ impl DeadLetters<Content> for DeadLetterMover {
         let target = self.0.upgrade().and_then(|registry| registry.find(target).ok());
         let target = target.ok_or(HoldReason::DeadLetterQueueGone)?;
         let source = (message.engine().name(), message.engine().kind());
-        let (dead_letter, past) = dead_letter_of(message.stored(), message.id(), source, now);
-        copy(message, &target, Some((dead_letter, &past)), now).map_err(|error| hold_reason(&error))
+        let (dead_letter, origin) = dead_letter_of(message.stored(), message.id(), source, now);
+        copy(message, &target, Some((dead_letter, &origin)), now)
+            .map_err(|error| hold_reason(&error))
     }
 }
 
@@ -46,11 +47,11 @@ pub(crate) fn redrive_one(
 fn copy(
     message: &View<Content>,
     target: &Arc<Engine<Content>>,
-    history: Option<(StoredDeadLetter, &Past)>,
+    history: Option<(StoredDeadLetter, &DeadLetterOrigin)>,
     now: Time,
 ) -> Result<Arrival<Content>> {
     target.kind().check_takes_from(target.name(), message.engine().kind())?;
-    let (dead_letter, past) = history.unzip();
+    let (dead_letter, origin) = history.unzip();
     let content = message.payload().with_dead_letter(dead_letter);
     let group = message.group();
     let outgoing = Outgoing {
@@ -58,8 +59,8 @@ fn copy(
         group,
         weight: content.weight(group),
         // A dead letter has waited enough. A redriven message is a new send.
-        delay: past.map(|_| Span::ZERO),
-        past,
+        delay: origin.map(|_| Millis::ZERO),
+        origin,
     };
     Ok(target.enqueue(&outgoing, content, now)?)
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use crate::rules::claim::Pending;
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::window::{Key, Shard};
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::fact_config::{CLAIM_BYTES, FACT_BYTES, result_bytes};
 
 /// What a sweep removed.
@@ -30,7 +30,7 @@ impl Expired {
 }
 
 pub(super) struct Page {
-    retention: Span,
+    retention: Millis,
     pub(super) completed: Shard,
     /// In the order of `completed`.
     results: VecDeque<(u64, Bytes)>,
@@ -39,7 +39,7 @@ pub(super) struct Page {
 }
 
 impl Page {
-    pub(super) fn new(retention: Span) -> Self {
+    pub(super) fn new(retention: Millis) -> Self {
         Self {
             retention,
             completed: Shard::new(retention),
@@ -119,7 +119,7 @@ impl Page {
     }
 
     /// What a shorter retention ends is left for the next sweep.
-    pub(super) fn set_retention(&mut self, retention: Span, now: Time, expired: &mut Expired) {
+    pub(super) fn set_retention(&mut self, retention: Millis, now: Time, expired: &mut Expired) {
         // Under the old one first, so that a longer one revives nothing.
         self.expire(now, expired);
         self.retention = retention;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::disk::{QueueRecorder, Store};
+use super::disk::{DiskStore, QueueRecorder};
 use super::ledger::Ledger;
 use super::moves::DeadLetterMover;
 use crate::clock::{Clock, Driver};
@@ -24,7 +24,7 @@ type Shared = Arc<Engine<Content>>;
 pub(crate) struct Registry {
     clock: Clock,
     seed: Option<u64>,
-    store: Option<Arc<Store>>,
+    store: Option<Arc<DiskStore>>,
     /// Numbers the claims and completions of every fact store.
     pub(super) last_token: Arc<AtomicU64>,
     state: Mutex<State>,
@@ -46,23 +46,23 @@ impl Registry {
         Self { clock, seed, store: None, last_token: Arc::default(), state: Mutex::default() }
     }
 
-    pub(super) fn with_store(self, store: &Arc<Store>, driver: &Driver, created: u32) -> Self {
+    pub(super) fn with_store(self, store: &Arc<DiskStore>, driver: &Driver, created: u32) -> Self {
         let state = State { driver: Some(driver.clone()), created, ..State::default() };
         let last_token = Arc::new(AtomicU64::new(u64::from(store.epoch) << 32));
         Self { store: Some(store.clone()), last_token, state: Mutex::new(state), ..self }
     }
 
     /// `None` in memory.
-    pub(crate) fn store(&self) -> Option<&Arc<Store>> {
+    pub(crate) fn store(&self) -> Option<&Arc<DiskStore>> {
         self.store.as_ref()
     }
 
-    fn refusal(&self) -> Error {
-        self.store().map_or(Error::BrokerClosed, |store| store.refusal())
+    fn closed_error(&self) -> Error {
+        self.store().map_or(Error::BrokerClosed, |store| store.closed_error())
     }
 
     pub(super) fn lock_open(&self) -> Result<MutexGuard<'_, State>> {
-        Some(self.state.lock()).filter(|state| !state.closed).ok_or_else(|| self.refusal())
+        Some(self.state.lock()).filter(|state| !state.closed).ok_or_else(|| self.closed_error())
     }
 
     pub(crate) fn check_open(&self) -> Result<()> {
@@ -72,13 +72,13 @@ impl Registry {
     /// Fails if the set of queues and fact stores must not change.
     pub(super) fn check_writable(&self) -> Result<()> {
         let is_read_only = self.store().is_some_and(|store| store.is_read_only);
-        if is_read_only { Err(self.refusal()) } else { Ok(()) }
+        if is_read_only { Err(self.closed_error()) } else { Ok(()) }
     }
 
     pub(super) fn make_read_only(&self) {
         let state = self.state.lock();
         state.queues.values().for_each(|engine| engine.make_read_only());
-        state.ledgers.values().for_each(|ledger| ledger.stop(self.refusal()));
+        state.ledgers.values().for_each(|ledger| ledger.stop(self.closed_error()));
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -183,7 +183,7 @@ impl Registry {
         let store = self.store().filter(|_| !state.closed);
         store.inspect(|store| store.prepare_to_close());
         state.closed = true;
-        state.ledgers.values().for_each(|ledger| ledger.stop(self.refusal()));
+        state.ledgers.values().for_each(|ledger| ledger.stop(self.closed_error()));
         let (driver, engines) =
             (state.driver.take(), Vec::from_iter(state.queues.values().cloned()));
         drop(state);

@@ -19,7 +19,7 @@ impl LocalStore {
 }
 
 fn attempt(parts: &TransactionParts<'_>) -> Result<Vec<Sent>> {
-    let sends = parts.sends.iter().map(|(queue, message)| queue.local()?.enclose(message));
+    let sends = parts.sends.iter().map(|(queue, message)| queue.local()?.prepare_send(message));
     let sends = sends.collect::<Result<Vec<_>>>()?;
     let ack = parts.ack.map(|(queue, receipt)| queue.local()?.engine.grant_to_commit(receipt));
     let ack = ack.transpose()?;

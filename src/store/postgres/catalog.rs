@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use tokio_postgres::Row;
 
-use super::database::{Attempt, Number, Query, Stop};
-use super::facts::SharedFacts;
-use super::queue::{SharedQueue, Version};
-use super::signals::News;
-use super::store::Store;
-use super::work::Work;
+use super::database::{Abort, Number, Query, TxnResult};
+use super::facts::PgFacts;
+use super::queue::{PgQueue, Version};
+use super::signals::Notification;
+use super::store::PgStore;
+use super::txn::Txn;
 use crate::codec::{self, Identity};
 use crate::error::{Error, Result};
 use crate::sys::seed::queue_seed;
@@ -47,68 +47,69 @@ impl Kind {
     }
 }
 
-impl Store {
+impl PgStore {
     /// Also says whether the queue is new. Only then is its config `config`.
     pub(crate) async fn find_or_create_queue(
         &self,
         name: &str,
         config: &QueueConfig,
-    ) -> Result<(Arc<SharedQueue>, bool)> {
+    ) -> Result<(Arc<PgQueue>, bool)> {
         check_queue_name(name)?;
         let (name, config) = (name.to_owned(), config.clone());
-        let create = self.write([CATALOG], async move |work| {
-            work.lock_catalog();
-            if let Some(existing) = work.find_queue(&name).await? {
+        let create = self.transact([CATALOG], async move |txn| {
+            txn.lock_catalog();
+            if let Some(existing) = txn.find_queue(&name).await? {
                 return Ok((existing.number, false));
             }
             config.validate()?;
-            work.check_dead_letter_queue(&name, &config).await?;
-            let (number, identity, count) = work.new_entry(Kind::Queue, &name).await?;
+            txn.check_dead_letter_queue(&name, &config).await?;
+            let (number, identity, count) = txn.new_entry(Kind::Queue, &name).await?;
             check_queue_count(&name, count)?;
             let mut settings = Vec::new();
             codec::put_queue(&mut settings, &identity, &config, false);
-            work.add_entry(number, Kind::Queue, &name, settings);
+            txn.add_entry(number, Kind::Queue, &name, settings);
             Ok((number, true))
         });
         let (number, is_new) = create.await?;
         // Only now, so that no handle is made for a queue whose creation is rolled back.
-        let open = self.read([number], async move |work| {
-            work.open_queues([number]).await?;
-            Ok(work.queue(number)?.handle.clone())
+        let open = self.transact_even_if_closed([number], async move |txn| {
+            txn.open_queues([number]).await?;
+            Ok(txn.queue(number)?.handle.clone())
         });
         Ok((open.await?, is_new))
     }
 
-    pub(crate) async fn queue(&self, name: &str) -> Result<Arc<SharedQueue>> {
+    pub(crate) async fn queue(&self, name: &str) -> Result<Arc<PgQueue>> {
         check_queue_name(name)?;
         let owned = name.to_owned();
-        let found = self.write([CATALOG], async move |work| work.find_queue(&owned).await).await?;
+        let found = self.transact([CATALOG], async move |txn| txn.find_queue(&owned).await).await?;
         found.ok_or_else(|| queue_not_found(name))
     }
 
-    pub(crate) async fn list_queues(&self) -> Result<Vec<Arc<SharedQueue>>> {
-        self.write([CATALOG], async |work| work.list_queues().await).await
+    pub(crate) async fn list_queues(&self) -> Result<Vec<Arc<PgQueue>>> {
+        self.transact([CATALOG], async |txn| txn.list_queues().await).await
     }
 
     pub(crate) async fn delete_queue(&self, name: &str) -> Result<()> {
         let number = self.queue(name).await?.number;
-        if !self.write([number], async move |work| work.delete_entry(number).await).await? {
+        if !self.transact([number], async move |txn| txn.delete_entry(number).await).await? {
             return Err(queue_not_found(name));
         }
         // The others' waiters look, and find it gone.
-        self.announce(number, News { ready_groups: u32::MAX, ..News::ANYTHING });
+        self.announce(number, Notification { ready_groups: u32::MAX, ..Notification::ANYTHING });
         self.forget_queue(number);
         Ok(())
     }
 
     /// The handle for a row of the catalog, which all users in this process share.
-    pub(super) fn adopt_queue(&self, row: &Row) -> Attempt<(Arc<SharedQueue>, Arc<Version>)> {
+    pub(super) fn adopt_queue(&self, row: &Row) -> TxnResult<(Arc<PgQueue>, Arc<Version>)> {
         let number = row.try_get(0)?;
-        let saved = codec::get_queue(row.try_get(2)?).ok_or_else(|| Stop::unreadable("catalog"))?;
+        let saved =
+            codec::get_queue(row.try_get(2)?).ok_or_else(|| Abort::unreadable("catalog"))?;
         let version = Arc::new(Version::new(self, row.try_get(1)?, saved.config, saved.paused));
         let store = self.this.upgrade().ok_or(Error::BrokerClosed)?;
         let seed = saved.identity.seed;
-        let new = || SharedQueue::new(store, number, saved.identity, version.clone());
+        let new = || PgQueue::new(store, number, saved.identity, version.clone());
         let queue = self.queues.lock().entry(number).or_insert_with(new).clone();
         if !queue.has_seed(&seed) {
             let cause = "this is not the schema that the broker connected to; use the same \
@@ -129,54 +130,54 @@ impl Store {
         &self,
         name: &str,
         config: &FactConfig,
-    ) -> Result<Arc<SharedFacts>> {
+    ) -> Result<Arc<PgFacts>> {
         let (name, config) = (checked_fact_store_name(name)?.to_owned(), config.clone());
-        let create = self.write([CATALOG], async move |work| {
-            work.lock_catalog();
-            if let Some(existing) = work.rows(Kind::FactStore.find(&name)).await?.first() {
-                return work.store.adopt_facts(existing);
+        let create = self.transact([CATALOG], async move |txn| {
+            txn.lock_catalog();
+            if let Some(existing) = txn.rows(Kind::FactStore.find(&name)).await?.first() {
+                return txn.store.adopt_facts(existing);
             }
-            let (number, identity, count) = work.new_entry(Kind::FactStore, &name).await?;
+            let (number, identity, count) = txn.new_entry(Kind::FactStore, &name).await?;
             check_fact_store_count(&name, count)?;
             let mut settings = Vec::new();
             codec::put_fact_store(&mut settings, &identity, &config);
-            work.add_entry(number, Kind::FactStore, &name, settings);
-            let store = work.store.this.upgrade().ok_or(Error::BrokerClosed)?;
-            Ok(SharedFacts::new(store, number, identity))
+            txn.add_entry(number, Kind::FactStore, &name, settings);
+            let store = txn.store.this.upgrade().ok_or(Error::BrokerClosed)?;
+            Ok(PgFacts::new(store, number, identity))
         });
         create.await
     }
 
-    pub(crate) async fn fact_store(&self, name: &str) -> Result<Arc<SharedFacts>> {
+    pub(crate) async fn fact_store(&self, name: &str) -> Result<Arc<PgFacts>> {
         let name = checked_fact_store_name(name)?.to_owned();
-        let find = self.write([CATALOG], async move |work| {
-            let found = work.rows(Kind::FactStore.find(&name)).await?;
-            work.store.adopt_facts(found.first().ok_or_else(|| fact_store_not_found(&name))?)
+        let find = self.transact([CATALOG], async move |txn| {
+            let found = txn.rows(Kind::FactStore.find(&name)).await?;
+            txn.store.adopt_facts(found.first().ok_or_else(|| fact_store_not_found(&name))?)
         });
         find.await
     }
 
-    pub(crate) async fn list_fact_stores(&self) -> Result<Vec<Arc<SharedFacts>>> {
-        let list = self.write([CATALOG], async |work| {
-            let rows = work.rows(Kind::FactStore.list()).await?;
-            rows.iter().map(|row| work.store.adopt_facts(row)).collect()
+    pub(crate) async fn list_fact_stores(&self) -> Result<Vec<Arc<PgFacts>>> {
+        let list = self.transact([CATALOG], async |txn| {
+            let rows = txn.rows(Kind::FactStore.list()).await?;
+            rows.iter().map(|row| txn.store.adopt_facts(row)).collect()
         });
         list.await
     }
 
     pub(crate) async fn delete_fact_store(&self, name: &str) -> Result<()> {
         let number = self.fact_store(name).await?.number;
-        match self.write([number], async move |work| work.delete_entry(number).await).await? {
+        match self.transact([number], async move |txn| txn.delete_entry(number).await).await? {
             true => Ok(()),
             false => Err(fact_store_not_found(name)),
         }
     }
 
-    fn adopt_facts(&self, row: &Row) -> Attempt<Arc<SharedFacts>> {
+    fn adopt_facts(&self, row: &Row) -> TxnResult<Arc<PgFacts>> {
         let saved = codec::get_fact_store(row.try_get(2)?);
-        let (identity, _) = saved.ok_or_else(|| Stop::unreadable("catalog"))?;
+        let (identity, _) = saved.ok_or_else(|| Abort::unreadable("catalog"))?;
         let store = self.this.upgrade().ok_or(Error::BrokerClosed)?;
-        Ok(SharedFacts::new(store, row.try_get(0)?, identity))
+        Ok(PgFacts::new(store, row.try_get(0)?, identity))
     }
 
     /// An estimate of the database's time, from the last transaction.
@@ -185,7 +186,7 @@ impl Store {
     }
 }
 
-impl Work<'_> {
+impl Txn<'_> {
     /// Keeps other transactions from migrating, and from creating anything.
     pub(super) fn lock_catalog(&mut self) {
         self.lock_alone(CATALOG);
@@ -194,15 +195,15 @@ impl Work<'_> {
     /// Waits for every transaction that uses `owner` to end, and keeps new ones waiting.
     pub(super) fn lock_alone(&mut self, owner: i32) {
         let schema = self.store.schema.lock;
-        self.link.defer(query!("SELECT pg_advisory_xact_lock($1, $2)", schema, owner));
+        self.conn.defer(query!("SELECT pg_advisory_xact_lock($1, $2)", schema, owner));
     }
 
-    pub(super) async fn find_queue(&mut self, name: &str) -> Attempt<Option<Arc<SharedQueue>>> {
+    pub(super) async fn find_queue(&mut self, name: &str) -> TxnResult<Option<Arc<PgQueue>>> {
         let found = self.rows(Kind::Queue.find(name)).await?;
         found.first().map(|row| Ok(self.store.adopt_queue(row)?.0)).transpose()
     }
 
-    pub(super) async fn list_queues(&mut self) -> Attempt<Vec<Arc<SharedQueue>>> {
+    pub(super) async fn list_queues(&mut self) -> TxnResult<Vec<Arc<PgQueue>>> {
         let rows = self.rows(Kind::Queue.list()).await?;
         rows.iter().map(|row| Ok(self.store.adopt_queue(row)?.0)).collect()
     }
@@ -212,7 +213,7 @@ impl Work<'_> {
         &mut self,
         name: &str,
         config: &QueueConfig,
-    ) -> Attempt<()> {
+    ) -> TxnResult<()> {
         let Some(target) = config.other_dead_letter_queue(name) else { return Ok(()) };
         let found = self.find_queue(target).await?.map(|target| target.kind);
         Ok(config.check_dead_letter_queue(target, found)?)
@@ -228,7 +229,7 @@ impl Work<'_> {
     }
 
     /// A number and an identity, and how many of its kind there are.
-    async fn new_entry(&mut self, kind: Kind, name: &str) -> Attempt<(i32, Identity, usize)> {
+    async fn new_entry(&mut self, kind: Kind, name: &str) -> TxnResult<(i32, Identity, usize)> {
         let next = query!(
             "SELECT nextval('laneq.catalog_number_seq')::int4,
                     (SELECT count(*) FROM laneq.catalog WHERE is_queue = $1)",
@@ -252,7 +253,7 @@ impl Work<'_> {
     }
 
     /// Returns false if another caller was first.
-    async fn delete_entry(&mut self, number: i32) -> Attempt<bool> {
+    async fn delete_entry(&mut self, number: i32) -> TxnResult<bool> {
         self.lock_alone(number);
         let entry = query!("DELETE FROM laneq.catalog WHERE number = $1 RETURNING number", number);
         let existed = !self.rows(entry).await?.is_empty();

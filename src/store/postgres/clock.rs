@@ -6,13 +6,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::database::{Attempt, Stop};
-use super::store::Store;
-use super::work::Work;
+use super::database::{Abort, TxnResult};
+use super::store::PgStore;
+use super::txn::Txn;
 use crate::clock::time_suspended;
 use crate::error::Result;
 use crate::sys::sync::Mutex;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::sys::timeline::{Reading, SavedTimeline, Timeline};
 
 /// A smaller step of the server's clock is taken as it comes.
@@ -20,7 +20,7 @@ const TOLERANCE: Duration = Duration::from_millis(250);
 /// Two hosts' clocks drift apart by no more than one part in this many.
 const DRIFT: u64 = 1000;
 /// How often some process records that it is connected.
-const HEARTBEAT: Span = Span::from_millis(1000);
+const HEARTBEAT: Millis = Millis::from_millis(1000);
 /// After so long with no heartbeat, the store counts as having been closed.
 const LONGEST_GAP: Duration = Duration::from_secs(3);
 
@@ -125,35 +125,35 @@ struct ClockRow {
 }
 
 impl ClockRow {
-    fn read(row: &tokio_postgres::Row) -> Attempt<Self> {
+    fn read(row: &tokio_postgres::Row) -> TxnResult<Self> {
         let timeline = match row.try_get::<_, &[u8]>("timeline")? {
             [] => Some(SavedTimeline::starting_at(Time::ZERO)),
             bytes => SavedTimeline::decode(bytes),
         };
         let timeline = timeline.filter(|timeline| !timeline.periods.is_empty());
-        let timeline = timeline.ok_or_else(|| Stop::unreadable("clock"))?;
+        let timeline = timeline.ok_or_else(|| Abort::unreadable("clock"))?;
         Ok(Self { timeline, seen_at: row.try_get("seen_at")? })
     }
 }
 
-impl Store {
+impl PgStore {
     /// Adopts the shared timeline, after adding any step or downtime that nobody has yet.
     pub(super) async fn synchronize_clock(&self) -> Result<()> {
         let Some(clock) = &self.timers.shared else { return Ok(()) };
-        let _turn = clock.synchronizing.lock().await;
-        let synchronize = async |work: &mut Work<'_>| {
-            let row = work.row(query!("SELECT * FROM laneq.clock FOR UPDATE")).await?;
+        let _lock = clock.synchronizing.lock().await;
+        let synchronize = async |txn: &mut Txn<'_>| {
+            let row = txn.row(query!("SELECT * FROM laneq.clock FOR UPDATE")).await?;
             let now = query!("SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::int8");
-            let server = work.row(now).await?.try_get(0)?;
-            let (sample, mut bytes) = (work.sample(server), Vec::new());
+            let server = txn.row(now).await?.try_get(0)?;
+            let (sample, mut bytes) = (txn.sample(server), Vec::new());
             let (timeline, time) = clock.reconcile(ClockRow::read(&row)?, sample);
             timeline.encode(&mut bytes);
             let save = "UPDATE laneq.clock SET seen_at = greatest(seen_at, $1), timeline = $2";
-            work.write(query!(save, time, bytes));
+            txn.write(query!(save, time, bytes));
             Ok((timeline, Skew::of(time, sample)))
         };
         // The call that waits for this has changed nothing, whatever became of the commit.
-        let synchronized = Box::pin(self.transact(&[], synchronize)).await;
+        let synchronized = Box::pin(self.retry_transaction(&[], synchronize)).await;
         let (timeline, skew) = synchronized.map_err(|error| match error {
             crate::Error::OutcomeUnknown { cause } => *cause,
             error => error,
@@ -165,12 +165,12 @@ impl Store {
     }
 }
 
-impl Work<'_> {
+impl Txn<'_> {
     /// Sets `now` from the server's clock, which the last exchange has read.
-    pub(super) fn observe(&mut self, server: Time) -> Attempt<()> {
+    pub(super) fn observe(&mut self, server: Time) -> TxnResult<()> {
         let timers = &self.store.timers;
         self.now = match &timers.shared {
-            Some(clock) => clock.observe(self.sample(server)).ok_or(Stop::ClockChanged)?,
+            Some(clock) => clock.observe(self.sample(server)).ok_or(Abort::ClockChanged)?,
             None => timers.local_now(),
         };
         Ok(())
@@ -188,11 +188,11 @@ impl Work<'_> {
     }
 
     /// Checks the columns of `laneq.clock` in `row`, and records that this process is connected.
-    pub(super) fn heartbeat(&mut self, row: &tokio_postgres::Row) -> Attempt<()> {
+    pub(super) fn heartbeat(&mut self, row: &tokio_postgres::Row) -> TxnResult<()> {
         let Some(clock) = &self.store.timers.shared else { return Ok(()) };
         let row = ClockRow::read(row)?;
         if row.timeline != clock.timeline.save() {
-            return Err(Stop::ClockChanged);
+            return Err(Abort::ClockChanged);
         }
         if row.seen_at.after(HEARTBEAT) <= self.now {
             self.write(query!(

@@ -8,11 +8,11 @@ use bytes::Bytes;
 use tokio::time::sleep;
 use tokio_postgres::Transaction;
 
-use super::database::{Attempt, Link, Stop, explain};
-use super::facts::SharedFacts;
-use super::queue::SharedQueue;
-use super::store::Store;
-use super::work::{Effects, Needs, Work};
+use super::database::{Abort, Conn, TxnResult, explain};
+use super::facts::PgFacts;
+use super::queue::PgQueue;
+use super::store::PgStore;
+use super::txn::{Effects, LockSet, Txn};
 use crate::error::{Error, Result};
 use crate::rules::claim::{ClaimChange, ClaimId};
 use crate::rules::counters::Counter;
@@ -31,14 +31,14 @@ const TRIES: u32 = 8;
 
 /// The parts of a transaction, copied for the store's thread.
 struct Commit {
-    ack: Option<(Arc<SharedQueue>, Receipt)>,
-    fact: Option<(Arc<SharedFacts>, ClaimId, Bytes)>,
-    sends: Vec<(Arc<SharedQueue>, Message)>,
+    ack: Option<(Arc<PgQueue>, Receipt)>,
+    fact: Option<(Arc<PgFacts>, ClaimId, Bytes)>,
+    sends: Vec<(Arc<PgQueue>, Message)>,
 }
 
 impl Commit {
     fn new(parts: TransactionParts<'_>) -> Result<Self> {
-        fn copy<T: Clone>((queue, part): (&AnyQueue, &T)) -> Result<(Arc<SharedQueue>, T)> {
+        fn copy<T: Clone>((queue, part): (&AnyQueue, &T)) -> Result<(Arc<PgQueue>, T)> {
             Ok((queue.postgres()?.clone(), part.clone()))
         }
         let fact = match parts.fact {
@@ -59,50 +59,50 @@ impl Commit {
     }
 
     /// The inner error is for a lost lease, where the count of late acks must be committed.
-    async fn apply(&self, work: &mut Work<'_>) -> Attempt<Result<Vec<Sent>>> {
-        let mut needs = Needs::default();
-        let routes = self.sends.iter().map(|(queue, message)| needs.route(queue, message, true));
+    async fn apply(&self, txn: &mut Txn<'_>) -> TxnResult<Result<Vec<Sent>>> {
+        let mut locks = LockSet::default();
+        let routes = self.sends.iter().map(|(queue, message)| locks.route(queue, message, true));
         let routes: Vec<_> = routes.collect::<Result<_>>()?;
         let ack = match &self.ack {
             Some((queue, receipt)) => Some((queue.lane_of(receipt)?, receipt)),
             None => None,
         };
-        needs.lanes.extend(ack.map(|(id, _)| id));
-        work.open(needs).await?;
+        locks.lanes.extend(ack.map(|(id, _)| id));
+        txn.open(locks).await?;
 
         let mut acked = None;
         if let Some((id, receipt)) = ack {
-            match work.turn(id)?.live_entry(receipt, Intent::Commit) {
+            match txn.guard_of(id)?.live_entry(receipt, Intent::Commit) {
                 Ok(entry) => acked = Some((id, entry, receipt)),
                 Err(lost) => return Ok(Err(lost)),
             }
         }
         if let Some((facts, ClaimId { key, token }, result)) = &self.fact {
             // The lease was live at the time that the groups were locked, and that time stands.
-            let now = work.now;
-            let pinned = facts.pin(work, *key).await?;
+            let now = txn.now;
+            let pinned = facts.pin(txn, *key).await?;
             let claim = pinned.owned_by(*token)?;
-            pinned.change(claim, ClaimChange::Complete(result.clone()), work);
-            work.now = now;
+            pinned.change(claim, ClaimChange::Complete(result.clone()), txn);
+            txn.now = now;
         }
         let sends = routes.into_iter().zip(&self.sends);
-        let sent = sends.map(|(route, (_, message))| work.place(route, message.into()));
+        let sent = sends.map(|(route, (_, message))| txn.enqueue(route, message.into()));
         let sent = sent.collect::<Result<_>>()?;
         if let Some((id, entry, receipt)) = acked {
-            work.mark(id);
-            let acked = entry.lease.overrule(&Settlement::Ack, work.now);
+            txn.mark(id);
+            let acked = entry.lease.overrule(&Settlement::Ack, txn.now);
             acked.map_err(|_| Error::impossible("a message left while its group was locked"))?;
-            work.turn(id)?.time_handling(receipt);
-            work.turn(id)?.remove(&entry, Counter::Acked);
+            txn.guard_of(id)?.time_handling(receipt);
+            txn.guard_of(id)?.remove(&entry, Counter::Acked);
         }
         Ok(Ok(sent))
     }
 }
 
-impl Store {
+impl PgStore {
     pub(crate) async fn commit(&self, parts: TransactionParts<'_>) -> Result<Vec<Sent>> {
         let commit = Commit::new(parts)?;
-        self.write(commit.owners(), async move |work| commit.apply(work).await).await?
+        self.transact(commit.owners(), async move |txn| commit.apply(txn).await).await?
     }
 
     /// Each try is in a savepoint, so one that fails or is dropped leaves `transaction` as it was.
@@ -113,34 +113,34 @@ impl Store {
     ) -> Result<Vec<Sent>> {
         self.check_open()?;
         let commit = Commit::new(parts)?;
-        let mut learnt = Needs::default();
+        let mut learnt = LockSet::default();
         let mut tries = 0;
         loop {
             let savepoint = transaction.transaction().await.map_err(|error| explain(&error))?;
-            let mut work =
-                Work::new(self, Link::lent(savepoint.client(), &self.schema.prefix), learnt);
-            let stop = match apply_and_write(&commit, &mut work).await {
+            let mut txn =
+                Txn::new(self, Conn::lent(savepoint.client(), &self.schema.prefix), learnt);
+            let abort = match apply_and_write(&commit, &mut txn).await {
                 Ok((sent, id, effects)) => {
-                    drop(work);
+                    drop(txn);
                     savepoint.commit().await.map_err(|error| explain(&error))?;
                     self.after_transaction(id, effects);
                     return Ok(sent);
                 }
-                Err(stop) => stop,
+                Err(abort) => abort,
             };
-            learnt = work.abort(&stop).await;
+            learnt = txn.abort(&abort).await;
             let rolled_back = savepoint.rollback().await;
             tries += 1;
-            let stop = if tries < TRIES || matches!(stop, Stop::Failed(_)) {
-                stop
+            let abort = if tries < TRIES || matches!(abort, Abort::Failed(_)) {
+                abort
             } else {
-                Stop::old_snapshot()
+                Abort::old_snapshot()
             };
-            if let Stop::Failed(error) = stop {
+            if let Abort::Failed(error) = abort {
                 return Err(error);
             }
             rolled_back.map_err(|error| explain(&error))?;
-            if matches!(stop, Stop::ClockChanged) {
+            if matches!(abort, Abort::ClockChanged) {
                 self.call(async |store| store.synchronize_clock().await).await?;
             }
         }
@@ -174,15 +174,15 @@ impl Store {
 /// With the ID of the transaction.
 async fn apply_and_write(
     commit: &Commit,
-    work: &mut Work<'_>,
-) -> Attempt<(Vec<Sent>, String, Effects)> {
-    let sent = commit.apply(work).await??;
+    txn: &mut Txn<'_>,
+) -> TxnResult<(Vec<Sent>, String, Effects)> {
+    let sent = commit.apply(txn).await??;
     // Under an old snapshot, this fails if a queue or the fact store has been changed or deleted.
-    work.write(query!(
+    txn.write(query!(
         "SELECT FROM laneq.catalog WHERE number = ANY ($1)
          AND current_setting('transaction_isolation') <> 'read committed' FOR SHARE",
         commit.owners(),
     ));
-    let effects = work.commit().await?;
-    Ok((sent, work.row(query!("SELECT pg_current_xact_id()::text")).await?.try_get(0)?, effects))
+    let effects = txn.commit().await?;
+    Ok((sent, txn.row(query!("SELECT pg_current_xact_id()::text")).await?.try_get(0)?, effects))
 }

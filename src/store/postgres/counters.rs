@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use tokio_postgres::Row;
 
-use super::database::{Attempt, Query};
-use crate::rules::counters::{Counter, Mark, Marks, Tally};
+use super::database::{Query, TxnResult};
+use crate::rules::counters::{Counter, Tally, Watermark, Watermarks};
 use crate::types::histogram::{Histogram, bucket_of};
 use crate::types::stats::Totals;
 
@@ -32,7 +32,7 @@ impl Counts {
     }
 
     /// Takes in the rows of [`of_usage`](Self::of_usage).
-    pub(super) fn read(&mut self, rows: &[Row]) -> Attempt<()> {
+    pub(super) fn read(&mut self, rows: &[Row]) -> TxnResult<()> {
         for row in rows {
             self.0.insert((row.try_get(0)?, row.try_get(1)?), row.try_get(2)?);
         }
@@ -66,12 +66,12 @@ impl Counts {
         OwnerCounts { counts: self, owner }
     }
 
-    pub(super) fn marks(&self, owner: i32) -> Marks {
-        Marks(std::array::from_fn(|mark| self.at(owner, number_of_mark(mark))))
+    pub(super) fn marks(&self, owner: i32) -> Watermarks {
+        Watermarks(std::array::from_fn(|mark| self.at(owner, number_of_mark(mark))))
     }
 
     pub(super) fn clear_marks(owner: i32) -> Query {
-        let marks = Mark::OF_LEASES.map(|mark| number_of_mark(mark as usize)).to_vec();
+        let marks = Watermark::OF_LEASES.map(|mark| number_of_mark(mark as usize)).to_vec();
         query!("DELETE FROM laneq.counters WHERE owner = $1 AND counter = ANY ($2)", owner, marks)
     }
 
@@ -144,7 +144,7 @@ impl Tally for OwnerCounts<'_> {
         *self.amount(FIRST_BUCKET + bucket_of(micros) as i16) += 1;
     }
 
-    fn raise(&mut self, mark: Mark, micros: u64) {
+    fn raise(&mut self, mark: Watermark, micros: u64) {
         let highest = self.amount(number_of_mark(mark as usize));
         *highest = micros.cast_signed().max(*highest);
     }

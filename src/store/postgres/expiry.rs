@@ -1,9 +1,9 @@
 //! Keys, history and facts: rows that go when their time is up.
 
-use super::database::{Attempt, Number};
-use super::work::Work;
+use super::database::{Number, TxnResult};
+use super::txn::Txn;
 use crate::rules::counters::Counter;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 
 /// The most rows that one sweep removes from one table.
 const SWEEP_ROWS: u64 = 5000;
@@ -16,7 +16,7 @@ pub(super) struct Expiring {
     /// What counts its rows, and their bytes.
     counters: [Option<Counter>; 2],
     /// The time that `expires_at` is compared with.
-    now: fn(&Work<'_>) -> Time,
+    now: fn(&Txn<'_>) -> Time,
 }
 
 macro_rules! expiring {
@@ -29,7 +29,7 @@ macro_rules! expiring {
             cut: expiring!(@delete $table, $bytes, "owner = $1 AND expires_at <= $2"),
             shift: concat!("UPDATE ", $table, " SET expires_at = expires_at + $2 WHERE owner = $1"),
             counters: $counters,
-            now: |work| work.now,
+            now: |txn| txn.now,
         }
     };
     (@delete $table:literal, $bytes:literal, $condition:expr) => {
@@ -43,53 +43,53 @@ macro_rules! expiring {
 
 pub(super) const KEYS: Expiring = expiring!("laneq.keys", "0", [Some(Counter::Keys), None]);
 pub(super) const HISTORY: Expiring = Expiring {
-    now: |work| work.open_time(),
+    now: |txn| txn.open_time(),
     ..expiring!("laneq.history", "bytes", [Some(Counter::History), Some(Counter::HistoryBytes)])
 };
 pub(super) const FACTS: Expiring = expiring!("laneq.facts", "bytes", [None, Some(Counter::Bytes)]);
 
 impl Expiring {
     /// Removes some of what has expired, whoever owns it, and says whether there may be more.
-    pub(super) async fn sweep(&self, work: &mut Work<'_>) -> Attempt<bool> {
-        let sweep = query!(self.sweep, (self.now)(work), Number(SWEEP_ROWS));
-        Ok(self.remove(work, sweep).await? == SWEEP_ROWS)
+    pub(super) async fn sweep(&self, txn: &mut Txn<'_>) -> TxnResult<bool> {
+        let sweep = query!(self.sweep, (self.now)(txn), Number(SWEEP_ROWS));
+        Ok(self.remove(txn, sweep).await? == SWEEP_ROWS)
     }
 
     /// The caller has `owner` to itself.
-    pub(super) async fn clear(&self, work: &mut Work<'_>, owner: i32) -> Attempt<()> {
-        self.remove(work, query!(self.cut, owner, Time::NEVER)).await.map(drop)
+    pub(super) async fn clear(&self, txn: &mut Txn<'_>, owner: i32) -> TxnResult<()> {
+        self.remove(txn, query!(self.cut, owner, Time::NEVER)).await.map(drop)
     }
 
     /// Keeps the rows of `owner` for `new` in place of `old`, and revives none. The caller has
     /// `owner` to itself.
     pub(super) async fn retime(
         &self,
-        work: &mut Work<'_>,
+        txn: &mut Txn<'_>,
         owner: i32,
-        (old, new): (Span, Span),
-    ) -> Attempt<()> {
-        if new == Span::ZERO && old != new {
-            return self.clear(work, owner).await;
+        (old, new): (Millis, Millis),
+    ) -> TxnResult<()> {
+        if new == Millis::ZERO && old != new {
+            return self.clear(txn, owner).await;
         }
         let shift = (new.millis().cast_signed() - old.millis().cast_signed()) * 1000;
         if shift != 0 {
-            let last_to_go = (self.now)(work).shifted(-shift.min(0));
-            self.remove(work, query!(self.cut, owner, last_to_go)).await?;
-            work.write(query!(self.shift, owner, shift));
+            let last_to_go = (self.now)(txn).shifted(-shift.min(0));
+            self.remove(txn, query!(self.cut, owner, last_to_go)).await?;
+            txn.write(query!(self.shift, owner, shift));
         }
         Ok(())
     }
 
-    async fn remove(&self, work: &mut Work<'_>, delete: super::database::Query) -> Attempt<u64> {
+    async fn remove(&self, txn: &mut Txn<'_>, delete: super::database::Query) -> TxnResult<u64> {
         let mut removed = 0;
-        for row in work.rows(delete).await? {
+        for row in txn.rows(delete).await? {
             let (owner, Number(rows), Number(bytes)) =
                 (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
             for (counter, amount) in self.counters.into_iter().zip([rows, bytes]) {
-                counter.inspect(|&counter| work.changes.counts.subtract(owner, counter, amount));
+                counter.inspect(|&counter| txn.changes.counts.subtract(owner, counter, amount));
             }
             if self.counters[0] == Some(Counter::Keys) {
-                work.changes.effects.note_room(owner);
+                txn.changes.effects.note_room(owner);
             }
             removed += rows;
         }

@@ -5,25 +5,25 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tokio_postgres::Row;
 
-use super::database::{Attempt, Number, Query, Stop};
+use super::database::{Abort, Number, Query, TxnResult};
 use super::executor::Reply;
 use super::expiry::FACTS;
-use super::store::Store;
-use super::work::{Work, number_query};
+use super::store::PgStore;
+use super::txn::{Txn, number_query};
 use crate::codec::{self, Identity};
 use crate::error::{Error, Limit, Result};
 use crate::rules::claim::{ClaimChange, ClaimId, Pending, Standing};
 use crate::rules::counters::Counter;
 use crate::rules::fingerprint::{Fingerprint, Secret};
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::fact_config::{CLAIM_BYTES, FACT_BYTES, FactConfig, result_bytes};
 use crate::types::stats::FactStats;
 
-pub(crate) struct SharedFacts {
+pub(crate) struct PgFacts {
     identity: Identity,
     secret: Secret,
     pub(super) number: i32,
-    store: Arc<Store>,
+    store: Arc<PgStore>,
 }
 
 /// What is remembered of a key.
@@ -41,7 +41,7 @@ impl Record {
     }
 
     /// `None` if it is forgotten, and only waits to be swept.
-    fn read(row: &Row, now: Time) -> Attempt<Option<Self>> {
+    fn read(row: &Row, now: Time) -> TxnResult<Option<Self>> {
         let (Number(token), until) = (row.try_get("token")?, row.try_get("until")?);
         let (owned, in_doubt) = (row.try_get("owned")?, row.try_get("in_doubt")?);
         let record = match row.try_get::<_, Option<Vec<u8>>>("result")? {
@@ -64,7 +64,7 @@ pub(super) struct Pinned {
 
 /// A claim whose token nobody has been given yet. Dropping it releases the key.
 struct Unseen {
-    facts: Arc<SharedFacts>,
+    facts: Arc<PgFacts>,
     key: Fingerprint,
     token: Option<u64>,
 }
@@ -77,7 +77,7 @@ impl Drop for Unseen {
     }
 }
 
-impl SharedFacts {
+impl PgFacts {
     pub(crate) fn name(&self) -> &str {
         &self.identity.name
     }
@@ -90,33 +90,33 @@ impl SharedFacts {
         self.store.timeline()
     }
 
-    pub(super) fn new(store: Arc<Store>, number: i32, identity: Identity) -> Arc<Self> {
+    pub(super) fn new(store: Arc<PgStore>, number: i32, identity: Identity) -> Arc<Self> {
         Arc::new(Self { secret: Secret::from_seed(identity.seed).1, identity, number, store })
     }
 
     /// Keeps the store from changing, runs `queries`, and reads the time and a token after them.
     async fn open(
         &self,
-        work: &mut Work<'_>,
+        txn: &mut Txn<'_>,
         [first, second]: [Option<Query>; 2],
-    ) -> Attempt<(FactConfig, Option<Row>, u64)> {
-        let (guard, usage) = work.guard(vec![self.number]);
+    ) -> TxnResult<(FactConfig, Option<Row>, u64)> {
+        let (guard, usage) = txn.guard(vec![self.number]);
         let settings = query!("SELECT settings FROM laneq.catalog WHERE number = $1", self.number);
         let numbers = number_query(first.is_some().into());
         let queries = [Some(guard), first, second, Some(settings), Some(usage), Some(numbers)];
-        let [_, _, mut found, settings, usage, numbers] = work.exchange(queries).await?;
+        let [_, _, mut found, settings, usage, numbers] = txn.exchange(queries).await?;
         if found.len() > 1 {
-            return Err(Stop::old_snapshot());
+            return Err(Abort::old_snapshot());
         }
         let settings = settings.first().ok_or(Error::FactStoreDeleted)?.try_get(0)?;
-        let saved = codec::get_fact_store(settings).ok_or_else(|| Stop::unreadable("catalog"))?;
+        let saved = codec::get_fact_store(settings).ok_or_else(|| Abort::unreadable("catalog"))?;
         if saved.0.seed != self.identity.seed {
             return Err(Error::FactStoreDeleted.into());
         }
-        let numbers = numbers.first().ok_or_else(|| Stop::unreadable("numbers"))?;
+        let numbers = numbers.first().ok_or_else(|| Abort::unreadable("numbers"))?;
         let token = numbers.try_get::<_, Vec<Number>>(1)?.first().map_or(0, |token| token.0);
-        work.observe(numbers.try_get(0)?)?;
-        work.take_usage(&usage)?;
+        txn.observe(numbers.try_get(0)?)?;
+        txn.take_usage(&usage)?;
         Ok((saved.1, found.pop(), token))
     }
 
@@ -124,25 +124,31 @@ impl SharedFacts {
         Some(query!("SELECT * FROM laneq.facts WHERE owner = $1 AND key = $2", self.number, key))
     }
 
-    pub(super) async fn pin(&self, work: &mut Work<'_>, key: Fingerprint) -> Attempt<Pinned> {
+    pub(super) async fn pin(&self, txn: &mut Txn<'_>, key: Fingerprint) -> TxnResult<Pinned> {
         let lock = query!(
             "INSERT INTO laneq.facts (owner, key) VALUES ($1, $2)
              ON CONFLICT (owner, key) DO UPDATE SET token = 0 WHERE false",
             self.number,
             key,
         );
-        let (config, row, next_token) = self.open(work, [Some(lock), self.read(key)]).await?;
-        let row = row.ok_or_else(|| Stop::unreadable("facts"))?;
-        let (record, Number(charged)) = (Record::read(&row, work.now)?, row.try_get("bytes")?);
+        let (config, row, next_token) = self.open(txn, [Some(lock), self.read(key)]).await?;
+        let row = row.ok_or_else(|| Abort::unreadable("facts"))?;
+        let (record, Number(charged)) = (Record::read(&row, txn.now)?, row.try_get("bytes")?);
         Ok(Pinned { id: (self.number, key), config, record, charged, next_token })
     }
 
-    pub(crate) async fn claim(self: &Arc<Self>, key: Fingerprint, lock: Span) -> Result<Standing> {
+    pub(crate) async fn claim(
+        self: &Arc<Self>,
+        key: Fingerprint,
+        lock: Millis,
+    ) -> Result<Standing> {
         self.store.check_open()?;
         let facts = self.clone();
         let claim = self.store.call(async move |store| {
             let standing = store
-                .transact(&[facts.number], async |work| facts.claim_in(work, key, lock).await)
+                .retry_transaction(&[facts.number], async |txn| {
+                    facts.claim_in(txn, key, lock).await
+                })
                 .await?;
             let token =
                 if let Standing::Claimed(claim) = &standing { Some(claim.token) } else { None };
@@ -155,26 +161,26 @@ impl SharedFacts {
 
     async fn claim_in(
         &self,
-        work: &mut Work<'_>,
+        txn: &mut Txn<'_>,
         key: Fingerprint,
-        lock: Span,
-    ) -> Attempt<Standing> {
-        let pinned = self.pin(work, key).await?;
+        lock: Millis,
+    ) -> TxnResult<Standing> {
+        let pinned = self.pin(txn, key).await?;
         let earlier = match &pinned.record {
             Some(Record::Fact(at, result)) => return Ok(Standing::Completed(*at, result.clone())),
-            Some(Record::Claim(claim)) if claim.is_locked(work.now) => {
+            Some(Record::Claim(claim)) if claim.is_locked(txn.now) => {
                 return Ok(Standing::InProgress(claim.until));
             }
             Some(Record::Claim(claim)) => Some(*claim),
             None => None,
         };
-        let others = work.used(self.number, Counter::Bytes).saturating_sub(pinned.charged);
+        let others = txn.used(self.number, Counter::Bytes).saturating_sub(pinned.charged);
         let max = pinned.config.get_max_bytes();
         if earlier.is_none() && others + CLAIM_BYTES > max {
             return Err(Error::Full { limit: Limit::Facts, max, unit: "bytes" }.into());
         }
-        let claim = Pending::after(earlier, pinned.next_token, work.now.after(lock));
-        pinned.set(Some(Record::Claim(claim)), work);
+        let claim = Pending::after(earlier, pinned.next_token, txn.now.after(lock));
+        pinned.set(Some(Record::Claim(claim)), txn);
         Ok(Standing::Claimed(claim))
     }
 
@@ -185,21 +191,18 @@ impl SharedFacts {
         change: Option<ClaimChange>,
     ) -> Reply<Pending> {
         let facts = self.clone();
-        self.store.write([self.number], async move |work| {
-            let pinned = facts.pin(work, key).await?;
+        self.store.transact([self.number], async move |txn| {
+            let pinned = facts.pin(txn, key).await?;
             let claim = pinned.owned_by(token)?;
-            Ok(change
-                .clone()
-                .and_then(|change| pinned.change(claim, change, work))
-                .unwrap_or(claim))
+            Ok(change.clone().and_then(|change| pinned.change(claim, change, txn)).unwrap_or(claim))
         })
     }
 
     pub(crate) async fn fact(self: &Arc<Self>, key: Fingerprint) -> Result<Option<(Time, Bytes)>> {
         let facts = self.clone();
-        let read = self.store.write([self.number], async move |work| {
-            let (_, row, _) = facts.open(work, [None, facts.read(key)]).await?;
-            Ok(match row.map(|row| Record::read(&row, work.now)).transpose()?.flatten() {
+        let read = self.store.transact([self.number], async move |txn| {
+            let (_, row, _) = facts.open(txn, [None, facts.read(key)]).await?;
+            Ok(match row.map(|row| Record::read(&row, txn.now)).transpose()?.flatten() {
                 Some(Record::Fact(completed_at, result)) => Some((completed_at, result)),
                 _ => None,
             })
@@ -209,16 +212,16 @@ impl SharedFacts {
 
     pub(crate) async fn stats(self: &Arc<Self>) -> Result<FactStats> {
         let facts = self.clone();
-        let read = self.store.write([self.number], async move |work| {
-            let _for_the_time = facts.open(work, [None, None]).await?;
+        let read = self.store.transact([self.number], async move |txn| {
+            let _for_the_time = facts.open(txn, [None, None]).await?;
             let counts = query!(
                 "SELECT count(result), count(*) FILTER (WHERE result IS NULL AND until > $2),
                         count(*), coalesce(sum(bytes), 0)::int8
                  FROM laneq.facts WHERE owner = $1 AND expires_at > $2",
                 facts.number,
-                work.now,
+                txn.now,
             );
-            let row = work.row(counts).await?;
+            let row = txn.row(counts).await?;
             let count = |column| row.try_get::<usize, Number>(column).map(|count| count.0);
             let (completed, in_progress, bytes) = (count(0)?, count(1)?, count(3)?);
             let unfinished = count(2)? - completed - in_progress;
@@ -230,7 +233,7 @@ impl SharedFacts {
     pub(crate) async fn config(self: &Arc<Self>) -> Result<FactConfig> {
         let facts = self.clone();
         self.store
-            .write([self.number], async move |work| Ok(facts.open(work, [None, None]).await?.0))
+            .transact([self.number], async move |txn| Ok(facts.open(txn, [None, None]).await?.0))
             .await
     }
 
@@ -244,14 +247,14 @@ impl SharedFacts {
             return Ok(None);
         }
         let (facts, given) = (self.clone(), given.clone());
-        let change = self.store.write([self.number], async move |work| {
-            work.lock_alone(facts.number);
-            let (old, ..) = facts.open(work, [None, None]).await?;
+        let change = self.store.transact([self.number], async move |txn| {
+            txn.lock_alone(facts.number);
+            let (old, ..) = facts.open(txn, [None, None]).await?;
             let (new, mut settings) = (given.applied_to(&old), Vec::new());
             codec::put_fact_store(&mut settings, &facts.identity, &new);
-            work.save_settings(facts.number, settings);
-            FACTS.retime(work, facts.number, (old.span(), new.span())).await?;
-            work.changes.effects.note_expiry(work.now);
+            txn.save_settings(facts.number, settings);
+            FACTS.retime(txn, facts.number, (old.span(), new.span())).await?;
+            txn.changes.effects.note_expiry(txn.now);
             Ok(Some(old))
         });
         change.await
@@ -272,24 +275,24 @@ impl Pinned {
         self,
         claim: Pending,
         change: ClaimChange,
-        work: &mut Work<'_>,
+        txn: &mut Txn<'_>,
     ) -> Option<Pending> {
-        let left = claim.changed(&change, work.now);
+        let left = claim.changed(&change, txn.now);
         let record = match change {
             ClaimChange::Complete(result) => {
-                Some(Record::Fact(Time::from_millis(work.now.millis_rounded_up()), result))
+                Some(Record::Fact(Time::from_millis(txn.now.millis_rounded_up()), result))
             }
             _ => left.map(Record::Claim),
         };
-        self.set(record, work);
+        self.set(record, txn);
         left
     }
 
-    fn set(self, record: Option<Record>, work: &mut Work<'_>) {
+    fn set(self, record: Option<Record>, txn: &mut Txn<'_>) {
         let (owner, key) = self.id;
-        work.changes.counts.subtract(owner, Counter::Bytes, self.charged);
+        txn.changes.counts.subtract(owner, Counter::Bytes, self.charged);
         let Some(record) = record else {
-            return work.write(query!(
+            return txn.write(query!(
                 "DELETE FROM laneq.facts WHERE owner = $1 AND key = $2",
                 owner,
                 key
@@ -303,9 +306,9 @@ impl Pinned {
             }
         };
         let expires_at = claim.until.after(self.config.span());
-        work.changes.counts.add(owner, Counter::Bytes, bytes);
-        work.changes.effects.note_expiry(expires_at);
-        work.write(query!(
+        txn.changes.counts.add(owner, Counter::Bytes, bytes);
+        txn.changes.effects.note_expiry(expires_at);
+        txn.write(query!(
             "UPDATE laneq.facts SET (token, until, owned, in_doubt, result, bytes, expires_at)
                                   = ($3, $4, $5, $6, $7, $8, $9)
              WHERE owner = $1 AND key = $2",

@@ -14,21 +14,21 @@
 mod database;
 
 mod catalog;
-mod chores;
 mod clock;
 mod commit;
 mod counters;
 mod executor;
 mod expiry;
 mod facts;
+mod maintenance;
 mod queue;
 mod schema;
 mod shares;
 mod signals;
 mod store;
 mod timers;
-mod work;
+mod txn;
 
-pub(crate) use self::facts::SharedFacts;
-pub(crate) use self::queue::{Fetched, HistoryCursor, PgReceiver, SharedQueue};
-pub(crate) use self::store::{Settings, Store};
+pub(crate) use self::facts::PgFacts;
+pub(crate) use self::queue::{PgCursor, PgMessage, PgQueue, PgReceiver};
+pub(crate) use self::store::{PgSettings, PgStore};

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::database::Attempt;
-use super::work::Work;
+use super::database::TxnResult;
+use super::txn::Txn;
 use crate::error::{Error, Result};
 use crate::limits::quote;
 
@@ -33,36 +33,35 @@ impl Schema {
 }
 
 /// It changes nothing in a schema that is up to date, so then the role needs no right to.
-pub(super) async fn migrate(work: &mut Work<'_>, must_exist: bool) -> Attempt<()> {
-    let name = &work.store.schema.name;
-    work.lock_catalog();
+pub(super) async fn migrate(txn: &mut Txn<'_>, must_exist: bool) -> TxnResult<()> {
+    let name = &txn.store.schema.name;
+    txn.lock_catalog();
     let exists = query!(
         "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1),
                 EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'migrations')",
         name.clone(),
     );
-    let exists = work.row(exists).await?;
+    let exists = txn.row(exists).await?;
     let (has_schema, has_tables): (bool, bool) = (exists.try_get(0)?, exists.try_get(1)?);
     if must_exist && !has_tables {
         return Err(Error::StoreNotFound { path: PathBuf::from(name) }.into());
     }
     if !has_schema {
-        work.link.run_script(&format!("CREATE SCHEMA \"{name}\"")).await?;
+        txn.conn.run_script(&format!("CREATE SCHEMA \"{name}\"")).await?;
     }
     if !has_tables {
         let script = "CREATE TABLE laneq.migrations (
             version int4 PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())";
-        work.link.run_script(script).await?;
+        txn.conn.run_script(script).await?;
     }
-    let version =
-        work.row(query!("SELECT coalesce(max(version), 0) FROM laneq.migrations")).await?;
+    let version = txn.row(query!("SELECT coalesce(max(version), 0) FROM laneq.migrations")).await?;
     let (version, supported) = (version.try_get::<_, i32>(0)? as u32, MIGRATIONS.len() as u32);
     if version > supported {
         return Err(Error::NewerFormat { path: PathBuf::from(name), version, supported }.into());
     }
     for (next, script) in (1_i32..).zip(MIGRATIONS).skip(version as usize) {
-        work.link.run_script(script).await?;
-        work.write(query!("INSERT INTO laneq.migrations (version) VALUES ($1)", next));
+        txn.conn.run_script(script).await?;
+        txn.write(query!("INSERT INTO laneq.migrations (version) VALUES ($1)", next));
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use tokio::sync::futures::Notified;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_postgres::{AsyncMessage, Client, Error};
 
-use super::store::Store;
+use super::store::PgStore;
 use crate::error::Result;
 use crate::sys::sync::Mutex;
 
@@ -28,7 +28,7 @@ const MOST_WOKEN: u32 = 64;
 
 /// The waiters of one queue. Each listens first, then looks, and only then waits.
 #[derive(Default)]
-pub(super) struct Bell {
+pub(super) struct Notifier {
     /// One that is dropped passes its wake-up on.
     receivers: Notify,
     /// A stream may never be polled again, so it cannot be the only one to be woken.
@@ -37,7 +37,7 @@ pub(super) struct Bell {
     senders: Notify,
 }
 
-impl Bell {
+impl Notifier {
     pub(super) fn for_message(&self, is_dependable: bool) -> Notified<'_> {
         if is_dependable { self.receivers.notified() } else { self.streams.notified() }
     }
@@ -46,18 +46,18 @@ impl Bell {
         self.senders.notified()
     }
 
-    pub(super) fn ring_for_messages(&self, ready_groups: u32) {
+    pub(super) fn wake_receivers(&self, ready_groups: u32) {
         (0..ready_groups.min(MOST_WOKEN)).for_each(|_| self.receivers.notify_one());
         if ready_groups > 0 {
             self.streams.notify_waiters();
         }
     }
 
-    pub(super) fn ring_for_room(&self) {
+    pub(super) fn wake_senders(&self) {
         self.senders.notify_waiters();
     }
 
-    pub(super) fn ring_for_all(&self) {
+    pub(super) fn wake_all(&self) {
         [&self.receivers, &self.streams, &self.senders]
             .into_iter()
             .for_each(Notify::notify_waiters);
@@ -66,75 +66,79 @@ impl Bell {
 
 /// What has happened to a queue that somebody may wait for.
 #[derive(Clone, Copy, Default)]
-pub(super) struct News {
+pub(super) struct Notification {
     pub(super) ready_groups: u32,
     pub(super) has_more_room: bool,
 }
 
-impl News {
+impl Notification {
     /// Has one waiter of each kind look again.
     pub(super) const ANYTHING: Self = Self { ready_groups: 1, has_more_room: true };
 
     fn parse(payload: &str) -> Option<(i32, Self)> {
         let [queue, ready, room] = Vec::from_iter(payload.split(' '))[..] else { return None };
-        let news = Self { ready_groups: ready.parse().ok()?, has_more_room: room.parse().ok()? };
-        Some((queue.parse().ok()?, news))
+        let notification =
+            Self { ready_groups: ready.parse().ok()?, has_more_room: room.parse().ok()? };
+        Some((queue.parse().ok()?, notification))
     }
 }
 
 /// What the other processes have yet to hear, by queue.
 #[derive(Default)]
 pub(super) struct Outbox {
-    news: Mutex<BTreeMap<i32, News>>,
-    has_news: Notify,
+    notification: Mutex<BTreeMap<i32, Notification>>,
+    has_pending: Notify,
 }
 
 impl Outbox {
     pub(super) fn wake(&self) {
-        self.has_news.notify_one();
+        self.has_pending.notify_one();
     }
 
     /// A receive in this process is about to take that many ready groups, if they are still there.
     pub(super) fn withdraw(&self, queue: i32, groups: u32) {
-        if let Some(news) = self.news.lock().get_mut(&queue) {
-            news.ready_groups = news.ready_groups.saturating_sub(groups);
+        if let Some(notification) = self.notification.lock().get_mut(&queue) {
+            notification.ready_groups = notification.ready_groups.saturating_sub(groups);
         }
     }
 
     /// The payloads to send now.
-    fn take(&self, tells_of_room: bool) -> Vec<String> {
-        let mut all = self.news.lock();
-        all.retain(|_, news| news.ready_groups > 0 || news.has_more_room);
-        let due = all.extract_if(.., |_, news| news.ready_groups > 0 || tells_of_room);
-        due.map(|(queue, news)| format!("{queue} {} {}", news.ready_groups, news.has_more_room))
-            .collect()
+    fn take(&self, includes_room: bool) -> Vec<String> {
+        let mut all = self.notification.lock();
+        all.retain(|_, notification| notification.ready_groups > 0 || notification.has_more_room);
+        let due =
+            all.extract_if(.., |_, notification| notification.ready_groups > 0 || includes_room);
+        due.map(|(queue, notification)| {
+            format!("{queue} {} {}", notification.ready_groups, notification.has_more_room)
+        })
+        .collect()
     }
 }
 
-impl Store {
+impl PgStore {
     /// Tells every process, this one included.
-    pub(super) fn announce(&self, queue: i32, news: News) {
-        self.hear(queue, news);
-        let mut outbox = self.outbox.news.lock();
+    pub(super) fn announce(&self, queue: i32, notification: Notification) {
+        self.on_notify(queue, notification);
+        let mut outbox = self.outbox.notification.lock();
         let all = outbox.entry(queue).or_default();
-        all.ready_groups = all.ready_groups.saturating_add(news.ready_groups);
-        all.has_more_room |= news.has_more_room;
+        all.ready_groups = all.ready_groups.saturating_add(notification.ready_groups);
+        all.has_more_room |= notification.has_more_room;
         self.outbox.wake();
     }
 
-    fn hear(&self, queue: i32, news: News) {
+    fn on_notify(&self, queue: i32, notification: Notification) {
         let queue = self.queues.lock().get(&queue).cloned();
-        queue.inspect(|queue| queue.hear(news));
+        queue.inspect(|queue| queue.on_notify(notification));
     }
 
     /// In case a notification was missed.
     pub(super) fn poll_queues(&self) {
-        self.known_queues().iter().for_each(|queue| queue.hear(News::ANYTHING));
+        self.known_queues().iter().for_each(|queue| queue.on_notify(Notification::ANYTHING));
     }
 }
 
 /// Keeps one connection, to listen and to notify, until the broker is closed.
-pub(super) async fn listen(store: &Store) {
+pub(super) async fn listen(store: &PgStore) {
     while !store.is_closed() {
         if let Err(cause) = listen_once(store).await {
             tracing::debug!(target: "laneq", %cause, "wake-ups are polled for until this is over");
@@ -143,52 +147,52 @@ pub(super) async fn listen(store: &Store) {
     }
 }
 
-async fn listen_once(store: &Store) -> Result<(), Error> {
+async fn listen_once(store: &PgStore) -> Result<(), Error> {
     let (client, mut connection) = store.address.config.connect(store.address.tls.clone()).await?;
     let own_process = std::cell::Cell::new(0);
-    let hear = async {
+    let on_notify = async {
         while let Some(message) = poll_fn(|cx| connection.poll_message(cx)).await {
             if let AsyncMessage::Notification(message) = message?
                 && message.process_id() != own_process.get()
-                && let Some((queue, news)) = News::parse(message.payload())
+                && let Some((queue, notification)) = Notification::parse(message.payload())
             {
-                store.hear(queue, news);
+                store.on_notify(queue, notification);
             }
         }
         Ok(())
     };
-    let tell = async {
+    let publish = async {
         let channel = &store.schema.name;
         client
             .batch_execute(&format!("SET synchronous_commit = off; LISTEN \"{channel}\""))
             .await?;
         own_process.set(client.query_one("SELECT pg_backend_pid()", &[]).await?.try_get(0)?);
         store.poll_queues();
-        tell(store, &client).await
+        publish(store, &client).await
     };
-    hear.or(tell).await
+    on_notify.or(publish).await
 }
 
-async fn tell(store: &Store, client: &Client) -> Result<(), Error> {
+async fn publish(store: &PgStore, client: &Client) -> Result<(), Error> {
     let notify = client.prepare("SELECT pg_notify($1, news) FROM unnest($2::text[]) news").await?;
     let (outbox, mut room_is_due) = (&store.outbox, Instant::now());
     loop {
-        if outbox.news.lock().is_empty() {
-            outbox.has_news.notified().await;
+        if outbox.notification.lock().is_empty() {
+            outbox.has_pending.notified().await;
         } else {
-            outbox.has_news.notified().or(sleep_until(room_is_due)).await;
+            outbox.has_pending.notified().or(sleep_until(room_is_due)).await;
         }
         sleep(GAP).await;
         let is_last = store.is_closed();
-        let tells_of_room = is_last || room_is_due <= Instant::now();
-        let news = outbox.take(tells_of_room);
-        if !news.is_empty() {
-            client.execute(&notify, &[&store.schema.name, &news]).await?;
+        let includes_room = is_last || room_is_due <= Instant::now();
+        let notification = outbox.take(includes_room);
+        if !notification.is_empty() {
+            client.execute(&notify, &[&store.schema.name, &notification]).await?;
         }
         if is_last {
             return Ok(());
         }
-        if tells_of_room {
+        if includes_room {
             room_is_due = Instant::now() + ROOM_GAP;
         }
     }

@@ -10,14 +10,14 @@ use std::time::{Duration, Instant, SystemTime};
 use deadpool_postgres::{HookError, Object, Pool, PoolError};
 use tokio::time::{sleep, timeout};
 
-use super::database::{Address, Attempt, Link, Stop, explain};
+use super::database::{Abort, Address, Conn, TxnResult, explain};
 use super::executor::{Executor, Reply};
-use super::queue::SharedQueue;
+use super::queue::PgQueue;
 use super::schema::{self, Schema};
 use super::shares::Shares;
 use super::signals::{self, Outbox};
 use super::timers::Timers;
-use super::work::{Needs, Work};
+use super::txn::{LockSet, Txn};
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::limits::{self, check_range};
@@ -25,7 +25,7 @@ use crate::sys::sync::Mutex;
 use crate::types::stats::Stats;
 
 /// How long a call goes on trying for a lock that another transaction keeps.
-const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const LOCK_RETRY_DELAYS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
 /// A transaction that has to start again so often is treated as one that meets a lock.
 const RESTARTS: usize = 50;
@@ -34,18 +34,18 @@ const LINGER: Duration = Duration::from_secs(10);
 
 /// The settings that only a broker on PostgreSQL has.
 #[derive(Clone, Debug)]
-pub(crate) struct Settings {
+pub(crate) struct PgSettings {
     pub(crate) schema: String,
     pub(crate) connections: usize,
 }
 
-impl Default for Settings {
+impl Default for PgSettings {
     fn default() -> Self {
         Self { schema: "laneq".to_owned(), connections: 16 }
     }
 }
 
-pub(crate) struct Store {
+pub(crate) struct PgStore {
     pub(super) this: Weak<Self>,
     pub(super) schema: Schema,
     pub(super) seed: Option<u64>,
@@ -54,17 +54,17 @@ pub(crate) struct Store {
     pub(super) timers: Timers,
     pub(super) outbox: Outbox,
     /// Those that this process has used, by number.
-    pub(super) queues: Mutex<BTreeMap<i32, Arc<SharedQueue>>>,
+    pub(super) queues: Mutex<BTreeMap<i32, Arc<PgQueue>>>,
     pool: Pool,
     shares: Shares,
     closed: AtomicBool,
 }
 
-impl Store {
+impl PgStore {
     /// The caller must [`start`](Self::start) it, and in the end [`shut_down`](Self::shut_down).
     pub(crate) fn new(
         url: &str,
-        settings: &Settings,
+        settings: &PgSettings,
         clock: &Clock,
         seed: Option<u64>,
     ) -> Result<Arc<Self>> {
@@ -91,11 +91,13 @@ impl Store {
     /// Brings the schema up to date, and does what fell due while no process was alive.
     pub(crate) fn start(&self, must_exist: bool) -> Reply<()> {
         self.call(async move |store| {
-            store.transact(&[], async |work| schema::migrate(work, must_exist).await).await?;
+            store
+                .retry_transaction(&[], async |txn| schema::migrate(txn, must_exist).await)
+                .await?;
             store.synchronize_clock().await?;
             let listener = store.clone();
             store.executor.spawn(async move || signals::listen(&listener).await);
-            store.do_chores().await;
+            store.run_maintenance().await;
             Ok(())
         })
     }
@@ -113,79 +115,79 @@ impl Store {
     }
 
     /// Runs `body` as one transaction, even if the broker is closed.
-    pub(super) fn read<T: Send + 'static>(
+    pub(super) fn transact_even_if_closed<T: Send + 'static>(
         &self,
         owners: impl AsRef<[i32]> + Send + 'static,
-        body: impl AsyncFn(&mut Work<'_>) -> Attempt<T> + Send + 'static,
+        body: impl AsyncFn(&mut Txn<'_>) -> TxnResult<T> + Send + 'static,
     ) -> Reply<T> {
-        self.call(async move |store| store.transact(owners.as_ref(), body).await)
+        self.call(async move |store| store.retry_transaction(owners.as_ref(), body).await)
     }
 
     /// Runs `body` as one transaction, unless the broker is closed.
-    pub(super) fn write<T: Send + 'static>(
+    pub(super) fn transact<T: Send + 'static>(
         &self,
         owners: impl AsRef<[i32]> + Send + 'static,
-        body: impl AsyncFn(&mut Work<'_>) -> Attempt<T> + Send + 'static,
+        body: impl AsyncFn(&mut Txn<'_>) -> TxnResult<T> + Send + 'static,
     ) -> Reply<T> {
         let is_open = self.check_open();
         self.call(async move |store| {
             is_open?;
-            store.transact(owners.as_ref(), body).await
+            store.retry_transaction(owners.as_ref(), body).await
         })
     }
 
     /// Repeats `body` until it commits or fails. Between tries it holds no connection and no lock.
     /// Its connection counts against the [`Shares`] of `owners`.
-    pub(super) async fn transact<T>(
+    pub(super) async fn retry_transaction<T>(
         &self,
         owners: &[i32],
-        body: impl AsyncFn(&mut Work<'_>) -> Attempt<T>,
+        body: impl AsyncFn(&mut Txn<'_>) -> TxnResult<T>,
     ) -> Result<T> {
         let (began, mut delay) = (Instant::now(), LOCK_RETRY_DELAYS.0);
-        while began.elapsed() < LOCK_PATIENCE {
-            if let Some(value) = self.try_transact(owners, &body).await? {
+        while began.elapsed() < LOCK_TIMEOUT {
+            if let Some(value) = self.try_transaction(owners, &body).await? {
                 return Ok(value);
             }
             sleep(delay).await;
             delay = (delay * 2).min(LOCK_RETRY_DELAYS.1);
         }
         let cause = format!(
-            "another transaction has kept a lock for {LOCK_PATIENCE:?}; find it in pg_stat_activity"
+            "another transaction has kept a lock for {LOCK_TIMEOUT:?}; find it in pg_stat_activity"
         );
         Err(Error::Unavailable { cause: cause.into() })
     }
 
     /// `None` if another transaction keeps a lock that `body` needs.
-    pub(super) async fn try_transact<T>(
+    pub(super) async fn try_transaction<T>(
         &self,
         owners: &[i32],
-        body: &impl AsyncFn(&mut Work<'_>) -> Attempt<T>,
+        body: &impl AsyncFn(&mut Txn<'_>) -> TxnResult<T>,
     ) -> Result<Option<T>> {
-        let wait = self.pool.timeouts().wait.unwrap_or(LOCK_PATIENCE);
+        let wait = self.pool.timeouts().wait.unwrap_or(LOCK_TIMEOUT);
         let _shares = timeout(wait, self.shares.acquire(owners)).await.map_err(|_| {
             Error::Unavailable { cause: format!("no connection came free in {wait:?}").into() }
         })?;
         // A connection can have broken while it lay in the pool.
         let mut reconnections = self.pool.status().size + 1;
-        let mut learnt = Needs::default();
+        let mut learnt = LockSet::default();
         for _ in 0..RESTARTS + reconnections {
-            let link = Link::begin(self.connection().await?, &self.schema.prefix);
-            let mut work = Work::new(self, link, learnt);
-            let committed = async { Ok((body(&mut work).await?, work.commit().await?)) };
-            let stop = match committed.await {
+            let conn = Conn::begin(self.connection().await?, &self.schema.prefix);
+            let mut txn = Txn::new(self, conn, learnt);
+            let committed = async { Ok((body(&mut txn).await?, txn.commit().await?)) };
+            let abort = match committed.await {
                 Ok((value, effects)) => {
                     effects.run(self);
                     return Ok(Some(value));
                 }
-                Err(stop) => stop,
+                Err(abort) => abort,
             };
-            learnt = work.abort(&stop).await;
-            match stop {
-                Stop::Again => {}
-                Stop::ClockChanged => self.synchronize_clock().await?,
-                Stop::Contended => return Ok(None),
-                Stop::Failed(Error::Unavailable { .. }) if reconnections > 0 => reconnections -= 1,
-                Stop::Failed(error) => return Err(error),
+            learnt = txn.abort(&abort).await;
+            match abort {
+                Abort::Again => {}
+                Abort::ClockChanged => self.synchronize_clock().await?,
+                Abort::Contended => return Ok(None),
+                Abort::Failed(Error::Unavailable { .. }) if reconnections > 0 => reconnections -= 1,
+                Abort::Failed(error) => return Err(error),
             }
         }
         Ok(None)
@@ -231,7 +233,7 @@ impl Store {
         self.executor.idle().await;
     }
 
-    pub(super) fn known_queues(&self) -> Vec<Arc<SharedQueue>> {
+    pub(super) fn known_queues(&self) -> Vec<Arc<PgQueue>> {
         self.queues.lock().values().cloned().collect()
     }
 
@@ -239,7 +241,7 @@ impl Store {
         self.closed.store(true, SeqCst);
         self.timers.stop();
         self.outbox.wake();
-        self.known_queues().iter().for_each(|queue| queue.bell.ring_for_all());
+        self.known_queues().iter().for_each(|queue| queue.notifier.wake_all());
     }
 
     /// Lets the calls under way finish, and reports what each queue holds.
@@ -248,7 +250,7 @@ impl Store {
         self.idle().await;
         let report = self.call(async |store| {
             let mut report = BTreeMap::new();
-            for queue in store.transact(&[], async |work| work.list_queues().await).await? {
+            for queue in store.retry_transaction(&[], async |txn| txn.list_queues().await).await? {
                 match queue.stats().await {
                     Err(Error::QueueDeleted) => {}
                     stats => drop(report.insert(queue.name.to_string(), stats?)),

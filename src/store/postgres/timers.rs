@@ -12,33 +12,33 @@ use futures_channel::oneshot;
 
 use super::clock::SharedClock;
 use super::executor::Reply;
-use super::store::Store;
-use crate::clock::{Driver, Timed, Timekeeper};
+use super::store::PgStore;
+use crate::clock::{Driver, TimerHandle, TimerTarget};
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::sys::timeline::Timeline;
 
 pub(super) struct Timers {
     driver: Driver,
-    keeper: Box<dyn Timekeeper>,
+    handle: Box<dyn TimerHandle>,
     /// `None` with a test clock.
     pub(super) shared: Option<SharedClock>,
-    /// On this process's clock, as is `alarms`.
-    next_chores: Mutex<Time>,
-    alarms: Mutex<BTreeMap<(Time, u64), oneshot::Sender<()>>>,
-    last_alarm: AtomicU64,
+    /// On this process's clock, as is `sleepers`.
+    next_maintenance: Mutex<Time>,
+    sleepers: Mutex<BTreeMap<(Time, u64), oneshot::Sender<()>>>,
+    last_sleeper: AtomicU64,
 }
 
 impl Timers {
-    pub(super) fn new(driver: Driver, store: Weak<Store>) -> Self {
-        let keeper = driver.attach(store);
+    pub(super) fn new(driver: Driver, store: Weak<PgStore>) -> Self {
+        let handle = driver.attach(store);
         Self {
-            shared: keeper.is_punctual().then(SharedClock::new),
-            keeper,
+            shared: handle.has_timer_thread().then(SharedClock::new),
+            handle,
             driver,
-            next_chores: Mutex::new(Time::NEVER),
-            alarms: Mutex::default(),
-            last_alarm: AtomicU64::new(0),
+            next_maintenance: Mutex::new(Time::NEVER),
+            sleepers: Mutex::default(),
+            last_sleeper: AtomicU64::new(0),
         }
     }
 
@@ -47,7 +47,7 @@ impl Timers {
     }
 
     pub(super) fn local_now(&self) -> Time {
-        self.keeper.now()
+        self.handle.now()
     }
 
     fn skew(&self) -> i64 {
@@ -60,13 +60,13 @@ impl Timers {
     }
 
     /// Makes sure of a round of chores by `due`, on the shared clock.
-    pub(super) fn expect_chores(&self, due: Time) {
+    pub(super) fn schedule_maintenance(&self, due: Time) {
         let Some(due) = due.finite() else { return };
         let due = due.shifted(-self.skew());
-        let mut next = self.next_chores.lock();
+        let mut next = self.next_maintenance.lock();
         if due < *next {
             *next = due;
-            self.keeper.fire_at(due);
+            self.handle.fire_at(due);
         }
     }
 
@@ -75,12 +75,12 @@ impl Timers {
         if time == Time::NEVER {
             return std::future::pending().await;
         }
-        let (ring, rung) = oneshot::channel();
-        let alarm = Alarm(self, (time, self.last_alarm.fetch_add(1, Relaxed)));
-        self.alarms.lock().insert(alarm.1, ring);
-        self.keeper.fire_at(time);
+        let (wake, woken) = oneshot::channel();
+        let sleeper = Sleeper(self, (time, self.last_sleeper.fetch_add(1, Relaxed)));
+        self.sleepers.lock().insert(sleeper.1, wake);
+        self.handle.fire_at(time);
         if self.local_now() < time {
-            let _by_dropping_the_sender = rung.await;
+            let _by_dropping_the_sender = woken.await;
         }
     }
 
@@ -89,51 +89,52 @@ impl Timers {
     }
 }
 
-struct Alarm<'a>(&'a Timers, (Time, u64));
+struct Sleeper<'a>(&'a Timers, (Time, u64));
 
-impl Drop for Alarm<'_> {
+impl Drop for Sleeper<'_> {
     fn drop(&mut self) {
-        let _dropped_after_the_lock = self.0.alarms.lock().remove(&self.1);
+        let _dropped_after_the_lock = self.0.sleepers.lock().remove(&self.1);
     }
 }
 
-impl Store {
+impl PgStore {
     pub(crate) fn timeline(&self) -> &Arc<Timeline> {
         let Timers { shared, driver, .. } = &self.timers;
         shared.as_ref().map_or_else(|| driver.timeline(), |clock| &clock.timeline)
     }
 
-    pub(super) fn start_chores_if_due(&self) -> Option<Reply<()>> {
-        let mut next = self.timers.next_chores.lock();
+    pub(super) fn start_maintenance_if_due(&self) -> Option<Reply<()>> {
+        let mut next = self.timers.next_maintenance.lock();
         if self.timers.local_now() < *next {
             return None;
         }
         *next = Time::NEVER;
-        let chores = async |store: &Arc<Self>| {
-            store.do_chores().await;
+        let maintenance = async |store: &Arc<Self>| {
+            store.run_maintenance().await;
             Ok(())
         };
-        (!self.is_closed()).then(|| self.call(chores))
+        (!self.is_closed()).then(|| self.call(maintenance))
     }
 }
 
-impl Timed for Store {
+impl TimerTarget for PgStore {
     fn next_timer(&self) -> Time {
-        let alarm = self.timers.alarms.lock().keys().next().map_or(Time::NEVER, |&(time, _)| time);
-        alarm.min(*self.timers.next_chores.lock())
+        let sleeper =
+            self.timers.sleepers.lock().keys().next().map_or(Time::NEVER, |&(time, _)| time);
+        sleeper.min(*self.timers.next_maintenance.lock())
     }
 
     fn fire_timers(&self) {
         let (timers, now) = (&self.timers, self.timers.local_now());
-        if let Some(chores) = self.start_chores_if_due() {
+        if let Some(maintenance) = self.start_maintenance_if_due() {
             // A test clock has done what is due before it moves on.
             if !timers.is_real() {
-                let _cannot_fail = futures_lite::future::block_on(chores);
+                let _cannot_fail = futures_lite::future::block_on(maintenance);
             }
         }
-        let mut alarms = timers.alarms.lock();
-        let rung = Vec::from_iter(alarms.extract_if(..=(now, u64::MAX), |_, _| true));
-        drop(alarms);
-        drop(rung);
+        let mut sleepers = timers.sleepers.lock();
+        let woken = Vec::from_iter(sleepers.extract_if(..=(now, u64::MAX), |_, _| true));
+        drop(sleepers);
+        drop(woken);
     }
 }

@@ -11,7 +11,7 @@ use super::labels::Labels;
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
 use crate::limits::{self, check_name, check_range, quote};
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 
 /// What one key is charged against [`QueueConfig::max_window_bytes`].
 pub(crate) const WINDOW_BYTES_PER_KEY: u64 = 40;
@@ -310,12 +310,12 @@ impl QueueConfig {
 
     /// Checks everything that does not depend on other queues.
     pub(crate) fn validate(&self) -> Result<()> {
-        Span::or_unlimited("visibility_timeout", self.visibility_timeout)?;
-        Span::checked("delay", self.delay)?;
-        Span::checked("dedup_window", self.dedup_window)?;
-        Span::checked("keep_history", self.keep_history)?;
+        Millis::or_unlimited("visibility_timeout", self.visibility_timeout)?;
+        Millis::checked("delay", self.delay)?;
+        Millis::checked("dedup_window", self.dedup_window)?;
+        Millis::checked("keep_history", self.keep_history)?;
         check_range("max_history_bytes", self.max_history_bytes, 1, u64::MAX)?;
-        if Span::or_unlimited("retention", self.retention)? == Span::ZERO {
+        if Millis::or_unlimited("retention", self.retention)? == Millis::ZERO {
             let remedy = "use 1ms or more, or `None` to keep messages until they are acked";
             return Err(Error::invalid("retention", "0s", remedy));
         }

@@ -16,24 +16,24 @@ impl QueueRecorder {
         page: Vec<(u64, Acked<Content>)>,
     ) -> Result<Vec<Replayed>> {
         let journal = &self.store.journal;
-        let subjects = page.iter().map(|&(sequence, _)| Kind::Acked.of(self.number, sequence));
-        let values = journal.read(subjects.collect()).await?;
+        let record_keys = page.iter().map(|&(sequence, _)| Kind::Acked.of(self.number, sequence));
+        let values = journal.read(record_keys.collect()).await?;
         let (mut messages, timeline) = (Vec::new(), engine.timeline());
         for ((sequence, Acked { summary, .. }), value) in page.into_iter().zip(values) {
             let Some(value) = value? else { continue };
             let unreadable = || Error::system("read the history", codec::UNREADABLE);
-            let (label, content) = codec::get_acked(&value, sequence).ok_or_else(unreadable)?;
+            let (header, content) = codec::get_acked(&value, sequence).ok_or_else(unreadable)?;
             messages.push(Replayed {
                 id: engine.id_of(sequence, &content),
                 sequence,
-                sent_at: timeline.to_wall(label.sent_at),
+                sent_at: timeline.to_wall(header.sent_at),
                 acked_at: timeline.to_wall(summary.acked_at),
-                group: label.group.into(),
+                group: header.group.into(),
                 content,
             });
         }
         let places = messages.iter().filter_map(|message| message.content.body_on_disk());
-        let bodies = journal.read(places.map(|place| place.subject()).collect()).await?;
+        let bodies = journal.read(places.map(|place| place.record_key()).collect()).await?;
         let mut bodies = bodies.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
         messages.retain_mut(|Replayed { content, .. }| {
             content.body_on_disk().is_none()

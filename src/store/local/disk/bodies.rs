@@ -6,17 +6,17 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Store;
+use super::DiskStore;
 use crate::error::Result;
-use crate::journal::{Kind, Subject};
-use crate::store::local::Resident;
+use crate::journal::{Kind, RecordKey};
+use crate::store::local::LocalMessage;
 use crate::types::content::BodyOnDisk;
 
 /// A body up to this size costs less in memory than the means to find it on disk.
 const ALWAYS_IN_MEMORY_BYTES: usize = 256;
 
 impl BodyOnDisk {
-    pub(crate) fn subject(self) -> Subject {
+    pub(crate) fn record_key(self) -> RecordKey {
         Kind::Body.of(self.queue, self.sequence)
     }
 }
@@ -53,8 +53,8 @@ impl BodyCache {
     }
 }
 
-impl Resident {
-    /// After [`Store::fetch_bodies`], it means that the message has left the store meanwhile.
+impl LocalMessage {
+    /// After [`DiskStore::fetch_bodies`], it means that the message has left the store meanwhile.
     pub(crate) fn lacks_body(&self) -> bool {
         self.body_on_disk().is_some() && self.body_from_disk.is_none()
     }
@@ -64,10 +64,10 @@ impl Resident {
     }
 }
 
-impl Store {
+impl DiskStore {
     /// Has the writer read the bodies that are on disk, if any are.
-    pub(crate) async fn fetch_bodies(&self, messages: Vec<&mut Resident>) -> Result<()> {
-        let bodies = self.journal.read(body_subjects(messages.iter().map(|one| &**one))).await?;
+    pub(crate) async fn fetch_bodies(&self, messages: Vec<&mut LocalMessage>) -> Result<()> {
+        let bodies = self.journal.read(body_keys(messages.iter().map(|one| &**one))).await?;
         let lacking = messages.into_iter().filter(|message| message.lacks_body());
         for (message, body) in lacking.zip(bodies) {
             message.body_from_disk = body?.map(Box::new);
@@ -77,7 +77,7 @@ impl Store {
 }
 
 /// The records to read for those of `messages` that lack their bodies, in order.
-pub(super) fn body_subjects<'a>(messages: impl Iterator<Item = &'a Resident>) -> Vec<Subject> {
+pub(super) fn body_keys<'a>(messages: impl Iterator<Item = &'a LocalMessage>) -> Vec<RecordKey> {
     let lacking = messages.filter(|message| message.lacks_body());
-    lacking.filter_map(Resident::body_on_disk).map(BodyOnDisk::subject).collect()
+    lacking.filter_map(LocalMessage::body_on_disk).map(BodyOnDisk::record_key).collect()
 }

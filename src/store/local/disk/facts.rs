@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Store, Together};
+use super::{AtomicBatch, DiskStore};
 use crate::codec::{self, Identity};
 use crate::error::Result;
 use crate::journal::{KeyRule, Kind, Records, Survives};
@@ -15,7 +15,7 @@ use crate::sys::time::Time;
 use crate::types::fact_config::FactConfig;
 
 pub(crate) struct FactRecorder {
-    pub(crate) store: Arc<Store>,
+    pub(crate) store: Arc<DiskStore>,
     /// Names the fact store in the journal, from the same series as the queues.
     number: u32,
     identity: Identity,
@@ -23,7 +23,7 @@ pub(crate) struct FactRecorder {
 }
 
 impl FactRecorder {
-    pub(crate) fn new(store: &Arc<Store>, number: u32, identity: Identity) -> Self {
+    pub(crate) fn new(store: &Arc<DiskStore>, number: u32, identity: Identity) -> Self {
         Self { store: store.clone(), number, identity, key_rule: Mutex::default() }
     }
 
@@ -35,8 +35,8 @@ impl FactRecorder {
         self.store.journal.append(Survives::PowerCut, write);
     }
 
-    pub(crate) fn together(&self) -> Together<'_> {
-        self.store.together()
+    pub(crate) fn atomic_batch(&self) -> AtomicBatch<'_> {
+        self.store.atomic_batch()
     }
 
     pub(crate) fn check_room(&self, bytes: u64) -> Result<()> {
@@ -51,8 +51,8 @@ impl FactRecorder {
         let mut rule = self.key_rule.lock();
         rule.set_window(config.span(), now);
         self.write(|records| {
-            let subject = Kind::FactStore.of(self.number, 0);
-            records.put(subject, |out| codec::put_fact_store(out, &self.identity, config));
+            let record_key = Kind::FactStore.of(self.number, 0);
+            records.put(record_key, |out| codec::put_fact_store(out, &self.identity, config));
             rule.record(self.number, records);
         });
     }
@@ -63,8 +63,8 @@ impl FactRecorder {
                 records.erase(Kind::Claim.of(self.number, token));
             }
             if let Some(claim) = new {
-                let subject = Kind::Claim.of(self.number, claim.token);
-                records.put(subject, |out| codec::put_claim(out, key, claim));
+                let record_key = Kind::Claim.of(self.number, claim.token);
+                records.put(record_key, |out| codec::put_claim(out, key, claim));
             }
         });
     }
@@ -74,8 +74,8 @@ impl FactRecorder {
         let _ = self.check_room(result.len() as u64);
         self.write(|records| {
             if !result.is_empty() {
-                let subject = Kind::Result.of(self.number, key.sequence);
-                records.put(subject, |out| out.extend_from_slice(result));
+                let record_key = Kind::Result.of(self.number, key.sequence);
+                records.put(record_key, |out| out.extend_from_slice(result));
             }
             // The fact first, so that salvage never finds the key free and in no doubt.
             Key::record(&[key], self.number, records);
@@ -88,7 +88,9 @@ impl FactRecorder {
         let results = expired.results.iter().map(|&(item, _)| Kind::Result.of(self.number, item));
         let claims = expired.tokens.iter().map(|&token| Kind::Claim.of(self.number, token));
         if !(expired.results.is_empty() && expired.tokens.is_empty()) {
-            self.write(|records| results.chain(claims).for_each(|subject| records.erase(subject)));
+            self.write(|records| {
+                results.chain(claims).for_each(|record_key| records.erase(record_key))
+            });
         }
     }
 

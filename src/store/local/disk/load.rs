@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{FactRecorder, QueueRecorder, Store, finish_purges};
+use super::{DiskStore, FactRecorder, QueueRecorder, finish_purges};
 use crate::codec::{self, SavedQueue, UNREADABLE};
 use crate::engine::{Engine, Recorder};
 use crate::error::Result;
 use crate::journal::{Contents, Kind, LoggedKeys};
-use crate::rules::message::History;
+use crate::rules::message::DeliveryState;
 use crate::store::local::Registry;
 use crate::sys::background;
 use crate::sys::time::Time;
@@ -18,7 +18,7 @@ use crate::types::content::Content;
 const NO_BODY: &str = "this message's body is missing";
 
 pub(crate) struct Loader<'a> {
-    pub(crate) store: &'a Arc<Store>,
+    pub(crate) store: &'a Arc<DiskStore>,
     pub(crate) registry: &'a Arc<Registry>,
     pub(crate) keep_leases: bool,
     pub(crate) now: Time,
@@ -33,9 +33,10 @@ pub(crate) struct Loaded {
 
 impl Loaded {
     pub(crate) fn start_all(queues: Vec<Self>) {
-        let line_up = |queue: Self| (queue.engine.line_up(queue.order.into_iter()), queue.engine);
-        for (lineup, engine) in Vec::from_iter(queues.into_iter().map(line_up)) {
-            engine.start(lineup);
+        let restore_order =
+            |queue: Self| (queue.engine.restore_order(queue.order.into_iter()), queue.engine);
+        for (restored, engine) in Vec::from_iter(queues.into_iter().map(restore_order)) {
+            engine.start(restored);
         }
     }
 }
@@ -76,7 +77,7 @@ impl Loader<'_> {
 
         let mut claims = Vec::new();
         for entry in contents.entries(number, Kind::Claim) {
-            let claim = codec::get_claim(entry.value, entry.subject.item);
+            let claim = codec::get_claim(entry.value, entry.record_key.item);
             let (key, mut claim) = claim.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
             if claim.owned && !self.keep_leases {
                 claim = claim.abandoned(self.now);
@@ -89,10 +90,10 @@ impl Loader<'_> {
         self.store.journal.count_keys(keys.len() as i64);
         let (mut results, mut expired) = (vec![], vec![]);
         for entry in contents.entries(number, Kind::Result) {
-            let item = entry.subject.item;
+            let item = entry.record_key.item;
             match keys.binary_search_by_key(&item, |key| key.sequence) {
                 Ok(_) => results.push((item, Bytes::copy_from_slice(entry.value))),
-                Err(_) => expired.push(entry.subject),
+                Err(_) => expired.push(entry.record_key),
             }
         }
         expired.into_iter().for_each(|result| contents.erase(result));
@@ -125,7 +126,9 @@ impl Loader<'_> {
         for entry in contents.entries(number, Kind::Pause) {
             let group = codec::get_paused_group(entry.value, engine.kind());
             let group = group.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
-            engine.recorder().inspect(|recorder| recorder.restore_pause(group, entry.subject.item));
+            engine
+                .recorder()
+                .inspect(|recorder| recorder.restore_pause(group, entry.record_key.item));
             engine.restore_paused_group(group);
         }
         load_history(contents, number, &engine)?;
@@ -144,23 +147,23 @@ impl Loader<'_> {
         Loaded { number, engine, .. }: &Loaded,
     ) -> Result<()> {
         for (entry, state) in contents.messages(*number) {
-            let sequence = entry.subject.item;
-            let (label, content) = codec::get_message(entry.value, sequence)
-                .filter(|(label, _)| label.suits(engine.kind()))
+            let sequence = entry.record_key.item;
+            let (header, content) = codec::get_message(entry.value, sequence)
+                .filter(|(header, _)| header.suits(engine.kind()))
                 .ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
-            if content.body_on_disk().is_some_and(|body| !contents.has(body.subject())) {
+            if content.body_on_disk().is_some_and(|body| !contents.has(body.record_key())) {
                 return Err(contents.reject(&entry, NO_BODY));
             }
-            let mut history = state.map_or(Ok(History::NONE), |state| {
-                codec::get_history(state.value).ok_or_else(|| contents.reject(&state, UNREADABLE))
+            let mut delivery_state = state.map_or(Ok(DeliveryState::NONE), |state| {
+                codec::get_state(state.value).ok_or_else(|| contents.reject(&state, UNREADABLE))
             })?;
-            if !self.keep_leases && history.interrupt(self.now) {
+            if !self.keep_leases && delivery_state.interrupt(self.now) {
                 // Or a later run that keeps leases would bring this one back.
-                engine.recorder().inspect(|recorder| recorder.changed(sequence, &history));
+                engine.recorder().inspect(|recorder| recorder.changed(sequence, &delivery_state));
             }
             self.store.cache.readmit(&content.body);
-            let weight = content.weight(label.group);
-            engine.restore_message(label, (content, weight), history);
+            let weight = content.weight(header.group);
+            engine.restore_message(header, (content, weight), delivery_state);
         }
         Ok(())
     }
@@ -170,11 +173,11 @@ fn load_history(contents: &Contents, number: u32, engine: &Engine<Content>) -> R
     for entry in contents.entries(number, Kind::Acked) {
         let (summary, body) =
             codec::get_summary(entry.value).ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
-        if body.is_some_and(|body| !contents.has(body.subject())) {
+        if body.is_some_and(|body| !contents.has(body.record_key())) {
             return Err(contents.reject(&entry, NO_BODY));
         }
-        engine.recorder().inspect(|recorder| recorder.note_acked_body(entry.subject.item, body));
-        engine.restore_acked(entry.subject.item, summary);
+        engine.recorder().inspect(|recorder| recorder.note_acked_body(entry.record_key.item, body));
+        engine.restore_acked(entry.record_key.item, summary);
     }
     Ok(())
 }

@@ -11,9 +11,9 @@ mod acked;
 mod bodies;
 
 mod facts;
-mod handout;
 mod load;
 mod open;
+mod pending_delivery;
 mod purges;
 mod recorder;
 mod salvage;
@@ -25,8 +25,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use self::bodies::BodyCache;
 pub(crate) use self::facts::FactRecorder;
-pub(crate) use self::handout::Handout;
 pub(crate) use self::open::DiskSettings;
+pub(crate) use self::pending_delivery::PendingDelivery;
 pub(crate) use self::purges::finish_purges;
 pub(crate) use self::recorder::QueueRecorder;
 pub(crate) use self::salvage::salvage;
@@ -38,7 +38,7 @@ use crate::journal::Journal;
 use crate::types::content::Content;
 
 /// What the queues of one broker share.
-pub(crate) struct Store {
+pub(crate) struct DiskStore {
     pub(crate) journal: Arc<Journal>,
     pub(crate) epoch: u32,
     pub(crate) cache: BodyCache,
@@ -48,15 +48,15 @@ pub(crate) struct Store {
 }
 
 /// Until it is dropped, a crash keeps or loses all changes together. Never hold it across an `await`.
-pub(crate) struct Together<'a>(&'a Journal);
+pub(crate) struct AtomicBatch<'a>(&'a Journal);
 
-impl Drop for Together<'_> {
+impl Drop for AtomicBatch<'_> {
     fn drop(&mut self) {
         self.0.release();
     }
 }
 
-impl Store {
+impl DiskStore {
     pub(crate) fn new(
         journal: Arc<Journal>,
         epoch: u32,
@@ -68,16 +68,16 @@ impl Store {
     }
 
     /// The error for a change that the store does not take.
-    pub(crate) fn refusal(&self) -> Error {
+    pub(crate) fn closed_error(&self) -> Error {
         if self.is_read_only && !self.closing.load(Relaxed) {
             return Error::ReadOnly;
         }
-        self.journal.refusal()
+        self.journal.closed_error()
     }
 
-    pub(crate) fn together(&self) -> Together<'_> {
+    pub(crate) fn atomic_batch(&self) -> AtomicBatch<'_> {
         self.journal.hold();
-        Together(&self.journal)
+        AtomicBatch(&self.journal)
     }
 
     /// From now on a dead-letter queue can look gone only because the broker is closing.
@@ -91,7 +91,7 @@ impl Store {
             return;
         }
         // An order counts only in the last commit.
-        let _together = self.together();
+        let _atomic_batch = self.atomic_batch();
         for queue in queues {
             queue.recorder().inspect(|recorder| recorder.save_order(&queue.serving_order()));
         }
@@ -116,11 +116,11 @@ impl Store {
 
 /// The store of an engine, or `None` in memory.
 #[inline]
-pub(super) fn store_of(engine: &Engine<Content>) -> Option<&Arc<Store>> {
+pub(super) fn store_of(engine: &Engine<Content>) -> Option<&Arc<DiskStore>> {
     engine.recorder().map(|recorder| &recorder.store)
 }
 
-/// As [`Store::confirm`]. In memory it is ready at once.
+/// As [`DiskStore::confirm`]. In memory it is ready at once.
 #[inline]
 pub(super) async fn confirm<T>(engine: &Engine<Content>, result: Result<T>) -> Result<T> {
     match store_of(engine) {

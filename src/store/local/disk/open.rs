@@ -6,17 +6,17 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::load::{Loaded, Loader};
-use super::{Gap, SalvageReport, Store, Verification, salvage};
+use super::{DiskStore, Gap, SalvageReport, Verification, salvage};
 use crate::clock::Driver;
 use crate::error::{Error, Result};
 use crate::journal::disk::{Disk, SystemDisk};
-use crate::journal::{Folder, Host, Journal, Recovery, Tuning, Writer};
+use crate::journal::{Host, Journal, Recovery, StoreDir, Tuning, Writer};
 use crate::limits::{self, check_range};
 use crate::store::StoreOptions;
 use crate::store::local::{LocalStore, Registry};
 use crate::sys::background;
 use crate::sys::seed::queue_seed;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::sys::timeline::Timeline;
 
 /// The settings that only a broker on disk has.
@@ -61,7 +61,7 @@ impl DiskSettings {
             let remedy = "use 1ms or more, or leave it out to sync before every reply";
             return Err(Error::invalid("sync_every", "0s", remedy));
         }
-        Span::or_unlimited("sync_every", sync_every).map(drop)
+        Millis::or_unlimited("sync_every", sync_every).map(drop)
     }
 }
 
@@ -135,17 +135,17 @@ impl StoreOptions {
     fn read(self, path: &Path) -> Result<Read> {
         let Self { clock, seed, must_exist, on_disk, .. } = self;
         on_disk.validate()?;
-        let folder = Folder::new(on_disk.disk, path)?;
+        let dir = StoreDir::new(on_disk.disk, path)?;
         let is_read_only = on_disk.is_read_only;
         if must_exist || is_read_only {
-            folder.check_holds_a_store()?;
+            dir.check_holds_a_store()?;
         }
         let salt = bytes::Buf::get_u64_le(&mut &queue_seed(seed, 0)?[..]);
-        let mut recovery = Recovery::read(&folder, salt, is_read_only)?;
+        let mut recovery = Recovery::read(&dir, salt, is_read_only)?;
 
-        let journal = Arc::new(Journal::new(folder));
+        let journal = Arc::new(Journal::new(dir));
         let store =
-            Store::new(journal.clone(), recovery.epoch, on_disk.body_cache_bytes, is_read_only);
+            DiskStore::new(journal.clone(), recovery.epoch, on_disk.body_cache_bytes, is_read_only);
         let driver = clock.resume(&recovery.contents.timeline, recovery.contents.time)?;
         let highest_queue = recovery.contents.highest_queue;
         let registry = Registry::new(clock, seed).with_store(&store, &driver, highest_queue);
@@ -160,7 +160,7 @@ impl StoreOptions {
 
     /// It blocks.
     pub(crate) fn salvage(self, from: &Path, to: &Path) -> Result<SalvageReport> {
-        let from = Folder::new(self.on_disk.disk, from)?;
+        let from = StoreDir::new(self.on_disk.disk, from)?;
         salvage(&from, from.beside(to)?, self.on_disk.tuning.segment_bytes)
     }
 }

@@ -2,36 +2,38 @@
 
 use crate::codec::{self, SavedPurge};
 use crate::error::Result;
-use crate::journal::{Contents, Kind, Subject};
+use crate::journal::{Contents, Kind, RecordKey};
 
 /// Erases all that they cover. It fails at a purge that makes no sense, after doing the others.
 pub(crate) fn finish_purges(contents: &mut Contents) -> Result<()> {
     let (mut covered, mut outcome) = (Vec::new(), Ok(()));
     for entry in contents.queues().flat_map(|queue| contents.entries(queue, Kind::Purge)) {
         match codec::get_purge(entry.value) {
-            Some(purge) => list_covered(contents, entry.subject.queue, &purge, &mut covered),
+            Some(purge) => list_covered(contents, entry.record_key.queue, &purge, &mut covered),
             None => outcome = Err(contents.reject(&entry, codec::UNREADABLE)),
         }
-        covered.push(entry.subject);
+        covered.push(entry.record_key);
     }
-    covered.into_iter().for_each(|subject| contents.erase(subject));
+    covered.into_iter().for_each(|record_key| contents.erase(record_key));
     outcome
 }
 
 /// A body comes before the record that names it, so that a crash between the two leaves no orphan.
-fn list_covered(contents: &Contents, queue: u32, purge: &SavedPurge<'_>, all: &mut Vec<Subject>) {
+fn list_covered(contents: &Contents, queue: u32, purge: &SavedPurge<'_>, all: &mut Vec<RecordKey>) {
     let messages = contents.entries(queue, Kind::Message);
-    for entry in messages.take_while(|entry| entry.subject.item <= purge.through) {
-        let Some((label, content)) = codec::get_message(entry.value, 0) else { continue };
-        if purge.group.is_none_or(|group| group == label.group) {
-            all.extend(content.body_on_disk().map(|body| body.subject()));
-            all.push(entry.subject);
+    for entry in messages.take_while(|entry| entry.record_key.item <= purge.through) {
+        let Some((header, content)) = codec::get_message(entry.value, 0) else { continue };
+        if purge.group.is_none_or(|group| group == header.group) {
+            all.extend(content.body_on_disk().map(|body| body.record_key()));
+            all.push(entry.record_key);
         }
     }
     if purge.deletes {
         for entry in contents.entries(queue, Kind::Acked) {
-            all.extend(codec::get_summary(entry.value).and_then(|(_, body)| Some(body?.subject())));
-            all.push(entry.subject);
+            all.extend(
+                codec::get_summary(entry.value).and_then(|(_, body)| Some(body?.record_key())),
+            );
+            all.push(entry.record_key);
         }
         all.push(Kind::Queue.of(queue, 0));
     }

@@ -5,22 +5,22 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Store;
+use super::DiskStore;
 use crate::codec::{self, Identity, SavedPurge};
 use crate::engine::Recorder;
 use crate::error::{Error, Result};
 use crate::journal::{KeyRule, Kind, Records, Survives};
 use crate::kinds::HoldReason;
 use crate::rules::history::Summary;
-use crate::rules::message::{History, Label};
+use crate::rules::message::{DeliveryState, MessageHeader};
 use crate::rules::window::Key;
 use crate::sys::sync::Mutex;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::config::QueueConfig;
 use crate::types::content::{BodyOnDisk, Content};
 
 pub(crate) struct QueueRecorder {
-    pub(super) store: Arc<Store>,
+    pub(super) store: Arc<DiskStore>,
     /// Names the queue in the journal.
     pub(super) number: u32,
     identity: Identity,
@@ -49,7 +49,7 @@ struct Purges {
 }
 
 impl QueueRecorder {
-    pub(crate) fn new(store: &Arc<Store>, number: u32, identity: Identity) -> Box<Self> {
+    pub(crate) fn new(store: &Arc<DiskStore>, number: u32, identity: Identity) -> Box<Self> {
         Box::new(Self {
             store: store.clone(),
             number,
@@ -96,8 +96,10 @@ impl QueueRecorder {
         });
     }
 
-    fn put_history(&self, records: &mut Records, sequence: u64, history: &History) {
-        records.put(Kind::State.of(self.number, sequence), |out| codec::put_history(out, history));
+    fn put_state(&self, records: &mut Records, sequence: u64, delivery_state: &DeliveryState) {
+        records.put(Kind::State.of(self.number, sequence), |out| {
+            codec::put_state(out, delivery_state)
+        });
     }
 }
 
@@ -106,36 +108,44 @@ impl Recorder<Content> for QueueRecorder {
         self.store.epoch
     }
 
-    fn added(&self, label: Label<'_>, content: &mut Content, history: &History, key: Option<Key>) {
-        let (queue, sequence) = (self.number, label.sequence);
+    fn added(
+        &self,
+        header: MessageHeader<'_>,
+        content: &mut Content,
+        delivery_state: &DeliveryState,
+        key: Option<Key>,
+    ) {
+        let (queue, sequence) = (self.number, header.sequence);
         let spilled = (!self.store.cache.admit(&content.body)).then(|| {
             let place = BodyOnDisk { queue, sequence, bytes: content.body.len() as u32 };
             (place, content.leave_body_on_disk(place))
         });
         self.write(|records| {
             if let Some((place, body)) = &spilled {
-                records.put(place.subject(), |out| out.extend_from_slice(body));
+                records.put(place.record_key(), |out| out.extend_from_slice(body));
             }
-            let subject = Kind::Message.of(queue, sequence);
-            records.put(subject, |out| codec::put_message(out, label, content));
+            let record_key = Kind::Message.of(queue, sequence);
+            records.put(record_key, |out| codec::put_message(out, header, content));
             if let Some(key) = key {
                 key.record_with_message(queue, records);
             }
-            if *history != History::NONE {
-                self.put_history(records, sequence, history);
+            if *delivery_state != DeliveryState::NONE {
+                self.put_state(records, sequence, delivery_state);
             }
         });
     }
 
-    fn received(&self, sequence: u64, history: &History) {
-        self.append(Survives::ProcessDeath, |records| self.put_history(records, sequence, history));
+    fn received(&self, sequence: u64, delivery_state: &DeliveryState) {
+        self.append(Survives::ProcessDeath, |records| {
+            self.put_state(records, sequence, delivery_state)
+        });
     }
 
-    fn changed(&self, sequence: u64, history: &History) {
-        let is_only_closing = history.hold == Some(HoldReason::DeadLetterQueueGone)
+    fn changed(&self, sequence: u64, delivery_state: &DeliveryState) {
+        let is_only_closing = delivery_state.hold == Some(HoldReason::DeadLetterQueueGone)
             && self.store.closing.load(Relaxed);
         if !is_only_closing {
-            self.write(|records| self.put_history(records, sequence, history));
+            self.write(|records| self.put_state(records, sequence, delivery_state));
         }
     }
 
@@ -145,36 +155,36 @@ impl Recorder<Content> for QueueRecorder {
         self.store.journal.append(Survives::PowerCut, |records| {
             records.erase(Kind::Message.of(self.number, sequence));
             if let Some(body) = content.body_on_disk().filter(|_| !moved) {
-                records.erase(body.subject());
+                records.erase(body.record_key());
             }
         });
     }
 
-    fn archived(&self, label: Label<'_>, content: &Content, summary: Summary) {
+    fn added_to_history(&self, header: MessageHeader<'_>, content: &Content, summary: Summary) {
         self.store.cache.release(&content.body);
-        self.note_acked_body(label.sequence, content.body_on_disk());
+        self.note_acked_body(header.sequence, content.body_on_disk());
         self.write(|records| {
-            let subject = Kind::Acked.of(self.number, label.sequence);
-            records.put(subject, |out| codec::put_acked(out, summary, label, content));
-            records.erase(Kind::Message.of(self.number, label.sequence));
+            let record_key = Kind::Acked.of(self.number, header.sequence);
+            records.put(record_key, |out| codec::put_acked(out, summary, header, content));
+            records.erase(Kind::Message.of(self.number, header.sequence));
         });
     }
 
-    fn unarchived(&self, sequence: u64) {
+    fn removed_from_history(&self, sequence: u64) {
         let body = self.acked_bodies.lock().remove(&sequence);
         self.write(|records| {
             records.erase(Kind::Acked.of(self.number, sequence));
-            body.inspect(|body| records.erase(body.subject()));
+            body.inspect(|body| records.erase(body.record_key()));
         });
     }
 
     fn group_paused(&self, group: &str, paused: bool) {
         let Pauses { items, next_item } = &mut *self.pauses.lock();
         if paused {
-            let subject = Kind::Pause.of(self.number, *next_item);
+            let record_key = Kind::Pause.of(self.number, *next_item);
             items.insert(group.into(), *next_item);
             *next_item = next_item.saturating_add(1);
-            self.write(|records| records.put(subject, |out| out.extend(group.as_bytes())));
+            self.write(|records| records.put(record_key, |out| out.extend(group.as_bytes())));
         } else if let Some(item) = items.remove(group) {
             self.write(|records| records.erase(Kind::Pause.of(self.number, item)));
         }
@@ -182,10 +192,10 @@ impl Recorder<Content> for QueueRecorder {
 
     fn configured(&self, config: &QueueConfig, paused: bool, now: Time) {
         let mut rule = self.key_rule.lock();
-        rule.set_window(Span::rounded_up(config.get_dedup_window()), now);
+        rule.set_window(Millis::rounded_up(config.get_dedup_window()), now);
         self.write(|records| {
-            let subject = Kind::Queue.of(self.number, 0);
-            records.put(subject, |out| codec::put_queue(out, &self.identity, config, paused));
+            let record_key = Kind::Queue.of(self.number, 0);
+            records.put(record_key, |out| codec::put_queue(out, &self.identity, config, paused));
             rule.record(self.number, records);
         });
     }
@@ -243,7 +253,7 @@ impl Recorder<Content> for QueueRecorder {
         self.store.journal.release();
     }
 
-    fn refusal(&self) -> Error {
-        self.store.refusal()
+    fn closed_error(&self) -> Error {
+        self.store.closed_error()
     }
 }

@@ -2,9 +2,9 @@
 
 use crate::error::Result;
 use crate::rules::reserve::Reserve;
-use crate::rules::survey::Survey;
+use crate::rules::snapshot::QueueSnapshot;
 use crate::store::AnyMessage;
-use crate::store::local::{LocalQueue, Resident};
+use crate::store::local::{LocalMessage, LocalQueue};
 use crate::types::group::{GroupInfo, GroupPage, GroupQuery, MessageState};
 use crate::types::query::PeekQuery;
 use crate::types::stats::{Stats, Totals};
@@ -15,9 +15,9 @@ impl LocalQueue {
         Ok(self.engine.stats())
     }
 
-    pub(crate) async fn survey(&self) -> Result<Survey> {
+    pub(crate) async fn snapshot(&self) -> Result<QueueSnapshot> {
         self.engine.check_not_deleted()?;
-        Ok(self.engine.survey_groups())
+        Ok(self.engine.snapshot())
     }
 
     pub(crate) async fn totals(&self) -> Result<Totals> {
@@ -47,7 +47,7 @@ impl LocalQueue {
             let found = self.engine.peek(query.group.as_deref(), after, wanted)?;
             let found = found.take_while(|(view, _)| reserve.grants(view.stored().weight));
             let mut found =
-                Vec::from_iter(found.map(|(view, state)| (Resident::new(view.into()), state)));
+                Vec::from_iter(found.map(|(view, state)| (LocalMessage::new(view.into()), state)));
             if let Some(store) = self.disk().filter(|_| query.needs_bodies) {
                 // What a store that has stopped still holds in memory can be looked at.
                 _ = store.journal.committed().await;

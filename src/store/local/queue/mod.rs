@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub(crate) use self::receive::LocalReceiver;
 pub(crate) use self::replay::LocalCursor;
 use super::Registry;
-use super::disk::{self, Store};
+use super::disk::{self, DiskStore};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
@@ -43,7 +43,7 @@ impl LocalQueue {
 
     /// `None` in memory.
     #[inline]
-    fn disk(&self) -> Option<&Arc<Store>> {
+    fn disk(&self) -> Option<&Arc<DiskStore>> {
         disk::store_of(&self.engine)
     }
 

@@ -5,11 +5,11 @@ use std::task::{Context, Poll, ready};
 use crate::engine::{Grant, Receiver};
 use crate::error::{Error, Result};
 use crate::rules::request::Request;
-use crate::store::local::disk::{Handout, store_of};
-use crate::store::local::{LocalQueue, Resident};
+use crate::store::local::disk::{PendingDelivery, store_of};
+use crate::store::local::{LocalMessage, LocalQueue};
 use crate::store::{AnyMessage, PendingReceive};
 use crate::sys::coop::cooperate;
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 use crate::types::content::Content;
 use crate::types::receipt::Receipt;
 
@@ -18,7 +18,8 @@ impl LocalQueue {
     pub(crate) async fn receive_next<T: From<AnyMessage>>(&self) -> Result<T> {
         cooperate().await;
         while self.disk().is_some() {
-            if let Some(message) = self.receive_stored(Request::ONE, Span::UNLIMITED).await?.pop() {
+            if let Some(message) = self.receive_stored(Request::ONE, Millis::UNLIMITED).await?.pop()
+            {
                 return Ok(message);
             }
         }
@@ -28,7 +29,7 @@ impl LocalQueue {
     #[inline]
     pub(crate) async fn try_receive<T: From<AnyMessage>>(&self) -> Result<Option<T>> {
         if self.disk().is_some() {
-            return Ok(self.receive_stored(Request::ONE, Span::ZERO).await?.pop());
+            return Ok(self.receive_stored(Request::ONE, Millis::ZERO).await?.pop());
         }
         Ok(self.engine.try_receive_one()?.map(wrap))
     }
@@ -36,7 +37,7 @@ impl LocalQueue {
     pub(crate) async fn receive_one<T: From<AnyMessage>>(
         &self,
         request: Request,
-        wait: Span,
+        wait: Millis,
     ) -> Result<Option<T>> {
         cooperate().await;
         if self.disk().is_some() {
@@ -49,7 +50,7 @@ impl LocalQueue {
     pub(crate) async fn receive_many<T: From<AnyMessage>>(
         &self,
         request: Request,
-        wait: Span,
+        wait: Millis,
     ) -> Result<Vec<T>> {
         cooperate().await;
         if self.disk().is_some() {
@@ -71,20 +72,20 @@ impl LocalQueue {
     fn receive_stored<T: From<AnyMessage>>(
         &self,
         request: Request,
-        mut wait: Span,
+        mut wait: Millis,
     ) -> impl Future<Output = Result<Vec<T>>> {
         let engine = &self.engine;
         Box::pin(async move {
             let give_up_at = engine.now().after(wait);
             loop {
-                let mut handout = Handout::default();
-                engine.receive(request.clone(), wait, |grant| handout.push(grant)).await?;
-                let found_none = handout.is_empty();
-                let messages: Vec<T> = handout.complete().await?;
+                let mut pending_delivery = PendingDelivery::default();
+                engine.receive(request.clone(), wait, |grant| pending_delivery.push(grant)).await?;
+                let found_none = pending_delivery.is_empty();
+                let messages: Vec<T> = pending_delivery.complete().await?;
                 if found_none || !messages.is_empty() {
                     return Ok(messages);
                 }
-                wait = Span::rounded_up(give_up_at.since(engine.now()));
+                wait = Millis::rounded_up(give_up_at.since(engine.now()));
             }
         })
     }
@@ -96,7 +97,8 @@ impl LocalQueue {
 
     pub(crate) async fn find_delivery(&self, receipt: &Receipt) -> Result<AnyMessage> {
         loop {
-            let mut message = Resident::new(self.confirm(self.engine.live_grant(receipt)).await?);
+            let mut message =
+                LocalMessage::new(self.confirm(self.engine.live_grant(receipt)).await?);
             if let Some(store) = self.disk() {
                 store.fetch_bodies(vec![&mut message]).await?;
             }
@@ -114,7 +116,7 @@ impl LocalQueue {
 
 #[inline]
 fn wrap<T: From<AnyMessage>>(grant: Grant<Content>) -> T {
-    Resident::new(grant).wrap()
+    LocalMessage::new(grant).wrap()
 }
 
 /// The receiving end of a stream.
@@ -144,9 +146,9 @@ impl LocalReceiver {
             if store_of(grant.view.engine()).is_none() {
                 return Poll::Ready(Ok(wrap(grant)));
             }
-            let mut handout = Handout::default();
-            handout.push(grant);
-            self.pending = Some(Box::pin(handout.complete()));
+            let mut pending_delivery = PendingDelivery::default();
+            pending_delivery.push(grant);
+            self.pending = Some(Box::pin(pending_delivery.complete()));
         }
     }
 }

@@ -28,7 +28,7 @@ impl LocalQueue {
     ) -> Result<LocalCursor> {
         let mut cursor = self.engine.cursor(group, times, after)?;
         // The range is counted now, or what leaves before the first read would not be missed.
-        while self.engine.survey(&mut cursor) {
+        while self.engine.count_replay_range(&mut cursor) {
             future::yield_now().await;
         }
         Ok(LocalCursor { engine: self.engine.clone(), cursor })

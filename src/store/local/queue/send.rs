@@ -1,12 +1,12 @@
 //! Sending, singly and in batches.
 
-use crate::engine::{Enclosure, Outgoing};
+use crate::engine::{Outgoing, TxnSend};
 use crate::error::{Result, SendError};
 use crate::kinds::QueueKind;
 use crate::rules::admit::Route;
 use crate::store::local::LocalQueue;
 use crate::sys::coop::cooperate;
-use crate::sys::time::{Span, Time};
+use crate::sys::time::{Millis, Time};
 use crate::types::batch::{BatchResults, Chunk, StalledGroups, in_chunks};
 use crate::types::content::{Content, Name};
 use crate::types::id::Sent;
@@ -54,9 +54,9 @@ impl LocalQueue {
         let Some(store) = self.disk() else { return Ok(self.send_all(messages)) };
         // The caller's iterator may be slow, and no commit can be made during the batch.
         let messages = Vec::from_iter(messages);
-        let together = self.engine.together();
+        let atomic_batch = self.engine.atomic_batch();
         let results = self.send_all(messages);
-        drop(together);
+        drop(atomic_batch);
         if results.iter().any(Result::is_ok) {
             store.journal.committed().await?;
         }
@@ -112,11 +112,11 @@ impl LocalQueue {
     }
 
     /// Checks a message for a transaction.
-    pub(crate) fn enclose<'a>(&'a self, message: &'a Message) -> Result<Enclosure<'a, Content>> {
+    pub(crate) fn prepare_send<'a>(&'a self, message: &'a Message) -> Result<TxnSend<'a, Content>> {
         let (route, delay) = self.engine.route_message(message, true)?;
         let group = message.get_group().unwrap_or_default();
-        let outgoing = Outgoing { route, group, weight: message.weight(), delay, past: None };
-        Ok(Enclosure { engine: &self.engine, message: outgoing, payload: &message.content })
+        let outgoing = Outgoing { route, group, weight: message.weight(), delay, origin: None };
+        Ok(TxnSend { engine: &self.engine, message: outgoing, payload: &message.content })
     }
 
     fn send_now(&self, message: Message) -> Result<Sent, SendError<Message>> {
@@ -128,7 +128,7 @@ impl LocalQueue {
     fn send_routed(
         &self,
         message: Message,
-        routed: Result<(Route, Option<Span>)>,
+        routed: Result<(Route, Option<Millis>)>,
         now: Option<Time>,
     ) -> Result<Sent, SendError<Message>> {
         let (route, delay) = match routed {
@@ -137,7 +137,7 @@ impl LocalQueue {
         };
         let group = message.group.as_ref().map_or("", Name::as_str);
         let weight = message.content.weight(group);
-        let outgoing = Outgoing { route, group, weight, delay, past: None };
+        let outgoing = Outgoing { route, group, weight, delay, origin: None };
         self.engine.send(&outgoing, message.content, now).map_err(|refused| {
             refused.map(|content| Message { group: message.group, delay: message.delay, content })
         })

@@ -3,12 +3,12 @@
 #[macro_use]
 mod query;
 
+mod abort;
 mod address;
-mod link;
-mod stop;
+mod conn;
 mod tls;
 
+pub(super) use self::abort::{Abort, TxnResult, explain};
 pub(super) use self::address::Address;
-pub(super) use self::link::Link;
+pub(super) use self::conn::Conn;
 pub(super) use self::query::{Number, Param, Query};
-pub(super) use self::stop::{Attempt, Stop, explain};

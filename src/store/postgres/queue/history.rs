@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::SharedQueue;
+use super::PgQueue;
 use crate::error::Result;
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::history::PAGE_BYTES;
-use crate::store::postgres::database::{Attempt, Number};
-use crate::store::postgres::work::read_content;
+use crate::store::postgres::database::{Number, TxnResult};
+use crate::store::postgres::txn::read_content;
 use crate::sys::time::Time;
 use crate::types::id::MessageId;
 use crate::types::replayed::Replayed;
@@ -17,8 +17,8 @@ const PAGE_MESSAGES: u64 = 1000;
 
 /// One replay's place.
 #[derive(Clone)]
-pub(crate) struct HistoryCursor {
-    queue: Arc<SharedQueue>,
+pub(crate) struct PgCursor {
+    queue: Arc<PgQueue>,
     label: Option<Fingerprint>,
     times: Range<Time>,
     after: u64,
@@ -40,43 +40,43 @@ macro_rules! in_range {
 
 macro_rules! query_range {
     ($sql:expr, $cursor:expr $(, $param:expr)*) => {{
-        let HistoryCursor { ref queue, label, ref times, after, last, last_serial, .. } = $cursor;
+        let PgCursor { ref queue, label, ref times, after, last, last_serial, .. } = $cursor;
         let (after, last, last_serial) = (Number(after), Number(last), Number(last_serial));
         query!($sql, queue.number, label, times.start, times.end, after, last, last_serial $(, $param)*)
     }};
 }
 
-impl SharedQueue {
+impl PgQueue {
     /// Begins a replay of what was acked in `times`, with a sequence number above `after`.
     pub(crate) async fn cursor(
         self: &Arc<Self>,
         group: Option<&str>,
         times: Range<Time>,
         after: u64,
-    ) -> Result<HistoryCursor> {
+    ) -> Result<PgCursor> {
         self.check_alive()?;
         let (queue, label) = (self.clone(), group.map(|group| self.fingerprint(group)));
         let (last, last_serial) = (u64::MAX, u64::MAX);
-        let all = HistoryCursor { queue, label, times, after, last, last_serial, expected: 0 };
-        let survey = self.read(async move |queue, work| {
-            work.queue(queue.number)?.version.rules.check_keeps_history()?;
-            let survey = concat!(
+        let all = PgCursor { queue, label, times, after, last, last_serial, expected: 0 };
+        let count = self.transact_even_if_closed(async move |queue, txn| {
+            txn.queue(queue.number)?.version.rules.check_keeps_history()?;
+            let count = concat!(
                 "SELECT count(*), coalesce(min(sequence) - 1, 0), coalesce(max(sequence), 0),
                         coalesce(max(serial), 0)",
                 in_range!(),
                 "AND expires_at > $8"
             );
-            let row = work.row(query_range!(survey, all, work.open_time())).await?;
+            let row = txn.row(query_range!(count, all, txn.open_time())).await?;
             let number = |column| row.try_get::<usize, Number>(column).map(|number| number.0);
             let (expected, after, last, last_serial) =
                 (number(0)?, number(1)?, number(2)?, number(3)?);
-            Ok(HistoryCursor { expected, after, last, last_serial, ..all.clone() })
+            Ok(PgCursor { expected, after, last, last_serial, ..all.clone() })
         });
-        survey.await
+        count.await
     }
 }
 
-impl HistoryCursor {
+impl PgCursor {
     pub(crate) fn unread(&self) -> u64 {
         self.expected
     }
@@ -85,7 +85,7 @@ impl HistoryCursor {
     pub(crate) async fn next_page(&mut self) -> Result<Vec<Replayed>> {
         self.queue.check_alive()?;
         let cursor = self.clone();
-        let read = self.queue.read(async move |queue, work| {
+        let read = self.queue.transact_even_if_closed(async move |queue, txn| {
             let page = concat!(
                 "SELECT sequence, acked_at, content
                  FROM (SELECT *, sum(bytes) OVER (ORDER BY sequence) - bytes AS before
@@ -97,23 +97,23 @@ impl HistoryCursor {
             let page = query_range!(
                 page,
                 cursor,
-                work.open_time(),
+                txn.open_time(),
                 Number(PAGE_MESSAGES),
                 Number(PAGE_BYTES)
             );
             let replayed = |row: &tokio_postgres::Row| {
                 let Number(sequence) = row.try_get(0)?;
-                let (label, content) = read_content(row.try_get(2)?, sequence)?;
+                let (header, content) = read_content(row.try_get(2)?, sequence)?;
                 Ok(Replayed {
                     id: content.origin().map_or(MessageId::new(queue.id, sequence), |(id, _)| id),
                     sequence,
-                    sent_at: queue.timeline().to_wall(label.sent_at),
+                    sent_at: queue.timeline().to_wall(header.sent_at),
                     acked_at: queue.timeline().to_wall(row.try_get(1)?),
-                    group: label.group.into(),
+                    group: header.group.into(),
                     content,
                 })
             };
-            work.rows(page).await?.iter().map(replayed).collect::<Attempt<Vec<_>>>()
+            txn.rows(page).await?.iter().map(replayed).collect::<TxnResult<Vec<_>>>()
         });
         let page = read.await?;
         self.after = page.last().map_or(self.after, |last| last.sequence);

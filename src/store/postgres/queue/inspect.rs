@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use tokio_postgres::Row;
 
-use super::{Fetched, SharedQueue};
+use super::{PgMessage, PgQueue};
 use crate::error::Result;
 use crate::kinds::QueueKind;
 use crate::limits::check_range;
@@ -15,9 +15,9 @@ use crate::rules::fingerprint::Fingerprint;
 use crate::rules::reserve::Reserve;
 use crate::store::AnyMessage;
 use crate::store::postgres::counters::Counts;
-use crate::store::postgres::database::{Attempt, Number, Query, Stop};
-use crate::store::postgres::work::{Entry, Lane, LaneId, Work, get_entry, read_content};
-use crate::sys::time::{Span, Time};
+use crate::store::postgres::database::{Abort, Number, Query, TxnResult};
+use crate::store::postgres::txn::{Entry, Lane, LaneId, Txn, get_entry, read_content};
+use crate::sys::time::{Millis, Time};
 use crate::types::group::{GroupCursor, GroupInfo, GroupPage, GroupQuery, MessageState};
 use crate::types::query::PeekQuery;
 use crate::types::stats::{Stats, Totals};
@@ -55,32 +55,32 @@ const STATS: &str = concat!(
     counters!()
 );
 
-impl SharedQueue {
+impl PgQueue {
     pub(crate) async fn totals(self: &Arc<Self>) -> Result<Totals> {
-        let read = self.read(async |queue, work| {
-            let row =
-                work.row(query!(concat!("SELECT * FROM ", counters!()), queue.number)).await?;
+        let read = self.transact_even_if_closed(async |queue, txn| {
+            let row = txn.row(query!(concat!("SELECT * FROM ", counters!()), queue.number)).await?;
             Ok(queue.counts(&row)?.totals(queue.number))
         });
         read.await
     }
 
-    fn counts(&self, row: &Row) -> Attempt<Counts> {
+    fn counts(&self, row: &Row) -> TxnResult<Counts> {
         let mut counts = Counts::of(self.number, row.try_get("counters")?, row.try_get("amounts")?);
         counts.add(self.number, Counter::EmptyReceives, self.empty_receives.load(Relaxed));
         Ok(counts)
     }
 
     pub(crate) async fn stats(self: &Arc<Self>) -> Result<Stats> {
-        self.read(async |queue, work| Ok(queue.stats_and_counts(work).await?.0)).await
+        self.transact_even_if_closed(async |queue, txn| Ok(queue.stats_and_counts(txn).await?.0))
+            .await
     }
 
-    pub(super) async fn stats_and_counts(&self, work: &mut Work<'_>) -> Attempt<(Stats, Counts)> {
-        let (number, now, version) = (self.number, work.now, &work.queue(self.number)?.version);
+    pub(super) async fn stats_and_counts(&self, txn: &mut Txn<'_>) -> TxnResult<(Stats, Counts)> {
+        let (number, now, version) = (self.number, txn.now, &txn.queue(self.number)?.version);
         let (delay, paused) = (version.rules.delay.load(), version.is_paused);
         let hidden_since = Time::from_millis(now.millis().saturating_sub(delay.millis()));
-        let hidden_since = (delay != Span::ZERO).then_some(hidden_since);
-        let row = work.row(query!(STATS, number, now, hidden_since)).await?;
+        let hidden_since = (delay != Millis::ZERO).then_some(hidden_since);
+        let row = txn.row(query!(STATS, number, now, hidden_since)).await?;
         let count = |column| row.try_get::<_, Number>(column).map(|count| count.0);
         let age = |column| row.try_get::<_, Option<Time>>(column).map(|t| t.map(|t| now.since(t)));
         let (counts, in_flight) = (self.counts(&row)?, count("in_flight")?);
@@ -108,9 +108,9 @@ impl SharedQueue {
 
     pub(crate) async fn group(self: &Arc<Self>, name: &str) -> Result<Option<GroupInfo>> {
         let id = self.checked_lane(name)?;
-        let read = self.read(async move |queue, work| {
-            let rows = work.rows(read_lanes(id.queue, vec![id.key])).await?;
-            rows.first().map_or(Ok(None), |row| queue.describe(row, work))
+        let read = self.transact_even_if_closed(async move |queue, txn| {
+            let rows = txn.rows(read_lanes(id.queue, vec![id.key])).await?;
+            rows.first().map_or(Ok(None), |row| queue.describe(row, txn))
         });
         read.await
     }
@@ -118,10 +118,10 @@ impl SharedQueue {
     pub(crate) async fn groups(self: &Arc<Self>, query: GroupQuery) -> Result<GroupPage> {
         self.kind.check_has_groups(&self.name)?;
         query.validate()?;
-        let read = self.read(async move |queue, work| {
-            let omits_ready = query.blocked_only && !work.queue(queue.number)?.version.is_paused;
+        let read = self.transact_even_if_closed(async move |queue, txn| {
+            let omits_ready = query.blocked_only && !txn.queue(queue.number)?.version.is_paused;
             if query.stuck_first {
-                let groups = queue.most_stuck(query.limit, omits_ready, work).await?;
+                let groups = queue.most_stuck(query.limit, omits_ready, txn).await?;
                 return Ok(GroupPage { groups, next: None });
             }
             let first = query.after.as_ref().map_or(0, |cursor| cursor.0.saturating_add(1));
@@ -133,25 +133,25 @@ impl SharedQueue {
                 omits_ready,
                 Number((query.limit as u64).saturating_add(1)),
             );
-            let mut rows = work.rows(page).await?;
+            let mut rows = txn.rows(page).await?;
             let has_more = rows.len() > query.limit;
             rows.truncate(query.limit);
             let last = rows.last().filter(|_| has_more).map(LaneId::read).transpose()?;
             let next = last.map(|last| GroupCursor(last.key.into()));
-            Ok(GroupPage { groups: queue.describe_all(&rows, work)?, next })
+            Ok(GroupPage { groups: queue.describe_all(&rows, txn)?, next })
         });
         read.await
     }
 
-    pub(super) fn describe_all(&self, rows: &[Row], work: &Work<'_>) -> Attempt<Vec<GroupInfo>> {
-        rows.iter().filter_map(|row| self.describe(row, work).transpose()).collect()
+    pub(super) fn describe_all(&self, rows: &[Row], txn: &Txn<'_>) -> TxnResult<Vec<GroupInfo>> {
+        rows.iter().filter_map(|row| self.describe(row, txn).transpose()).collect()
     }
 
-    fn describe(&self, row: &Row, work: &Work<'_>) -> Attempt<Option<GroupInfo>> {
+    fn describe(&self, row: &Row, txn: &Txn<'_>) -> TxnResult<Option<GroupInfo>> {
         let (Lane { backlog, size, .. }, version) =
-            (Lane::read(row)?, &work.queue(self.number)?.version);
+            (Lane::read(row)?, &txn.queue(self.number)?.version);
         let queue = (&version.rules, version.is_paused);
-        let front = backlog.describe(&size.name, queue, |head| self.id_of(head), work.now);
+        let front = backlog.describe(&size.name, queue, |head| self.id_of(head), txn.now);
         Ok(front.map(|front| GroupInfo { depth: size.depth, ..front }))
     }
 
@@ -165,14 +165,14 @@ impl SharedQueue {
         check_range("peek limit", limit as u64, 1, u64::MAX)?;
         let only = group.as_ref().filter(|_| self.kind == QueueKind::Fifo);
         let only = only.map(|group| self.checked_lane(group)).transpose()?;
-        let read = self.read(async move |queue, work| {
+        let read = self.transact_even_if_closed(async move |queue, txn| {
             let (mut page, mut after) = (Vec::new(), after);
             // Others make up for messages that have left meanwhile, since a short page is the last.
             loop {
                 let wanted = limit - page.len();
                 let entries = read_entries(queue.number, (only, group.as_deref()), after, wanted);
                 let (mut keys, mut sequences) = (Vec::<Fingerprint>::new(), Vec::new());
-                for row in work.rows(entries).await? {
+                for row in txn.rows(entries).await? {
                     let sent = sent_entry(&row)?;
                     if !reserve.grants(sent.weight) {
                         break;
@@ -186,8 +186,8 @@ impl SharedQueue {
                              FROM unnest($2::uuid[], $3::int8[]) wanted (lane, sequence)
                              JOIN laneq.messages USING (lane, sequence)
                              WHERE owner = $1 ORDER BY sequence";
-                let messages = work.rows(query!(whole, queue.number, keys, sequences)).await?;
-                page.extend(queue.with_states(&messages, work).await?);
+                let messages = txn.rows(query!(whole, queue.number, keys, sequences)).await?;
+                page.extend(queue.with_states(&messages, txn).await?);
                 if is_last || page.len() == limit {
                     return Ok(page);
                 }
@@ -200,23 +200,23 @@ impl SharedQueue {
     async fn with_states(
         self: &Arc<Self>,
         messages: &[Row],
-        work: &mut Work<'_>,
-    ) -> Attempt<Vec<(AnyMessage, MessageState)>> {
+        txn: &mut Txn<'_>,
+    ) -> TxnResult<Vec<(AnyMessage, MessageState)>> {
         let keys = messages.iter().map(|row| row.try_get("lane"));
         let keys: BTreeSet<Fingerprint> = keys.collect::<Result<_, _>>()?;
-        let rows = work.rows(read_lanes(self.number, keys.into_iter().collect())).await?;
+        let rows = txn.rows(read_lanes(self.number, keys.into_iter().collect())).await?;
         let lanes = rows.iter().map(|row| Ok((LaneId::read(row)?, Lane::read(row)?)));
-        let lanes: BTreeMap<_, _> = lanes.collect::<Attempt<_>>()?;
-        let (rules, gone) = (&work.queue(self.number)?.version.rules, Lane::empty());
+        let lanes: BTreeMap<_, _> = lanes.collect::<TxnResult<_>>()?;
+        let (rules, gone) = (&txn.queue(self.number)?.version.rules, Lane::empty());
         let mut page = Vec::with_capacity(messages.len());
         for row in messages {
             let id = LaneId { queue: self.number, key: row.try_get("lane")? };
             let sent = sent_entry(row)?;
-            let (label, content) = read_content(row.try_get("content")?, sent.sequence)?;
+            let (header, content) = read_content(row.try_get("content")?, sent.sequence)?;
             let backlog = &lanes.get(&id).unwrap_or(&gone).backlog;
             let entry = backlog.find(sent.sequence).unwrap_or(&sent);
-            let message = Arc::new(Fetched::new(self, (id, label.group), entry, content)).into();
-            page.extend(backlog.state_of(entry, rules, work.now).map(|state| (message, state)));
+            let message = Arc::new(PgMessage::new(self, (id, header.group), entry, content)).into();
+            page.extend(backlog.state_of(entry, rules, txn.now).map(|state| (message, state)));
         }
         Ok(page)
     }
@@ -255,9 +255,9 @@ fn read_entries(
     }
 }
 
-fn sent_entry(message: &Row) -> Attempt<Entry> {
+fn sent_entry(message: &Row) -> TxnResult<Entry> {
     let sent = get_entry(&mut message.try_get("entry")?);
-    Ok(sent.ok_or_else(|| Stop::unreadable("messages"))?.0)
+    Ok(sent.ok_or_else(|| Abort::unreadable("messages"))?.0)
 }
 
 fn read_lanes(queue: i32, keys: Vec<Fingerprint>) -> Query {

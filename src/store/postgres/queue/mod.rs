@@ -1,34 +1,34 @@
 //! One queue of the schema, as this process sees it. Each file here is one family of its calls.
 
-mod desk;
-mod fetched;
+mod batcher;
 mod history;
 mod inspect;
+mod message;
 mod receive;
 mod redrive;
 mod repair;
 mod send;
 mod settings;
 mod settle;
-mod survey;
+mod snapshot;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use self::desk::Desk;
-pub(crate) use self::fetched::Fetched;
-pub(crate) use self::history::HistoryCursor;
+use self::batcher::Batcher;
+pub(crate) use self::history::PgCursor;
+pub(crate) use self::message::PgMessage;
 pub(crate) use self::receive::PgReceiver;
-use super::database::Attempt;
+use super::database::TxnResult;
 use super::executor::Reply;
-use super::signals::{Bell, News};
-use super::store::Store;
-use super::work::{LaneId, Needs, Origin, Work};
+use super::signals::{Notification, Notifier};
+use super::store::PgStore;
+use super::txn::{LaneId, LockSet, Origin, Txn};
 use crate::codec::Identity;
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
-use crate::rules::events::Log;
+use crate::rules::events::LogThrottle;
 use crate::rules::fingerprint::{Fingerprint, Secret};
 use crate::rules::message::Stored;
 use crate::rules::settings::{Rules, Unit};
@@ -36,17 +36,17 @@ use crate::sys::sync::Mutex;
 use crate::types::config::QueueConfig;
 use crate::types::id::MessageId;
 
-pub(crate) struct SharedQueue {
+pub(crate) struct PgQueue {
     pub(crate) name: Arc<str>,
     pub(crate) kind: QueueKind,
-    pub(super) store: Arc<Store>,
+    pub(super) store: Arc<PgStore>,
     /// Its `owner` in the tables.
     pub(super) number: i32,
     /// In message IDs and receipts.
     pub(super) id: u64,
     pub(super) secret: Secret,
-    pub(super) bell: Bell,
-    pub(super) log: Log,
+    pub(super) notifier: Notifier,
+    pub(super) log: LogThrottle,
     /// To sends through this broker.
     pub(super) is_closed: AtomicBool,
     /// Those that have not been added to the database's count.
@@ -58,7 +58,7 @@ pub(crate) struct SharedQueue {
     /// The updates of one process take turns, or each would make all the others start again.
     updating: tokio::sync::Mutex<()>,
     is_deleted: AtomicBool,
-    desk: Desk,
+    batcher: Batcher,
 }
 
 /// A queue's settings. Each transaction checks that it has the latest.
@@ -71,14 +71,14 @@ pub(super) struct Version {
 }
 
 impl Version {
-    pub(super) fn new(store: &Store, number: i64, config: QueueConfig, is_paused: bool) -> Self {
+    pub(super) fn new(store: &PgStore, number: i64, config: QueueConfig, is_paused: bool) -> Self {
         let mut rules = Rules::new(&config, Unit::Bytes);
         rules.timeline = store.timeline().clone();
         Self { number, rules, is_paused, config }
     }
 }
 
-impl SharedQueue {
+impl PgQueue {
     pub(crate) fn name(&self) -> &str {
         &self.name
     }
@@ -92,7 +92,7 @@ impl SharedQueue {
     }
 
     pub(super) fn new(
-        store: Arc<Store>,
+        store: Arc<PgStore>,
         number: i32,
         identity: Identity,
         version: Arc<Version>,
@@ -105,8 +105,8 @@ impl SharedQueue {
             number,
             id,
             secret,
-            bell: Bell::default(),
-            log: Log::default(),
+            notifier: Notifier::default(),
+            log: LogThrottle::default(),
             is_closed: AtomicBool::new(false),
             empty_receives: AtomicU64::new(0),
             commit_allowance: AtomicU64::new(0),
@@ -114,7 +114,7 @@ impl SharedQueue {
             version: Mutex::new(version),
             updating: tokio::sync::Mutex::new(()),
             is_deleted: AtomicBool::new(false),
-            desk: Desk::default(),
+            batcher: Batcher::default(),
         })
     }
 
@@ -159,36 +159,36 @@ impl SharedQueue {
 
     pub(super) fn mark_deleted(&self) {
         self.is_deleted.store(true, SeqCst);
-        self.bell.ring_for_all();
+        self.notifier.wake_all();
     }
 
-    pub(super) fn hear(&self, news: News) {
-        self.bell.ring_for_messages(news.ready_groups);
-        match (news.has_more_room, self.is_closed.load(SeqCst)) {
+    pub(super) fn on_notify(&self, notification: Notification) {
+        self.notifier.wake_receivers(notification.ready_groups);
+        match (notification.has_more_room, self.is_closed.load(SeqCst)) {
             (false, _) => {}
-            (true, false) => self.bell.ring_for_room(),
+            (true, false) => self.notifier.wake_senders(),
             // It may have drained.
-            (true, true) => self.bell.ring_for_all(),
+            (true, true) => self.notifier.wake_all(),
         }
     }
 
     /// Runs `body` in a transaction that has opened this queue, even if the broker is closed.
-    fn read<T: Send + 'static>(
+    fn transact_even_if_closed<T: Send + 'static>(
         self: &Arc<Self>,
-        body: impl AsyncFn(&Arc<Self>, &mut Work<'_>) -> Attempt<T> + Send + 'static,
+        body: impl AsyncFn(&Arc<Self>, &mut Txn<'_>) -> TxnResult<T> + Send + 'static,
     ) -> Reply<T> {
         let queue = self.clone();
-        self.store.read([self.number], async move |work| {
-            queue.open(work, Needs::default()).await?;
-            body(&queue, work).await
+        self.store.transact_even_if_closed([self.number], async move |txn| {
+            queue.open(txn, LockSet::default()).await?;
+            body(&queue, txn).await
         })
     }
 
-    async fn open(&self, work: &mut Work<'_>, mut needs: Needs) -> Attempt<Vec<LaneId>> {
+    async fn open(&self, txn: &mut Txn<'_>, mut locks: LockSet) -> TxnResult<Vec<LaneId>> {
         self.check_not_deleted()?;
-        needs.add_queue(self.number);
-        let ready = work.open(needs).await?;
-        work.queue(self.number)?;
+        locks.add_queue(self.number);
+        let ready = txn.open(locks).await?;
+        txn.queue(self.number)?;
         Ok(ready)
     }
 }

@@ -8,29 +8,29 @@ use std::time::Duration;
 
 use futures_lite::FutureExt;
 
-use super::desk::Call;
-use super::settle::{Settlements, Ticket};
-use super::{Fetched, SharedQueue};
+use super::batcher::Call;
+use super::settle::{OwnedLeaseRef, Settlements};
+use super::{PgMessage, PgQueue};
 use crate::error::{Error, Result};
 use crate::rules::backlog::Head;
 use crate::rules::counters::Counter;
 use crate::rules::events::Event;
 use crate::rules::request::Request;
-use crate::store::postgres::database::Attempt;
+use crate::store::postgres::database::TxnResult;
 use crate::store::postgres::executor::Reply;
-use crate::store::postgres::work::{Entry, LaneId, Work};
+use crate::store::postgres::txn::{Entry, LaneId, Txn};
 use crate::store::{AnyMessage, PendingReceive};
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 
 /// A receive is undone and tried again if more than this of its lease has gone before it returns.
 const LONGEST_SHORTFALL: Duration = Duration::from_millis(100);
 /// The most that slow commits add to the leases of later receives.
-const LONGEST_ALLOWANCE: Span = Span::from_millis(1000);
+const LONGEST_ALLOWANCE: Millis = Millis::from_millis(1000);
 
 pub(super) struct Receive {
     pub(super) request: Request,
     /// Added to each lease, for the time until the receiver has it.
-    allowance: Span,
+    allowance: Millis,
 }
 
 impl Receive {
@@ -51,17 +51,17 @@ impl Receive {
 
 /// Leased messages that nobody has seen. Dropping it undoes the receives.
 pub(super) struct Leases {
-    queue: Arc<SharedQueue>,
-    messages: Vec<Fetched>,
+    queue: Arc<PgQueue>,
+    messages: Vec<PgMessage>,
 }
 
 impl Leases {
     /// It follows the commit at once, so it learns how long commits take.
-    pub(super) fn new(queue: &Arc<SharedQueue>, messages: Vec<Fetched>) -> Self {
+    pub(super) fn new(queue: &Arc<PgQueue>, messages: Vec<PgMessage>) -> Self {
         let leases = Self { queue: queue.clone(), messages };
         if let Some(used) = leases.time_used().filter(|_| queue.store.timers.is_real()) {
             let allowance = if used > LONGEST_SHORTFALL { 2 * used } else { Duration::ZERO };
-            let allowance = Span::rounded_up(allowance).min(LONGEST_ALLOWANCE);
+            let allowance = Millis::rounded_up(allowance).min(LONGEST_ALLOWANCE);
             queue.commit_allowance.store(allowance.millis(), Relaxed);
         }
         leases
@@ -77,8 +77,8 @@ impl Leases {
     fn rescind(&mut self) -> Reply<Vec<Result<()>>> {
         // The oldest group is offered first again.
         self.messages.sort_by_key(|message| message.sequence);
-        let tickets = self.messages.drain(..).map(|message| Ticket::from(message.receipt()));
-        let undo = Settlements { settlement: None, tickets: tickets.collect() };
+        let leases = self.messages.drain(..).map(|message| OwnedLeaseRef::from(message.receipt()));
+        let undo = Settlements { settlement: None, leases: leases.collect() };
         self.queue.submit(|replier| Call::Settle(undo, replier))
     }
 }
@@ -93,7 +93,7 @@ impl Drop for Leases {
 
 /// The receiving end of a stream.
 pub(crate) struct PgReceiver {
-    queue: Arc<SharedQueue>,
+    queue: Arc<PgQueue>,
     pending: Option<PendingReceive>,
 }
 
@@ -105,7 +105,7 @@ impl PgReceiver {
     ) -> Poll<Result<AnyMessage>> {
         let pending = self.pending.get_or_insert_with(|| {
             let (queue, request) = (self.queue.clone(), request.clone());
-            Box::pin(async move { queue.receive(request, Span::UNLIMITED, false).await })
+            Box::pin(async move { queue.receive(request, Millis::UNLIMITED, false).await })
         });
         let found = ready!(pending.as_mut().poll(cx));
         self.pending = None;
@@ -113,20 +113,20 @@ impl PgReceiver {
     }
 }
 
-impl SharedQueue {
+impl PgQueue {
     pub(crate) async fn receive_next<T: From<AnyMessage>>(self: &Arc<Self>) -> Result<T> {
-        let found = self.receive_one(Request::ONE, Span::UNLIMITED).await?;
+        let found = self.receive_one(Request::ONE, Millis::UNLIMITED).await?;
         found.ok_or_else(|| Error::impossible("a receive with no timeout timed out"))
     }
 
     pub(crate) async fn try_receive<T: From<AnyMessage>>(self: &Arc<Self>) -> Result<Option<T>> {
-        self.receive_one(Request::ONE, Span::ZERO).await
+        self.receive_one(Request::ONE, Millis::ZERO).await
     }
 
     pub(crate) async fn receive_one<T: From<AnyMessage>>(
         self: &Arc<Self>,
         request: Request,
-        wait: Span,
+        wait: Millis,
     ) -> Result<Option<T>> {
         Ok(self.receive_many(request, wait).await?.pop())
     }
@@ -134,7 +134,7 @@ impl SharedQueue {
     pub(crate) async fn receive_many<T: From<AnyMessage>>(
         self: &Arc<Self>,
         request: Request,
-        wait: Span,
+        wait: Millis,
     ) -> Result<Vec<T>> {
         self.receive(request, wait, true).await
     }
@@ -148,15 +148,15 @@ impl SharedQueue {
     async fn receive<T: From<AnyMessage>>(
         self: &Arc<Self>,
         request: Request,
-        wait: Span,
+        wait: Millis,
         is_dependable: bool,
     ) -> Result<Vec<T>> {
         let timers = &self.store.timers;
         let give_up_at = timers.local_now().after(wait);
         let mut was_woken = false;
         loop {
-            let mut bell = std::pin::pin!(self.bell.for_message(is_dependable));
-            bell.as_mut().enable();
+            let mut notifier = std::pin::pin!(self.notifier.for_message(is_dependable));
+            notifier.as_mut().enable();
             self.check_alive()?;
             // A leading run can fill a batch from one group.
             let groups = if request.leading_run { 1 } else { request.max.min(u16::MAX.into()) };
@@ -165,35 +165,35 @@ impl SharedQueue {
             let mut leases = self.whole_leases(&request).await?;
             if !leases.messages.is_empty() {
                 // One wake-up can stand for any number of groups.
-                self.bell.ring_for_messages(was_woken.into());
+                self.notifier.wake_receivers(was_woken.into());
                 let wrap = |message| AnyMessage::from(Arc::new(message)).into();
                 return Ok(leases.messages.drain(..).map(wrap).collect());
             }
             if request.reserve.has_refused() {
                 // The message that was left may be one that another receiver has room for.
-                self.bell.ring_for_messages(1);
+                self.notifier.wake_receivers(1);
                 return Ok(Vec::new());
             }
             if self.catch_up_with_test_clock().await? {
                 continue;
             }
-            if wait != Span::ZERO && self.is_drained().await? {
+            if wait != Millis::ZERO && self.is_drained().await? {
                 return Err(Error::Drained);
             }
             if is_last_try {
                 self.empty_receives.fetch_add(1, Relaxed);
                 return Ok(Vec::new());
             }
-            bell.or(timers.sleep_until(give_up_at)).await;
+            notifier.or(timers.sleep_until(give_up_at)).await;
             was_woken = true;
         }
     }
 
     /// Receives once, and again for as long as a slow commit or a late poll cuts the leases short.
     async fn whole_leases(self: &Arc<Self>, request: &Request) -> Result<Leases> {
-        let (mut own_allowance, mut is_retry) = (Span::ZERO, false);
+        let (mut own_allowance, mut is_retry) = (Millis::ZERO, false);
         loop {
-            let allowance = Span::from_millis(self.commit_allowance.load(Relaxed));
+            let allowance = Millis::from_millis(self.commit_allowance.load(Relaxed));
             let allowance = allowance.max(own_allowance);
             let receive = Receive { request: request.clone(), allowance };
             let mut leases = self.submit(|replier| Call::Receive(receive, replier)).await?;
@@ -204,39 +204,39 @@ impl SharedQueue {
             leases.rescind().await?;
             // One long stall says little about the next commit.
             if std::mem::replace(&mut is_retry, true) {
-                own_allowance = Span::rounded_up(2 * used);
+                own_allowance = Millis::rounded_up(2 * used);
             }
         }
     }
 
     /// Waits until a group is ready, and leases nothing.
     pub(crate) async fn ready(self: &Arc<Self>) -> Result<()> {
-        let has_ready_group = async |queue: &Arc<Self>, work: &mut Work<'_>| {
+        let has_ready_group = async |queue: &Arc<Self>, txn: &mut Txn<'_>| {
             let ready = "SELECT FROM laneq.groups WHERE owner = $1 AND ready ORDER BY turn LIMIT 1";
-            Ok(!work.queue(queue.number)?.version.is_paused
-                && !work.rows(query!(ready, queue.number)).await?.is_empty())
+            Ok(!txn.queue(queue.number)?.version.is_paused
+                && !txn.rows(query!(ready, queue.number)).await?.is_empty())
         };
         loop {
             // The caller may never receive, so it must not be the only one to be woken.
-            let bell = self.bell.for_message(false);
+            let notifier = self.notifier.for_message(false);
             self.check_alive()?;
-            if self.read(has_ready_group).await? {
+            if self.transact_even_if_closed(has_ready_group).await? {
                 return Ok(());
             } else if self.catch_up_with_test_clock().await? {
                 continue;
             } else if self.is_drained().await? {
                 return Err(Error::Drained);
             }
-            bell.await;
+            notifier.await;
         }
     }
 
     /// A test clock has no thread, and may not have had its turn. Says whether anything was due.
     async fn catch_up_with_test_clock(&self) -> Result<bool> {
         if !self.store.timers.is_real()
-            && let Some(chores) = self.store.start_chores_if_due()
+            && let Some(maintenance) = self.store.start_maintenance_if_due()
         {
-            return chores.await.map(|()| true);
+            return maintenance.await.map(|()| true);
         }
         Ok(false)
     }
@@ -244,13 +244,13 @@ impl SharedQueue {
     pub(crate) fn close(&self) -> Result<()> {
         self.check_alive()?;
         self.is_closed.store(true, SeqCst);
-        self.bell.ring_for_all();
+        self.notifier.wake_all();
         Ok(())
     }
 
     pub(crate) async fn drained(self: &Arc<Self>) -> Result<()> {
         loop {
-            let room = self.bell.for_room();
+            let room = self.notifier.for_room();
             if self.is_drained().await? {
                 return Ok(());
             }
@@ -259,10 +259,10 @@ impl SharedQueue {
     }
 
     pub(crate) async fn is_drained(self: &Arc<Self>) -> Result<bool> {
-        let is_empty = async |queue: &Arc<Self>, work: &mut Work<'_>| {
-            Ok(work.used(queue.number, Counter::Bytes) == 0)
+        let is_empty = async |queue: &Arc<Self>, txn: &mut Txn<'_>| {
+            Ok(txn.used(queue.number, Counter::Bytes) == 0)
         };
-        if self.is_closed.load(SeqCst) && self.read(is_empty).await? {
+        if self.is_closed.load(SeqCst) && self.transact_even_if_closed(is_empty).await? {
             return Ok(true);
         }
         self.check_alive().map(|()| false)
@@ -273,12 +273,12 @@ impl SharedQueue {
         self: &Arc<Self>,
         receives: &[&Receive],
         ready: Vec<LaneId>,
-        work: &mut Work<'_>,
-    ) -> Attempt<Vec<Vec<Fetched>>> {
-        if ready.is_empty() || work.queue(self.number)?.version.is_paused {
+        txn: &mut Txn<'_>,
+    ) -> TxnResult<Vec<Vec<PgMessage>>> {
+        if ready.is_empty() || txn.queue(self.number)?.version.is_paused {
             return Ok(Vec::new());
         }
-        read_runs(receives, &ready, work).await?;
+        read_runs(receives, &ready, txn).await?;
         let (mut ready, mut leased, mut counts) = (VecDeque::from(ready), Vec::new(), Vec::new());
         for receive in receives {
             let before = leased.len();
@@ -286,8 +286,8 @@ impl SharedQueue {
                 && !receive.request.reserve.has_refused()
                 && let Some(id) = ready.pop_front()
             {
-                work.read_more(vec![(id, run as u64)]).await?;
-                lease_run(work, id, (receive, run), &mut leased)?;
+                txn.read_more(vec![(id, run as u64)]).await?;
+                lease_run(txn, id, (receive, run), &mut leased)?;
                 if receive.request.reserve.has_refused() {
                     // The next receive may have room for this group.
                     ready.push_front(id);
@@ -297,9 +297,9 @@ impl SharedQueue {
         }
         let messages = Vec::from_iter(leased.iter().map(|(id, entry)| (*id, entry.sequence)));
         let mut fetched = Vec::with_capacity(leased.len());
-        for ((id, entry), content) in leased.into_iter().zip(work.contents(&messages).await?) {
-            let group = &work.turn(id)?.lane.size.name;
-            fetched.push(Fetched::new(self, (id, group), &entry, content));
+        for ((id, entry), content) in leased.into_iter().zip(txn.contents(&messages).await?) {
+            let group = &txn.guard_of(id)?.lane.size.name;
+            fetched.push(PgMessage::new(self, (id, group), &entry, content));
         }
         let mut fetched = fetched.into_iter();
         Ok(counts.into_iter().map(|count| fetched.by_ref().take(count).collect()).collect())
@@ -307,48 +307,49 @@ impl SharedQueue {
 }
 
 /// Reads in one round trip what the leading runs will take, if all their messages are visible.
-async fn read_runs(receives: &[&Receive], ready: &[LaneId], work: &mut Work<'_>) -> Attempt<()> {
+async fn read_runs(receives: &[&Receive], ready: &[LaneId], txn: &mut Txn<'_>) -> TxnResult<()> {
     let (mut ready, mut wanted) = (ready.iter(), Vec::new());
     for receive in receives {
         let mut taken = 0;
         while let run @ 1.. = receive.run(taken)
             && let Some(&id) = ready.next()
         {
-            let count = work.turn(id)?.lane.size.depth.min(run as u64);
+            let count = txn.guard_of(id)?.lane.size.depth.min(run as u64);
             wanted.push((id, count));
             taken += count as usize;
         }
     }
-    work.read_more(wanted).await
+    txn.read_more(wanted).await
 }
 
 fn lease_run(
-    work: &mut Work<'_>,
+    txn: &mut Txn<'_>,
     id: LaneId,
     (Receive { request, allowance }, max): (&Receive, usize),
     leased: &mut Vec<(LaneId, Entry)>,
-) -> Attempt<()> {
-    let mut turn = work.turn(id)?;
-    if turn.advance() != Head::Ready {
+) -> TxnResult<()> {
+    let mut guard = txn.guard_of(id)?;
+    if guard.advance() != Head::Ready {
         return Ok(());
     }
-    let (rules, now, mut run) = (turn.rules(), turn.now, Vec::new());
+    let (rules, now, mut run) = (guard.rules(), guard.now, Vec::new());
     let deadline = now.after(match request.visibility.unwrap_or_else(|| rules.visibility.load()) {
-        Span::ZERO => Span::ZERO,
-        visibility => Span::from_millis(visibility.millis() + allowance.millis()),
+        Millis::ZERO => Millis::ZERO,
+        visibility => Millis::from_millis(visibility.millis() + allowance.millis()),
     });
-    turn.lane
+    guard
+        .lane
         .backlog
         .lease_run(rules, (now, deadline), (max, &request.reserve), |one| run.push(one));
     if !run.is_empty() {
-        turn.lose_turn();
+        guard.requeue_at_back();
     }
     for one in run {
-        turn.count(Counter::Received);
+        guard.count(Counter::Received);
         if one.redelivered {
-            turn.count(Counter::Redelivered);
+            guard.count(Counter::Redelivered);
         }
-        turn.log(&one.node, Event::Received);
+        guard.log(&one.node, Event::Received);
         leased.push((id, one.node));
     }
     Ok(())

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::SharedQueue;
+use super::PgQueue;
 use crate::error::Result;
 use crate::kinds::QueueKind;
 use crate::rules::counters::Counter;
 use crate::rules::moves::{RedriveProgress, check_movable, source_of};
-use crate::store::postgres::database::{Attempt, Number};
-use crate::store::postgres::work::{Arrival, Entry, LaneId, Needs, Target, Work, number_query};
+use crate::store::postgres::database::{Number, TxnResult};
+use crate::store::postgres::txn::{Arrival, Entry, LaneId, LockSet, Target, Txn, number_query};
 use crate::types::query::Redrive;
 
 /// The most that one transaction moves, except that it always tries one message.
@@ -18,7 +18,7 @@ const BYTES: u64 = 32 << 20;
 
 /// The part of a redrive that one transaction is given.
 struct Slice {
-    queue: Arc<SharedQueue>,
+    queue: Arc<PgQueue>,
     target: Option<String>,
     lanes: Vec<LaneId>,
     /// Messages that fail again and come back meanwhile are left for the next redrive.
@@ -26,7 +26,7 @@ struct Slice {
     limit: u64,
 }
 
-impl SharedQueue {
+impl PgQueue {
     /// Groups go oldest first, each in order and only up to its first refusal.
     pub(crate) async fn redrive(self: &Arc<Self>, redrive: Redrive) -> Result<u64> {
         let Redrive { group, target, limit } = redrive;
@@ -42,7 +42,7 @@ impl SharedQueue {
             let slice =
                 Slice { queue: self.clone(), target: target.clone(), lanes: first, newest, limit };
             let (progress, finished) =
-                self.store.write([self.number], async move |work| slice.apply(work).await).await?;
+                self.store.transact([self.number], async move |txn| slice.apply(txn).await).await?;
             lanes.drain(..finished);
             total.add(progress);
         }
@@ -55,8 +55,8 @@ impl SharedQueue {
     ) -> Result<(VecDeque<LaneId>, u64)> {
         let only = group.as_ref().filter(|_| self.kind == QueueKind::Fifo);
         let only = only.map(|group| self.checked_lane(group)).transpose()?;
-        let list = self.read(async move |queue, work| {
-            let newest: Vec<Number> = work.row(number_query(1)).await?.try_get(1)?;
+        let list = self.transact_even_if_closed(async move |queue, txn| {
+            let newest: Vec<Number> = txn.row(number_query(1)).await?.try_get(1)?;
             let newest = newest.first().map_or(0, |newest| newest.0);
             if let Some(only) = only {
                 return Ok((VecDeque::from([only]), newest));
@@ -67,7 +67,7 @@ impl SharedQueue {
                 queue.number,
                 group.clone().map(String::into_bytes),
             );
-            Ok((work.rows(lanes).await?.iter().map(LaneId::read).collect::<Attempt<_>>()?, newest))
+            Ok((txn.rows(lanes).await?.iter().map(LaneId::read).collect::<TxnResult<_>>()?, newest))
         });
         list.await
     }
@@ -75,23 +75,23 @@ impl SharedQueue {
 
 impl Slice {
     /// Also returns how many of the slice's groups need no more work.
-    async fn apply(&self, work: &mut Work<'_>) -> Attempt<(RedriveProgress, usize)> {
-        self.queue.open(work, Needs::lanes(self.lanes.clone())).await?;
-        work.advance().await?;
-        let (picked, mut finished) = self.pick(work).await?;
+    async fn apply(&self, txn: &mut Txn<'_>) -> TxnResult<(RedriveProgress, usize)> {
+        self.queue.open(txn, LockSet::lanes(self.lanes.clone())).await?;
+        txn.advance().await?;
+        let (picked, mut finished) = self.pick(txn).await?;
         let messages = Vec::from_iter(picked.iter().map(|(id, entry)| (*id, entry.sequence)));
-        let contents = work.contents(&messages).await?;
+        let contents = txn.contents(&messages).await?;
         let (mut routes, mut found) = (Vec::new(), BTreeMap::new());
         for ((id, _), content) in picked.iter().zip(&contents) {
             let target = match self.target.as_deref().map_or_else(|| source_of(content), Ok) {
-                Ok(name) => work.open_target((&self.queue, name), &mut found).await?,
+                Ok(name) => txn.open_target((&self.queue, name), &mut found).await?,
                 Err(no_target) => Err(no_target),
             };
-            let group = &work.turn(*id)?.lane.size.name;
+            let group = &txn.guard_of(*id)?.lane.size.name;
             routes.push(target.map(|target| Target::to(&target, group, None)));
         }
-        work.require(routes.iter().flatten().filter_map(|route| route.lane))?;
-        work.reserve_sequences(picked.len()).await?;
+        txn.require(routes.iter().flatten().filter_map(|route| route.lane))?;
+        txn.reserve_sequences(picked.len()).await?;
 
         let (mut progress, mut stuck) = (RedriveProgress::default(), None);
         let partly_picked = self.lanes.get(finished);
@@ -99,20 +99,20 @@ impl Slice {
             if stuck == Some(id) {
                 continue;
             }
-            let group = work.turn(id)?.lane.size.name.clone();
+            let group = txn.guard_of(id)?.lane.size.name.clone();
             let content = content.with_dead_letter(None);
-            let arrival = Arrival { group: &group, content: &content, past: None };
+            let arrival = Arrival { group: &group, content: &content, origin: None };
             let route = check_movable(entry.lease.load(), &group).and(route);
-            let moved = route.and_then(|route| work.place(route, arrival));
+            let moved = route.and_then(|route| txn.enqueue(route, arrival));
             if let Err(obstacle) = moved {
-                progress.stop_group(self.count_from(id, entry.sequence, work).await?, obstacle);
+                progress.stop_group(self.count_from(id, entry.sequence, txn).await?, obstacle);
                 finished += usize::from(partly_picked == Some(&id));
                 stuck = Some(id);
             } else {
-                work.mark(id);
-                let mut turn = work.turn(id)?;
-                turn.remove(&entry, Counter::Redriven);
-                turn.lose_turn();
+                txn.mark(id);
+                let mut guard = txn.guard_of(id)?;
+                guard.remove(&entry, Counter::Redriven);
+                guard.requeue_at_back();
                 progress.moved += 1;
             }
         }
@@ -120,17 +120,17 @@ impl Slice {
     }
 
     /// The messages to move, and for how many groups those are all that there are.
-    async fn pick(&self, work: &mut Work<'_>) -> Attempt<(Vec<(LaneId, Entry)>, usize)> {
+    async fn pick(&self, txn: &mut Txn<'_>) -> TxnResult<(Vec<(LaneId, Entry)>, usize)> {
         let (mut wanted, mut left) = (Vec::new(), self.limit);
         for &id in &self.lanes {
-            let count = work.turn(id)?.lane.size.depth.min(left);
+            let count = txn.guard_of(id)?.lane.size.depth.min(left);
             wanted.push((id, count));
             left -= count;
         }
-        work.read_more(wanted).await?;
+        txn.read_more(wanted).await?;
         let (mut picked, mut bytes) = (Vec::new(), 0);
         for (finished, &id) in self.lanes.iter().enumerate() {
-            let lane = work.turn(id)?.lane;
+            let lane = txn.guard_of(id)?.lane;
             let mut seen = 0;
             for entry in lane.entries() {
                 if entry.sequence > self.newest {
@@ -151,7 +151,7 @@ impl Slice {
     }
 
     /// The messages of a group that this redrive would have moved, from `first` on.
-    async fn count_from(&self, id: LaneId, first: u64, work: &mut Work<'_>) -> Attempt<u64> {
+    async fn count_from(&self, id: LaneId, first: u64, txn: &mut Txn<'_>) -> TxnResult<u64> {
         let count = query!(
             "SELECT count(*) FROM laneq.messages
              WHERE owner = $1 AND lane = $2 AND sequence BETWEEN $3 AND $4",
@@ -160,6 +160,6 @@ impl Slice {
             Number(first),
             Number(self.newest),
         );
-        Ok(work.row(count).await?.try_get::<_, Number>(0)?.0)
+        Ok(txn.row(count).await?.try_get::<_, Number>(0)?.0)
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::SharedQueue;
-use super::desk::Call;
+use super::PgQueue;
+use super::batcher::Call;
 use crate::error::{Error, Result, SendError};
 use crate::kinds::QueueKind;
-use crate::store::postgres::work::{Needs, Target, Work};
+use crate::store::postgres::txn::{LockSet, Target, Txn};
 use crate::types::batch::{BatchResults, StalledGroups};
 use crate::types::id::Sent;
 use crate::types::message::Message;
@@ -18,20 +18,20 @@ pub(super) struct Sends {
 }
 
 impl Sends {
-    pub(super) fn routes(&self, queue: &SharedQueue, needs: &mut Needs) -> Vec<Result<Target>> {
-        self.messages.iter().map(|message| needs.route(queue, message, !self.is_replay)).collect()
+    pub(super) fn routes(&self, queue: &PgQueue, locks: &mut LockSet) -> Vec<Result<Target>> {
+        self.messages.iter().map(|message| locks.route(queue, message, !self.is_replay)).collect()
     }
 
     pub(super) fn apply(
         &self,
-        queue: &SharedQueue,
+        queue: &PgQueue,
         routes: Vec<Result<Target>>,
-        work: &mut Work<'_>,
+        txn: &mut Txn<'_>,
     ) -> Vec<Result<Sent>> {
         let (mut results, mut stalled) = (Vec::new(), StalledGroups::default());
         for (message, route) in self.messages.iter().zip(routes) {
             let route = stalled.check(message).and(route);
-            let result = route.and_then(|route| work.place(route, message.into()));
+            let result = route.and_then(|route| txn.enqueue(route, message.into()));
             if let (Err(refusal), QueueKind::Fifo) = (&result, queue.kind) {
                 stalled.note(message, refusal);
             }
@@ -45,7 +45,7 @@ impl Sends {
     }
 }
 
-impl SharedQueue {
+impl PgQueue {
     async fn submit_sends(
         self: &Arc<Self>,
         messages: Arc<[Message]>,
@@ -71,7 +71,7 @@ impl SharedQueue {
         mut message: Message,
     ) -> Result<Sent, SendError<Message>> {
         loop {
-            let room = self.bell.for_room();
+            let room = self.notifier.for_room();
             match self.send(message).await {
                 Err(refused) if matches!(refused.error(), Error::Full { .. }) => {
                     message = refused.into_message();
@@ -103,7 +103,7 @@ impl SharedQueue {
     pub(crate) async fn resend(self: &Arc<Self>, messages: Vec<Message>) -> (usize, Result<()>) {
         let mut sent = 0;
         while sent < messages.len() {
-            let room = self.bell.for_room();
+            let room = self.notifier.for_room();
             let results = self.submit_sends(messages[sent..].into(), true).await;
             for result in results.unwrap_or_else(|error| vec![Err(error)]) {
                 match result {

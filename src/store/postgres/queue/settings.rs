@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use super::{SharedQueue, Version};
+use super::{PgQueue, Version};
 use crate::codec;
 use crate::error::{Error, Result};
 use crate::rules::counters::Counter;
 use crate::rules::events::log_changes;
 use crate::store::postgres::counters::Counts;
-use crate::store::postgres::database::{Attempt, Number};
+use crate::store::postgres::database::{Number, TxnResult};
 use crate::store::postgres::expiry::{HISTORY, KEYS};
-use crate::store::postgres::work::{Needs, Work};
+use crate::store::postgres::txn::{LockSet, Txn};
 use crate::types::config::QueueConfig;
 
-impl SharedQueue {
+impl PgQueue {
     pub(crate) async fn config(self: &Arc<Self>) -> Result<QueueConfig> {
-        let read = self.read(async |queue, work| Ok(work.queue(queue.number)?.version.clone()));
+        let read = self.transact_even_if_closed(async |queue, txn| {
+            Ok(txn.queue(queue.number)?.version.clone())
+        });
         Ok(read.await?.config.clone().read_back())
     }
 
@@ -23,7 +25,7 @@ impl SharedQueue {
         self: &Arc<Self>,
         mut change: impl FnMut(QueueConfig) -> Result<QueueConfig, E>,
     ) -> Result<(), E> {
-        let _turn = self.updating.lock().await;
+        let _lock = self.updating.lock().await;
         loop {
             self.check_alive()?;
             let old = self.config().await?;
@@ -36,7 +38,7 @@ impl SharedQueue {
                 log_changes(&self.name, &old.changes(&new));
                 // The chores apply the new rules to the groups.
                 let apply = self.store.call(async |store| {
-                    store.do_chores().await;
+                    store.run_maintenance().await;
                     Ok(())
                 });
                 return Ok(apply.await?);
@@ -50,26 +52,26 @@ impl SharedQueue {
         expected: QueueConfig,
         new: QueueConfig,
     ) -> Result<bool> {
-        let replace = self.alone(async move |queue, old, work| {
+        let replace = self.alone(async move |queue, old, txn| {
             if old.config != expected {
                 return Ok(false);
             }
             if expected.affects_dead_letter_queue(&new) {
-                work.check_dead_letter_queue(&queue.name, &new).await?;
+                txn.check_dead_letter_queue(&queue.name, &new).await?;
             }
             // The mark stays for good, because a few more keys add little to a round trip.
             let mut new = new.clone();
             new.has_former_keys = old.config.has_former_keys || expected.affects_keys(&new);
-            let (number, rules) = (queue.number, queue.save(&new, old.is_paused, work).rules);
-            KEYS.retime(work, number, (old.rules.window.load(), rules.window.load())).await?;
-            HISTORY.retime(work, number, (old.rules.history.load(), rules.history.load())).await?;
-            work.trim_history(queue, rules.max_history.load()).await?;
+            let (number, rules) = (queue.number, queue.save(&new, old.is_paused, txn).rules);
+            KEYS.retime(txn, number, (old.rules.window.load(), rules.window.load())).await?;
+            HISTORY.retime(txn, number, (old.rules.history.load(), rules.history.load())).await?;
+            txn.trim_history(queue, rules.max_history.load()).await?;
             if new.get_visibility_timeout() != old.config.get_visibility_timeout() {
-                work.write(Counts::clear_marks(number));
+                txn.write(Counts::clear_marks(number));
             }
             if old.config.affects_heads(&new) {
                 let wake = "UPDATE laneq.groups SET due_at = $2 WHERE owner = $1 AND depth > 0";
-                work.write(query!(wake, number, work.now));
+                txn.write(query!(wake, number, txn.now));
             }
             Ok(true)
         });
@@ -77,19 +79,19 @@ impl SharedQueue {
     }
 
     pub(crate) async fn set_paused(self: &Arc<Self>, is_paused: bool) -> Result<()> {
-        let change = self.alone(async move |queue, old, work| {
-            queue.save(&old.config, is_paused, work);
-            work.changes.effects.note_all_ready(queue.number);
+        let change = self.alone(async move |queue, old, txn| {
+            queue.save(&old.config, is_paused, txn);
+            txn.changes.effects.note_all_ready(queue.number);
             Ok(())
         });
         change.await
     }
 
     pub(crate) async fn purge(self: &Arc<Self>, forgets_keys: bool) -> Result<u64> {
-        let purge = self.alone(async move |queue, _, work| {
+        let purge = self.alone(async move |queue, _, txn| {
             let number = queue.number;
             if forgets_keys {
-                KEYS.clear(work, number).await?;
+                KEYS.clear(txn, number).await?;
             }
             // A paused group stays paused, and keeps nothing else.
             let empty = query!(
@@ -100,10 +102,10 @@ impl SharedQueue {
                  SELECT coalesce(sum(depth), 0)::int8, coalesce(sum(weight), 0)::int8 FROM gone",
                 number,
             );
-            let purged = work.row(empty).await?;
-            work.write(query!("DELETE FROM laneq.messages WHERE owner = $1", number));
+            let purged = txn.row(empty).await?;
+            txn.write(query!("DELETE FROM laneq.messages WHERE owner = $1", number));
             let (Number(count), Number(weight)) = (purged.try_get(0)?, purged.try_get(1)?);
-            work.changes.count_removal(number, Counter::Purged, (count, weight));
+            txn.changes.count_removal(number, Counter::Purged, (count, weight));
             Ok(count)
         });
         purge.await
@@ -111,25 +113,25 @@ impl SharedQueue {
 
     async fn alone<T: Send + 'static>(
         self: &Arc<Self>,
-        body: impl AsyncFn(&Arc<Self>, &Version, &mut Work<'_>) -> Attempt<T> + Send + 'static,
+        body: impl AsyncFn(&Arc<Self>, &Version, &mut Txn<'_>) -> TxnResult<T> + Send + 'static,
     ) -> Result<T> {
         self.check_alive()?;
         let queue = self.clone();
-        let change = self.store.write([self.number], async move |work| {
-            work.lock_alone(queue.number);
-            queue.open(work, Needs::default()).await?;
-            let version = work.queue(queue.number)?.version.clone();
-            body(&queue, &version, work).await
+        let change = self.store.transact([self.number], async move |txn| {
+            txn.lock_alone(queue.number);
+            queue.open(txn, LockSet::default()).await?;
+            let version = txn.queue(queue.number)?.version.clone();
+            body(&queue, &version, txn).await
         });
         change.await
     }
 
     /// Returns the settings as they will be.
-    fn save(&self, config: &QueueConfig, is_paused: bool, work: &mut Work<'_>) -> Version {
+    fn save(&self, config: &QueueConfig, is_paused: bool, txn: &mut Txn<'_>) -> Version {
         let mut settings = Vec::new();
         codec::put_queue(&mut settings, &self.identity, config, is_paused);
-        work.save_settings(self.number, settings);
-        work.changes.effects.note_room(self.number);
+        txn.save_settings(self.number, settings);
+        txn.changes.effects.note_room(self.number);
         Version::new(&self.store, 0, config.clone(), is_paused)
     }
 }

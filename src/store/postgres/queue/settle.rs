@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::desk::Call;
-use super::{Fetched, SharedQueue};
+use super::batcher::Call;
+use super::{PgMessage, PgQueue};
 use crate::error::{Error, Result};
 use crate::rules::counters::{Counter, Tally};
 use crate::rules::events::Event;
 use crate::rules::settle::{Intent, LateCall, Verdict, check_issuer};
-use crate::store::postgres::database::{Attempt, Stop};
-use crate::store::postgres::work::{Entry, LaneId, Needs, Turn, Work};
+use crate::store::postgres::database::{Abort, TxnResult};
+use crate::store::postgres::txn::{Entry, LaneGuard, LaneId, LockSet, Txn};
 use crate::store::{AnyMessage, Backend, LeaseRef};
 use crate::sys::time::Time;
 use crate::types::batch::BatchResults;
@@ -18,18 +18,18 @@ use crate::types::receipt::Receipt;
 use crate::types::settlement::Settlement;
 
 /// Names a lease, with its delivery if the caller has that.
-pub(super) struct Ticket {
+pub(super) struct OwnedLeaseRef {
     receipt: Receipt,
-    delivery: Option<Arc<Fetched>>,
+    delivery: Option<Arc<PgMessage>>,
 }
 
-impl From<Receipt> for Ticket {
+impl From<Receipt> for OwnedLeaseRef {
     fn from(receipt: Receipt) -> Self {
         Self { receipt, delivery: None }
     }
 }
 
-impl From<LeaseRef<'_>> for Ticket {
+impl From<LeaseRef<'_>> for OwnedLeaseRef {
     fn from(lease: LeaseRef<'_>) -> Self {
         match lease {
             LeaseRef::Message(Backend::Postgres(delivery)) => {
@@ -43,59 +43,59 @@ impl From<LeaseRef<'_>> for Ticket {
 pub(super) struct Settlements {
     /// `None` undoes receives that never reached their caller.
     pub(super) settlement: Option<Settlement>,
-    pub(super) tickets: Vec<Ticket>,
+    pub(super) leases: Vec<OwnedLeaseRef>,
 }
 
 impl Settlements {
-    pub(super) fn add_needs(&self, queue: &SharedQueue, needs: &mut Needs) {
-        needs.lanes.extend(self.tickets.iter().flat_map(|ticket| queue.lane_of(&ticket.receipt)));
+    pub(super) fn add_locks(&self, queue: &PgQueue, locks: &mut LockSet) {
+        locks.lanes.extend(self.leases.iter().flat_map(|lease| queue.lane_of(&lease.receipt)));
     }
 
     /// With the new deadline of each lease that is extended.
     pub(super) fn apply(
         &self,
-        queue: &SharedQueue,
-        work: &mut Work<'_>,
-    ) -> Attempt<Vec<Result<Option<Time>>>> {
-        let settle = |ticket: &Ticket| {
-            let id = match queue.lane_of(&ticket.receipt) {
+        queue: &PgQueue,
+        txn: &mut Txn<'_>,
+    ) -> TxnResult<Vec<Result<Option<Time>>>> {
+        let settle = |lease: &OwnedLeaseRef| {
+            let id = match queue.lane_of(&lease.receipt) {
                 Ok(id) => id,
                 Err(foreign) => return Ok(Err(foreign)),
             };
-            work.mark(id);
-            let mut turn = work.turn(id)?;
+            txn.mark(id);
+            let mut guard = txn.guard_of(id)?;
             let outcome = match &self.settlement {
-                Some(settlement) => turn.settle(ticket, settlement),
-                None => turn.rescind(&ticket.receipt),
+                Some(settlement) => guard.settle(lease, settlement),
+                None => guard.rescind(&lease.receipt),
             };
             // So that an ack makes the next message of a run count, before that is settled too.
             if self.settlement.is_some() {
-                turn.advance();
+                guard.advance();
             }
             Ok(outcome)
         };
-        self.tickets.iter().map(settle).collect()
+        self.leases.iter().map(settle).collect()
     }
 
     /// Follows the commit.
     pub(super) fn finish(&self, outcomes: Vec<Result<Option<Time>>>) -> Vec<Result<()>> {
-        let note = |(ticket, outcome): (&Ticket, Result<Option<Time>>)| {
-            if let Some((deadline, delivery)) = outcome?.zip(ticket.delivery.as_ref()) {
+        let note = |(lease, outcome): (&OwnedLeaseRef, Result<Option<Time>>)| {
+            if let Some((deadline, delivery)) = outcome?.zip(lease.delivery.as_ref()) {
                 delivery.deadline.store(deadline);
             }
             Ok(())
         };
-        self.tickets.iter().zip(outcomes).map(note).collect()
+        self.leases.iter().zip(outcomes).map(note).collect()
     }
 }
 
-impl SharedQueue {
+impl PgQueue {
     pub(crate) async fn settle(
         self: &Arc<Self>,
         lease: LeaseRef<'_>,
         settlement: Settlement,
     ) -> Result<()> {
-        self.settle_tickets(vec![lease.into()], settlement).await?.all_ok().map(drop)
+        self.settle_leases(vec![lease.into()], settlement).await?.all_ok().map(drop)
     }
 
     pub(crate) async fn settle_batch<R>(
@@ -104,29 +104,29 @@ impl SharedQueue {
         lease_of: impl Fn(&R) -> LeaseRef<'_>,
         settlement: Settlement,
     ) -> Result<BatchResults<()>> {
-        let tickets = receipts.into_iter().map(|receipt| lease_of(&receipt).into()).collect();
-        self.settle_tickets(tickets, settlement).await
+        let leases = receipts.into_iter().map(|receipt| lease_of(&receipt).into()).collect();
+        self.settle_leases(leases, settlement).await
     }
 
-    async fn settle_tickets(
+    async fn settle_leases(
         self: &Arc<Self>,
-        tickets: Vec<Ticket>,
+        leases: Vec<OwnedLeaseRef>,
         settlement: Settlement,
     ) -> Result<BatchResults<()>> {
         self.check_alive()?;
-        let settlements = Settlements { settlement: Some(settlement), tickets };
+        let settlements = Settlements { settlement: Some(settlement), leases };
         self.submit(|replier| Call::Settle(settlements, replier)).await.map(BatchResults)
     }
 
     pub(crate) async fn find_delivery(self: &Arc<Self>, receipt: &Receipt) -> Result<AnyMessage> {
         self.check_alive()?;
         let (queue, receipt, id) = (self.clone(), receipt.clone(), self.lane_of(receipt)?);
-        let resume = self.store.write([self.number], async move |work| {
-            queue.open(work, Needs::lanes([id])).await?;
-            let entry = work.turn(id)?.live_entry(&receipt, Intent::Lookup)?;
-            let content = work.contents(&[(id, entry.sequence)]).await?.pop();
-            let content = content.ok_or_else(|| Stop::unreadable("messages"))?;
-            Ok(Fetched::new(&queue, (id, &work.turn(id)?.lane.size.name), &entry, content))
+        let resume = self.store.transact([self.number], async move |txn| {
+            queue.open(txn, LockSet::lanes([id])).await?;
+            let entry = txn.guard_of(id)?.live_entry(&receipt, Intent::Lookup)?;
+            let content = txn.contents(&[(id, entry.sequence)]).await?.pop();
+            let content = content.ok_or_else(|| Abort::unreadable("messages"))?;
+            Ok(PgMessage::new(&queue, (id, &txn.guard_of(id)?.lane.size.name), &entry, content))
         });
         Ok(Arc::new(resume.await?).into())
     }
@@ -137,14 +137,14 @@ impl SharedQueue {
     }
 }
 
-impl Fetched {
+impl PgMessage {
     pub(crate) async fn settle(self: &Arc<Self>, settlement: Settlement) -> Result<()> {
-        let ticket = Ticket { receipt: self.receipt(), delivery: Some(self.clone()) };
-        self.queue.settle_tickets(vec![ticket], settlement).await?.all_ok().map(drop)
+        let lease = OwnedLeaseRef { receipt: self.receipt(), delivery: Some(self.clone()) };
+        self.queue.settle_leases(vec![lease], settlement).await?.all_ok().map(drop)
     }
 }
 
-impl Turn<'_> {
+impl LaneGuard<'_> {
     /// Every message that has been received is in the group's front.
     fn entry(&self, receipt: &Receipt) -> Option<Entry> {
         let entry = self.lane.backlog.find(receipt.sequence);
@@ -162,8 +162,8 @@ impl Turn<'_> {
         Err(self.judge(intent, receipt, &entry).into_error())
     }
 
-    fn settle(&mut self, ticket: &Ticket, settlement: &Settlement) -> Result<Option<Time>> {
-        let (Ticket { receipt, delivery }, intent) = (ticket, Intent::of(settlement));
+    fn settle(&mut self, lease: &OwnedLeaseRef, settlement: &Settlement) -> Result<Option<Time>> {
+        let (OwnedLeaseRef { receipt, delivery }, intent) = (lease, Intent::of(settlement));
         let (kind, receive_count, now) = (self.queue().kind, receipt.receive_count, self.now);
         let Some(entry) = self.entry(receipt) else {
             let has_acked = delivery.as_ref().map(|delivery| delivery.acks.load(Relaxed) > 0);

@@ -10,7 +10,7 @@ use crate::journal::Kind;
 impl Salvager {
     /// Does nothing if `number` is not that of a fact store whose settings are left.
     pub(super) fn save_fact_store(&mut self, number: u32) -> Result<()> {
-        let contents = &mut self.wreck.contents;
+        let contents = &mut self.damaged.contents;
         let saved = contents.entries(number, Kind::FactStore).next();
         let saved = saved.and_then(|entry| codec::get_fact_store(entry.value));
         // If a later one has its name, it was deleted.
@@ -23,24 +23,26 @@ impl Salvager {
         contents.set_key_rule(number, rule);
         // The latest of each key, because the erasure of an earlier claim may be lost.
         let claims = contents.entries(number, Kind::Claim);
-        let claims = claims.filter_map(|entry| codec::get_claim(entry.value, entry.subject.item));
+        let claims =
+            claims.filter_map(|entry| codec::get_claim(entry.value, entry.record_key.item));
         let mut claims = BTreeMap::from_iter(claims);
         self.target.append(|records| {
-            let subject = Kind::FactStore.of(number, 0);
-            records.put(subject, |out| codec::put_fact_store(out, &identity, &config));
+            let record_key = Kind::FactStore.of(number, 0);
+            records.put(record_key, |out| codec::put_fact_store(out, &identity, &config));
             rule.record(number, records);
         })?;
         for result in contents.entries(number, Kind::Result) {
             self.target
-                .append(|records| records.put(result.subject, |out| out.extend(result.value)))?;
+                .append(|records| records.put(result.record_key, |out| out.extend(result.value)))?;
         }
         let facts = self.save_keys(number, &BTreeSet::new())?;
         // Likewise, that of the claim which a fact completed.
         facts.iter().for_each(|fact| _ = claims.remove(&fact.fingerprint));
         for (key, claim) in claims {
-            let subject = Kind::Claim.of(number, claim.token);
-            self.target
-                .append(|records| records.put(subject, |out| codec::put_claim(out, key, claim)))?;
+            let record_key = Kind::Claim.of(number, claim.token);
+            self.target.append(|records| {
+                records.put(record_key, |out| codec::put_claim(out, key, claim))
+            })?;
         }
         self.report.facts.insert(identity.name.to_string(), facts.len() as u64);
         Ok(())

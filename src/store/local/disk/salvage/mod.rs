@@ -8,29 +8,29 @@ use std::collections::BTreeSet;
 pub use self::report::{Gap, LostMessage, SalvageReport};
 use crate::codec::{self, Identity, SavedQueue};
 use crate::error::Result;
-use crate::journal::{Folder, KeyRule, Kind, Rebuilt, Wreck};
+use crate::journal::{DamagedStore, KeyRule, Kind, Rebuilt, StoreDir};
 use crate::kinds::QueueKind;
 use crate::rules::window::Key;
 use crate::sys::seed::queue_seed;
-use crate::sys::time::Span;
+use crate::sys::time::Millis;
 use crate::types::config::QueueConfig;
 use crate::types::content::{BodyOnDisk, Content};
 
-pub(crate) fn salvage(from: &Folder, to: Folder, segment_bytes: u64) -> Result<SalvageReport> {
-    let mut wreck = Wreck::read(from)?;
+pub(crate) fn salvage(from: &StoreDir, to: StoreDir, segment_bytes: u64) -> Result<SalvageReport> {
+    let mut damaged = DamagedStore::read(from)?;
     // A purge that cannot be read is like one that was in a gap: its messages stay.
-    let _ = super::finish_purges(&mut wreck.contents);
+    let _ = super::finish_purges(&mut damaged.contents);
     let report = SalvageReport {
-        unaccounted_bytes: wreck.unread_bytes,
-        unaccounted_messages: wreck.estimate_unread_messages(),
+        unaccounted_bytes: damaged.unread_bytes,
+        unaccounted_messages: damaged.estimate_unread_messages(),
         ..SalvageReport::default()
     };
-    let gaps = wreck.gaps.drain(..).map(|(file, bytes)| Gap { file, bytes }).collect();
-    let mut numbers = BTreeSet::from_iter(wreck.contents.queues());
-    numbers.extend(wreck.lost.iter().map(|message| message.queue));
+    let gaps = damaged.gaps.drain(..).map(|(file, bytes)| Gap { file, bytes }).collect();
+    let mut numbers = BTreeSet::from_iter(damaged.contents.queues());
+    numbers.extend(damaged.lost.iter().map(|message| message.queue));
     let mut salvager = Salvager {
-        target: wreck.rebuild(to, segment_bytes)?,
-        wreck,
+        target: damaged.rebuild(to, segment_bytes)?,
+        damaged,
         report: SalvageReport { gaps, ..report },
     };
     // The newest first, because it has the better claim to a name.
@@ -42,17 +42,17 @@ pub(crate) fn salvage(from: &Folder, to: Folder, segment_bytes: u64) -> Result<S
 }
 
 struct Salvager {
-    wreck: Wreck,
+    damaged: DamagedStore,
     target: Rebuilt,
     report: SalvageReport,
 }
 
 impl Salvager {
     fn save_queue(&mut self, number: u32) -> Result<()> {
-        let contents = &self.wreck.contents;
+        let contents = &self.damaged.contents;
         let record = contents.entries(number, Kind::Queue).next();
         let known = record.and_then(|entry| codec::get_queue(entry.value));
-        let lost = self.wreck.lost.range(Kind::Message.all_of(number));
+        let lost = self.damaged.lost.range(Kind::Message.all_of(number));
         let mut lost = BTreeSet::from_iter(lost.map(|message| message.item));
         lost.retain(|&sequence| !contents.has(Kind::Acked.of(number, sequence)));
         let has_keys = known.is_some();
@@ -79,9 +79,9 @@ impl Salvager {
 
     /// A queue with the default settings, of the kind that its messages suggest.
     fn stand_in(&self, number: u32) -> Result<SavedQueue> {
-        let mut messages = self.wreck.contents.messages(number);
+        let mut messages = self.damaged.contents.messages(number);
         let config = match messages.find_map(|(entry, _)| codec::get_message(entry.value, 0)) {
-            Some((label, _)) if label.lane.is_some() => QueueConfig::standard(),
+            Some((header, _)) if header.lane.is_some() => QueueConfig::standard(),
             _ => QueueConfig::fifo(),
         };
         let identity = Identity { name: "".into(), seed: queue_seed(None, 0)? };
@@ -98,13 +98,14 @@ impl Salvager {
     }
 
     fn save_settings(&mut self, number: u32, queue: &SavedQueue) -> Result<()> {
-        let (contents, SavedQueue { identity, config, paused }) = (&mut self.wreck.contents, queue);
+        let (contents, SavedQueue { identity, config, paused }) =
+            (&mut self.damaged.contents, queue);
         let mut rule: KeyRule = contents.key_rule(number).unwrap_or_default();
-        rule.set_window(Span::rounded_up(config.get_dedup_window()), contents.time);
+        rule.set_window(Millis::rounded_up(config.get_dedup_window()), contents.time);
         contents.set_key_rule(number, rule);
         self.target.append(|records| {
-            let subject = Kind::Queue.of(number, 0);
-            records.put(subject, |out| codec::put_queue(out, identity, config, *paused));
+            let record_key = Kind::Queue.of(number, 0);
+            records.put(record_key, |out| codec::put_queue(out, identity, config, *paused));
             rule.record(number, records);
             // By name, because the erasure of a group's earlier pause may be lost.
             let pauses = contents.entries(number, Kind::Pause);
@@ -124,25 +125,25 @@ impl Salvager {
         lost: &mut BTreeSet<u64>,
     ) -> Result<u64> {
         let mut saved = 0;
-        for (entry, state) in self.wreck.contents.messages(queue) {
-            let sequence = entry.subject.item;
-            if self.wreck.contents.has(Kind::Acked.of(queue, sequence)) {
+        for (entry, state) in self.damaged.contents.messages(queue) {
+            let sequence = entry.record_key.item;
+            if self.damaged.contents.has(Kind::Acked.of(queue, sequence)) {
                 continue;
             }
             let message = codec::get_message(entry.value, sequence);
-            let Some((label, mut content)) = message.filter(|(label, _)| label.suits(kind)) else {
+            let Some((header, mut content)) = message.filter(|(header, _)| header.suits(kind))
+            else {
                 lost.insert(sequence);
                 continue;
             };
-            if !save_body(&self.wreck, &mut self.target, (queue, sequence), &mut content)? {
+            if !save_body(&self.damaged, &mut self.target, (queue, sequence), &mut content)? {
                 lost.insert(sequence);
                 continue;
             }
             self.target.append(|records| {
-                records.put(entry.subject, |out| codec::put_message(out, label, &content));
-                if let Some(state) = state.filter(|state| codec::get_history(state.value).is_some())
-                {
-                    records.put(state.subject, |out| out.extend_from_slice(state.value));
+                records.put(entry.record_key, |out| codec::put_message(out, header, &content));
+                if let Some(state) = state.filter(|state| codec::get_state(state.value).is_some()) {
+                    records.put(state.record_key, |out| out.extend_from_slice(state.value));
                 }
             })?;
             lost.remove(&sequence);
@@ -152,16 +153,17 @@ impl Salvager {
     }
 
     fn save_history(&mut self, queue: u32) -> Result<()> {
-        for entry in self.wreck.contents.entries(queue, Kind::Acked) {
-            let (value, sequence) = (self.wreck.fetch(entry.subject)?, entry.subject.item);
+        for entry in self.damaged.contents.entries(queue, Kind::Acked) {
+            let (value, sequence) = (self.damaged.fetch(entry.record_key)?, entry.record_key.item);
             let value = value.unwrap_or_default();
             if let Some((summary, _)) = codec::get_summary(&value)
-                && let Some((label, mut content)) = codec::get_acked(&value, sequence)
-                && save_body(&self.wreck, &mut self.target, (queue, sequence), &mut content)?
+                && let Some((header, mut content)) = codec::get_acked(&value, sequence)
+                && save_body(&self.damaged, &mut self.target, (queue, sequence), &mut content)?
             {
                 self.target.append(|records| {
-                    records
-                        .put(entry.subject, |out| codec::put_acked(out, summary, label, &content));
+                    records.put(entry.record_key, |out| {
+                        codec::put_acked(out, summary, header, &content)
+                    });
                 })?;
             }
         }
@@ -170,7 +172,7 @@ impl Salvager {
 
     /// Returns those that it saved.
     fn save_keys(&mut self, number: u32, lost: &BTreeSet<u64>) -> Result<Vec<Key>> {
-        let contents = &mut self.wreck.contents;
+        let contents = &mut self.damaged.contents;
         let mut keys = contents.take_keys(number).live_at(contents.time);
         keys.retain(|key| !lost.contains(&key.sequence));
         for keys in keys.chunks(1 << 14) {
@@ -182,16 +184,16 @@ impl Salvager {
 
 /// Returns false if the message's body is in a record of its own, which is lost.
 fn save_body(
-    wreck: &Wreck,
+    damaged: &DamagedStore,
     target: &mut Rebuilt,
     (queue, sequence): (u32, u64),
     content: &mut Content,
 ) -> Result<bool> {
     let Some(old_place) = content.body_on_disk() else { return Ok(true) };
-    let Some(body) = wreck.fetch(old_place.subject())? else { return Ok(false) };
+    let Some(body) = damaged.fetch(old_place.record_key())? else { return Ok(false) };
     // Its own copy: if the end of a move was lost, two messages name one body.
     let place = BodyOnDisk { queue, sequence, ..old_place };
     content.leave_body_on_disk(place);
-    target.append(|records| records.put(place.subject(), |out| out.extend_from_slice(&body)))?;
+    target.append(|records| records.put(place.record_key(), |out| out.extend_from_slice(&body)))?;
     Ok(true)
 }

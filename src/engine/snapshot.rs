@@ -1,0 +1,90 @@
+//! All that a report needs to know of a queue, in one pass over its groups.
+
+use std::collections::BTreeMap;
+
+use super::guard::LaneGuard;
+use super::{Engine, PAUSED, Payload};
+use crate::kinds::QueueKind;
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::snapshot::{Deepest, NoisyGroups, QueueSnapshot, STUCK_GROUPS};
+use crate::sys::time::Time;
+use crate::types::group::{Blocked, GroupInfo};
+use crate::types::stats::Stats;
+
+/// Keeps the `limit` groups that are most stuck.
+pub(super) struct MostStuck {
+    limit: usize,
+    groups: BTreeMap<(u8, Time, Fingerprint), GroupInfo>,
+}
+
+impl MostStuck {
+    pub(super) fn new(limit: usize) -> Self {
+        Self { limit, groups: BTreeMap::new() }
+    }
+
+    /// Describing a group allocates, so that waits until the group is known to make the list.
+    pub(super) fn offer<P: Payload>(&mut self, guard: &LaneGuard<'_, P>, blocked: Option<Blocked>) {
+        let (lane, backlog) = (guard.lane(), &guard.core.backlog);
+        let urgency = backlog.stuck_rank(blocked);
+        let rank = (urgency, backlog.head().map_or(Time::NEVER, |head| head.sent_at), lane.key);
+        let last = self.groups.keys().next_back().filter(|_| self.groups.len() == self.limit);
+        if last.is_none_or(|&last| rank < last) {
+            self.groups.extend(lane.engine.describe(guard).map(|group| (rank, group)));
+        }
+        if self.groups.len() > self.limit {
+            self.groups.pop_last();
+        }
+    }
+
+    pub(super) fn into_groups(self) -> Vec<GroupInfo> {
+        self.groups.into_values().collect()
+    }
+}
+
+impl<P: Payload> Engine<P> {
+    pub(crate) fn snapshot(&self) -> QueueSnapshot {
+        let (mut snapshot, mut stuck) = (QueueSnapshot::default(), MostStuck::new(STUCK_GROUPS));
+        let mut in_flight_by_label = BTreeMap::<Box<str>, u64>::new();
+        let (is_standard, is_paused) =
+            (self.kind() == QueueKind::Standard, self.has_status(PAUSED));
+        let stats = self.stats_and(|guard, counts| {
+            let (lane, backlog) = (guard.lane(), &guard.core.backlog);
+            let blocked = backlog.blocked(&self.rules, is_paused, guard.now());
+            stuck.offer(guard, blocked);
+            if matches!(blocked, None | Some(Blocked::InFlight)) {
+                let group = (counts, backlog.delayed_until());
+                let wait = backlog.head_has_waited(&self.rules, group, guard.now());
+                snapshot.longest_wait = snapshot.longest_wait.max(wait);
+            }
+            if counts.depth > snapshot.deepest.as_ref().map_or(0, |deepest| deepest.depth) {
+                let (name, depth) = (lane.name.to_string(), counts.depth);
+                snapshot.deepest = Some(Deepest { name, depth, weight: lane.rough_weight() });
+            }
+            if is_standard && counts.in_flight > 0 && !lane.name.is_empty() {
+                *in_flight_by_label.entry(lane.name.clone()).or_default() += counts.in_flight;
+            }
+        });
+        QueueSnapshot {
+            noise: is_standard.then(|| self.noise(&stats, in_flight_by_label)),
+            stats,
+            handling_time: self.counters.handling_time(),
+            marks: self.counters.marks(),
+            stuck: stuck.into_groups(),
+            ..snapshot
+        }
+    }
+
+    fn noise(&self, whole: &Stats, mut noisy: BTreeMap<Box<str>, u64>) -> NoisyGroups {
+        noisy.retain(|_, in_flight| *in_flight >= NoisyGroups::least_in_flight(whole));
+        if noisy.is_empty() {
+            return NoisyGroups { noisy_groups: 0, quiet: whole.clone() };
+        }
+        let mut quiet = Stats::default();
+        self.directory.for_each(|lane| {
+            if !noisy.contains_key(&lane.name) {
+                lane.with_lane(|guard| guard.add_to(&mut quiet));
+            }
+        });
+        NoisyGroups { noisy_groups: noisy.len() as u64, quiet }
+    }
+}

@@ -1,0 +1,147 @@
+//! What inspection and a report say of a group, and how stuck it is.
+
+use std::time::Duration;
+
+use super::backlog::{Backlog, GroupCounts};
+use super::counters::Watermarks;
+use super::message::Stored;
+use super::settings::Rules;
+use crate::atomic::LeaseState;
+use crate::sys::time::Time;
+use crate::types::group::{Blocked, GroupInfo, HeadInfo, MessageState};
+use crate::types::histogram::Histogram;
+use crate::types::id::MessageId;
+use crate::types::stats::Stats;
+
+/// How many of the most stuck groups a survey lists.
+pub(crate) const STUCK_GROUPS: usize = 100;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct QueueSnapshot {
+    pub(crate) stats: Stats,
+    pub(crate) handling_time: Histogram,
+    pub(crate) marks: Watermarks,
+    /// On a standard queue, each is one message.
+    pub(crate) stuck: Vec<GroupInfo>,
+    pub(crate) deepest: Option<Deepest>,
+    /// The longest that the head of a group with work to do has waited for a consumer.
+    pub(crate) longest_wait: Duration,
+    /// Only on a standard queue.
+    pub(crate) noise: Option<NoisyGroups>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Deepest {
+    pub(crate) name: String,
+    pub(crate) depth: u64,
+    pub(crate) weight: u64,
+}
+
+/// SQS's view of a standard queue, in which a group that has much of the work in flight is noisy.
+#[derive(Clone, Debug)]
+pub(crate) struct NoisyGroups {
+    pub(crate) noisy_groups: u64,
+    /// The counts and the oldest age of the other messages.
+    pub(crate) quiet: Stats,
+}
+
+impl NoisyGroups {
+    pub(crate) fn least_in_flight(whole_queue: &Stats) -> u64 {
+        (whole_queue.in_flight / 10 + 1).max(30)
+    }
+}
+
+impl<P> Backlog<P> {
+    /// For a head that is ready or in flight. Its delays and earlier attempts are not waiting.
+    ///
+    /// A lease takes the place of the head's own delay, so the caller gives a time by which that ended.
+    pub(crate) fn head_has_waited(
+        &self,
+        rules: &Rules,
+        (group, delayed_until): (GroupCounts, Time),
+        now: Time,
+    ) -> Duration {
+        let Some(head) = self.head() else { return Duration::ZERO };
+        let (word, received_at) = (head.lease.load(), head.last_received_at.load());
+        let last_event = received_at.finite().unwrap_or(head.sent_at);
+        match word.state() {
+            // Where every group is busy no head is ready, however long the backlog is.
+            LeaseState::Leased
+                if group.depth > group.in_flight
+                    && received_at == head.first_received_at.load() =>
+            {
+                let visible_at = head.sent_at.after(rules.delay.load()).max(delayed_until);
+                received_at.since(visible_at)
+            }
+            LeaseState::Leased | LeaseState::Acked | LeaseState::Removed => Duration::ZERO,
+            LeaseState::Expired => now.since(word.time()),
+            _ => now.since(head.visible_at(word, rules).max(last_event)),
+        }
+    }
+
+    /// Ranks a group that is `blocked` in this way, the most stuck first. PostgreSQL sorts by the
+    /// same ranks in SQL, and the behaviour suite compares the two.
+    pub(crate) fn stuck_rank(&self, blocked: Option<Blocked>) -> u8 {
+        match blocked {
+            Some(Blocked::Held(_)) => 0,
+            Some(Blocked::Paused) => 1,
+            _ if self.head().is_some_and(|head| head.has_failed()) => 2,
+            Some(Blocked::InFlight) => 3,
+            Some(Blocked::BackingOff | Blocked::Delayed) => 4,
+            Some(Blocked::QueuePaused) | None => 5,
+        }
+    }
+
+    /// Why a receive would get nothing from a group that has messages or is paused.
+    pub(crate) fn blocked(
+        &self,
+        rules: &Rules,
+        queue_is_paused: bool,
+        now: Time,
+    ) -> Option<Blocked> {
+        match (self.hold, self.head().and_then(|head| self.state_of(head, rules, now))) {
+            (Some(reason), _) => Some(Blocked::Held(reason)),
+            _ if self.paused => Some(Blocked::Paused),
+            // No state: the head was acked an instant ago, and the lane has not heard yet.
+            (_, Some(MessageState::InFlight) | None) => Some(Blocked::InFlight),
+            (_, Some(MessageState::Delayed)) if self.head()?.was_received() => {
+                Some(Blocked::BackingOff)
+            }
+            (_, Some(MessageState::Delayed)) => Some(Blocked::Delayed),
+            _ => queue_is_paused.then_some(Blocked::QueuePaused),
+        }
+    }
+
+    /// `None` if the group is empty and not paused.
+    pub(crate) fn describe(
+        &self,
+        name: &str,
+        (rules, queue_is_paused): (&Rules, bool),
+        id_of: impl FnOnce(&Stored<P>) -> MessageId,
+        now: Time,
+    ) -> Option<GroupInfo> {
+        if self.head().is_none() && !self.paused {
+            return None;
+        }
+        let state = self.head().and_then(|head| self.state_of(head, rules, now));
+        let blocked = self.blocked(rules, queue_is_paused, now);
+        let head = self.head().map(|head| {
+            let (word, in_flight) = (head.lease.load(), state == Some(MessageState::InFlight));
+            let waits = in_flight || state == Some(MessageState::Delayed);
+            let (id, visible_at) = (id_of(head), head.visible_at(word, rules));
+            let timeline = &rules.timeline;
+            HeadInfo {
+                id,
+                version: head.head_version(id),
+                age: timeline.age(head.sent_at, now),
+                receive_count: head.lease.receive_count(),
+                attempts: head.attempts(word),
+                last_error: head.last_error(),
+                lease_age: in_flight.then(|| now.since(head.last_received_at.load())),
+                blocked_until: visible_at.finite().filter(|_| waits).map(|at| timeline.to_wall(at)),
+            }
+        });
+        let GroupCounts { depth, in_flight, .. } = self.counts(rules, now);
+        Some(GroupInfo { name: name.into(), depth, in_flight, blocked, paused: self.paused, head })
+    }
+}

@@ -1,0 +1,167 @@
+//! Sends, settlements and receives that overlap in this process share a transaction.
+//!
+//! Nothing waits for company: a call joins whatever has gathered while the last ones ran. If a
+//! shared transaction meets a lock that is kept, each of its calls goes on alone.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::PgQueue;
+use super::receive::{Leases, Receive};
+use super::send::Sends;
+use super::settle::Settlements;
+use crate::error::Result;
+use crate::store::postgres::database::TxnResult;
+use crate::store::postgres::executor::{Replier, Reply};
+use crate::store::postgres::txn::{LockSet, Txn};
+use crate::sys::sync::Mutex;
+use crate::sys::time::Time;
+use crate::types::id::Sent;
+
+/// Shared transactions under way on one queue. A few, so that one's commit overlaps another's work.
+const MAX_CONCURRENT_BATCHES: usize = 3;
+/// A transaction takes no more calls once it has this many messages, or bytes to send.
+const MOST_MESSAGES: usize = 200;
+const MOST_BYTES: usize = 16 << 20;
+
+#[derive(Default)]
+pub(super) struct Batcher(Mutex<PendingCalls>);
+
+#[derive(Default)]
+struct PendingCalls {
+    calls: VecDeque<Call>,
+    running: usize,
+}
+
+pub(super) enum Call {
+    Send(Sends, Replier<Vec<Result<Sent>>>),
+    Settle(Settlements, Replier<Vec<Result<()>>>),
+    Receive(Receive, Replier<Leases>),
+}
+
+/// What the calls of each kind came to, in their order.
+struct Answers {
+    sends: Vec<Vec<Result<Sent>>>,
+    /// With the new deadline, after an extension.
+    settlements: Vec<Vec<Result<Option<Time>>>>,
+    receives: Vec<Vec<super::PgMessage>>,
+}
+
+impl Call {
+    /// In messages and in bytes.
+    fn size(&self) -> (usize, usize) {
+        match self {
+            Self::Send(sends, _) => {
+                let bodies = sends.messages.iter().map(|message| message.body().len());
+                (sends.messages.len(), bodies.sum())
+            }
+            Self::Settle(settlements, _) => (settlements.leases.len(), 0),
+            Self::Receive(receive, _) => (receive.request.max, 0),
+        }
+    }
+}
+
+impl PgQueue {
+    pub(super) fn submit<T>(self: &Arc<Self>, call: impl FnOnce(Replier<T>) -> Call) -> Reply<T> {
+        let (replier, reply) = Reply::channel();
+        let mut pending = self.batcher.0.lock();
+        pending.calls.push_back(call(replier));
+        if pending.running < MAX_CONCURRENT_BATCHES {
+            pending.running += 1;
+            drop(pending);
+            let queue = self.clone();
+            self.store.executor.spawn_call(async move || queue.serve().await);
+        }
+        reply
+    }
+
+    async fn serve(self: Arc<Self>) {
+        while let Some(calls) = self.next_calls() {
+            let apply = async |txn: &mut Txn<'_>| self.apply(&calls, txn).await;
+            match self.store.try_transaction(&[self.number], &apply).await.transpose() {
+                Some(answers) => self.answer(calls, answers),
+                None => calls.into_iter().for_each(|call| self.serve_alone(call)),
+            }
+        }
+    }
+
+    fn serve_alone(self: &Arc<Self>, call: Call) {
+        let (queue, calls) = (self.clone(), vec![call]);
+        self.store.executor.spawn_call(async move || {
+            let apply = async |txn: &mut Txn<'_>| queue.apply(&calls, txn).await;
+            let answers = queue.store.retry_transaction(&[queue.number], apply).await;
+            queue.answer(calls, answers);
+        });
+    }
+
+    /// `None` sends the clerk home.
+    fn next_calls(&self) -> Option<Vec<Call>> {
+        let mut pending = self.batcher.0.lock();
+        let (mut calls, mut messages, mut bytes, mut cancelled) = (Vec::new(), 0_usize, 0, 0);
+        while messages < MOST_MESSAGES
+            && bytes < MOST_BYTES
+            && let Some(call) = pending.calls.pop_front()
+        {
+            if matches!(&call, Call::Receive(_, replier) if replier.is_canceled()) {
+                cancelled += 1;
+                continue;
+            }
+            let size = call.size();
+            (messages, bytes) = (messages.saturating_add(size.0), bytes + size.1);
+            calls.push(call);
+        }
+        pending.running -= usize::from(calls.is_empty());
+        drop(pending);
+        // Each may have used up a wake-up.
+        self.notifier.wake_receivers(cancelled);
+        (!calls.is_empty()).then_some(calls)
+    }
+
+    async fn apply(self: &Arc<Self>, calls: &[Call], txn: &mut Txn<'_>) -> TxnResult<Answers> {
+        let (mut locks, mut groups) = (LockSet::default(), 0);
+        let (mut sends, mut settlements, mut receives) = (Vec::new(), Vec::new(), Vec::new());
+        for call in calls {
+            match call {
+                Call::Send(call, _) => sends.push((call, call.routes(self, &mut locks))),
+                Call::Settle(call, _) => {
+                    call.add_locks(self, &mut locks);
+                    settlements.push(call);
+                }
+                Call::Receive(call, _) => {
+                    groups = call.groups().saturating_add(groups);
+                    receives.push(call);
+                }
+            }
+        }
+        locks.ready = (groups > 0).then_some((self.number, groups));
+        let ready = self.open(txn, locks).await?;
+        let sends = sends.into_iter().map(|(call, routes)| call.apply(self, routes, txn)).collect();
+        let settle = |call: &Settlements| call.apply(self, txn);
+        let settlements = settlements.into_iter().map(settle).collect::<TxnResult<_>>()?;
+        Ok(Answers { sends, settlements, receives: self.lease(&receives, ready, txn).await? })
+    }
+
+    fn answer(self: &Arc<Self>, calls: Vec<Call>, answers: Result<Answers>) {
+        let mut answers = answers.map(|Answers { sends, settlements, receives }| {
+            (sends.into_iter(), settlements.into_iter(), receives.into_iter())
+        });
+        for call in calls {
+            let answers = answers.as_mut().map_err(|error| error.clone());
+            // Whoever called may have been cancelled.
+            match call {
+                Call::Send(_, replier) => {
+                    _ = replier.send(answers.map(|(sends, ..)| sends.next().unwrap_or_default()));
+                }
+                Call::Settle(call, replier) => {
+                    let outcomes =
+                        answers.map(|(_, outcomes, _)| outcomes.next().unwrap_or_default());
+                    _ = replier.send(outcomes.map(|outcomes| call.finish(outcomes)));
+                }
+                Call::Receive(_, replier) => {
+                    let found = answers.map(|(.., receives)| receives.next().unwrap_or_default());
+                    _ = replier.send(found.map(|found| Leases::new(self, found)));
+                }
+            }
+        }
+    }
+}

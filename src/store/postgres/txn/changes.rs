@@ -1,0 +1,303 @@
+//! What a transaction has changed in memory, and the statements that write it.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+use std::sync::Arc;
+
+use super::lane::Columns;
+use super::{Effects, LaneId, Txn};
+use crate::rules::counters::Counter;
+use crate::rules::fingerprint::Fingerprint;
+use crate::store::postgres::counters::Counts;
+use crate::store::postgres::database::{Number, TxnResult};
+use crate::store::postgres::queue::{PgMessage, PgQueue};
+use crate::sys::time::Time;
+use crate::types::content::OVERHEAD_BYTES;
+
+/// One statement inserts about this much, which is far below the protocol's limit of 1 GB.
+const INSERT_BYTES: usize = 16 << 20;
+/// The most acked messages that one statement evicts.
+const EVICTED_ROWS: u64 = 1000;
+/// Puts a turn ahead of all that were taken in the usual way.
+const JUMP: i64 = -(1 << 62);
+
+#[derive(Default)]
+pub(crate) struct Changes {
+    pub(crate) counts: Counts,
+    pub(crate) effects: Effects,
+    /// Whose count of acks must be put back if the transaction is rolled back.
+    pub(crate) acked_through: Vec<Arc<PgMessage>>,
+    arrivals: Vec<NewMessage>,
+    deleted: Vec<(LaneId, u64)>,
+    acked: Vec<Acked>,
+    /// Sorted, so that two transactions do not wait for each other's.
+    new_keys: BTreeMap<(i32, Fingerprint), (u64, Time)>,
+}
+
+pub(super) struct NewMessage {
+    pub(super) id: LaneId,
+    pub(super) sequence: u64,
+    pub(super) sent_at: Time,
+    /// `None` if it follows the queue's delay.
+    pub(super) visible_at: Option<Time>,
+    pub(super) entry: Vec<u8>,
+    pub(super) content: Vec<u8>,
+}
+
+pub(super) struct Acked {
+    pub(super) message: (LaneId, u64),
+    /// The fingerprint of its group's name.
+    pub(super) label: Fingerprint,
+    pub(super) weight: u64,
+    /// With no regard to downtime, which is taken off when it is written.
+    pub(super) expires_at: Time,
+}
+
+impl Changes {
+    pub(super) fn insert(&mut self, message: NewMessage, weight: u32) {
+        self.counts.add(message.id.queue, Counter::Sent, 1);
+        self.counts.add(message.id.queue, Counter::Bytes, weight.into());
+        self.arrivals.push(message);
+    }
+
+    pub(super) fn remember(&mut self, key: (i32, Fingerprint), sequence: u64, expires_at: Time) {
+        self.counts.add(key.0, Counter::Keys, 1);
+        self.effects.note_expiry(expires_at);
+        self.new_keys.insert(key, (sequence, expires_at));
+    }
+
+    pub(crate) fn count_removal(&mut self, queue: i32, how: Counter, (count, weight): (u64, u64)) {
+        self.counts.add(queue, how, count);
+        self.counts.subtract(queue, Counter::Bytes, weight);
+        self.effects.note_room(queue);
+    }
+
+    pub(super) fn delete(&mut self, message: (LaneId, u64)) {
+        self.deleted.push(message);
+    }
+
+    pub(super) fn add_to_history(&mut self, acked: Acked) {
+        self.counts.add(acked.message.0.queue, Counter::History, 1);
+        self.counts.add(acked.message.0.queue, Counter::HistoryBytes, acked.weight);
+        self.effects.note_expiry(acked.expires_at);
+        self.acked.push(acked);
+    }
+}
+
+/// A row of `groups` to write.
+struct NewGroup {
+    id: LaneId,
+    name: Vec<u8>,
+    columns: Columns,
+    /// `None` takes the next turn, and adds `jump` to it.
+    ready_order: Option<i64>,
+    jump: i64,
+}
+
+impl Txn<'_> {
+    pub(super) fn write_arrivals(&mut self) {
+        let mut arrivals = take(&mut self.changes.arrivals);
+        let mut bytes = 0;
+        let has_room = |one: &NewMessage, _: &NewMessage| {
+            bytes += one.content.len();
+            bytes < INSERT_BYTES || take(&mut bytes) == 0
+        };
+        for rows in arrivals.chunk_by_mut(has_room) {
+            self.write(query_rows!(
+                "INSERT INTO laneq.messages (owner, lane, sequence, sent_at, visible_at, entry, content)
+                 SELECT * FROM unnest($1::int4[], $2::uuid[], $3::int8[], $4::int8[], $5::int8[],
+                                      $6::bytea[], $7::bytea[])",
+                rows.iter_mut(),
+                |row| [
+                    row.id.queue,
+                    row.id.key,
+                    Number(row.sequence),
+                    row.sent_at,
+                    row.visible_at,
+                    take(&mut row.entry),
+                    take(&mut row.content),
+                ],
+            ));
+        }
+    }
+
+    pub(super) fn write_removals(&mut self) {
+        let (deleted, acked) = (take(&mut self.changes.deleted), take(&mut self.changes.acked));
+        if !deleted.is_empty() {
+            self.write(query_rows!(
+                "DELETE FROM laneq.messages
+                 USING unnest($1::int4[], $2::uuid[], $3::int8[]) gone (queue, key, number)
+                 WHERE owner = queue AND lane = key AND sequence = number",
+                deleted.iter(),
+                |message| [message.0.queue, message.0.key, Number(message.1)],
+            ));
+        }
+        if !acked.is_empty() {
+            let downtime = self.downtime();
+            self.write(query_rows!(
+                "WITH acked AS (
+                     DELETE FROM laneq.messages
+                     USING unnest($1::int4[], $2::uuid[], $3::int8[], $4::uuid[], $5::int8[],
+                                  $6::int8[]) gone (queue, key, number, label, bytes, expires_at)
+                     WHERE owner = queue AND lane = key AND sequence = number
+                     RETURNING owner, sequence, label, bytes, expires_at, content)
+                 INSERT INTO laneq.history
+                     (owner, sequence, label, bytes, expires_at, content, acked_at, serial)
+                 SELECT *, $7::int8, nextval('laneq.numbers') FROM acked",
+                acked.iter(),
+                |acked| [
+                    acked.message.0.queue,
+                    acked.message.0.key,
+                    Number(acked.message.1),
+                    acked.label,
+                    Number(acked.weight),
+                    acked.expires_at.shifted(-downtime),
+                ],
+                self.now,
+            ));
+        }
+    }
+
+    /// Each transaction makes room only for its own acks, since others may see the same excess.
+    pub(super) async fn trim_histories(&mut self) -> TxnResult<()> {
+        for (number, queue) in self.queues.clone() {
+            let added = self.changes.counts.value(number, Counter::HistoryBytes);
+            let without = self.used(number, Counter::HistoryBytes).saturating_sub(added);
+            self.trim_history(&queue.handle, queue.version.rules.max_history.load().max(without))
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Drops the oldest acked messages of an open queue, until `most` bytes are left.
+    pub(crate) async fn trim_history(&mut self, queue: &Arc<PgQueue>, most: u64) -> TxnResult<()> {
+        let number = queue.number;
+        while let excess @ 1.. = self.used(number, Counter::HistoryBytes).saturating_sub(most) {
+            let evict = query!(
+                "WITH oldest AS (
+                     SELECT sequence, acked_at, bytes FROM laneq.history WHERE owner = $1
+                     ORDER BY acked_at, sequence LIMIT $2 FOR UPDATE SKIP LOCKED),
+                 summed AS (
+                     SELECT sequence AS number,
+                            sum(bytes) OVER (ORDER BY acked_at, sequence) - bytes AS before
+                     FROM oldest)
+                 DELETE FROM laneq.history USING summed
+                 WHERE owner = $1 AND sequence = number AND before < $3::int8
+                 RETURNING bytes, expires_at",
+                number,
+                Number(excess.div_ceil(OVERHEAD_BYTES as u64).min(EVICTED_ROWS)),
+                Number(excess),
+            );
+            let evicted = self.rows(evict).await?;
+            let now = self.open_time();
+            for row in &evicted {
+                let counts = &mut self.changes.counts;
+                counts.subtract(number, Counter::History, 1);
+                counts.subtract(number, Counter::HistoryBytes, row.try_get::<_, Number>(0)?.0);
+                if now < row.try_get::<_, Time>(1)? {
+                    counts.add(number, Counter::HistoryEvicted, 1);
+                    self.changes.effects.note_full_history(queue);
+                }
+            }
+            if evicted.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the groups, the keys and the counters. Returns what to do once that has committed.
+    pub(super) fn write_the_rest(&mut self) -> Effects {
+        let (mut changed, emptied) = self.changed_groups();
+        if !changed.is_empty() {
+            self.write(query_rows!(
+                "INSERT INTO laneq.groups
+                 SELECT owner, lane, depth, weight, head, head_sent_at, front_end,
+                        coalesce(turn, nextval('laneq.turns') + jump), due_at, in_flight, delayed,
+                        held, paused, ready, head_failed, name, front
+                 FROM unnest($1::int4[], $2::uuid[], $3::int8[], $4::int8[], $5::int8[], $6::int8[],
+                             $7::int8[], $8::int8[], $9::int8[], $10::int8[], $11::int8[],
+                             $12::int8[], $13::bool[], $14::bool[], $15::bool[], $16::bool[],
+                             $17::bytea[], $18::bytea[])
+                     new (owner, lane, depth, weight, head, head_sent_at, front_end, turn, jump,
+                          due_at, in_flight, delayed, held, paused, ready, head_failed, name, front)
+                 ON CONFLICT (owner, lane) DO UPDATE
+                 SET (depth, weight, head, head_sent_at, front_end, turn, due_at, in_flight,
+                      delayed, held, paused, ready, head_failed, name, front)
+                   = (excluded.depth, excluded.weight, excluded.head, excluded.head_sent_at,
+                      excluded.front_end, excluded.turn, excluded.due_at, excluded.in_flight,
+                      excluded.delayed, excluded.held, excluded.paused, excluded.ready,
+                      excluded.head_failed, excluded.name, excluded.front)",
+                changed.iter_mut(),
+                |group| [
+                    group.id.queue,
+                    group.id.key,
+                    group.columns.depth,
+                    group.columns.weight,
+                    group.columns.head,
+                    group.columns.head_sent_at,
+                    group.columns.front_end,
+                    group.ready_order,
+                    group.jump,
+                    group.columns.due_at,
+                    group.columns.in_flight,
+                    group.columns.delayed,
+                    group.columns.held,
+                    group.columns.paused,
+                    group.columns.ready,
+                    group.columns.head_failed,
+                    take(&mut group.name),
+                    take(&mut group.columns.front),
+                ],
+            ));
+        }
+        if !emptied.is_empty() {
+            self.write(query_rows!(
+                "DELETE FROM laneq.groups USING unnest($1::int4[], $2::uuid[]) emptied (queue, key)
+                 WHERE owner = queue AND lane = key",
+                emptied.iter(),
+                |id| [id.queue, id.key],
+            ));
+        }
+        let Changes { counts, effects, new_keys, .. } = &mut self.changes;
+        let (counts, effects, new_keys) = (take(counts), take(effects), take(new_keys));
+        if !new_keys.is_empty() {
+            self.write(query_rows!(
+                "INSERT INTO laneq.keys (owner, key, sequence, expires_at)
+                 SELECT * FROM unnest($1::int4[], $2::uuid[], $3::int8[], $4::int8[])",
+                new_keys.iter(),
+                |key| [key.0.0, key.0.1, Number(key.1.0), key.1.1],
+            ));
+        }
+        counts.write().into_iter().for_each(|counts| self.write(counts));
+        effects
+    }
+
+    /// The rows to write, in the order of their turns, and those to delete.
+    fn changed_groups(&mut self) -> (Vec<NewGroup>, Vec<LaneId>) {
+        let mut lanes = Vec::from_iter(&self.lanes);
+        lanes.sort_by_key(|(_, lane)| lane.mark);
+        let (mut changed, mut emptied) = (Vec::new(), Vec::new());
+        for (&id, lane) in lanes {
+            let Some(queue) = self.queues.get(&id.queue).filter(|_| !lane.is_empty()) else {
+                emptied.push(id);
+                continue;
+            };
+            let rules = &queue.version.rules;
+            let columns = lane.columns(rules, self.now);
+            // Even if it was ready before: a receive may have skipped it while it was locked.
+            if columns.ready && !queue.version.is_paused {
+                self.changes.effects.note_ready(id.queue);
+            }
+            let keeps_place = !lane.joins_at_back && (lane.stored.ready || !columns.ready);
+            if columns != lane.stored || !keeps_place {
+                self.changes.effects.note_due(columns.due_at.unwrap_or(Time::NEVER));
+                let jump = if lane.backlog.jumps_the_queue(rules) { JUMP } else { 0 };
+                let (name, ready_order) =
+                    (lane.size.name.clone().into(), keeps_place.then_some(lane.ready_order));
+                changed.push(NewGroup { id, name, columns, ready_order, jump });
+            }
+        }
+        (changed, emptied)
+    }
+}

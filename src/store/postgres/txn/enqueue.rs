@@ -1,0 +1,153 @@
+//! Putting a message in a locked group: deduplicate, admit, number and enqueue.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::changes::NewMessage;
+use super::entry::put_entry;
+use super::{Lane, LaneId, LockSet, Txn};
+use crate::atomic::LeaseState;
+use crate::error::{Error, Result};
+use crate::kinds::QueueKind;
+use crate::rules::counters::Counter;
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::message::{DeadLetterOrigin, MessageHeader, Stored};
+use crate::store::postgres::queue::PgQueue;
+use crate::sys::time::Millis;
+use crate::types::content::Content;
+use crate::types::id::{MessageId, Sent};
+use crate::types::message::Message;
+use crate::{codec, limits};
+
+/// Where a message goes, and the key that it is deduplicated by.
+pub(crate) struct Target {
+    queue: i32,
+    /// `None` on a standard queue, where it gets a new one.
+    pub(crate) lane: Option<LaneId>,
+    key: Option<Fingerprint>,
+    /// What its original's key could be, if the scope or the content hash has ever changed.
+    former_keys: Vec<Fingerprint>,
+    delay: Option<Millis>,
+}
+
+impl Target {
+    /// For a message that bypasses the window.
+    pub(crate) fn to(queue: &PgQueue, group: &str, delay: Option<Millis>) -> Self {
+        let lane = (queue.kind == QueueKind::Fifo).then(|| queue.lane(group));
+        Self { queue: queue.number, lane, key: None, former_keys: Vec::new(), delay }
+    }
+
+    /// The keys that make it a duplicate, each with its queue.
+    fn keys(&self) -> impl Iterator<Item = (i32, Fingerprint)> {
+        self.key.iter().chain(&self.former_keys).map(|&key| (self.queue, key))
+    }
+}
+
+pub(crate) struct Arrival<'a> {
+    pub(crate) group: &'a str,
+    pub(crate) content: &'a Content,
+    pub(crate) origin: Option<&'a DeadLetterOrigin>,
+}
+
+impl<'a> From<&'a Message> for Arrival<'a> {
+    fn from(message: &'a Message) -> Self {
+        Self {
+            group: message.get_group().unwrap_or_default(),
+            content: &message.content,
+            origin: None,
+        }
+    }
+}
+
+impl LockSet {
+    /// Checks a message against the rules of `queue`, and adds what its send needs.
+    pub(crate) fn route(
+        &mut self,
+        queue: &PgQueue,
+        message: &Message,
+        uses_window: bool,
+    ) -> Result<Target> {
+        let rules = &self.assume(queue).rules;
+        let (checked, delay) = rules.route_message(queue.secret, message, uses_window)?;
+        let (bytes, most) = (message.body().len() as u64, limits::POSTGRES_BODY_BYTES);
+        if bytes > most {
+            let remedy = format!("use at most {most} bytes on PostgreSQL");
+            return Err(Error::invalid("body", format!("{bytes} bytes"), remedy));
+        }
+        let (group, id) = (message.get_group().unwrap_or_default(), message.get_dedup_id());
+        let mut route = Target { key: checked.key, ..Target::to(queue, group, delay) };
+        if route.key.is_some() && rules.has_former_keys(|| queue.store.timers.now()) {
+            route.former_keys = rules.possible_keys(queue.secret, group, id, message.body());
+        }
+        self.lanes.extend(route.lane);
+        self.keys.extend(route.keys());
+        self.sequences += 1;
+        Ok(route)
+    }
+}
+
+impl Txn<'_> {
+    /// The route's group must be locked, and a sequence number reserved. A refusal changes nothing.
+    pub(crate) fn enqueue(&mut self, route: Target, message: Arrival<'_>) -> Result<Sent> {
+        let Arrival { group, content, origin } = message;
+        let (queue, weight) = (self.queue(route.queue)?.clone(), content.weight(group));
+        let (number, rules) = (route.queue, &queue.version.rules);
+        let sent = |sequence, is_duplicate| {
+            Sent::new(MessageId::new(queue.handle.id, sequence), is_duplicate)
+        };
+        if let Some(&original) = route.keys().filter_map(|key| self.keys.get(&key)).min() {
+            self.changes.counts.add(number, Counter::Duplicates, 1);
+            return Ok(sent(original, true));
+        }
+        self.admit(&route, group, weight)?;
+
+        let unreserved = || Error::system("number the message", "no number was reserved");
+        let sequence = self.sequences.pop_front().ok_or_else(unreserved)?;
+        let id = route.lane.unwrap_or(LaneId { queue: number, key: u128::from(sequence).into() });
+        let mut entry =
+            Stored::arriving(rules, (route.delay, origin), weight, content.origin(), self.now);
+        entry.sequence = sequence;
+        let word = entry.lease.load();
+        let mut row = NewMessage {
+            id,
+            sequence,
+            sent_at: entry.sent_at,
+            visible_at: (word.state() != LeaseState::Fresh).then(|| word.time()),
+            entry: Vec::new(),
+            content: Vec::with_capacity(weight as usize),
+        };
+        put_entry(&mut row.entry, &entry, None);
+        let header =
+            MessageHeader { sequence, sent_at: entry.sent_at, group, lane: Some(id.key.into()) };
+        codec::put_message(&mut row.content, header, content);
+        self.changes.insert(row, weight);
+        self.changes.counts.add(number, Counter::SentBytes, content.body_bytes());
+        if let Some(key) = route.key {
+            self.keys.insert((number, key), sequence);
+            self.changes.remember((number, key), sequence, self.now.after(rules.window.load()));
+        }
+
+        let lane = self.lanes.entry(id).or_insert_with(Lane::empty);
+        lane.push(entry.shareable());
+        if lane.size.depth == 1 {
+            (lane.size.name, lane.joins_at_back) = (group.to_owned(), true);
+            self.mark(id);
+        }
+        Ok(sent(sequence, false))
+    }
+
+    fn admit(&self, route: &Target, group: &str, weight: u32) -> Result<()> {
+        let queue = self.queue(route.queue)?;
+        if queue.handle.is_closed.load(SeqCst) {
+            return Err(Error::QueueClosed);
+        }
+        let lane = route.lane.and_then(|id| self.lanes.get(&id));
+        let used = |counter| self.used(route.queue, counter);
+        queue.version.rules.admit(
+            group,
+            weight,
+            lane.map_or(0, |lane| lane.size.weight),
+            |max| route.key.is_none() || used(Counter::Keys) < max,
+            |max| used(Counter::Bytes) + u64::from(weight) <= max,
+        )
+    }
+}

@@ -1,0 +1,176 @@
+//! A group's row, and the group in memory that it stands for.
+//!
+//! The row holds the *front* of the group: its head, and every message that has been received. The
+//! others are as they were sent, and are read only when the front runs out.
+
+use tokio_postgres::Row;
+
+use super::entry::{Entry, Origin, get_entry, put_entry};
+use crate::rules::backlog::{Backlog, Head};
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::settings::Rules;
+use crate::store::postgres::database::{Abort, Number, TxnResult};
+use crate::sys::time::Time;
+use crate::types::group::MessageState;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LaneId {
+    pub(crate) queue: i32,
+    /// The fingerprint of its name. On a standard queue, the sequence number of its one message.
+    pub(crate) key: Fingerprint,
+}
+
+impl LaneId {
+    pub(crate) fn read(row: &Row) -> TxnResult<Self> {
+        Ok(Self { queue: row.try_get("owner")?, key: row.try_get("lane")? })
+    }
+}
+
+/// The columns that follow from the group's state.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Columns {
+    pub(super) depth: Number,
+    pub(super) weight: Number,
+    pub(super) head: Number,
+    pub(super) head_sent_at: Option<Time>,
+    pub(super) front_end: Number,
+    /// When time alone next changes something.
+    pub(super) due_at: Option<Time>,
+    pub(super) in_flight: Number,
+    pub(super) delayed: Number,
+    pub(super) held: bool,
+    pub(super) paused: bool,
+    pub(super) ready: bool,
+    pub(super) head_failed: bool,
+    pub(super) front: Vec<u8>,
+}
+
+pub(crate) struct Lane {
+    pub(crate) backlog: Backlog<Origin>,
+    pub(crate) size: Size,
+    pub(super) stored: Columns,
+    pub(super) ready_order: i64,
+    /// What the rules last found.
+    pub(super) head: Head,
+    /// The messages that follow `last_read`, which `backlog` lacks.
+    pub(super) unread: u64,
+    pub(super) last_read: u64,
+    pub(super) mark: u32,
+    /// If it is ready in the end, it joins the back of the line.
+    pub(super) joins_at_back: bool,
+}
+
+/// What the rules do not keep track of, because they see only the front.
+pub(crate) struct Size {
+    pub(crate) name: String,
+    pub(crate) depth: u64,
+    pub(crate) weight: u64,
+}
+
+impl Lane {
+    pub(crate) fn empty() -> Self {
+        Self {
+            backlog: Backlog::new(),
+            size: Size { name: String::new(), depth: 0, weight: 0 },
+            stored: Columns::default(),
+            ready_order: 0,
+            head: Head::Empty,
+            unread: 0,
+            last_read: 0,
+            mark: 0,
+            joins_at_back: false,
+        }
+    }
+
+    pub(crate) fn read(row: &Row) -> TxnResult<Self> {
+        let stored = Columns {
+            depth: row.try_get("depth")?,
+            weight: row.try_get("weight")?,
+            head: row.try_get("head")?,
+            head_sent_at: row.try_get("head_sent_at")?,
+            front_end: row.try_get("front_end")?,
+            due_at: row.try_get("due_at")?,
+            in_flight: row.try_get("in_flight")?,
+            delayed: row.try_get("delayed")?,
+            held: row.try_get("held")?,
+            paused: row.try_get("paused")?,
+            ready: row.try_get("ready")?,
+            head_failed: row.try_get("head_failed")?,
+            front: row.try_get("front")?,
+        };
+        let unreadable = || Abort::unreadable("groups");
+        let name = String::from_utf8(row.try_get("name")?).map_err(|_| unreadable())?;
+        let size = Size { name, depth: stored.depth.0, weight: stored.weight.0 };
+        let mut lane = Self {
+            size,
+            unread: stored.depth.0,
+            ready_order: row.try_get("turn")?,
+            ..Self::empty()
+        };
+        lane.backlog.paused = stored.paused;
+        let mut front = &stored.front[..];
+        while !front.is_empty() {
+            lane.extend_front(&mut front).ok_or_else(unreadable)?;
+        }
+        Ok(Self { stored, ..lane })
+    }
+
+    /// Takes in the entry of its first unread message.
+    pub(super) fn extend_front(&mut self, input: &mut &[u8]) -> Option<()> {
+        let (entry, hold) = get_entry(input)?;
+        (self.unread, self.last_read) = (self.unread.checked_sub(1)?, entry.sequence);
+        let was_received = entry.was_received();
+        self.backlog.restore(entry, was_received, hold);
+        Some(())
+    }
+
+    pub(super) fn push(&mut self, entry: Entry) {
+        self.size.depth += 1;
+        self.size.weight += u64::from(entry.weight);
+        if self.unread == 0 {
+            self.last_read = entry.sequence;
+            self.backlog.push(entry);
+        } else {
+            self.unread += 1;
+        }
+    }
+
+    /// Those that have been read, and have not left.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.backlog.after(0).filter(|entry| !entry.lease.load().is_final())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.size.depth == 0 && !self.backlog.paused
+    }
+
+    pub(super) fn columns(&self, rules: &Rules, now: Time) -> Columns {
+        let mut front = Vec::from_iter(self.entries());
+        front.truncate(front.iter().rposition(|entry| entry.was_received()).unwrap_or(0) + 1);
+        let mut columns = Columns {
+            depth: Number(self.size.depth),
+            weight: Number(self.size.weight),
+            head: Number(front.first().map_or(0, |head| head.sequence)),
+            head_sent_at: front.first().map(|head| head.sent_at),
+            front_end: Number(front.last().map_or(0, |last| last.sequence)),
+            held: self.backlog.hold.is_some(),
+            paused: self.backlog.paused,
+            ready: self.head == Head::Ready,
+            head_failed: front.first().is_some_and(|head| head.has_failed()),
+            ..Columns::default()
+        };
+        let is_settled = matches!(self.head, Head::Ready | Head::Blocked);
+        let head_due = |head: &&Entry| if is_settled { head.retained_until(rules) } else { now };
+        let mut due_at = front.first().map_or(Time::NEVER, head_due);
+        for entry in front {
+            put_entry(&mut columns.front, entry, self.backlog.hold_on(entry));
+            match self.backlog.state_of(entry, rules, now) {
+                Some(MessageState::InFlight) => columns.in_flight.0 += 1,
+                Some(MessageState::Delayed) => columns.delayed.0 += 1,
+                _ => continue,
+            }
+            due_at = due_at.min(entry.visible_at(entry.lease.load(), rules));
+        }
+        Columns { due_at: due_at.finite(), ..columns }
+    }
+}

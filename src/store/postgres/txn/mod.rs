@@ -1,0 +1,175 @@
+//! One database transaction on any of a broker's queues.
+//!
+//! It locks groups and reads their rows, changes them in memory, and at the commit writes the rows
+//! that differ. It waits for locks in this order only: queues, groups by key, a fact, new keys. Any
+//! other group it takes with `SKIP LOCKED`, or else it starts again, knowing that it needs it.
+
+mod advance;
+mod changes;
+mod effects;
+mod enqueue;
+mod entry;
+mod guard;
+mod lane;
+mod locks;
+mod moves;
+
+use std::collections::btree_map::Entry::Vacant;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tokio_postgres::Row;
+
+use self::changes::Changes;
+pub(super) use self::effects::Effects;
+pub(super) use self::enqueue::{Arrival, Target};
+pub(super) use self::entry::{Entry, Origin, get_entry};
+pub(super) use self::guard::LaneGuard;
+pub(super) use self::lane::{Lane, LaneId};
+pub(super) use self::locks::{LockSet, number_query};
+pub(super) use self::moves::read_content;
+use super::clock::Sample;
+use super::counters::Counts;
+use super::database::{Abort, Conn, Query, TxnResult};
+use super::queue::{PgQueue, Version};
+use super::store::PgStore;
+use crate::error::{Error, Result};
+use crate::rules::counters::Counter;
+use crate::rules::fingerprint::Fingerprint;
+use crate::sys::time::Time;
+
+pub(super) struct Txn<'a> {
+    pub(super) store: &'a PgStore,
+    pub(super) conn: Conn<'a>,
+    /// Read by [`open`](Self::open), once it has its locks.
+    pub(super) now: Time,
+    pub(super) changes: Changes,
+    queues: BTreeMap<i32, Opened>,
+    /// Each is locked.
+    lanes: BTreeMap<LaneId, Lane>,
+    /// The live keys among those that it asked for, with the sequence numbers of their sends.
+    keys: BTreeMap<(i32, Fingerprint), u64>,
+    /// Taken after the lock of every group that they may go to.
+    sequences: VecDeque<u64>,
+    /// As they were before its own changes.
+    usage: Counts,
+    /// What earlier attempts found that they needed.
+    learnt: LockSet,
+    /// When the last exchange began, on this process's clock.
+    sent_at: Time,
+    last_mark: u32,
+    has_written: bool,
+}
+
+/// A queue that cannot be reconfigured or deleted until the transaction ends.
+#[derive(Clone)]
+pub(super) struct Opened {
+    pub(super) handle: Arc<PgQueue>,
+    pub(super) version: Arc<Version>,
+}
+
+impl<'a> Txn<'a> {
+    pub(super) fn new(store: &'a PgStore, conn: Conn<'a>, learnt: LockSet) -> Self {
+        Self {
+            store,
+            conn,
+            now: store.timers.now(),
+            changes: Changes::default(),
+            queues: BTreeMap::new(),
+            lanes: BTreeMap::new(),
+            keys: BTreeMap::new(),
+            sequences: VecDeque::new(),
+            usage: Counts::default(),
+            learnt,
+            sent_at: Time::ZERO,
+            last_mark: 0,
+            has_written: false,
+        }
+    }
+
+    /// The queries see the messages that this transaction has sent, and those that it has removed.
+    pub(super) async fn exchange<const N: usize>(
+        &mut self,
+        queries: [Option<Query>; N],
+    ) -> TxnResult<[Vec<Row>; N]> {
+        self.write_arrivals();
+        self.sent_at = self.store.timers.local_now();
+        self.conn.exchange(queries).await
+    }
+
+    /// For a reading of the server's clock that the last exchange has just returned.
+    pub(super) fn sample(&self, server: Time) -> Sample {
+        Sample { server, sent_at: self.sent_at, received_at: self.store.timers.local_now() }
+    }
+
+    pub(super) async fn rows(&mut self, query: Query) -> TxnResult<Vec<Row>> {
+        self.exchange([Some(query)]).await.map(|[rows]| rows)
+    }
+
+    /// For a query that always has one row.
+    pub(super) async fn row(&mut self, query: Query) -> TxnResult<Row> {
+        self.rows(query).await?.pop().ok_or_else(|| Abort::unreadable("catalog"))
+    }
+
+    /// Adds a change to the next exchange.
+    pub(super) fn write(&mut self, query: Query) {
+        self.has_written = true;
+        self.conn.defer(query);
+    }
+
+    pub(super) fn queue(&self, number: i32) -> Result<&Opened> {
+        self.queues.get(&number).ok_or(Error::QueueDeleted)
+    }
+
+    /// What counts against a limit. Other transactions may be adding to it.
+    pub(super) fn used(&self, owner: i32, counter: Counter) -> u64 {
+        let used = self.usage.get(owner, counter) + self.changes.counts.get(owner, counter);
+        used.max(0).cast_unsigned()
+    }
+
+    /// Takes in rows of groups that have just been locked, and keeps their order.
+    pub(super) fn take_in(&mut self, rows: &[Row]) -> TxnResult<Vec<LaneId>> {
+        let mut ids = Vec::with_capacity(rows.len());
+        for row in rows {
+            let id = LaneId::read(row)?;
+            if let Vacant(place) = self.lanes.entry(id) {
+                place.insert(Lane::read(row)?);
+            }
+            self.mark(id);
+            ids.push(id);
+        }
+        Ok(ids)
+    }
+
+    /// Of the groups that this transaction makes ready, the one marked first is served first.
+    pub(super) fn mark(&mut self, id: LaneId) {
+        self.last_mark += 1;
+        self.lanes.entry(id).and_modify(|lane| lane.mark = self.last_mark);
+    }
+
+    /// Applies the rules to every group that it has locked, writes, and commits.
+    pub(super) async fn commit(&mut self) -> TxnResult<Effects> {
+        self.advance().await?;
+        self.write_arrivals();
+        self.write_removals();
+        self.trim_histories().await?;
+        let effects = self.write_the_rest();
+        self.conn.commit(self.has_written).await?;
+        Ok(effects)
+    }
+
+    /// Returns what the next attempt must lock too.
+    pub(super) async fn abort(self, abort: &Abort) -> LockSet {
+        if !matches!(abort, Abort::Failed(Error::OutcomeUnknown { .. })) {
+            self.changes.acked_through.iter().for_each(|one| _ = one.acks.fetch_sub(1, Relaxed));
+        }
+        self.conn.abort(abort).await;
+        // A receive may have skipped these while they were locked.
+        let ready = self.lanes.iter().filter(|(_, lane)| lane.stored.ready);
+        let mut effects = Effects::default();
+        ready.for_each(|(id, _)| effects.note_ready(id.queue));
+        effects.run(self.store);
+        self.learnt
+    }
+}

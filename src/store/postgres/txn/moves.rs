@@ -1,0 +1,108 @@
+//! Reading the content of messages, and moving heads to their dead-letter queues.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Arrival, LaneId, Target, Txn};
+use crate::codec;
+use crate::error::{Error, Result};
+use crate::kinds::HoldReason;
+use crate::rules::counters::Counter;
+use crate::rules::events::Event;
+use crate::rules::message::MessageHeader;
+use crate::rules::moves::{dead_letter_of, hold_reason};
+use crate::store::postgres::database::{Abort, Number, TxnResult};
+use crate::store::postgres::queue::PgQueue;
+use crate::sys::time::Millis;
+use crate::types::content::Content;
+use crate::types::names::queue_not_found;
+
+/// The column `content` of a message, or of an acked one.
+pub(crate) fn read_content(value: &[u8], sequence: u64) -> TxnResult<(MessageHeader<'_>, Content)> {
+    codec::get_message(value, sequence).ok_or_else(|| Abort::unreadable("messages"))
+}
+
+impl Txn<'_> {
+    /// In the order of `messages`, whose groups are locked.
+    pub(crate) async fn contents(&mut self, messages: &[(LaneId, u64)]) -> TxnResult<Vec<Content>> {
+        if messages.is_empty() {
+            return Ok(Vec::new());
+        }
+        let read = query_rows!(
+            "SELECT (SELECT content FROM laneq.messages
+                     WHERE owner = queue AND lane = key AND sequence = number)
+             FROM unnest($1::int4[], $2::uuid[], $3::int8[]) wanted (queue, key, number)",
+            messages.iter(),
+            |message| [message.0.queue, message.0.key, Number(message.1)],
+        );
+        let rows = self.rows(read).await?;
+        let read = |(row, &(_, sequence)): (&tokio_postgres::Row, _)| {
+            let value = row.try_get::<_, Option<&[u8]>>(0)?.unwrap_or_default();
+            Ok(read_content(value, sequence)?.1)
+        };
+        rows.iter().zip(messages).map(read).collect()
+    }
+
+    /// Opens the queue `name`, to move a message there from `source`. `found` saves looking twice.
+    pub(crate) async fn open_target(
+        &mut self,
+        (source, name): (&PgQueue, &str),
+        found: &mut BTreeMap<String, Option<Arc<PgQueue>>>,
+    ) -> TxnResult<Result<Arc<PgQueue>>> {
+        if !found.contains_key(name) {
+            let target = self.find_queue(name).await?;
+            self.open_queues(target.iter().map(|target| target.number)).await?;
+            found
+                .insert(name.to_owned(), target.filter(|target| self.queue(target.number).is_ok()));
+        }
+        let target = found.get(name).cloned().flatten().ok_or_else(|| queue_not_found(name));
+        Ok(target.and_then(|to| to.kind.check_takes_from(name, source.kind).map(|()| to)))
+    }
+
+    /// Moves each head, which is not in flight, or else holds its group and says why.
+    pub(crate) async fn dead_letter_heads(
+        &mut self,
+        ids: &[LaneId],
+    ) -> TxnResult<Vec<Result<(), HoldReason>>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (mut heads, mut routes, mut found) = (Vec::new(), Vec::new(), BTreeMap::new());
+        for &id in ids {
+            let guard = self.guard_of(id)?;
+            let head =
+                guard.lane.backlog.head().cloned().ok_or_else(|| Abort::unreadable("groups"))?;
+            let (source, group) = (guard.queue().clone(), guard.lane.size.name.clone());
+            let target = match guard.rules().dead_letter_queue() {
+                Some(name) => self.open_target((&source, &name), &mut found).await?,
+                None => Err(Error::QueueDeleted),
+            };
+            // A dead letter has waited enough.
+            routes.push(target.map(|target| Target::to(&target, &group, Some(Millis::ZERO))));
+            heads.push((id, head, group));
+        }
+        self.require(routes.iter().flatten().filter_map(|route| route.lane))?;
+        let messages = Vec::from_iter(heads.iter().map(|(id, head, _)| (*id, head.sequence)));
+        let contents = self.contents(&messages).await?;
+        self.reserve_sequences(heads.len()).await?;
+
+        let mut outcomes = Vec::with_capacity(heads.len());
+        for (((id, head, group), route), content) in heads.into_iter().zip(routes).zip(contents) {
+            let source = &self.queue(id.queue)?.handle;
+            let (letter, origin) =
+                dead_letter_of(&head, source.id_of(&head), (&source.name, source.kind), self.now);
+            let content = content.with_dead_letter(Some(letter));
+            let arrival = Arrival { group: &group, content: &content, origin: Some(&origin) };
+            let moved = route.and_then(|route| self.enqueue(route, arrival));
+            let mut guard = self.guard_of(id)?;
+            outcomes.push(moved.map(drop).map_err(|refusal| hold_reason(&refusal)));
+            if let Some(&Err(reason)) = outcomes.last() {
+                guard.hold(reason);
+            } else {
+                guard.remove(&head, Counter::DeadLettered);
+                guard.log(&head, Event::DeadLettered);
+            }
+        }
+        Ok(outcomes)
+    }
+}
