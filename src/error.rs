@@ -1,6 +1,10 @@
 //! What can go wrong.
 
+use std::error::Error as StdError;
+use std::ops::Deref;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -10,6 +14,7 @@ use crate::kinds::{HoldReason, QueueKind};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Each message names the cause, and the remedy where there is one.
+/// An error of the system or the driver, or an earlier one of this crate, is also its `source()`.
 ///
 /// Variants and their fields can be added, and the words can change, so match in this way:
 ///
@@ -133,6 +138,7 @@ pub enum Error {
         /// Messages that were not.
         remaining: u64,
         /// The first obstacle.
+        #[source]
         cause: Box<Error>,
     },
 
@@ -148,6 +154,7 @@ pub enum Error {
         /// The sequence number that the last of them has in the history.
         last_sequence: u64,
         /// What stopped it.
+        #[source]
         cause: Box<Error>,
     },
 
@@ -193,11 +200,12 @@ pub enum Error {
         "the change may or may not have been stored, so {}repeat it, a send with the same \
          deduplication ID: {}",
         if cause.is_outage() { "" } else { "reopen the store and " },
-        match &**cause { Self::Unavailable { cause } => cause as &dyn fmt::Display, other => other },
+        match &**cause { Self::Unavailable { cause, .. } => cause as &dyn fmt::Display, other => other },
     )]
     #[non_exhaustive]
     OutcomeUnknown {
         /// What stopped it.
+        #[source]
         cause: Box<Error>,
     },
 
@@ -207,6 +215,7 @@ pub enum Error {
     #[non_exhaustive]
     StoreFailed {
         /// What stopped it.
+        #[source]
         cause: Box<Error>,
     },
 
@@ -217,6 +226,8 @@ pub enum Error {
     Unavailable {
         /// What the driver or the server said.
         cause: Box<str>,
+        #[doc(hidden)]
+        source: Option<Source>,
     },
 
     /// The database refused the call, and nothing changed. Trying again will not help.
@@ -227,6 +238,8 @@ pub enum Error {
         kind: io::ErrorKind,
         /// What the driver or the server said, and the remedy.
         cause: Box<str>,
+        #[doc(hidden)]
+        source: Option<Source>,
     },
 
     /// The file system refused something.
@@ -241,6 +254,8 @@ pub enum Error {
         kind: io::ErrorKind,
         /// What the system said.
         cause: Box<str>,
+        #[doc(hidden)]
+        source: Option<Source>,
     },
 
     /// Data that had been synced is not as it was written. The store has not been changed.
@@ -326,6 +341,8 @@ pub enum Error {
         action: &'static str,
         /// What the system said.
         cause: String,
+        #[doc(hidden)]
+        source: Option<Source>,
     },
 }
 
@@ -356,9 +373,46 @@ impl Error {
     }
 
     pub(crate) fn system(action: &'static str, cause: impl fmt::Display) -> Self {
-        Self::System { action, cause: cause.to_string() }
+        Self::System { action, cause: cause.to_string(), source: None }
+    }
+
+    /// As `system`, and `cause` becomes the error's `source()`.
+    pub(crate) fn refused_by_system(
+        action: &'static str,
+        cause: impl StdError + Send + Sync + 'static,
+    ) -> Self {
+        Self::System { action, cause: cause.to_string(), source: Source::of(cause) }
     }
 }
+
+/// The error of another library that an [`Error`] gives as its `source()`.
+///
+/// All are equal, because the `cause` beside it has the same text. The pointer is thin, so that a
+/// `Result` stays small.
+#[derive(Clone, Debug)]
+pub struct Source(Arc<AssertUnwindSafe<Box<dyn StdError + Send + Sync>>>);
+
+impl Source {
+    pub(crate) fn of(cause: impl StdError + Send + Sync + 'static) -> Option<Self> {
+        Some(Self(Arc::new(AssertUnwindSafe(Box::new(cause)))))
+    }
+}
+
+impl Deref for Source {
+    type Target = dyn StdError + Send + Sync;
+
+    fn deref(&self) -> &Self::Target {
+        &***self.0
+    }
+}
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Source {}
 
 fn io_remedy(action: &str, kind: io::ErrorKind) -> &'static str {
     use io::ErrorKind::*;
@@ -501,8 +555,8 @@ impl<M> fmt::Display for SendError<M> {
     }
 }
 
-impl<M> std::error::Error for SendError<M> {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+impl<M> StdError for SendError<M> {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
         self.error().source()
     }
 }

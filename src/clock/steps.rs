@@ -33,7 +33,7 @@ impl Shared {
 
 impl StepWatcher {
     pub(crate) fn start(on_step: impl Fn() + Send + 'static) -> Result<Self> {
-        let failed = |cause| Error::system("watch the wall clock", cause);
+        let failed = |cause| Error::refused_by_system("watch the wall clock", cause);
         let timer = rustix::time::timerfd_create(TimerfdClockId::Realtime, TimerfdFlags::CLOEXEC);
         let shared = Arc::new(Shared { timer: timer.map_err(failed)?, is_stopping: false.into() });
         shared.arm(Time::NEVER.millis() / 1000).map_err(failed)?;

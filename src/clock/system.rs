@@ -53,7 +53,7 @@ impl SystemTimer {
         let handle = thread::Builder::new()
             .name("laneq-timers".to_owned())
             .spawn(move || shared.run())
-            .map_err(|cause| Error::system("start the timer thread", cause))?;
+            .map_err(|cause| Error::refused_by_system("start the timer thread", cause))?;
         timer.thread.get_or_init(|| handle.thread().clone());
         Ok(timer)
     }

@@ -40,8 +40,9 @@ pub struct TokioClock {
 impl TokioClock {
     /// The clock of the runtime that this is called in. It fails outside one.
     pub fn current() -> Result<Self> {
-        let runtime = Handle::try_current()
-            .map_err(|cause| Error::system("find a tokio runtime for `TokioClock`", cause))?;
+        let runtime = Handle::try_current().map_err(|cause| {
+            Error::refused_by_system("find a tokio runtime for `TokioClock`", cause)
+        })?;
         // On a whole millisecond, as deadlines are, so that advancing by a timeout just reaches it.
         let origin = Time::from_millis(Time::wall_clock().millis());
         Ok(Self { runtime, origin, started: Instant::now() })

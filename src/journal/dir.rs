@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::disk::{Disk, File, is_out_of_files};
 use super::reserve::{Reserve, is_disk_full};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Source};
 use crate::sys::sync::Mutex;
 use crate::types::histogram::Histogram;
 
@@ -339,5 +339,6 @@ pub(super) fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error
         path: path.into(),
         kind: cause.kind(),
         cause: cause.to_string().into(),
+        source: Source::of(cause),
     }
 }

@@ -1,4 +1,4 @@
-//! One checksummed, append-only log for each broker. `docs/storage.md` gives its bytes.
+//! One checksummed, append-only log for each broker. `docs/internals/format.md` gives its bytes.
 //!
 //! ```text
 //! callers ─▶ handoff ─▶ writer ─▶ log ─▶ segments, manifest ─▶ disk

@@ -42,6 +42,7 @@ impl Target {
                 path: self.dir.path().into(),
                 kind: ErrorKind::StorageFull,
                 cause: format!("that needs {needed} bytes, and {free} are free").into(),
+                source: None,
             }),
             _ => Ok(()),
         }

@@ -48,5 +48,5 @@ pub(crate) fn beside<T>(other: impl FnOnce() + Send, own: impl FnOnce() -> T) ->
 }
 
 fn no_thread(cause: std::io::Error) -> Error {
-    Error::system("start a thread", cause)
+    Error::refused_by_system("start a thread", cause)
 }

@@ -317,8 +317,9 @@ impl Worker {
     }
 
     fn validate(&self, timeout: Option<Duration>) -> Result<()> {
-        tokio::runtime::Handle::try_current()
-            .map_err(|cause| Error::system("find a tokio runtime for the worker", cause))?;
+        tokio::runtime::Handle::try_current().map_err(|cause| {
+            Error::refused_by_system("find a tokio runtime for the worker", cause)
+        })?;
         check_range("concurrency", self.concurrency as u64, 1, limits::WORKER_CONCURRENCY as u64)?;
         check_range("prefetch", self.prefetch as u64, 1, limits::WORKER_PREFETCH as u64)?;
         Millis::or_unlimited("visibility_timeout", timeout)?;

@@ -116,13 +116,13 @@ impl PgStore {
         let mut learnt = LockSet::default();
         let mut tries = 0;
         loop {
-            let savepoint = transaction.transaction().await.map_err(|error| explain(&error))?;
+            let savepoint = transaction.transaction().await.map_err(explain)?;
             let mut txn =
                 Txn::new(self, Conn::lent(savepoint.client(), &self.schema.prefix), learnt);
             let abort = match apply_and_write(&commit, &mut txn).await {
                 Ok((sent, id, effects)) => {
                     drop(txn);
-                    savepoint.commit().await.map_err(|error| explain(&error))?;
+                    savepoint.commit().await.map_err(explain)?;
                     self.after_transaction(id, effects);
                     return Ok(sent);
                 }
@@ -139,7 +139,7 @@ impl PgStore {
             if let Abort::Failed(error) = abort {
                 return Err(error);
             }
-            rolled_back.map_err(|error| explain(&error))?;
+            rolled_back.map_err(explain)?;
             if matches!(abort, Abort::ClockChanged) {
                 self.call(async |store| store.synchronize_clock().await).await?;
             }

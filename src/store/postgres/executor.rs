@@ -38,7 +38,8 @@ impl Executor {
     pub(super) fn start() -> Result<Self> {
         let (tasks, mut inbox) = mpsc::unbounded_channel::<Option<Task>>();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|cause| Error::system("start a runtime", cause))?;
+        let runtime =
+            runtime.map_err(|cause| Error::refused_by_system("start a runtime", cause))?;
         background::spawn("laneq-postgres", move || {
             LocalSet::new().block_on(&runtime, async {
                 while let Some(Some(task)) = inbox.recv().await {

@@ -1,4 +1,4 @@
-//! Queues in PostgreSQL, shared by any number of processes. `docs/postgres.md` gives the design.
+//! Queues in PostgreSQL, shared by any number of processes. `docs/internals/architecture.md` gives the design.
 //!
 //! ```text
 //! queue, facts, commit, catalog, chores ─▶ work ─▶ database ─▶ PostgreSQL

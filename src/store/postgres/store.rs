@@ -154,7 +154,7 @@ impl PgStore {
         let cause = format!(
             "another transaction has kept a lock for {LOCK_TIMEOUT:?}; find it in pg_stat_activity"
         );
-        Err(Error::Unavailable { cause: cause.into() })
+        Err(Error::unavailable(cause))
     }
 
     /// `None` if another transaction keeps a lock that `body` needs.
@@ -164,9 +164,9 @@ impl PgStore {
         body: &impl AsyncFn(&mut Txn<'_>) -> TxnResult<T>,
     ) -> Result<Option<T>> {
         let wait = self.pool.timeouts().wait.unwrap_or(LOCK_TIMEOUT);
-        let _shares = timeout(wait, self.shares.acquire(owners)).await.map_err(|_| {
-            Error::Unavailable { cause: format!("no connection came free in {wait:?}").into() }
-        })?;
+        let _shares = timeout(wait, self.shares.acquire(owners))
+            .await
+            .map_err(|_| Error::unavailable(format!("no connection came free in {wait:?}")))?;
         // A connection can have broken while it lay in the pool.
         let mut reconnections = self.pool.status().size + 1;
         let mut learnt = LockSet::default();
@@ -196,9 +196,9 @@ impl PgStore {
     pub(super) async fn connection(&self) -> Result<Object> {
         self.pool.get().await.map_err(|error| match error {
             PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)) => {
-                explain(&error)
+                explain(error)
             }
-            other => Error::Unavailable { cause: other.to_string().into() },
+            other => Error::unavailable(other.to_string()),
         })
     }
 

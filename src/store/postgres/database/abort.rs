@@ -5,7 +5,7 @@ use std::io;
 
 use tokio_postgres::error::SqlState;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Source};
 
 pub(crate) type TxnResult<T> = Result<T, Abort>;
 
@@ -21,7 +21,11 @@ pub(crate) enum Abort {
 
 impl Error {
     pub(crate) fn database(cause: impl Into<Box<str>>) -> Self {
-        Self::Database { kind: io::ErrorKind::Other, cause: cause.into() }
+        Self::Database { kind: io::ErrorKind::Other, cause: cause.into(), source: None }
+    }
+
+    pub(crate) fn unavailable(cause: impl Into<Box<str>>) -> Self {
+        Self::Unavailable { cause: cause.into(), source: None }
     }
 }
 
@@ -29,7 +33,7 @@ impl Abort {
     /// For a user's transaction that does not see what has been committed since it began.
     pub(crate) fn old_snapshot() -> Self {
         let cause = "it conflicts with a later transaction; roll yours back, and begin again";
-        Self::Failed(Error::Unavailable { cause: cause.into() })
+        Self::Failed(Error::unavailable(cause))
     }
 
     /// For a row that this crate would not have written.
@@ -56,23 +60,26 @@ impl From<tokio_postgres::Error> for Abort {
             }
             // A send to another group has taken the same key.
             Some(&SqlState::UNIQUE_VIOLATION) if table == Some("keys") => Self::Again,
-            _ => Self::Failed(explain(&error)),
+            _ => Self::Failed(explain(error)),
         }
     }
 }
 
-/// For a failure that changed nothing. A server's `DETAIL` can quote a row, so it is left out.
-pub(crate) fn explain(error: &tokio_postgres::Error) -> Error {
+/// For a failure that changed nothing. A server's `DETAIL` can quote a row, so it is left out, and
+/// a refusal of the server is no `source()`.
+pub(crate) fn explain(error: tokio_postgres::Error) -> Error {
     let cause = match (error.as_db_error(), error.source()) {
         (Some(refusal), _) => format!("{} ({})", refusal.message(), refusal.code().code()),
         (None, Some(source)) => format!("{error}: {source}"),
         (None, None) => error.to_string(),
     };
     let cause: String = cause.chars().filter(|character| !character.is_control()).collect();
-    if will_pass(error) {
-        return Error::Unavailable { cause: cause.into() };
+    let (will_pass, kind, remedy) = (will_pass(&error), kind_of(&error), remedy(&error));
+    let source = if error.as_db_error().is_none() { Source::of(error) } else { None };
+    if will_pass {
+        return Error::Unavailable { cause: cause.into(), source };
     }
-    Error::Database { kind: kind_of(error), cause: format!("{cause}; {}", remedy(error)).into() }
+    Error::Database { kind, cause: format!("{cause}; {remedy}").into(), source }
 }
 
 fn kind_of(error: &tokio_postgres::Error) -> io::ErrorKind {

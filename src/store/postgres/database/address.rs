@@ -71,7 +71,7 @@ impl Address {
             .runtime(Runtime::Tokio1)
             .post_create(set_up)
             .build()
-            .map_err(|cause| Error::system("make a pool of connections", cause))
+            .map_err(|cause| Error::refused_by_system("make a pool of connections", cause))
     }
 }
 

@@ -76,7 +76,7 @@ impl<'a> Conn<'a> {
         match self.send(&prepared).await {
             Ok(_) => Ok(()),
             Err(failure) if has_changes && !proves_a_rollback(&failure) => {
-                Err(Error::OutcomeUnknown { cause: Box::new(explain(&failure.0)) }.into())
+                Err(Error::OutcomeUnknown { cause: Box::new(explain(failure.0)) }.into())
             }
             Err((error, _)) => Err(error.into()),
         }

@@ -29,7 +29,7 @@ pub(super) fn connector(trust: Trust) -> Result<MakeRustlsConnect> {
     let algorithms = provider.signature_verification_algorithms;
     let builder = ClientConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()
-        .map_err(|cause| Error::system("set up TLS", cause))?;
+        .map_err(|cause| Error::refused_by_system("set up TLS", cause))?;
     let builder = match roots(trust)? {
         Some(roots) => builder.with_root_certificates(roots),
         None => builder.dangerous().with_custom_certificate_verifier(Arc::new(Any(algorithms))),

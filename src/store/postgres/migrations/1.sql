@@ -1,5 +1,5 @@
 -- Times are microseconds since 1970, so that a test clock can stand in for the database's.
--- Names are bytea, because they may hold a NUL. docs/postgres.md describes the encoded columns.
+-- Names are bytea, because they may hold a NUL. docs/internals/format.md describes the encoded columns.
 
 -- Queues and fact stores. Their numbers are the `owner` of every other row.
 CREATE TABLE laneq.catalog (
