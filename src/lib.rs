@@ -146,3 +146,7 @@ pub use crate::worker::{Backoff, Failure, Job, Worker, WorkerReport};
 #[doc = include_str!("../docs/postgres.md")]
 #[doc = include_str!("../docs/monitoring.md")]
 struct ExamplesInTheManual;
+
+#[cfg(all(doctest, feature = "postgres", feature = "serde"))]
+#[doc = include_str!("../tests/released/library.md")]
+struct ExamplesOfTheRelease;

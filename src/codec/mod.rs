@@ -1,4 +1,4 @@
-//! The values of records, as `docs/storage.md` gives them. Numbers are little-endian.
+//! The values of records, as `docs/internals/format.md` gives them. Numbers are little-endian.
 //!
 //! Each `get` returns `None` for bytes that no `put` would have written.
 

@@ -22,9 +22,7 @@ impl Report {
         for Family { name, help, values } in self.families() {
             for (labels, value) in values {
                 for Series { suffix, bound, number } in value.series() {
-                    let own = labels
-                        .iter()
-                        .map(|(name, text)| Label::new(*name, text.to_string()));
+                    let own = labels.iter().map(|(name, text)| Label::new(*name, text.to_string()));
                     let bound = bound.map(|bound| Label::new("le", bound));
                     let labels = Vec::from_iter(own.chain(bound));
                     let name = format!("{name}{suffix}");

@@ -5,6 +5,7 @@ mod blocking;
 mod cooperation;
 mod exactly_once;
 mod lanes;
+mod layers;
 mod logging;
 mod manual_clock;
 mod many_threads;

@@ -1,4 +1,4 @@
-//! The bytes of a store, read from the tables of `docs/storage.md` with no code from the journal.
+//! The bytes of a store, read from the tables of `docs/internals/format.md` with no code from the journal.
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
