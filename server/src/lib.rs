@@ -24,12 +24,17 @@
 
 #![deny(missing_docs)]
 
+// Each module imports only from those to its right:
+// fuzz, server, http, admin, request, wire, sqs, budget, background, error, files.
 mod admin;
 mod background;
 mod budget;
 mod error;
 mod files;
+#[cfg(any(test, feature = "fuzzing"))]
+mod fuzz;
 mod http;
+mod request;
 mod server;
 mod sqs;
 mod wire;
@@ -43,7 +48,7 @@ pub use crate::error::Error;
 pub use crate::files::read_settings_file;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
-pub use crate::http::fuzz::run as fuzz;
+pub use crate::fuzz::run as fuzz;
 pub use crate::server::{Bound, Running, Server};
 
 #[cfg(doctest)]

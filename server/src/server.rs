@@ -12,7 +12,8 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::admin::Admin;
 use crate::error::Error;
-use crate::http::{self, AccessKeys, Front};
+use crate::http::{self, Front};
+use crate::request::{AccessKeys, body};
 use crate::sqs::{Service, Settings, TextMap, quote};
 
 const REQUEST_TIMEOUTS: std::ops::RangeInclusive<Duration> =
@@ -67,7 +68,7 @@ impl Server {
             hosts: Vec::new(),
             backup_dir: None,
             tls: None,
-            request_timeout: http::body::PATIENCE,
+            request_timeout: body::PATIENCE,
             queues: Vec::new(),
         }
     }

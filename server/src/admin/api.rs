@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use crate::http::body::REQUEST_BYTES;
-pub use crate::http::sigv4::sign;
+pub use crate::request::body::REQUEST_BYTES;
+pub use crate::request::sigv4::sign;
 
 /// What comes before the name of an operation in its path.
 pub const PREFIX: &str = "/api/v1/";

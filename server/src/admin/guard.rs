@@ -11,9 +11,9 @@ use sha2::{Digest, Sha256};
 
 use super::api::{Code, Problem};
 use super::problem::Result;
-use crate::http::browser::{FETCH_SITE, is_public_name, name_in};
-use crate::http::sigv4::{Service, Signature};
-use crate::http::{AccessKeys, header};
+use crate::request::browser::{FETCH_SITE, is_public_name, name_in};
+use crate::request::sigv4::{Service, Signature};
+use crate::request::{AccessKeys, header};
 use crate::sqs::{self, Fault};
 
 #[derive(Clone, Debug, Default)]

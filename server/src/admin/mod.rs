@@ -40,7 +40,7 @@ use self::guard::Guard;
 use self::problem::Result;
 use self::reports::Reports;
 use crate::budget::{Budget, Reservation};
-use crate::http::{Response, body, header};
+use crate::request::{Response, body, header};
 use crate::sqs::Service;
 
 const JSON: &str = "application/json";

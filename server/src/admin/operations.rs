@@ -7,7 +7,7 @@ use super::api::{self, Code, Operation};
 use super::problem::Result;
 use crate::background::off_thread;
 use crate::budget::{Charge, FREE_BYTES, Reservation};
-use crate::http::body;
+use crate::request::body;
 use crate::sqs::{quote, shorten};
 use crate::wire::Limits;
 

@@ -16,7 +16,8 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
 use super::withhold::Withhold;
-use super::{Front, body, refusal};
+use super::{Front, refusal};
+use crate::request::body;
 use crate::sqs::{Code, Fault, random_uuid};
 use crate::wire::Protocol;
 

@@ -5,13 +5,7 @@
 //!           └▶ admin
 //! ```
 
-pub(crate) mod body;
-pub(crate) mod browser;
-#[cfg(any(test, feature = "fuzzing"))]
-pub(crate) mod fuzz;
-mod keys;
 mod listener;
-pub(crate) mod sigv4;
 mod tls;
 mod withhold;
 
@@ -20,31 +14,28 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http_body_util::Full;
 use hyper::body::Body;
 use hyper::header::{CONTENT_TYPE, HOST, HeaderName, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use hyper::{Method, StatusCode};
 
-pub(crate) use self::keys::AccessKeys;
 pub(crate) use self::listener::serve;
-use self::sigv4::Signature;
 pub(crate) use self::tls::acceptor;
 use crate::admin::{Admin, api};
 use crate::budget::{Budget, Reservation};
+use crate::request::sigv4::{self, Signature};
+use crate::request::{AccessKeys, Response, body, browser, header};
 use crate::sqs::{Call, Fault, Result, Service, random_uuid};
 use crate::wire::{Protocol, party};
 
-const REQUEST_ID: HeaderName = HeaderName::from_static("x-amzn-requestid");
-const QUERY_ERROR: HeaderName = HeaderName::from_static("x-amzn-query-error");
+pub(crate) const REQUEST_ID: HeaderName = HeaderName::from_static("x-amzn-requestid");
+pub(crate) const QUERY_ERROR: HeaderName = HeaderName::from_static("x-amzn-query-error");
 const TRACE_ID: HeaderName = HeaderName::from_static("x-amzn-trace-id");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
-pub(crate) type Response = hyper::Response<Full<Bytes>>;
-
 pub(crate) struct Front {
-    service: Arc<Service>,
+    pub(crate) service: Arc<Service>,
     admin: Admin,
     keys: AccessKeys,
     /// For a client that names no host.
@@ -144,10 +135,6 @@ pub(crate) fn scheme(is_secure: bool) -> &'static str {
     if is_secure { "https" } else { "http" }
 }
 
-pub(crate) fn header<'a>(head: &'a Parts, name: &HeaderName) -> Option<&'a str> {
-    head.headers.get(name)?.to_str().ok()
-}
-
 /// It goes into every queue URL of a reply.
 fn is_host(text: &str) -> bool {
     text.len() <= 260 && !text.contains('@') && text.parse::<Authority>().is_ok()
@@ -164,7 +151,7 @@ fn response(protocol: Protocol, body: Bytes, request_id: &str) -> Response {
     response
 }
 
-fn refusal(protocol: Protocol, fault: &Fault, request_id: &str) -> Response {
+pub(crate) fn refusal(protocol: Protocol, fault: &Fault, request_id: &str) -> Response {
     // Not the message, which can quote what the client sent.
     tracing::debug!(code = ?fault.code, request_id, "refused");
     let mut response = response(protocol, protocol.refusal(fault, request_id).into(), request_id);

@@ -1,4 +1,4 @@
-//! A server with access keys. Signatures that botocore made are checked in `src/http/sigv4.rs`.
+//! A server with access keys. Signatures that botocore made are checked in `src/request/sigv4.rs`.
 
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::{SignedDuration, Timestamp};

@@ -21,8 +21,11 @@ use laneq::{Broker, ManualClock};
 use quick_xml::events::Event;
 use tokio::runtime::{Builder, Runtime};
 
-use super::{AccessKeys, Front, QUERY_ERROR, REQUEST_ID, Response, Signature, header, refusal};
-use crate::Server;
+use crate::admin::Admin;
+use crate::http::{Front, QUERY_ERROR, REQUEST_ID, refusal};
+use crate::request::sigv4::{self, Signature};
+use crate::request::{AccessKeys, Response, header};
+use crate::server::Server;
 use crate::sqs::{Service, TextMap};
 use crate::wire::Protocol;
 
@@ -91,7 +94,7 @@ async fn start() -> Front {
     let address = (Ipv4Addr::LOCALHOST, 9324).into();
     Front::new(
         service,
-        crate::Admin::new(broker).allow_anonymous(),
+        Admin::new(broker).allow_anonymous(),
         AccessKeys::default(),
         address,
         false,
@@ -103,9 +106,8 @@ async fn start() -> Front {
 async fn check_signature(head: &Parts, body: &[u8]) -> Option<String> {
     header(head, &hyper::header::AUTHORIZATION).or(head.uri.query())?;
     let keys = AccessKeys(vec![("id".into(), "secret".into())]);
-    let found = Signature::find(super::sigv4::Service::Sqs, &keys, head, || {
-        SystemTime::UNIX_EPOCH + NEW_YEAR
-    });
+    let found =
+        Signature::find(sigv4::Service::Sqs, &keys, head, || SystemTime::UNIX_EPOCH + NEW_YEAR);
     match found.and_then(|signature| signature.unwrap().verify(head, body)) {
         Ok(()) => Some("signed".into()),
         Err(fault) => check(refusal(Protocol::of(head), &fault, "id")).await,

@@ -14,7 +14,7 @@ use crate::sqs::{Code, Result};
 
 pub(crate) const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
-pub(super) fn refuse(head: &Parts, is_anonymous: bool) -> Result<()> {
+pub(crate) fn refuse(head: &Parts, is_anonymous: bool) -> Result<()> {
     let from_a_page =
         || Err(Code::AccessDenied.fault("Web pages cannot call this server. Use an SQS client."));
     if head.headers.contains_key(ORIGIN) || head.headers.contains_key(FETCH_SITE) {
