@@ -3,6 +3,7 @@
 mod bench;
 mod client;
 mod commands;
+mod connection;
 mod exit;
 mod output;
 mod remote;

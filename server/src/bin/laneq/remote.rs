@@ -1,4 +1,4 @@
-//! One HTTP exchange with a server, each on a connection of its own.
+//! Signs requests to the admin API of a server, and sends each on a connection of its own.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,20 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::HOST;
 use hyper::{Request, StatusCode, Uri};
-use hyper_util::rt::TokioIo;
 use laneq_server::{api, read_settings_file};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::crypto::ring;
+use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
+use crate::connection::Connection;
 use crate::exit::Exit;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
@@ -60,7 +56,6 @@ impl Remote {
         // The path of the mount is added after the signing, because the router does not see it.
         head.uri = format!("{}{}", self.url.path().trim_end_matches('/'), head.uri).parse()?;
         head.headers.insert(HOST, self.authority.parse()?);
-        let request = Request::from_parts(head, Full::from(body));
         let connected = tokio::time::timeout(CONNECT_PATIENCE, self.connect()).await;
         let mut connection =
             connected.unwrap_or_else(|late| Err(late.into())).map_err(|cause| {
@@ -75,30 +70,14 @@ impl Remote {
             false => anyhow::Error::new(cause)
                 .context("the connection broke, so a change may or may not have been made"),
         };
-        let response = connection.send_request(request).await.map_err(broken)?;
-        Ok((response.status(), response.collect().await.map_err(broken)?.to_bytes()))
+        connection.send(Request::from_parts(head, body)).await.map_err(broken)
     }
 
-    async fn connect(&self) -> Result<SendRequest<Full<Bytes>>> {
+    async fn connect(&self) -> Result<Connection> {
         let host = self.url.host().unwrap_or_default().trim_matches(['[', ']']);
         let port = self.url.port_u16().unwrap_or(if self.tls.is_some() { 443 } else { 80 });
-        let stream = TcpStream::connect((host, port)).await?;
-        stream.set_nodelay(true)?;
-        match &self.tls {
-            Some(tls) => {
-                speak(tls.connect(ServerName::try_from(host.to_owned())?, stream).await?).await
-            }
-            None => speak(stream).await,
-        }
+        Connection::open(host, port, self.tls.as_ref()).await
     }
-}
-
-async fn speak(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-) -> Result<SendRequest<Full<Bytes>>> {
-    let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(connection);
-    Ok(sender)
 }
 
 fn read_certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {

@@ -4,17 +4,13 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::header::{CONTENT_TYPE, HOST, HeaderValue};
-use hyper_util::rt::TokioIo;
 use laneq::{Delivery, Message, Queue, ReceiveOptions};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
-use tokio::net::TcpStream;
 
 use super::ledger::Letter;
+use crate::connection::Connection;
 
 pub(super) const QUEUE: &str = "bench.fifo";
 const QUEUE_URL: &str = "http://127.0.0.1:9324/000000000000/bench.fifo";
@@ -63,7 +59,7 @@ impl Client for Embedded {
 }
 
 /// One connection, in the JSON protocol.
-pub(super) struct Http(SendRequest<Full<Bytes>>);
+pub(super) struct Http(Connection);
 
 /// The fields of all the requests and entries that the workload makes.
 #[derive(Default, Serialize)]
@@ -105,11 +101,7 @@ pub(super) struct Received {
 
 impl Http {
     pub(super) async fn connect(address: SocketAddr) -> Result<Self> {
-        let stream = TcpStream::connect(address).await?;
-        stream.set_nodelay(true)?;
-        let (sender, connection) = handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
-        Ok(Self(sender))
+        Connection::open(&address.ip().to_string(), address.port(), None).await.map(Self)
     }
 
     async fn call<R: DeserializeOwned>(
@@ -121,11 +113,10 @@ impl Http {
             .header(HOST, HeaderValue::from_static("127.0.0.1"))
             .header(CONTENT_TYPE, HeaderValue::from_static("application/x-amz-json-1.0"))
             .header("x-amz-target", HeaderValue::from_static(target))
-            .body(serde_json::to_vec(&Fields { queue_url: QUEUE_URL, ..fields })?.into())?;
+            .body(serde_json::to_vec(&Fields { queue_url: QUEUE_URL, ..fields })?)?;
         self.0.ready().await?;
-        let (head, body) = self.0.send_request(request).await?.into_parts();
-        let body = body.collect().await?.to_bytes();
-        ensure!(head.status.is_success(), "{target} got {}", String::from_utf8_lossy(&body));
+        let (status, body) = self.0.send(request).await?;
+        ensure!(status.is_success(), "{target} got {}", String::from_utf8_lossy(&body));
         Ok(serde_json::from_slice(&body)?)
     }
 
