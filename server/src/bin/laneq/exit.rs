@@ -76,10 +76,24 @@ pub(crate) fn refused(problem: impl Into<Problem>) -> anyhow::Error {
 /// Says what went wrong, unless it is that the reader of the output has had enough.
 pub(crate) fn explain(error: &anyhow::Error) -> Exit {
     if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) {
-        let causes = Vec::from_iter(error.chain().map(in_commands));
-        output::note(&format!("error: {}", causes.join(": ")));
+        output::note(&format!("error: {}", with_causes(error)));
     }
     error.downcast_ref::<Stopped>().map_or(Exit::Failed, |stopped| stopped.exit)
+}
+
+/// Formats an error and its causes as `{:#}` does, but leaves out a cause that has been quoted
+/// already. The library's errors give their cause both in their text and as their source.
+pub(crate) fn with_causes(error: &anyhow::Error) -> String {
+    let (mut original, mut shown) = (String::new(), Vec::new());
+    for cause in error.chain() {
+        // The comparison uses the original text, because `in_commands` rewords some errors.
+        let text = cause.to_string();
+        if !original.contains(&text) {
+            original += &format!("{text}: ");
+            shown.push(in_commands(cause));
+        }
+    }
+    shown.join(": ")
 }
 
 /// The library's remedies name Rust functions, and a [`Problem`] names commands in their place.
@@ -89,4 +103,19 @@ fn in_commands(cause: &(dyn std::error::Error + 'static)) -> String {
         _ => cause.downcast_ref(),
     };
     of_library.map_or_else(|| cause.to_string(), |error| Problem::from(error.clone()).message)
+}
+
+#[cfg(test)]
+mod tests {
+    use anyhow::anyhow;
+
+    use super::with_causes;
+
+    #[test]
+    fn each_cause_is_shown_once() {
+        let error = anyhow!("disk full").context("could not write: disk full; free some space");
+        let text = with_causes(&error.context("no backup"));
+        assert_eq!(text, "no backup: could not write: disk full; free some space");
+        assert_eq!(with_causes(&anyhow!("disk full").context("no backup")), "no backup: disk full");
+    }
 }

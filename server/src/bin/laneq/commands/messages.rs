@@ -168,7 +168,7 @@ fn settled(reply: api::Settled) -> Result<api::Count> {
         }
     }
     let Some(last) = refusals.pop() else { return Ok(api::Count { count: all as u64 }) };
-    refusals.iter().for_each(|refusal| note(&format!("error: {refusal:#}")));
+    refusals.iter().for_each(|refusal| note(&format!("error: {}", exit::with_causes(refusal))));
     Err(last)
 }
 

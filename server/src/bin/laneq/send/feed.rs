@@ -16,7 +16,7 @@ use super::line_set::LineSet;
 use super::progress;
 use super::source::Source;
 use crate::client::Client;
-use crate::exit::{Exit, Stopped};
+use crate::exit::{Exit, Stopped, with_causes};
 
 /// Less than the API allows, since it bounds what a stop leaves scattered or in doubt.
 const BATCH_ROWS: usize = 1000;
@@ -67,7 +67,7 @@ impl Obstacle {
     }
 
     fn of_call(error: anyhow::Error) -> Self {
-        let reason = format!("{error:#}");
+        let reason = with_causes(&error);
         match error.downcast_ref().map(|stopped: &Stopped| stopped.exit) {
             Some(exit @ (Exit::Usage | Exit::NotFound | Exit::Unavailable | Exit::Denied)) => {
                 Self::new(exit, reason)
@@ -77,7 +77,8 @@ impl Obstacle {
     }
 
     fn of_file(error: impl Into<anyhow::Error>) -> Self {
-        Self::new(Exit::Failed, format!("the file is not as it was checked: {:#}", error.into()))
+        let cause = with_causes(&error.into());
+        Self::new(Exit::Failed, format!("the file is not as it was checked: {cause}"))
     }
 
     fn can_pass(&self) -> bool {

@@ -97,7 +97,8 @@ async fn send_file(
 fn survey(recipe: &Recipe, source: &Source) -> Result<Survey> {
     let file = progress::checking(source.bytes).wrap_read(source.read()?);
     Messages::new(recipe, file).and_then(Messages::survey).map_err(|fault| {
-        Exit::ProblemsFound.because(format!("nothing was sent from {}: {fault:#}", source.name))
+        let cause = exit::with_causes(&fault);
+        Exit::ProblemsFound.because(format!("nothing was sent from {}: {cause}", source.name))
     })
 }
 
