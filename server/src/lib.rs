@@ -25,10 +25,11 @@
 #![deny(missing_docs)]
 
 // Each module imports only from those to its right:
-// fuzz, server, http, admin, request, wire, sqs, budget, background, error, files.
+// fuzz, server, http, admin, request, wire, sqs, budget, background, config, error, files.
 mod admin;
 mod background;
 mod budget;
+mod config;
 mod error;
 mod files;
 #[cfg(any(test, feature = "fuzzing"))]

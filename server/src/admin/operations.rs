@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
+
 use super::Admin;
 use super::api::{self, Code, Operation};
 use super::problem::Result;
@@ -50,16 +52,9 @@ fn encode(reply: &impl serde::Serialize) -> Result<Vec<u8>> {
     serde_json::to_vec(reply).map_err(|cause| Code::Failed.because(cause.to_string()))
 }
 
-/// Where an operation runs.
-#[derive(Clone, Copy)]
-enum Runs {
-    /// It can wait, and ends if its client hangs up.
-    InTheRequest,
-    /// It can visit every group.
-    OffThread,
-    /// The same, and it goes on if its client hangs up, is logged, and outdates the last report.
-    AsRepair,
-}
+/// An operation that is ready to run, and gives its reply as JSON. Its type is erased so that the
+/// code that runs it is compiled once, and not once for each operation.
+type Job<'a> = BoxFuture<'a, Result<Vec<u8>>>;
 
 impl Admin {
     pub(super) async fn perform(
@@ -69,49 +64,66 @@ impl Admin {
         reservation: &Reservation,
     ) -> Result<Vec<u8>> {
         macro_rules! dispatch {
-            ($($fetch:ident)*; $($runs:ident: $($operation:ident)*;)*) => {
+            ($($($operation:ident)* => |$input:ident| $job:expr;)*) => {
                 match name {
-                    $(api::$fetch::NAME => {
-                        let fetch = decode::<api::$fetch>(request)?.fetch(self, reservation);
-                        encode(&api::Messages { messages: Box::pin(fetch).await? })
-                    })*
                     $($(api::$operation::NAME => {
-                        Box::pin(self.run::<api::$operation>(Runs::$runs, request)).await
+                        let $input = decode::<api::$operation>(request)?;
+                        $job
                     })*)*
-                    _ => Err(Code::NotFound.because(format!(
+                    _ => return Err(Code::NotFound.because(format!(
                         "there is no operation {}; the server may be older than its client",
                         quote(name)
                     ))),
                 }
             };
         }
-        dispatch! {
-            Receive Peek History;
-            InTheRequest: GetReport GetSettings Send Ack Nack;
-            OffThread: Groups Backup;
-            AsRepair: Create Configure Delete Pause Resume Revoke DeadLetterHead Purge Redrive Replay;
-        }
-    }
-
-    async fn run<T: Perform>(&self, runs: Runs, request: &[u8]) -> Result<Vec<u8>> {
-        let (operation, admin) = (decode::<T>(request)?, self.clone());
-        let reply = match runs {
-            Runs::InTheRequest => operation.perform(self).await,
-            Runs::OffThread => off_thread(async move { operation.perform(&admin).await }).await,
-            Runs::AsRepair => off_thread(admin.repair(operation)).await,
+        let job: Job<'_> = dispatch! {
+            // These run in the request, so they can wait, and they end if the client hangs up.
+            Receive Peek History => |input| self.fetch_job(input, reservation);
+            GetReport GetSettings Send Ack Nack => |input| self.job(input);
+            // These can visit every group.
+            Groups Backup => |input| Box::pin(off_thread(self.job(input)));
+            Create Configure Delete Pause Resume Revoke DeadLetterHead Purge Redrive Replay
+                => |input| self.repair_job(input);
         };
-        encode(&reply?)
+        job.await
     }
 
-    async fn repair<T: Perform>(self, operation: T) -> Result<T::Reply> {
+    fn fetch_job<'a>(
+        &'a self,
+        operation: impl Fetch + Send + 'a,
+        reservation: &'a Reservation,
+    ) -> Job<'a> {
+        Box::pin(async move {
+            encode(&api::Messages { messages: operation.fetch(self, reservation).await? })
+        })
+    }
+
+    fn job(&self, operation: impl Perform) -> Job<'static> {
+        let admin = self.clone();
+        Box::pin(async move { encode(&operation.perform(&admin).await?) })
+    }
+
+    /// A repair runs on a thread of its own, and goes on if its client hangs up.
+    fn repair_job<T: Perform>(&self, operation: T) -> Job<'static> {
         let request = serde_json::to_string(&operation).unwrap_or_default();
-        let reply = operation.perform(&self).await;
+        Box::pin(off_thread(self.clone().repair(T::NAME, request, self.job(operation))))
+    }
+
+    /// Runs a repair, logs it, and marks the last report as out of date.
+    async fn repair(
+        self,
+        name: &'static str,
+        request: String,
+        job: Job<'static>,
+    ) -> Result<Vec<u8>> {
+        let reply = job.await;
         self.reports.note_change();
         let outcome = match &reply {
-            Ok(reply) => serde_json::to_string(reply).unwrap_or_default(),
+            Ok(json) => String::from_utf8_lossy(json).into_owned(),
             Err(problem) => problem.message.clone(),
         };
-        tracing::info!(operation = T::NAME, ?request, ?outcome, "admin");
+        tracing::info!(operation = name, ?request, ?outcome, "admin");
         reply
     }
 }

@@ -6,6 +6,7 @@ use super::api::{self, Changes, Code};
 use super::operations::{Perform, seconds};
 use super::problem::Result;
 use super::{Admin, views};
+use crate::config::update_config;
 use crate::sqs::quote;
 
 impl Perform for api::GetSettings {
@@ -44,7 +45,7 @@ impl Perform for api::Create {
 impl Perform for api::Configure {
     async fn perform(self, admin: &Admin) -> Result<api::Settings> {
         let queue = admin.broker.queue(&self.queue).await?;
-        queue.try_update_config(|config| self.settings.apply(config)).await?;
+        update_config(&queue, |config| self.settings.apply(config)).await?;
         Ok(views::settings(&queue.config().await?))
     }
 }

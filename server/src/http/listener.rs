@@ -1,6 +1,7 @@
 //! Accepts connections, and gives each to hyper.
 
 use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,6 +36,11 @@ const FAREWELL: Duration = Duration::from_secs(1);
 const FAREWELLS: usize = 16;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
+/// A plain or an encrypted stream. One type for both keeps hyper from being compiled twice.
+trait Stream: AsyncRead + AsyncWrite + Send {}
+
+impl<S: AsyncRead + AsyncWrite + Send> Stream for S {}
+
 /// Each connection is an open file, and a store that cannot open its next one stops for good.
 fn connection_limit() -> usize {
     #[cfg(unix)]
@@ -66,7 +72,8 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, front
                 let cause = format!(
                     "The server is at its limit of {limit} connections. Close some, and try again."
                 );
-                turned_away.spawn(turn_away(stream, Code::ServiceUnavailable.fault(cause)));
+                let fault = Code::ServiceUnavailable.fault(cause);
+                turned_away.spawn(turn_away(Box::pin(stream), fault));
             }
             Ok(_closed_with_no_answer) => {}
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -89,21 +96,24 @@ async fn open(stream: TcpStream, tls: Option<TlsAcceptor>, front: Arc<Front>) {
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(front.patience));
     let stream = Box::pin(stream);
-    let Some(tls) = tls else { return converse(stream, &front).await };
-    // Boxed, so that plain connections do not carry the room for it.
-    Box::pin(async {
-        let handshake = timeout(front.patience, tls.accept(stream));
-        match front.service.stopping.run_until_cancelled(handshake).await {
-            Some(Ok(Ok(stream))) => converse(stream, &front).await,
-            Some(Ok(Err(error))) => tracing::debug!(%error, "a TLS handshake failed"),
-            _stalled_or_stopping => {}
+    let stream: Pin<Box<dyn Stream>> = match tls {
+        None => stream,
+        Some(tls) => {
+            // Boxed, so that plain connections do not carry the room for it.
+            let handshake = Box::pin(timeout(front.patience, tls.accept(stream)));
+            match front.service.stopping.run_until_cancelled(handshake).await {
+                Some(Ok(Ok(stream))) => Box::pin(stream),
+                Some(Ok(Err(error))) => return tracing::debug!(%error, "a TLS handshake failed"),
+                // The client stalled, or the server is stopping.
+                Some(Err(_)) | None => return,
+            }
         }
-    })
-    .await;
+    };
+    converse(stream, &front).await;
 }
 
 /// If the client hangs up, hyper drops the request's future, and with it a long poll.
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, front: &Front) {
+async fn converse(stream: Pin<Box<dyn Stream>>, front: &Front) {
     let respond = service_fn(|request| async { Ok::<_, Infallible>(front.respond(request).await) });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
@@ -117,7 +127,7 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, front: &Front) {
         biased;
         ended = &mut connection => ended,
         () = stopping.cancelled() => {
-            std::pin::Pin::new(&mut connection).graceful_shutdown();
+            Pin::new(&mut connection).graceful_shutdown();
             (&mut connection).await
         }
     };
@@ -135,7 +145,7 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, front: &Front) {
 }
 
 /// For a connection on which hyper has no request to answer, so the protocol is not known.
-async fn turn_away(mut stream: impl AsyncRead + AsyncWrite + Unpin, fault: Fault) {
+async fn turn_away(mut stream: Pin<Box<dyn Stream>>, fault: Fault) {
     let (head, body) = refusal(Protocol::Query, &fault, &random_uuid()).into_parts();
     let Ok(body) = body.collect().await.map(|body| body.to_bytes());
     let headers = head

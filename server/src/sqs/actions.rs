@@ -1,5 +1,7 @@
 //! The 23 actions, as one type of request and one of reply.
 
+use futures_util::TryFutureExt;
+use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -52,11 +54,13 @@ macro_rules! actions {
                 }
             }
 
-            /// Each is boxed, or every long poll would carry the room for the largest.
+            /// Each action's future is boxed, or every long poll would be as large as the largest.
+            /// Its type is erased so that the compiler does not inline all actions into this function.
             pub(crate) async fn perform(self, call: &Call<'_>) -> Result<Reply> {
-                match self {
-                    $(Self::$action(input) => Box::pin(input.perform(call)).await.map(Reply::$action),)*
-                }
+                let action: BoxFuture<'_, Result<Reply>> = match self {
+                    $(Self::$action(input) => Box::pin(input.perform(call).map_ok(Reply::$action)),)*
+                };
+                action.await
             }
         }
     };

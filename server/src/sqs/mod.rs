@@ -42,7 +42,7 @@ use self::holds::Holds;
 use self::in_flight::InFlight;
 use self::names::Aliases;
 pub(crate) use self::text::{quote, shorten};
-use crate::background::{join, off_thread};
+use crate::background::{in_task, off_thread};
 
 const HEALTH_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -97,11 +97,11 @@ impl Service {
     }
 
     /// For steps that belong together. A request's own future is dropped if its client hangs up.
-    async fn uninterrupted<T: Send + 'static>(
+    fn uninterrupted<T: Send + 'static>(
         &self,
         steps: impl Future<Output = Result<T>> + Send + 'static,
-    ) -> Result<T> {
-        join(self.tasks.spawn(steps)).await?
+    ) -> impl Future<Output = Result<T>> {
+        in_task(&self.tasks, steps)
     }
 }
 

@@ -9,6 +9,7 @@ use super::names::{is_account, name_of};
 use super::queue_attributes::{self as attributes, POLICY};
 use super::text::{is_name, required};
 use super::{Call, Code, Fault, Result, Service, quote};
+use crate::config::update_config;
 
 const ACTIONS_IN_A_STATEMENT: usize = 7;
 
@@ -102,7 +103,7 @@ impl Service {
     async fn edit_statements(
         &self,
         queue: &Queue,
-        change: impl Fn(&mut Vec<Value>) -> Result<()>,
+        change: impl Fn(&mut Vec<Value>) -> Result<()> + Sync,
     ) -> Result<()> {
         let edit = |config| {
             let stored = attributes::stored(&config, POLICY);
@@ -123,6 +124,6 @@ impl Service {
             let value = attributes::Value { name: POLICY, text: &text.unwrap_or_default() };
             self.modified(attributes::store(config, POLICY, value.text()?))
         };
-        queue.try_update_config(edit).await
+        update_config(queue, edit).await
     }
 }

@@ -10,6 +10,7 @@ use super::names::{kind_named, name_of};
 use super::queue_attributes::{self as attributes, COUNTS, FIFO, REDRIVE};
 use super::text::required;
 use super::{Call, Code, Fault, Result, Service, TextMap, off_thread, quote, tags};
+use crate::config::update_config;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -86,7 +87,7 @@ impl Service {
             holds_on_purpose = matches!(wanted.get_poison_policy(), PoisonPolicy::HoldAfter(_));
             if wanted == current { Ok(wanted) } else { self.modified(wanted) }
         };
-        queue.try_update_config(update).await?;
+        update_config(queue, update).await?;
         if given.contains_key(REDRIVE) && !holds_on_purpose {
             free_held(queue.clone()).await?;
         }

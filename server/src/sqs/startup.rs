@@ -8,6 +8,7 @@ use super::names::{is_account, kind_named};
 use super::queue_attributes::{FIFO, REDRIVE};
 use super::text::is_name;
 use super::{Fault, Result, Service, Settings, TextMap, attempts, quote};
+use crate::config::update_config;
 use crate::error::Error;
 
 const FACT_STORE: &str = "sqs";
@@ -80,7 +81,7 @@ impl Service {
 
     async fn apply_limits(&self) -> Result<(), Error> {
         for queue in self.broker.list_queues().await? {
-            queue.update_config(|config| self.with_limits(config)).await?;
+            update_config::<Error>(&queue, |config| Ok(self.with_limits(config))).await?;
         }
         Ok(())
     }

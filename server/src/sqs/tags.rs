@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::actions::Operation;
 use super::text::{first_forbidden, replace_forbidden};
 use super::{Call, Code, Fault, Result, TextMap, quote};
+use crate::config::update_config;
 
 const PREFIX: &str = "sqs.tag.";
 /// SQS advises 50, and has no limit.
@@ -45,7 +46,7 @@ impl Operation for TagQueue {
     async fn perform(self, call: &Call<'_>) -> Result<()> {
         let queue = call.queue(self.queue_url).await?;
         let tags = self.tags.filter(|tags| !tags.is_empty()).ok_or(Fault::missing("Tags"))?;
-        queue.try_update_config(|config| add(config, &tags)).await
+        update_config(&queue, |config| add(config, &tags)).await
     }
 }
 
@@ -64,7 +65,7 @@ impl Operation for UntagQueue {
         let keys =
             self.tag_keys.filter(|keys| !keys.is_empty()).ok_or(Fault::missing("TagKeys"))?;
         let remove = |config: QueueConfig, key| config.without_label(format!("{PREFIX}{key}"));
-        Ok(queue.update_config(|config| keys.iter().fold(config, remove)).await?)
+        update_config(&queue, |config| Ok(keys.iter().fold(config, remove))).await
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
 use http_body_util::{BodyExt, Full};
 use hyper::header::CONTENT_TYPE;
 use hyper::{Request, StatusCode};
@@ -38,16 +39,24 @@ impl Client {
     }
 
     pub(crate) async fn call<T: Operation>(&self, operation: T) -> Result<T::Reply> {
-        let (status, reply) = self.post(T::NAME, serde_json::to_vec(&operation)?).await?;
-        if status == StatusCode::OK {
-            return serde_json::from_slice(&reply).with_context(|| not_laneq(status));
-        }
-        Err(match serde_json::from_slice(&reply) {
-            Ok(Refusal { error }) => exit::refused(error),
-            Err(_) if matches!(status.as_u16(), 401 | 403) => {
-                Exit::Denied.because(not_laneq(status))
+        let reply = self.call_by_name(T::NAME, serde_json::to_vec(&operation)?).await?;
+        serde_json::from_slice(&reply).with_context(|| not_laneq(StatusCode::OK))
+    }
+
+    /// The future is boxed so that it is not compiled into every operation.
+    fn call_by_name(&self, name: &'static str, body: Vec<u8>) -> LocalBoxFuture<'_, Result<Bytes>> {
+        Box::pin(async move {
+            let (status, reply) = self.post(name, body).await?;
+            if status == StatusCode::OK {
+                return Ok(reply);
             }
-            Err(_) => Exit::Failed.because(not_laneq(status)),
+            Err(match serde_json::from_slice(&reply) {
+                Ok(Refusal { error }) => exit::refused(error),
+                Err(_) if matches!(status.as_u16(), 401 | 403) => {
+                    Exit::Denied.because(not_laneq(status))
+                }
+                Err(_) => Exit::Failed.because(not_laneq(status)),
+            })
         })
     }
 

@@ -19,6 +19,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
+use futures_util::future::LocalBoxFuture;
 use tracing::level_filters::LevelFilter;
 
 use self::client::Client;
@@ -111,18 +112,36 @@ struct On<T: Run> {
     target: Target,
 }
 
-impl<T: Run> On<T> {
+/// [`Run::run`] with its type erased, so that the runtime and the opening of a store are compiled
+/// once, and not once for each command.
+type BoxedRun =
+    Box<dyn for<'a> FnOnce(&'a mut Client, &'a Output) -> LocalBoxFuture<'a, Result<Exit>>>;
+
+impl<T: Run + 'static> On<T> {
     fn run(self, given: &ArgMatches) -> Result<Exit> {
-        // A store that this process opens can trim a commit or drop messages, and says so only here.
-        output::log_to_stderr(LevelFilter::WARN);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async {
-            let mut client = self.target.open(given, self.command.access()).await?;
-            let outcome = self.command.run(&mut client, &self.output).await;
-            let closed = client.close().await;
-            outcome.and_then(|exit| closed.map(|()| exit))
-        })
+        let Self { command, output, target } = self;
+        let access = command.access();
+        let run: BoxedRun = Box::new(|client, output| Box::pin(command.run(client, output)));
+        run_on(target, given, access, &output, run)
     }
+}
+
+fn run_on(
+    target: Target,
+    given: &ArgMatches,
+    access: Access,
+    output: &Output,
+    run: BoxedRun,
+) -> Result<Exit> {
+    // A store that this process opens can trim a commit or drop messages, and says so only here.
+    output::log_to_stderr(LevelFilter::WARN);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let mut client = target.open(given, access).await?;
+        let outcome = run(&mut client, output).await;
+        let closed = client.close().await;
+        outcome.and_then(|exit| closed.map(|()| exit))
+    })
 }
 
 fn main() -> ExitCode {

@@ -13,6 +13,7 @@ use self::task::{Status, Task, TaskHandle};
 use super::actions::Operation;
 use super::text::{in_range, required};
 use super::{Call, Code, Fault, Result, Service, off_thread, quote};
+use crate::config::update_config;
 
 const RUNNING_TASKS: usize = 100;
 
@@ -37,7 +38,7 @@ impl Service {
             )),
             None => Ok(task.saved_in(config)),
         };
-        source.try_update_config(add).await?;
+        update_config(source, add).await?;
         Ok(self.run_move_task(source, task)?)
     }
 }
@@ -175,7 +176,7 @@ impl Operation for CancelMessageMoveTask {
             })?;
             Ok::<_, Fault>(Task { status: Status::Cancelled, ..task }.saved_in(config))
         };
-        source.try_update_config(cancel).await?;
+        update_config(&source, cancel).await?;
         // The step that is under way is the last, and its count is saved when its turn ends.
         drop(call.service.take_turn(&handle.task_id).await?);
         let task = Task::find(&source.config().await?, &handle.task_id);

@@ -14,7 +14,8 @@ use std::time::{Duration, Instant};
 use laneq::{Error, PeekQuery, Peeked, Queue, Redrive};
 
 use super::task::{Status, Task};
-use crate::sqs::{Code, Result, Service, off_thread};
+use crate::config::update_config;
+use crate::sqs::{Code, Fault, Result, Service, off_thread};
 
 const TIME_LIMIT: Duration = Duration::from_hours(36);
 const PAUSE: Duration = Duration::from_millis(100);
@@ -145,7 +146,7 @@ impl Runner {
                 is_late.then(|| "TaskTimedOut".into())
             }
             Some(outage) if outage.is_outage() => None,
-            Some(other) => Some(crate::sqs::Fault::from(other.clone()).message),
+            Some(other) => Some(Fault::from(other.clone()).message),
         };
         if task.failure.is_some() {
             task.status = Status::Failed;
@@ -154,7 +155,7 @@ impl Runner {
             // Time that was spent waiting buys no burst.
             self.pace = (now, task.moved);
         }
-        self.source.update_config(|config| task.progress_saved_in(config)).await?;
+        update_config::<Fault>(&self.source, |config| Ok(task.progress_saved_in(config))).await?;
         Ok(match task.status {
             Status::Running if obstacle.is_some() || task.rate.is_some() => Next::Pause,
             Status::Running => Next::Step,

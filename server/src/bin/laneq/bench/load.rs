@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use futures_util::FutureExt;
 use tokio::task::JoinSet;
 
 use super::Options;
@@ -68,7 +69,9 @@ async fn side_by_side<C: Client, F>(
 where
     F: Future<Output = Result<Caller<C>>> + Send + 'static,
 {
-    JoinSet::from_iter(callers.into_iter().map(work)).join_all().await.into_iter().collect()
+    // The futures are boxed so that all phases share one instance of tokio's task code.
+    let tasks = callers.into_iter().map(|caller| work(caller).boxed());
+    JoinSet::from_iter(tasks).join_all().await.into_iter().collect()
 }
 
 impl<C: Client> Caller<C> {
