@@ -22,7 +22,7 @@ use quick_xml::events::Event;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::admin::Admin;
-use crate::http::{Front, QUERY_ERROR, REQUEST_ID, refusal};
+use crate::http::{QUERY_ERROR, REQUEST_ID, Router, refusal};
 use crate::request::sigv4::{self, Signature};
 use crate::request::{AccessKeys, Response, header};
 use crate::server::Server;
@@ -41,12 +41,12 @@ thread_local! {
 
 /// Panics unless each request gets a well-formed answer. Returns the action or error code of each.
 pub fn run(input: &[u8]) -> Vec<String> {
-    RUNTIME.with(|runtime| runtime.block_on(converse(input)))
+    RUNTIME.with(|runtime| runtime.block_on(run_requests(input)))
 }
 
-async fn converse(input: &[u8]) -> Vec<String> {
+async fn run_requests(input: &[u8]) -> Vec<String> {
     let lines = Vec::from_iter(input.split(|&byte| byte == b'\n'));
-    let (mut front, mut outcomes) = (None, Vec::new());
+    let (mut router, mut outcomes) = (None, Vec::new());
     for (head, body) in lines.split(|line| line == b"---").take(REQUESTS).filter_map(parse) {
         outcomes.extend(check_signature(&head, &body).await);
         let protocol = Protocol::of(&head);
@@ -54,19 +54,19 @@ async fn converse(input: &[u8]) -> Vec<String> {
             // Most input ends here, and is many times faster without a server.
             Err(fault) => ("", refusal(protocol, &fault, "id")),
             Ok(decoded) => {
-                let front = match &front {
-                    Some(front) => front,
-                    None => front.insert(start().await),
+                let router = match &router {
+                    Some(router) => router,
+                    None => router.insert(start().await),
                 };
                 let request = hyper::Request::from_parts(head, Full::new(Bytes::from(body)));
-                (decoded.action(), front.respond(request).await)
+                (decoded.action(), router.respond(request).await)
             }
         };
         outcomes.push(check(response).await.unwrap_or(action.into()));
     }
-    if let Some(front) = front {
-        front.service.tasks.close();
-        front.service.tasks.wait().await;
+    if let Some(router) = router {
+        router.service.tasks.close();
+        router.service.tasks.wait().await;
     }
     outcomes
 }
@@ -85,14 +85,14 @@ fn parse(lines: &[&[u8]]) -> Option<(Parts, Vec<u8>)> {
     Some((request.body(()).ok()?.into_parts().0, body))
 }
 
-async fn start() -> Front {
+async fn start() -> Router {
     let broker = Broker::builder().clock(ManualClock::new()).seed(1).memory();
     let queues = ["q", "q.fifo"].map(|name| (name.to_owned(), TextMap::new()));
     let service = Service::start(broker.clone(), Server::new().settings, &queues).await.unwrap();
     // So that long polls answer at once.
     service.stopping.cancel();
     let address = (Ipv4Addr::LOCALHOST, 9324).into();
-    Front::new(
+    Router::new(
         service,
         Admin::new(broker).allow_anonymous(),
         AccessKeys::default(),

@@ -12,7 +12,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::admin::Admin;
 use crate::error::Error;
-use crate::http::{self, Front};
+use crate::http::{self, Router};
 use crate::request::{AccessKeys, body};
 use crate::sqs::{Service, Settings, TextMap, quote};
 
@@ -68,7 +68,7 @@ impl Server {
             hosts: Vec::new(),
             backup_dir: None,
             tls: None,
-            request_timeout: body::PATIENCE,
+            request_timeout: body::DEFAULT_TIMEOUT,
             queues: Vec::new(),
         }
     }
@@ -235,10 +235,10 @@ impl Bound {
         let admin = self.server.admin(broker.clone());
         let Server { address, settings, keys, request_timeout, queues, .. } = self.server;
         let service = Service::start(broker, settings, &queues).await?;
-        let admin = admin.beside(service.clone(), request_timeout);
+        let admin = admin.with_sqs(service.clone(), request_timeout);
         let is_tls = self.tls.is_some();
-        let front = Front::new(service.clone(), admin, keys, address, is_tls, request_timeout);
-        service.tasks.spawn(http::serve(self.listener, self.tls, front));
+        let router = Router::new(service.clone(), admin, keys, address, is_tls, request_timeout);
+        service.tasks.spawn(http::serve(self.listener, self.tls, router));
         let url = format!("{}://{address}", http::scheme(is_tls));
         Ok(Running { service, address, url })
     }

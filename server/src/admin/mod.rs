@@ -78,7 +78,7 @@ pub struct Admin {
     broker: Broker,
     guard: Guard,
     backup_dir: Option<PathBuf>,
-    patience: Duration,
+    request_timeout: Duration,
     budget: Budget,
     reports: Arc<Reports>,
     /// The server that it is part of.
@@ -89,7 +89,15 @@ impl Admin {
     /// A router for this broker, which it keeps alive.
     pub fn new(broker: Broker) -> Self {
         let (guard, backup_dir, budget, reports, sqs) = Default::default();
-        Self { broker, guard, backup_dir, patience: body::PATIENCE, budget, reports, sqs }
+        Self {
+            broker,
+            guard,
+            backup_dir,
+            request_timeout: body::DEFAULT_TIMEOUT,
+            budget,
+            reports,
+            sqs,
+        }
     }
 
     /// Adds a key, which may do everything. Every request then needs one: the `laneq` command signs
@@ -123,8 +131,8 @@ impl Admin {
         self
     }
 
-    pub(crate) fn beside(self, sqs: Arc<Service>, patience: Duration) -> Self {
-        Self { sqs: Some(sqs), patience, ..self }
+    pub(crate) fn with_sqs(self, sqs: Arc<Service>, request_timeout: Duration) -> Self {
+        Self { sqs: Some(sqs), request_timeout, ..self }
     }
 
     pub(crate) fn budget(&self) -> &Budget {
@@ -136,7 +144,7 @@ impl Admin {
         B: Body<Data = Bytes> + Send + Unpin + 'static,
     {
         let mut response = self.route(&head, &mut body).await.unwrap_or_else(refusal);
-        body::discard(body, self.patience);
+        body::discard(body, self.request_timeout);
         for (name, value) in HEADERS {
             response.headers_mut().insert(name, HeaderValue::from_static(value));
         }
@@ -150,7 +158,7 @@ impl Admin {
     ) -> Result<Response> {
         let signature = self.guard.check(head)?;
         let (mut charge, reservation) = (self.budget.charge(), Reservation::new(&self.budget));
-        let request = body::read(body, &mut charge, self.patience).await?;
+        let request = body::read(body, &mut charge, self.request_timeout).await?;
         if let Some(signature) = signature {
             signature.verify(head, &request).map_err(guard::bad_signature)?;
         }

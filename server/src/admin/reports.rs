@@ -11,15 +11,15 @@ use tokio::sync::Mutex;
 use crate::background::off_thread;
 
 /// However many consoles are open, they take about a tenth of one core.
-const REUSE: u32 = 10;
+const REUSE_FACTOR: u32 = 10;
 
 #[derive(Default)]
 pub(super) struct Reports {
-    latest: Arc<Mutex<Option<Made>>>,
+    latest: Arc<Mutex<Option<CachedReport>>>,
     changes: AtomicU64,
 }
 
-struct Made {
+struct CachedReport {
     report: Arc<Report>,
     began: Instant,
     took: Duration,
@@ -35,30 +35,37 @@ impl Reports {
     /// One that was begun after this call.
     pub(super) async fn fresh(&self, broker: &Broker) -> laneq::Result<Arc<Report>> {
         let asked = Instant::now();
-        self.get(broker, |made| made.began > asked).await
+        self.get(broker, |cached| cached.began > asked).await
     }
 
     pub(super) async fn recent(&self, broker: &Broker) -> laneq::Result<Arc<Report>> {
         let changes = self.changes.load(SeqCst);
-        self.get(broker, |made| made.changes >= changes && made.began.elapsed() < REUSE * made.took)
-            .await
+        self.get(broker, |cached| {
+            cached.changes >= changes && cached.began.elapsed() < REUSE_FACTOR * cached.took
+        })
+        .await
     }
 
     async fn get(
         &self,
         broker: &Broker,
-        will_do: impl FnOnce(&Made) -> bool,
+        is_usable: impl FnOnce(&CachedReport) -> bool,
     ) -> laneq::Result<Arc<Report>> {
         // Owned, so that a client who hangs up does not let a second one begin beside this.
         let mut latest = self.latest.clone().lock_owned().await;
-        if let Some(made) = latest.as_ref().filter(|made| will_do(made)) {
-            return Ok(made.report.clone());
+        if let Some(cached) = latest.as_ref().filter(|cached| is_usable(cached)) {
+            return Ok(cached.report.clone());
         }
         let (broker, changes) = (broker.clone(), self.changes.load(SeqCst));
         off_thread(async move {
             let began = Instant::now();
             let report = Arc::new(broker.report().await?);
-            *latest = Some(Made { report: report.clone(), began, took: began.elapsed(), changes });
+            *latest = Some(CachedReport {
+                report: report.clone(),
+                began,
+                took: began.elapsed(),
+                changes,
+            });
             Ok(report)
         })
         .await

@@ -58,7 +58,7 @@ impl Budget {
     async fn wait_for(&self, bytes: usize) -> Charge {
         let mut charge = self.charge();
         if !charge.grow_for_reply(bytes) {
-            let _first_in_line = self.0.waiting.acquire().await;
+            let _permit = self.0.waiting.acquire().await;
             while !charge.grow_if_room(bytes) {
                 self.0.freed.notified().await;
             }
@@ -91,9 +91,9 @@ impl Charge {
         if bytes <= self.bytes.max(FREE_BYTES) {
             return true;
         }
-        let is_its_turn =
+        let may_go_ahead =
             bytes <= SMALL_REPLY_BYTES || self.budget.0.waiting.available_permits() > 0;
-        is_its_turn && self.grow_if_room(bytes)
+        may_go_ahead && self.grow_if_room(bytes)
     }
 
     fn grow_if_room(&mut self, bytes: usize) -> bool {

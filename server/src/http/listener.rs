@@ -17,7 +17,7 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
 use super::withhold::Withhold;
-use super::{Front, refusal};
+use super::{Router, refusal};
 use crate::request::body;
 use crate::sqs::{Code, Fault, random_uuid};
 use crate::wire::Protocol;
@@ -29,11 +29,11 @@ const SPARE_FILES: u64 = 512;
 /// For the request line and the headers together.
 const HEAD_BYTES: usize = 32 << 10;
 /// How long the requests in progress have at a shutdown. `docker stop` kills after 10 seconds.
-const GRACE: Duration = Duration::from_secs(5);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
 /// How long a connection that is turned away has to read why.
-const FAREWELL: Duration = Duration::from_secs(1);
+const REJECT_LINGER: Duration = Duration::from_secs(1);
 /// How many that are over the limit can be told so at a time.
-const FAREWELLS: usize = 16;
+const MAX_REJECTING: usize = 16;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
 /// A plain or an encrypted stream. One type for both keeps hyper from being compiled twice.
@@ -52,28 +52,28 @@ fn connection_limit() -> usize {
 }
 
 /// Ends once the service is stopping and the connections have drained.
-pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, front: Front) {
-    let (front, limit) = (Arc::new(front), connection_limit());
-    let (mut connections, mut turned_away) = (JoinSet::new(), JoinSet::new());
+pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
+    let (router, limit) = (Arc::new(router), connection_limit());
+    let (mut connections, mut rejecting) = (JoinSet::new(), JoinSet::new());
     loop {
         // Connections that have ended come first, so that they do not count towards the limit.
         let accepted = tokio::select! {
             biased;
-            () = front.service.stopping.cancelled() => break,
+            () = router.service.stopping.cancelled() => break,
             Some(_) = connections.join_next() => continue,
-            Some(_) = turned_away.join_next() => continue,
+            Some(_) = rejecting.join_next() => continue,
             accepted = listener.accept() => accepted,
         };
         match accepted {
             Ok((stream, _)) if connections.len() < limit => {
-                connections.spawn(open(stream, tls.clone(), front.clone()));
+                connections.spawn(open(stream, tls.clone(), router.clone()));
             }
-            Ok((stream, _)) if tls.is_none() && turned_away.len() < FAREWELLS => {
+            Ok((stream, _)) if tls.is_none() && rejecting.len() < MAX_REJECTING => {
                 let cause = format!(
                     "The server is at its limit of {limit} connections. Close some, and try again."
                 );
                 let fault = Code::ServiceUnavailable.fault(cause);
-                turned_away.spawn(turn_away(Box::pin(stream), fault));
+                rejecting.spawn(reject(Box::pin(stream), fault));
             }
             Ok(_closed_with_no_answer) => {}
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
@@ -84,24 +84,25 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, front
         }
     }
     drop(listener);
-    let drained = timeout(GRACE, async { while connections.join_next().await.is_some() {} }).await;
+    let drained =
+        timeout(SHUTDOWN_GRACE, async { while connections.join_next().await.is_some() {} }).await;
     if drained.is_err() {
         tracing::warn!(connections = connections.len(), "closing connections that did not finish");
         connections.shutdown().await;
     }
 }
 
-async fn open(stream: TcpStream, tls: Option<TlsAcceptor>, front: Arc<Front>) {
+async fn open(stream: TcpStream, tls: Option<TlsAcceptor>, router: Arc<Router>) {
     let _fails_only_if_it_is_closed = stream.set_nodelay(true);
     let mut stream = TimeoutWriter::new(stream);
-    stream.set_timeout(Some(front.patience));
+    stream.set_timeout(Some(router.request_timeout));
     let stream = Box::pin(stream);
     let stream: Pin<Box<dyn Stream>> = match tls {
         None => stream,
         Some(tls) => {
             // Boxed, so that plain connections do not carry the room for it.
-            let handshake = Box::pin(timeout(front.patience, tls.accept(stream)));
-            match front.service.stopping.run_until_cancelled(handshake).await {
+            let handshake = Box::pin(timeout(router.request_timeout, tls.accept(stream)));
+            match router.service.stopping.run_until_cancelled(handshake).await {
                 Some(Ok(Ok(stream))) => Box::pin(stream),
                 Some(Ok(Err(error))) => return tracing::debug!(%error, "a TLS handshake failed"),
                 // The client stalled, or the server is stopping.
@@ -109,20 +110,21 @@ async fn open(stream: TcpStream, tls: Option<TlsAcceptor>, front: Arc<Front>) {
             }
         }
     };
-    converse(stream, &front).await;
+    serve_connection(stream, &router).await;
 }
 
 /// If the client hangs up, hyper drops the request's future, and with it a long poll.
-async fn converse(stream: Pin<Box<dyn Stream>>, front: &Front) {
-    let respond = service_fn(|request| async { Ok::<_, Infallible>(front.respond(request).await) });
+async fn serve_connection(stream: Pin<Box<dyn Stream>>, router: &Router) {
+    let respond =
+        service_fn(|request| async { Ok::<_, Infallible>(router.respond(request).await) });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(front.patience)
+        .header_read_timeout(router.request_timeout)
         .max_buf_size(HEAD_BYTES)
         .max_header_size(HEAD_BYTES)
         .serve_connection(TokioIo::new(Withhold::new(stream)), respond);
     // A token of its own, because polling one takes its lock.
-    let stopping = front.service.stopping.child_token();
+    let stopping = router.service.stopping.child_token();
     let ended = tokio::select! {
         biased;
         ended = &mut connection => ended,
@@ -141,11 +143,11 @@ async fn converse(stream: Pin<Box<dyn Stream>>, front: &Front) {
         Err(error) if error.is_parse() => Fault::malformed(error),
         _ => return,
     };
-    turn_away(parts.io.into_inner().stream, fault).await;
+    reject(parts.io.into_inner().stream, fault).await;
 }
 
 /// For a connection on which hyper has no request to answer, so the protocol is not known.
-async fn turn_away(mut stream: Pin<Box<dyn Stream>>, fault: Fault) {
+async fn reject(mut stream: Pin<Box<dyn Stream>>, fault: Fault) {
     let (head, body) = refusal(Protocol::Query, &fault, &random_uuid()).into_parts();
     let Ok(body) = body.collect().await.map(|body| body.to_bytes());
     let headers = head
@@ -162,5 +164,5 @@ async fn turn_away(mut stream: Pin<Box<dyn Stream>>, fault: Fault) {
         // Closing with input unread resets the connection, and the client may then read nothing.
         io::copy(&mut stream, &mut io::sink()).await
     };
-    let _the_client_may_have_gone = timeout(FAREWELL, write).await;
+    let _the_client_may_have_gone = timeout(REJECT_LINGER, write).await;
 }

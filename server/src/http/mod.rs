@@ -34,7 +34,7 @@ pub(crate) const QUERY_ERROR: HeaderName = HeaderName::from_static("x-amzn-query
 const TRACE_ID: HeaderName = HeaderName::from_static("x-amzn-trace-id");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
-pub(crate) struct Front {
+pub(crate) struct Router {
     pub(crate) service: Arc<Service>,
     admin: Admin,
     keys: AccessKeys,
@@ -42,21 +42,21 @@ pub(crate) struct Front {
     address: String,
     is_tls: bool,
     /// How long a client may make no progress.
-    patience: Duration,
+    request_timeout: Duration,
     budget: Budget,
 }
 
-impl Front {
+impl Router {
     pub(crate) fn new(
         service: Arc<Service>,
         admin: Admin,
         keys: AccessKeys,
         address: SocketAddr,
         is_tls: bool,
-        patience: Duration,
+        request_timeout: Duration,
     ) -> Self {
         let (address, budget) = (address.to_string(), admin.budget().clone());
-        Self { service, admin, keys, address, is_tls, patience, budget }
+        Self { service, admin, keys, address, is_tls, request_timeout, budget }
     }
 
     pub(crate) async fn respond<B>(&self, request: hyper::Request<B>) -> Response
@@ -74,7 +74,7 @@ impl Front {
         match self.perform(protocol, &head, &mut body, &request_id).await {
             Ok(reply) => response(protocol, reply, &request_id),
             Err(fault) => {
-                body::discard(body, self.patience);
+                body::discard(body, self.request_timeout);
                 refusal(protocol, &fault, &request_id)
             }
         }
@@ -91,7 +91,7 @@ impl Front {
         // Signatures follow the real time, whatever clock the broker has.
         let signature = Signature::find(sigv4::Service::Sqs, &self.keys, head, SystemTime::now)?;
         let mut charge = self.budget.charge();
-        let bytes = body::read(body, &mut charge, self.patience).await?;
+        let bytes = body::read(body, &mut charge, self.request_timeout).await?;
         signature.map_or(Ok(()), |signature| signature.verify(head, &bytes))?;
         let request = protocol.decode(head, &bytes)?;
         drop(bytes);

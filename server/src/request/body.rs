@@ -13,20 +13,21 @@ use crate::sqs::{Code, Fault, Result};
 /// The largest message, with every character escaped to six bytes, and room to spare.
 pub const REQUEST_BYTES: usize = 8 << 20;
 /// How long a client may stall, unless the server says otherwise.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(15);
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A whole body may take this many times as long as one stall.
-const STALLS: u32 = 4;
+const BODY_TIMEOUT_FACTOR: u32 = 4;
 
 /// Bytes count as they arrive, so that a client cannot reserve room by announcing them.
 pub(crate) async fn read(
     body: &mut (impl Body<Data = Bytes> + Unpin),
     charge: &mut Charge,
-    patience: Duration,
+    request_timeout: Duration,
 ) -> Result<Vec<u8>> {
     let (mut bytes, began) = (Vec::new(), Instant::now());
     while !body.is_end_stream() {
         check_size((bytes.len() as u64).saturating_add(body.size_hint().lower()))?;
-        let give_up_at = (Instant::now() + patience).min(began + STALLS * patience);
+        let give_up_at =
+            (Instant::now() + request_timeout).min(began + BODY_TIMEOUT_FACTOR * request_timeout);
         let Some(frame) = timeout_at(give_up_at, body.frame()).await.map_err(|_| stalled())? else {
             break;
         };
@@ -61,10 +62,10 @@ pub(crate) fn stalled() -> Fault {
 /// Most clients send all of a request before they read, so closing now would hide a refusal.
 pub(crate) fn discard(
     mut body: impl Body<Data = Bytes> + Send + Unpin + 'static,
-    patience: Duration,
+    request_timeout: Duration,
 ) {
     if !body.is_end_stream() {
         let drain = async move { while body.frame().await.is_some_and(|frame| frame.is_ok()) {} };
-        tokio::spawn(timeout(patience.min(Duration::from_secs(2)), drain));
+        tokio::spawn(timeout(request_timeout.min(Duration::from_secs(2)), drain));
     }
 }

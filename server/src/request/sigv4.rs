@@ -41,7 +41,7 @@ impl Service {
 }
 
 /// What a request says of its signature.
-struct Stated {
+struct SignatureParams {
     credential: String,
     signed_headers: String,
     signature: String,
@@ -51,7 +51,7 @@ struct Stated {
 
 /// One with a known key and a current date, which has yet to be checked against the request.
 pub(crate) struct Signature<'a> {
-    stated: Stated,
+    params: SignatureParams,
     scope: String,
     secrets: Vec<&'a str>,
     query: Vec<(String, String)>,
@@ -61,7 +61,7 @@ fn incomplete(rule: &str) -> Fault {
     Code::IncompleteSignature.fault(format!("The signature is not complete: {rule}."))
 }
 
-impl Stated {
+impl SignatureParams {
     fn in_header(authorization: &str, date: Option<&str>) -> Result<Self> {
         let fields = authorization.strip_prefix(ALGORITHM);
         let fields = fields.ok_or_else(|| incomplete("only AWS4-HMAC-SHA256 is supported"))?;
@@ -137,11 +137,11 @@ impl<'a> Signature<'a> {
         }
         let query = form::pairs(head.uri.query().unwrap_or_default().as_bytes());
         let mut query = query.collect::<Result<Vec<_>>>()?;
-        let stated = match header(head, &AUTHORIZATION) {
-            Some(authorization) => Stated::in_header(authorization, header(head, &DATE))?,
-            None => Stated::in_query(&mut query)?,
+        let params = match header(head, &AUTHORIZATION) {
+            Some(authorization) => SignatureParams::in_header(authorization, header(head, &DATE))?,
+            None => SignatureParams::in_query(&mut query)?,
         };
-        let (key_id, scope) = stated.credential.split_once('/').unwrap_or_default();
+        let (key_id, scope) = params.credential.split_once('/').unwrap_or_default();
         let name = service.name();
         let day = match Vec::from_iter(scope.split('/'))[..] {
             [day, _any_region, signed_for, "aws4_request"] if signed_for == name => day,
@@ -155,23 +155,23 @@ impl<'a> Signature<'a> {
             return Err(Code::InvalidClientTokenId
                 .fault("The server has no access key with the ID in the request."));
         }
-        if stated.date.get(..8) != Some(day) {
+        if params.date.get(..8) != Some(day) {
             return Err(Code::SignatureDoesNotMatch
                 .fault("The date in Credential is not that of X-Amz-Date."));
         }
-        stated.check_date(now())?;
-        let is_signed = |name: &str| stated.signed_headers.split(';').any(|signed| signed == name);
+        params.check_date(now())?;
+        let is_signed = |name: &str| params.signed_headers.split(';').any(|signed| signed == name);
         // An unsigned target could turn one action into another.
         let is_whole =
             is_signed("host") && (!head.headers.contains_key(TARGET) || is_signed(TARGET.as_str()));
         if service == Service::Sqs && !is_whole {
             return Err(incomplete("SignedHeaders must have host, and x-amz-target if it is sent"));
         }
-        Ok(Some(Self { scope: scope.to_owned(), stated, secrets, query }))
+        Ok(Some(Self { scope: scope.to_owned(), params, secrets, query }))
     }
 
     pub(crate) fn verify(self, head: &Parts, body: &[u8]) -> Result<()> {
-        let Stated { date, signature, signed_headers, .. } = &self.stated;
+        let SignatureParams { date, signature, signed_headers, .. } = &self.params;
         let request = canonical_request(head, &self.query, signed_headers, body);
         let given = hex::decode(signature).unwrap_or_default();
         let mut macs = self.secrets.iter().filter_map(|key| mac(key, &self.scope, date, &request));

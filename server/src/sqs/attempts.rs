@@ -11,33 +11,33 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use laneq::{ClaimOutcome, Delivery, Error, FactStore, Queue};
-use tokio::sync::{Mutex as Line, OwnedMutexGuard};
+use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
 use super::handle::Handle;
-use super::receive::{Leased, Wanted};
+use super::receive::{Leased, ReceiveParams};
 use super::{Result, Service, epoch_millis, lock};
 
-pub(super) const MEMORY: Duration = Duration::from_secs(5 * 60);
+pub(super) const RETENTION: Duration = Duration::from_secs(5 * 60);
 /// Above any SDK's retries. A client that gives one ID to all its receives gets plain ones after it.
 const ANSWERS: usize = 16;
 
 /// The line of requests for each ID that is in use.
 #[derive(Default)]
-pub(super) struct Turns(Mutex<HashMap<String, Weak<Line<()>>>>);
+pub(super) struct AttemptLocks(Mutex<HashMap<String, Weak<AsyncMutex<()>>>>);
 
-impl Turns {
-    fn line(&self, key: &str) -> Arc<Line<()>> {
-        let mut lines = lock(&self.0);
-        lines.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
+impl AttemptLocks {
+    fn mutex(&self, key: &str) -> Arc<AsyncMutex<()>> {
+        let mut mutexes = lock(&self.0);
+        mutexes.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
             // Clearing out in place of growing takes constant time on average.
-            if lines.len() == lines.capacity() {
-                lines.retain(|_, line| line.strong_count() > 0);
-                let in_use = lines.len();
-                lines.reserve(in_use);
+            if mutexes.len() == mutexes.capacity() {
+                mutexes.retain(|_, mutex| mutex.strong_count() > 0);
+                let in_use = mutexes.len();
+                mutexes.reserve(in_use);
             }
-            let line = Arc::default();
-            lines.insert(key.to_owned(), Arc::downgrade(&line));
-            line
+            let mutex = Arc::default();
+            mutexes.insert(key.to_owned(), Arc::downgrade(&mutex));
+            mutex
         })
     }
 }
@@ -48,29 +48,29 @@ impl Service {
         &self,
         queue: &Queue,
         id: &str,
-        mut wanted: Wanted<'_>,
+        mut params: ReceiveParams<'_>,
     ) -> Result<Vec<Leased>> {
         let first_key = format!("Attempt {id} {}", queue.name());
         let asked_at = self.monotonic_time()?;
-        let turn = self.turns.line(&first_key).lock_owned().await;
+        let guard = self.attempt_locks.mutex(&first_key).lock_owned().await;
         let waited = self.monotonic_time()?.saturating_sub(asked_at);
-        wanted.wait = wanted.wait.saturating_sub(waited);
-        let Some(attempt) = Attempt::next(&self.recent, &first_key, turn).await? else {
-            return self.receive(queue, wanted).await;
+        params.wait = params.wait.saturating_sub(waited);
+        let Some(attempt) = Attempt::next(&self.recent, &first_key, guard).await? else {
+            return self.receive(queue, params).await;
         };
 
         // A client that hangs up between a change of leases and its record is the one that retries.
         let attempt = Arc::new(attempt);
         if !attempt.last_answer.is_empty() {
             let messages = attempt.last_answer.lines().count();
-            wanted.reservation.add_largest(messages, &queue.config().await?).await;
-            let repeat = attempt.clone().repeat(queue.clone(), wanted.timeout);
+            params.reservation.add_largest(messages, &queue.config().await?).await;
+            let repeat = attempt.clone().repeat(queue.clone(), params.timeout);
             if let Some(leased) = self.uninterrupted(repeat).await? {
                 return Ok(leased);
             }
-            wanted.reservation.release();
+            params.reservation.release();
         }
-        let leased = self.receive(queue, wanted).await?;
+        let leased = self.receive(queue, params).await?;
         if leased.is_empty() {
             return Ok(leased);
         }
@@ -82,7 +82,7 @@ struct Attempt {
     facts: FactStore,
     last_answer: String,
     key: String,
-    _turn: OwnedMutexGuard<()>,
+    _guard: OwnedMutexGuard<()>,
 }
 
 impl Attempt {
@@ -90,12 +90,12 @@ impl Attempt {
     async fn next(
         facts: &FactStore,
         first_key: &str,
-        turn: OwnedMutexGuard<()>,
+        guard: OwnedMutexGuard<()>,
     ) -> Result<Option<Self>> {
         let (mut key, mut last_answer, mut began) = (first_key.to_owned(), String::new(), None);
         for number in 1..=ANSWERS {
             let Some(fact) = facts.get(&key).await? else {
-                return Ok(Some(Self { facts: facts.clone(), last_answer, key, _turn: turn }));
+                return Ok(Some(Self { facts: facts.clone(), last_answer, key, _guard: guard }));
             };
             let began = *began.get_or_insert(epoch_millis(fact.completed_at));
             last_answer = String::from_utf8_lossy(&fact.result).into_owned();

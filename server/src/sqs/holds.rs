@@ -18,7 +18,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(60);
 pub(super) struct Holds(Mutex<HashMap<String, Duration>>);
 
 impl Holds {
-    fn take_turn(&self, queue: &str, now: Duration) -> bool {
+    fn start_if_due(&self, queue: &str, now: Duration) -> bool {
         let mut searched = lock(&self.0);
         let is_due = searched.get(queue).is_none_or(|&last| now >= last + RETRY_AFTER);
         if is_due {
@@ -37,7 +37,7 @@ impl Service {
     pub(super) async fn free_held_if_due(&self, queue: &Queue, config: &QueueConfig) -> Result<()> {
         let has_redrive_policy =
             matches!(config.get_poison_policy(), PoisonPolicy::DeadLetterAfter(_));
-        if has_redrive_policy && self.holds.take_turn(queue.name(), self.monotonic_time()?) {
+        if has_redrive_policy && self.holds.start_if_due(queue.name(), self.monotonic_time()?) {
             free_held(queue.clone()).await?;
         }
         Ok(())

@@ -36,7 +36,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::actions::{Reply, Request};
-use self::attempts::Turns;
+use self::attempts::AttemptLocks;
 pub(crate) use self::fault::{Code, Fault, Result};
 use self::holds::Holds;
 use self::in_flight::InFlight;
@@ -44,7 +44,7 @@ use self::names::Aliases;
 pub(crate) use self::text::{quote, shorten};
 use crate::background::{in_task, off_thread};
 
-const HEALTH_PATIENCE: Duration = Duration::from_secs(2);
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) type TextMap = BTreeMap<String, String>;
 
@@ -65,7 +65,7 @@ pub(crate) struct Service {
     aliases: Aliases,
     in_flight: InFlight,
     holds: Holds,
-    turns: Turns,
+    attempt_locks: AttemptLocks,
     move_tasks: move_tasks::Runners,
     /// Ends long polls and move tasks.
     pub(crate) stopping: CancellationToken,
@@ -92,7 +92,7 @@ impl Service {
     }
 
     pub(crate) async fn is_ready(&self) -> bool {
-        let answer = tokio::time::timeout(HEALTH_PATIENCE, self.broker.check_health());
+        let answer = tokio::time::timeout(HEALTH_TIMEOUT, self.broker.check_health());
         !self.stopping.is_cancelled() && matches!(answer.await, Ok(Ok(_)))
     }
 

@@ -62,7 +62,7 @@ struct Message {
 
 /// A receive's numbers, checked and with the queue's defaults, and the room for its reply.
 #[derive(Clone, Copy)]
-pub(super) struct Wanted<'a> {
+pub(super) struct ReceiveParams<'a> {
     pub(super) reservation: &'a Reservation,
     max: u64,
     pub(super) timeout: Duration,
@@ -84,16 +84,16 @@ impl Operation for ReceiveMessage {
         let timeout = timeout.unwrap_or_else(|| visibility_timeout(&config));
         let wait = seconds("WaitTimeSeconds", self.wait_time_seconds, WAIT_SECONDS)?;
         let wait = wait.unwrap_or_else(|| wait_time(&config));
-        let wanted = Wanted { reservation: call.reservation, max, timeout, wait };
+        let params = ReceiveParams { reservation: call.reservation, max, timeout, wait };
 
         service.free_held_if_due(&queue, &config).await?;
         let leased = match &self.receive_request_attempt_id {
             Some(id) if queue.kind() == QueueKind::Fifo => {
                 check_id("ReceiveRequestAttemptId", id)?;
                 // Boxed, so that the many polls without one stay small.
-                Box::pin(service.receive_as_attempt(&queue, id, wanted)).await?
+                Box::pin(service.receive_as_attempt(&queue, id, params)).await?
             }
-            _ => service.receive(&queue, wanted).await?,
+            _ => service.receive(&queue, params).await?,
         };
         let show = |(delivery, handle): Leased| self.show(service, queue.kind(), &delivery, handle);
         Ok(Received { messages: leased.into_iter().map(show).collect() })
@@ -102,8 +102,12 @@ impl Operation for ReceiveMessage {
 
 impl Service {
     /// A client that hangs up has this future dropped, which takes no message.
-    pub(super) async fn receive(&self, queue: &Queue, wanted: Wanted<'_>) -> Result<Vec<Leased>> {
-        let Wanted { reservation, mut max, timeout, wait } = wanted;
+    pub(super) async fn receive(
+        &self,
+        queue: &Queue,
+        params: ReceiveParams<'_>,
+    ) -> Result<Vec<Leased>> {
+        let ReceiveParams { reservation, mut max, timeout, wait } = params;
         if queue.kind() == QueueKind::Standard {
             max = max.min(self.in_flight.room(queue).await?);
         }

@@ -42,9 +42,9 @@ impl Service {
         queues: &[(String, TextMap)],
     ) -> Result<Arc<Self>, Error> {
         settings.validate()?;
-        let recent = FactConfig::new().retention(attempts::MEMORY);
+        let recent = FactConfig::new().retention(attempts::RETENTION);
         let recent = broker.create_fact_store(FACT_STORE, recent).await?;
-        let (aliases, in_flight, holds, turns, stopping, tasks) = Default::default();
+        let (aliases, in_flight, holds, attempt_locks, stopping, tasks) = Default::default();
         let service = Self {
             broker,
             settings,
@@ -52,7 +52,7 @@ impl Service {
             aliases,
             in_flight,
             holds,
-            turns,
+            attempt_locks,
             move_tasks: Default::default(),
             stopping,
             tasks,

@@ -47,7 +47,7 @@ fn all_at_once(server: &Process, request: &Request, is_served: impl Fn(Reply) ->
                 connection
                     .0
                     .get_ref()
-                    .set_read_timeout(Some(20 * crate::client::PATIENCE))
+                    .set_read_timeout(Some(20 * crate::client::WAIT_TIMEOUT))
                     .unwrap();
                 asked.wait();
                 // A long poll can run out while the others have the messages.

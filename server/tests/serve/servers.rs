@@ -13,7 +13,7 @@ use laneq_server::{Running, Server};
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::client::PATIENCE;
+use crate::client::WAIT_TIMEOUT;
 
 const LANEQ: &str = env!("CARGO_BIN_EXE_laneq");
 
@@ -21,7 +21,7 @@ const LANEQ: &str = env!("CARGO_BIN_EXE_laneq");
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_so() {
-        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(began.elapsed() < WAIT_TIMEOUT, "gave up waiting until {what}");
         sleep(Duration::from_millis(2));
     }
 }

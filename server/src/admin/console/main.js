@@ -3,7 +3,7 @@
 /* exported hashOf */
 
 const POLL_MS = { least: 1000, most: 10_000 };
-const PATIENCE_MS = 20_000;
+const LOAD_TIMEOUT_MS = 20_000;
 const PEEK = { messages: 20, bodyBytes: 2048 };
 
 /**
@@ -153,7 +153,7 @@ async function poll() {
   const { signal } = (currentPoll = new AbortController());
   const start = performance.now();
   try {
-    await load(AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]));
+    await load(AbortSignal.any([signal, AbortSignal.timeout(LOAD_TIMEOUT_MS)]));
   } catch (error) {
     if (signal.aborted) return;
     state.failure = /** @type {Error} */ (error);

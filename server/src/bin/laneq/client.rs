@@ -17,25 +17,29 @@ use crate::exit::{self, Exit};
 use crate::remote::Remote;
 
 pub(crate) struct Client {
-    way: Way,
+    transport: Transport,
     /// Such as `in "/data"`.
     pub(crate) place: String,
     /// The flags that chose it.
     pub(crate) flags: Vec<String>,
 }
 
-enum Way {
+enum Transport {
     Remote(Remote),
     Local(Admin, Broker),
 }
 
 impl Client {
     pub(crate) fn remote(remote: Remote, place: String, flags: Vec<String>) -> Self {
-        Self { way: Way::Remote(remote), place, flags }
+        Self { transport: Transport::Remote(remote), place, flags }
     }
 
     pub(crate) fn local(broker: Broker, place: String, flags: Vec<String>) -> Self {
-        Self { way: Way::Local(Admin::new(broker.clone()).allow_anonymous(), broker), place, flags }
+        Self {
+            transport: Transport::Local(Admin::new(broker.clone()).allow_anonymous(), broker),
+            place,
+            flags,
+        }
     }
 
     pub(crate) async fn call<T: Operation>(&self, operation: T) -> Result<T::Reply> {
@@ -63,9 +67,11 @@ impl Client {
     async fn post(&self, name: &str, body: Vec<u8>) -> Result<(StatusCode, Bytes)> {
         let request = Request::post(format!("{}{name}", api::PREFIX));
         let request = request.header(CONTENT_TYPE, "application/json").body(body)?;
-        match &self.way {
-            Way::Remote(remote) => remote.exchange(request, api::READ_ONLY.contains(&name)).await,
-            Way::Local(admin, _) => {
+        match &self.transport {
+            Transport::Remote(remote) => {
+                remote.exchange(request, api::READ_ONLY.contains(&name)).await
+            }
+            Transport::Local(admin, _) => {
                 let response = admin.clone().call(request.map(Full::<Bytes>::from)).await?;
                 Ok((response.status(), response.collect().await?.to_bytes()))
             }
@@ -74,7 +80,7 @@ impl Client {
 
     /// A server is given a name. In this process, a backup can go to any path.
     pub(crate) fn backup_to(&mut self, target: &Path) -> Result<api::Backup> {
-        let Way::Local(admin, _) = &mut self.way else {
+        let Transport::Local(admin, _) = &mut self.transport else {
             return Ok(api::Backup { name: target.into() });
         };
         let target = std::path::absolute(target)?;
@@ -86,15 +92,15 @@ impl Client {
 
     /// Makes a call that is under way end with an account of itself. A server's goes on instead.
     pub(crate) async fn interrupt(&self) -> bool {
-        let Way::Local(_, broker) = &self.way else { return false };
+        let Transport::Local(_, broker) = &self.transport else { return false };
         let _the_call_says_what_failed = broker.close().await;
         true
     }
 
     pub(crate) async fn close(self) -> Result<()> {
-        match self.way {
+        match self.transport {
             // Closing would count every queue, and the database has all that was done.
-            Way::Local(_, broker) if !broker.is_shared() => {
+            Transport::Local(_, broker) if !broker.is_shared() => {
                 broker.close().await.map(drop).map_err(exit::refused)
             }
             _ => Ok(()),

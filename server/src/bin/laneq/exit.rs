@@ -30,24 +30,24 @@ pub(crate) enum Exit {
 
 /// An error that has a status of its own. Any other has [`Exit::Failed`].
 #[derive(Debug)]
-pub(crate) struct Stopped {
+pub(crate) struct ExitError {
     pub(crate) exit: Exit,
     message: String,
 }
 
 impl Exit {
     pub(crate) fn because(self, message: impl fmt::Display) -> anyhow::Error {
-        Stopped { exit: self, message: message.to_string() }.into()
+        ExitError { exit: self, message: message.to_string() }.into()
     }
 }
 
-impl fmt::Display for Stopped {
+impl fmt::Display for ExitError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Stopped {}
+impl std::error::Error for ExitError {}
 
 impl From<Code> for Exit {
     fn from(code: Code) -> Self {
@@ -78,7 +78,7 @@ pub(crate) fn explain(error: &anyhow::Error) -> Exit {
     if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) {
         output::note(&format!("error: {}", with_causes(error)));
     }
-    error.downcast_ref::<Stopped>().map_or(Exit::Failed, |stopped| stopped.exit)
+    error.downcast_ref::<ExitError>().map_or(Exit::Failed, |stopped| stopped.exit)
 }
 
 /// Formats an error and its causes as `{:#}` does, but leaves out a cause that has been quoted

@@ -67,13 +67,13 @@ pub(crate) fn note(text: &str) {
 }
 
 #[derive(Args)]
-pub(crate) struct Consent {
+pub(crate) struct Confirmation {
     /// Do not ask for confirmation
     #[arg(long, short, display_order = 899, help_heading = None)]
     yes: bool,
 }
 
-impl Consent {
+impl Confirmation {
     /// `question` is made only if it is to be asked, because it can take a count.
     pub(crate) async fn ask(
         &self,

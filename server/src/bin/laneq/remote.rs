@@ -18,7 +18,7 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 use crate::connection::Connection;
 use crate::exit::Exit;
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Remote {
     url: Uri,
@@ -56,7 +56,7 @@ impl Remote {
         // The path of the mount is added after the signing, because the router does not see it.
         head.uri = format!("{}{}", self.url.path().trim_end_matches('/'), head.uri).parse()?;
         head.headers.insert(HOST, self.authority.parse()?);
-        let connected = tokio::time::timeout(CONNECT_PATIENCE, self.connect()).await;
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.connect()).await;
         let mut connection =
             connected.unwrap_or_else(|late| Err(late.into())).map_err(|cause| {
                 Exit::Unavailable.because(format!(

@@ -1,8 +1,8 @@
 //! Message move tasks: starting, listing and cancelling them.
 
 mod runner;
+mod step_lock;
 mod task;
-mod turn;
 
 use std::sync::Arc;
 
@@ -178,7 +178,7 @@ impl Operation for CancelMessageMoveTask {
         };
         update_config(&source, cancel).await?;
         // The step that is under way is the last, and its count is saved when its turn ends.
-        drop(call.service.take_turn(&handle.task_id).await?);
+        drop(call.service.lock_step(&handle.task_id).await?);
         let task = Task::find(&source.config().await?, &handle.task_id);
         let moved = task.map_or(0, |task| task.moved);
         Ok(Cancelled { approximate_number_of_messages_moved: moved })

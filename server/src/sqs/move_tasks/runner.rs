@@ -29,16 +29,16 @@ const PEEKED: usize = 64;
 
 /// The tasks that this server is carrying out, by ID, each with the lock of its turn.
 #[derive(Default)]
-pub(in crate::sqs) struct Runners(Mutex<HashMap<String, TurnLock>>);
+pub(in crate::sqs) struct Runners(Mutex<HashMap<String, StepLock>>);
 
-type TurnLock = Arc<tokio::sync::Mutex<()>>;
+type StepLock = Arc<tokio::sync::Mutex<()>>;
 
 impl Runners {
-    fn lock(&self) -> MutexGuard<'_, HashMap<String, TurnLock>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, StepLock>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn turn_of(&self, task_id: &str) -> TurnLock {
+    pub(super) fn step_lock(&self, task_id: &str) -> StepLock {
         self.lock().get(task_id).cloned().unwrap_or_default()
     }
 }
@@ -87,7 +87,7 @@ impl Service {
         let (service, source, task_id) = (self.clone(), source.clone(), task.id.clone());
         let pace = (self.broker.monotonic_time()?, task.moved);
         if let Entry::Vacant(entry) = self.move_tasks.lock().entry(task_id.clone()) {
-            entry.insert(TurnLock::default());
+            entry.insert(StepLock::default());
             self.tasks.spawn(Runner { service, source, task_id, pace, goal: task.to_move }.run());
         }
         Ok(())
@@ -117,21 +117,21 @@ impl Runner {
     }
 
     async fn step(&mut self) -> Result<Next> {
-        let _turn = self.service.take_turn(&self.task_id).await?;
+        let _guard = self.service.lock_step(&self.task_id).await?;
         let task = Task::running(&self.source.config().await?);
         let Some(mut task) = task.filter(|task| task.id == self.task_id) else {
             return Ok(Next::End);
         };
         let now = self.service.monotonic_time()?;
         let limit = self.allowance(&task, now);
-        let (moved, obstacle) = self.redrive(&task, limit).await;
+        let (moved, redrive_error) = self.redrive(&task, limit).await;
         task.moved += moved;
         if task.moved >= self.goal {
             self.goal = task.moved + self.left_behind(&task).await?;
         }
 
         let is_late = task.age(now) >= TIME_LIMIT;
-        task.failure = match &obstacle {
+        task.failure = match &redrive_error {
             None if moved < limit || task.moved >= self.goal => {
                 task.status = Status::Completed;
                 None
@@ -151,13 +151,13 @@ impl Runner {
         if task.failure.is_some() {
             task.status = Status::Failed;
         }
-        if obstacle.is_some() {
+        if redrive_error.is_some() {
             // Time that was spent waiting buys no burst.
             self.pace = (now, task.moved);
         }
         update_config::<Fault>(&self.source, |config| Ok(task.progress_saved_in(config))).await?;
         Ok(match task.status {
-            Status::Running if obstacle.is_some() || task.rate.is_some() => Next::Pause,
+            Status::Running if redrive_error.is_some() || task.rate.is_some() => Next::Pause,
             Status::Running => Next::Step,
             _ => Next::End,
         })

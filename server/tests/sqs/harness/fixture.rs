@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use super::client::{Client, Pending, Protocol};
-use super::http::PATIENCE;
+use super::http::WAIT_TIMEOUT;
 use super::{Queue, Reply, Store, text};
 
 /// What a manual clock shows at first, in seconds since 1970.
@@ -130,7 +130,7 @@ impl Fixture {
 pub fn eventually(mut is_so: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_so() {
-        assert!(began.elapsed() < PATIENCE, "it never happened");
+        assert!(began.elapsed() < WAIT_TIMEOUT, "it never happened");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

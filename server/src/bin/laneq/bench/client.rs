@@ -9,7 +9,7 @@ use laneq::{Delivery, Message, Queue, ReceiveOptions};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Letter;
+use super::verifier::BenchMessage;
 use crate::connection::Connection;
 
 pub(super) const QUEUE: &str = "bench.fifo";
@@ -21,7 +21,7 @@ pub(super) trait Client: Send + 'static {
     const KEEPS_MESSAGES: bool = true;
     type Received: Send;
 
-    fn send(&mut self, letters: Vec<Letter>) -> impl Future<Output = Result<()>> + Send;
+    fn send(&mut self, messages: Vec<BenchMessage>) -> impl Future<Output = Result<()>> + Send;
     /// If it `waits`, then for up to a second.
     fn receive(
         &mut self,
@@ -37,10 +37,11 @@ pub(super) struct Embedded(pub(super) Queue);
 impl Client for Embedded {
     type Received = Delivery;
 
-    async fn send(&mut self, letters: Vec<Letter>) -> Result<()> {
-        let message =
-            |letter: Letter| Message::new(letter.body).group(letter.group).dedup_id(letter.id);
-        self.0.send_batch(letters.into_iter().map(message)).await?.all_ok()?;
+    async fn send(&mut self, messages: Vec<BenchMessage>) -> Result<()> {
+        let message = |outgoing: BenchMessage| {
+            Message::new(outgoing.body).group(outgoing.group).dedup_id(outgoing.id)
+        };
+        self.0.send_batch(messages.into_iter().map(message)).await?.all_ok()?;
         Ok(())
     }
 
@@ -139,15 +140,15 @@ impl Http {
 impl Client for Http {
     type Received = Received;
 
-    async fn send(&mut self, letters: Vec<Letter>) -> Result<()> {
-        let entry = |Letter { group, id, body }| Fields {
+    async fn send(&mut self, messages: Vec<BenchMessage>) -> Result<()> {
+        let entry = |BenchMessage { group, id, body }| Fields {
             message_body: body,
             message_group_id: group,
             message_deduplication_id: id,
             ..Fields::default()
         };
         let targets = ["AmazonSQS.SendMessage", "AmazonSQS.SendMessageBatch"];
-        self.call_for_each(targets, letters.into_iter().map(entry).collect()).await
+        self.call_for_each(targets, messages.into_iter().map(entry).collect()).await
     }
 
     async fn receive(&mut self, max: usize, waits: bool) -> Result<Vec<Received>> {
@@ -181,8 +182,8 @@ impl Client for NoOp {
     const KEEPS_MESSAGES: bool = false;
     type Received = Received;
 
-    async fn send(&mut self, letters: Vec<Letter>) -> Result<()> {
-        self.0.send(letters).await
+    async fn send(&mut self, messages: Vec<BenchMessage>) -> Result<()> {
+        self.0.send(messages).await
     }
 
     async fn receive(&mut self, max: usize, waits: bool) -> Result<Vec<Received>> {

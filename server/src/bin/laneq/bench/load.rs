@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use super::Options;
 use super::client::Client;
-use super::ledger::Ledger;
+use super::verifier::Verifier;
 
 /// Each a second.
 #[derive(Clone, Copy)]
@@ -21,7 +21,7 @@ pub(super) struct Rates {
 
 struct Caller<C> {
     client: C,
-    ledger: Arc<Ledger>,
+    verifier: Arc<Verifier>,
     /// Those that it alone sends to.
     groups: std::iter::Cycle<std::iter::StepBy<std::ops::Range<usize>>>,
     messages: u64,
@@ -32,37 +32,37 @@ pub(super) async fn run<C: Client>(
     options: &Options,
     connect: impl AsyncFn() -> Result<C>,
 ) -> Result<Rates> {
-    let ledger = Arc::new(Ledger::new(options.groups, options.body_bytes));
+    let verifier = Arc::new(Verifier::new(options.groups, options.body_bytes));
     let (count, batch) = (options.connections as usize, options.batch as usize);
     let mut callers = Vec::new();
     for number in 0..count {
         let groups = (number..options.groups as usize).step_by(count).cycle();
         callers.push(Caller {
             client: connect().await?,
-            ledger: ledger.clone(),
+            verifier: verifier.clone(),
             groups,
             messages: 0,
             calls: 0,
         });
     }
     let share = options.backlog.div_ceil(count as u64);
-    let callers = side_by_side(callers, |caller| caller.fill(share, batch)).await?;
+    let callers = run_concurrently(callers, |caller| caller.fill(share, batch)).await?;
 
     let began = Instant::now();
     let until = began + Duration::from_secs_f64(options.seconds);
-    let callers = side_by_side(callers, |caller| caller.cycle(until, batch)).await?;
+    let callers = run_concurrently(callers, |caller| caller.cycle(until, batch)).await?;
     let rate = |count: u64| count as f64 / began.elapsed().as_secs_f64();
     let messages = rate(callers.iter().map(|caller| caller.messages).sum());
     let calls = rate(callers.iter().map(|caller| caller.calls).sum());
 
     if C::KEEPS_MESSAGES {
-        side_by_side(callers, Caller::drain).await?;
-        ensure!(ledger.outstanding() == 0, "{} messages were lost", ledger.outstanding());
+        run_concurrently(callers, Caller::drain).await?;
+        ensure!(verifier.outstanding() == 0, "{} messages were lost", verifier.outstanding());
     }
     Ok(Rates { messages, calls })
 }
 
-async fn side_by_side<C: Client, F>(
+async fn run_concurrently<C: Client, F>(
     callers: Vec<Caller<C>>,
     work: impl Fn(Caller<C>) -> F,
 ) -> Result<Vec<Caller<C>>>
@@ -103,17 +103,18 @@ impl<C: Client> Caller<C> {
     }
 
     async fn send(&mut self, batch: usize) -> Result<()> {
-        let letters = self.groups.by_ref().take(batch).map(|group| self.ledger.next_letter(group));
-        let letters = letters.collect();
+        let messages =
+            self.groups.by_ref().take(batch).map(|group| self.verifier.next_message(group));
+        let messages = messages.collect();
         self.calls += 1;
-        self.client.send(letters).await
+        self.client.send(messages).await
     }
 
     async fn take(&mut self, max: usize, waits: bool) -> Result<usize> {
         let received = self.client.receive(max, waits).await?;
         let count = received.len();
         if C::KEEPS_MESSAGES {
-            received.iter().try_for_each(|message| self.ledger.check(C::body(message)))?;
+            received.iter().try_for_each(|message| self.verifier.check(C::body(message)))?;
         }
         if count > 0 {
             self.client.delete(received).await?;

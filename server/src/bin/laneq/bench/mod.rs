@@ -1,10 +1,10 @@
 //! `laneq bench`: one workload against the engine, the server, and a server that does nothing.
 
 mod client;
-mod ledger;
 mod load;
 mod no_op;
 mod subject;
+mod verifier;
 
 use std::path::PathBuf;
 
@@ -33,7 +33,7 @@ pub(crate) struct Options {
     groups: u32,
 
     /// The size of each body
-    #[arg(long, default_value_t = 100, value_parser = value_parser!(u32).range(ledger::SMALLEST_BODY..=1 << 20))]
+    #[arg(long, default_value_t = 100, value_parser = value_parser!(u32).range(verifier::SMALLEST_BODY..=1 << 20))]
     body_bytes: u32,
 
     /// Also measure each subject with this many messages waiting

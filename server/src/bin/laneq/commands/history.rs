@@ -12,7 +12,7 @@ use super::place;
 use crate::Run;
 use crate::client::Client;
 use crate::exit::Exit;
-use crate::output::{Consent, Output, note};
+use crate::output::{Confirmation, Output, note};
 use crate::store::Access;
 use crate::units::{count, moment};
 
@@ -36,7 +36,7 @@ pub(crate) struct Replay {
     #[arg(long, value_name = "SEQUENCE", default_value_t = 0, hide_default_value = true)]
     after: u64,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
 impl Run for Replay {
@@ -45,13 +45,13 @@ impl Run for Replay {
     }
 
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
-        let Self { queue, to, group, since, until, after, consent } = self;
+        let Self { queue, to, group, since, until, after, confirmation } = self;
         let range = api::Range { group, since, until, after };
         let Some(to) = to else { return list(queue, range, client, output).await };
         let from = place(&queue, range.group.as_deref());
         let question =
             format!("Send the acked messages of {from} to {to:?}, to be worked on again?");
-        consent.ask(&client.place, async || Ok(question)).await?;
+        confirmation.ask(&client.place, async || Ok(question)).await?;
         let mut replay = pin!(client.call(api::Replay { queue, range, to: to.clone() }));
         let sent = tokio::select! {
             sent = &mut replay => sent?,

@@ -130,7 +130,7 @@ impl Run for Receive {
             if page.is_empty() && wait <= api::WAIT_SECONDS {
                 break;
             } else if !page.is_empty() {
-                self.hand_over(&mut page, client, output).await?;
+                self.print_and_ack(&mut page, client, output).await?;
                 (received, waiting_since) = (received + page.len() as u64, Instant::now());
             }
         }
@@ -142,7 +142,7 @@ impl Run for Receive {
 }
 
 impl Receive {
-    async fn hand_over(
+    async fn print_and_ack(
         &self,
         page: &mut [Message],
         client: &Client,

@@ -8,7 +8,7 @@ use super::stats::settings;
 use crate::Run;
 use crate::client::Client;
 use crate::exit::Exit;
-use crate::output::{Consent, Output};
+use crate::output::{Confirmation, Output};
 use crate::store::Access;
 use crate::table::Table;
 use crate::units::{OrNone, count, seconds_or_none, size, size_or_half, time};
@@ -175,7 +175,7 @@ pub(crate) struct Configure {
     /// The queue
     queue: String,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
     #[command(flatten)]
     settings: Settings,
 }
@@ -216,7 +216,7 @@ impl Run for Configure {
             questions.push(format!("Dead-letter what has already failed that often in {queue:?}?"));
         }
         if !questions.is_empty() {
-            self.consent.ask(&client.place, async || Ok(questions.join(" "))).await?;
+            self.confirmation.ask(&client.place, async || Ok(questions.join(" "))).await?;
         }
         output.show(&client.call(api::Configure { queue, settings: new }).await?, settings)?;
         Ok(Exit::Done)
@@ -228,13 +228,13 @@ pub(crate) struct Delete {
     /// The queue
     queue: String,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
 impl Run for Delete {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
-        let Self { queue, consent } = self;
-        consent.ask(&client.place, async || deletion(client, &queue).await).await?;
+        let Self { queue, confirmation } = self;
+        confirmation.ask(&client.place, async || deletion(client, &queue).await).await?;
         let deleted = client.call(api::Delete { queue: queue.clone() }).await?;
         output
             .show(&deleted, |d| format!("Deleted {queue:?} with {}.", count(d.count, "message")))?;

@@ -8,7 +8,7 @@ use super::place;
 use crate::Run;
 use crate::client::Client;
 use crate::exit::Exit;
-use crate::output::{Consent, Output};
+use crate::output::{Confirmation, Output};
 use crate::table::shorten;
 use crate::units::{count, time};
 
@@ -119,7 +119,7 @@ pub(crate) struct OneGroup {
     #[command(flatten)]
     precondition: Precondition,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
 #[derive(Args)]
@@ -130,7 +130,7 @@ pub(crate) struct Revoke {
 
 impl Run for Revoke {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
-        let OneGroup { queue, group, precondition, consent } = self.of;
+        let OneGroup { queue, group, precondition, confirmation } = self.of;
         let place = place(&queue, Some(&group));
         let is_idle = |group: api::Group| group.in_flight == 0;
         if precondition.if_head.is_none()
@@ -143,7 +143,7 @@ impl Run for Revoke {
         let Seen { version, description } = precondition.resolve(client, &queue, &group).await?;
         let risk = "If their consumer is still at work, that work runs twice.";
         let question = format!("Revoke the leases in {place}? {description} {risk}");
-        consent.ask(&client.place, async || Ok(question)).await?;
+        confirmation.ask(&client.place, async || Ok(question)).await?;
         let outcome = |leases| format!("Revoked {}.", count(leases, "lease"));
         repair((client, output), api::Revoke { queue, group, if_head: Some(version) }, outcome)
             .await
@@ -158,7 +158,7 @@ pub(crate) struct DeadLetter {
 
 impl Run for DeadLetter {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
-        let OneGroup { queue, group, precondition, consent } = self.of;
+        let OneGroup { queue, group, precondition, confirmation } = self.of;
         let place = place(&queue, Some(&group));
         let Seen { version, description } = precondition.resolve(client, &queue, &group).await?;
         if client.call(api::GetSettings { queue: queue.clone() }).await?.dead_letter_queue.is_none()
@@ -170,7 +170,7 @@ impl Run for DeadLetter {
         }
         let risk = "The rest of the group goes on without it.";
         let question = format!("Dead-letter the head of {place}? {description} {risk}");
-        consent.ask(&client.place, async || Ok(question)).await?;
+        confirmation.ask(&client.place, async || Ok(question)).await?;
         let outcome = |_| format!("Moved the head of {place} to the dead-letter queue.");
         let request = api::DeadLetterHead { queue, group, if_head: Some(version) };
         repair((client, output), request, outcome).await
@@ -191,12 +191,12 @@ pub(crate) struct Redrive {
     #[arg(long, short = 'n')]
     limit: Option<u64>,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
 impl Run for Redrive {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
-        let Self { queue, group, to, limit, consent } = self;
+        let Self { queue, group, to, limit, confirmation } = self;
         // On a standard queue a group is only a label, which cannot be looked up.
         if client.has_groups(&queue).await? {
             client.require_group(&queue, group.as_deref()).await?;
@@ -207,7 +207,7 @@ impl Run for Redrive {
             let (most, place) = (count(most, "message"), place(&queue, group.as_deref()));
             Ok(format!("Move up to {most} from {place} {target}? Each joins the end of its group."))
         };
-        consent.ask(&client.place, question).await?;
+        confirmation.ask(&client.place, question).await?;
         let outcome = |moved| format!("Moved {} {target}.", count(moved, "message"));
         repair((client, output), api::Redrive { queue, group, to, limit }, outcome).await
     }
@@ -230,12 +230,12 @@ pub(crate) struct Purge {
     #[arg(long, conflicts_with = "group")]
     forget_keys: bool,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
 impl Run for Purge {
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
-        let Self { queue, group, head, precondition, forget_keys, consent } = self;
+        let Self { queue, group, head, precondition, forget_keys, confirmation } = self;
         let place = place(&queue, group.as_deref());
         let seen = match group.as_ref().filter(|_| head) {
             Some(group) => Some(precondition.resolve(client, &queue, group).await?),
@@ -249,7 +249,7 @@ impl Run for Purge {
             let depth = client.depth(&queue, group.as_deref()).await?;
             Ok(format!("Remove {} from {place}{keys} for good?", count(depth, "message")))
         };
-        consent.ask(&client.place, question).await?;
+        confirmation.ask(&client.place, question).await?;
         let outcome = |purged| format!("Removed {} from {place}.", count(purged, "message"));
         let if_head = seen.map(|seen| seen.version);
         let request = api::Purge { queue, all: group.is_none(), group, head, if_head, forget_keys };

@@ -14,7 +14,7 @@ use super::line_set::LineSet;
 const BAD_ROWS_SHOWN: usize = 20;
 
 /// How rows become messages.
-pub struct Recipe<'a> {
+pub struct RowMapping<'a> {
     pub syntax: Syntax,
     pub picks: Columns<Pick>,
     pub lines: &'a LineSet,
@@ -36,7 +36,7 @@ pub struct BadRow {
 
 /// What the whole file holds, within `--lines`.
 #[derive(Default, Serialize)]
-pub struct Survey {
+pub struct CheckReport {
     pub good_rows: u64,
     pub bad_rows: u64,
     pub first_bad_rows: Vec<BadRow>,
@@ -44,9 +44,9 @@ pub struct Survey {
     pub group_column: Option<String>,
     pub dedup_id_column: Option<String>,
     /// Counted only if other rows have an ID.
-    pub rows_without_id: Oddity,
+    pub rows_without_id: RowWarning,
     /// Two stray quotes can make one valid row of several, so these are worth a mention.
-    pub rows_of_several_lines: Oddity,
+    pub rows_of_several_lines: RowWarning,
     /// From the first good row to the last.
     #[serde(skip)]
     pub span: Option<RangeInclusive<u64>>,
@@ -54,12 +54,12 @@ pub struct Survey {
 
 /// Rows that are valid, but may not be what was meant.
 #[derive(Default, Serialize)]
-pub struct Oddity {
+pub struct RowWarning {
     pub count: u64,
     pub first_line: Option<u64>,
 }
 
-impl Oddity {
+impl RowWarning {
     fn note(&mut self, applies: bool, line: u64) {
         self.count += u64::from(applies);
         self.first_line = self.first_line.or(applies.then_some(line));
@@ -67,22 +67,22 @@ impl Oddity {
 }
 
 pub struct Messages<'a> {
-    recipe: &'a Recipe<'a>,
+    mapping: &'a RowMapping<'a>,
     rows: Box<dyn Rows + 'a>,
 }
 
 impl<'a> Messages<'a> {
-    pub fn new(recipe: &'a Recipe<'a>, file: impl Read + 'a) -> Result<Self> {
+    pub fn new(mapping: &'a RowMapping<'a>, file: impl Read + 'a) -> Result<Self> {
         let file = BufReader::with_capacity(1 << 16, file);
-        let rows = input::rows(file, recipe.syntax, &recipe.picks, api::REQUEST_BYTES)?;
-        if recipe.admission.is_fifo() && recipe.template.group.is_none() {
+        let rows = input::rows(file, mapping.syntax, &mapping.picks, api::REQUEST_BYTES)?;
+        if mapping.admission.is_fifo() && mapping.template.group.is_none() {
             rows.require_groups()?;
         }
-        Ok(Self { recipe, rows })
+        Ok(Self { mapping, rows })
     }
 
     pub fn next(&mut self) -> Result<Option<Result<GoodRow, BadRow>>> {
-        let Recipe { lines, template, admission, .. } = self.recipe;
+        let RowMapping { lines, template, admission, .. } = self.mapping;
         while let Some(row) = self.rows.next()? {
             let line = *row.lines.start();
             if !lines.contains(line) {
@@ -98,29 +98,30 @@ impl<'a> Messages<'a> {
         Ok(None)
     }
 
-    pub fn survey(mut self) -> Result<Survey> {
-        let mut survey = Survey { header_line: self.rows.header_line(), ..Survey::default() };
+    pub fn check_all(mut self) -> Result<CheckReport> {
+        let mut report =
+            CheckReport { header_line: self.rows.header_line(), ..CheckReport::default() };
         while let Some(row) = self.next()? {
             match row {
                 Ok(GoodRow { lines, message, .. }) => {
                     let (first, last) = lines.into_inner();
-                    survey.good_rows += 1;
-                    survey.rows_without_id.note(message.dedup_id.is_none(), first);
-                    survey.rows_of_several_lines.note(last > first, first);
-                    survey.span = Some(survey.span.map_or(first, |span| *span.start())..=last);
+                    report.good_rows += 1;
+                    report.rows_without_id.note(message.dedup_id.is_none(), first);
+                    report.rows_of_several_lines.note(last > first, first);
+                    report.span = Some(report.span.map_or(first, |span| *span.start())..=last);
                 }
                 Err(bad) => {
-                    survey.bad_rows += 1;
-                    if survey.first_bad_rows.len() < BAD_ROWS_SHOWN {
-                        survey.first_bad_rows.push(bad);
+                    report.bad_rows += 1;
+                    if report.first_bad_rows.len() < BAD_ROWS_SHOWN {
+                        report.first_bad_rows.push(bad);
                     }
                 }
             }
         }
-        Columns { group: survey.group_column, id: survey.dedup_id_column, .. } = self.rows.used();
-        if survey.dedup_id_column.is_none() {
-            survey.rows_without_id = Oddity::default();
+        Columns { group: report.group_column, id: report.dedup_id_column, .. } = self.rows.used();
+        if report.dedup_id_column.is_none() {
+            report.rows_without_id = RowWarning::default();
         }
-        Ok(survey)
+        Ok(report)
     }
 }

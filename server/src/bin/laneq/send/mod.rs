@@ -5,13 +5,13 @@
 
 mod admission;
 mod check;
-mod feed;
 mod input;
 mod line_set;
 mod options;
 mod progress;
 mod source;
 mod summary;
+mod upload;
 
 use std::path::Path;
 
@@ -19,11 +19,11 @@ use anyhow::{Context, Result};
 use laneq_server::api::{self, Entry, Outgoing};
 
 use self::admission::Admission;
-use self::check::{Messages, Recipe, Survey};
-use self::feed::Feed;
+use self::check::{CheckReport, Messages, RowMapping};
 pub(crate) use self::options::Options;
 use self::source::Source;
 use self::summary::Summary;
+use self::upload::Uploader;
 use crate::Run;
 use crate::client::Client;
 use crate::exit::{self, Exit};
@@ -65,7 +65,7 @@ async fn send_file(
     client: &Client,
     output: &Output,
 ) -> Result<Exit> {
-    let recipe = Recipe {
+    let mapping = RowMapping {
         syntax: options.rows.syntax(path).map_err(usage)?,
         picks: options.picks(admission.is_fifo()).map_err(usage)?,
         template: options.template().map_err(usage)?,
@@ -73,13 +73,13 @@ async fn send_file(
         admission,
     };
     let source = Source::open(path)?;
-    let mut summary = Summary::new(survey(&recipe, &source)?);
+    let mut summary = Summary::new(check_file(&mapping, &source)?);
     if let Some(list) = summary.list_bad_rows().filter(|_| !output.json) {
         output::note(&list);
     }
-    if summary.survey.bad_rows == 0 || options.rows.skip_bad_rows {
-        let feed = Feed::new(client, &recipe, &summary.survey, options.rows.wait);
-        (summary.tally, summary.stopped) = feed.run(&source).await;
+    if summary.report.bad_rows == 0 || options.rows.skip_bad_rows {
+        let upload = Uploader::new(client, &mapping, &summary.report, options.rows.wait);
+        (summary.counts, summary.stopped) = upload.run(&source).await;
     }
     if let Some(stop) = &mut summary.stopped {
         stop.saved_input = source.keep().unwrap_or_else(|error| {
@@ -88,15 +88,15 @@ async fn send_file(
         });
     }
     let shown = output.show(&summary, Summary::to_string);
-    if let Some(advice) = summary.advice(recipe.syntax) {
+    if let Some(advice) = summary.advice(mapping.syntax) {
         output::note(&advice);
     }
     shown.map(|()| summary.exit())
 }
 
-fn survey(recipe: &Recipe, source: &Source) -> Result<Survey> {
+fn check_file(mapping: &RowMapping, source: &Source) -> Result<CheckReport> {
     let file = progress::checking(source.bytes).wrap_read(source.read()?);
-    Messages::new(recipe, file).and_then(Messages::survey).map_err(|fault| {
+    Messages::new(mapping, file).and_then(Messages::check_all).map_err(|fault| {
         let cause = exit::with_causes(&fault);
         Exit::ProblemsFound.because(format!("nothing was sent from {}: {cause}", source.name))
     })

@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::check::{Oddity, Survey};
-use super::feed::{Stop, Tally};
+use super::check::{CheckReport, RowWarning};
 use super::input::{Syntax, excerpt};
+use super::upload::{Counts, Stop};
 use crate::exit::Exit;
 use crate::output::escape;
 use crate::units::count;
@@ -14,28 +14,28 @@ use crate::units::count;
 #[derive(Serialize)]
 pub struct Summary {
     #[serde(flatten)]
-    pub tally: Tally,
+    pub counts: Counts,
     #[serde(flatten)]
-    pub survey: Survey,
+    pub report: CheckReport,
     pub stopped: Option<Stop>,
 }
 
 impl Summary {
-    pub fn new(survey: Survey) -> Self {
-        Self { tally: Tally::default(), survey, stopped: None }
+    pub fn new(report: CheckReport) -> Self {
+        Self { counts: Counts::default(), report, stopped: None }
     }
 
     pub fn exit(&self) -> Exit {
         match &self.stopped {
             Some(stop) => stop.exit,
-            None if self.survey.bad_rows > 0 => Exit::ProblemsFound,
+            None if self.report.bad_rows > 0 => Exit::ProblemsFound,
             None => Exit::Done,
         }
     }
 
     pub fn list_bad_rows(&self) -> Option<String> {
-        let shown = &self.survey.first_bad_rows;
-        let more = self.survey.bad_rows - shown.len() as u64;
+        let shown = &self.report.first_bad_rows;
+        let more = self.report.bad_rows - shown.len() as u64;
         let lines = shown.iter().map(|row| format!("line {}: {}\n", row.line, row.problem));
         let rest = (more > 0).then(|| format!("and {}", count(more, "more bad row")));
         (!shown.is_empty()).then(|| lines.chain(rest).collect())
@@ -45,7 +45,7 @@ impl Summary {
     pub fn advice(&self, syntax: Syntax) -> Option<String> {
         match &self.stopped {
             Some(stop) => Some(how_to_go_on(stop, syntax)),
-            None if self.tally.sent + self.tally.duplicates < self.survey.good_rows => Some(
+            None if self.counts.sent + self.counts.duplicates < self.report.good_rows => Some(
                 "error: nothing was sent, because later rows would overtake the bad ones; mend \
                  those, or give --skip-bad-rows"
                     .into(),
@@ -57,25 +57,25 @@ impl Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { tally: Tally { sent, duplicates }, survey, .. } = self;
-        let rows = count(survey.good_rows + survey.bad_rows, "row");
-        let (dropped, bad) = (count(*duplicates, "duplicate"), count(survey.bad_rows, "bad row"));
+        let Self { counts: Counts { sent, duplicates }, report, .. } = self;
+        let rows = count(report.good_rows + report.bad_rows, "row");
+        let (dropped, bad) = (count(*duplicates, "duplicate"), count(report.bad_rows, "bad row"));
         writeln!(f, "Sent {sent} of {rows}: {dropped}, {bad}.")?;
         // With no name to confirm it, it may have been a row.
         if let (Some(line), None, None) =
-            (survey.header_line, &survey.group_column, &survey.dedup_id_column)
+            (report.header_line, &report.group_column, &report.dedup_id_column)
         {
             writeln!(f, "Line {line} was taken as the header, and not sent.")?;
         }
-        if let Some(name) = &survey.group_column {
+        if let Some(name) = &report.group_column {
             writeln!(f, "Groups come from {}.", excerpt(name))?;
         }
-        if let Some(name) = &survey.dedup_id_column {
+        if let Some(name) = &report.dedup_id_column {
             writeln!(f, "Deduplication IDs come from {}.", excerpt(name))?;
         }
-        for (Oddity { count, first_line }, kind) in [
-            (&survey.rows_without_id, "Rows without an ID"),
-            (&survey.rows_of_several_lines, "Rows with a line break inside quotes"),
+        for (RowWarning { count, first_line }, kind) in [
+            (&report.rows_without_id, "Rows without an ID"),
+            (&report.rows_of_several_lines, "Rows with a line break inside quotes"),
         ] {
             if let Some(line) = first_line {
                 writeln!(f, "{kind}: {count}, the first in line {line}.")?;

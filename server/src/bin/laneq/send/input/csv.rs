@@ -37,7 +37,7 @@ impl<'a, R: BufRead> Table<'a, R> {
         let header = Header::new(record, separator)?;
         // Nothing else would notice, since every row has as many cells as the header: one.
         if chosen_separator.is_none() && header.names.len() == 1 && header.separator.is_some() {
-            return Err(header.doubt("has only one column"));
+            return Err(header.error_with_hints("has only one column"));
         }
         if matches!(picks.body, Pick::Nothing) {
             header.check_names_differ()?;
@@ -93,7 +93,7 @@ impl<R: BufRead> Rows for Table<'_, R> {
     fn require_groups(&self) -> Result<()> {
         let fault = "has no column \"group\", and a FIFO queue orders by group; name the column \
                      with --group-column NAME, or give all rows one with --group GROUP";
-        self.positions.group.map(drop).ok_or_else(|| self.header.doubt(fault))
+        self.positions.group.map(drop).ok_or_else(|| self.header.error_with_hints(fault))
     }
 }
 
@@ -124,7 +124,7 @@ impl Header {
     fn position(&self, pick: &Pick) -> Result<Option<usize>> {
         match (pick.position(&self.names), pick) {
             (Ok(None), Pick::Named(name)) => {
-                Err(self.doubt(&format!("has no column {}", excerpt(name))))
+                Err(self.error_with_hints(&format!("has no column {}", excerpt(name))))
             }
             (found, _) => found.map_err(|fault| anyhow!("line {}: {fault}", self.line)),
         }
@@ -134,13 +134,15 @@ impl Header {
     fn check_names_differ(&self) -> Result<()> {
         let mut seen = HashSet::new();
         match self.names.iter().find(|name| !seen.insert(*name)) {
-            Some(name) => Err(self.doubt(&format!("has {} twice; rename one", excerpt(name)))),
+            Some(name) => {
+                Err(self.error_with_hints(&format!("has {} twice; rename one", excerpt(name))))
+            }
             None => Ok(()),
         }
     }
 
     /// A fault that the wrong line or the wrong separator would explain.
-    fn doubt(&self, fault: &str) -> anyhow::Error {
+    fn error_with_hints(&self, fault: &str) -> anyhow::Error {
         let mut names = Vec::from_iter(self.names.iter().take(NAMES_SHOWN).map(|n| excerpt(n)));
         names.extend((self.names.len() > NAMES_SHOWN).then(|| "...".into()));
         anyhow!(

@@ -11,12 +11,12 @@ use laneq_server::api::{self, Entry};
 use serde::Serialize;
 use tokio::sync::watch;
 
-use super::check::{GoodRow, Messages, Recipe, Survey};
+use super::check::{CheckReport, GoodRow, Messages, RowMapping};
 use super::line_set::LineSet;
 use super::progress;
 use super::source::Source;
 use crate::client::Client;
-use crate::exit::{Exit, Stopped, with_causes};
+use crate::exit::{Exit, ExitError, with_causes};
 
 /// Less than the API allows, since it bounds what a stop leaves scattered or in doubt.
 const BATCH_ROWS: usize = 1000;
@@ -27,7 +27,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default, Serialize)]
-pub struct Tally {
+pub struct Counts {
     pub sent: u64,
     pub duplicates: u64,
 }
@@ -51,13 +51,13 @@ pub struct Stop {
     pub exit: Exit,
 }
 
-struct Obstacle {
+struct Failure {
     exit: Exit,
     reason: String,
     is_uncertain: bool,
 }
 
-impl Obstacle {
+impl Failure {
     fn new(exit: Exit, reason: impl Into<String>) -> Self {
         Self { exit, reason: reason.into(), is_uncertain: false }
     }
@@ -68,7 +68,7 @@ impl Obstacle {
 
     fn of_call(error: anyhow::Error) -> Self {
         let reason = with_causes(&error);
-        match error.downcast_ref().map(|stopped: &Stopped| stopped.exit) {
+        match error.downcast_ref().map(|stopped: &ExitError| stopped.exit) {
             Some(exit @ (Exit::Usage | Exit::NotFound | Exit::Unavailable | Exit::Denied)) => {
                 Self::new(exit, reason)
             }
@@ -81,56 +81,61 @@ impl Obstacle {
         Self::new(Exit::Failed, format!("the file is not as it was checked: {cause}"))
     }
 
-    fn can_pass(&self) -> bool {
+    fn is_transient(&self) -> bool {
         self.exit == Exit::Unavailable
     }
 }
 
-pub struct Feed<'a> {
+pub struct Uploader<'a> {
     client: &'a Client,
-    recipe: &'a Recipe<'a>,
-    survey: &'a Survey,
-    patience_seconds: f64,
+    mapping: &'a RowMapping<'a>,
+    report: &'a CheckReport,
+    max_wait_seconds: f64,
     batch: Vec<GoodRow>,
     remaining: LineSet,
     overtaken_line: Option<u64>,
-    tally: Tally,
+    counts: Counts,
     bar: ProgressBar,
     interrupts: watch::Receiver<u32>,
 }
 
-impl<'a> Feed<'a> {
-    pub fn new(client: &'a Client, recipe: &'a Recipe, survey: &'a Survey, patience: f64) -> Self {
+impl<'a> Uploader<'a> {
+    pub fn new(
+        client: &'a Client,
+        mapping: &'a RowMapping,
+        report: &'a CheckReport,
+        max_wait: f64,
+    ) -> Self {
         Self {
             client,
-            recipe,
-            survey,
-            patience_seconds: patience,
+            mapping,
+            report,
+            max_wait_seconds: max_wait,
             batch: Vec::new(),
-            remaining: survey
+            remaining: report
                 .span
                 .clone()
-                .map_or_else(LineSet::default, |s| recipe.lines.within(s)),
+                .map_or_else(LineSet::default, |s| mapping.lines.within(s)),
             overtaken_line: None,
-            tally: Tally::default(),
-            bar: progress::sending(survey.good_rows),
+            counts: Counts::default(),
+            bar: progress::sending(report.good_rows),
             interrupts: count_interrupts(),
         }
     }
 
-    pub async fn run(mut self, source: &Source) -> (Tally, Option<Stop>) {
-        let stop = self.send_all(source).await.err().map(|obstacle| self.stop(obstacle));
-        (self.tally, stop)
+    pub async fn run(mut self, source: &Source) -> (Counts, Option<Stop>) {
+        let stop = self.send_all(source).await.err().map(|failure| self.stop(failure));
+        (self.counts, stop)
     }
 
-    async fn send_all(&mut self, source: &Source) -> Result<(), Obstacle> {
-        let file = source.read().map_err(Obstacle::of_file)?;
-        let mut rows = Messages::new(self.recipe, file).map_err(Obstacle::of_file)?;
-        let row_values = ROW_VALUES + self.recipe.template.attributes.len();
+    async fn send_all(&mut self, source: &Source) -> Result<(), Failure> {
+        let file = source.read().map_err(Failure::of_file)?;
+        let mut rows = Messages::new(self.mapping, file).map_err(Failure::of_file)?;
+        let row_values = ROW_VALUES + self.mapping.template.attributes.len();
         let batch_rows = (api::VALUES / row_values).clamp(1, BATCH_ROWS);
         let (mut bytes, mut good_rows, mut bad_rows) = (0, 0, 0);
-        while bad_rows <= self.survey.bad_rows
-            && let Some(row) = rows.next().map_err(Obstacle::of_file)?
+        while bad_rows <= self.report.bad_rows
+            && let Some(row) = rows.next().map_err(Failure::of_file)?
         {
             let Ok(row) = row else {
                 bad_rows += 1;
@@ -138,33 +143,33 @@ impl<'a> Feed<'a> {
             };
             good_rows += 1;
             bytes += row.request_bytes;
-            if self.batch.len() == batch_rows || bytes > self.recipe.admission.request_room {
+            if self.batch.len() == batch_rows || bytes > self.mapping.admission.request_room {
                 self.send_batch().await?;
                 self.remaining.remove_before(*row.lines.start());
                 bytes = row.request_bytes;
             }
             self.batch.push(row);
         }
-        if (good_rows, bad_rows) != (self.survey.good_rows, self.survey.bad_rows) {
-            return Err(Obstacle::of_file(anyhow::anyhow!("its rows have changed")));
+        if (good_rows, bad_rows) != (self.report.good_rows, self.report.bad_rows) {
+            return Err(Failure::of_file(anyhow::anyhow!("its rows have changed")));
         }
         self.send_batch().await
     }
 
     /// Offers the batch until it is empty, or none of it has been taken for too long.
-    async fn send_batch(&mut self) -> Result<(), Obstacle> {
+    async fn send_batch(&mut self) -> Result<(), Failure> {
         let (mut last_progress, mut pause) = (Instant::now(), FIRST_PAUSE);
         while !self.batch.is_empty() {
-            let offered = self.batch.len();
-            let Err(obstacle) = self.offer().await else { break };
-            if self.batch.len() < offered {
+            let attempted = self.batch.len();
+            let Err(failure) = self.try_send().await else { break };
+            if self.batch.len() < attempted {
                 (last_progress, pause) = (Instant::now(), FIRST_PAUSE);
             }
-            let is_late = last_progress.elapsed().as_secs_f64() >= self.patience_seconds;
-            if is_late || !obstacle.can_pass() {
-                return Err(obstacle);
+            let is_late = last_progress.elapsed().as_secs_f64() >= self.max_wait_seconds;
+            if is_late || !failure.is_transient() {
+                return Err(failure);
             }
-            self.bar.set_message(format!("waiting: {}", crate::output::escape(&obstacle.reason)));
+            self.bar.set_message(format!("waiting: {}", crate::output::escape(&failure.reason)));
             let interrupt = self.interrupts.wait_for(|&count| count > 0);
             let _the_next_offer_sees_which = tokio::time::timeout(pause, interrupt).await;
             pause = LONGEST_PAUSE.min(pause * 2);
@@ -174,30 +179,30 @@ impl<'a> Feed<'a> {
     }
 
     /// Makes one call. A first Ctrl-C lets it finish, so that its outcome is known.
-    async fn offer(&mut self) -> Result<(), Obstacle> {
+    async fn try_send(&mut self) -> Result<(), Failure> {
         // A store in this process may answer at once, and the signal would never be seen.
         tokio::task::yield_now().await;
         if *self.interrupts.borrow() > 0 {
-            return Err(Obstacle::new(Exit::Failed, "interrupted"));
+            return Err(Failure::new(Exit::Failed, "interrupted"));
         }
-        let queue = self.recipe.admission.queue.clone();
+        let queue = self.mapping.admission.queue.clone();
         let messages = self.batch.iter().map(|row| row.message.clone()).collect();
         let reply = tokio::select! {
             reply = self.client.call(api::Send { queue, messages }) => reply,
             Ok(_) = self.interrupts.wait_for(|&count| count > 1) => {
-                return Err(Obstacle::uncertain("interrupted before the queue answered"));
+                return Err(Failure::uncertain("interrupted before the queue answered"));
             }
         };
-        let results = reply.map_err(Obstacle::of_call)?.results;
+        let results = reply.map_err(Failure::of_call)?.results;
         if results.len() != self.batch.len() {
-            return Err(Obstacle::uncertain("the reply does not have a result for each row"));
+            return Err(Failure::uncertain("the reply does not have a result for each row"));
         }
         self.settle(results)
     }
 
     /// Leaves the refused rows in the batch.
-    fn settle(&mut self, results: Vec<Entry<api::Sent>>) -> Result<(), Obstacle> {
-        let mut worst: Option<Obstacle> = None;
+    fn settle(&mut self, results: Vec<Entry<api::Sent>>) -> Result<(), Failure> {
+        let mut worst: Option<Failure> = None;
         for (row, result) in std::mem::take(&mut self.batch).into_iter().zip(results) {
             match result {
                 Entry::Done(sent) => self.note_taken(row, sent.duplicate),
@@ -207,33 +212,36 @@ impl<'a> Feed<'a> {
                         self.remaining.remove_before(line);
                     }
                     let reason = format!("line {line} was refused: {}", error.message);
-                    let obstacle = Obstacle::new(error.code.into(), reason);
-                    if worst.as_ref().is_none_or(|first| first.can_pass() && !obstacle.can_pass()) {
-                        worst = Some(obstacle);
+                    let failure = Failure::new(error.code.into(), reason);
+                    if worst
+                        .as_ref()
+                        .is_none_or(|first| first.is_transient() && !failure.is_transient())
+                    {
+                        worst = Some(failure);
                     }
                     self.batch.push(row);
                 }
             }
         }
-        self.bar.set_position(self.tally.sent + self.tally.duplicates);
+        self.bar.set_position(self.counts.sent + self.counts.duplicates);
         worst.map_or(Ok(()), Err)
     }
 
     fn note_taken(&mut self, row: GoodRow, is_duplicate: bool) {
-        self.tally.duplicates += u64::from(is_duplicate);
-        self.tally.sent += u64::from(!is_duplicate);
+        self.counts.duplicates += u64::from(is_duplicate);
+        self.counts.sent += u64::from(!is_duplicate);
         // It takes a change of the queue's limits since the check, and must not pass unremarked.
-        if !is_duplicate && self.recipe.admission.is_fifo() && self.overtaken_line.is_none() {
+        if !is_duplicate && self.mapping.admission.is_fifo() && self.overtaken_line.is_none() {
             let ahead = self.batch.iter().find(|other| other.message.group == row.message.group);
             self.overtaken_line = ahead.map(|refused| *refused.lines.start());
         }
         self.remaining.remove(row.lines);
     }
 
-    fn stop(&self, Obstacle { exit, reason, is_uncertain }: Obstacle) -> Stop {
+    fn stop(&self, Failure { exit, reason, is_uncertain }: Failure) -> Stop {
         let in_doubt = if is_uncertain { &self.batch[..] } else { &[] };
         let last_in_doubt = in_doubt.last().map_or(0, |row| *row.lines.end());
-        let deduplicates = |row: &GoodRow| self.recipe.admission.deduplicates(&row.message);
+        let deduplicates = |row: &GoodRow| self.mapping.admission.deduplicates(&row.message);
         Stop {
             reason,
             unsent_lines: self.remaining.within(last_in_doubt + 1..=u64::MAX).unless_empty(),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 /// Room for the group and the number.
 pub(super) const SMALLEST_BODY: i64 = 24;
 
-pub(super) struct Letter {
+pub(super) struct BenchMessage {
     pub(super) group: String,
     pub(super) id: String,
     pub(super) body: String,
@@ -20,12 +20,12 @@ struct Group {
     received: AtomicU64,
 }
 
-pub(super) struct Ledger {
+pub(super) struct Verifier {
     groups: Vec<Group>,
     body_bytes: usize,
 }
 
-impl Ledger {
+impl Verifier {
     pub(super) fn new(groups: u32, body_bytes: u32) -> Self {
         Self {
             groups: (0..groups).map(|_| Group::default()).collect(),
@@ -34,11 +34,15 @@ impl Ledger {
     }
 
     /// Each group must have one sender, which sends its letters in this order.
-    pub(super) fn next_letter(&self, group: usize) -> Letter {
+    pub(super) fn next_message(&self, group: usize) -> BenchMessage {
         let id = format!("{group}-{}", self.groups[group].sent.fetch_add(1, Relaxed));
         let mut body = vec![b'.'; self.body_bytes];
         body[..id.len()].copy_from_slice(id.as_bytes());
-        Letter { group: group.to_string(), id, body: String::from_utf8(body).unwrap_or_default() }
+        BenchMessage {
+            group: group.to_string(),
+            id,
+            body: String::from_utf8(body).unwrap_or_default(),
+        }
     }
 
     /// To be called while the message is leased, so that its group has no other receiver.
@@ -63,13 +67,13 @@ impl Ledger {
 
 #[cfg(test)]
 mod tests {
-    use super::Ledger;
+    use super::Verifier;
 
     fn passes(order: &[usize]) -> bool {
-        let ledger = Ledger::new(2, 30);
-        let letters = [0, 0, 1].map(|group| ledger.next_letter(group));
-        order.iter().all(|&i| ledger.check(letters[i].body.as_bytes()).is_ok())
-            && ledger.outstanding() == 0
+        let verifier = Verifier::new(2, 30);
+        let messages = [0, 0, 1].map(|group| verifier.next_message(group));
+        order.iter().all(|&i| verifier.check(messages[i].body.as_bytes()).is_ok())
+            && verifier.outstanding() == 0
     }
 
     #[test]

@@ -11,36 +11,36 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::sqs::{Result, Service};
 
 /// How long a server that has died can keep the others from a task.
-const LOCK: Duration = Duration::from_secs(10);
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_DELAY: Duration = Duration::from_millis(10);
 
-pub(super) struct Turn {
-    _in_this_server: OwnedMutexGuard<()>,
-    _in_the_others: Option<DropGuard>,
+pub(super) struct StepGuard {
+    _local: OwnedMutexGuard<()>,
+    _shared: Option<DropGuard>,
 }
 
 impl Service {
-    pub(super) async fn take_turn(&self, task_id: &str) -> Result<Turn> {
-        let (local, mut shared) = (self.move_tasks.turn_of(task_id).lock_owned().await, None);
+    pub(super) async fn lock_step(&self, task_id: &str) -> Result<StepGuard> {
+        let (local, mut shared) = (self.move_tasks.step_lock(task_id).lock_owned().await, None);
         let key = format!("move task {task_id}");
         while self.broker.is_shared() && shared.is_none() {
-            if let ClaimOutcome::Claimed(claim) = self.recent.claim(&key, LOCK).await? {
+            if let ClaimOutcome::Claimed(claim) = self.recent.claim(&key, CLAIM_TIMEOUT).await? {
                 let done = CancellationToken::new();
-                self.tasks.spawn(keep(claim, done.clone()));
+                self.tasks.spawn(renew(claim, done.clone()));
                 shared = Some(done.drop_guard());
             } else {
                 sleep(RETRY_DELAY).await;
             }
         }
-        Ok(Turn { _in_this_server: local, _in_the_others: shared })
+        Ok(StepGuard { _local: local, _shared: shared })
     }
 }
 
 /// A step can take longer than one lock lasts. After a failed extension the next round tries again,
 /// and after a failed release the claim expires.
-async fn keep(claim: Claim, done: CancellationToken) {
-    while timeout(LOCK / 3, done.cancelled()).await.is_err() {
-        _ = claim.extend(LOCK).await;
+async fn renew(claim: Claim, done: CancellationToken) {
+    while timeout(CLAIM_TIMEOUT / 3, done.cancelled()).await.is_err() {
+        _ = claim.extend(CLAIM_TIMEOUT).await;
     }
     _ = claim.release().await;
 }
