@@ -55,8 +55,9 @@ async fn place_orders(orders: &Queue) -> laneq::Result<()> {
 }
 
 async fn charge(job: Job) -> Result<(), Failure> {
-    match job.body().contains(&b'-') {
-        true => Err(Failure::new("the amount is negative").after(Duration::from_millis(10))),
-        false => Ok(()),
+    if job.body().contains(&b'-') {
+        Err(Failure::new("the amount is negative").after(Duration::from_millis(10)))
+    } else {
+        Ok(())
     }
 }

@@ -16,9 +16,10 @@ const OVERHEAD_BYTES: usize = 200;
 
 impl Perform for api::GetReport {
     async fn perform(self, admin: &Admin) -> Result<api::Report> {
-        let report = match self.recent {
-            true => admin.reports.recent(&admin.broker).await?,
-            false => admin.reports.fresh(&admin.broker).await?,
+        let report = if self.recent {
+            admin.reports.recent(&admin.broker).await?
+        } else {
+            admin.reports.fresh(&admin.broker).await?
         };
         match self.queue {
             Some(name) if report.queues.iter().all(|queue| queue.name != name) => {

@@ -75,7 +75,8 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, route
                 let fault = Code::ServiceUnavailable.fault(cause);
                 rejecting.spawn(reject(Box::pin(stream), fault));
             }
-            Ok(_closed_with_no_answer) => {}
+            // Any other connection over the limit is closed with no response.
+            Ok(_) => {}
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection; `ulimit -n` may be too low");
@@ -93,7 +94,8 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, route
 }
 
 async fn open(stream: TcpStream, tls: Option<TlsAcceptor>, router: Arc<Router>) {
-    let _fails_only_if_it_is_closed = stream.set_nodelay(true);
+    // This fails only on a closed socket, which the first read will report.
+    _ = stream.set_nodelay(true);
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(router.request_timeout));
     let stream = Box::pin(stream);
@@ -164,5 +166,6 @@ async fn reject(mut stream: Pin<Box<dyn Stream>>, fault: Fault) {
         // Closing with input unread resets the connection, and the client may then read nothing.
         io::copy(&mut stream, &mut io::sink()).await
     };
-    let _the_client_may_have_gone = timeout(REJECT_LINGER, write).await;
+    // The client may have gone, and then there is nobody to tell.
+    _ = timeout(REJECT_LINGER, write).await;
 }

@@ -143,7 +143,8 @@ impl Attempt {
             String::from_iter(leased.iter().map(|(delivery, handle)| describe(delivery, handle)));
         let recorded = match self.facts.claim(&self.key, Duration::ZERO).await {
             Ok(ClaimOutcome::Claimed(claim)) => claim.complete(answer).await,
-            answered_by_another_server => answered_by_another_server.map(drop),
+            // Unless the claim failed, another server has answered this attempt.
+            other => other.map(drop),
         };
         if let Err(error) = recorded {
             tracing::warn!(%error, "a receive attempt could not be recorded");

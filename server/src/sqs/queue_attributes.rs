@@ -235,7 +235,8 @@ fn set(config: QueueConfig, value: &Value<'_>) -> Result<QueueConfig> {
             "perMessageGroupId" => store(config, name, text),
             _ => return Err(value.invalid("Use perQueue or perMessageGroupId")),
         },
-        _read_only => return Err(unknown(name)),
+        // The remaining attributes are read-only.
+        _ => return Err(unknown(name)),
     })
 }
 

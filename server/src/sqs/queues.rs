@@ -105,8 +105,9 @@ impl Service {
     async fn delete(&self, queue: Queue) -> Result<()> {
         // If it has gone meanwhile, its name may belong to a new queue.
         queue.config().await.map(drop)?;
-        // The library can make a queue again while its name is cooling down.
-        let _is_running_already = self.start_cooldown(Cooldown::Deletion, &name_of(&queue)).await;
+        // The library can create a queue again during the cooldown of its name.
+        // A cooldown that is running already does not prevent the deletion.
+        _ = self.start_cooldown(Cooldown::Deletion, &name_of(&queue)).await;
         self.in_flight.forget(queue.name()).await;
         self.holds.forget(queue.name());
         Ok(off_thread(async move { queue.broker().delete_queue(queue.name()).await }).await?)

@@ -63,7 +63,8 @@ pub(super) fn render(tree: &Value) -> Vec<u8> {
             element.write_inner_content(|writer| write_fields(writer, root)).map(drop)
         })
     };
-    let _a_vec_takes_every_write: io::Result<()> = write();
+    // A write to a `Vec` cannot fail.
+    _ = write();
     writer.into_inner()
 }
 

@@ -126,7 +126,8 @@ impl Ran {
     pub fn of(command: &mut Command, input: &[u8]) -> Self {
         let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
-        let _it_need_not_read = child.stdin.take().unwrap().write_all(input);
+        // The command may exit without reading its input.
+        _ = child.stdin.take().unwrap().write_all(input);
         let output = child.wait_with_output().unwrap();
         let [out, err] =
             [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());

@@ -36,7 +36,9 @@ fn damage_is_found_and_the_rest_is_salvaged() {
     for file in fs::read_dir(cli.path("data")).unwrap().map(|file| file.unwrap().path()) {
         let mut bytes = fs::read(&file).unwrap();
         let body = bytes.windows(9).position(|bytes| bytes == b"B-damaged");
-        body.inspect(|&at| bytes[at] = b'X');
+        if let Some(at) = body {
+            bytes[at] = b'X';
+        }
         fs::write(file, bytes).unwrap();
     }
 

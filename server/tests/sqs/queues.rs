@@ -52,9 +52,10 @@ fn of_rival_creations_one_wins(t: &Fixture) {
     let replies = Vec::from_iter(calls.into_iter().map(|call| call.finish()));
     let winner = t.queue("jobs").attributes()["DelaySeconds"].take();
     for (delay, reply) in replies.into_iter().enumerate() {
-        match text(&winner).parse() == Ok(delay) {
-            true => _ = reply.ok(),
-            false => reply.refused("QueueAlreadyExists", "DelaySeconds"),
+        if text(&winner).parse() == Ok(delay) {
+            _ = reply.ok();
+        } else {
+            reply.refused("QueueAlreadyExists", "DelaySeconds");
         }
     }
 }

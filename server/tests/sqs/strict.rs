@@ -53,7 +53,8 @@ fn a_purge_that_is_said_to_be_in_progress_takes_place(t: &Fixture) {
         queue.put("A1");
         drop(queue.begin("PurgeQueue", json!({})));
         t.catch_up();
-        let _purged_now_or_refused = queue.call("PurgeQueue", json!({}));
+        // This call either purges the queue or is refused.
+        _ = queue.call("PurgeQueue", json!({}));
         eventually(|| queue.counts() == [0, 0, 0]);
         t.advance(60);
     }

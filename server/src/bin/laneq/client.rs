@@ -93,7 +93,8 @@ impl Client {
     /// Makes a call that is under way end with an account of itself. A server's goes on instead.
     pub(crate) async fn interrupt(&self) -> bool {
         let Transport::Local(_, broker) = &self.transport else { return false };
-        let _the_call_says_what_failed = broker.close().await;
+        // The interrupted call reports any failure.
+        _ = broker.close().await;
         true
     }
 

@@ -149,7 +149,8 @@ fn main() -> ExitCode {
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let given = matches.subcommand().map_or(&matches, |(_, given)| given);
     // Each connection is a file, and the usual soft limit is 1,024.
-    let _the_server_keeps_within_whatever_it_is = rlimit::increase_nofile_limit(u64::MAX);
+    // If the limit cannot be raised, the server accepts fewer connections.
+    _ = rlimit::increase_nofile_limit(u64::MAX);
     let outcome = match command {
         Command::Doctor(command) => command.run(given),
         Command::Queues(command) => command.run(given),

@@ -39,9 +39,10 @@ fn is_unsafe(character: char) -> bool {
 fn replace_unsafe(text: &str, escape: fn(char) -> String) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
-        match is_unsafe(character) {
-            true => safe.push_str(&escape(character)),
-            false => safe.push(character),
+        if is_unsafe(character) {
+            safe.push_str(&escape(character));
+        } else {
+            safe.push(character);
         }
     }
     safe
@@ -63,7 +64,8 @@ pub(crate) fn print(text: &str) -> Result<()> {
 
 /// As [`print`], on standard error.
 pub(crate) fn note(text: &str) {
-    let _nobody_has_to_listen = write_lines(io::stderr().lock(), text);
+    // A closed standard error is no reason to fail.
+    _ = write_lines(io::stderr().lock(), text);
 }
 
 #[derive(Args)]

@@ -65,10 +65,13 @@ impl Remote {
                 self.authority
             ))
             })?;
-        let broken = |cause| match is_read_only {
-            true => Exit::Unavailable.because(format!("the connection broke: {cause}; try again")),
-            false => anyhow::Error::new(cause)
-                .context("the connection broke, so a change may or may not have been made"),
+        let broken = |cause| {
+            if is_read_only {
+                Exit::Unavailable.because(format!("the connection broke: {cause}; try again"))
+            } else {
+                anyhow::Error::new(cause)
+                    .context("the connection broke, so a change may or may not have been made")
+            }
         };
         connection.send(Request::from_parts(head, body)).await.map_err(broken)
     }

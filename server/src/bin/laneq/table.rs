@@ -32,9 +32,10 @@ impl<const N: usize> fmt::Display for Table<N> {
         for row in [&headings].into_iter().chain(&self.rows) {
             let cells = columns.iter().map(|&(column, width)| {
                 let (cell, padding) = (&row[column], " ".repeat(width - row[column].width()));
-                match self.headings[column].starts_with('>') {
-                    true => format!("{padding}{cell}"),
-                    false => format!("{cell}{padding}"),
+                if self.headings[column].starts_with('>') {
+                    format!("{padding}{cell}")
+                } else {
+                    format!("{cell}{padding}")
                 }
             });
             writeln!(f, "{}", Vec::from_iter(cells).join("  ").trim_end())?;

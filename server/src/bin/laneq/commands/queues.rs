@@ -54,9 +54,10 @@ pub(super) fn overview(report: &Report) -> String {
             settings.dead_letter_queue.clone().unwrap_or_default(),
         ]
     });
-    match report.queues.is_empty() {
-        true => "There are no queues. `laneq create NAME` makes one.".to_owned(),
-        false => Table::new(headings, rows).to_string() + &hint(report),
+    if report.queues.is_empty() {
+        "There are no queues. `laneq create NAME` makes one.".to_owned()
+    } else {
+        Table::new(headings, rows).to_string() + &hint(report)
     }
 }
 

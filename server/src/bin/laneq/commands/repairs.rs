@@ -13,7 +13,8 @@ use crate::table::shorten;
 use crate::units::{count, time};
 
 async fn repair(
-    (client, output): (&Client, &Output),
+    client: &Client,
+    output: &Output,
     operation: impl Operation<Reply = Count>,
     outcome: impl FnOnce(u64) -> String,
 ) -> Result<Exit> {
@@ -73,7 +74,7 @@ impl Run for Pause {
         let is_empty = group.is_some() && client.depth(&queue, group.as_deref()).await? == 0;
         let note = if is_empty { " It has no messages yet." } else { "" };
         let outcome = |_| format!("Paused {place}.{note}");
-        repair((client, output), api::Pause { queue, group }, outcome).await
+        repair(client, output, api::Pause { queue, group }, outcome).await
     }
 }
 
@@ -97,7 +98,7 @@ impl Run for Resume {
         client.require_group(&queue, group.as_deref()).await?;
         let (place, is_group) = (place(&queue, group.as_deref()), group.is_some());
         let request = api::Resume { queue, group, held, if_head };
-        repair((client, output), request, |resumed| match resumed {
+        repair(client, output, request, |resumed| match resumed {
             _ if held => format!("Resumed {} of {place}.", count(resumed, "held group")),
             0 if is_group => format!("Nothing changed: {place} was neither paused nor held."),
             0 => format!(
@@ -145,8 +146,7 @@ impl Run for Revoke {
         let question = format!("Revoke the leases in {place}? {description} {risk}");
         confirmation.ask(&client.place, async || Ok(question)).await?;
         let outcome = |leases| format!("Revoked {}.", count(leases, "lease"));
-        repair((client, output), api::Revoke { queue, group, if_head: Some(version) }, outcome)
-            .await
+        repair(client, output, api::Revoke { queue, group, if_head: Some(version) }, outcome).await
     }
 }
 
@@ -173,7 +173,7 @@ impl Run for DeadLetter {
         confirmation.ask(&client.place, async || Ok(question)).await?;
         let outcome = |_| format!("Moved the head of {place} to the dead-letter queue.");
         let request = api::DeadLetterHead { queue, group, if_head: Some(version) };
-        repair((client, output), request, outcome).await
+        repair(client, output, request, outcome).await
     }
 }
 
@@ -209,7 +209,7 @@ impl Run for Redrive {
         };
         confirmation.ask(&client.place, question).await?;
         let outcome = |moved| format!("Moved {} {target}.", count(moved, "message"));
-        repair((client, output), api::Redrive { queue, group, to, limit }, outcome).await
+        repair(client, output, api::Redrive { queue, group, to, limit }, outcome).await
     }
 }
 
@@ -253,6 +253,6 @@ impl Run for Purge {
         let outcome = |purged| format!("Removed {} from {place}.", count(purged, "message"));
         let if_head = seen.map(|seen| seen.version);
         let request = api::Purge { queue, all: group.is_none(), group, head, if_head, forget_keys };
-        repair((client, output), request, outcome).await
+        repair(client, output, request, outcome).await
     }
 }

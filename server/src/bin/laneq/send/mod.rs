@@ -50,9 +50,12 @@ async fn send_one(
     let reply = client.call(api::Send { queue: admission.queue, messages: vec![message] }).await?;
     match reply.results.into_iter().next().context("the reply has no result")? {
         Entry::Refused(refusal) => return Err(exit::refused(refusal.error)),
-        Entry::Done(sent) => output.show(&sent, |sent| match sent.duplicate {
-            true => format!("It is a duplicate of {}, so it was dropped.", sent.id),
-            false => format!("Sent {}.", sent.id),
+        Entry::Done(sent) => output.show(&sent, |sent| {
+            if sent.duplicate {
+                format!("It is a duplicate of {}, so it was dropped.", sent.id)
+            } else {
+                format!("Sent {}.", sent.id)
+            }
         })?,
     }
     Ok(Exit::Done)

@@ -26,9 +26,10 @@ impl Source {
         let file = File::open(path).with_context(|| format!("could not open {name}"))?;
         let metadata = file.metadata().with_context(|| format!("could not read {name}"))?;
         ensure!(!metadata.is_dir(), "{name} is a directory; name a file in it");
-        match metadata.is_file() {
-            true => Ok(Self { name, bytes: metadata.len(), file, is_copy: false }),
-            false => Self::copy(file, name),
+        if metadata.is_file() {
+            Ok(Self { name, bytes: metadata.len(), file, is_copy: false })
+        } else {
+            Self::copy(file, name)
         }
     }
 

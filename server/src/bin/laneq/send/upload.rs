@@ -171,7 +171,8 @@ impl<'a> Uploader<'a> {
             }
             self.bar.set_message(format!("waiting: {}", crate::output::escape(&failure.reason)));
             let interrupt = self.interrupts.wait_for(|&count| count > 0);
-            let _the_next_offer_sees_which = tokio::time::timeout(pause, interrupt).await;
+            // The next attempt checks whether an interrupt ended the pause.
+            _ = tokio::time::timeout(pause, interrupt).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
         self.bar.set_message("");

@@ -75,8 +75,8 @@ async fn serve(server: Server, store: Store) -> Result<()> {
     let (broker, place) = store.open(Access::Create).await?;
     let running = server.start(broker.clone()).await?;
     tracing::info!("the console is at {}/", running.url());
-    let _nobody_has_to_listen =
-        writeln!(io::stdout(), "Serving SQS at {} with queues {place}", running.url());
+    // A closed standard output is no reason to stop serving.
+    _ = writeln!(io::stdout(), "Serving SQS at {} with queues {place}", running.url());
 
     stop_signal.await;
     tracing::info!("shutting down");

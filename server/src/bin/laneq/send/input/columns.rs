@@ -27,9 +27,8 @@ impl Pick {
         };
         let names = || names.iter().map(|name| name.as_ref().trim());
         let is_exact = names().any(|name| name == wanted);
-        let mut matches = names().enumerate().filter(|&(_, name)| match is_exact {
-            true => name == wanted,
-            false => lowercase(name).eq(lowercase(wanted)),
+        let mut matches = names().enumerate().filter(|&(_, name)| {
+            if is_exact { name == wanted } else { lowercase(name).eq(lowercase(wanted)) }
         });
         match (matches.next(), matches.next()) {
             (_, Some(_)) => Err(format!("it has {} twice; rename one", excerpt(wanted))),

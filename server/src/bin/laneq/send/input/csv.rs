@@ -49,9 +49,10 @@ impl<'a, R: BufRead> Table<'a, R> {
     fn fields(&mut self, record: Record) -> Result<Fields, String> {
         let (cells, names) = (record.cells?, &self.header.names);
         if !(record.filled..=cells.len()).contains(&names.len()) {
-            let (found, remedy) = match cells.len() < names.len() {
-                true => (cells.len(), "give it a cell for each column"),
-                false => (record.filled, "quote each cell that contains the separator"),
+            let (found, remedy) = if cells.len() < names.len() {
+                (cells.len(), "give it a cell for each column")
+            } else {
+                (record.filled, "quote each cell that contains the separator")
             };
             let if_title = if self.a_row_fits { String::new() } else { format!(", or {IF_TITLE}") };
             return Err(format!(
