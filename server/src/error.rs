@@ -14,7 +14,7 @@ pub enum Error {
     Setting {
         /// The setting, as the command line spells it.
         name: &'static str,
-        /// What was given. Never a secret.
+        /// The value that was given. It is never a secret.
         value: String,
         /// What would be accepted.
         remedy: String,
@@ -27,7 +27,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     Unprotected {
-        /// Where it was to listen.
+        /// The address that the server was to listen on.
         address: SocketAddr,
     },
 
@@ -35,7 +35,7 @@ pub enum Error {
     #[error("could not listen on {address}: {cause}; choose another address (--listen)")]
     #[non_exhaustive]
     Listen {
-        /// Where it was to listen.
+        /// The address that the server was to listen on.
         address: SocketAddr,
         /// What the system said.
         cause: io::Error,

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-/// A system's whole bundle of certificates takes a quarter of this.
+/// The limit on a file's size. A system's whole bundle of certificates takes a quarter of it.
 const FILE_BYTES: u64 = 1 << 20;
 
 /// Reads a certificate, key or config file. It may be a pipe, so its size is found by reading it.

@@ -30,7 +30,7 @@ use crate::sqs::{Service, TextMap};
 use crate::wire::Protocol;
 
 const REQUESTS: usize = 16;
-/// It can quote the request, but must not grow with it.
+/// An error response can quote the request, but must not grow with it.
 const REFUSAL_BYTES: usize = 5000;
 /// When the seeds were signed.
 const NEW_YEAR: Duration = Duration::from_secs(1_767_225_600);
@@ -71,7 +71,7 @@ async fn run_requests(input: &[u8]) -> Vec<String> {
     outcomes
 }
 
-/// `None` for what hyper would not pass on.
+/// Returns `None` for a request that hyper would reject.
 fn parse(lines: &[&[u8]]) -> Option<(Parts, Vec<u8>)> {
     let mut parts = lines.splitn(2, |line| line.is_empty());
     let (first, headers) = parts.next()?.split_first()?;
@@ -89,7 +89,7 @@ async fn start() -> Router {
     let broker = Broker::builder().clock(ManualClock::new()).seed(1).memory();
     let queues = ["q", "q.fifo"].map(|name| (name.to_owned(), TextMap::new()));
     let service = Service::start(broker.clone(), Server::new().settings, &queues).await.unwrap();
-    // So that long polls answer at once.
+    // A service that is stopping answers long polls at once.
     service.stopping.cancel();
     let address = (Ipv4Addr::LOCALHOST, 9324).into();
     Router::new(
@@ -102,7 +102,7 @@ async fn start() -> Router {
     )
 }
 
-/// What a server with keys would make of it, if it claims to be signed.
+/// Returns the outcome on a server that has keys, if the request may carry a signature.
 async fn check_signature(head: &Parts, body: &[u8]) -> Option<String> {
     header(head, &hyper::header::AUTHORIZATION).or(head.uri.query())?;
     let keys = AccessKeys(vec![("id".into(), "secret".into())]);
@@ -114,7 +114,7 @@ async fn check_signature(head: &Parts, body: &[u8]) -> Option<String> {
     }
 }
 
-/// Returns the error code, if it has one.
+/// Asserts that the response is well formed, and returns its error code if it has one.
 async fn check(response: Response) -> Option<String> {
     let (head, body) = response.into_parts();
     let Ok(body) = body.collect().await.map(|body| body.to_bytes());

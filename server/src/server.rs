@@ -18,7 +18,7 @@ use crate::sqs::{Service, Settings, TextMap, quote};
 
 const REQUEST_TIMEOUTS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(1)..=Duration::from_secs(3600);
-/// Enough for a fleet of consumers that all connect at once.
+/// The backlog is long enough for a fleet of consumers that all connect at once.
 const LISTEN_BACKLOG: u32 = 4096;
 
 /// The settings of a server. By default it listens on a free port of 127.0.0.1, and takes any
@@ -110,13 +110,13 @@ impl Server {
         self
     }
 
-    /// As [`Admin::allow_host`].
+    /// Lets browsers and Prometheus use this domain name, as [`Admin::allow_host`] does.
     pub fn allow_host(mut self, name: impl Into<String>) -> Self {
         self.hosts.push(name.into());
         self
     }
 
-    /// As [`Admin::backup_dir`].
+    /// Allows backups into this directory, as [`Admin::backup_dir`] does.
     pub fn backup_dir(mut self, directory: impl Into<PathBuf>) -> Self {
         self.backup_dir = Some(directory.into());
         self
@@ -151,7 +151,8 @@ impl Server {
         self
     }
 
-    /// The same for [`max_window_bytes`](laneq::QueueConfig::max_window_bytes).
+    /// Sets [`max_window_bytes`](laneq::QueueConfig::max_window_bytes) on the same queues as
+    /// [`max_backlog_bytes`](Self::max_backlog_bytes).
     pub fn max_window_bytes(mut self, bytes: impl Into<Option<u64>>) -> Self {
         self.settings.max_window_bytes = bytes.into();
         self
@@ -214,7 +215,8 @@ impl Default for Server {
 
 fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    // So that a restart need not wait. On Windows it would let two servers share the port.
+    // Reusing the address lets a restart bind at once. On Windows it would let two servers share
+    // the port.
     socket.set_reuseaddr(cfg!(unix))?;
     socket.bind(address)?;
     let listener = socket.listen(LISTEN_BACKLOG)?;
@@ -264,13 +266,13 @@ impl Running {
         &self.url
     }
 
-    /// Where it listens, with the port that it got.
+    /// The address that the server listens on, with the port that it was given.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
     /// Stops accepting, answers long polls with no messages, and gives the requests in progress 5
-    /// seconds. It leaves the broker open. Move tasks go on when that is next served.
+    /// seconds. The broker stays open, and unfinished move tasks resume when it is next served.
     pub async fn shutdown(self) {
         self.service.stopping.cancel();
         self.service.tasks.close();

@@ -59,7 +59,7 @@ operations! {
     "configure" Configure { pub queue: String, pub settings: Changes } -> Settings;
     "delete" Delete { pub queue: String } -> Count;
 
-    /// The most stuck first, or only `group`.
+    /// Lists the groups with the most stuck first, or only `group`.
     "groups" Groups {
         pub queue: String,
         pub group: Option<String>,
@@ -91,7 +91,7 @@ operations! {
     } -> Settled;
 
     "pause" Pause { pub queue: String, pub group: Option<String> } -> Count;
-    /// The paused queue, or one paused or held `group`, or every `held` group.
+    /// Resumes the paused queue, or one paused or held `group`, or every `held` group.
     "resume" Resume {
         pub queue: String,
         pub group: Option<String>,
@@ -106,7 +106,7 @@ operations! {
         #[serde(alias = "head_id")]
         pub if_head: Option<String>,
     } -> Count;
-    /// The whole queue needs `all`, so that a missing group does not come to mean it.
+    /// Purging the whole queue needs `all`, so that a forgotten `group` does not purge everything.
     "purge" Purge {
         pub queue: String,
         pub all: bool,
@@ -150,7 +150,7 @@ replies! {
         pub kind: String,
         pub queue: Option<String>,
         pub group: Option<String>,
-        /// Of that group, when the report was made.
+        /// The version of the group's head when the report was made.
         pub head_version: Option<String>,
         pub problem: String,
         pub remedy: String,
@@ -263,7 +263,7 @@ replies! {
         pub state: String,
         #[serde(flatten)]
         pub body: Body,
-        /// Of the whole body, even if it was cut.
+        /// The size of the whole body, even if it was cut.
         pub body_bytes: u64,
         /// Text, numbers, booleans, and `{"base64": …}` for bytes.
         pub attributes: BTreeMap<String, Value>,
@@ -281,10 +281,10 @@ replies! {
         pub moved_at: Timestamp,
     }
 
-    /// One for each message, in order.
+    /// Has one result for each message, in order.
     SendResults { pub results: Vec<Entry<Sent>> }
     Sent { pub id: String, pub sequence: u64, pub duplicate: bool }
-    /// One for each receipt, in order.
+    /// Has one result for each receipt, in order.
     Settled { pub results: Vec<Entry<Count>> }
     /// How many messages, groups or leases the call changed.
     Count { pub count: u64 }
@@ -345,14 +345,14 @@ pub struct Outgoing {
     pub attributes: BTreeMap<String, Value>,
 }
 
-/// Which acked messages. The times are those of their acks.
+/// Selects acked messages. `since` and `until` apply to the time of the ack.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Range {
     pub group: Option<String>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
-    /// A sequence number.
+    /// Selects only the messages with a higher sequence number.
     pub after: u64,
 }
 
@@ -368,7 +368,7 @@ macro_rules! changes {
     };
 }
 
-// Those that are optional here take JSON's `null`, which unsets them.
+// A setting with an `Option` type here accepts JSON's `null`, which unsets it.
 changes! {
     visibility_timeout_seconds: Option<f64>,
     delay_seconds: Option<f64>,

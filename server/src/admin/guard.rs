@@ -26,7 +26,7 @@ pub(super) struct Guard {
 impl Guard {
     /// Checks all that the head shows. A signature covers the body too, so the caller verifies it.
     pub(super) fn check(&self, head: &Parts) -> Result<Option<Signature<'_>>> {
-        // HTTP/2 has it in the URI.
+        // HTTP/2 gives the host in the URI.
         let host = header(head, &HOST).or(head.uri.authority().map(Authority::as_str));
         let host = host.unwrap_or_default();
         if is_cross_site(head, host) {
@@ -46,7 +46,8 @@ impl Guard {
         self.check_host(head, host).map(|()| None)
     }
 
-    /// After DNS rebinding, a stranger's page has the same origin, under a name of its own.
+    /// Guards against DNS rebinding, which gives a stranger's page the server's origin under the
+    /// stranger's domain name.
     fn check_host(&self, head: &Parts, host: &str) -> Result<()> {
         let may_be_a_page = head.method != Method::POST || head.headers.contains_key(ORIGIN);
         let is_allowed = || self.hosts.iter().any(|allowed| name_in(allowed) == name_in(host));
@@ -66,7 +67,8 @@ impl Guard {
             return Signature::find(Service::Admin, &self.keys, head, SystemTime::now)
                 .map_err(bad_signature);
         }
-        // Digests, so that the time of the comparison says nothing of the secret.
+        // The digests are compared, so that the time of the comparison reveals nothing of the
+        // secret.
         let given = BASE64_STANDARD.decode(credentials.trim()).ok().map(Sha256::digest);
         let mut known = self.keys.usable().map(|(id, secret)| format!("{id}:{secret}"));
         if known.any(|key| Some(Sha256::digest(key)) == given) {
@@ -94,7 +96,8 @@ pub(super) fn bad_signature(fault: Fault) -> Problem {
     )
 }
 
-/// Browsers send `Sec-Fetch-Site` only over HTTPS and to loopback, but no proxy can confuse it.
+/// `Sec-Fetch-Site` is preferred, because a proxy that rewrites `Host` does not affect it. Browsers
+/// send it only over HTTPS and to loopback, so `Origin` is the fallback.
 fn is_cross_site(head: &Parts, host: &str) -> bool {
     if let Some(site) = head.headers.get(FETCH_SITE) {
         return site != "same-origin" && site != "none";

@@ -11,7 +11,7 @@ use super::problem::{Result, no_such_queue};
 use super::{Admin, views};
 use crate::budget::Reservation;
 
-/// What a message and each of its attributes take beside their own text.
+/// The bytes that a message, and each of its attributes, takes in addition to its text.
 const OVERHEAD_BYTES: usize = 200;
 
 impl Perform for api::GetReport {

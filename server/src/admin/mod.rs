@@ -81,7 +81,7 @@ pub struct Admin {
     request_timeout: Duration,
     budget: Budget,
     reports: Arc<Reports>,
-    /// The server that it is part of.
+    /// The SQS service, if this router is part of a `Server`.
     sqs: Option<Arc<Service>>,
 }
 
@@ -189,7 +189,8 @@ impl Admin {
     }
 }
 
-/// A page on another site cannot send this without asking first, and is then refused.
+/// Requires a JSON POST. A page on another site cannot send one without a CORS preflight, which is
+/// refused.
 fn check_is_json(head: &Parts) -> Result<()> {
     let media_type = header(head, &CONTENT_TYPE).and_then(|text| text.split(';').next());
     if head.method == Method::POST

@@ -1,4 +1,4 @@
-//! From the name of an operation and its JSON to the code that performs it.
+//! Dispatches an operation by its name, and decodes and encodes its JSON.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::sqs::{quote, shorten};
 use crate::wire::Limits;
 
 const LIMITS: Limits = Limits { values: api::VALUES, entries: api::BATCH };
-/// The most that a value takes once it is decoded, which is a node of a map.
+/// The most memory that a decoded JSON value takes, which is that of a node of a map.
 const VALUE_BYTES: usize = 640;
 
 pub(super) trait Perform: Operation<Reply: Send + 'static> + Send + 'static {

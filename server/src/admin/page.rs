@@ -17,12 +17,14 @@ const SCRIPT: &str = concat!(
 
 pub(super) struct Page {
     pub(super) html: String,
-    /// Lets only this script and this style run, whatever a message holds.
+    /// The Content Security Policy, which allows only this script and this style, whatever a
+    /// message holds.
     pub(super) policy: String,
 }
 
 pub(super) static PAGE: LazyLock<Page> = LazyLock::new(|| {
-    // A browser does the same before it hashes, and a checkout on Windows can have them.
+    // A checkout on Windows can have CRLF line endings, which a browser normalises before it
+    // hashes.
     let [style, script] = [STYLE, SCRIPT].map(|text| text.replace("\r\n", "\n"));
     let hash = |text: &str| BASE64_STANDARD.encode(Sha256::digest(text));
     Page {

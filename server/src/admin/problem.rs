@@ -114,7 +114,7 @@ impl From<Error> for Problem {
     }
 }
 
-/// From reading a request's body.
+/// Converts the errors that reading a request's body can give.
 impl From<Fault> for Problem {
     fn from(fault: Fault) -> Self {
         match fault.code {

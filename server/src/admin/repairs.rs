@@ -1,4 +1,5 @@
-//! The library's repairs.
+//! The operations that repair a queue: pause, resume, revoke, dead-letter, purge, redrive and
+//! replay.
 
 use laneq::{HeadVersion, Redrive};
 
@@ -54,7 +55,8 @@ fn seen(if_head: Option<String>) -> Result<Option<HeadVersion>> {
     Ok(if_head.map(|text| text.parse()).transpose()?)
 }
 
-/// The count of a conditional repair. One that changed nothing did not find what its caller saw.
+/// Checks the count of a conditional repair. Zero means that the head is no longer the one that the
+/// caller saw.
 fn as_seen(count: impl Into<u64>) -> Result<u64> {
     let changed = Some(count.into()).filter(|&count| count > 0);
     changed.ok_or_else(|| Code::Conflict.because(api::HEAD_CHANGED))

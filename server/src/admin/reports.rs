@@ -10,7 +10,8 @@ use tokio::sync::Mutex;
 
 use crate::background::off_thread;
 
-/// However many consoles are open, they take about a tenth of one core.
+/// A report is reused for this many times as long as it took to make. So all open consoles together
+/// take about a tenth of one core.
 const REUSE_FACTOR: u32 = 10;
 
 #[derive(Default)]
@@ -27,12 +28,12 @@ struct CachedReport {
 }
 
 impl Reports {
-    /// Whoever has just made a change must see it.
+    /// Marks the cached report as out of date, so that a client sees its own change.
     pub(super) fn note_change(&self) {
         self.changes.fetch_add(1, SeqCst);
     }
 
-    /// One that was begun after this call.
+    /// Returns a report that was begun after this call.
     pub(super) async fn fresh(&self, broker: &Broker) -> laneq::Result<Arc<Report>> {
         let asked = Instant::now();
         self.get(broker, |cached| cached.began > asked).await
@@ -51,7 +52,8 @@ impl Reports {
         broker: &Broker,
         is_usable: impl FnOnce(&CachedReport) -> bool,
     ) -> laneq::Result<Arc<Report>> {
-        // Owned, so that a client who hangs up does not let a second one begin beside this.
+        // The guard moves to the thread that makes the report, so that a second report cannot begin
+        // if this client hangs up.
         let mut latest = self.latest.clone().lock_owned().await;
         if let Some(cached) = latest.as_ref().filter(|cached| is_usable(cached)) {
             return Ok(cached.report.clone());

@@ -25,7 +25,7 @@ fn seconds(time: Option<Duration>) -> Option<f64> {
     time.as_ref().map(Duration::as_secs_f64)
 }
 
-/// A broker's clock stays far inside the range.
+/// A broker's clock stays far inside the range of a `Timestamp`.
 fn moment(time: SystemTime) -> Timestamp {
     Timestamp::try_from(time).unwrap_or(Timestamp::MAX)
 }
@@ -33,7 +33,7 @@ fn moment(time: SystemTime) -> Timestamp {
 pub(super) fn report(report: &Report, only: Option<&str>) -> api::Report {
     let is_wanted = |name: &str| only.is_none_or(|only| only == name);
     let queues = report.queues.iter().filter(|queue| is_wanted(&queue.name));
-    // Whoever asks about one queue is looking for its dead letters too.
+    // A report on one queue includes the findings about its dead letters.
     let target = queues.clone().next().and_then(|queue| queue.config.get_dead_letter_queue());
     let findings = report.findings.iter().filter(|finding| {
         let queue = finding.queue.as_deref();
@@ -174,7 +174,7 @@ fn attributes<'a>(
     attributes.map(|(name, attribute)| (name.to_owned(), value(attribute))).collect()
 }
 
-/// What an `Envelope` and a `Replayed` have in common.
+/// Builds an `api::Message` from the accessors that `Envelope` and `Replayed` have in common.
 macro_rules! message {
     ($message:expr, $state:expr, $body_bytes:expr) => {
         api::Message {

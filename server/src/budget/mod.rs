@@ -14,7 +14,8 @@ use tokio::sync::{Notify, Semaphore};
 pub(crate) use self::reservation::Reservation;
 
 const TOTAL_BYTES: usize = 256 << 20;
-/// Up to this size, the limit on connections is limit enough. So deletes get through a busy server.
+/// A request or reply up to this size is not charged, since the limit on connections bounds their
+/// total. So deletes get through a busy server.
 pub(crate) const FREE_BYTES: usize = 16 << 10;
 /// Large reservations stop here, so that consumers of large messages do not crowd out the others.
 /// The allocator can hold half as much again as they do.
@@ -30,9 +31,9 @@ pub(crate) struct Budget(Arc<Shared>);
 
 struct Shared {
     used: AtomicUsize,
-    /// Its one permit is with the reservation that has waited longest.
+    /// The reservation that has waited longest holds the only permit.
     waiting: Semaphore,
-    /// Wakes that reservation.
+    /// Wakes the holder of the permit when memory is freed.
     freed: Notify,
 }
 
@@ -49,7 +50,7 @@ pub(crate) struct Charge {
 }
 
 impl Budget {
-    /// An empty one.
+    /// Returns a charge of zero bytes.
     pub(crate) fn charge(&self) -> Charge {
         Charge { budget: self.clone(), bytes: 0 }
     }
@@ -86,7 +87,8 @@ impl Charge {
         self.bytes == 0 || self.budget.0.used.load(Relaxed) <= TOTAL_BYTES
     }
 
-    /// A large reply does not overtake those that wait.
+    /// Grows the charge if there is room. A large reply does not overtake the replies that are
+    /// waiting.
     fn grow_for_reply(&mut self, bytes: usize) -> bool {
         if bytes <= self.bytes.max(FREE_BYTES) {
             return true;

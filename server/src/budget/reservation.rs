@@ -12,10 +12,11 @@ use crate::background::off_thread;
 /// The most memory that a byte of a message takes on its way out: one as it is read from the store,
 /// one as text, and six once it is escaped.
 const EXPANSION: u64 = 8;
-/// What a replay may have read beyond the message that it gives.
+/// How many bytes a replay may have read beyond the message that it returns.
 const READ_AHEAD_BYTES: u64 = 256 << 10;
 
-/// Clones share it, so it lasts until a store has finished a call that was cancelled.
+/// The memory that is reserved for one reply. Clones share the reservation, so it lasts until a
+/// store has finished a call that was cancelled.
 #[derive(Clone)]
 pub(crate) struct Reservation(Arc<Mutex<State>>);
 
@@ -23,7 +24,7 @@ struct State {
     charge: Charge,
     /// The part of the charge that messages have been granted.
     spent: usize,
-    /// What the message that was refused would have taken.
+    /// The cost of the message for which there was no room.
     refused: Option<usize>,
 }
 
@@ -52,8 +53,8 @@ impl Reservation {
         false
     }
 
-    /// Gives everything back, so that those who wait cannot hold each other up. Returns the cost of
-    /// the message that was refused, if one was.
+    /// Releases all the reserved memory, so that waiting reservations cannot deadlock. Returns the
+    /// cost of the message that was refused, if one was.
     pub(crate) fn release(&self) -> Option<usize> {
         let mut state = self.state();
         state.charge.set(0);
@@ -120,8 +121,8 @@ impl Reservation {
         }
     }
 
-    /// Counts the reply in place of what was reserved for it, until it has been written. It has
-    /// taken effect, so it cannot be refused.
+    /// Charges the reply's real size in place of the reservation, until the reply has been written.
+    /// The request has taken effect, so the reply is never refused.
     pub(crate) fn hold(self, mut reply: Vec<u8>) -> Bytes {
         if reply.capacity() <= FREE_BYTES {
             return reply.into();

@@ -23,16 +23,16 @@ use crate::sqs::{Code, Fault, random_uuid};
 use crate::wire::Protocol;
 
 const CONNECTIONS: usize = 20_000;
-/// Of the limit on open files, what is left for the store and the rest of the program.
+/// The number of open files that are kept for the store and the rest of the program.
 #[cfg(unix)]
 const SPARE_FILES: u64 = 512;
-/// For the request line and the headers together.
+/// The limit on the request line and the headers together.
 const HEAD_BYTES: usize = 32 << 10;
 /// How long the requests in progress have at a shutdown. `docker stop` kills after 10 seconds.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
-/// How long a connection that is turned away has to read why.
+/// How long a rejected client has to read the error response.
 const REJECT_LINGER: Duration = Duration::from_secs(1);
-/// How many that are over the limit can be told so at a time.
+/// How many connections over the limit can be sent an error response at a time.
 const MAX_REJECTING: usize = 16;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
@@ -51,7 +51,7 @@ fn connection_limit() -> usize {
     CONNECTIONS
 }
 
-/// Ends once the service is stopping and the connections have drained.
+/// Accepts connections until the service is stopping, and then waits for them to drain.
 pub(crate) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
     let (router, limit) = (Arc::new(router), connection_limit());
     let (mut connections, mut rejecting) = (JoinSet::new(), JoinSet::new());
@@ -102,7 +102,7 @@ async fn open(stream: TcpStream, tls: Option<TlsAcceptor>, router: Arc<Router>) 
     let stream: Pin<Box<dyn Stream>> = match tls {
         None => stream,
         Some(tls) => {
-            // Boxed, so that plain connections do not carry the room for it.
+            // The handshake is boxed so that it does not enlarge the futures of plain connections.
             let handshake = Box::pin(timeout(router.request_timeout, tls.accept(stream)));
             match router.service.stopping.run_until_cancelled(handshake).await {
                 Some(Ok(Ok(stream))) => Box::pin(stream),
@@ -115,6 +115,8 @@ async fn open(stream: TcpStream, tls: Option<TlsAcceptor>, router: Arc<Router>) 
     serve_connection(stream, &router).await;
 }
 
+/// Serves the requests of one connection.
+///
 /// If the client hangs up, hyper drops the request's future, and with it a long poll.
 async fn serve_connection(stream: Pin<Box<dyn Stream>>, router: &Router) {
     let respond =
@@ -125,7 +127,7 @@ async fn serve_connection(stream: Pin<Box<dyn Stream>>, router: &Router) {
         .max_buf_size(HEAD_BYTES)
         .max_header_size(HEAD_BYTES)
         .serve_connection(TokioIo::new(Withhold::new(stream)), respond);
-    // A token of its own, because polling one takes its lock.
+    // Each connection has a child token, because polling a token takes its lock.
     let stopping = router.service.stopping.child_token();
     let ended = tokio::select! {
         biased;
@@ -148,7 +150,8 @@ async fn serve_connection(stream: Pin<Box<dyn Stream>>, router: &Router) {
     reject(parts.io.into_inner().stream, fault).await;
 }
 
-/// For a connection on which hyper has no request to answer, so the protocol is not known.
+/// Writes an error response and closes the connection. No request has been parsed, so the client's
+/// protocol is unknown and the response uses the Query protocol.
 async fn reject(mut stream: Pin<Box<dyn Stream>>, fault: Fault) {
     let (head, body) = refusal(Protocol::Query, &fault, &random_uuid()).into_parts();
     let Ok(body) = body.collect().await.map(|body| body.to_bytes());

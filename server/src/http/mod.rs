@@ -1,4 +1,4 @@
-//! From an HTTP request to an HTTP response.
+//! Serves HTTP, and routes each request to the SQS service or to the admin router.
 //!
 //! ```text
 //! listener ─┬▶ browser check ─▶ signature's key ─▶ body ─▶ signature ─▶ wire ─▶ sqs
@@ -38,7 +38,7 @@ pub(crate) struct Router {
     pub(crate) service: Arc<Service>,
     admin: Admin,
     keys: AccessKeys,
-    /// For a client that names no host.
+    /// The host in queue URLs when a request has no valid `Host` header.
     address: String,
     is_tls: bool,
     /// How long a client may make no progress.
@@ -135,7 +135,7 @@ pub(crate) fn scheme(is_secure: bool) -> &'static str {
     if is_secure { "https" } else { "http" }
 }
 
-/// It goes into every queue URL of a reply.
+/// Checks a `Host` header, which is copied into every queue URL of a reply.
 fn is_host(text: &str) -> bool {
     text.len() <= 260 && !text.contains('@') && text.parse::<Authority>().is_ok()
 }

@@ -20,7 +20,8 @@ pub(crate) fn acceptor(chain_file: &Path, key_file: &Path) -> Result<TlsAcceptor
     let key = read_pem("tls-key", key_file, "a private key that is not encrypted", |pem| {
         PrivateKeyDer::from_pem_slice(pem).ok()
     })?;
-    // Named, so that it does not depend on what other crates of the program turn on.
+    // The provider is explicit, so that it does not depend on the features that other crates
+    // enable.
     #[allow(deprecated, reason = "no post-quantum key exchange, but it builds in seconds")]
     let provider = Arc::new(ring::default_provider());
     ServerConfig::builder_with_provider(provider)

@@ -18,7 +18,8 @@ impl<S> Withhold<S> {
     }
 }
 
-/// None of our refusals is empty. No message can pass for one: JSON and XML both escape `\r`.
+/// Recognises hyper's own error response, since none of the server's has an empty body. A message
+/// body cannot be mistaken for one, because JSON and XML both escape `\r`.
 fn is_empty_refusal(bytes: &[u8]) -> bool {
     const EMPTY: &[u8] = b"\r\ncontent-length: 0\r\n";
     bytes.starts_with(b"HTTP/1.1 4") && bytes.windows(EMPTY.len()).any(|window| window == EMPTY)

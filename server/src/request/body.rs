@@ -10,14 +10,16 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::budget::Charge;
 use crate::sqs::{Code, Fault, Result};
 
-/// The largest message, with every character escaped to six bytes, and room to spare.
+/// The limit on a request's body. The largest message fits with every character escaped to six
+/// bytes.
 pub const REQUEST_BYTES: usize = 8 << 20;
 /// How long a client may stall, unless the server says otherwise.
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A whole body may take this many times as long as one stall.
 const BODY_TIMEOUT_FACTOR: u32 = 4;
 
-/// Bytes count as they arrive, so that a client cannot reserve room by announcing them.
+/// Reads a whole body. Bytes are charged as they arrive, so that a client cannot reserve memory by
+/// announcing a length.
 pub(crate) async fn read(
     body: &mut (impl Body<Data = Bytes> + Unpin),
     charge: &mut Charge,
@@ -38,7 +40,7 @@ pub(crate) async fn read(
     check_size(bytes.len() as u64).map(|()| bytes)
 }
 
-/// Refuses a request that takes so much memory, if the budget has no room for it.
+/// Charges `bytes` of memory to the request, and refuses the request if the budget has no room.
 pub(crate) fn count(charge: &mut Charge, bytes: usize) -> Result<()> {
     if charge.grow_for_request(bytes) {
         return Ok(());
@@ -59,7 +61,8 @@ pub(crate) fn stalled() -> Fault {
     Code::RequestTimeout.fault("The request did not arrive in time. Send it again.")
 }
 
-/// Most clients send all of a request before they read, so closing now would hide a refusal.
+/// Drains the rest of a body in the background. Most clients send all of a request before they
+/// read, so closing at once would hide the error response.
 pub(crate) fn discard(
     mut body: impl Body<Data = Bytes> + Send + Unpin + 'static,
     request_timeout: Duration,

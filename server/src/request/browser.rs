@@ -20,8 +20,9 @@ pub(crate) fn refuse(head: &Parts, is_anonymous: bool) -> Result<()> {
     if head.headers.contains_key(ORIGIN) || head.headers.contains_key(FETCH_SITE) {
         return from_a_page();
     }
-    // A GET over plain HTTP can have neither header. Only a page at the server's own name can hide
-    // its browser as well, and such a name is in the public DNS.
+    // A browser's GET over plain HTTP can lack both headers. A page can hide its user agent too,
+    // but only if it was loaded from the server's own host name, which must then be in the public
+    // DNS.
     if is_anonymous && head.method == Method::GET {
         if header(head, &USER_AGENT).is_some_and(|agent| agent.starts_with("Mozilla/")) {
             return from_a_page();
@@ -36,7 +37,8 @@ pub(crate) fn refuse(head: &Parts, is_anonymous: bool) -> Result<()> {
     Ok(())
 }
 
-/// It does not ask for a valid host, because browsers take names that the standard does not.
+/// Returns the name in a `Host` header. The name is not validated, because browsers accept names
+/// that the standard does not.
 pub(crate) fn name_in(host: &str) -> String {
     host.split(':').next().unwrap_or(host).trim_end_matches('.').to_ascii_lowercase()
 }

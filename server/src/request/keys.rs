@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::error::Error;
 
-/// IDs, each with its secret.
+/// Pairs of an access key ID and its secret.
 #[derive(Clone, Default)]
 pub(crate) struct AccessKeys(pub(crate) Vec<(String, String)>);
 
@@ -13,7 +13,7 @@ impl AccessKeys {
         self.0.is_empty()
     }
 
-    /// A key with an empty secret lets nobody in.
+    /// Leaves out the keys with an empty secret, which must let nobody in.
     pub(crate) fn usable(&self) -> impl Iterator<Item = &(String, String)> {
         self.0.iter().filter(|(_, secret)| !secret.is_empty())
     }
@@ -34,7 +34,8 @@ impl AccessKeys {
             } else {
                 continue;
             };
-            // Not by its ID, in case the two were swapped.
+            // The error gives the key's number and not its ID, in case the ID and the secret were
+            // swapped.
             return Err(Error::setting("access-key", format!("number {number}"), remedy));
         }
         Ok(())

@@ -21,10 +21,10 @@ const DATE: HeaderName = HeaderName::from_static("x-amz-date");
 const DATE_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 const SKEW: Duration = Duration::from_secs(15 * 60);
 const LONGEST_PRESIGNED_SECONDS: u64 = 7 * 24 * 60 * 60;
-/// All but RFC 3986's unreserved characters.
+/// Signing escapes all characters except those that RFC 3986 calls unreserved.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// What a signature is for. One that is made for either is refused by the other.
+/// The service that a signature is scoped to. Each service refuses signatures for the other.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Service {
     Sqs,
@@ -40,7 +40,7 @@ impl Service {
     }
 }
 
-/// What a request says of its signature.
+/// The signature's parameters, as the request states them.
 struct SignatureParams {
     credential: String,
     signed_headers: String,
@@ -49,7 +49,8 @@ struct SignatureParams {
     lifetime: Duration,
 }
 
-/// One with a known key and a current date, which has yet to be checked against the request.
+/// A signature with a known key and a current date, which has yet to be verified against the
+/// request.
 pub(crate) struct Signature<'a> {
     params: SignatureParams,
     scope: String,
@@ -125,7 +126,8 @@ impl SignatureParams {
 }
 
 impl<'a> Signature<'a> {
-    /// All that can be checked before the body is read. `None` if the server has no keys.
+    /// Parses the signature, and checks all that can be checked before the body is read. Returns
+    /// `None` if the server has no keys.
     pub(crate) fn find(
         service: Service,
         keys: &'a AccessKeys,
@@ -227,7 +229,7 @@ fn canonical_request(
     let path = Vec::from_iter(normal_segments(head.uri.path()).into_iter().map(encode)).join("/");
 
     let mut request = format!("{}\n/{path}\n{query}\n", head.method).into_bytes();
-    // Each once, or a long header could be named thousands of times, in as many spellings.
+    // Each header is included once, or a request could name a long one thousands of times.
     let names = signed_headers.to_ascii_lowercase();
     let mut names = Vec::from_iter(names.split(';'));
     names.sort_unstable();
@@ -245,7 +247,7 @@ fn canonical_request(
     request
 }
 
-/// HMAC takes a key of any length, so it is never `None`.
+/// HMAC takes a key of any length, so the result is never `None`.
 fn hmac(key: &[u8], text: &str) -> Option<Hmac<Sha256>> {
     Some(Hmac::<Sha256>::new_from_slice(key).ok()?.chain_update(text))
 }

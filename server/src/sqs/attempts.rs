@@ -4,7 +4,8 @@
 //! deadline was deleted, changed or has expired. A fact cannot be changed, so the answers to one ID
 //! are numbered, and the first ends them all when it expires.
 //!
-//! Requests with one ID take turns, because a retry often arrives while its original still waits.
+//! Requests with the same ID run one at a time, because a retry often arrives while its original
+//! still waits.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -18,10 +19,11 @@ use super::receive::{Leased, ReceiveParams};
 use super::{Result, Service, epoch_millis, lock};
 
 pub(super) const RETENTION: Duration = Duration::from_secs(5 * 60);
-/// Above any SDK's retries. A client that gives one ID to all its receives gets plain ones after it.
+/// The most answers that are recorded for one ID, which is more than any SDK's retries. Further
+/// receives with that ID are treated as if they had none.
 const ANSWERS: usize = 16;
 
-/// The line of requests for each ID that is in use.
+/// A mutex for each attempt ID that is in use.
 #[derive(Default)]
 pub(super) struct AttemptLocks(Mutex<HashMap<String, Weak<AsyncMutex<()>>>>);
 
@@ -29,7 +31,8 @@ impl AttemptLocks {
     fn mutex(&self, key: &str) -> Arc<AsyncMutex<()>> {
         let mut mutexes = lock(&self.0);
         mutexes.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            // Clearing out in place of growing takes constant time on average.
+            // Unused entries are removed only when the map would grow, which takes constant time on
+            // average.
             if mutexes.len() == mutexes.capacity() {
                 mutexes.retain(|_, mutex| mutex.strong_count() > 0);
                 let in_use = mutexes.len();
@@ -59,7 +62,8 @@ impl Service {
             return self.receive(queue, params).await;
         };
 
-        // A client that hangs up between a change of leases and its record is the one that retries.
+        // A change of leases and its record must both happen even if the client hangs up, because
+        // that client will retry.
         let attempt = Arc::new(attempt);
         if !attempt.last_answer.is_empty() {
             let messages = attempt.last_answer.lines().count();
@@ -86,7 +90,8 @@ struct Attempt {
 }
 
 impl Attempt {
-    /// `None` if there is no room for another answer.
+    /// Finds the last answer and the key for the next. Returns `None` if the ID has used all its
+    /// answers.
     async fn next(
         facts: &FactStore,
         first_key: &str,
@@ -104,7 +109,7 @@ impl Attempt {
         Ok(None)
     }
 
-    /// `None` if anything has changed.
+    /// Repeats the last answer. Returns `None` if any of its leases has changed or ended.
     async fn repeat(
         self: Arc<Self>,
         queue: Queue,
@@ -137,7 +142,8 @@ impl Attempt {
         Ok(Some(leased))
     }
 
-    /// The messages are leased, so the client is better off with them than with an error.
+    /// Records an answer. A failure is only logged, because the messages are leased already and the
+    /// client should get them.
     async fn record(&self, leased: Vec<Leased>) -> Vec<Leased> {
         let answer =
             String::from_iter(leased.iter().map(|(delivery, handle)| describe(delivery, handle)));

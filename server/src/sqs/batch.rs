@@ -67,7 +67,8 @@ struct Failure {
 }
 
 impl<T> BatchReply<T> {
-    /// A failure of the server, or the end of the queue, is no matter of one entry.
+    /// Pairs IDs with results. A server error or a deleted queue fails the whole call, and not one
+    /// entry.
     pub(super) fn new(
         ids: Vec<String>,
         results: impl IntoIterator<Item = Result<T>>,

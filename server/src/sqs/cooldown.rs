@@ -17,7 +17,7 @@ pub(super) enum Cooldown {
 }
 
 impl Service {
-    /// Fails if one is running.
+    /// Starts a cooldown, or fails if that cooldown is running already.
     pub(super) async fn start_cooldown(&self, cooldown: Cooldown, queue: &str) -> Result<()> {
         self.claim_cooldown(cooldown, queue, LENGTH).await.map(drop)
     }

@@ -33,13 +33,13 @@ enum Permission {
     ByQueue,
 }
 
-/// By itself, serde would also fill a struct from an array.
+/// Parses a JSON object only. By itself, serde would also fill a struct from an array.
 fn from_object<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     let object = serde_json::from_str(text).map(Value::Object);
     object.and_then(serde_json::from_value).map_err(|cause| cause.to_string())
 }
 
-/// Checks a `RedriveAllowPolicy`, and gives it in one spelling.
+/// Checks a `RedriveAllowPolicy`, and returns it in canonical form.
 pub(super) fn allow_policy(text: &str) -> Result<String> {
     if text.is_empty() {
         return Ok(String::new());

@@ -11,7 +11,7 @@ pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
 #[derive(Debug)]
 pub(crate) struct Fault {
     pub(crate) code: Code,
-    /// It has only characters that XML can hold.
+    /// The message has only characters that XML can hold.
     pub(crate) message: String,
 }
 
@@ -110,7 +110,7 @@ impl Fault {
         Code::QueueDoesNotExist.fault("The specified queue does not exist.")
     }
 
-    /// The same message, under another code if it has the code `from`.
+    /// Replaces the code `from` with `to`, and keeps the message.
     pub(crate) fn recode(self, from: Code, to: Code) -> Self {
         Self { code: if self.code == from { to } else { self.code }, ..self }
     }

@@ -9,12 +9,12 @@ use laneq::Receipt;
 use super::text::VISIBILITY_SECONDS;
 use super::{Code, Fault, Result, quote};
 
-/// Milliseconds in hexadecimal, enough until the year 2500.
+/// The digits of the receive time, in hexadecimal milliseconds. They last until the year 2500.
 const TIME_DIGITS: usize = 11;
 
 pub(super) struct Handle {
     pub(super) receipt: Receipt,
-    /// On the broker's monotonic clock.
+    /// The time of the receive, on the broker's monotonic clock.
     received_millis: u64,
 }
 

@@ -13,7 +13,7 @@ use super::{Result, Service, lock, off_thread};
 
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
-/// When each queue was last searched for them.
+/// When each queue was last searched for held groups.
 #[derive(Default)]
 pub(super) struct Holds(Mutex<HashMap<String, Duration>>);
 
@@ -33,7 +33,8 @@ impl Holds {
 }
 
 impl Service {
-    /// Before a receive, so that a queue that nobody polls costs nothing.
+    /// Each receive calls this in place of a timer, so that a queue that nobody polls costs
+    /// nothing.
     pub(super) async fn free_held_if_due(&self, queue: &Queue, config: &QueueConfig) -> Result<()> {
         let has_redrive_policy =
             matches!(config.get_poison_policy(), PoisonPolicy::DeadLetterAfter(_));
@@ -46,7 +47,8 @@ impl Service {
 
 pub(super) async fn free_held(queue: Queue) -> Result<()> {
     let free = async move {
-        // Unlike a resumption, a count holds up no commit.
+        // The held groups are counted first, because `resume_held` holds up commits and `stats`
+        // does not.
         if queue.stats().await?.held_groups > 0 {
             queue.resume_held().await?;
         }

@@ -33,7 +33,8 @@ impl Count {
 }
 
 impl InFlight {
-    /// How many more can be received: 1 or more, and perhaps fewer than would fit.
+    /// Returns how many more messages can be received, which is at least 1 and may be an
+    /// underestimate.
     pub(super) async fn room(&self, queue: &Queue) -> Result<u64> {
         let totals = queue.totals().await?;
         let at_most = (totals.recovered + totals.received).saturating_sub(totals.acked);
@@ -63,7 +64,7 @@ impl InFlight {
         )))
     }
 
-    /// After a purge or a deletion.
+    /// Drops a queue's count, which a purge or a deletion has made wrong.
     pub(super) async fn forget(&self, queue: &str) {
         self.0.lock().await.remove(queue);
     }

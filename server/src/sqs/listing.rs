@@ -69,7 +69,8 @@ impl Operation for ListDeadLetterSourceQueues {
     }
 }
 
-/// A token is the last name of its page, so queues that come and go shift nothing.
+/// A token holds the last name of its page, so creating or deleting queues does not shift later
+/// pages.
 fn page(
     call: &Call<'_>,
     queues: &[Queue],

@@ -16,11 +16,12 @@ const ATTRIBUTES: usize = 10;
 const NAME_CHARACTERS: usize = 256;
 /// SQS refuses names that begin so, which leaves them free for what the server adds.
 const RESERVED: &str = "AWS.";
-/// Before an attribute's name, for its type if its value does not tell it.
+/// The prefix of an extra attribute that stores an attribute's SQS type, when its value does not
+/// imply the type.
 const TYPE_PREFIX: &str = "AWS.DataType.";
 pub(super) const TRACE_HEADER: &str = "AWS.TraceHeader";
 
-/// Sorted bytewise, as the digest needs.
+/// Attributes by name. The digest needs them sorted bytewise.
 pub(super) type Attributes = BTreeMap<String, Attribute>;
 
 #[derive(Default, Deserialize, Serialize)]
@@ -72,7 +73,7 @@ impl Attribute {
         self.data_type.as_deref().unwrap_or_default()
     }
 
-    /// Without its label.
+    /// Returns the data type without its custom label, such as `Number` for `Number.float`.
     fn base_type(&self) -> &str {
         self.data_type().split('.').next().unwrap_or_default()
     }
@@ -84,7 +85,7 @@ impl Attribute {
         }
     }
 
-    /// As the library holds it.
+    /// Validates the attribute, and converts it to the library's value.
     fn checked(&self, name: &str) -> Result<AttributeValue> {
         let invalid = |rule: &str| invalid(name, rule);
         if self.string_list_values.iter().chain(&self.binary_list_values).any(|l| !l.is_empty()) {
@@ -128,7 +129,7 @@ fn invalid(name: &str, rule: &str) -> Fault {
     Code::InvalidParameterValue.fault(format!("The message attribute {} {rule}.", quote(name)))
 }
 
-/// As text, if neither of the library's numbers holds it exactly.
+/// Converts a number to an integer or a float, or keeps it as text if neither holds it exactly.
 fn exact_number(text: String) -> AttributeValue {
     let float = || text.parse().ok().filter(|float: &f64| float.to_string() == text);
     let number = text.parse().ok().map(AttributeValue::Integer);
@@ -159,7 +160,7 @@ fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-/// What they count towards the size of a message.
+/// Returns the bytes that the attributes add to the size of a message.
 pub(super) fn size(attributes: &Attributes) -> usize {
     attributes
         .iter()
@@ -167,7 +168,7 @@ pub(super) fn size(attributes: &Attributes) -> usize {
         .sum()
 }
 
-/// `None` if there are none.
+/// Returns SQS's MD5 digest of the attributes, or `None` if there are none.
 pub(super) fn digest(attributes: &Attributes) -> Option<String> {
     let add = |md5: Md5, bytes: &[u8]| {
         md5.chain_update((bytes.len() as u32).to_be_bytes()).chain_update(bytes)
@@ -217,7 +218,7 @@ pub(super) fn select(message: &Envelope, patterns: &[String]) -> Attributes {
     message.attributes().filter(|(name, _)| is_wanted(name)).filter_map(convert).collect()
 }
 
-/// `None` for an empty value, which SQS's clients would refuse.
+/// Returns `None` for an empty value, which SQS's clients would refuse.
 fn from_library(value: &AttributeValue) -> Option<Attribute> {
     let data_type = natural_type(value);
     let attribute = match value {

@@ -60,7 +60,7 @@ pub(crate) struct Settings {
 pub(crate) struct Service {
     broker: Broker,
     settings: Settings,
-    /// Receive attempts, cooldowns, and the turns of move tasks.
+    /// Holds receive attempts, cooldowns, and the step locks of move tasks.
     recent: FactStore,
     aliases: Aliases,
     in_flight: InFlight,
@@ -69,15 +69,15 @@ pub(crate) struct Service {
     move_tasks: move_tasks::Runners,
     /// Ends long polls and move tasks.
     pub(crate) stopping: CancellationToken,
-    /// What a shutdown waits for.
+    /// The tasks that a shutdown waits for.
     pub(crate) tasks: TaskTracker,
 }
 
-/// One request's surroundings.
+/// The context of one request.
 pub(crate) struct Call<'a> {
     pub(crate) service: &'a Arc<Service>,
     pub(crate) reservation: &'a crate::budget::Reservation,
-    /// With `host`, how the client reached the server.
+    /// The scheme and `host` are those by which the client reached the server, for queue URLs.
     pub(crate) scheme: &'a str,
     pub(crate) host: &'a str,
     pub(crate) path: &'a str,
@@ -85,8 +85,8 @@ pub(crate) struct Call<'a> {
 }
 
 impl Service {
-    /// For measuring, since no step of the wall clock moves it. It fails once the broker is closed,
-    /// or its store has stopped.
+    /// Returns the broker's monotonic time, which changes of the wall clock do not move. It fails
+    /// once the broker is closed or its store has stopped.
     fn monotonic_time(&self) -> Result<Duration> {
         Ok(self.broker.monotonic_time()?)
     }
@@ -96,7 +96,7 @@ impl Service {
         !self.stopping.is_cancelled() && matches!(answer.await, Ok(Ok(_)))
     }
 
-    /// For steps that belong together. A request's own future is dropped if its client hangs up.
+    /// Runs `steps` to their end even if the client hangs up, which drops the request's own future.
     fn uninterrupted<T: Send + 'static>(
         &self,
         steps: impl Future<Output = Result<T>> + Send + 'static,
@@ -105,7 +105,7 @@ impl Service {
     }
 }
 
-/// These locks guard only maps, which a panic leaves usable.
+/// Locks a mutex and ignores poisoning. These mutexes guard only maps, which a panic leaves usable.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -114,7 +114,7 @@ fn epoch_millis(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }
 
-/// For IDs that only have to differ.
+/// Returns a UUID that is unique but not secret, since its generator is not cryptographic.
 pub(crate) fn random_uuid() -> String {
     uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string()
 }

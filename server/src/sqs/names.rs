@@ -11,7 +11,7 @@ use super::text::{NAME_CHARACTERS, is_name, is_name_character};
 use super::{Call, Code, Fault, Result, Service, lock, quote};
 
 const FIFO_SUFFIX: &str = ".fifo";
-/// Comes before the hash in a name that had to be made up.
+/// Precedes the hash in an alias, which stands for a library name that SQS does not allow.
 const HASH_MARK: &str = "--x";
 const HASH_BYTES: usize = 8;
 
@@ -43,7 +43,7 @@ pub(super) fn name_of(queue: &Queue) -> Cow<'_, str> {
     public_name(queue.name(), queue.kind())
 }
 
-/// The library's names for made-up ones, which otherwise take a search.
+/// A cache from aliases to the library's names, which saves a search of all queues.
 #[derive(Default)]
 pub(super) struct Aliases(Mutex<HashMap<String, String>>);
 

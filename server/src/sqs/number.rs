@@ -2,7 +2,8 @@
 
 const DIGITS: usize = 38;
 
-/// In plain notation, with no spare zeros. `None` if it is no number, or beyond SQS's limits.
+/// Returns the number in plain notation with no spare zeros, or `None` if the text is not a number
+/// within SQS's limits.
 pub(super) fn normalise(text: &str) -> Option<String> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);

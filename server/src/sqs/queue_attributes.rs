@@ -26,7 +26,7 @@ pub(super) const REDRIVE: &str = "RedrivePolicy";
 pub(super) const REDRIVE_ALLOW: &str = "RedriveAllowPolicy";
 pub(super) const FIFO: &str = "FifoQueue";
 
-/// Visible, in flight and delayed.
+/// The attributes that count the visible, in-flight and delayed messages, in that order.
 pub(super) const COUNTS: [&str; 3] = [
     "ApproximateNumberOfMessages",
     "ApproximateNumberOfMessagesNotVisible",
@@ -50,7 +50,7 @@ const OF_EVERY_QUEUE: [&str; 14] = [
     REDRIVE_ALLOW,
 ];
 
-/// All that a queue of this kind can have.
+/// Returns the names of all the attributes that a queue of this kind can have.
 pub(super) fn names(kind: QueueKind) -> impl Iterator<Item = &'static str> {
     let fifo_only = FIFO_ONLY.into_iter().filter(move |_| kind == QueueKind::Fifo);
     OF_EVERY_QUEUE.into_iter().chain(COUNTS).chain(fifo_only)
@@ -69,13 +69,14 @@ pub(super) fn stored<'a>(config: &'a QueueConfig, name: &str) -> Option<&'a str>
     config.get_label(format!("sqs.{name}"))
 }
 
-/// An empty value removes it.
+/// Stores an attribute as a label, or removes the label if the value is empty.
 pub(super) fn store(config: QueueConfig, name: &str, value: &str) -> QueueConfig {
     let label = format!("sqs.{name}");
     if value.is_empty() { config.without_label(label) } else { config.label(label, value) }
 }
 
-/// A library's queue can have settings beyond SQS's limits. Its SQS clients get the limit.
+/// A queue that was made through the library can have settings beyond SQS's limits. SQS clients see
+/// the limit instead.
 pub(super) fn visibility_timeout(config: &QueueConfig) -> Duration {
     at_most(config.get_visibility_timeout(), &VISIBILITY_SECONDS)
 }
@@ -94,7 +95,7 @@ fn at_most(duration: Option<Duration>, seconds: &RangeInclusive<u64>) -> Duratio
 }
 
 impl Service {
-    /// SQS's defaults, where they differ from the library's.
+    /// Returns the config of a new queue, with SQS's defaults where they differ from the library's.
     pub(super) fn new_config(&self, kind: QueueKind) -> Result<QueueConfig> {
         let config = match kind {
             QueueKind::Fifo => {
@@ -120,7 +121,7 @@ impl Service {
         Ok(store(config, name, &(epoch_millis(self.broker.now()?) / 1000).to_string()))
     }
 
-    /// Any attribute but the counts. `None` if it is not shown.
+    /// Reads any attribute except the counts. Returns `None` for one that is not set.
     pub(super) fn attribute(
         &self,
         queue: &Queue,
@@ -153,7 +154,8 @@ impl Service {
         })
     }
 
-    /// Looks up what `attributes` name, for the queue that the library calls `queue`.
+    /// Looks up the dead-letter queue that `attributes` name. `queue` is the library's name for the
+    /// queue to change.
     pub(super) async fn resolve<'a>(
         &self,
         queue: &str,
@@ -275,7 +277,7 @@ impl Value<'_> {
         Ok(self.text)
     }
 
-    /// In one spelling, so that `CreateQueue` can compare it.
+    /// Returns the JSON in canonical form, so that `CreateQueue` can compare it.
     fn json_object(&self) -> Result<String> {
         if self.text.is_empty() {
             return Ok(String::new());

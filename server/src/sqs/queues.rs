@@ -41,7 +41,8 @@ impl Operation for CreateQueue {
 }
 
 impl Service {
-    /// It changes no queue that exists, even one that another call has only just created.
+    /// Finds or creates a queue. An existing queue is never changed, even if another call has only
+    /// just created it.
     pub(super) async fn find_or_create(
         &self,
         name: &str,
@@ -62,7 +63,7 @@ impl Service {
         }
     }
 
-    /// Only the attributes that are given count.
+    /// Fails if the queue differs in one of the given attributes. The others are not compared.
     async fn check_same(&self, queue: &Queue, given: &TextMap) -> Result<()> {
         let current = queue.config().await?;
         let wanted =
@@ -103,10 +104,10 @@ impl Service {
     }
 
     async fn delete(&self, queue: Queue) -> Result<()> {
-        // If it has gone meanwhile, its name may belong to a new queue.
+        // This fails if the queue was deleted meanwhile, when its name may belong to a new queue.
         queue.config().await.map(drop)?;
         // The library can create a queue again during the cooldown of its name.
-        // A cooldown that is running already does not prevent the deletion.
+        // So a cooldown may be running already, which must not prevent the deletion.
         _ = self.start_cooldown(Cooldown::Deletion, &name_of(&queue)).await;
         self.in_flight.forget(queue.name()).await;
         self.holds.forget(queue.name());

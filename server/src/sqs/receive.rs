@@ -21,7 +21,8 @@ use super::text::{
 use super::{Call, Result, Service, epoch_millis};
 use crate::budget::Reservation;
 
-/// Marks a body that SQS could not hold as it is. It is given whether it is asked for or not.
+/// The attribute that marks a base64 body, which SQS could not hold as it was. A receive returns
+/// the attribute whether or not the client asked for it.
 const ENCODING: &str = "laneq.encoding";
 
 #[derive(Deserialize)]
@@ -60,7 +61,8 @@ struct Message {
     message_attributes: Attributes,
 }
 
-/// A receive's numbers, checked and with the queue's defaults, and the room for its reply.
+/// The validated parameters of a receive, with the queue's defaults filled in, and the memory for
+/// its reply.
 #[derive(Clone, Copy)]
 pub(super) struct ReceiveParams<'a> {
     pub(super) reservation: &'a Reservation,
@@ -90,7 +92,7 @@ impl Operation for ReceiveMessage {
         let leased = match &self.receive_request_attempt_id {
             Some(id) if queue.kind() == QueueKind::Fifo => {
                 check_id("ReceiveRequestAttemptId", id)?;
-                // Boxed, so that the many polls without one stay small.
+                // The future is boxed so that the many polls without an attempt ID stay small.
                 Box::pin(service.receive_as_attempt(&queue, id, params)).await?
             }
             _ => service.receive(&queue, params).await?,
@@ -101,7 +103,7 @@ impl Operation for ReceiveMessage {
 }
 
 impl Service {
-    /// A client that hangs up has this future dropped, which takes no message.
+    /// If the client hangs up, this future is dropped and no message is leased.
     pub(super) async fn receive(
         &self,
         queue: &Queue,

@@ -15,7 +15,7 @@ use super::{Call, Code, Fault, Result, quote};
 
 const TRACE_HEADER_BYTES: usize = 4096;
 
-/// Also an entry of a batch, which has an ID in place of the URL.
+/// A request, or an entry of a batch, which has an ID in place of the URL.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct SendMessage {
@@ -29,7 +29,8 @@ pub(crate) struct SendMessage {
     message_group_id: Option<String>,
 }
 
-/// Those of this request, even if it is a duplicate of another, because SDKs check them.
+/// The digests of this request's message, even if it is a duplicate of another, because SDKs check
+/// them.
 #[derive(Serialize)]
 struct Digests {
     #[serde(rename = "MD5OfMessageBody")]
@@ -57,7 +58,7 @@ impl Accepted {
     }
 }
 
-/// Always 20 digits, as in SQS, so that they sort as text too.
+/// Formats a sequence number with 20 digits, as SQS does, so that the numbers also sort as text.
 pub(super) fn sequence_number(sequence: u64) -> String {
     (10_u128.pow(19) + u128::from(sequence)).to_string()
 }
@@ -129,7 +130,8 @@ impl SendMessage {
         (self.message_body.as_ref().map_or(0, String::len) + attributes) as u64
     }
 
-    /// In a batch, this fails the whole call.
+    /// Checks that a FIFO message has its group and deduplication IDs. In a batch, a missing ID
+    /// fails the whole call.
     fn check_has_ids(&self, config: &QueueConfig) -> Result<()> {
         if config.kind() != QueueKind::Fifo {
             return Ok(());

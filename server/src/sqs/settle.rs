@@ -10,7 +10,7 @@ use super::handle::Handle;
 use super::text::{VISIBILITY_SECONDS, required, seconds};
 use super::{Call, Code, Fault, Result, quote};
 
-/// Also an entry of a batch, which has an ID in place of the URL.
+/// A request, or an entry of a batch, which has an ID in place of the URL.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct DeleteMessage {
@@ -52,14 +52,14 @@ impl Operation for DeleteMessageBatch {
     async fn perform(self, call: &Call<'_>) -> Result<Self::Reply> {
         let queue = call.queue(self.queue_url).await?;
         let (ids, entries) = split_ids(self.entries, |entry| &mut entry.id)?;
-        // Side by side, so that they share a sync.
+        // The deletes run concurrently, so that they share one sync to disk.
         let calls =
             entries.into_iter().map(|entry| entry.apply(&queue, Code::ReceiptHandleIsInvalid));
         BatchReply::new(ids, join_all(calls).await)
     }
 }
 
-/// Also an entry of a batch.
+/// A request, or an entry of a batch, which has an ID in place of the URL.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct ChangeMessageVisibility {

@@ -59,7 +59,8 @@ impl Service {
         };
         service.apply_limits().await?;
 
-        // Every queue first, so that the order in which they name each other does not matter.
+        // All queues are created before their attributes are set, so that a queue can name a
+        // dead-letter queue that is declared after it.
         let refused =
             |name: &str, fault: Fault| Error::Queue { name: name.into(), cause: fault.message };
         for (name, attributes) in queues {

@@ -14,7 +14,7 @@ pub(super) const NAME_CHARACTERS: usize = 80;
 pub(super) const ALLOWED_CHARACTERS: &str =
     "#x9 | #xA | #xD | #x20 to #xD7FF | #xE000 to #xFFFD | #x10000 to #x10FFFF";
 
-/// Those that XML 1.0 can hold.
+/// SQS allows the characters that XML 1.0 can hold.
 fn is_allowed(character: char) -> bool {
     matches!(character, '\t' | '\n' | '\r' | ' '..='\u{FFFD}' | '\u{10000}'..)
 }
@@ -26,7 +26,8 @@ pub(super) fn first_forbidden(text: &str) -> Option<char> {
     may_have_one.then(|| text.chars().find(|&character| !is_allowed(character)))?
 }
 
-/// For text that came through the library, where anything goes.
+/// Replaces the characters that SQS forbids, which text that was sent through the library can
+/// contain.
 pub(super) fn replace_forbidden(text: &str) -> Cow<'_, str> {
     match first_forbidden(text) {
         Some(_) => text.replace(|character| !is_allowed(character), "\u{FFFD}").into(),

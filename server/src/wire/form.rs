@@ -4,7 +4,8 @@ use percent_encoding::percent_decode;
 
 use crate::sqs::{Fault, Result};
 
-/// The usual parsers replace bytes that are not UTF-8, which would change a message unnoticed.
+/// Parses a form, and refuses bytes that are not UTF-8. The usual parsers replace them, which would
+/// change a message unnoticed.
 pub(crate) fn pairs(form: &[u8]) -> impl Iterator<Item = Result<(String, String)>> {
     form.split(|&byte| byte == b'&').filter(|pair| !pair.is_empty()).map(|pair| {
         let mut parts = pair.splitn(2, |&byte| byte == b'=');

@@ -82,7 +82,7 @@ impl Protocol {
     }
 }
 
-/// Whose fault it is, in the words of both protocols.
+/// Names the party at fault, as both protocols spell it.
 pub(crate) fn party(code: Code) -> &'static str {
     if code.is_senders() { "Sender" } else { "Receiver" }
 }

@@ -16,7 +16,7 @@ const INTEGERS: [&str; 6] = [
     "VisibilityTimeout",
     "WaitTimeSeconds",
 ];
-/// Each list's name in JSON, and that of one item here.
+/// Each list's name in JSON, and the name of one of its items in the Query protocol.
 const LISTS: [(&str, &str); 11] = [
     ("AWSAccountIds", "AWSAccountId"),
     ("Actions", "ActionName"),
@@ -30,7 +30,7 @@ const LISTS: [(&str, &str); 11] = [
     ("StringListValues", "StringListValue"),
     ("TagKeys", "TagKey"),
 ];
-/// The same for maps, with the name of an item's key.
+/// Each map's name in JSON, and the names of one of its items and of its key in the Query protocol.
 pub(super) const MAPS: [(&str, &str, &str); 4] = [
     ("Attributes", "Attribute", "Name"),
     ("MessageAttributes", "MessageAttribute", "Name"),
@@ -59,7 +59,8 @@ struct Node {
 }
 
 impl Node {
-    /// Each node counts as a value, because two bytes of a name can make one of a kilobyte.
+    /// Each node counts towards the limit on values, because two bytes of a name can allocate a
+    /// node of a kilobyte.
     fn root(pairs: impl Iterator<Item = Result<(String, String)>>) -> Result<Self> {
         let (mut root, mut nodes) = (Self::default(), 0);
         for (count, pair) in (1..).zip(pairs) {
@@ -115,7 +116,7 @@ impl Node {
         Ok((name, self.into_value()?))
     }
 
-    /// In the order of their numbers. A single one may have none.
+    /// Returns the items in the order of their numbers. A single item may have no number.
     fn into_items(mut self) -> impl Iterator<Item = Self> {
         let mut numbered =
             Vec::from_iter(self.parts.extract_if(.., |part, _| part.parse::<u64>().is_ok()));

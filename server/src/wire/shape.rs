@@ -10,9 +10,9 @@ const DEPTH: usize = 16;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
-    /// In the whole request.
+    /// The most values in the whole request.
     pub(crate) values: usize,
-    /// In one list.
+    /// The most entries in one list.
     pub(crate) entries: usize,
 }
 
@@ -32,7 +32,7 @@ impl Limits {
     }
 }
 
-/// A pass that keeps nothing.
+/// A visitor that counts values and levels, and builds nothing.
 struct Measure<'a> {
     limits: Limits,
     depth: usize,

@@ -53,10 +53,10 @@
  * @property {{ question: string, consequence: string }} [confirmation]
  */
 
-// With the origin spelled out, since `fetch` refuses a base URL that has credentials in it.
+// The origin is spelled out, since `fetch` refuses a base URL that has credentials in it.
 const API = `${location.origin}${location.pathname.replace(/\/?$/, "/")}api/v1/`;
 
-/** The server's own answer. Any other error means that there was none. */
+/** An error that the server reported. Any other error means that the server did not answer. */
 class Refusal extends Error {
   /** @param {{ code: string, message: string }} problem */
   constructor({ code, message }) {

@@ -15,7 +15,7 @@ const SHORTEST_STEP_MS = 500;
 const [WIDTH, HEIGHT] = [600, 100];
 
 /**
- * By queue, and under `null` for all of them together.
+ * The samples of each queue, and under `null` those of all queues together.
  *
  * @type {Map<string | null, Sample[]>}
  */

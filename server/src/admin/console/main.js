@@ -9,9 +9,9 @@ const PEEK = { messages: 20, bodyBytes: 2048 };
 /**
  * @typedef {object} State
  * @property {{ queue: string | null, group: string | null }} route
- * @property {BrokerReport | null} report Of the route's queue, or of all.
+ * @property {BrokerReport | null} report The report on the route's queue, or on all queues.
  * @property {Date} updated When the report came.
- * @property {Error | null} failure Of the last poll.
+ * @property {Error | null} failure The error of the last poll.
  * @property {Map<string, string[]> | null} sources The queues that feed each dead-letter queue.
  * @property {Group[] | null} lookedUp The route's group, unless it is empty.
  * @property {{ messages: Message[], next: number | null, time: Date } | null} peeked
@@ -64,7 +64,7 @@ const actions = {
 
   /** @param {number[]} cursors */
   turnPage(cursors) {
-    // Until the page has come, the buttons still belong to the one before.
+    // Until the new page of messages arrives, the buttons still belong to the previous page.
     if (state.wantsPeek) return;
     sectionToReveal = "messages";
     actions.peek(cursors);
@@ -93,7 +93,7 @@ function isConfirmed(repair) {
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => {
-    // The event comes a moment late, so it can be that of the confirmation before.
+    // The event is asynchronous, so it can belong to the previous confirmation.
     dialog.onclose = () => dialog.open || resolve(dialog.returnValue === "yes");
   });
 }
@@ -207,7 +207,8 @@ async function load(signal) {
 async function loadMessages(report, signal) {
   /** @type {Message[]} */
   const found = [];
-  // The extra one tells whether there is a next page. A server short of memory gives fewer at once.
+  // One extra message shows whether there is a next page. A server that is short of memory returns
+  // fewer messages in each call.
   for (let limit = PEEK.messages + 1; limit > 0; ) {
     const after = found.at(-1)?.sequence ?? state.cursors.at(-1) ?? 0;
     const page = { after, limit, max_body_bytes: PEEK.bodyBytes };

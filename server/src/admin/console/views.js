@@ -109,7 +109,7 @@ function queuePage(state, report, queue) {
 }
 
 /**
- * Its messages count too, because their source may have been deleted or set up anew.
+ * A queue's messages count too, because their source may have been deleted or set up anew.
  *
  * @param {State} state
  * @param {Queue} queue
@@ -537,8 +537,8 @@ function buttons({ isRepairing }, offered) {
 }
 
 /**
- * It is never `disabled`, which would drop the focus. Its key keeps a redraw from turning it into
- * another button while it has the focus.
+ * The button is never `disabled`, which would drop the focus. Its key keeps a redraw from turning
+ * it into another button while it has the focus.
  *
  * @param {string} label
  * @param {boolean} isEnabled

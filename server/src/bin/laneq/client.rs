@@ -1,4 +1,5 @@
-//! The admin API, of a server or of a broker in this process. So every command has one path.
+//! A client of the admin API, for a server or for a broker in this process, so that each command is
+//! written once.
 
 use std::path::Path;
 
@@ -18,9 +19,9 @@ use crate::remote::Remote;
 
 pub(crate) struct Client {
     transport: Transport,
-    /// Such as `in "/data"`.
+    /// Where the queues are, for messages, such as `in "/data"`.
     pub(crate) place: String,
-    /// The flags that chose it.
+    /// The flags that chose the target, to repeat in suggested commands.
     pub(crate) flags: Vec<String>,
 }
 
@@ -78,7 +79,8 @@ impl Client {
         }
     }
 
-    /// A server is given a name. In this process, a backup can go to any path.
+    /// Builds a backup request. A server accepts only a name, but a backup in this process can go
+    /// to any path.
     pub(crate) fn backup_to(&mut self, target: &Path) -> Result<api::Backup> {
         let Transport::Local(admin, _) = &mut self.transport else {
             return Ok(api::Backup { name: target.into() });
@@ -90,7 +92,8 @@ impl Client {
         Ok(api::Backup { name: name.into() })
     }
 
-    /// Makes a call that is under way end with an account of itself. A server's goes on instead.
+    /// Closes a local broker, so that a call in progress ends and reports how far it got. Returns
+    /// `false` for a server, whose call goes on.
     pub(crate) async fn interrupt(&self) -> bool {
         let Transport::Local(_, broker) = &self.transport else { return false };
         // The interrupted call reports any failure.
@@ -100,7 +103,8 @@ impl Client {
 
     pub(crate) async fn close(self) -> Result<()> {
         match self.transport {
-            // Closing would count every queue, and the database has all that was done.
+            // A PostgreSQL broker is not closed, because that would count every queue, and all
+            // changes are committed already.
             Transport::Local(_, broker) if !broker.is_shared() => {
                 broker.close().await.map(drop).map_err(exit::refused)
             }

@@ -17,9 +17,9 @@ Exit status:
 pub(crate) enum Exit {
     Done = 0,
     Failed = 1,
-    /// The same as clap's own.
+    /// The arguments are invalid. Clap exits with the same status.
     Usage = 2,
-    /// By `doctor` or `verify`, in a file to send, or in a salvage.
+    /// Problems were found by `doctor` or `verify`, in a file to send, or in a salvage.
     ProblemsFound = 3,
     NotFound = 4,
     /// Nothing changed: the target is out of reach, in use or full.
@@ -73,7 +73,8 @@ pub(crate) fn refused(problem: impl Into<Problem>) -> anyhow::Error {
     Exit::from(code).because(message)
 }
 
-/// Says what went wrong, unless it is that the reader of the output has had enough.
+/// Prints the error and returns its exit status. A broken pipe is not printed, since it means that
+/// the reader has stopped reading.
 pub(crate) fn explain(error: &anyhow::Error) -> Exit {
     if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) {
         output::note(&format!("error: {}", with_causes(error)));

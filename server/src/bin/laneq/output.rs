@@ -1,4 +1,4 @@
-//! All that a command prints or asks. Nothing passes here that a terminal would act on.
+//! All that a command prints or asks. Characters that a terminal would act on are escaped.
 
 use std::io::{self, BufRead, IsTerminal, Write};
 
@@ -48,7 +48,7 @@ fn replace_unsafe(text: &str, escape: fn(char) -> String) -> String {
     safe
 }
 
-/// A user's text on one line.
+/// Escapes a user's text so that it is safe to print and stays on one line.
 pub(crate) fn escape(text: &str) -> String {
     replace_unsafe(text, |character| character.escape_default().to_string())
 }
@@ -57,12 +57,12 @@ fn write_lines(mut to: impl Write, text: &str) -> io::Result<()> {
     to.write_all(String::from_iter(text.lines().map(|line| escape(line) + "\n")).as_bytes())
 }
 
-/// On standard output. Line breaks stay, so [`escape`] a user's text that could have one.
+/// Prints to standard output. Line breaks stay, so [`escape`] a user's text that could have one.
 pub(crate) fn print(text: &str) -> Result<()> {
     Ok(write_lines(io::stdout().lock(), text)?)
 }
 
-/// As [`print`], on standard error.
+/// Prints to standard error, in the same way as [`print`].
 pub(crate) fn note(text: &str) {
     // A closed standard error is no reason to fail.
     _ = write_lines(io::stderr().lock(), text);
@@ -76,7 +76,8 @@ pub(crate) struct Confirmation {
 }
 
 impl Confirmation {
-    /// `question` is made only if it is to be asked, because it can take a count.
+    /// Asks for confirmation, unless `--yes` was given. `question` is lazy, because building it can
+    /// mean counting messages.
     pub(crate) async fn ask(
         &self,
         place: &str,
@@ -102,6 +103,7 @@ impl Confirmation {
 
 pub(crate) fn log_to_stderr(level: tracing::level_filters::LevelFilter) {
     let log = tracing_subscriber::fmt().with_max_level(level).with_writer(io::stderr);
-    // It would report a closed stderr on stderr, and so panic in whichever thread was logging.
+    // The subscriber would report a closed stderr on stderr, and so panic in whichever thread was
+    // logging.
     log.with_ansi(false).log_internal_errors(false).init();
 }

@@ -30,7 +30,7 @@ pub(crate) struct Remote {
 
 impl Remote {
     pub(crate) fn new(url: &str, key: Option<&str>, ca_cert: Option<&Path>) -> Result<Self> {
-        // Not quoted, because it may hold a password.
+        // The error does not quote the URL, because the URL may hold a password.
         let invalid = "invalid server; use a URL such as http://127.0.0.1:9324, and put a key in \
                        LANEQ_ACCESS_KEY";
         let url: Uri = url.parse().context(invalid)?;
@@ -93,7 +93,7 @@ fn connector(ca_cert: Option<&Path>) -> Result<TlsConnector> {
     let certificates = match ca_cert {
         Some(file) => read_certificates(file)?,
         None => {
-            // The loader reads the file that this variable names, however large it is.
+            // The loader would read this file however large it is, so its size is checked first.
             if let Some(file) = std::env::var_os("SSL_CERT_FILE").filter(|f| Path::new(f).exists())
             {
                 read_certificates(file.as_ref())?;

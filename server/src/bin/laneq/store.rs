@@ -24,7 +24,8 @@ pub(crate) enum Access {
     Create,
 }
 
-/// Such a path can hold a password, so it must be neither made nor shown.
+/// Detects a URL that was given as a path. It can hold a password, so it must be neither created
+/// nor printed.
 pub(crate) fn is_url(path: &Path) -> bool {
     path.to_string_lossy().contains("://")
 }
@@ -59,9 +60,11 @@ impl Store {
         if let Self::Directory(directory) = self { Some(directory.join("backups")) } else { None }
     }
 
-    /// With the words for where that is. A URL can hold a password, so it is not among them.
+    /// Opens the broker, and describes where its queues are. The description leaves out the URL,
+    /// which can hold a password.
     pub(crate) async fn open(&self, access: Access) -> laneq::Result<(Broker, String)> {
-        // Their holders are other processes. A program that embeds the broker ends them as it opens.
+        // Leases are kept, because the consumers that hold them are other processes. By default,
+        // opening a store ends its leases.
         let builder = Broker::builder().keep_leases(true);
         let builder = builder.create_if_missing(access == Access::Create);
         Ok(match self {

@@ -1,4 +1,4 @@
-//! Columns for people.
+//! Text tables with aligned columns.
 
 use std::fmt;
 
@@ -6,8 +6,8 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::output::escape;
 
-/// A heading that begins with `>` has its column aligned to the right. One that is empty in every
-/// row is left out.
+/// A table. A heading that begins with `>` has its column aligned to the right. A column that is
+/// empty in every row is left out.
 pub(crate) struct Table<const N: usize> {
     headings: [&'static str; N],
     rows: Vec<[String; N]>,

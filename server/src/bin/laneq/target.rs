@@ -77,7 +77,7 @@ impl Target {
         Ok(Client::local(broker, place, flags))
     }
 
-    /// Those to repeat in a command that is suggested, so that it goes to the same place.
+    /// Returns the flags that a suggested command must repeat to reach the same target.
     fn flags(&self, is_flag: impl Fn(&str) -> bool) -> Vec<String> {
         let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
         let values = [
@@ -85,7 +85,7 @@ impl Target {
             ("access_key", Some("ID:SECRET".to_owned())),
             ("ca_cert", path(&self.ca_cert)),
             ("data", path(&self.data)),
-            // It can hold a password.
+            // The URL can hold a password, so a placeholder is shown.
             ("postgres", Some("URL".to_owned())),
             ("postgres_schema", self.postgres_schema.clone()),
         ];

@@ -55,7 +55,7 @@ impl<T: FromStr> FromStr for OrNone<T> {
     }
 }
 
-/// In at most two units.
+/// Formats a length of time in at most two units.
 pub(crate) fn time(seconds: f64) -> String {
     if seconds < 1.0 {
         return format!("{}ms", (seconds * 10_000.0).round() / 10.0);
@@ -80,7 +80,7 @@ pub(crate) fn bytes(bytes: u64) -> String {
     indicatif::HumanBytes(bytes).to_string()
 }
 
-/// Such as `1 message` or `3 messages`.
+/// Formats a count with its noun, such as `1 message` or `3 messages`.
 pub(crate) fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -177,7 +177,7 @@ impl Operation for CancelMessageMoveTask {
             Ok::<_, Fault>(Task { status: Status::Cancelled, ..task }.saved_in(config))
         };
         update_config(&source, cancel).await?;
-        // The step that is under way is the last, and its count is saved when its turn ends.
+        // The current step is the last one, and it saves its count before it releases the lock.
         drop(call.service.lock_step(&handle.task_id).await?);
         let task = Task::find(&source.config().await?, &handle.task_id);
         let moved = task.map_or(0, |task| task.moved);

@@ -24,10 +24,10 @@ const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 /// A step first sorts the queue's groups, so a large task takes few, large steps.
 const STEPS_AT_MOST: u64 = 16;
 const SMALLEST_STEP: u64 = 10_000;
-/// Few, because a peek reads their bodies.
+/// How many messages `left_behind` looks at. The number is small because a peek reads their bodies.
 const PEEKED: usize = 64;
 
-/// The tasks that this server is carrying out, by ID, each with the lock of its turn.
+/// The tasks that this server is running, by ID, each with the lock that its steps take.
 #[derive(Default)]
 pub(in crate::sqs) struct Runners(Mutex<HashMap<String, StepLock>>);
 
@@ -49,7 +49,7 @@ struct Runner {
     task_id: String,
     /// The time and the count from which the rate is measured.
     pace: (Duration, u64),
-    /// The count at which it may have finished.
+    /// The number of moved messages at which the task may be complete.
     goal: u64,
 }
 
@@ -67,14 +67,14 @@ impl Service {
         Ok(())
     }
 
-    /// Takes up the tasks of other servers too, so that none stops when its own server does. The
-    /// steps of one task take turns, whoever makes them.
+    /// Runs the tasks of other servers too, so that no task stops when its server does. The step
+    /// lock keeps the steps of one task from overlapping.
     pub(in crate::sqs) async fn share_move_tasks(self: Arc<Self>) {
         let mut delay = SHARING_DELAY;
         while self.stopping.run_until_cancelled(tokio::time::sleep(delay)).await.is_some() {
             let began = Instant::now();
             self.stopping.run_until_cancelled(self.resume_move_tasks()).await;
-            // It reads every queue's config.
+            // Each search reads every queue's config, so a slow search is repeated less often.
             delay = SHARING_DELAY.max(10 * began.elapsed());
         }
     }
@@ -101,7 +101,7 @@ impl Runner {
             match self.step().await {
                 Ok(Next::Step) => {}
                 Ok(Next::Pause) => self.pause(4 * began.elapsed()).await,
-                // The database can come back.
+                // An outage of the database may end, so the step is retried.
                 Err(fault) if !fault.code.is_senders() && self.service.monotonic_time().is_ok() => {
                     self.pause(OUTAGE_PAUSE).await;
                 }
@@ -152,7 +152,7 @@ impl Runner {
             task.status = Status::Failed;
         }
         if redrive_error.is_some() {
-            // Time that was spent waiting buys no burst.
+            // The rate is measured anew, so that time spent blocked does not allow a burst.
             self.pace = (now, task.moved);
         }
         update_config::<Fault>(&self.source, |config| Ok(task.progress_saved_in(config))).await?;
@@ -176,12 +176,13 @@ impl Runner {
         let (source, query) = (self.source.clone(), PeekQuery::new().limit(PEEKED));
         let oldest = off_thread(async move { source.peek(query).await }).await?;
         let arrival = |one: &Peeked| one.dead_letter().map_or(one.sent_at(), |it| it.moved_at);
-        // The arrivals are shown as the wall clock is now, and it may have been set since the start.
+        // Arrival times follow the present wall clock, which may have been set since the task
+        // began.
         let started_at = self.service.broker.now()? - task.age(self.service.monotonic_time()?);
         Ok(oldest.iter().filter(|&one| arrival(one) < started_at).count() as u64)
     }
 
-    /// How many moved, and what stopped the rest.
+    /// Returns how many messages moved, and the error that stopped the rest.
     async fn redrive(&self, task: &Task, limit: u64) -> (u64, Option<Error>) {
         if limit == 0 {
             return (0, None);

@@ -1,5 +1,6 @@
-//! The turn that a step of a move task takes, so that no two steps overlap, and a cancellation can
-//! wait for the one that is under way. Between servers that share a database, it is a claim.
+//! The lock that each step of a move task holds, so that no two steps overlap, and a cancellation
+//! can wait for the current step. Servers that share a database also take a claim in the fact
+//! store.
 
 use std::time::Duration;
 
@@ -36,8 +37,8 @@ impl Service {
     }
 }
 
-/// A step can take longer than one lock lasts. After a failed extension the next round tries again,
-/// and after a failed release the claim expires.
+/// Renews the claim until the step is done, since a step can outlast one timeout. A failed
+/// extension is retried in the next round, and after a failed release the claim expires.
 async fn renew(claim: Claim, done: CancellationToken) {
     while timeout(CLAIM_TIMEOUT / 3, done.cancelled()).await.is_err() {
         _ = claim.extend(CLAIM_TIMEOUT).await;

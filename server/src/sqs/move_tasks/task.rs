@@ -20,13 +20,14 @@ pub(in crate::sqs) struct Task {
     pub(super) id: String,
     pub(super) status: Status,
     pub(super) started_millis: u64,
-    /// The same moment on the broker's monotonic clock. In format 1 the two clocks were one.
+    /// The start on the broker's monotonic clock. A task from store format 1 lacks it, because the
+    /// two clocks were then the same.
     pub(super) started_monotonic: Option<u64>,
     pub(super) moved: u64,
     pub(super) to_move: u64,
-    /// The library's name for it.
+    /// The library's name for the destination queue.
     pub(super) destination: Option<String>,
-    /// Messages a second.
+    /// The most messages to move in a second.
     pub(super) rate: Option<u64>,
     pub(super) failure: Option<String>,
 }
@@ -67,7 +68,7 @@ impl Task {
         now.saturating_sub(Duration::from_millis(started))
     }
 
-    /// The newest first.
+    /// Returns the stored tasks, the newest first.
     pub(super) fn all(config: &QueueConfig) -> Vec<Self> {
         config.get_label(LABEL).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }

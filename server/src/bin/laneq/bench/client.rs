@@ -22,7 +22,7 @@ pub(super) trait Client: Send + 'static {
     type Received: Send;
 
     fn send(&mut self, messages: Vec<BenchMessage>) -> impl Future<Output = Result<()>> + Send;
-    /// If it `waits`, then for up to a second.
+    /// Receives up to `max` messages, and waits up to a second for them if `waits` is set.
     fn receive(
         &mut self,
         max: usize,
@@ -169,7 +169,7 @@ impl Client for Http {
     }
 }
 
-/// Makes the same requests as `Http`, with handles of its own making.
+/// Makes the same requests as `Http`, with made-up receipt handles.
 pub(super) struct NoOp(Http);
 
 impl NoOp {

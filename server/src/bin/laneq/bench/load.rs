@@ -11,18 +11,18 @@ use super::Options;
 use super::client::Client;
 use super::verifier::Verifier;
 
-/// Each a second.
+/// Messages and calls per second.
 #[derive(Clone, Copy)]
 pub(super) struct Rates {
     pub(super) messages: f64,
-    /// Without receives that found nothing.
+    /// Receives that found nothing are not counted.
     pub(super) calls: f64,
 }
 
 struct Caller<C> {
     client: C,
     verifier: Arc<Verifier>,
-    /// Those that it alone sends to.
+    /// The groups that only this caller sends to.
     groups: std::iter::Cycle<std::iter::StepBy<std::ops::Range<usize>>>,
     messages: u64,
     calls: u64,
@@ -82,7 +82,7 @@ impl<C: Client> Caller<C> {
         Ok(Self { calls: 0, ..self })
     }
 
-    /// It takes as many as it sends, so the backlog stays as it is.
+    /// Sends and receives equal numbers of messages, so that the backlog keeps its size.
     async fn cycle(mut self, until: Instant, batch: usize) -> Result<Self> {
         while Instant::now() < until {
             self.send(batch).await?;
@@ -96,7 +96,8 @@ impl<C: Client> Caller<C> {
         Ok(self)
     }
 
-    /// Whoever frees a group looks again, so none is left behind.
+    /// Receives until nothing is ready. A caller that frees a group receives again, so no message
+    /// is left behind.
     async fn drain(mut self) -> Result<Self> {
         while self.take(10, false).await? > 0 {}
         Ok(self)

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 
-/// Room for the group and the number.
+/// A body must have room for its group and its number.
 pub(super) const SMALLEST_BODY: i64 = 24;
 
 pub(super) struct BenchMessage {
@@ -33,7 +33,8 @@ impl Verifier {
         }
     }
 
-    /// Each group must have one sender, which sends its letters in this order.
+    /// Makes a group's next message. Each group must have one sender, which sends its messages in
+    /// this order.
     pub(super) fn next_message(&self, group: usize) -> BenchMessage {
         let id = format!("{group}-{}", self.groups[group].sent.fetch_add(1, Relaxed));
         let mut body = vec![b'.'; self.body_bytes];
@@ -45,7 +46,8 @@ impl Verifier {
         }
     }
 
-    /// To be called while the message is leased, so that its group has no other receiver.
+    /// Checks that a message is its group's next. The message must still be leased, so that its
+    /// group has no other receiver.
     pub(super) fn check(&self, body: &[u8]) -> Result<()> {
         let read = || {
             let id = str::from_utf8(body.split(|&byte| byte == b'.').next()?).ok()?;

@@ -67,7 +67,8 @@ fn wrap(text: &str) -> String {
     lines.join("\n") + "\n"
 }
 
-/// The next step. `None` too if a name would not survive being printed and pasted.
+/// Returns the command to suggest for a finding, or `None` if there is none, or if a name would not
+/// survive being printed and pasted.
 fn command(finding: &Finding, flags: &[String]) -> Option<String> {
     let group = finding.group.as_ref().map(|group| format!("--group={group}"));
     let timeout = finding.suggested_timeout_seconds.map(|s| format!("--visibility-timeout={s}s"));

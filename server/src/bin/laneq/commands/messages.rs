@@ -14,7 +14,7 @@ use crate::store::Access;
 use crate::table::shorten;
 use crate::units::{bytes, count, seconds};
 
-/// `--json` gives all of a body.
+/// How much of a body is shown as text. `--json` gives all of it.
 const BODY_CHARACTERS: usize = 1000;
 
 pub(super) fn show(messages: &[Message], output: &Output) -> Result<()> {
@@ -79,7 +79,7 @@ impl Run for Peek {
 
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let Self { queue, group, limit, after } = self;
-        // More than is shown, so that a cut is seen as one.
+        // More is fetched than is shown, so that `describe` can tell that a body was cut.
         let max_body_bytes = (!output.json).then_some(8 * BODY_CHARACTERS);
         let mut request = api::Peek { queue, group, after, limit: None, max_body_bytes };
         let mut shown = 0;
@@ -152,13 +152,14 @@ impl Receive {
             return show(page, output);
         }
         let receipts = page.iter_mut().filter_map(|message| message.receipt.take()).collect();
-        // First, so that a message that could not be printed is not lost.
+        // The messages are printed before the ack, so that one that could not be printed is not
+        // lost.
         show(page, output)?;
         settled(client.call(api::Ack { queue: self.queue.clone(), receipts }).await?).map(drop)
     }
 }
 
-/// Fails with the last refusal, once it has told of the others.
+/// Prints all refusals but the last, and returns the last as the error.
 fn settled(reply: api::Settled) -> Result<api::Count> {
     let (all, mut refusals) = (reply.results.len(), Vec::new());
     for (number, entry) in (1..).zip(reply.results) {

@@ -1,4 +1,4 @@
-//! The commands of an operator, but for `send`.
+//! The operator's commands, except `send`, which has a module of its own.
 
 pub(crate) mod doctor;
 pub(crate) mod groups;
@@ -58,7 +58,7 @@ fn no_messages(group: &str) -> anyhow::Error {
         .because(format!("group {group:?} has no messages; `laneq groups` lists those that do"))
 }
 
-/// Such as `group "a" of "orders"`.
+/// Names a queue or one of its groups, such as `group "a" of "orders"`.
 fn place(queue: &str, group: Option<&str>) -> String {
     group.map_or_else(|| format!("{queue:?}"), |group| format!("group {group:?} of {queue:?}"))
 }

@@ -30,10 +30,10 @@ struct Precondition {
     if_head: Option<String>,
 }
 
-/// The head that a repair is about to ask about, and must then act on.
+/// The head that the user is asked about, which is the only one that the repair may act on.
 struct Seen {
     version: String,
-    /// For the question.
+    /// Describes the head in the confirmation prompt.
     description: String,
 }
 

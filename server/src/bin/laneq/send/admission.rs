@@ -1,4 +1,4 @@
-//! What the queue would refuse, however long one waited.
+//! Checks for messages that the queue would refuse even if it were empty.
 //!
 //! The queue refuses an invalid message alone and takes the later ones of its group, so its rules
 //! have to be applied before anything is sent.
@@ -27,7 +27,7 @@ impl Admission {
         self.settings.kind == "fifo"
     }
 
-    /// Whether sending it twice in quick succession would enqueue it once.
+    /// Whether sending the message twice in quick succession would enqueue it once.
     pub fn deduplicates(&self, message: &Outgoing) -> bool {
         let has_key = message.dedup_id.is_some() || self.settings.content_dedup;
         has_key && self.settings.dedup_window_seconds > 0.0

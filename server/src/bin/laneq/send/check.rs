@@ -43,11 +43,11 @@ pub struct CheckReport {
     pub header_line: Option<u64>,
     pub group_column: Option<String>,
     pub dedup_id_column: Option<String>,
-    /// Counted only if other rows have an ID.
+    /// Rows without an ID are counted only if other rows have one.
     pub rows_without_id: RowWarning,
     /// Two stray quotes can make one valid row of several, so these are worth a mention.
     pub rows_of_several_lines: RowWarning,
-    /// From the first good row to the last.
+    /// The lines from the first good row to the last.
     #[serde(skip)]
     pub span: Option<RangeInclusive<u64>>,
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 const END: u64 = u64::MAX;
 
-/// Its ranges are in order, and none is empty.
+/// A set of line numbers, as ranges that are in order and not empty.
 #[derive(Clone, Default)]
 pub struct LineSet(Vec<Range<u64>>);
 

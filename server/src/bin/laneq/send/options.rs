@@ -81,7 +81,7 @@ enum Format {
 }
 
 impl Options {
-    /// What the flags say of every message.
+    /// Returns the fields that the flags set on every message.
     pub fn template(&self) -> Result<Outgoing> {
         let mut attributes = BTreeMap::new();
         for (name, value) in &self.attributes {
@@ -110,7 +110,8 @@ impl Options {
         };
         Ok(Columns {
             group: pick(&rows.group_column, self.group.is_none().then_some("group")),
-            // Not `id`, which is often that of a thing with many events. Those would be dropped.
+            // The default is not `id`, which often identifies an entity with many events. All but
+            // the first would be dropped as duplicates.
             id: pick(&rows.dedup_id_column, is_fifo.then_some("dedup_id")),
             body: pick(&rows.body_column, None),
         })

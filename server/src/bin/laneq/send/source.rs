@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use super::progress;
 
 pub struct Source {
-    /// What messages call it.
+    /// The name of the input in error messages.
     pub name: String,
     pub bytes: u64,
     file: File,
@@ -33,7 +33,7 @@ impl Source {
         }
     }
 
-    /// The copy has no name, so it goes away however the process ends.
+    /// Copies a stream to an unnamed temporary file, which goes away however the process ends.
     fn copy(stream: impl Read, name: String) -> Result<Self> {
         let failed = || format!("could not copy {name} to {:?} ($TMPDIR)", std::env::temp_dir());
         let mut file = tempfile::tempfile().with_context(failed)?;
@@ -41,7 +41,8 @@ impl Source {
         Ok(Self { bytes: bytes.with_context(failed)?, name, file, is_copy: true })
     }
 
-    /// Leaves out whatever has been appended since it was opened, which nobody has checked.
+    /// Reads from the start, and leaves out anything appended since the file was opened, which has
+    /// not been checked.
     pub fn read(&self) -> io::Result<impl Read> {
         (&self.file).rewind()?;
         Ok((&self.file).take(self.bytes))

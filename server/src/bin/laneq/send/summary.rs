@@ -61,7 +61,7 @@ impl fmt::Display for Summary {
         let rows = count(report.good_rows + report.bad_rows, "row");
         let (dropped, bad) = (count(*duplicates, "duplicate"), count(report.bad_rows, "bad row"));
         writeln!(f, "Sent {sent} of {rows}: {dropped}, {bad}.")?;
-        // With no name to confirm it, it may have been a row.
+        // No column name was recognised, so the supposed header may have been a row of data.
         if let (Some(line), None, None) =
             (report.header_line, &report.group_column, &report.dedup_id_column)
         {

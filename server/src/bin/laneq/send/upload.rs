@@ -18,7 +18,8 @@ use super::source::Source;
 use crate::client::Client;
 use crate::exit::{Exit, ExitError, with_causes};
 
-/// Less than the API allows, since it bounds what a stop leaves scattered or in doubt.
+/// A batch is smaller than the API allows, since its size bounds the rows that a stop leaves
+/// scattered or in doubt.
 const BATCH_ROWS: usize = 1000;
 const _: () = assert!(BATCH_ROWS <= api::BATCH);
 /// The JSON values of a row without its attributes, and one for its share of the request's own.
@@ -37,9 +38,9 @@ pub struct Counts {
 pub struct Stop {
     pub reason: String,
     pub unsent_lines: Option<LineSet>,
-    /// Those of a call that had no clear answer.
+    /// The lines of a call whose outcome is unknown.
     pub uncertain_lines: Option<LineSet>,
-    /// Both of those, as the value of `--lines`.
+    /// The unsent and the uncertain lines together, as the value of `--lines`.
     pub remaining_lines: LineSet,
     /// Whether the uncertain rows would be dropped as duplicates, inside the queue's window.
     pub safe_to_repeat: bool,
@@ -156,7 +157,8 @@ impl<'a> Uploader<'a> {
         self.send_batch().await
     }
 
-    /// Offers the batch until it is empty, or none of it has been taken for too long.
+    /// Retries the batch until it is empty, or until the queue has accepted none of it for too
+    /// long.
     async fn send_batch(&mut self) -> Result<(), Failure> {
         let (mut last_progress, mut pause) = (Instant::now(), FIRST_PAUSE);
         while !self.batch.is_empty() {
@@ -181,7 +183,7 @@ impl<'a> Uploader<'a> {
 
     /// Makes one call. A first Ctrl-C lets it finish, so that its outcome is known.
     async fn try_send(&mut self) -> Result<(), Failure> {
-        // A store in this process may answer at once, and the signal would never be seen.
+        // A local store may answer without yielding, and the signal task would then never run.
         tokio::task::yield_now().await;
         if *self.interrupts.borrow() > 0 {
             return Err(Failure::new(Exit::Failed, "interrupted"));
@@ -231,7 +233,8 @@ impl<'a> Uploader<'a> {
     fn note_taken(&mut self, row: GoodRow, is_duplicate: bool) {
         self.counts.duplicates += u64::from(is_duplicate);
         self.counts.sent += u64::from(!is_duplicate);
-        // It takes a change of the queue's limits since the check, and must not pass unremarked.
+        // A row overtakes a refused row of its group only if the queue's limits changed since the
+        // check. The user must be told.
         if !is_duplicate && self.mapping.admission.is_fifo() && self.overtaken_line.is_none() {
             let ahead = self.batch.iter().find(|other| other.message.group == row.message.group);
             self.overtaken_line = ahead.map(|refused| *refused.lines.start());

@@ -16,7 +16,8 @@ pub(super) struct DeclaredQueue {
     pub(super) name: String,
     dead_letter_queue: Option<String>,
     max_receive_count: Option<u32>,
-    /// Under SQS's names. A table, such as a policy, stands for its JSON.
+    /// The queue's attributes, under SQS's names. A TOML table, such as a policy, stands for its
+    /// JSON.
     #[serde(flatten)]
     attributes: BTreeMap<String, Value>,
 }
@@ -64,7 +65,8 @@ pub(super) fn read(path: &Path) -> Result<Options> {
     Ok(options)
 }
 
-/// The parser's own text shows the line, and its message can quote a value. Either may be a secret.
+/// Describes a parse error without the line or the value that the parser would quote, since either
+/// may be a secret.
 fn describe(error: &toml::de::Error, text: &str, path: &Path) -> anyhow::Error {
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
     let line = before.matches('\n').count() + 1;

@@ -48,7 +48,8 @@ fn server(options: &Options) -> Result<Server> {
     if let Some(seconds) = options.request_timeout {
         server = server.request_timeout(Duration::from_secs(seconds));
     }
-    // It is the other commands' variable, and whoever sets it does not mean the server to be open.
+    // `LANEQ_ACCESS_KEY` is meant for the client commands, but whoever sets it does not want an
+    // open server.
     let own_key = env::var_os("LANEQ_ACCESS_KEY").filter(|_| options.access_keys.is_empty());
     let own_key = own_key.map(|key| key.to_string_lossy().into_owned());
     for key in options.access_keys.iter().chain(&own_key) {
@@ -90,7 +91,7 @@ async fn serve(server: Server, store: Store) -> Result<()> {
     Ok(())
 }
 
-/// It catches the signals from the call on, not from the first poll.
+/// Catches the signals from the time of this call, and not from the first poll of the future.
 #[cfg(unix)]
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};

@@ -11,13 +11,13 @@ use anyhow::{Result, bail, ensure};
 use super::lines::Lines;
 use super::utf8;
 
-/// Each takes memory, even if it is empty.
+/// The limit on the cells of a row, since even an empty cell takes memory.
 const MAX_CELLS: usize = 100_000;
 const QUOTING: &str = "a quoted cell ends at its closing quote, and a quote inside it is doubled";
 
 pub struct Record {
     pub lines: RangeInclusive<u64>,
-    /// Without the blank ones at the end, which spreadsheets pad rows with.
+    /// The number of cells, without the blank ones at the end that spreadsheets pad rows with.
     pub filled: usize,
     pub cells: Result<Vec<String>, String>,
 }

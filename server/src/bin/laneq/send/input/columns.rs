@@ -13,7 +13,7 @@ pub enum Pick {
     Nothing,
     /// A default, which the file and each of its rows may lack.
     IfPresent(&'static str),
-    /// The user's choice, so every row must have a value there.
+    /// A column that the user named, so every row must have a value in it.
     Named(String),
 }
 

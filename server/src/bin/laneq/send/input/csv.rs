@@ -19,7 +19,7 @@ pub struct Table<'a, R> {
     header: Header,
     picks: &'a Columns<Pick>,
     positions: Columns<Option<usize>>,
-    /// Until a row does, the header may be a title.
+    /// Whether any row has matched the header. Until one does, the supposed header may be a title.
     a_row_fits: bool,
 }
 
@@ -35,7 +35,8 @@ impl<'a, R: BufRead> Table<'a, R> {
         let record = next_record(&mut lines, separator)?
             .with_context(|| format!("it has no header in line {header_line} or below"))?;
         let header = Header::new(record, separator)?;
-        // Nothing else would notice, since every row has as many cells as the header: one.
+        // A wrong separator would otherwise go unnoticed, since the header and every row would have
+        // one cell.
         if chosen_separator.is_none() && header.names.len() == 1 && header.separator.is_some() {
             return Err(header.error_with_hints("has only one column"));
         }
@@ -142,7 +143,8 @@ impl Header {
         }
     }
 
-    /// A fault that the wrong line or the wrong separator would explain.
+    /// Builds an error about the header, with hints in case the header line or the separator is
+    /// wrong.
     fn error_with_hints(&self, fault: &str) -> anyhow::Error {
         let mut names = Vec::from_iter(self.names.iter().take(NAMES_SHOWN).map(|n| excerpt(n)));
         names.extend((self.names.len() > NAMES_SHOWN).then(|| "...".into()));

@@ -55,7 +55,8 @@ impl<R: BufRead> Rows for Objects<'_, R> {
     }
 }
 
-/// A string's content, or any other value as it is written: as floats, long IDs would collide.
+/// Returns a string's content, or any other value as it is written, since long IDs would collide as
+/// floats.
 fn text((name, value): (&String, &RawValue)) -> Result<Option<String>, String> {
     match value.get() {
         "null" => Ok(None),

@@ -1,7 +1,7 @@
 //! Turns a CSV or JSON Lines file into rows, one at a time.
 //!
-//! A fault that is confined to one row is in that row. One that leaves it unclear where the later
-//! rows begin, or what they mean, is an error and ends the reading.
+//! A fault that is confined to one row is returned in that row. A fault that leaves it unclear
+//! where the later rows begin, or what they mean, is an error and ends the reading.
 
 mod cells;
 mod columns;
@@ -20,7 +20,7 @@ use crate::table::shorten;
 
 #[derive(Clone, Copy)]
 pub enum Syntax {
-    /// With no separator it is a comma, unless the header casts doubt on that.
+    /// The default separator is a comma, but a header that suggests another is then refused.
     Csv {
         separator: Option<u8>,
         header_line: u64,
@@ -29,9 +29,9 @@ pub enum Syntax {
 }
 
 pub struct Row {
-    /// More than one, if a quoted cell has a line break.
+    /// The lines of the row, which are several if a quoted cell has a line break.
     pub lines: RangeInclusive<u64>,
-    /// Or what is wrong with the row.
+    /// The fields, or what is wrong with the row.
     pub fields: Result<Fields, String>,
 }
 
