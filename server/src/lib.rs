@@ -56,3 +56,7 @@ pub use crate::server::{Bound, Running, Server};
 #[doc = include_str!("../../docs/server.md")]
 #[doc = include_str!("../../docs/admin.md")]
 struct ExamplesInTheManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../tests/released/server.md")]
+struct ExamplesOfTheRelease;
