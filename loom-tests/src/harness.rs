@@ -27,7 +27,7 @@ use crate::types::stats::{Stats, Totals};
 
 /// The length of a lease, in milliseconds. It is short enough to need an exact timer.
 pub(crate) const LEASE: u64 = 100;
-/// Long enough for a lane's next checkup to fall due.
+/// Long enough for a lane's next coarse timer to fall due.
 pub(crate) const COARSE_TIMER: u64 = 1100;
 
 pub(crate) fn fifo() -> QueueConfig {
@@ -71,8 +71,8 @@ impl Drop for Value {
 struct Clock {
     /// Relaxed, because reading a real clock synchronises nothing.
     millis: AtomicU64,
-    /// Behind a lock, as the agenda of the library's clocks is.
-    booked: Mutex<Time>,
+    /// Behind a lock, as the timer queue of the library's clocks is.
+    scheduled: Mutex<Time>,
     timeline: Arc<Timeline>,
 }
 
@@ -86,8 +86,8 @@ impl TimerHandle for Arc<Clock> {
     }
 
     fn fire_at(&self, due: Time) {
-        let mut booked = self.booked.lock();
-        *booked = due.min(*booked);
+        let mut scheduled = self.scheduled.lock();
+        *scheduled = due.min(*scheduled);
     }
 
     fn has_timer_thread(&self) -> bool {
@@ -141,7 +141,7 @@ impl Queue {
         config.validate().unwrap();
         let clock = Arc::new(Clock {
             millis: AtomicU64::new(0),
-            booked: Mutex::new(Time::NEVER),
+            scheduled: Mutex::new(Time::NEVER),
             timeline: Arc::default(),
         });
         let target = Target::default();
@@ -279,7 +279,7 @@ impl Queue {
         self.engine.resume_group(group, None).unwrap()
     }
 
-    /// Gives every lane a turn, which would make up for a lost one. So call it last.
+    /// Gives every lane a pass, which would make up for a lost one. So call it last.
     pub(crate) fn stats(&self) -> Stats {
         self.engine.stats()
     }
@@ -293,16 +293,16 @@ impl Queue {
         self.clock.millis.fetch_add(millis, Relaxed);
     }
 
-    /// Does what a timer thread does: fires only if the engine has booked a time that has come.
+    /// Does what a timer thread does: fires only if the engine has scheduled a time that has come.
     pub(crate) fn fire(&self) {
         let now = self.clock.now();
         loop {
-            let mut booked = self.clock.booked.lock();
-            if *booked > now {
+            let mut scheduled = self.clock.scheduled.lock();
+            if *scheduled > now {
                 return;
             }
-            *booked = Time::NEVER;
-            drop(booked);
+            *scheduled = Time::NEVER;
+            drop(scheduled);
             self.engine.fire_timers();
             self.clock.fire_at(self.engine.next_timer());
         }

@@ -1,7 +1,8 @@
 //! Loom models of the files that laneq ships, mounted over this crate's `sync` and `sizes`.
 //!
-//! `pieces` checks each type of `atomic` alone, and the journal's hand-off. `races` drives the whole
-//! engine, through `harness`. `window` does so on one thread, for the sake of the small sizes.
+//! `pieces` checks each type of `atomic` alone, and the journal's group commit. `races` drives the
+//! whole engine, through `harness`. `window` does so on one thread, for the sake of the small
+//! sizes.
 //!
 //! | `unsafe` block in `src/atomic` | Model in `pieces` |
 //! |---|---|

@@ -18,8 +18,8 @@ pub(crate) enum Note {
     Received(u64),
     Changed(u64),
     Removed(u64),
-    Archived(u64),
-    Unarchived(u64),
+    AddedToHistory(u64),
+    RemovedFromHistory(u64),
     /// With the last sequence number that it covers.
     PurgeBegan(u64),
     PurgeEnded,
@@ -63,11 +63,11 @@ impl<P> Recorder<P> for Notebook {
     }
 
     fn added_to_history(&self, header: MessageHeader<'_>, _: &P, _: Summary) {
-        self.note(Note::Archived(header.sequence));
+        self.note(Note::AddedToHistory(header.sequence));
     }
 
     fn removed_from_history(&self, sequence: u64) {
-        self.note(Note::Unarchived(sequence));
+        self.note(Note::RemovedFromHistory(sequence));
     }
 
     fn purge_began(&self, through: u64, _: Option<&str>, _: bool) -> u64 {

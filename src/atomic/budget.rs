@@ -22,7 +22,7 @@ pub(crate) enum Denied {
 
 pub(crate) struct Budget {
     taken: AtomicU64,
-    /// At most the sum of `returned`.
+    /// A past sum of `returned`, so never more than the present one.
     returned_cached: AtomicU64,
     returned: Returns,
 }
@@ -32,7 +32,7 @@ pub(crate) struct Budget {
 pub(crate) struct Returns(Arc<[CachePadded<AtomicU64>; STRIPES + 1]>);
 
 impl Returns {
-    /// It has no barrier. The caller needs one before it looks for parked takers.
+    /// Gives back `amount` with no barrier. The caller needs one before it looks for parked takers.
     #[inline]
     pub(crate) fn add(&self, amount: u64) {
         match own_stripe().map(|stripe| &self.0[stripe]) {

@@ -40,7 +40,7 @@ pub(crate) enum LeaseState {
     Acked,
     /// Purged, dead-lettered, redriven or past its retention.
     Removed,
-    /// Its holder declared it hopeless, so it is poison whatever its attempts.
+    /// The holder rejected the message, so it is poison whatever its attempts.
     Rejected,
 }
 
@@ -153,8 +153,8 @@ impl SavedLease {
 pub(crate) struct Lease {
     word: AtomicU64,
     receive_count: AtomicU32,
-    /// The store's, at the latest receive. A power cut can lose a receive, and then the same count
-    /// is given out again. Owner only.
+    /// The store's epoch at the latest receive. A power cut can lose a receive, and then the same
+    /// count is given out again. Owner only.
     pub(crate) epoch: AtomicCell<u32>,
 }
 
@@ -178,7 +178,7 @@ impl Lease {
         }
     }
 
-    /// Owner only.
+    /// Copies the lease for a store. Owner only.
     pub(crate) fn save(&self) -> SavedLease {
         let (word, receive_count, epoch) = (self.load(), self.receive_count(), self.epoch.load());
         let (state, time, counts) = (word.state(), word.time(), word.counts());
@@ -214,7 +214,7 @@ impl Lease {
     }
 
     /// Undoes a [`grant`](Self::grant) that nobody has seen, unless more has happened since than
-    /// its expiry. Owner only, and only where settling is too.
+    /// its expiry. Owner only, and only on a queue where settling also takes ownership.
     pub(crate) fn rescind(&self, receive_count: u32) -> bool {
         let word = self.load();
         let is_untouched = matches!(word.state(), LeaseState::Leased | LeaseState::Expired)

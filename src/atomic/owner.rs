@@ -65,7 +65,7 @@ impl<T> Owned<T> {
         })
     }
 
-    /// Waits for ownership. For cold paths.
+    /// Waits for ownership. It spins, so only cold paths use it.
     pub(crate) fn own(&self) -> OwnerGuard<'_, T> {
         let backoff = Backoff::new();
         loop {
@@ -91,7 +91,8 @@ impl<T> OwnerGuard<'_, T> {
         self.0.value.with_mut(|value| access(unsafe { &mut *value }))
     }
 
-    /// Lets go. Returns false if other threads have left work, which then waits for the next owner.
+    /// Releases ownership. Returns false if other threads have left work, which then waits for the
+    /// next owner.
     #[inline]
     pub(crate) fn leave(self) -> bool {
         let clean = self.release_if_clean();
@@ -106,7 +107,8 @@ impl<T> OwnerGuard<'_, T> {
         self.0.state.compare_exchange(OWNED, 0, Release, Relaxed).is_ok()
     }
 
-    /// Lets go, after one call of `pass` for each time that other threads have left work.
+    /// Releases ownership, after one call of `pass` for each time that other threads have left
+    /// work.
     ///
     /// The passes are bounded. The last one is told so, and must arrange for a later owner,
     /// because work left during it stays marked but undone.

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::sys::timeline::Boot;
 
-/// Read directly, because `Instant`'s arithmetic is a hundred instructions, three times a message.
+/// The clock is read directly, because `Instant`'s arithmetic is a hundred instructions, three
+/// times a message.
 #[cfg(unix)]
 #[inline]
 pub(super) fn monotonic() -> Duration {

@@ -39,7 +39,7 @@ pub struct ManualClock(Arc<Shared>);
 
 struct Shared {
     micros: AtomicU64,
-    /// By how many microseconds the time that it shows is ahead of `micros`.
+    /// By how many microseconds the time that the clock shows is ahead of `micros`.
     offset: AtomicI64,
     advancing: Mutex<()>,
     timer_queue: TimerQueue,
@@ -56,13 +56,13 @@ impl ManualClock {
         }))
     }
 
-    /// The time that it shows.
+    /// The time that the clock shows.
     pub fn now(&self) -> SystemTime {
         self.read().1.wall.to_system()
     }
 
-    /// Makes it show `time` with no time passing, as when a machine's clock is corrected. The times
-    /// that brokers show follow, and no timer fires.
+    /// Makes the clock show `time` with no time passing, as when a machine's clock is corrected.
+    /// The times that brokers show follow, and no timer fires.
     pub fn set(&self, time: SystemTime) {
         let _one_at_a_time = self.0.advancing.lock();
         self.0.offset.store(Time::from_system(time).offset_from(self.time()), SeqCst);

@@ -39,18 +39,19 @@ enum Source {
 }
 
 impl Clock {
-    /// The system's monotonic clock, so that a suspend or a step of the wall clock moves no deadline.
-    /// Times are shown as the wall clock has them. One parked thread fires the timers.
+    /// The system's monotonic clock, so that a suspend or a step of the wall clock moves no
+    /// deadline. Times are shown as the wall clock has them. One parked thread fires the timers.
     pub fn system() -> Self {
         Self(Source::System)
     }
 
-    /// Starts it for a broker that has no past.
+    /// Starts the clock for a broker with no saved time.
     pub(crate) fn start(&self) -> Result<Driver> {
         self.resume(&SavedTimeline::default(), Time::ZERO)
     }
 
-    /// Starts it for a store that last logged `stopped_at`. Time never runs backwards for the store.
+    /// Starts the clock for a store that last logged `stopped_at`. Time never runs backwards for
+    /// the store.
     pub(crate) fn resume(&self, saved: &SavedTimeline, stopped_at: Time) -> Result<Driver> {
         let stopped_at = stopped_at.min(Time::CLOCK_MAX);
         Ok(match &self.0 {

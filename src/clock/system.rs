@@ -17,7 +17,7 @@ pub(crate) struct SystemTimer {
     origin: Time,
     started: Duration,
     thread: OnceLock<Thread>,
-    /// Is told of each step of the wall clock that a caller comes across.
+    /// A callback for each step of the wall clock that a caller comes across.
     pub(super) on_step: OnceLock<Arc<dyn Fn() + Send + Sync>>,
     pub(super) timeline: Arc<Timeline>,
     pub(super) timer_queue: TimerQueue,

@@ -23,7 +23,7 @@ struct State {
 /// What a driver should do next.
 pub(super) enum Next<'a> {
     Fire(DueTimer<'a>),
-    /// Until this time, which may be `NEVER`, or until it is woken.
+    /// Sleep until this time, which may be `NEVER`, or until it is woken.
     Sleep(Time),
     Stop,
 }
@@ -44,7 +44,7 @@ impl TimerQueue {
         }
     }
 
-    /// Brings a queue's appointment forward to `due`. Returns true if it is now the first.
+    /// Brings a queue's timer forward to `due`. Returns true if it is now the first.
     pub(super) fn schedule(&self, number: u64, due: Time) -> bool {
         let State { queues, order, .. } = &mut *self.0.lock();
         let Some((_, scheduled)) =

@@ -43,7 +43,8 @@ impl TokioClock {
         let runtime = Handle::try_current().map_err(|cause| {
             Error::refused_by_system("find a tokio runtime for `TokioClock`", cause)
         })?;
-        // On a whole millisecond, as deadlines are, so that advancing by a timeout just reaches it.
+        // The origin is on a whole millisecond, as deadlines are, so that advancing by a timeout
+        // just reaches it.
         let origin = Time::from_millis(Time::wall_clock().millis());
         Ok(Self { runtime, origin, started: Instant::now() })
     }

@@ -1,4 +1,4 @@
-//! The value of an `Acked` record: a summary of fixed length, and then that of a `Message`.
+//! The value of an `Acked` record: a summary of fixed length, and then a `Message` value.
 
 use bytes::{Buf, BufMut};
 
@@ -23,7 +23,7 @@ pub(crate) fn put_acked(
     put_message(out, header, content);
 }
 
-/// It needs only the start of the value.
+/// Reads the summary, for which the first `ACKED_SUMMARY_BYTES` of the value are enough.
 pub(crate) fn get_summary(value: &[u8]) -> Option<(Summary, Option<BodyOnDisk>)> {
     let mut input = Input(value.get(..ACKED_SUMMARY_BYTES)?);
     let (acked_at, group) = (input.time()?, input.0.try_get_u128_le().ok()?.into());

@@ -39,7 +39,7 @@ pub(crate) fn get_paused_group(value: &[u8], kind: QueueKind) -> Option<&str> {
 
 /// The value of a `Purge` record.
 pub(crate) struct SavedPurge<'a> {
-    /// The last sequence number that it covers.
+    /// The last sequence number that the purge covers.
     pub(crate) through: u64,
     pub(crate) group: Option<&'a str>,
     /// The queue goes too, with its history.
@@ -59,7 +59,7 @@ pub(crate) fn get_purge(value: &[u8]) -> Option<SavedPurge<'_>> {
     input.end(SavedPurge { through, group, deletes })
 }
 
-/// For names and reasons, whose limits are far below 64 KiB.
+/// Writes a name or a reason, whose limits are far below 64 KiB.
 fn put_text(out: &mut Vec<u8>, text: &str) {
     out.put_u16_le(text.len() as u16);
     out.put_slice(text.as_bytes());
@@ -69,7 +69,7 @@ fn put_time(out: &mut Vec<u8>, time: Time) {
     out.put_u64_le(time.micros());
 }
 
-/// What is left of a value.
+/// The bytes of a value that have not been read yet.
 struct Input<'a>(&'a [u8]);
 
 impl<'a> Input<'a> {
@@ -93,7 +93,7 @@ impl<'a> Input<'a> {
         self.one_of(&[false, true])
     }
 
-    /// A byte that is an index into `choices`.
+    /// Reads a byte that is an index into `choices`.
     fn one_of<T: Copy>(&mut self, choices: &[T]) -> Option<T> {
         choices.get(usize::from(self.u8()?)).copied()
     }
@@ -111,13 +111,14 @@ impl<'a> Input<'a> {
         Some(Time::from_micros(self.u64()?)).filter(|&time| time <= Time::NEVER)
     }
 
-    /// `value`, if nothing is left over.
+    /// Returns `value` if nothing is left over.
     fn end<T>(self, value: T) -> Option<T> {
         self.0.is_empty().then_some(value)
     }
 }
 
-/// Undoes [`Input::one_of`]. No index stands for a value that is not among the choices.
+/// Undoes [`Input::one_of`]. A value that is not among the choices is written as a byte that no
+/// reader accepts.
 fn put_one_of<T: PartialEq>(out: &mut Vec<u8>, choices: &[T], value: T) {
     let index = choices.iter().position(|choice| *choice == value);
     debug_assert!(index.is_some(), "the format has no code for this value");

@@ -26,7 +26,7 @@ const CREATED_BY_SQS: &str = "sqs.CreatedTimestamp";
 #[derive(Clone)]
 pub(crate) struct Identity {
     pub(crate) name: Arc<str>,
-    /// Its IDs and the key of its fingerprints follow from this.
+    /// Message IDs and the key of the fingerprints are derived from this seed.
     pub(crate) seed: [u8; 32],
 }
 
@@ -156,7 +156,8 @@ pub(super) fn get_identity(input: &mut Input<'_>) -> Option<Identity> {
     Some(Identity { name, seed })
 }
 
-/// In nanoseconds, so that a config reads back as it was given. The longest fits fifty times over.
+/// Writes nanoseconds, so that a config reads back as it was given. The longest fits fifty times
+/// over.
 pub(super) fn put_duration(out: &mut Vec<u8>, duration: Option<Duration>) {
     out.put_u64_le(duration.map_or(UNLIMITED, |duration| duration.as_nanos() as u64));
 }

@@ -26,7 +26,7 @@ impl<P: Payload> Engine<P> {
                     Ok(sent) => return Poll::Ready(Ok(sent)),
                     Err(refused) => refused,
                 };
-                let Some(wait_for) = self.wait_for_of(refused.error()) else {
+                let Some(wait_for) = self.what_to_wait_for(refused.error()) else {
                     return Poll::Ready(Err(refused));
                 };
                 message = Some(refused.into_message());
@@ -59,7 +59,7 @@ impl<P: Payload> Engine<P> {
         .await
     }
 
-    fn wait_for_of(&self, error: &Error) -> Option<WaitFor> {
+    fn what_to_wait_for(&self, error: &Error) -> Option<WaitFor> {
         let Error::Full { limit, .. } = error else { return None };
         Some(match limit {
             Limit::Backlog => WaitFor::Capacity,
@@ -75,7 +75,7 @@ impl<P: Payload> Engine<P> {
         Waiters::wake_all([&self.senders]);
     }
 
-    /// Tells those who wait that messages have left `lane`.
+    /// Wakes the callers that wait for capacity or for a drain, after messages have left `lane`.
     #[inline]
     pub(super) fn notify_capacity(&self, lane: Fingerprint) {
         if self.is_drained() {

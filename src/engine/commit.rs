@@ -31,16 +31,16 @@ impl<P: Payload> TxnSend<'_, P> {
         self.engine.lane_of(self.message.route, self.message.group)
     }
 
-    /// The keys that make it a duplicate.
+    /// The keys that make this send a duplicate if the window holds one of them.
     fn keys<'a>(&'a self, possible: Option<&'a Vec<Fingerprint>>) -> &'a [Fingerprint] {
         possible.map_or(self.message.route.key.as_slice(), Vec::as_slice)
     }
 }
 
-/// What a send will come to.
+/// What the commit will do with one send.
 #[derive(Clone, Copy)]
 enum Plan {
-    /// Its room is reserved.
+    /// The message is new, and capacity is reserved for it.
     New,
     DuplicateOfSequence(u64),
     DuplicateOfEntry(usize),
@@ -49,7 +49,7 @@ enum Plan {
 /// The locked shards, and a plan for each send so far.
 struct Reservation<'a, P: Payload> {
     sends: &'a [TxnSend<'a, P>],
-    /// By the index of each send whose queue has former keys.
+    /// The keys to look for, by the index of each send whose queue has former keys.
     possible_keys: BTreeMap<usize, Vec<Fingerprint>>,
     shards: LockedShards<'a>,
     plans: Vec<Plan>,
@@ -105,7 +105,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
         Ok(())
     }
 
-    /// It cannot fail.
+    /// Enqueues the planned sends. This cannot fail, because their capacity is reserved.
     fn fill(&mut self, now: Time, arrivals: &mut Vec<Arrival<P>>) -> Vec<Sent> {
         let mut results: Vec<Sent> = Vec::with_capacity(self.sends.len());
         for (send, plan) in self.sends.iter().zip(std::mem::take(&mut self.plans)) {
@@ -205,7 +205,7 @@ impl<P: Payload> Engine<P> {
             // Expired keys are freed lazily, and must not count against a second try.
             self.sweep_window(self.now());
         }
-        // The keys that it briefly reserved may have turned another sender away.
+        // The keys that the transaction briefly reserved may have turned another sender away.
         self.senders.wake_one(WaitFor::WindowCapacity);
     }
 }

@@ -29,8 +29,8 @@ impl<P: Payload> Engine<P> {
         if *config != *old || *old == new {
             return *config == *old;
         }
-        // The hold comes before the clock is read, so that the store drops no key by the old window
-        // after `now`.
+        // The atomic batch begins before the clock is read, so that the store drops no key by the
+        // old window after `now`.
         let atomic_batch = self.atomic_batch();
         let (window, now) = (Rules::window_of(&new), self.now());
         new.has_former_keys = old.affects_keys(&new) || self.rules.has_former_keys(|| now);

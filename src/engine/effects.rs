@@ -1,5 +1,5 @@
-//! What a turn leaves to do once nothing is locked or owned, because it runs the user's code or
-//! takes long.
+//! What a lane's owner leaves to do once nothing is locked or owned, because it runs the user's
+//! code or takes long.
 
 use super::waiters::WaitFor;
 use super::{Arrival, Engine, Payload, View};

@@ -24,13 +24,14 @@ use crate::types::id::MessageId;
 pub(super) struct LaneGuard<'a, P: Payload> {
     pub(super) core: &'a mut Core<P>,
     accounting: Accounting<'a, P>,
-    /// The turn is a checkup, so a distant timer is now worth its exact slot.
+    /// The coarse timer began this pass, so a distant timer is now worth its exact slot.
     is_coarse_timer: bool,
-    /// The turn has leased the head, so it ends with no need to look at it again.
+    /// This pass has leased the head, so it ends with no need to look at it again.
     leased: bool,
 }
 
-/// Counts at once, so that nobody sees a change before its count, and defers everything else.
+/// Updates the counters at once, so that nobody sees a change before its count, and defers
+/// everything else.
 struct Accounting<'a, P: Payload> {
     lane: &'a Arc<Lane<P>>,
     effects: &'a mut Effects<P>,
@@ -127,7 +128,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         self.core.recently_used = true;
     }
 
-    /// Leases up to `max` messages, if the group is ready. It must be the last thing a turn does.
+    /// Leases up to `max` messages, if the group is ready. It must be the last step of a pass.
     #[inline(always)]
     pub(super) fn lease(
         &mut self,
@@ -149,7 +150,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         }
     }
 
-    /// Advances for as long as it takes.
+    /// Advances until no removal is left to do.
     pub(super) fn catch_up(&mut self) {
         while self.advance() == Head::Unfinished {}
     }
@@ -176,7 +177,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         self.accounting.changed(message, self.core.backlog.hold_on(message));
     }
 
-    /// Follows an ack, a nack or an extension that this turn has made.
+    /// Records an ack, a nack or an extension that this pass has made.
     pub(super) fn note_settlement(&mut self, message: &Node<P>) {
         let (lane, now) = (self.lane(), self.now());
         let is_acked = message.lease.load().state() == LeaseState::Acked;
@@ -194,7 +195,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         self.core.backlog.revoke_leases(&mut self.accounting)
     }
 
-    /// Returns whether that is a change.
+    /// Pauses or resumes the group, and returns whether that changed anything.
     pub(super) fn set_paused(&mut self, paused: bool) -> bool {
         let changes = std::mem::replace(&mut self.core.backlog.paused, paused) != paused;
         if changes && !self.core.retired {
@@ -256,8 +257,8 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         messages
     }
 
-    /// Reclaims the lane, and says so, if it has been idle since the checkup was booked.
-    pub(super) fn coarse_timer(&mut self) -> bool {
+    /// Reclaims the lane, and says so, if it has been idle since its coarse timer was scheduled.
+    pub(super) fn on_coarse_timer(&mut self) -> bool {
         self.core.coarse_timer_at = Time::NEVER;
         self.is_coarse_timer = true;
         if self.advance() == Head::Empty && !self.core.backlog.paused && !self.core.recently_used {
@@ -276,19 +277,19 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         }
     }
 
-    /// If the lane is ready when the turn ends, it joins at the back.
+    /// Gives up the lane's place. If the lane is ready when the pass ends, it joins at the back.
     #[inline]
     pub(super) fn leave_ready_queue(&mut self) {
         let lane = self.lane();
         self.accounting.effects.tidy_ready_queue |= lane.engine.ready.withdraw(lane);
     }
 
-    /// Advances, and publishes the result. With `unfinished`, asks for another turn at once.
+    /// Advances, and publishes the result. With `unfinished`, asks for another pass at once.
     #[inline(always)]
     pub(super) fn end(mut self, unfinished: bool) {
         let head = if self.leased { Head::Blocked } else { self.advance() };
         let lane = self.lane();
-        // Even a retired lane needs a later owner, or a hand-off would be pending for ever.
+        // Even a retired lane needs a later owner, or its count in `PendingPasses` would never end.
         if self.core.retired && !(unfinished && lane.engine.check_alive().is_ok()) {
             return;
         }
@@ -308,7 +309,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         }
     }
 
-    /// Makes sure of a turn no later than `time`.
+    /// Makes sure that a timer runs the lane no later than `time`.
     #[inline]
     fn wake_at(&mut self, time: Time) {
         if time < self.core.coarse_timer_at.min(self.core.exact_timer.due) {

@@ -1,7 +1,7 @@
-//! The acked messages that a queue keeps for replay: its *history*, to users.
+//! The acked messages that a queue keeps for replay.
 //!
 //! They are chosen and expired by the time of their ack, and read in the order of their sequence
-//! numbers, which is each group's own order even if it was acked out of turn.
+//! numbers, which is each group's own order even if it was acked out of order.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -18,7 +18,7 @@ use crate::rules::window::SWEEP_SLACK;
 use crate::sys::sizes::SLICE;
 use crate::sys::time::{Millis, Time};
 
-/// The rest of it, on a queue with no store.
+/// The group and the content of an acked message, which stay in memory if there is no store.
 pub(crate) struct Kept<P> {
     pub(crate) group: Box<str>,
     pub(crate) node: Node<P>,
@@ -66,7 +66,7 @@ impl<P> History<P> {
     }
 }
 
-/// One replay's place. It first surveys its range, and then reads it, each in short slices.
+/// One replay's place. A replay first counts its range, and then reads it, each in short slices.
 pub(crate) struct Cursor {
     group: Option<Fingerprint>,
     times: Range<Time>,
@@ -74,7 +74,7 @@ pub(crate) struct Cursor {
     last_serial: u64,
     uncounted: Option<(Time, u64)>,
     unread: Range<u64>,
-    /// Messages that the survey found, and that have not been read.
+    /// Messages that were counted, and that have not been read.
     pub(crate) expected: u64,
 }
 
@@ -130,7 +130,8 @@ impl<P: Payload> Engine<P> {
         effects: &mut Effects<P>,
     ) -> bool {
         let history = self.keeps_history().then(|| self.history.lock());
-        // Asked again with the lock, or it could arrive after the trim that ends the history.
+        // The setting is read again under the lock, or the message could arrive after the trim that
+        // ends the history.
         let Some(mut history) = history.filter(|_| self.keeps_history()) else { return false };
         let group = self.secret.fingerprint(lane.name.as_bytes());
         let summary = Summary { acked_at, group, weight: node.weight };
@@ -231,7 +232,7 @@ impl<P: Payload> Engine<P> {
         cursor.uncounted.is_some()
     }
 
-    /// Reads one slice of a surveyed range, which may find nothing. `None` at the end.
+    /// Reads one slice of a counted range, which may find nothing. `None` at the end.
     pub(crate) fn next_page(&self, cursor: &mut Cursor) -> Option<Vec<(u64, Acked<P>)>> {
         (!cursor.unread.is_empty()).then(|| cursor.read(&self.history.lock()))
     }

@@ -1,9 +1,9 @@
 //! Deduplicating by several keys at once.
 //!
-//! A transaction has a key for each send. So, for one window after a change of scope or content
-//! hash, has a single send: the window holds only fingerprints, which cannot be made anew, so the
-//! send looks for each key that its original could have. It decides that with its own shard locked,
-//! because it may have been routed before the change.
+//! A transaction has a key for each send. A single send has several too, for one window after a
+//! change of scope or content hash: the window holds only fingerprints, which cannot be made anew,
+//! so the send looks for each key that its original could have. It decides that with its own shard
+//! locked, because it may have been routed before the change.
 
 use std::collections::BTreeMap;
 

@@ -15,7 +15,7 @@ use crate::sys::sync::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sys::sync::{AtomicU64, fence_after_rmw};
 use crate::sys::time::Time;
 
-/// In this order, for [`prefetch`](Self::prefetch).
+/// The fields keep this order for the sake of [`prefetch`](Self::prefetch).
 #[repr(C)]
 pub(crate) struct Lane<P: Payload> {
     pub(super) engine: Arc<Engine<P>>,
@@ -35,13 +35,14 @@ pub(super) struct Core<P> {
     pub(super) backlog: Backlog<P>,
     /// The latest time that any owner brought, so that the lane's time never runs backwards.
     pub(super) now: Time,
-    /// When the lane's pending checkup is due, or `NEVER`.
+    /// When the lane's pending coarse timer is due, or `NEVER`.
     pub(super) coarse_timer_at: Time,
     /// The lane's exact timer, or `Slot::NONE`.
     pub(super) exact_timer: Slot,
     /// Ranks the lane among those whose timers fall on the same millisecond.
     pub(super) rank: u32,
-    /// A message has arrived since the checkup was booked, so the lane is likely to be used again.
+    /// A message has arrived since the coarse timer was scheduled, so the lane is likely to be used
+    /// again.
     pub(super) recently_used: bool,
     /// The lane has left the directory, for good.
     pub(super) retired: bool,
@@ -69,7 +70,8 @@ impl<P: Payload> Lane<P> {
         })
     }
 
-    /// Asks for the lane's cache lines all at once. A turn would miss on one after another.
+    /// Asks for the lane's cache lines all at once. The owner would otherwise miss on one after
+    /// another.
     #[inline]
     pub(super) fn prefetch(&self) {
         prefetch(&self.engine);
@@ -83,7 +85,8 @@ impl<P: Payload> Lane<P> {
         self.weight_added.load(Relaxed) - self.weight_removed.load(Acquire)
     }
 
-    /// For a caller with no lock, who may see a removal and not yet the arrival before it.
+    /// Estimates the weight for a caller with no lock, who may see a removal and not yet the
+    /// arrival before it.
     pub(super) fn rough_weight(&self) -> u64 {
         self.weight_added.load(Relaxed).saturating_sub(self.weight_removed.load(Acquire))
     }
@@ -124,7 +127,7 @@ impl<P: Payload> Lane<P> {
             let is_head = core.backlog.head().is_none();
             core.backlog.push(message.shareable());
             if is_head {
-                // A new message has had no attempts, so this turn cannot dead-letter.
+                // A new message has had no attempts, so this pass cannot dead-letter.
                 LaneGuard::new(self, core, now, effects).end(false);
             }
         });
@@ -139,7 +142,8 @@ impl<P: Payload> Lane<P> {
         }
     }
 
-    /// Waits for ownership, and runs `action` on an up-to-date core. For cold paths.
+    /// Waits for ownership, and runs `action` on an up-to-date core. Only cold paths may wait like
+    /// this.
     pub(super) fn with_lane<R>(
         self: &Arc<Self>,
         action: impl FnOnce(&mut LaneGuard<'_, P>) -> R,
@@ -161,7 +165,8 @@ impl<P: Payload> Lane<P> {
         result
     }
 
-    /// Runs no rule and serves no other thread. Only for a queue that is not running.
+    /// Gives `action` the bare core. No rule runs and no other thread is served, so the queue must
+    /// not be running.
     pub(super) fn with_core<R>(&self, action: impl FnOnce(&mut Core<P>) -> R) -> R {
         self.core.own().with(action)
     }

@@ -7,9 +7,9 @@
 //! ```
 //!
 //! Locks nest in this order only: the config, window shards, a lane's ownership, a directory shard
-//! or the [`history`], the [`recorder`]'s. Nothing waits for ownership while it holds a directory
-//! shard or owns another lane. Wakers, log subscribers and destructors of payloads run last, as
-//! [`effects`], with nothing held.
+//! or the [`history`], and the [`recorder`]'s own lock. Nothing waits for ownership while it holds
+//! a directory shard or owns another lane. Wakers, log subscribers and destructors of payloads run
+//! last, as [`effects`], with nothing held.
 
 mod backpressure;
 mod commit;
@@ -78,7 +78,7 @@ use crate::types::id::MessageId;
 
 /// What a message carries.
 pub(crate) trait Payload: Send + Sync + Sized + 'static {
-    /// `dyn Recorder<Self>`, if it is never stored.
+    /// The store's recorder. A payload that is never stored names `dyn Recorder<Self>`.
     type Recorder: Recorder<Self> + ?Sized;
 
     /// The ID and the receive count that the message had in the queue it came from, if it keeps
@@ -117,7 +117,7 @@ pub(crate) struct Parts<P: Payload> {
 const PAUSED: u32 = 0b0001;
 const CLOSED: u32 = 0b0010;
 const DELETED: u32 = 0b0100;
-/// By a call, or by the failure of its store.
+/// The broker was closed by a call, or by the failure of its store.
 const BROKER_CLOSED: u32 = 0b1000;
 const READ_ONLY: u32 = 0b1_0000;
 
@@ -135,11 +135,11 @@ pub(crate) struct Engine<P: Payload> {
     frozen_at: AtomicCell<Time>,
     dead_letters: Option<Box<dyn DeadLetters<P>>>,
     recorder: Option<Box<P::Recorder>>,
-    /// The recorder's, or zero. It is the high half of the first sequence number.
+    /// The recorder's epoch, or zero in memory. It is the high half of the first sequence number.
     epoch: u32,
-    /// The messages that the queue began with.
+    /// How many messages were restored from the store.
     recovered: AtomicCell<u64>,
-    /// Above the rank of every lane that the queue began with.
+    /// Ranks start here, above that of every restored lane.
     first_rank: AtomicCell<u32>,
     admission: CachePadded<Admission>,
     backlog_returns: Returns,
@@ -239,7 +239,7 @@ impl<P: Payload> Engine<P> {
         self.timer_handle.timeline()
     }
 
-    /// That of the latest message to have been admitted.
+    /// The sequence number of the latest message to have been admitted.
     pub(crate) fn last_sequence(&self) -> u64 {
         self.admission.last_sequence.load(Relaxed)
     }
@@ -307,7 +307,7 @@ impl<P: Payload> Engine<P> {
     }
 
     fn stop(&self, reason: u32) {
-        // The status first, so that a send denied by the budget finds the right reason.
+        // The status is set first, so that a send denied by the budget finds the right reason.
         self.status.fetch_or(reason, Release);
         self.admission.backlog.close();
         fence(SeqCst);

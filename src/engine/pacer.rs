@@ -21,12 +21,13 @@ impl<'a> Pacer<'a> {
         Self { wait: Some(wait), bytes: 0, dropped: 0 }
     }
 
-    /// For work that is short, or that no store hears of.
+    /// A pacer that never waits, for work that is short or is not recorded.
     pub(crate) fn none() -> Self {
         Self { wait: None, bytes: 0, dropped: 0 }
     }
 
-    /// The caller holds no lock, and keeps no changes together.
+    /// Counts recorded bytes, and may wait for the store. The caller holds no lock and no atomic
+    /// batch.
     pub(super) fn add_bytes(&mut self, bytes: u64) {
         self.bytes += bytes;
         if let Some(wait) = self.wait.filter(|_| self.bytes >= Self::BYTES) {
@@ -42,9 +43,9 @@ impl<'a> Pacer<'a> {
 
     /// Drops a lane's messages.
     ///
-    /// glibc merges small freed blocks only when their arena next frees 64 KiB, and then merges them
-    /// all with the arena locked. A lane's buffer is in its sender's arena, so growing one before it
-    /// is freed keeps that pause to a slice.
+    /// glibc merges small freed blocks only when their arena next frees 64 KiB, and then merges
+    /// them all with the arena locked. A lane's buffer is in its sender's arena, so growing one
+    /// before it is freed keeps that pause to a slice.
     pub(super) fn drop_messages<T>(&mut self, mut messages: VecDeque<T>) {
         self.dropped += messages.len();
         if self.dropped >= Self::RECORDS {
@@ -57,7 +58,8 @@ impl<'a> Pacer<'a> {
 }
 
 impl<P: Payload> Engine<P> {
-    /// Whether work on all that it holds could keep a thread for more than a few milliseconds.
+    /// Whether work on all that the queue holds could keep a thread for more than a few
+    /// milliseconds.
     pub(crate) fn is_large(&self) -> bool {
         let totals = self.totals();
         let left = totals.acked

@@ -19,7 +19,8 @@ use crate::types::settlement::Settlement;
 
 /// A receiver that waits for the store renews its leases this often.
 const RENEWAL_INTERVAL: Millis = Millis::from_millis(1000);
-/// So a future or a stream that nobody polls loses its leases after this, or after their own length.
+/// A future or a stream that nobody polls stops renewing, and loses its leases after this time or
+/// their own length, whichever is longer.
 const PENDING_LEASE: Millis = Millis::from_millis(2000);
 /// A hand-out that moves a deadline by less than this is not worth a record of its own.
 const UNRECORDED_DELAY: Duration = Duration::from_millis(100);
@@ -27,7 +28,7 @@ const UNRECORDED_DELAY: Duration = Duration::from_millis(100);
 const READ_RETRY: Millis = Millis::from_millis(5000);
 
 impl<P> Stored<P> {
-    /// Returns false if that receive's lease has ended.
+    /// Renews a pending lease. Returns false if that receive's lease has ended.
     pub(super) fn keep_pending(&self, receive_count: u32, now: Time) -> bool {
         let deadline = self.lease.load().time().max(now.after(PENDING_LEASE));
         self.lease.amend(receive_count, deadline, false)
@@ -65,7 +66,8 @@ impl<P: Payload> Grant<P> {
         self.rescind_and(|_| ());
     }
 
-    /// Undoes the receive of a message that could not be read, and holds its group if it is the head.
+    /// Undoes the receive of a message that could not be read, and holds its group if it is the
+    /// head.
     pub(crate) fn hold_unreadable(&self, cause: &Error) {
         let (node, mut text) = (&self.view.node, cause.to_string());
         text.truncate(text.floor_char_boundary(limits::REASON_BYTES));

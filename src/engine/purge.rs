@@ -17,9 +17,9 @@ use crate::rules::message::Node;
 pub(crate) struct Purge<P: Payload> {
     engine: Arc<Engine<P>>,
     scope: Scope<P>,
-    /// The last sequence number that it covers.
+    /// The last sequence number that the purge covers.
     through: u64,
-    /// What the recorder calls it.
+    /// The number that the recorder gave to the purge.
     number: Option<u64>,
 }
 
@@ -33,7 +33,8 @@ enum Scope<P: Payload> {
 impl<P: Payload> Engine<P> {
     pub(crate) fn purge_group(self: &Arc<Self>, group: &str) -> Result<Purge<P>> {
         self.check_alive()?;
-        // A send that has a number by now holds its lane's entry until the lane is there.
+        // A send keeps its directory entry locked from taking its number until its lane exists, so
+        // the look-up below misses no message up to `through`.
         let through = self.last_sequence();
         Ok(self.begin_purge(Scope::Group(self.find_lane(group)?), through))
     }
@@ -108,7 +109,7 @@ impl<P: Payload> Engine<P> {
 }
 
 impl<P: Payload> Purge<P> {
-    /// Returns how many messages it has removed.
+    /// Removes the messages that the purge covers, and returns how many.
     pub(crate) fn finish(self, pacer: &mut Pacer<'_>) -> u64 {
         let (Self { engine, through, .. }, mut purged) = (&self, 0);
         let mut purge_lane = |lane: &_| purged += engine.purge_lane(lane, *through, pacer);

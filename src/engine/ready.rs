@@ -1,6 +1,6 @@
 //! The lanes that have a message to deliver, in the order in which they became ready.
 //!
-//! An entry cannot be taken out of the middle. A lane that stops being ready changes its ticket
+//! An entry cannot be taken out of the middle. A lane that stops being ready changes its generation
 //! instead, which makes the entry stale.
 
 use std::sync::Arc;
@@ -24,7 +24,7 @@ impl ReadyGeneration {
         self.0.load(Relaxed) % 2 == 1
     }
 
-    /// Moves the ticket on if it is not yet in that state, and returns its new number.
+    /// Advances the generation and returns it, unless the lane is in that state already.
     #[inline]
     fn set_queued(&self, queued: bool) -> Option<u32> {
         let number = self.0.load(Relaxed);
@@ -50,9 +50,10 @@ impl<P: Payload> Entry<P> {
 
 pub(super) struct ReadyQueue<P: Payload> {
     entries: SegQueue<Entry<P>>,
-    /// Served first. Only standard queues use it.
+    /// Lanes whose lease expired, which are served first. Only standard queues use it.
     urgent: SegQueue<Entry<P>>,
-    /// Decides only when to tidy, so it may be briefly off, or negative.
+    /// The number of stale entries. It decides only when to tidy, so it may be briefly off, or
+    /// negative.
     stale: AtomicIsize,
 }
 
@@ -130,7 +131,7 @@ impl<P: Payload> ReadyQueue<P> {
         }
     }
 
-    /// Empties it. The tickets stay as they are, so no lane joins again.
+    /// Empties the queue. The generations stay as they are, so no lane joins again.
     pub(super) fn take_live(&self) -> impl Iterator<Item = Arc<Lane<P>>> {
         std::iter::from_fn(|| self.pop()).filter(Entry::is_live).map(|entry| entry.lane)
     }

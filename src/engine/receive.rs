@@ -126,7 +126,8 @@ impl<P: Payload> Engine<P> {
         let mut batch = Vec::new();
         let request = Request { visibility: Some(Millis::UNLIMITED), ..request.clone() };
         let took = self.take_lanes(&request, &mut |grant| batch.push(grant))?;
-        // Each run from its end, or its head's departure would promote a lease that is over.
+        // Each group's leases end last to first. Otherwise another thread could remove the head,
+        // and count an attempt for the lease behind it.
         let runs = batch.chunk_by(|one, next| one.view.is_in_lane_of(&next.view));
         for grant in runs.flat_map(|run| run.iter().rev()) {
             let _lost_meanwhile = grant.settle(&Settlement::Extend(Millis::ZERO));
@@ -176,12 +177,13 @@ impl<P: Payload> Engine<P> {
     ) -> usize {
         let visibility = request.visibility.unwrap_or_else(|| self.rules.visibility.load());
         let Some(owner) = entry.lane.core.own_soon() else {
-            // Its owner is slow or not running. Other groups must not wait for it.
+            // The lane's owner is slow or not running. Other groups must not wait for it.
             self.ready.put_back(entry);
             self.ready_queue_reshuffled();
             return 0;
         };
-        // The last apart, because it is usually the only one, and can have the entry's lane.
+        // The last message is kept apart. It is usually the only one, so it needs no allocation,
+        // and it can take over the entry's reference to the lane.
         let (mut earlier, mut last, mut effects) = (Vec::new(), None, Effects::new());
         let lease = entry.lane.run_as_owner(owner, now, &mut effects, |guard| {
             let deadline = guard.now().after(visibility);
@@ -229,7 +231,8 @@ impl<P: Payload> Engine<P> {
         }
     }
 
-    /// Follows putting entries back, since others may have found the ready queue empty meanwhile.
+    /// Wakes a receiver after entries were put back, since it may have found the ready queue empty
+    /// meanwhile.
     #[cold]
     fn ready_queue_reshuffled(&self) {
         fence(SeqCst);
@@ -243,16 +246,17 @@ impl<P: Payload> Engine<P> {
 /// A receive that waits. Dropping it passes on any wake-up that it has not used.
 pub(crate) struct Receiver<P: Payload> {
     engine: Arc<Engine<P>>,
-    /// It is polled or dropped after each wake-up, as a future is and a stream may not be.
+    /// The receiver is polled or dropped after each wake-up, as a future is and a stream may not
+    /// be.
     dependable: bool,
     key: Option<WaiterKey>,
     give_up_at: Time,
-    exact_timer: Slot,
+    timeout_timer: Slot,
 }
 
 impl<P: Payload> Receiver<P> {
     pub(crate) fn new(engine: Arc<Engine<P>>, dependable: bool) -> Self {
-        Self { engine, dependable, key: None, give_up_at: Time::NEVER, exact_timer: Slot::NONE }
+        Self { engine, dependable, key: None, give_up_at: Time::NEVER, timeout_timer: Slot::NONE }
     }
 
     pub(crate) fn poll(
@@ -296,10 +300,10 @@ impl<P: Payload> Receiver<P> {
     fn park(&mut self, waker: &Waker) {
         let engine = &self.engine;
         if self.give_up_at != Time::NEVER {
-            // Ranked last, so that a message due at the same moment is still received.
+            // The timer is ranked last, so that a message due at the same moment is still received.
             let target = Target::Task(waker.clone());
-            self.exact_timer =
-                engine.timers.replace(self.exact_timer, self.give_up_at, u32::MAX, target);
+            self.timeout_timer =
+                engine.timers.replace(self.timeout_timer, self.give_up_at, u32::MAX, target);
             engine.arm_timer(self.give_up_at);
         }
         self.key = Some(engine.receivers.park(self.key, WaitFor::Message, waker, self.dependable));
@@ -307,7 +311,7 @@ impl<P: Payload> Receiver<P> {
 
     fn leave(&mut self) {
         let Some(key) = self.key.take() else { return };
-        self.engine.timers.cancel(std::mem::replace(&mut self.exact_timer, Slot::NONE));
+        self.engine.timers.cancel(std::mem::replace(&mut self.timeout_timer, Slot::NONE));
         self.engine.receivers.leave(key);
         if !self.engine.ready.is_empty() {
             self.engine.receivers.wake_one(WaitFor::Message);

@@ -15,12 +15,13 @@ use crate::sys::sync::Ordering::Relaxed;
 use crate::sys::time::Time;
 use crate::types::config::QueueConfig;
 
-/// It is called with locks held, so it never waits for a disk, and never calls the engine.
+/// A recorder is called with locks held, so it never waits for a disk, and never calls the engine.
 pub(crate) trait Recorder<P>: Send + Sync {
     /// Rises with each opening of the store, and keeps this run's numbers apart from the others'.
     fn epoch(&self) -> u32;
 
-    /// It may take the body out of `payload`, to keep it elsewhere.
+    /// Records a new message. The recorder may take the body out of `payload`, to keep it
+    /// elsewhere.
     fn added(
         &self,
         header: MessageHeader<'_>,
@@ -30,16 +31,16 @@ pub(crate) trait Recorder<P>: Send + Sync {
     );
     fn received(&self, sequence: u64, delivery_state: &DeliveryState);
     fn changed(&self, sequence: u64, delivery_state: &DeliveryState);
-    /// If it has `moved`, a copy lives on in another lane.
+    /// Records that a message has left. If it has `moved`, a copy lives on in another lane.
     fn removed(&self, sequence: u64, payload: &P, moved: bool);
-    /// In place of `removed`, for an acked message that the store must keep for replay.
+    /// Is called in place of `removed` for an acked message that the store must keep for replay.
     fn added_to_history(&self, header: MessageHeader<'_>, payload: &P, summary: Summary);
     fn removed_from_history(&self, sequence: u64);
     fn group_paused(&self, group: &str, paused: bool);
     fn configured(&self, config: &QueueConfig, paused: bool, now: Time);
     /// The keys of the sends up to this sequence number no longer count.
     fn keys_forgotten(&self, through: u64);
-    /// So many keys have left the window, for whatever reason.
+    /// Reports that `count` keys have left the window, for whatever reason.
     fn keys_freed(&self, count: u64);
     /// The messages up to a sequence number, of one group or of all, are gone whether or not their
     /// removals follow. With `deletes` the queue is too. Returns a number for `purge_ended`.
@@ -62,7 +63,7 @@ pub(crate) trait Recorder<P>: Send + Sync {
     fn closed_error(&self) -> Error;
 }
 
-/// Until it is dropped, a crash keeps or loses all changes together. Nothing is committed
+/// Until this guard is dropped, a crash keeps or loses all changes together. Nothing is committed
 /// meanwhile, so it must never be held across an `await`.
 #[must_use]
 pub(crate) struct AtomicBatch<'a, P: Payload>(Option<&'a P::Recorder>);
@@ -74,7 +75,7 @@ impl<P: Payload> Drop for AtomicBatch<'_, P> {
 }
 
 impl<P: Payload> Engine<P> {
-    /// `None` in memory.
+    /// Returns `None` for a queue in memory.
     #[inline]
     pub(crate) fn recorder(&self) -> Option<&P::Recorder> {
         self.recorder.as_deref()
@@ -130,8 +131,8 @@ impl<P: Payload> Engine<P> {
         }
     }
 
-    /// To be called before the window is emptied. A send holds its shard from taking its number to
-    /// inserting its key, so every key up to this one is there to be removed.
+    /// Must be called before the window is emptied. A send holds its shard from taking its number
+    /// to inserting its key, so every key up to this one is there to be removed.
     pub(super) fn record_keys_forgotten(&self) {
         self.record(|recorder| recorder.keys_forgotten(self.admission.last_sequence.load(Relaxed)));
     }

@@ -71,7 +71,8 @@ fn redrive_head<P: Payload>(
     let atomic_batch = head.engine().atomic_batch();
     guard.moved_out(head, accept(head, guard.now())?, Counter::Redriven);
     drop(atomic_batch);
-    // As after a receive. Otherwise its place would depend on where the slices happen to end.
+    // The lane goes to the back, as after a receive. Otherwise its place would depend on where the
+    // slices happen to end.
     guard.leave_ready_queue();
     guard.catch_up();
     Ok(())

@@ -22,8 +22,8 @@ impl<P: Payload> Engine<P> {
         Ok(self.directory.get(self.lane_key(group)?))
     }
 
-    /// Runs `action` on the group's lane. Without a lane, or without the `only` head that the caller
-    /// named, there is nothing to repair.
+    /// Runs `action` on the group's lane. Without a lane, or without the `only` head that the
+    /// caller named, there is nothing to repair.
     fn repair<R: Default>(
         &self,
         group: &str,
@@ -44,7 +44,7 @@ impl<P: Payload> Engine<P> {
         let key = self.lane_key(group)?;
         loop {
             let lane = self.directory.part(key).update(key, |existing, created| {
-                // With the entry locked, so that no lane is made behind `dismantle`.
+                // The check is made with the entry locked, so that `dismantle` misses no new lane.
                 self.check_alive()?;
                 Ok::<_, Error>(
                     existing.unwrap_or_else(|| created.insert(Lane::new(self, key, group))).clone(),
@@ -66,7 +66,7 @@ impl<P: Payload> Engine<P> {
         self.repair(group, only, |guard| guard.set_paused(false) | guard.release_hold())
     }
 
-    /// A crash keeps or loses each slice of groups together.
+    /// Releases every hold. A crash keeps or loses each slice of groups together.
     pub(crate) fn resume_held(&self, pacer: &mut Pacer<'_>) -> Result<u64> {
         self.check_alive()?;
         let (mut held, mut resumed) = (Vec::new(), 0);
@@ -118,7 +118,8 @@ impl<P: Payload> Engine<P> {
             .ok_or_else(|| Error::GroupNotFound { group: group.to_owned() })
     }
 
-    /// Every lane, or those of one group. On a standard queue a group is a label on many lanes.
+    /// Calls `action` on every lane, or on those of one group. On a standard queue a group is a
+    /// label on many lanes.
     pub(super) fn for_each_lane(
         &self,
         group: Option<&str>,

@@ -55,7 +55,7 @@ impl<P: Payload> Engine<P> {
         self.status.fetch_or(PAUSED, Relaxed);
     }
 
-    /// They must be in the order in which they were accepted.
+    /// The keys must be in the order in which they were accepted.
     pub(crate) fn restore_keys(&self, keys: impl ExactSizeIterator<Item = Key>) {
         let _never_denied = self.admission.keys.take(keys.len() as u64, u64::MAX);
         self.window.restore(keys);
@@ -94,7 +94,7 @@ impl<P: Payload> Engine<P> {
                 core.rank = if head.was_received() { rank as u32 } else { 0 };
                 let has_expired =
                     word.state() == LeaseState::Expired || (word.is_leased() && word.time() <= now);
-                // Its first turn withdraws it if it is not ready.
+                // The lane's first pass withdraws the entry if the lane is not ready.
                 self.ready.offer(lane, is_standard && has_expired);
             });
         }

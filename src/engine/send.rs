@@ -73,7 +73,7 @@ impl<P: Payload> Engine<P> {
         Ok((self.assign_lane(route), delay))
     }
 
-    /// For a message that bypasses the window.
+    /// Routes a message that bypasses the window.
     #[inline]
     pub(crate) fn route_without_key(&self, group: Option<&str>) -> Result<Route> {
         self.rules.route_without_key(group).map(|route| self.assign_lane(route))
@@ -107,7 +107,8 @@ impl<P: Payload> Engine<P> {
         }
     }
 
-    /// A batch passes the time that it has read. Otherwise it is read at the cheapest moment.
+    /// Sends one message. A batch passes the time as `now`. Otherwise the clock is read at the
+    /// cheapest moment.
     #[inline(always)]
     pub(crate) fn send(
         self: &Arc<Self>,
@@ -136,7 +137,7 @@ impl<P: Payload> Engine<P> {
             };
         }
         if !window_is_full(&refused) {
-            // The key that it briefly reserved may have turned another sender away.
+            // The key that this send briefly reserved may have turned another sender away.
             self.senders.wake_one(WaitFor::WindowCapacity);
         }
         Err(refused)
@@ -211,7 +212,7 @@ impl<P: Payload> Engine<P> {
         Sent::new(MessageId::new(self.id, original), true)
     }
 
-    /// The caller holds no lock.
+    /// The caller must hold no lock, because this may run other lanes' timers.
     #[inline(always)]
     fn report_accepted(&self, sequence: u64, now: Time) -> Sent {
         if sequence.is_multiple_of(SENDS_PER_HELP) {
@@ -245,7 +246,7 @@ impl<P: Payload> Engine<P> {
         self.enqueue_if(message, payload, now, |group_weight| self.admit(message, group_weight))
     }
 
-    /// As `enqueue`, where `admit` answers for the room.
+    /// As `enqueue`, but `admit` decides whether there is capacity.
     pub(super) fn enqueue_if(
         self: &Arc<Self>,
         message: &Outgoing<'_>,
@@ -307,12 +308,12 @@ impl<P: Payload> Engine<P> {
         };
         let admitted =
             self.rules.admit(message.group, message.weight, group_weight, take_key, take_backlog);
-        admitted.map_err(|full| self.refusal(full, is_closed))
+        admitted.map_err(|full| self.closed_or_full(full, is_closed))
     }
 
     /// A closed queue says so in place of being `full`, since waiting would not cure that.
     #[cold]
-    fn refusal(&self, full: Error, is_closed: bool) -> Error {
+    fn closed_or_full(&self, full: Error, is_closed: bool) -> Error {
         if is_closed || self.has_status(super::CLOSED) {
             return self.check_alive().err().unwrap_or(Error::QueueClosed);
         }

@@ -37,7 +37,8 @@ impl<P: Payload> Grant<P> {
         Ok(())
     }
 
-    /// As `with_reason`, and the store and the history hear of it before the lane can act on it.
+    /// Runs `with_reason` as the lane's owner, so that the store and the history record the change
+    /// before the lane can act on it.
     #[inline(never)]
     fn as_owner(
         &self,
@@ -188,7 +189,7 @@ impl<P: Payload> Engine<P> {
         Ok(grant)
     }
 
-    /// `None` if the message has left.
+    /// Finds the message that `receipt` names. Returns `None` if it has left.
     fn grant_of(&self, receipt: &Receipt) -> Result<Option<Grant<P>>> {
         self.check_alive()?;
         check_issuer(receipt.queue, self.id, self.name())?;
@@ -204,7 +205,8 @@ impl<P: Payload> Engine<P> {
         Ok(view.map(|view| Grant { view, received_at, deadline }))
     }
 
-    /// Zero, which no lease has, if a power cut lost that receive. Its count may be given out again.
+    /// The receipt's receive count, or zero, which no lease has, if a power cut lost that receive.
+    /// Its count may be given out again.
     fn receive_named_by(&self, receipt: &Receipt, lease: &Lease) -> u32 {
         let Receipt { receive_count, epoch, .. } = *receipt;
         let was_kept = epoch == self.epoch

@@ -65,7 +65,7 @@ impl<P: Payload> Engine<P> {
             }
         });
         QueueSnapshot {
-            noise: is_standard.then(|| self.noise(&stats, in_flight_by_label)),
+            noise: is_standard.then(|| self.noisy_groups(&stats, in_flight_by_label)),
             stats,
             handling_time: self.counters.handling_time(),
             marks: self.counters.marks(),
@@ -74,7 +74,7 @@ impl<P: Payload> Engine<P> {
         }
     }
 
-    fn noise(&self, whole: &Stats, mut noisy: BTreeMap<Box<str>, u64>) -> NoisyGroups {
+    fn noisy_groups(&self, whole: &Stats, mut noisy: BTreeMap<Box<str>, u64>) -> NoisyGroups {
         noisy.retain(|_, in_flight| *in_flight >= NoisyGroups::least_in_flight(whole));
         if noisy.is_empty() {
             return NoisyGroups { noisy_groups: 0, quiet: whole.clone() };

@@ -9,9 +9,9 @@ use crate::rules::window::SWEEP_SLACK;
 use crate::sys::sizes::SLICE;
 use crate::sys::time::{Millis, Time};
 
-/// One send in this many looks for checkups that the timer thread has not got to.
+/// One send in this many looks for coarse timers that the timer thread has not got to.
 pub(super) const SENDS_PER_HELP: u64 = 32;
-/// How late a checkup must be for that.
+/// How late a coarse timer must be before a sender fires it.
 const OVERDUE_MILLIS: u64 = 100;
 
 impl<P: Payload> TimerTarget for Engine<P> {
@@ -54,7 +54,7 @@ impl<P: Payload> Engine<P> {
     }
 
     /// The steps of one round. Each lane can drop a slice of messages, so those count too, or the
-    /// timers of other queues could wait for a million.
+    /// timers of other queues could wait for a million removals.
     fn round_steps(&self) -> impl Iterator<Item = usize> {
         let dropped = || self.counters.own(Counter::ExpiredByRetention);
         let before = dropped();
@@ -81,7 +81,9 @@ impl<P: Payload> Engine<P> {
         let mut reclaimed = false;
         for _ in self.round_steps() {
             match self.timers.pop_coarse_timer(now) {
-                Ok(lane) => reclaimed |= lane.with_lane_no_catch_up(|guard| guard.coarse_timer()),
+                Ok(lane) => {
+                    reclaimed |= lane.with_lane_no_catch_up(|guard| guard.on_coarse_timer())
+                }
                 Err(due) => {
                     next = due;
                     break;
@@ -101,7 +103,7 @@ impl<P: Payload> Engine<P> {
         let overdue = Time::from_millis(now.millis().saturating_sub(OVERDUE_MILLIS));
         for _ in 0..4 * SENDS_PER_HELP {
             let Ok(lane) = self.timers.pop_coarse_timer(overdue) else { break };
-            lane.with_lane_no_catch_up(|guard| guard.coarse_timer());
+            lane.with_lane_no_catch_up(|guard| guard.on_coarse_timer());
         }
     }
 

@@ -1,9 +1,9 @@
 //! A queue's timers, as data.
 //!
 //! Most leases end within a moment, long before their deadline. So a lane with a distant deadline
-//! first books a *checkup*: always about a second away, so a lock-free FIFO keeps them in order,
-//! and one checkup covers every lease of that second. Only a lane that still needs its timer then,
-//! or needs one sooner, takes an *exact* slot in the sorted map.
+//! first schedules a *coarse* timer. That is always about a second away, so a lock-free FIFO keeps
+//! them in order, and one coarse timer covers every lease of that second. Only a lane that still
+//! needs its timer then, or needs one sooner, takes an *exact* slot in the sorted map.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::sys::sync::{AtomicU64, Mutex, MutexGuard, SegQueue, fence};
 use crate::sys::time::Time;
 
 const COARSE_TIMER_MILLIS: u64 = 1000;
-/// Checkups fall on multiples of this, so that the timer thread wakes for many at once.
+/// Coarse timers fall on multiples of this, so that the timer thread wakes for many at once.
 const COARSE_TIMER_GRID_MILLIS: u64 = 64;
 
 #[inline]
@@ -53,7 +53,7 @@ type CoarseTimer<P> = (Time, Arc<Lane<P>>);
 
 pub(super) struct Timers<P: Payload> {
     coarse_timers: SegQueue<CoarseTimer<P>>,
-    /// The first checkup, taken out of a queue that has no peek.
+    /// The first coarse timer, taken out of a queue that has no peek.
     next_coarse_timer: Mutex<Option<CoarseTimer<P>>>,
     exact: Mutex<Exact<P>>,
     /// No timer is due before this, except while a round is being fired.
@@ -99,7 +99,7 @@ impl<P: Payload> Timers<P> {
         if first.key().due <= now { Ok(first.remove_entry()) } else { Err(first.key().due) }
     }
 
-    /// The first checkup if it is due, or else when one will be.
+    /// The first coarse timer if it is due, or else when one will be.
     pub(super) fn pop_coarse_timer(&self, now: Time) -> Result<Arc<Lane<P>>, Time> {
         let mut next = self.next_coarse_timer.lock();
         let (due, lane) = next.take().or_else(|| self.coarse_timers.pop()).ok_or(Time::NEVER)?;
@@ -114,7 +114,7 @@ impl<P: Payload> Timers<P> {
         Time::from_micros(self.next_due.load(Acquire))
     }
 
-    /// To be called after adding a timer. Returns true if it is now the first.
+    /// Must be called after adding a timer. Returns true if it is now the first.
     pub(super) fn expect(&self, due: Time) -> bool {
         // Pairs with `forget_next_due`: that round finds the timer, or this finds the reset.
         fence(SeqCst);

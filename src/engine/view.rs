@@ -85,11 +85,11 @@ impl<P: Payload> View<P> {
 pub(crate) struct Grant<P: Payload> {
     pub(crate) view: View<P>,
     pub(super) received_at: Time,
-    /// As far as the holder knows. The lease word decides.
+    /// The deadline as far as the holder knows. The lease word decides.
     pub(crate) deadline: AtomicCell<Time>,
 }
 
-/// For a message that was only looked at, and will not be settled.
+/// Wraps a message that was only looked at, and will not be settled.
 impl<P: Payload> From<View<P>> for Grant<P> {
     fn from(view: View<P>) -> Self {
         Self { view, received_at: Time::ZERO, deadline: AtomicCell::new(Time::ZERO) }
@@ -103,7 +103,8 @@ impl<P: Payload> Grant<P> {
             lane: self.view.lane.key.into(),
             sequence: self.view.sequence(),
             receive_count: self.view.receive_count,
-            // Not the engine's, because a resumed delivery may date from an earlier run.
+            // The epoch is the lease's and not the engine's, because a resumed delivery may date
+            // from an earlier run.
             epoch: self.view.node.lease.epoch.load(),
             received_at: self.received_at,
             deadline: self.deadline.load(),

@@ -18,7 +18,8 @@ use crate::sys::wake::wake_each;
 pub(super) enum WaitFor {
     Message,
     Capacity,
-    /// A second line for those who wait for `Capacity` or a `GroupCapacity`, in the order of their weights.
+    /// A second line for those who wait for `Capacity` or a `GroupCapacity`, in the order of their
+    /// weights.
     CapacityFor(Option<Fingerprint>, u32),
     GroupCapacity(Fingerprint),
     WindowCapacity,
@@ -26,7 +27,7 @@ pub(super) enum WaitFor {
     Drain,
 }
 
-/// A waiter's place in line. It keeps it when it is woken in vain.
+/// A waiter's place in line. A waiter that is woken in vain keeps its place.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct WaiterKey {
     wait_for: WaitFor,

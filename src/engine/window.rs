@@ -54,7 +54,7 @@ impl Window {
         Time::from_micros(self.next_expiry.load(SeqCst))
     }
 
-    /// Must be told when a shard gets its first key. The caller has the shard locked.
+    /// Must be called when a shard gets its first key. The caller has the shard locked.
     pub(super) fn note_expiry(&self, shard: &Shard) {
         self.next_expiry.fetch_min(shard.next_expiry().micros(), SeqCst);
     }
@@ -87,7 +87,7 @@ impl Window {
         self.edit_shards(self.sweeping.lock(), budget, reset)
     }
 
-    /// `edit` returns how many keys it removed, and so does this.
+    /// Runs `edit` on each shard, and adds up the keys that it says it removed.
     fn edit_shards(
         &self,
         _sweeping: MutexGuard<'_, ()>,

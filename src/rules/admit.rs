@@ -18,8 +18,8 @@ pub(crate) struct Route {
 }
 
 impl Rules {
-    /// Validates a message, and returns its route and its own delay. Unless it `uses_window`, it gets
-    /// no key.
+    /// Validates a message, and returns its route and its own delay. Unless it `uses_window`, it
+    /// gets no key.
     #[inline]
     pub(crate) fn route_message(
         &self,
@@ -97,7 +97,8 @@ impl Rules {
         }
     }
 
-    /// What a message is deduplicated by, if anything. `secret` is that of its scope.
+    /// What a message is deduplicated by, if anything. `secret` belongs to the message's
+    /// deduplication scope.
     #[inline]
     fn key_of(
         &self,
@@ -130,7 +131,7 @@ impl Rules {
         until != Time::ZERO && now() < until
     }
 
-    /// The keys that a send which has one would have in each scope, and by each content hash.
+    /// Every key that a deduplicated send could have: one for each scope and content hash.
     pub(crate) fn possible_keys(
         &self,
         secret: Secret,

@@ -17,7 +17,8 @@ pub(crate) enum Head {
     Empty,
     Ready,
     Blocked,
-    /// It was rejected, or has used up its attempts. The caller acts on it, and advances again.
+    /// The head was rejected, or has used up its attempts. The caller acts on it, and advances
+    /// again.
     Poisoned(PoisonAction),
     /// There is more to remove than one call may do.
     Unfinished,
@@ -30,7 +31,7 @@ pub(crate) enum PoisonAction {
     Hold,
 }
 
-/// Is told what a [`Backlog`] does by itself.
+/// An observer is told what a [`Backlog`] does by itself.
 pub(crate) trait Observer<P> {
     fn changed(&mut self, message: &Node<P>, hold: Option<HoldReason>);
     fn lease_expired(&mut self, message: &Node<P>);
@@ -55,7 +56,7 @@ pub(crate) struct GroupCounts {
 }
 
 pub(crate) struct Backlog<P> {
-    /// In sequence order. A message acked out of turn stays until it reaches the front.
+    /// In sequence order. A message acked out of order stays until it reaches the front.
     messages: VecDeque<Node<P>>,
     /// No lease ends before this.
     earliest_deadline: Time,
@@ -118,7 +119,8 @@ impl<P> Backlog<P> {
         self.delayed_until
     }
 
-    /// The head, for a receive, and the next, for its ack. In a deep group both have gone cold.
+    /// Prefetches the head, for a receive, and the next message, for its ack. In a deep group both
+    /// have gone cold.
     #[inline]
     pub(crate) fn prefetch_front(&self) {
         self.messages.iter().take(2).for_each(|message| message.prefetch());
@@ -211,7 +213,7 @@ impl<P> Backlog<P> {
             && self.head().is_some_and(|head| head.lease.load().state() == LeaseState::Expired)
     }
 
-    /// Must be told of any deadline that is set or brought forward from outside.
+    /// Must be called for any deadline that is set or brought forward from outside.
     pub(crate) fn note_deadline(&mut self, deadline: Time) {
         self.earliest_deadline = self.earliest_deadline.min(deadline);
     }
@@ -319,7 +321,7 @@ impl<P> Backlog<P> {
         self.after(sequence.checked_sub(1)?).next().filter(|node| node.sequence == sequence)
     }
 
-    /// The messages with a higher sequence number, including any acked out of turn.
+    /// The messages with a higher sequence number, including any acked out of order.
     pub(crate) fn after(&self, sequence: u64) -> impl ExactSizeIterator<Item = &Node<P>> {
         self.messages.range(self.messages.partition_point(|node| node.sequence <= sequence)..)
     }

@@ -12,7 +12,7 @@ use crate::sys::time::{Millis, Time};
 pub(crate) struct Pending {
     pub(crate) token: u64,
     pub(crate) until: Time,
-    /// Its token still counts. That outlasts the lock, until the key is taken over.
+    /// The token is still valid. It stays so after the lock ends, until the key is taken over.
     pub(crate) owned: bool,
     /// An earlier attempt ended with no word on its outcome.
     pub(crate) in_doubt: bool,
@@ -32,12 +32,12 @@ impl Pending {
         self.owned && self.token == token
     }
 
-    /// What is left of it after `change`.
+    /// What is left of the claim after `change`.
     pub(crate) fn changed(self, change: &ClaimChange, now: Time) -> Option<Self> {
         match *change {
             ClaimChange::Extend(lock) => Some(Self { until: now.after(lock), ..self }),
             ClaimChange::Complete(_) => None,
-            // That this attempt did nothing says nothing of the one before it.
+            // This attempt did nothing, but an earlier one that is in doubt stays in doubt.
             ClaimChange::Release => self.in_doubt.then(|| self.abandoned(now)),
             ClaimChange::Abandon => Some(self.abandoned(now)),
         }

@@ -9,7 +9,7 @@ use crate::types::stats::Totals;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(dead_code, reason = "only PostgreSQL uses all of it")]
 pub(crate) enum Counter {
-    /// Of a queue's backlog, or of a fact store.
+    /// The size of a queue's backlog, or of a fact store.
     Bytes = 0,
     Keys = 1,
     HistoryBytes = 2,

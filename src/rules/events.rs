@@ -82,7 +82,7 @@ pub(crate) enum Event {
 /// A message that events can be about.
 pub(crate) trait Logged {
     fn queue(&self) -> &str;
-    /// Its queue's, and the time.
+    /// The throttle of the message's queue, and that queue's time.
     fn log(&self) -> (&LogThrottle, Time);
     fn dead_letter_queue(&self) -> Option<Arc<str>>;
     fn id(&self) -> MessageId;
@@ -168,7 +168,8 @@ impl LogThrottle {
         }
     }
 
-    /// For a receipt whose message has gone, so that nothing more is known of it.
+    /// Warns of a late ack by a receipt whose message has gone, so that nothing more is known of
+    /// it.
     pub(crate) fn warn_late_ack(&self, queue: &str, receipt: &Receipt, now: Time) {
         if let Some(suppressed) = self.late_ack.admit(now) {
             let (sequence, late_by) = (receipt.sequence, now.since(receipt.deadline));

@@ -21,13 +21,13 @@ pub(crate) struct Stored<P> {
     pub(crate) lease: Lease,
     pub(crate) sequence: u64,
     pub(crate) sent_at: Time,
-    /// What it counts against the backlog limits.
+    /// What the message counts against the backlog limits.
     pub(crate) weight: u32,
     /// Counted attempts, except the latest receive, which the lease word speaks for.
     pub(crate) earlier_attempts: AtomicCell<u32>,
-    /// `NEVER` until then.
+    /// `NEVER` until the message is received.
     pub(crate) first_received_at: AtomicCell<Time>,
-    /// `NEVER` until then.
+    /// `NEVER` until the message is received.
     pub(crate) last_received_at: AtomicCell<Time>,
     /// Locked around the transition that it explains, so that the two are seen together.
     pub(crate) failure: Mutex<Option<Box<Failure>>>,
@@ -57,12 +57,12 @@ pub(crate) struct DeliveryState {
     pub(crate) first_received_at: Time,
     pub(crate) last_received_at: Time,
     pub(crate) failure: Option<Failure>,
-    /// Its group's, if it is the head.
+    /// The group's hold, if this message is its head.
     pub(crate) hold: Option<HoldReason>,
 }
 
 impl DeliveryState {
-    /// That of a message that was sent with no delay of its own, and has waited since.
+    /// The state of a message that was sent with no delay of its own, and has waited since.
     pub(crate) const NONE: Self = Self {
         lease: SavedLease::FRESH,
         earlier_attempts: 0,
@@ -100,7 +100,7 @@ impl<P> Stored<P> {
         prefetch(&self.last_received_at);
     }
 
-    /// It gets its sequence number when it is admitted.
+    /// Makes a node, which gets its sequence number when it is admitted.
     #[inline(always)]
     pub(crate) fn node(sent_at: Time, weight: u32, lease: Lease, payload: P) -> NewNode<P> {
         Linked::new(Self {
@@ -116,7 +116,7 @@ impl<P> Stored<P> {
         })
     }
 
-    /// A message that is sent now, or with a `origin`, moved here.
+    /// A message that is sent now, or with an `origin`, moved here.
     #[inline(always)]
     pub(crate) fn arriving(
         rules: &Rules,
@@ -234,7 +234,7 @@ pub(crate) struct MessageHeader<'a> {
     pub(crate) sequence: u64,
     pub(crate) sent_at: Time,
     pub(crate) group: &'a str,
-    /// Only on a standard queue. Otherwise it follows from the group.
+    /// The lane's key, on a standard queue. On a FIFO queue the key follows from the group.
     pub(crate) lane: Option<u128>,
 }
 

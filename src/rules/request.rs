@@ -5,13 +5,13 @@ use crate::sys::time::Millis;
 
 #[derive(Clone)]
 pub(crate) struct Request {
-    /// At least 1.
+    /// The most messages to take, which is at least 1.
     pub(crate) max: usize,
-    /// `None` for the queue's own.
+    /// The length of the leases, or `None` for the queue's visibility timeout.
     pub(crate) visibility: Option<Millis>,
     pub(crate) leading_run: bool,
     pub(crate) one_group: bool,
-    /// Once it refuses a message the receive is over, even if it has taken nothing.
+    /// Once this refuses a message the receive is over, even if it has taken nothing.
     pub(crate) reserve: Reserve,
 }
 

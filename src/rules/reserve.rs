@@ -1,4 +1,4 @@
-//! A caller's say in how many bytes one receive or peek takes.
+//! Lets a caller limit how many bytes one receive or peek takes.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -24,7 +24,7 @@ impl Reserve {
     }
 
     /// Whether a message of this weight may be taken. A panic counts as a refusal, because it must
-    /// not unwind through a group's turn or a transaction that other callers share.
+    /// not unwind through a lane's owner or a transaction that other callers share.
     #[inline]
     pub(crate) fn grants(&self, weight: u32) -> bool {
         let Some(asked) = &self.0 else { return true };

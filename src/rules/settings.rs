@@ -47,10 +47,10 @@ pub(crate) struct Rules {
     /// Keys that were made under another scope or content hash can be live until this time.
     pub(crate) former_keys_until: AtomicCell<Time>,
     pub(super) require_id: AtomicCell<bool>,
-    /// Zero for no limit.
+    /// Zero means no limit.
     max_attempts: AtomicCell<u32>,
     dead_letter_poison: AtomicCell<bool>,
-    /// Has a lock of its own, because a lane's owner must not wait for the config's.
+    /// The name has a lock of its own, because a lane's owner must not wait for the config's.
     dead_letter_queue: Mutex<Option<Arc<str>>>,
     pub(crate) count_every_receive: AtomicCell<bool>,
     pub(crate) max_body: AtomicCell<u64>,

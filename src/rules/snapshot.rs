@@ -13,7 +13,7 @@ use crate::types::histogram::Histogram;
 use crate::types::id::MessageId;
 use crate::types::stats::Stats;
 
-/// How many of the most stuck groups a survey lists.
+/// How many of the most stuck groups a snapshot lists.
 pub(crate) const STUCK_GROUPS: usize = 100;
 
 #[derive(Clone, Debug, Default)]
@@ -21,12 +21,12 @@ pub(crate) struct QueueSnapshot {
     pub(crate) stats: Stats,
     pub(crate) handling_time: Histogram,
     pub(crate) marks: Watermarks,
-    /// On a standard queue, each is one message.
+    /// The most stuck groups. On a standard queue, each is one message.
     pub(crate) stuck: Vec<GroupInfo>,
     pub(crate) deepest: Option<Deepest>,
     /// The longest that the head of a group with work to do has waited for a consumer.
     pub(crate) longest_wait: Duration,
-    /// Only on a standard queue.
+    /// Only a standard queue has noisy groups.
     pub(crate) noise: Option<NoisyGroups>,
 }
 
@@ -52,9 +52,11 @@ impl NoisyGroups {
 }
 
 impl<P> Backlog<P> {
-    /// For a head that is ready or in flight. Its delays and earlier attempts are not waiting.
+    /// How long a head that is ready or in flight has waited for a consumer. Its delays and earlier
+    /// attempts do not count.
     ///
-    /// A lease takes the place of the head's own delay, so the caller gives a time by which that ended.
+    /// A lease takes the place of the head's own delay, so the caller gives a time by which that
+    /// ended.
     pub(crate) fn head_has_waited(
         &self,
         rules: &Rules,

@@ -2,7 +2,8 @@
 
 use crate::error::{Error, Result};
 
-/// From the operating system, unless a test has fixed a seed. `number` counts the queues made.
+/// The seed comes from the operating system, unless a test has fixed a seed. `number` counts the
+/// queues made.
 pub(crate) fn queue_seed(fixed: Option<u64>, number: u64) -> Result<[u8; 32]> {
     if let Some(seed) = fixed {
         return Ok(blake3::hash([seed.to_le_bytes(), number.to_le_bytes()].as_flattened()).into());

@@ -4,7 +4,8 @@ const fn pick(shipped: u32, fuzzed: u32) -> u32 {
     if cfg!(fuzzing) { fuzzed } else { shipped }
 }
 
-/// Enough that rebuilding one shard's index is a short pause at the default memory limit.
+/// There are enough shards that rebuilding one shard's index is a short pause at the default memory
+/// limit.
 pub(crate) const WINDOW_SHARDS: usize = pick(256, 2) as usize;
 /// Keys in one chunk of a shard's ring. A power of two.
 pub(crate) const CHUNK_KEYS: u32 = pick(128, 4);
@@ -22,7 +23,7 @@ pub(crate) const GENERATION_BITS: u32 = pick(17, 2);
 pub(crate) const STRIPES: usize = pick(32, 2) as usize;
 /// Passes that a lane's owner makes for other threads before it lets go.
 pub(crate) const OWNER_PASSES_MAX: u32 = 8;
-/// Messages that one pass removes, or timers that one round fires, before others get a turn.
+/// Messages that one pass removes, or timers that one round fires, before other work can run.
 pub(crate) const SLICE: usize = pick(1024, 4) as usize;
 /// Outdated ready-queue entries that are never worth a clean-up.
 pub(crate) const STALE_ENTRIES_IGNORED: usize = pick(64, 2) as usize;

@@ -75,7 +75,7 @@ impl Time {
         }
     }
 
-    /// When a delay ends. No delay is over even for a thread that read the clock earlier.
+    /// When a delay ends. A delay of zero is over even for a thread that read the clock earlier.
     #[inline]
     pub(crate) fn after_delay(self, delay: Millis) -> Self {
         if delay == Millis::ZERO { Self::ZERO } else { self.after(delay) }
@@ -130,7 +130,7 @@ impl Millis {
         Ok(Self::rounded_up(duration))
     }
 
-    /// For a duration that has been checked.
+    /// Rounds up a duration that has already been checked.
     pub(crate) fn rounded_up(duration: Duration) -> Self {
         Self(duration.as_secs() * 1000 + u64::from(duration.subsec_nanos().div_ceil(1_000_000)))
     }

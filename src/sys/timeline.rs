@@ -42,7 +42,7 @@ impl Period {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Boot {
     pub(crate) id: u128,
-    /// In a [`Reading`], the uptime. In a [`SavedTimeline`], that less broker time.
+    /// In a [`Reading`], the uptime. In a [`SavedTimeline`], the uptime less broker time.
     pub(crate) micros: i64,
 }
 
@@ -58,13 +58,14 @@ pub(crate) struct Reading {
 /// What a store keeps of its timeline.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct SavedTimeline {
-    /// In order. Empty for a store that has never been opened.
+    /// The periods, oldest first. There are none for a store that has never been opened.
     pub(crate) periods: Vec<Period>,
     pub(crate) boot: Option<Boot>,
 }
 
 impl SavedTimeline {
-    /// For a store of which only the last time is known. What it holds starts its retention anew.
+    /// A timeline for a store of which only the last time is known. What the store holds starts its
+    /// retention anew.
     pub(crate) fn starting_at(start: Time) -> Self {
         Self { periods: vec![Period { start, downtime: Millis::ZERO, offset: 0 }], boot: None }
     }
@@ -134,7 +135,8 @@ impl Default for Timeline {
 
 #[cfg(feature = "postgres")]
 impl Timeline {
-    /// A copy of one that several processes share, which [`replace`](Self::replace) keeps current.
+    /// A copy of a timeline that several processes share, which [`replace`](Self::replace) keeps
+    /// current.
     pub(crate) fn shared() -> Self {
         Self { opened: None, state: Mutex::default() }
     }
@@ -149,7 +151,8 @@ impl Timeline {
 }
 
 impl Timeline {
-    /// Goes on at `now`, when the clocks show `reading`, with a store that last logged `stopped_at`.
+    /// Goes on at `now`, when the clocks show `reading`, with a store that last logged
+    /// `stopped_at`.
     pub(crate) fn resume(
         saved: &SavedTimeline,
         stopped_at: Time,

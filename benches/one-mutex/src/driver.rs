@@ -91,7 +91,7 @@ impl OneMutex {
         Prepared { group: self.secret.fingerprint(group.as_bytes()), key, content: (body, id) }
     }
 
-    /// Returns how many were not duplicates.
+    /// Returns how many messages were not duplicates.
     #[inline]
     pub fn send(&self, messages: impl IntoIterator<Item = Prepared>) -> usize {
         let (now, mut state) = (self.now(), self.state.lock().unwrap());

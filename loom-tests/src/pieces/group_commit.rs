@@ -1,4 +1,4 @@
-//! The journal's hand-off between callers and the writer. A batch is a list of numbers.
+//! The journal's group commit, between callers and the writer. A batch is a list of numbers.
 
 use std::future::poll_fn;
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use crate::task::Task;
 
 struct Journal {
     group_commit: GroupCommit<Vec<u8>>,
-    /// A bit for each number on disk. Relaxed, so that only the hand-off can make it visible.
+    /// A bit for each number on disk. Relaxed, so that only the group commit can make it visible.
     written: AtomicU32,
 }
 

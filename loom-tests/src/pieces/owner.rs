@@ -30,14 +30,14 @@ impl Desk {
 
     /// Returns whether it was told of a last pass.
     fn serve(&self, mut owner: OwnerGuard<'_, u32>) -> bool {
-        let work = |turns: &mut u32| {
-            *turns += 1;
+        let work = |passes_made: &mut u32| {
+            *passes_made += 1;
             self.published.store(self.posted.load(Relaxed), Relaxed);
         };
         owner.with(work);
         let (mut passes, mut told) = (0, false);
-        owner.finish(&self.pending_passes, |turns, last| {
-            work(turns);
+        owner.finish(&self.pending_passes, |passes_made, last| {
+            work(passes_made);
             passes += 1;
             assert_eq!(last, passes == OWNER_PASSES_MAX);
             told = last;
@@ -93,7 +93,7 @@ fn leaving_reports_work_that_was_handed_off() {
             &desk,
             |desk| {
                 let Some(mut owner) = desk.core.try_own() else { return true };
-                owner.with(|turns| *turns += 1);
+                owner.with(|passes_made| *passes_made += 1);
                 let clean = owner.leave();
                 if !clean {
                     desk.serve(desk.core.own());

@@ -7,7 +7,8 @@ use crate::explore::{explore, race};
 use crate::harness::Settled::{Done, Expired, Released, Removed, Superseded};
 use crate::harness::{Delivery, LEASE, Queue, Settled, commit, fifo, settled};
 use crate::notebook::Note::{
-    Added, Archived, Begin, End, PurgeBegan, PurgeEnded, Removed as Erased, Unarchived,
+    Added, AddedToHistory, Begin, End, PurgeBegan, PurgeEnded, Removed as Erased,
+    RemovedFromHistory,
 };
 use crate::notebook::Notebook;
 
@@ -85,7 +86,7 @@ fn the_next_messages_follow_up_cannot_overtake() {
         let queues = pipeline(&[1, 2]);
         let first = queues.0.take();
         let go_on = |(source, target): &(Queue, Queue)| {
-            // A turn of the lane, which would notice an ack that nobody has announced.
+            // A pass over the lane, which would notice an ack that nobody has announced.
             source.stats();
             source.try_receive().inspect(|second| assert_eq!(forward(second, target), Done));
         };
@@ -171,7 +172,8 @@ fn a_commit_is_recorded_whole() {
 
 #[test]
 fn an_ack_leaves_nothing_in_the_history_of_a_deleted_queue() {
-    let outcomes = [vec![Archived(1), Unarchived(1), PurgeEnded], vec![Erased(1), PurgeEnded]];
+    let outcomes =
+        [vec![AddedToHistory(1), RemovedFromHistory(1), PurgeEnded], vec![Erased(1), PurgeEnded]];
     explore(Preemptions(4), outcomes, || {
         let notebook = Notebook::default();
         let config = fifo().keep_history(Duration::from_secs(60));

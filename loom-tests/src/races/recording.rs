@@ -1,4 +1,5 @@
-//! The order in which a store hears of changes. Every prefix of it must be a state that makes sense.
+//! The order in which a store hears of changes. Every prefix of it must be a state that makes
+//! sense.
 
 use crate::explore::Bound::Preemptions;
 use crate::explore::{explore, race};
@@ -21,7 +22,7 @@ fn recorded(numbers: &[u32]) -> (Queue, Notebook) {
 fn a_send_is_recorded_before_its_receive() {
     explore(Preemptions(4), [vec![Added(2)], vec![Added(2), Received(2)]], || {
         let (queue, notebook) = recorded(&[1]);
-        // The lane stays, so that the receiver's turn can meet the send.
+        // The lane stays, so that the receiver's pass can meet the send.
         assert_eq!(queue.take().ack(), Done);
         notebook.take();
         race(&queue, |queue| queue.send("a", 2), |queue| queue.try_receive().is_some());

@@ -62,9 +62,10 @@ fn a_waiting_sender_against_the_ack_that_frees_its_group() {
 }
 
 #[test]
-fn parking_against_an_ack_that_books_no_timer() {
+fn parking_against_an_ack_that_schedules_no_timer() {
     explore(Preemptions(3), [false, true], || {
-        // The first ack books the lane's checkup. That has a fence, which would hide a missing one.
+        // The first ack schedules the lane's coarse timer. That has a fence, which would hide a
+        // missing one.
         let queue = Queue::holding(backlog_of(1), &[1]);
         assert_eq!(queue.take().ack(), Done);
         queue.send("a", 2);
@@ -103,7 +104,7 @@ fn a_waiting_sender_against_the_expiry_of_a_key() {
             |queue| queue.send_when_room("a", Some("two"), 2).start(),
             |queue| queue.advance(10),
         );
-        // The sender may have booked its timer just after that round.
+        // The sender may have scheduled its timer just after that round.
         queue.fire();
         started.unwrap_or_else(Task::resume).unwrap();
         queue.finish()

@@ -1,4 +1,4 @@
-//! Booking a timer while a round is being fired. The clock fires only what it was asked to.
+//! Scheduling a timer while a round is being fired. The clock fires only what it was asked to.
 
 use std::time::Duration;
 
@@ -28,12 +28,12 @@ fn lease_against_a_round(lease: u64) -> Vec<u32> {
 }
 
 #[test]
-fn booking_an_exact_timer_against_a_round() {
+fn scheduling_an_exact_timer_against_a_round() {
     explore(Exhaustive, [vec![1]], || lease_against_a_round(LEASE));
 }
 
 #[test]
-fn booking_a_coarse_timer_against_a_round() {
+fn scheduling_a_coarse_timer_against_a_round() {
     explore(Exhaustive, [vec![1]], || lease_against_a_round(2 * COARSE_TIMER));
 }
 

@@ -15,7 +15,7 @@ const OCCUPIED: u32 = 1 << 31;
 /// The average fill at which the index is full. Beyond it, overflows become common.
 const BUCKET_LOAD: usize = BUCKET_ENTRIES * 3 / 4;
 
-/// Filled from the front.
+/// A bucket is filled from the front.
 #[derive(Clone)]
 #[repr(align(64))]
 struct Bucket([u32; BUCKET_ENTRIES]);
@@ -107,7 +107,7 @@ impl Index {
         }
     }
 
-    /// It must have room.
+    /// The caller has checked that the index has room.
     #[inline]
     pub(super) fn insert(&mut self, hash: u64, position: Position) {
         let entry = self.tag(hash) | position & self.position_mask;

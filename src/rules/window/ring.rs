@@ -24,7 +24,7 @@ struct Packed {
     millis: u32,
 }
 
-/// Never empty. It is closed early when a key lies too far from its first.
+/// A chunk is never empty. It is closed early when a key lies too far from its first.
 struct Chunk {
     first_sequence: u64,
     first_millis: u64,
@@ -107,7 +107,7 @@ impl Ring {
         {
             let slot = chunk.keys.len();
             chunk.keys.push(packed);
-            // For the pushes to come: no processor follows the ends of so many rings by itself.
+            // This serves the next pushes, since no hardware prefetcher follows so many rings.
             prefetch_index(&chunk.keys, slot + 3);
             return self.position(self.chunks.len() - 1, slot);
         }

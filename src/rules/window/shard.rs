@@ -78,7 +78,7 @@ impl Shard {
 
     #[cold]
     pub(crate) fn rebuild_index(&mut self) {
-        // From a half to as much again to spare, by chance, so that shards do not rebuild in step.
+        // The spare room is a random 50 to 100% of the keys, so that shards do not rebuild in step.
         let chance = self.ring.oldest().map_or(0, |key| key.fingerprint.table_hash() as usize % 64);
         let spare = self.len() * (64 + chance) / 128;
         self.index = Index::default();
@@ -98,8 +98,8 @@ impl Shard {
         self.remove_while(|key| !is_live(key, length, now))
     }
 
-    /// Removes the keys of the sends up to a sequence number, and returns how many. A send takes its
-    /// number with the shard locked, so they are the oldest.
+    /// Removes the keys of the sends up to a sequence number, and returns how many. A send takes
+    /// its number with the shard locked, so they are the oldest.
     pub(crate) fn forget(&mut self, through: u64) -> usize {
         self.remove_while(|key| key.sequence <= through)
     }
@@ -118,7 +118,7 @@ impl Shard {
 
     /// Returns how many keys were removed.
     pub(crate) fn set_length(&mut self, length: Millis, now: Time) -> usize {
-        // Under the old length first, so that widening the window revives nothing.
+        // Keys expire under the old length first, so that widening the window revives nothing.
         let expired = self.expire(now);
         self.length = length;
         expired + if length == Millis::ZERO { self.clear() } else { 0 }

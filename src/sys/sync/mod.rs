@@ -1,4 +1,4 @@
-//! Every concurrency primitive that `atomic`, `engine` and the journal's hand-off use.
+//! Every concurrency primitive that `atomic`, `engine` and the journal's group commit use.
 //!
 //! The `loom-tests` crate mounts those modules over its own version of this file.
 
@@ -73,7 +73,7 @@ impl Condvar {
         Self(std::sync::Condvar::new())
     }
 
-    /// `None` waits for ever. It may return for no reason.
+    /// Waits for a notification, for ever if the timeout is `None`. Wake-ups may be spurious.
     pub(crate) fn wait<'a, T>(
         &self,
         guard: MutexGuard<'a, T>,

@@ -13,7 +13,8 @@ const _: () = assert!(STRIPES <= u64::BITS as usize);
 const UNASSIGNED: usize = usize::MAX;
 
 thread_local! {
-    /// Has no destructor, which makes it cheap to read, and readable from other destructors.
+    /// This cell has no destructor, which makes it cheap to read, and readable from other
+    /// destructors.
     static STRIPE: Cell<usize> = const { Cell::new(UNASSIGNED) };
     static RETURN: ReturnAtExit = const { ReturnAtExit };
 }
