@@ -6,7 +6,7 @@
 //! 3. Only the owner clears `DIRTY`, with acquire ordering, and it then makes another pass.
 //! 4. A set `DIRTY` bit holds one count in [`PendingPasses`], until the pass of rule 3 has ended.
 
-use std::mem::ManuallyDrop;
+use std::mem;
 
 use crate::sys::sizes::OWNER_PASSES_MAX;
 use crate::sys::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -97,7 +97,8 @@ impl<T> OwnerGuard<'_, T> {
     pub(crate) fn leave(self) -> bool {
         let clean = self.release_if_clean();
         if clean {
-            let _already_released = ManuallyDrop::new(self);
+            // The bit is clear, and `drop` would clear that of the next owner.
+            mem::forget(self);
         }
         clean
     }
@@ -120,7 +121,8 @@ impl<T> OwnerGuard<'_, T> {
     ) {
         for number in 1..=OWNER_PASSES_MAX {
             if self.release_if_clean() {
-                let _already_released = ManuallyDrop::new(self);
+                // The bit is clear, and `drop` would clear that of the next owner.
+                mem::forget(self);
                 return;
             }
             self.0.state.swap(OWNED, Acquire);

@@ -64,7 +64,7 @@ impl ManualClock {
     /// Makes the clock show `time` with no time passing, as when a machine's clock is corrected.
     /// The times that brokers show follow, and no timer fires.
     pub fn set(&self, time: SystemTime) {
-        let _one_at_a_time = self.0.advancing.lock();
+        let _advancing = self.0.advancing.lock();
         self.0.offset.store(Time::from_system(time).offset_from(self.time()), SeqCst);
     }
 
@@ -101,7 +101,7 @@ impl ManualClock {
     }
 
     fn advance_to(&self, target: impl FnOnce(Time) -> Time) {
-        let _one_at_a_time = self.0.advancing.lock();
+        let _advancing = self.0.advancing.lock();
         let target = target(self.time());
         while let Next::Fire(timer) = self.0.timer_queue.next(target) {
             self.0.micros.fetch_max(timer.due.micros(), SeqCst);

@@ -88,7 +88,8 @@ impl DueTimer<'_> {
     pub(super) fn fire(self) {
         let Some(queue) = self.queue.upgrade() else { return };
         // Wakers, subscribers and destructors run here. One that panics must not stop all timers.
-        let _reported_by_the_panic_hook = catch_unwind(AssertUnwindSafe(|| queue.fire_timers()));
+        // The panic hook has already reported any panic.
+        let _ = catch_unwind(AssertUnwindSafe(|| queue.fire_timers()));
         self.timer_queue.schedule(self.number, queue.next_timer());
     }
 }

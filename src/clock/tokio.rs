@@ -91,7 +91,8 @@ impl TokioTimer {
                 Next::Sleep(Time::NEVER) => self.woken.notified().await,
                 Next::Sleep(until) => {
                     let deadline = self.clock.started + until.since(self.clock.origin);
-                    let _either_way = timeout_at(deadline, self.woken.notified()).await;
+                    // A timeout and a wake-up both lead to another look at the timers.
+                    let _ = timeout_at(deadline, self.woken.notified()).await;
                 }
                 Next::Stop => return,
             }

@@ -131,9 +131,10 @@ fn get_dead_letter(input: &mut Input<'_>) -> Option<StoredDeadLetter> {
         receive_count: input.u32()?,
         sent_at: input.time()?,
         moved_at: input.time()?,
-        reason: match input.flag()? {
-            true => Some(input.text(limits::REASON_BYTES)?.to_owned()),
-            false => None,
+        reason: if input.flag()? {
+            Some(input.text(limits::REASON_BYTES)?.to_owned())
+        } else {
+            None
         },
     })
 }

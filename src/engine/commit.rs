@@ -189,7 +189,9 @@ pub(crate) fn commit<P: Payload + Clone>(
     drop(atomic_batch);
 
     if let Some(grant) = ack {
-        acked.inspect(|&before| grant.follow_up_in_time(before, &Settlement::Ack, now));
+        if let Some(before) = acked {
+            grant.follow_up_in_time(before, &Settlement::Ack, now);
+        }
         effects.run(engine, grant.view.lane.key);
     }
     arrivals.into_iter().for_each(Arrival::finish);

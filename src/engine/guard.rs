@@ -133,17 +133,22 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     pub(super) fn lease(
         &mut self,
         deadline: Time,
-        max: (usize, &Reserve),
+        max: usize,
+        reserve: &Reserve,
         mut take: impl FnMut(Leased<P>),
     ) {
         self.core.backlog.prefetch_front();
         if self.advance() == Head::Ready {
             let (engine, now) = (&self.lane().engine, self.now());
-            let count =
-                self.core.backlog.lease_run(&engine.rules, (now, deadline), max, |leased| {
+            let count = self.core.backlog.lease_run(
+                &engine.rules,
+                (now, deadline),
+                (max, reserve),
+                |leased| {
                     engine.record(|_| engine.record_receive(&leased.node));
                     take(leased);
-                });
+                },
+            );
             let earlier = engine.counters.add(Counter::Received, count as u64);
             self.core.rank = engine.first_rank.load().wrapping_add(earlier as u32);
             self.leased = count > 0 && now < deadline;
@@ -181,8 +186,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     pub(super) fn note_settlement(&mut self, message: &Node<P>) {
         let (lane, now) = (self.lane(), self.now());
         let is_acked = message.lease.load().state() == LeaseState::Acked;
-        if !(is_acked && lane.engine.add_to_history((lane, message), now, self.accounting.effects))
-        {
+        if !(is_acked && lane.engine.add_to_history(lane, message, now, self.accounting.effects)) {
             self.record(message);
         }
     }

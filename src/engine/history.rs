@@ -125,7 +125,8 @@ impl<P: Payload> Engine<P> {
     /// Keeps a message that has just been acked, or returns false. The caller owns its lane.
     pub(super) fn add_to_history(
         &self,
-        (lane, node): (&Lane<P>, &Node<P>),
+        lane: &Lane<P>,
+        node: &Node<P>,
         acked_at: Time,
         effects: &mut Effects<P>,
     ) -> bool {
@@ -135,7 +136,7 @@ impl<P: Payload> Engine<P> {
         let Some(mut history) = history.filter(|_| self.keeps_history()) else { return false };
         let group = self.secret.fingerprint(lane.name.as_bytes());
         let summary = Summary { acked_at, group, weight: node.weight };
-        let header = self.header(node, (lane.key, &lane.name));
+        let header = self.header(node, lane.key, &lane.name);
         self.record(|recorder| recorder.added_to_history(header, &node.payload, summary));
         let kept = || Arc::new(Kept { group: lane.name.clone(), node: node.clone() });
         history.insert(node.sequence, summary, self.recorder().is_none().then(kept));
@@ -160,7 +161,9 @@ impl<P: Payload> Engine<P> {
     fn drop_oldest(&self, history: &mut History<P>, now: Time, effects: &mut Effects<P>) {
         let Some((sequence, Acked { summary, kept, .. })) = history.pop_oldest() else { return };
         self.record(|recorder| recorder.removed_from_history(sequence));
-        kept.inspect(|kept| effects.discard(kept.node.clone()));
+        if let Some(kept) = kept {
+            effects.discard(kept.node.clone());
+        }
         if now < self.history_ends(summary.acked_at) {
             effects.evict_from_history();
         }

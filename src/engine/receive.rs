@@ -130,7 +130,8 @@ impl<P: Payload> Engine<P> {
         // and count an attempt for the lease behind it.
         let runs = batch.chunk_by(|one, next| one.view.is_in_lane_of(&next.view));
         for grant in runs.flat_map(|run| run.iter().rev()) {
-            let _lost_meanwhile = grant.settle(&Settlement::Extend(Millis::ZERO));
+            // A lease that has been lost meanwhile needs no ending.
+            let _ = grant.settle(&Settlement::Extend(Millis::ZERO));
         }
         batch.into_iter().for_each(sink);
         Ok(took)
@@ -158,7 +159,7 @@ impl<P: Payload> Engine<P> {
             lanes_left = lanes_left.saturating_sub(1);
             let now = *now.get_or_insert_with(|| self.now());
             let max = if request.leading_run { request.max - taken } else { 1 };
-            taken += self.lease(entry, (request, max), now, sink);
+            taken += self.lease(entry, request, max, now, sink);
             if request.reserve.has_refused() {
                 return Ok(true);
             }
@@ -171,7 +172,8 @@ impl<P: Payload> Engine<P> {
     fn lease(
         &self,
         entry: Entry<P>,
-        (request, max): (&Request, usize),
+        request: &Request,
+        max: usize,
         now: Time,
         sink: &mut impl FnMut(Grant<P>),
     ) -> usize {
@@ -185,10 +187,10 @@ impl<P: Payload> Engine<P> {
         // The last message is kept apart. It is usually the only one, so it needs no allocation,
         // and it can take over the entry's reference to the lane.
         let (mut earlier, mut last, mut effects) = (Vec::new(), None, Effects::new());
-        let lease = entry.lane.run_as_owner(owner, now, &mut effects, |guard| {
+        let (received_at, deadline) = entry.lane.run_as_owner(owner, now, &mut effects, |guard| {
             let deadline = guard.now().after(visibility);
             if self.ready.redeem(&entry) {
-                guard.lease(deadline, (max, &request.reserve), |leased| {
+                guard.lease(deadline, max, &request.reserve, |leased| {
                     if let Some(previous) = last.replace(leased) {
                         earlier.push(previous);
                     }
@@ -201,17 +203,22 @@ impl<P: Payload> Engine<P> {
         let Some(last) = last else { return 0 };
         let count = earlier.len() + 1;
         if count > 1 {
-            earlier
-                .into_iter()
-                .for_each(|leased| sink(self.grant(leased, entry.lane.clone(), lease)));
+            earlier.into_iter().for_each(|leased| {
+                sink(self.grant(leased, entry.lane.clone(), received_at, deadline))
+            });
         }
-        sink(self.grant(last, entry.lane, lease));
+        sink(self.grant(last, entry.lane, received_at, deadline));
         count
     }
 
     #[inline(always)]
-    fn grant(&self, leased: Leased<P>, lane: Arc<Lane<P>>, lease: (Time, Time)) -> Grant<P> {
-        let (received_at, deadline) = lease;
+    fn grant(
+        &self,
+        leased: Leased<P>,
+        lane: Arc<Lane<P>>,
+        received_at: Time,
+        deadline: Time,
+    ) -> Grant<P> {
         let Leased { node, receive_count, attempts, redelivered } = leased;
         if redelivered {
             self.counters.add(Counter::Redelivered, 1);

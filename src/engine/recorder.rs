@@ -70,7 +70,9 @@ pub(crate) struct AtomicBatch<'a, P: Payload>(Option<&'a P::Recorder>);
 
 impl<P: Payload> Drop for AtomicBatch<'_, P> {
     fn drop(&mut self) {
-        self.0.inspect(|recorder| recorder.end());
+        if let Some(recorder) = self.0 {
+            recorder.end();
+        }
     }
 }
 
@@ -89,13 +91,15 @@ impl<P: Payload> Engine<P> {
     }
 
     pub(crate) fn atomic_batch(&self) -> AtomicBatch<'_, P> {
-        AtomicBatch(self.recorder().inspect(|recorder| recorder.begin()))
+        self.record(Recorder::begin);
+        AtomicBatch(self.recorder())
     }
 
     pub(super) fn header<'a>(
         &self,
         message: &Stored<P>,
-        (lane, group): (Fingerprint, &'a str),
+        lane: Fingerprint,
+        group: &'a str,
     ) -> MessageHeader<'a> {
         let lane = (self.kind() == QueueKind::Standard).then(|| lane.into());
         MessageHeader { sequence: message.sequence, sent_at: message.sent_at, group, lane }
@@ -105,13 +109,15 @@ impl<P: Payload> Engine<P> {
     pub(super) fn record_arrival(
         &self,
         message: &mut Stored<P>,
-        lane: (Fingerprint, &str),
+        lane: Fingerprint,
+        group: &str,
         key: Option<Fingerprint>,
     ) {
         let Stored { sequence, sent_at, .. } = *message;
         let accepted_millis = sent_at.millis_rounded_up();
         let key = key.map(|fingerprint| Key { fingerprint, sequence, accepted_millis });
-        let (header, delivery_state) = (self.header(message, lane), message.delivery_state(None));
+        let (header, delivery_state) =
+            (self.header(message, lane, group), message.delivery_state(None));
         self.record(|recorder| recorder.added(header, &mut message.payload, &delivery_state, key));
     }
 

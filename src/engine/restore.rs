@@ -36,7 +36,8 @@ impl<P: Payload> Engine<P> {
         }
         // On a standard queue, the receipt of a receive that a power cut lost can still lease it.
         let touched = node.was_received() || self.kind() == QueueKind::Standard;
-        let _never_denied = self.admission.backlog.take(weight.into(), u64::MAX);
+        // With no limit, an open budget denies nothing.
+        let _ = self.admission.backlog.take(weight.into(), u64::MAX);
         self.recovered.fetch_add(1);
         let lane = self.restore_lane(header.lane.map(Fingerprint::from), header.group);
         lane.add_weight(weight.into());
@@ -57,7 +58,8 @@ impl<P: Payload> Engine<P> {
 
     /// The keys must be in the order in which they were accepted.
     pub(crate) fn restore_keys(&self, keys: impl ExactSizeIterator<Item = Key>) {
-        let _never_denied = self.admission.keys.take(keys.len() as u64, u64::MAX);
+        // With no limit, an open budget denies nothing.
+        let _ = self.admission.keys.take(keys.len() as u64, u64::MAX);
         self.window.restore(keys);
         self.limit_former_keys();
     }

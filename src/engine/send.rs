@@ -154,7 +154,9 @@ impl<P: Payload> Engine<P> {
             return Err(SendError::new(error, payload));
         }
         let mut shard = message.route.key.map(|key| (self.window.lock(key), key));
-        shard.iter().for_each(|(shard, key)| shard.prefetch(*key));
+        if let Some((shard, key)) = &shard {
+            shard.prefetch(*key);
+        }
         // Most sends are not duplicates, so this work is done while the cache miss is served.
         let now = now.unwrap_or_else(|| self.now());
         if self.rules.has_former_keys(|| now) {
@@ -168,7 +170,7 @@ impl<P: Payload> Engine<P> {
             return Ok(self.report_duplicate(original));
         }
         let admit = |group_weight| self.admit_send(message, group_weight);
-        let sequence = self.add_to_lane(message, (lane, node), now, admit, &mut effects)?;
+        let sequence = self.add_to_lane(message, lane, node, now, admit, &mut effects)?;
         if let Some((shard, key)) = &mut shard {
             self.remember(shard, *key, sequence, now);
         }
@@ -256,7 +258,7 @@ impl<P: Payload> Engine<P> {
     ) -> Result<Arrival<P>, SendError<P>> {
         let node = self.new_node(message, payload, now);
         let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
-        let sequence = self.add_to_lane(message, (lane, node), now, admit, &mut effects)?;
+        let sequence = self.add_to_lane(message, lane, node, now, admit, &mut effects)?;
         Ok(Arrival { engine: self.clone(), lane, sequence, effects })
     }
 
@@ -265,13 +267,16 @@ impl<P: Payload> Engine<P> {
     fn add_to_lane(
         self: &Arc<Self>,
         message: &Outgoing<'_>,
-        (key, mut node): (Fingerprint, NewNode<P>),
+        key: Fingerprint,
+        mut node: NewNode<P>,
         now: Time,
         admit: impl FnOnce(u64) -> Result<()>,
         effects: &mut Effects<P>,
     ) -> Result<u64, SendError<P>> {
         let (sequence, to_notify) = self.directory.part(key).update(key, |existing, created| {
-            existing.inspect(|lane| lane.prefetch());
+            if let Some(lane) = existing {
+                lane.prefetch();
+            }
             if let Err(error) = admit(existing.map_or(0, |lane| lane.weight())) {
                 return Err(SendError::new(error, Linked::into_value(node).payload));
             }
@@ -280,9 +285,7 @@ impl<P: Payload> Engine<P> {
             let sequence = self.admission.last_sequence.fetch_add(1, Relaxed) + 1;
             node.sequence = sequence;
             self.counters.add(Counter::SentBytes, node.payload.body_bytes());
-            self.record(|_| {
-                self.record_arrival(&mut node, (key, message.group), message.route.key)
-            });
+            self.record(|_| self.record_arrival(&mut node, key, message.group, message.route.key));
             lane.add_weight(message.weight.into());
             Ok((sequence, (!lane.accept(node, now, effects)).then(|| lane.clone())))
         })?;

@@ -88,7 +88,9 @@ impl<P: Payload> Timers<P> {
 
     pub(super) fn cancel(&self, slot: Slot) {
         if slot != Slot::NONE {
-            let _dropped_after_the_lock = self.exact.lock().slots.remove(&slot);
+            let target = self.exact.lock().slots.remove(&slot);
+            // The lock is released by now, since a waker's destructor is the user's code.
+            drop(target);
         }
     }
 

@@ -201,7 +201,8 @@ impl<P> Backlog<P> {
                 Err(word) if word.is_leased() => {
                     self.earliest_deadline = self.earliest_deadline.min(word.time());
                 }
-                Err(_settled_meanwhile) => {}
+                // The holder has settled the lease meanwhile.
+                Err(_) => {}
             }
         }
     }
@@ -345,9 +346,10 @@ impl<P> Backlog<P> {
 
     /// Looks only at the messages that have been leased, or are young enough to be delayed.
     pub(crate) fn counts(&self, rules: &Rules, now: Time) -> GroupCounts {
-        let longest_delay = match self.delayed_until > now {
-            true => Millis::from_millis(rules.longest_delay.load()),
-            false => rules.delay.load(),
+        let longest_delay = if self.delayed_until > now {
+            Millis::from_millis(rules.longest_delay.load())
+        } else {
+            rules.delay.load()
         };
         let young = self.messages.range(self.touched..).rev();
         let young = young.take_while(|node| node.sent_at.after_delay(longest_delay) > now);

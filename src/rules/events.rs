@@ -135,9 +135,10 @@ pub(crate) trait Logged {
 }
 
 fn late_ack(late_by: Duration) -> String {
-    let advice = match late_by.is_zero() {
-        true => "it had not run out, so look for a revocation, a purge or a nack",
-        false => "extend the lease or raise the visibility timeout",
+    let advice = if late_by.is_zero() {
+        "it had not run out, so look for a revocation, a purge or a nack"
+    } else {
+        "extend the lease or raise the visibility timeout"
     };
     format!("an ack came after its lease had ended, so the work may run twice; {advice}")
 }

@@ -24,5 +24,6 @@ pub fn after_each_append(hook: Option<Box<dyn FnMut()>>) {
 }
 
 pub(crate) fn appended() {
-    let _thread_is_ending = AFTER_APPEND.try_with(|hook| hook.borrow_mut().as_mut().map(|f| f()));
+    // This fails only while the thread is ending, when its hook has gone.
+    let _ = AFTER_APPEND.try_with(|hook| hook.borrow_mut().as_mut().map(|f| f()));
 }

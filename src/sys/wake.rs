@@ -6,6 +6,7 @@ use std::task::Waker;
 /// A waker that panics is not the caller's fault, and must not cut short what the caller owes others.
 pub(crate) fn wake_each(wakers: impl IntoIterator<Item = Waker>) {
     for waker in wakers {
-        let _reported_by_the_panic_hook = catch_unwind(AssertUnwindSafe(|| waker.wake()));
+        // The panic hook has already reported any panic.
+        let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
     }
 }
