@@ -110,6 +110,7 @@ impl Snapshot {
 
     #[inline]
     fn released(self, visible_at: Time, counted: bool) -> Self {
+        debug_assert!(!self.is_final(), "a message that has left cannot come back (rule 2)");
         let counts = counted && self.counts();
         self.with_state(LeaseState::Waiting).with_time(visible_at).with_counts(counts)
     }
@@ -205,6 +206,13 @@ impl Lease {
     /// Starts a lease on a visible message, and returns its receive count. Owner only.
     #[inline]
     pub(crate) fn grant(&self, deadline: Time, counts: bool) -> u32 {
+        debug_assert!(
+            matches!(
+                Snapshot(self.word.load(Relaxed)).state(),
+                LeaseState::Fresh | LeaseState::Waiting | LeaseState::Expired
+            ),
+            "only a visible message can be leased (rule 1)"
+        );
         let receive_count = self.receive_count().wrapping_add(1);
         let word =
             Snapshot::of_generation(receive_count).leased_until(deadline).with_counts(counts);

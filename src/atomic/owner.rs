@@ -125,7 +125,8 @@ impl<T> OwnerGuard<'_, T> {
                 mem::forget(self);
                 return;
             }
-            self.0.state.swap(OWNED, Acquire);
+            let before = self.0.state.swap(OWNED, Acquire);
+            debug_assert_eq!(before, OWNED | DIRTY, "only the owner clears a bit (rules 1 and 3)");
             self.with(|value| pass(value, number == OWNER_PASSES_MAX));
             pending_passes.end();
         }
@@ -134,7 +135,8 @@ impl<T> OwnerGuard<'_, T> {
 
 impl<T> Drop for OwnerGuard<'_, T> {
     fn drop(&mut self) {
-        self.0.state.fetch_and(!OWNED, Release);
+        let before = self.0.state.fetch_and(!OWNED, Release);
+        debug_assert!(before & OWNED != 0, "only the owner releases ownership (rule 1)");
     }
 }
 
@@ -153,7 +155,8 @@ impl PendingPasses {
     }
 
     pub(crate) fn end(&self) {
-        self.0.fetch_sub(1, Release);
+        let before = self.0.fetch_sub(1, Release);
+        debug_assert!(before > 0, "a pass ended that had not begun (rule 4)");
     }
 
     pub(crate) fn is_idle(&self) -> bool {

@@ -137,6 +137,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         reserve: &Reserve,
         mut take: impl FnMut(Leased<P>),
     ) {
+        debug_assert!(!self.leased, "a pass leases at most once");
         self.core.backlog.prefetch_front();
         if self.advance() == Head::Ready {
             let (engine, now) = (&self.lane().engine, self.now());
@@ -170,6 +171,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     }
 
     pub(super) fn hold(&mut self, reason: HoldReason) {
+        debug_assert!(self.core.backlog.head().is_some(), "only a group with a head can be held");
         self.core.backlog.hold = Some(reason);
         if let Some(head) = self.head() {
             self.record(&head.node);
@@ -215,6 +217,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
 
     /// Moves the head, which is not in flight, to the dead-letter queue, or else holds the group.
     pub(super) fn dead_letter_head(&mut self) -> Result<(), HoldReason> {
+        debug_assert!(self.core.backlog.head().is_some(), "there is no head to dead-letter");
         let Some(head) = self.head() else { return Ok(()) };
         let engine = &self.lane().engine;
         let (dead_letters, _atomic_batch) = (engine.dead_letters.as_deref(), engine.atomic_batch());
@@ -272,6 +275,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     }
 
     fn retire(&mut self) {
+        debug_assert!(self.core.backlog.head().is_none(), "only an empty lane can retire");
         let lane = self.lane();
         // A send pushes with the entry locked, so it is either seen here or makes a new lane.
         if !self.core.retired && lane.engine.directory.remove_if_inbox_empty(lane) {
@@ -336,6 +340,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
 
     #[cold]
     fn schedule_coarse_timer(&mut self, due: Time) {
+        debug_assert_eq!(self.core.coarse_timer_at, Time::NEVER, "a lane has one coarse timer");
         let lane = self.lane();
         self.core.coarse_timer_at = due;
         self.core.recently_used = false;

@@ -46,6 +46,10 @@ impl<'a> LockedShards<'a> {
         sequence: u64,
         now: Time,
     ) {
+        debug_assert!(
+            message.route.key.is_none_or(|key| self.0.contains_key(&engine.shard_of(key))),
+            "the shard of a message's own key is locked"
+        );
         if let Some(key) = message.route.key
             && let Some(shard) = self.0.get_mut(&engine.shard_of(key))
         {

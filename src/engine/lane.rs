@@ -123,6 +123,7 @@ impl<P: Payload> Lane<P> {
             return false;
         };
         owner.with(|core| {
+            debug_assert!(!core.retired, "a lane in the directory has not retired");
             core.recently_used = true;
             let is_head = core.backlog.head().is_none();
             core.backlog.push(message.shareable());

@@ -110,6 +110,7 @@ impl Index {
     /// The caller has checked that the index has room.
     #[inline]
     pub(super) fn insert(&mut self, hash: u64, position: Position) {
+        debug_assert!((self.len as usize) < self.capacity(), "the index is full");
         let entry = self.tag(hash) | position & self.position_mask;
         let mut number = self.home(hash);
         while self.buckets[number].is_full() {
