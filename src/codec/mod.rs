@@ -124,3 +124,105 @@ fn put_one_of<T: PartialEq>(out: &mut Vec<u8>, choices: &[T], value: T) {
     debug_assert!(index.is_some(), "the format has no code for this value");
     out.put_u8(index.map_or(u8::MAX, |index| index as u8));
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::atomic::{LeaseState, SavedLease};
+    use crate::kinds::HoldReason;
+    use crate::rules::claim::Pending;
+    use crate::rules::history::Summary;
+    use crate::rules::message::{DeliveryState, Failure, MessageHeader};
+    use crate::types::config::{PoisonPolicy, QueueConfig};
+    use crate::types::message::Message;
+
+    const AT: Time = Time::from_millis(1234);
+
+    fn encoded(put: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+        let mut value = Vec::new();
+        put(&mut value);
+        value
+    }
+
+    #[track_caller]
+    fn refuses_every_prefix(value: &[u8], reads: impl Fn(&[u8]) -> bool) {
+        assert_eq!((0..value.len()).find(|&length| reads(&value[..length])), None);
+    }
+
+    #[test]
+    fn a_delivery_state_reads_back() {
+        let state = DeliveryState {
+            lease: SavedLease {
+                state: LeaseState::Rejected,
+                time: AT,
+                counts: true,
+                receive_count: 3,
+                epoch: 4,
+            },
+            earlier_attempts: 2,
+            first_received_at: Time::from_millis(5),
+            last_received_at: Time::from_millis(6),
+            failure: Some(Failure::Nacked("timeout".into())),
+            hold: Some(HoldReason::Poison),
+        };
+        let value = encoded(|out| put_state(out, &state));
+        assert_eq!(get_state(&value), Some(state));
+        assert_eq!(get_state(&[&value[..], &[0]].concat()), None);
+        refuses_every_prefix(&value, |cut| get_state(cut).is_some());
+    }
+
+    #[test]
+    fn an_acked_message_reads_back() {
+        let content = Message::new("body").dedup_id("id").attribute("size", 7i64).content;
+        let header = MessageHeader { sequence: 9, sent_at: AT, group: "a", lane: Some(5) };
+        let summary = Summary { acked_at: Time::from_millis(2000), group: 6.into(), weight: 70 };
+        let value = encoded(|out| put_acked(out, summary, header, &content));
+
+        let (summary, place) = get_summary(&value).unwrap();
+        assert_eq!(
+            (summary.acked_at.millis(), summary.group, summary.weight),
+            (2000, 6.into(), 70)
+        );
+        assert!(place.is_none());
+        let (header, read) = get_acked(&value, 9).unwrap();
+        assert_eq!((header.sent_at, header.group, header.lane), (AT, "a", Some(5)));
+        assert_eq!((&read.body[..], read.dedup_id()), (&b"body"[..], Some("id")));
+        assert!(read.attributes().eq(content.attributes()));
+        // The body has no length of its own, so only the record's frame can show that it was cut.
+        refuses_every_prefix(&value[..value.len() - "body".len()], |cut| {
+            get_acked(cut, 9).is_some()
+        });
+    }
+
+    #[test]
+    fn a_queue_reads_back() {
+        let identity = Identity { name: "jobs".into(), seed: [7; 32] };
+        let config = QueueConfig::fifo().poison_policy(PoisonPolicy::HoldAfter(3));
+        let value = encoded(|out| put_queue(out, &identity, &config, true));
+        let read = get_queue(&value).unwrap();
+        assert_eq!(
+            (&*read.identity.name, read.identity.seed, read.paused),
+            ("jobs", [7; 32], true)
+        );
+        assert_eq!(read.config, config);
+        refuses_every_prefix(&value, |cut| get_queue(cut).is_some());
+    }
+
+    #[test]
+    fn a_claim_reads_back() {
+        let claim = Pending { token: 8, until: AT, owned: false, in_doubt: true };
+        let value = encoded(|out| put_claim(out, 6.into(), claim));
+        assert_eq!(get_claim(&value, 8), Some((6.into(), claim)));
+        refuses_every_prefix(&value, |cut| get_claim(cut, 8).is_some());
+    }
+
+    #[test]
+    fn a_purge_reads_back() {
+        let purge = SavedPurge { through: 258, group: Some("a"), deletes: false };
+        let value = encoded(|out| put_purge(out, &purge));
+        assert_eq!(value, [2, 1, 0, 0, 0, 0, 0, 0, 0, 1, 0, b'a']);
+        let read = get_purge(&value).unwrap();
+        assert_eq!((read.through, read.group, read.deletes), (258, Some("a"), false));
+        refuses_every_prefix(&value, |cut| get_purge(cut).is_some());
+    }
+}

@@ -166,3 +166,60 @@ impl Rules {
         Error::Full { limit, max, unit }
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::rules::settings::Unit;
+    use crate::types::config::{DedupScope, QueueConfig};
+
+    fn route(config: &QueueConfig, group: Option<&str>, id: Option<&str>) -> Result<Route> {
+        Rules::new(config, Unit::Bytes).route(Secret::from_seed([7; 32]).1, group, id, None)
+    }
+
+    #[test]
+    fn the_limits_apply_in_order() {
+        let config = QueueConfig::fifo().max_backlog_bytes(1000).max_group_bytes(100);
+        let rules = Rules::new(&config, Unit::Bytes);
+        let refused_by = |group_weight, key_fits, backlog_fits| match rules.admit(
+            "a",
+            10,
+            group_weight,
+            |_| key_fits,
+            |_| backlog_fits,
+        ) {
+            Ok(()) => None,
+            Err(Error::Full { limit, .. }) => Some(limit),
+            Err(other) => panic!("{other}"),
+        };
+        assert_eq!(refused_by(91, false, false), Some(Limit::GroupBacklog("a".into())));
+        assert_eq!(refused_by(90, false, false), Some(Limit::Window));
+        assert_eq!(refused_by(90, true, false), Some(Limit::Backlog));
+        assert_eq!(refused_by(90, true, true), None);
+
+        let never_fits = rules.admit("a", 101, 0, |_| true, |_| true);
+        assert!(matches!(never_fits, Err(Error::Invalid { .. })));
+    }
+
+    #[test]
+    fn the_scope_decides_whether_groups_share_a_key() {
+        for (scope, is_shared) in [(DedupScope::Queue, true), (DedupScope::Group, false)] {
+            let config = QueueConfig::fifo().dedup_scope(scope);
+            let key = |group| route(&config, Some(group), Some("id")).unwrap().key.unwrap();
+            assert_eq!(key("a") == key("b"), is_shared);
+        }
+    }
+
+    #[test]
+    fn fifo_needs_a_group_and_standard_refuses_an_id() {
+        assert!(matches!(
+            route(&QueueConfig::fifo(), None, Some("id")),
+            Err(Error::Invalid { .. })
+        ));
+        assert!(matches!(
+            route(&QueueConfig::standard(), None, Some("id")),
+            Err(Error::Invalid { .. })
+        ));
+        assert_eq!(route(&QueueConfig::standard(), None, None).unwrap().key, None);
+    }
+}

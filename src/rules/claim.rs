@@ -80,3 +80,30 @@ pub(crate) struct ClaimId {
     pub(crate) key: Fingerprint,
     pub(crate) token: u64,
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    const NOW: Time = Time::from_millis(10);
+    const UNTIL: Time = Time::from_millis(30);
+
+    #[test]
+    fn a_token_outlasts_its_lock_until_a_takeover() {
+        let first = Pending::after(None, 1, UNTIL);
+        assert!(first.is_locked(NOW) && !first.is_locked(UNTIL));
+        assert!(first.is_owned_by(1) && !first.in_doubt);
+        let second = Pending::after(Some(first), 2, Time::from_millis(60));
+        assert!(second.is_owned_by(2) && !second.is_owned_by(1) && second.in_doubt);
+    }
+
+    #[test]
+    fn a_release_keeps_the_doubt_about_an_earlier_attempt() {
+        let first = Pending::after(None, 1, UNTIL);
+        assert_eq!(first.changed(&ClaimChange::Release, NOW), None);
+        let second = Pending::after(first.changed(&ClaimChange::Abandon, NOW), 2, UNTIL);
+        let left = Pending { token: 2, until: NOW, owned: false, in_doubt: true };
+        assert_eq!(second.changed(&ClaimChange::Release, NOW), Some(left));
+        assert_eq!(second.changed(&ClaimChange::Complete(Bytes::new()), NOW), None);
+    }
+}

@@ -184,3 +184,60 @@ pub(crate) fn check_issuer(issuer: u64, id: u64, name: &str) -> Result<()> {
     let remedy = format!("settle it where it was received, not on {name:?}");
     Err(Error::invalid("receipt", "issued by another queue", remedy))
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::atomic::Lease;
+    use crate::kinds::QueueKind::{Fifo, Standard};
+    use crate::rules::message::NewNode;
+
+    const DEADLINE: Time = Time::from_millis(30);
+    const LATE_BY: Duration = Duration::from_millis(5);
+
+    fn late(intent: Intent, kind: QueueKind) -> LateCall {
+        LateCall { intent, kind, receive_count: 1, deadline: DEADLINE, now: Time::from_millis(35) }
+    }
+
+    fn leased() -> NewNode<()> {
+        let message = Stored::node(Time::ZERO, 1, Lease::new(None, 0), ());
+        message.lease.grant(DEADLINE, true);
+        message
+    }
+
+    fn lost_ack(cause: LeaseEnd, receive_count: Option<u32>) -> Verdict {
+        let error = Error::LeaseLost { cause, late_by: LATE_BY, receive_count };
+        Verdict::Lost { error, late_ack: Some(LATE_BY) }
+    }
+
+    #[test]
+    fn a_late_ack_is_lost_on_fifo_and_overrules_on_standard() {
+        let message = leased();
+        let judge = |intent, kind| late(intent, kind).judge(&message, message.lease.load());
+        assert_eq!(judge(Intent::Ack, Fifo), lost_ack(LeaseEnd::Expired, Some(1)));
+        assert_eq!(judge(Intent::Ack, Standard), Verdict::Overrule { late_ack: Some(LATE_BY) });
+        assert_eq!(judge(Intent::Change, Standard), Verdict::Overrule { late_ack: None });
+        assert_eq!(judge(Intent::Commit, Standard), lost_ack(LeaseEnd::Expired, Some(1)));
+
+        message.lease.expire(DEADLINE).unwrap();
+        message.lease.grant(Time::from_millis(60), true);
+        assert_eq!(judge(Intent::Ack, Fifo), lost_ack(LeaseEnd::Superseded, Some(2)));
+    }
+
+    #[test]
+    fn an_ack_may_be_repeated_but_a_commit_may_not() {
+        let message = leased();
+        message.lease.settle(1, Time::ZERO, &Settlement::Ack).unwrap();
+        let judge = |intent| late(intent, Fifo).judge(&message, message.lease.load());
+        assert_eq!(judge(Intent::Ack), Verdict::Repeat);
+        assert_eq!(judge(Intent::Commit), lost_ack(LeaseEnd::Removed, None));
+    }
+
+    #[test]
+    fn an_ack_of_a_departed_message_is_a_repeat_until_its_deadline() {
+        let call = late(Intent::Ack, Fifo);
+        assert_eq!(LateCall { now: Time::ZERO, ..call }.judge_departed(None), Verdict::Repeat);
+        assert_eq!(call.judge_departed(None), lost_ack(LeaseEnd::Removed, None));
+        assert_eq!(call.judge_departed(Some(true)), Verdict::Repeat);
+    }
+}

@@ -124,3 +124,37 @@ impl Shard {
         expired + if length == Millis::ZERO { self.clear() } else { 0 }
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    fn key(number: u64) -> Fingerprint {
+        u128::from(number).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835).into()
+    }
+
+    /// A window of one second, in which key `n` was accepted at millisecond `n`.
+    fn shard_of(keys: u64) -> Shard {
+        let mut shard = Shard::new(Millis::from_millis(1000));
+        (1..=keys).for_each(|n| shard.insert(key(n), n, Time::from_millis(n)));
+        shard
+    }
+
+    #[test]
+    fn keys_are_found_until_they_expire_or_are_forgotten() {
+        let (mut shard, now) = (shard_of(500), Time::from_millis(1200));
+        assert_eq!(shard.expire(now), 200);
+        assert_eq!(shard.forget(300), 100);
+        assert_eq!(shard.next_expiry(), Time::from_millis(1301));
+        let found = Vec::from_iter((1..=600).filter_map(|n| shard.find(key(n), now)));
+        assert_eq!(found, Vec::from_iter(301..=500));
+    }
+
+    #[test]
+    fn a_longer_window_revives_no_key() {
+        let (mut shard, now) = (shard_of(2), Time::from_millis(1001));
+        assert_eq!(shard.set_length(Millis::from_millis(5000), now), 1);
+        assert_eq!(shard.find(key(1), now), None);
+        assert_eq!(shard.find(key(2), Time::from_millis(5001)), Some(2));
+    }
+}
