@@ -17,7 +17,7 @@ pub(crate) fn shows_broker_time() -> bool {
     SHOWS_BROKER_TIME.get()
 }
 
-/// Calls `hook` whenever this thread has recorded a change, so that a [`Stepper`] can commit in the
+/// Calls `hook` whenever this thread has recorded a change, so that a `Stepper` can commit in the
 /// middle of a call, as a thread would. The engine's locks are held, so the step must not fail.
 pub fn after_each_append(hook: Option<Box<dyn FnMut()>>) {
     AFTER_APPEND.set(hook);
