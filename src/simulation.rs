@@ -1,6 +1,6 @@
 //! What this crate's own tests need to crash a store: another disk, and a writer with no thread.
 //!
-//! It is not part of the API, and can change in any release.
+//! This module is not part of the API, and can change in any release.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ pub fn on_disk(mut builder: BrokerBuilder, disk: Arc<dyn Disk>) -> BrokerBuilder
     builder
 }
 
-/// Opens a store on this thread. Nothing is written but by [`Stepper::step`].
+/// Opens a store on this thread. Only [`Stepper::step`] writes to it.
 pub fn open_stepped(builder: BrokerBuilder, path: &Path) -> Result<(Broker, Stepper)> {
     let (store, writer) = builder.0.recover(path)?.into_parts();
     Ok((Broker::new(store), Stepper(Some(writer))))
@@ -38,12 +38,12 @@ pub async fn quiesce(broker: &Broker) {
     dispatch!(broker.backend(), async |store| store.idle());
 }
 
-/// A store's writer. Dropping it is the death of the process: nothing more is written.
+/// A store's writer. Dropping it simulates the death of the process: nothing more is written.
 pub struct Stepper(Option<Writer>);
 
 impl Stepper {
-    /// Commits what has been recorded, and compacts a little. With `timers_are_due`, every
-    /// timer of the writer has run out. Returns false if there was nothing to do, or it had ended before.
+    /// Commits what has been recorded, and compacts a little. With `timers_are_due`, every timer of
+    /// the writer has run out. Returns false if the writer had nothing to do, or had already ended.
     pub fn step(&mut self, timers_are_due: bool) -> bool {
         let Some(writer) = self.0.take() else { return false };
         let timeouts = Timeouts { idle: Some(Default::default()), ..Timeouts::default() };

@@ -12,7 +12,7 @@ use super::{Journal, Request};
 use crate::error::Result;
 use crate::sys::background;
 
-/// Keeps compaction from dropping segments. The handoff's lock orders it with the writer.
+/// Keeps compaction from dropping segments. The group commit's lock orders this with the writer.
 struct Pin(Arc<Journal>);
 
 impl Drop for Pin {
@@ -29,7 +29,8 @@ impl Journal {
         let pin = Pin(self.clone());
         let manifest = self.ask(Request::Sync).await.map_err(|_| self.closed_error())?;
         background::run("laneq-backup", move || {
-            // Named whole, or the closure would take only the field that it uses.
+            // The whole guard must move in, or the closure would capture only the field that it
+            // uses.
             let pin = pin;
             pin.0.check_files()?;
             let target = Target::create(target, pin.0.bytes())?;
@@ -50,7 +51,7 @@ fn copy(source: &StoreDir, manifest: &Manifest, target: &StoreDir) -> Result<()>
     }
     target.sync()?;
     let check = |dir| replay(dir, manifest, |_, _, _| ())?.check_live_bodies();
-    // If the original has the same damage, that is the file to name.
+    // If the original has the same damage as the copy, the error should name the original's file.
     check(target).map_err(|in_copy| check(source).err().unwrap_or(in_copy))?;
     manifest.write(target)
 }

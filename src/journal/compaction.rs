@@ -1,8 +1,9 @@
 //! Frees the oldest segment by writing what is live in it again at the head.
 //!
-//! Always the oldest, because then an erasure has nothing older left to hide, and can be dropped.
-//! It begins when the log is half again as large as its live records, and then reads four bytes
-//! for each that callers write. A whole lap therefore ends before the log has doubled.
+//! Compaction always takes the oldest, because an erasure there has no older record left to hide,
+//! and can be dropped. It begins when the log is half again as large as its live records, and then
+//! reads four bytes for each that callers write. A pass over the whole log therefore ends before
+//! the log has doubled.
 
 use std::collections::BTreeMap;
 
@@ -14,11 +15,11 @@ use crate::error::{Error, Result};
 use crate::rules::window::Key;
 use crate::sys::time::Time;
 
-/// Read in each step, however little callers write.
+/// Each step reads at least this much, however little callers write.
 const STEP_BYTES: u64 = 64 << 10;
-/// A purge can free gigabytes at once. No one step has to catch up with all of that.
+/// A purge can free gigabytes at once, so a step makes up for at most this many erased bytes.
 const ERASED_BYTES_MAX: u64 = 2 << 20;
-/// Each open begins a segment. So many are worth freeing, however short they are.
+/// Each open begins a segment, so short ones pile up. This many count as one full segment.
 const SHORT_SEGMENTS: u64 = 16;
 
 pub(super) struct Compactor {
@@ -27,20 +28,20 @@ pub(super) struct Compactor {
     /// Later segments hold only copies. Copying those again could go on for ever.
     last_worth_reading: u32,
     /// What callers have written and erased since the last step.
-    debt: u64,
+    changed_bytes: u64,
     live_keys: i64,
     copies: Records,
-    /// While the disk is short of room, this much waste is worth a lap.
+    /// While the disk is short of room, more waste than this starts compaction.
     pub(super) tolerated_waste: Option<u64>,
-    /// Why the oldest segment cannot be read. Nothing is done until this is cleared.
+    /// Why the oldest segment cannot be read. Compaction stays off until the writer clears this.
     pub(super) obstacle: Option<Error>,
 }
 
-/// The oldest segment, part way through.
+/// The progress of copying the oldest segment.
 struct Pass {
     reader: Reader,
     offset: u64,
-    /// Gathered, because a key alone in a record takes nearly twice the room.
+    /// Keys are gathered by queue, because a key alone in a record takes nearly twice the room.
     keys: BTreeMap<u32, Vec<Key>>,
 }
 
@@ -51,7 +52,7 @@ impl Compactor {
             segment_bytes,
             pass: None,
             last_worth_reading: log.head(),
-            debt: 0,
+            changed_bytes: 0,
             live_keys: 0,
             copies,
             tolerated_waste: None,
@@ -59,11 +60,11 @@ impl Compactor {
         }
     }
 
-    /// Must be told of each batch of changes, even one that only let keys expire.
+    /// The writer must call this for every batch, even one that only let keys expire.
     pub(super) fn note_changes(&mut self, log: &Log, (written, erased): (u64, u64), keys: i64) {
         self.live_keys += keys;
         self.last_worth_reading = log.head();
-        self.debt = written + erased.min(ERASED_BYTES_MAX);
+        self.changed_bytes = written + erased.min(ERASED_BYTES_MAX);
     }
 
     pub(super) fn has_work(&self, log: &Log) -> bool {
@@ -81,15 +82,15 @@ impl Compactor {
         self.pass.is_some()
     }
 
-    /// Does a share of the work that keeps up with callers, and keeps them waiting little.
+    /// Does enough work to keep up with callers, and no more, so that they wait little.
     pub(super) fn step(&mut self, log: &mut Log, now: Time) -> Result<()> {
         let least = STEP_BYTES.min(self.segment_bytes / 4);
-        let mut budget = least + 4 * std::mem::take(&mut self.debt);
+        let mut budget = least + 4 * std::mem::take(&mut self.changed_bytes);
         while budget > 0 && self.has_work(log) {
             if log.oldest() == log.head() && log.roll_at(0)? {
                 log.publish()?;
             }
-            // A record that cannot be read stops compaction, and no queue.
+            // A record that cannot be read stops compaction, but the queues go on.
             self.obstacle = self.copy(log, now, &mut budget).err();
             let Some(pass) = self.pass.take_if(|pass| pass.offset >= pass.reader.bytes) else {
                 return log.commit(&mut self.copies, now);
@@ -100,7 +101,7 @@ impl Compactor {
             drop(pass);
             log.commit(&mut self.copies, now)?;
             log.drop_oldest(now)?;
-            // That took three syncs, however short the segment was.
+            // Dropping a segment takes three syncs, however short the segment is.
             budget = budget.saturating_sub(least);
         }
         Ok(())

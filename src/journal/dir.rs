@@ -16,7 +16,7 @@ use crate::types::histogram::Histogram;
 pub(super) const MANIFEST: &str = "manifest";
 const LOCK: &str = "lock";
 const RESERVE: &str = "reserve";
-/// It is in a directory from the start of a backup or a salvage until that has succeeded.
+/// Marks a directory from the start of a backup or a salvage until the copy is complete.
 pub(super) const INCOMPLETE: &str = "incomplete";
 
 /// How long a change waits for the process to have a file descriptor to spare.
@@ -27,12 +27,12 @@ pub(super) fn segment_name(number: u32) -> String {
     format!("{number:010}.log")
 }
 
-/// Holds the bytes that an open has trimmed from the end of that segment.
+/// Names the file that keeps the bytes which an open trimmed from the end of a segment.
 pub(super) fn trimmed_name(number: u32) -> String {
     format!("{number:010}.trimmed")
 }
 
-/// Undoes `name_of`.
+/// The number from which `name_of` makes `name`, if there is one.
 fn number_in(name: &OsStr, name_of: fn(u32) -> String) -> Option<u32> {
     let number = name.to_str()?.split_once('.')?.0.parse().ok()?;
     (*name == *name_of(number)).then_some(number)
@@ -105,7 +105,7 @@ impl StoreDir {
         self.disk.space(&self.path)
     }
 
-    /// Of all its files.
+    /// How long the syncs of this directory's files have taken.
     pub(crate) fn sync_time(&self) -> Histogram {
         self.shared.sync_time.lock().clone()
     }
@@ -144,14 +144,14 @@ impl StoreDir {
         Some(Self { path: self.path.parent()?.to_owned(), ..self.clone() })
     }
 
-    /// All the way up, because a process that died may have made any directory of the path.
+    /// Syncs every ancestor, because a process that died may have made any directory of the path.
     pub(super) fn sync_own_name(&self) -> Result<()> {
         use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
         let Some(parent) = self.parent() else { return Ok(()) };
         parent.sync()?;
         for above in std::iter::successors(parent.parent(), Self::parent) {
             match above.sync() {
-                // It is someone else's, or on a file system that takes no writes.
+                // The ancestor is another user's, or on a file system that takes no writes.
                 Err(Error::Io {
                     kind: PermissionDenied | InvalidInput | ReadOnlyFilesystem,
                     ..
@@ -182,7 +182,7 @@ impl StoreDir {
         })
     }
 
-    /// A store that belongs to another user still opens.
+    /// A failure is only logged, so that a store that belongs to another user still opens.
     pub(super) fn make_private(&self) {
         if let Err(cause) = self.disk.make_private(&self.path, is_ours) {
             tracing::warn!(
@@ -262,7 +262,7 @@ impl StoreDir {
         self.sync()
     }
 
-    /// Only for a file that the manifest no longer names, so that it is harmless if it returns.
+    /// The manifest must no longer name the file, so that no harm is done if a crash restores it.
     pub(super) fn remove(&self, name: &str) -> Result<()> {
         let path = self.path.join(name);
         self.disk.remove(&path).map_err(failed("delete", &path))?;
@@ -309,7 +309,8 @@ impl Handle {
         self.file.check_not_deleted().map_err(failed("write", &self.path))
     }
 
-    /// Appends `range` of this file to the empty file `target`, or with none writes it over itself.
+    /// Appends `range` of this file to the empty file `target`. Without a target, it rewrites the
+    /// range in place.
     pub(super) fn copy(
         &mut self,
         range: std::ops::Range<u64>,

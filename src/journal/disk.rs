@@ -87,8 +87,8 @@ fn create_options() -> fs::OpenOptions {
     options
 }
 
-/// Locks the directory of `path` too, where that works, or deleting the file would let a second
-/// opener in.
+/// Locks the directory of `path` too, where the system allows it. Otherwise deleting the lock file
+/// would let a second process open the store.
 fn lock_with_directory(
     file: Option<fs::File>,
     path: &Path,
@@ -116,7 +116,7 @@ impl Disk for SystemDisk {
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        // The standard library can open a directory only there.
+        // The standard library can open a directory only on Unix.
         if cfg!(unix) { fs::File::open(path)?.sync_all() } else { Ok(()) }
     }
 

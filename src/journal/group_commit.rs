@@ -10,11 +10,11 @@ use crate::sys::sync::Ordering::{Acquire, Release};
 use crate::sys::sync::{AtomicU64, Condvar, Mutex, MutexGuard};
 use crate::sys::wake::wake_each;
 
-/// Batches are numbered from 1. No other lock is ever taken inside this one.
+/// Batches are numbered from 1. No other lock is ever taken while `state` is locked.
 pub(crate) struct GroupCommit<B> {
     state: Mutex<State<B>>,
     writer: Condvar,
-    /// The last batch that is finished. Written under the lock.
+    /// The number of the last finished batch. It is written with `state` locked.
     finished: CachePadded<AtomicU64>,
 }
 
@@ -25,10 +25,10 @@ struct State<B> {
     /// Changes under way whose parts must not be split over two batches.
     holds: usize,
     taken: u64,
-    /// Those who wait for the batch that is being filled, and for the one that was taken.
+    /// The waiters for the batch that is being filled, and then those for the one that was taken.
     for_next: Vec<Waker>,
     for_taken: Vec<Waker>,
-    /// The writer sleeps until the batch can be taken with so many waiting for it.
+    /// The writer is asleep until the batch can be taken and has this many waiters.
     writer_wants: Option<usize>,
     /// Why no more batches will be finished.
     ended: Option<Error>,
@@ -40,11 +40,12 @@ impl<B> State<B> {
     }
 }
 
-/// One wait. By default, for all that was submitted or under way at its first poll.
+/// One caller's wait for a commit. By default it covers all that was submitted or under way at its
+/// first poll.
 #[derive(Default)]
 pub(crate) struct CommitWaiter {
     batch: Option<u64>,
-    /// Where its waker is, so that polling again adds no other: a batch, and a place in its list.
+    /// The batch and the list index of the registered waker, so that a later poll replaces it.
     position: Option<(u64, usize)>,
 }
 
@@ -58,9 +59,9 @@ impl CommitWaiter {
 /// How long the writer waits for a batch.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Timeouts {
-    /// For anything at all. `None` is for ever.
+    /// The wait for the first submission. `None` has no limit.
     pub(crate) idle: Option<Duration>,
-    /// Then up to this long, for this many waiters to share one sync.
+    /// The further wait for callers to share one sync: its limit, and the number that ends it.
     pub(crate) gather: (Duration, usize),
 }
 
@@ -83,7 +84,7 @@ impl<B: Default> GroupCommit<B> {
         }
     }
 
-    /// Adds to the next batch. After the end nothing is added, and a wait for it fails.
+    /// Adds to the next batch. After [`end`](Self::end) nothing is added, and waits for it fail.
     pub(crate) fn submit(&self, fill: impl FnOnce(&mut B)) {
         let mut state = self.state.lock();
         state.filled = true;
@@ -112,12 +113,12 @@ impl<B: Default> GroupCommit<B> {
         }
     }
 
-    /// Ready once the ticket's batch is finished, or with the reason why it never will be.
+    /// Ready once the waiter's batch is finished, or with the reason why it never will be.
     pub(crate) fn poll(&self, waiter: &mut CommitWaiter, waker: &Waker) -> Poll<Result<()>> {
         if waiter.batch.is_some_and(|batch| batch <= self.finished.load(Acquire)) {
             return Poll::Ready(Ok(()));
         }
-        // Cloned first and dropped last, because both run the executor's code.
+        // The waker is cloned before the lock and dropped after it, because both run executor code.
         let mut waker = waker.clone();
         let mut state = self.state.lock();
         let batch = *waiter.batch.get_or_insert_with(|| {
@@ -164,7 +165,7 @@ impl<B: Default> GroupCommit<B> {
         true
     }
 
-    /// It may return early, as a condition variable may.
+    /// This wait can end early, as that of any condition variable can.
     fn wait_for<'a>(
         &self,
         mut state: MutexGuard<'a, State<B>>,

@@ -1,5 +1,5 @@
-//! What the records so far add up to: the latest of each subject. Writing, recovery and salvage
-//! all apply records here, so they cannot disagree on what one means.
+//! The latest record for each record key. Writing, recovery and salvage all apply records here, so
+//! they cannot disagree on what a record means.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -12,13 +12,14 @@ const SWEEP_ENTRIES: usize = 4096;
 
 /// `V` is what is kept beside each location: nothing while running, the value during recovery.
 pub(super) struct Index<V = ()> {
-    /// A tree, which grows with no pause, and keeps a queue's recent messages in the cache.
+    /// A B-tree grows without pausing to rehash, and keeps a queue's recent messages close
+    /// together.
     pub(super) entries: BTreeMap<RecordKey, (Location, V)>,
     pub(super) key_rules: BTreeMap<u32, KeyRule>,
     /// The size of the records in `entries`.
     pub(super) live_bytes: u64,
     pub(super) highest_sequence: u64,
-    /// Subjects that have been erased, and may still be in `entries`.
+    /// Ranges of keys that have been erased, and may still be in `entries`.
     unswept: Vec<RangeInclusive<RecordKey>>,
 }
 
@@ -38,7 +39,7 @@ impl<V> Index<V> {
         self.entries.get(&record_key).filter(|_| !is_erased).map(|&(location, _)| location)
     }
 
-    /// The same locations, for a running store.
+    /// Drops the values and keeps the locations, which are all that a running store needs.
     pub(super) fn without_values(self, highest_sequence: u64) -> Index {
         let Self { entries, key_rules, live_bytes, unswept, .. } = self;
         let entries = entries.into_iter().map(|(key, (at, _))| (key, (at, ()))).collect();
@@ -82,7 +83,7 @@ impl<V> Index<V> {
         }
     }
 
-    /// Ends a queue or a fact store, with its records up to the kind `last`.
+    /// Erases a queue or a fact store, with its records up to the kind `last`.
     fn erase_through(&mut self, queue: u32, last: Kind) {
         self.key_rules.remove(&queue);
         self.unswept.push(Kind::Queue.of(queue, 0)..=last.of(queue, u64::MAX));
@@ -93,7 +94,7 @@ impl<V> Index<V> {
         !self.unswept.is_empty()
     }
 
-    /// Frees some of the entries that have been erased all at once.
+    /// Frees a bounded number of the entries of erased queues and fact stores.
     pub(super) fn sweep(&mut self) {
         let Some(record_keys) = self.unswept.last().cloned() else { return };
         let mut count = 0;

@@ -7,17 +7,18 @@ use crate::rules::window::Key;
 use crate::sys::time::{Millis, Time};
 
 pub(super) const KEY_BYTES: usize = 32;
-/// Keys in one record of those that compaction gathers.
+/// The most keys that compaction gathers into one record.
 pub(super) const KEYS_PER_RECORD: usize = 2048;
 
 impl Key {
-    /// For the key of the message that was just recorded. It names that message, for salvage.
+    /// Records the key of the message that was just recorded. The record carries that message's
+    /// sequence number, so that salvage can name the message if it is lost.
     pub(crate) fn record_with_message(&self, queue: u32, records: &mut Records) {
         records.keys += 1;
         records.put(Kind::Keys.of(queue, self.sequence), |value| self.encode(value));
     }
 
-    /// For copies, which say nothing about the record before them.
+    /// Records keys that, unlike those above, say nothing about the record before them.
     pub(crate) fn record(keys: &[Self], queue: u32, records: &mut Records) {
         records.keys += keys.len() as u64;
         for keys in keys.chunks(KEYS_PER_RECORD) {
@@ -53,9 +54,11 @@ pub(crate) struct KeyRule {
 }
 
 impl KeyRule {
-    /// A running store must read `now` under the hold that records this, for compaction's sake.
+    /// A running store must read `now` inside the atomic batch that records the new rule. Otherwise
+    /// compaction could drop keys that a longer window keeps.
     pub(crate) fn set_window(&mut self, window: Millis, now: Time) {
-        // A window that was off has no keys, and must not cost those of this very millisecond.
+        // A window that was off has no keys to expire, and expiring up to `now` would drop the keys
+        // that are accepted later in this millisecond.
         if self.window_millis != 0 && self.window_millis != window.millis() {
             let expired = now.millis().saturating_sub(self.window_millis);
             self.expired_through_millis = self.expired_through_millis.max(expired);
@@ -97,7 +100,7 @@ pub(crate) struct LoggedKeys {
 }
 
 impl LoggedKeys {
-    /// In the order in which they were accepted.
+    /// Returns the keys that are live at `now`, in the order in which they were accepted.
     pub(crate) fn live_at(self, now: Time) -> Vec<Key> {
         let Self { mut keys, rule } = self;
         keys.retain(|key| rule.keeps(key, now));

@@ -17,19 +17,19 @@ use crate::sys::timeline::SavedTimeline;
 
 pub(super) struct Log {
     dir: StoreDir,
-    /// As last written.
+    /// The manifest as it was last written.
     manifest: Manifest,
     head: Appender,
     /// The lengths of the segments before the head.
     sealed: VecDeque<u64>,
-    /// Their sum.
+    /// The sum of `sealed`.
     sealed_bytes: u64,
-    /// The greatest of them.
+    /// The greatest length in `sealed`.
     longest_sealed: u64,
     readers: Readers,
     pub(super) index: Index,
     time: Time,
-    /// The manifest says that every commit was synced.
+    /// Whether the manifest on disk says that every commit was synced.
     is_confirmed: bool,
 }
 
@@ -74,12 +74,12 @@ impl Log {
         self.is_synced() && !self.is_confirmed
     }
 
-    /// The next manifest has it.
+    /// The timeline reaches the disk with the next manifest.
     pub(super) fn set_timeline(&mut self, timeline: SavedTimeline) {
         self.manifest.timeline = timeline;
     }
 
-    /// Once this is committed or published, no open begins earlier than `now`.
+    /// After the next commit or manifest, no open starts its clock earlier than `now`.
     pub(super) fn note_time(&mut self, now: Time) {
         self.time = self.time.max(now);
     }
@@ -111,7 +111,8 @@ impl Log {
         self.manifest.write(&self.dir)
     }
 
-    /// Begins the next segment if the head has `segment_bytes`. Publish it before the next commit.
+    /// Begins the next segment if the head has reached `segment_bytes`, and returns whether it did.
+    /// The caller must then publish before the next commit.
     pub(super) fn roll_at(&mut self, segment_bytes: u64) -> Result<bool> {
         let (number, bytes) = (self.head.number, self.head.bytes);
         if bytes < segment_bytes {
@@ -143,19 +144,19 @@ impl Log {
 
     pub(super) fn read_oldest(&self) -> Result<Reader> {
         let mut reader = Reader::open(&self.dir, self.manifest.salt, self.oldest())?;
-        // What was written, so that a file that has been cut since is not taken to be whole.
+        // The length that was written counts, so that a file truncated since is seen as damaged.
         reader.bytes = self.sealed.front().copied().unwrap_or(self.head.bytes);
         Ok(reader)
     }
 
-    /// All that is live in it has been written again. That is synced first, and so are the
-    /// erasures of the rest.
+    /// Deletes the oldest segment, whose live records have been written again. Those copies, and
+    /// the erasures of its other records, are synced first.
     pub(super) fn drop_oldest(&mut self, now: Time) -> Result<()> {
         let oldest = self.oldest();
         self.sealed_bytes -= self.sealed.pop_front().unwrap_or(0);
         self.longest_sealed = self.sealed.iter().copied().max().unwrap_or(0);
         self.readers.close(oldest);
-        // Keys were dropped for having expired by now, so a later open must not be earlier.
+        // Compaction dropped the keys that had expired by `now`, so no open may start earlier.
         self.note_time(now);
         self.publish()?;
         match self.dir.remove(&segment_name(oldest)) {
@@ -165,7 +166,7 @@ impl Log {
         }
     }
 
-    /// `None` if the subject has been erased.
+    /// Returns `None` if the record has been erased.
     pub(super) fn read(&mut self, record_key: RecordKey) -> Result<Option<Bytes>> {
         self.index.locate(record_key).map(|location| self.readers.fetch(location)).transpose()
     }

@@ -21,9 +21,9 @@ pub(super) struct Manifest {
     pub(super) first: u32,
     /// Less than `first` only while the store is being made.
     pub(super) last: u32,
-    /// So much of the last segment is known to be on disk.
+    /// How many bytes of the last segment are known to be on disk.
     pub(super) synced: u64,
-    /// With `time`, what compaction must not make the store forget.
+    /// This and `time` are saved here because compaction can drop the records that show them.
     pub(super) highest_sequence: u64,
     pub(super) time: Time,
     pub(super) timeline: SavedTimeline,
@@ -87,7 +87,7 @@ pub(super) fn frame(magic: &[u8; 8], write_fields: impl FnOnce(&mut Vec<u8>)) ->
     bytes
 }
 
-/// Undoes [`frame`], and returns the version and the fields. `None` is damage.
+/// Undoes [`frame`], and returns the version and the fields, or `None` if they are damaged.
 pub(super) fn unframe<'a>(
     magic: &[u8; 8],
     bytes: &'a [u8],

@@ -1,12 +1,12 @@
 //! One checksummed, append-only log for each broker. `docs/internals/format.md` gives its bytes.
 //!
 //! ```text
-//! callers ─▶ handoff ─▶ writer ─▶ log ─▶ segments, manifest ─▶ disk
-//!                         │        │
-//!                  compaction ◀─ catalog ◀─ recovery, salvage
+//! callers ─▶ group commit ─▶ writer ─▶ log ─▶ segments, manifest ─▶ disk
+//!                              │        │
+//!                        compaction ◀─ index ◀─ recovery, salvage
 //! ```
 //!
-//! It stores the latest value of each subject, and knows nothing of what a queue does with it.
+//! The journal stores the latest value of each record key, and knows nothing of what it means.
 
 mod backup;
 mod compaction;
@@ -55,9 +55,9 @@ use self::status::Status;
 pub(crate) use self::writer::{Host, Tuning, Writer};
 use crate::error::{Error, Result};
 
-/// The writer is behind once so much is unwritten: a few thousand of the shortest records.
+/// The writer counts as behind once this much is unwritten: a few thousand of the shortest records.
 const BEHIND_BYTES: u64 = 128 << 10;
-/// The longest wait for it, because timers must go on firing while a disk is frozen.
+/// The longest wait for the writer, because timers must go on firing while a disk is frozen.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// The callers' side of a running store.
@@ -78,12 +78,12 @@ struct Batch {
     needs_sync: bool,
     /// The change in the number of live keys, beside those in `records`.
     keys: i64,
-    /// Answered after the records are committed.
+    /// The writer answers these after it has committed the records.
     requests: Vec<Request>,
     closes: bool,
 }
 
-/// The value of a subject, `None` if it has been erased, or why it cannot be read.
+/// The value of a record, `None` if it has been erased, or why it cannot be read.
 pub(crate) type Fetched = Result<Option<Bytes>>;
 
 enum Request {
@@ -136,7 +136,7 @@ impl Journal {
     }
 
     /// Ready once all that was appended before the first poll, or under a hold that had begun by
-    /// then, is as safe as it asked to be.
+    /// then, is as durable as its [`Survives`] demands.
     pub(crate) fn committed(&self) -> impl Future<Output = Result<()>> {
         let mut waiter = CommitWaiter::default();
         poll_fn(move |cx| self.group_commit.poll(&mut waiter, cx.waker()).map_err(unknown_outcome))
@@ -164,18 +164,18 @@ impl Journal {
         self.ask(|reply| Request::Read(record_keys, reply)).await.map_err(|_| self.closed_error())
     }
 
-    /// Returns once the writer has come round to a request, or has ended.
+    /// Returns once the writer has answered an empty request, or has ended.
     #[cfg(feature = "simulation")]
     pub(crate) async fn round_trip(&self) {
         let _has_ended = self.ask(|reply| Request::Read(Vec::new(), reply)).await;
     }
 
-    /// Syncs all that was appended so far, whatever it asked for.
+    /// Syncs all that was appended so far, whatever its [`Survives`].
     pub(crate) async fn sync(&self) -> Result<()> {
         self.ask(Request::Sync).await.map(drop).map_err(unknown_outcome)
     }
 
-    /// The error is why the writer ended without answering.
+    /// Sends the writer a request. An error says why the writer ended without answering.
     async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         self.group_commit.submit(|batch| batch.requests.push(request(reply)));
@@ -185,12 +185,12 @@ impl Journal {
         }
     }
 
-    /// Has the writer sync what there is, let go of the directory, and end.
+    /// Tells the writer to sync, unlock the directory, and end.
     pub(crate) fn begin_close(&self) {
         self.group_commit.submit(|batch| (batch.closes, batch.needs_sync) = (true, true));
     }
 
-    /// Waits until the writer has let go of the directory.
+    /// Waits until the writer has unlocked the directory.
     pub(crate) async fn closed(&self) -> Result<()> {
         self.end().await;
         self.failure().map_or(Ok(()), Err)

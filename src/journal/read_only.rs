@@ -1,4 +1,4 @@
-//! Takes the writer's place for a store that is only being looked at. It drops every record.
+//! Takes the writer's place in a read-only store. It answers reads, and drops every new record.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ impl ReadOnly {
             batch.records.clear();
             journal.group_commit.finish();
             for request in batch.requests.drain(..) {
-                // Whoever asked may have been cancelled.
+                // A reply fails only if its caller was cancelled.
                 match request {
                     Request::Read(record_keys, reply) => {
                         let read = |one| index.locate(one).map(|at| readers.fetch(at)).transpose();

@@ -32,7 +32,7 @@ impl Readers {
         value
     }
 
-    /// A deleted file keeps its space for as long as it is open.
+    /// Closes a segment, because a deleted file keeps its space for as long as it is open.
     pub(super) fn close(&mut self, segment: u32) {
         self.open.retain(|reader| reader.number != segment);
     }

@@ -1,4 +1,4 @@
-//! The one thing that a segment holds: a value for a subject, or the erasure of that subject.
+//! A record is the one thing that a segment holds: a value for a key, or the erasure of that key.
 
 use std::ops::RangeInclusive;
 
@@ -10,7 +10,7 @@ use crate::codec::ACKED_SUMMARY_BYTES;
 pub(super) const HEADER_BYTES: usize = 25;
 const ERASES: u8 = 0x80;
 
-/// In the order in which a queue is loaded.
+/// What a record holds. The kinds of a queue are in the order in which they are loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Kind {
     Queue = 1,
@@ -23,15 +23,15 @@ pub(crate) enum Kind {
     Message,
     /// A body that is not kept in memory. It outlives its queue if its message was moved.
     Body,
-    /// Deduplication keys. They add up, and end by the rule of their `Window`.
+    /// Deduplication keys. These records accumulate, and the queue's `Window` says when a key ends.
     Keys,
     /// The order of a queue's groups at a clean close.
     Order,
-    /// Ends the records that count only together.
+    /// Ends a commit, whose records count all together or not at all.
     Commit,
     /// A message in its queue's history. Only its summary is loaded.
     Acked,
-    /// Its completed facts are `Keys`, under a `Window`.
+    /// The settings of a fact store. Its completed facts are `Keys`, under a `Window`.
     FactStore,
     Claim,
     Result,
@@ -59,7 +59,7 @@ impl Kind {
     }
 }
 
-/// What a record is about. A later record of the same subject replaces it.
+/// What a record is about. A later record with the same key replaces the earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RecordKey {
     pub(crate) queue: u32,
@@ -83,7 +83,7 @@ impl Kind {
 pub(crate) struct Location {
     pub(super) segment: u32,
     pub(super) offset: u64,
-    /// With its header.
+    /// The record's length, with its header.
     pub(super) bytes: u32,
 }
 
@@ -127,7 +127,7 @@ impl Header {
         Some(Self { record_key, erases: tag & ERASES != 0, value_bytes, value_check })
     }
 
-    pub(super) fn vouches_for(&self, value: &[u8]) -> bool {
+    pub(super) fn matches_checksum(&self, value: &[u8]) -> bool {
         checksum(value, 0) == self.value_check
     }
 
@@ -142,11 +142,11 @@ impl Location {
     }
 }
 
-/// Records on their way to a segment. They get their checksums there, outside the senders' lock.
+/// Records on their way to a segment. The writer adds their checksums, outside the senders' lock.
 #[derive(Default)]
 pub(crate) struct Records {
     bytes: Vec<u8>,
-    /// How many deduplication keys they hold.
+    /// How many deduplication keys the records hold.
     pub(super) keys: u64,
 }
 
@@ -177,7 +177,7 @@ impl Records {
         &self.bytes
     }
 
-    /// Empties it, and gives back the memory of a burst.
+    /// Empties the buffer, and gives back the memory that a burst took.
     pub(super) fn clear(&mut self) {
         self.keys = 0;
         self.bytes.clear();

@@ -5,22 +5,22 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use super::record::{Header, Location};
 
-const PARCEL_BYTES: usize = 256 << 10;
-const PARCEL_RECORDS: usize = 2048;
+const BATCH_BYTES: usize = 256 << 10;
+const BATCH_RECORDS: usize = 2048;
 
 #[derive(Default)]
 struct RecordBatch {
-    /// Each with the length of its part of `values`.
+    /// Each record has the length of its part of `values`.
     records: Vec<(Header, Location, usize)>,
     values: Vec<u8>,
 }
 
 pub(super) struct RecordSender(RecordBatch, SyncSender<RecordBatch>);
-pub(super) struct Relayed(Receiver<RecordBatch>);
+pub(super) struct RecordReceiver(Receiver<RecordBatch>);
 
-pub(super) fn record_channel() -> (RecordSender, Relayed) {
+pub(super) fn record_channel() -> (RecordSender, RecordReceiver) {
     let (sender, receiver) = sync_channel(8);
-    (RecordSender(RecordBatch::default(), sender), Relayed(receiver))
+    (RecordSender(RecordBatch::default(), sender), RecordReceiver(receiver))
 }
 
 impl RecordSender {
@@ -28,7 +28,7 @@ impl RecordSender {
         let RecordBatch { records, values } = &mut self.0;
         records.push((*header, location, value.len()));
         values.extend_from_slice(value);
-        if values.len() >= PARCEL_BYTES || records.len() >= PARCEL_RECORDS {
+        if values.len() >= BATCH_BYTES || records.len() >= BATCH_RECORDS {
             self.flush();
         }
     }
@@ -38,8 +38,8 @@ impl RecordSender {
     }
 }
 
-impl Relayed {
-    /// Returns when the feed has been dropped.
+impl RecordReceiver {
+    /// Visits every record, and returns when the sender has been dropped.
     pub(super) fn for_each(self, mut visit: impl FnMut(&Header, Location, &[u8])) {
         for RecordBatch { records, values } in self.0 {
             let mut rest = &values[..];

@@ -35,11 +35,11 @@ pub(crate) struct Contents {
     pub(crate) timeline: SavedTimeline,
     /// The erasures that [`erase`](Self::erase) has made, which the log does not have yet.
     erasures: Vec<RecordKey>,
-    /// The records that they end. Compaction must keep each until its erasure is written.
+    /// The records that `erasures` end. Compaction must keep each until its erasure is written.
     still_logged: Vec<(RecordKey, Location)>,
 }
 
-/// The latest record of one subject.
+/// The latest record for one key.
 pub(crate) struct Entry<'a> {
     pub(crate) record_key: RecordKey,
     pub(crate) value: &'a [u8],
@@ -75,8 +75,8 @@ impl Contents {
         self.index.sweep_all();
     }
 
-    /// Erases a subject here, and in the log when the store resumes. A crash can come between any
-    /// two of these erasures.
+    /// Erases a record in memory now, and in the log when the store resumes. A crash can come
+    /// between any two of these erasures.
     pub(crate) fn erase(&mut self, record_key: RecordKey) {
         let state = (record_key.kind == Kind::Message)
             .then_some(RecordKey { kind: Kind::State, ..record_key });
@@ -136,7 +136,7 @@ impl Contents {
         LoggedKeys { keys, rule: self.key_rule(queue).unwrap_or_default() }
     }
 
-    /// Empty unless the store was last closed cleanly.
+    /// The saved order of a queue's groups, which is empty unless the store was closed cleanly.
     pub(crate) fn order(&self, queue: u32) -> &[u8] {
         self.orders.get(&queue).map_or(&[], Vec::as_slice)
     }
@@ -154,12 +154,12 @@ pub(crate) struct Recovery {
     manifest: Manifest,
     extent: Extent,
     pub(crate) contents: Contents,
-    /// Goes into the high half of sequence numbers, and into receipts. Zero for a new store.
+    /// The epoch is the high half of sequence numbers, and is in receipts. A new store has zero.
     pub(crate) epoch: u32,
 }
 
 impl Recovery {
-    /// `salt` is used if the store is new.
+    /// Locks and reads a store. `salt` is used only if the store is new.
     pub(crate) fn read(dir: &StoreDir, salt: u64, is_read_only: bool) -> Result<Self> {
         let lock = if is_read_only {
             dir.lock_to_read()?
@@ -208,7 +208,8 @@ impl Recovery {
         Ok(Self { lock, listing, manifest, extent, contents, epoch })
     }
 
-    /// Fails if any body is damaged, even one that has been erased. Neither keeps a store from opening.
+    /// Fails if any body is damaged, even an erased one. Such damage does not keep a store from
+    /// opening.
     pub(crate) fn check_bodies(&self) -> Result<()> {
         self.extent.first_damaged_body.clone().map_or(Ok(()), Err)
     }
@@ -250,7 +251,7 @@ impl Recovery {
             copy.sync().and_then(|()| dir.sync())
         });
         let kept_in = match copied {
-            // The store needs the room more.
+            // On a full disk the store needs the room more than it needs this copy.
             Err(Error::Io { kind, .. }) if is_disk_full(kind) => {
                 if dir.list()?.trimmed.contains(&last) {
                     dir.remove(&name)?;
@@ -289,8 +290,8 @@ impl Recovery {
         match extent.lengths.back() {
             Some(&committed) => {
                 let mut last = dir.open(&segment_name(manifest.last), true)?;
-                // Written again, because after a failed sync the system may hold these bytes in
-                // its cache as if they were on disk, and would never write them.
+                // These bytes are written again, because after a failed sync the system may hold
+                // them in its cache as if they were on disk, and would never write them.
                 last.copy(extent.synced..committed, None)?;
                 last.truncate(committed)?;
                 last.sync()?;
@@ -298,7 +299,7 @@ impl Recovery {
             }
             None => {
                 dir.sync_own_name()?;
-                // Before any segment, so that segments without a manifest are always damage.
+                // The manifest comes first, so that segments without a manifest are always damage.
                 manifest.write(&dir)?;
             }
         }
@@ -334,7 +335,7 @@ pub(super) struct Extent {
     lengths: VecDeque<u64>,
     /// How much of the last segment is known to have been synced.
     synced: u64,
-    /// The length of its file, with any torn tail.
+    /// The length of the last segment's file, with any torn tail.
     last_file_bytes: u64,
     /// The bodies that fail their checksums, and that no later record has erased or replaced.
     damaged_bodies: BTreeMap<RecordKey, Error>,
@@ -347,8 +348,8 @@ impl Extent {
     }
 }
 
-/// Shows `visit` every committed record, in order. Any damage but to a body, or a torn tail, is an
-/// error.
+/// Shows `visit` every committed record, in order. A torn tail is left out and a damaged body is
+/// noted. Any other damage is an error.
 pub(super) fn replay(
     dir: &StoreDir,
     manifest: &Manifest,

@@ -14,13 +14,13 @@ const UNIT: u64 = 1 << 20;
 /// The least that is given up or taken back at a time.
 const STEP: u64 = 64 << 10;
 
-/// Only the writer changes it. Senders read the numbers.
+/// Only the writer changes the reserve. Senders read its sizes.
 #[derive(Default)]
 pub(super) struct Reserve {
     file: Mutex<Option<Box<dyn File>>>,
     bytes: AtomicU64,
     target: AtomicU64,
-    /// It could not grow although the file system claimed to have room, as under a quota.
+    /// The reserve could not grow although the file system claimed to have room, as under a quota.
     is_capped: AtomicBool,
 }
 
@@ -29,7 +29,8 @@ pub(super) fn is_disk_full(kind: ErrorKind) -> bool {
 }
 
 impl Reserve {
-    /// Compaction copies a segment before it frees one, and callers go on writing meanwhile.
+    /// The reserve holds two segments, because compaction copies one before it frees one, and
+    /// callers go on writing meanwhile.
     pub(super) fn size_for(longest_segment: u64) -> u64 {
         2 * UNIT + 2 * longest_segment.next_multiple_of(UNIT / 2)
     }
@@ -52,7 +53,7 @@ impl Reserve {
         self.target.load(Relaxed)
     }
 
-    /// How much of it has been given up, or could never be had.
+    /// How many bytes the reserve is short of its target.
     pub(super) fn missing(&self) -> u64 {
         self.target().saturating_sub(self.bytes.load(Relaxed))
     }
@@ -61,7 +62,8 @@ impl Reserve {
         self.is_capped.load(Relaxed)
     }
 
-    /// Gives `wanted` bytes back to the file system, or all that it has. Returns false if it is empty.
+    /// Gives `wanted` bytes back to the file system, or all that is left. Returns false if the
+    /// reserve was empty.
     pub(super) fn release(&self, wanted: u64) -> io::Result<bool> {
         let (mut file, bytes) = (self.file.lock(), self.bytes.load(Relaxed));
         let Some(file) = file.as_mut().filter(|_| bytes > 0) else { return Ok(false) };

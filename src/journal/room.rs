@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use super::Journal;
 use crate::error::{Error, Limit, Result};
 
-/// So many bytes are accepted between two looks at the file system. The reserve covers them.
+/// This many bytes are accepted between two looks at the file system. The reserve covers them.
 const ALLOWANCE: u64 = 256 << 10;
 
 #[derive(Default)]
@@ -21,8 +21,9 @@ pub(super) struct Room {
 }
 
 impl Journal {
-    /// Fails unless `bytes` may be appended. What `replaces` an acked message, as a follow-up or a
-    /// fact does, is refused later than a send, so that a pipeline of queues can drain.
+    /// Fails unless `bytes` may be appended. A write that `replaces` an acked message, as a
+    /// follow-up or a fact does, is refused later than a send, so that a pipeline of queues can
+    /// drain.
     pub(crate) fn check_room(&self, bytes: u64, replaces: bool) -> Result<()> {
         if self.admit(bytes, replaces) {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Reads around damage, and writes a new store. What is worth writing is for the caller to say.
+//! Reads around damage, and writes a new store. The caller decides which records to write.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, VecDeque};
@@ -39,7 +39,7 @@ pub(crate) struct DamagedStore {
 }
 
 impl DamagedStore {
-    /// It changes nothing, and works on a disk that is read-only.
+    /// Reading changes nothing, so it works on a disk that is read-only.
     pub(crate) fn read(dir: &StoreDir) -> Result<Self> {
         let listing = dir.list()?;
         if !listing.has_manifest && listing.segments.is_empty() {
@@ -144,10 +144,10 @@ impl DamagedStore {
             // The key of a send comes straight after its message, and names it.
             let named = match (reader.header(bad)?, reader.header(offset)?) {
                 (Some((header, _)), _) => {
-                    Some(header.record_key).filter(|s| s.kind == Kind::Message)
+                    Some(header.record_key).filter(|key| key.kind == Kind::Message)
                 }
                 (None, Some((next, _))) => {
-                    Some(next.record_key).filter(|s| s.kind == Kind::Keys && s.item != 0)
+                    Some(next.record_key).filter(|key| key.kind == Kind::Keys && key.item != 0)
                 }
                 (None, None) => None,
             };
@@ -156,7 +156,8 @@ impl DamagedStore {
         }
     }
 
-    /// Names only both ends of a long run, which a damaged number could make endless.
+    /// Notes missing segments. Of a long run it names only the start and the last, because a
+    /// damaged segment number could make the run billions long.
     fn note_missing(&mut self, numbers: Range<u32>, last_bytes: u64) {
         self.count_unread(if numbers.is_empty() { 0 } else { last_bytes });
         let ends = numbers.clone().take(1000).chain(numbers.skip(1000).next_back());
@@ -183,7 +184,7 @@ impl DamagedStore {
         }
     }
 
-    /// The value of a subject that stays on disk.
+    /// Reads a value that is not loaded into memory, such as a body.
     pub(crate) fn fetch(&self, record_key: RecordKey) -> Result<Option<Bytes>> {
         let location = self.contents.index.locate(record_key);
         location.map(|location| self.readers.borrow_mut().fetch(location)).transpose()
@@ -196,14 +197,15 @@ impl DamagedStore {
         let is_lost = timeline.periods.is_empty();
         let timeline = if is_lost { SavedTimeline::starting_at(*time) } else { timeline.clone() };
         let manifest = Manifest { time: *time, timeline, ..Manifest::new(self.salt) };
-        // Far ahead, because the gaps may have held the highest sequence numbers and epochs.
+        // The new store starts far ahead, because the gaps may have held the highest sequence
+        // numbers and epochs.
         let index = Index::new(self.contents.index.highest_sequence.saturating_add(1 << 48));
         let log = Log::resume(target.dir.clone(), manifest, VecDeque::new(), index)?;
         Ok(Rebuilt { log, segment_bytes, records: Records::default(), target })
     }
 }
 
-/// From the first segment that still says.
+/// Takes the salt from the first segment whose preamble is intact.
 fn salt_of(dir: &StoreDir, segments: &BTreeSet<u32>) -> Result<Salt> {
     for &number in segments {
         if let Some(preamble) = Reader::open(dir, Salt(0), number)?.preamble(dir)? {

@@ -17,7 +17,7 @@ const READ_AHEAD: u64 = 128 << 10;
 pub(super) struct Preamble {
     pub(super) salt: u64,
     pub(super) number: u32,
-    /// The final length of the segment before, which shows if that one was cut short.
+    /// The final length of the previous segment, which shows whether that one was cut short.
     pub(super) previous_bytes: u64,
 }
 
@@ -90,7 +90,8 @@ impl Appender {
             self.file.sync()?;
             self.synced = self.bytes;
         }
-        // Even with nothing to sync: a manifest may follow, and the path may be another store's.
+        // This check runs even with nothing to sync, because a manifest may be written next, and
+        // another store may have taken the path.
         self.file.check_not_deleted()
     }
 }
@@ -112,7 +113,7 @@ impl Reader {
         Ok(Self { file, salt, number, bytes, buffer: Vec::new(), buffered_from: 0 })
     }
 
-    /// `None` if it is damaged.
+    /// Returns `None` if the preamble is damaged.
     pub(super) fn preamble(&mut self, dir: &StoreDir) -> Result<Option<Preamble>> {
         let Some(bytes) = self.read(0, PREAMBLE_BYTES)? else { return Ok(None) };
         Ok(unframe(MAGIC, bytes, dir)?.map(|(_, mut fields)| Preamble {
@@ -131,10 +132,12 @@ impl Reader {
         Ok(record.filter(|(_, location)| location.end() <= self.bytes))
     }
 
-    /// `None` if it is damaged.
+    /// Returns `None` if the value is damaged.
     pub(super) fn value(&mut self, header: &Header, location: Location) -> Result<Option<&[u8]>> {
         let record = self.read(location.offset, location.bytes.into())?;
-        Ok(record.map(|record| &record[HEADER_BYTES..]).filter(|value| header.vouches_for(value)))
+        Ok(record
+            .map(|record| &record[HEADER_BYTES..])
+            .filter(|value| header.matches_checksum(value)))
     }
 
     /// Shows `visit` the records from `offset` on. Returns where the valid ones end.
@@ -184,19 +187,19 @@ impl Reader {
         Ok(self.bytes)
     }
 
-    /// The value of one record, with no reading ahead. It may be newer than this reader.
+    /// Reads one value without reading ahead. The record may have been written since the open.
     pub(super) fn fetch(&mut self, location: Location) -> Result<bytes::Bytes> {
         let mut record = vec![0; location.bytes as usize];
         self.file.read_at(location.offset, &mut record)?;
         match Header::verified(&record, self.salt, self.number, location.offset) {
-            Some(header) if header.vouches_for(&record[HEADER_BYTES..]) => {
+            Some(header) if header.matches_checksum(&record[HEADER_BYTES..]) => {
                 Ok(bytes::Bytes::from(record).slice(HEADER_BYTES..))
             }
             _ => Err(self.bad_record(location.offset)),
         }
     }
 
-    /// `None` past the end, so that no length is allocated that the file does not back.
+    /// Returns `None` past the end of the file, so that a damaged length allocates nothing.
     fn read(&mut self, offset: u64, length: u64) -> Result<Option<&[u8]>> {
         if offset + length > self.bytes {
             return Ok(None);

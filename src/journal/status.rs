@@ -1,4 +1,4 @@
-//! What the writer says of itself, so that a check of its health never has to wait for it.
+//! The state that the writer publishes, so that a health check never has to wait for the writer.
 
 use std::io::ErrorKind;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ pub(super) struct Status(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// When the round that the writer is in began.
+    /// When the writer's current round began.
     busy_since: Option<Instant>,
     /// The last segment. The writer may have begun later ones since.
     head: u32,
@@ -37,12 +37,12 @@ impl Status {
         (state.head, state.bytes) = (head, bytes);
     }
 
-    /// Says whether that is news.
+    /// Returns whether the obstacle has changed.
     pub(super) fn note_obstacle(&self, obstacle: &Option<Error>) -> bool {
         let mut state = self.0.lock();
-        let is_news = state.obstacle != *obstacle;
+        let has_changed = state.obstacle != *obstacle;
         state.obstacle.clone_from(obstacle);
-        is_news
+        has_changed
     }
 }
 

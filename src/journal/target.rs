@@ -55,7 +55,7 @@ impl Target {
         names.try_for_each(|name| self.dir.remove(&name))
     }
 
-    /// Every file of the copy has been synced.
+    /// Marks the copy as complete. The caller must have synced every file of it.
     pub(super) fn finish(mut self) -> Result<()> {
         self.is_finished = true;
         self.dir.remove(INCOMPLETE)

@@ -1,6 +1,6 @@
 //! The one thread that touches a running store's files: it commits, reads back and compacts.
 //!
-//! So the catalog needs no lock, and no future has to be polled for a commit to finish.
+//! The index therefore needs no lock, and no future has to be polled for a commit to finish.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -44,13 +44,13 @@ pub(crate) trait Host: Send {
     fn now(&self) -> Time;
     /// The timeline, brought up to date with the wall clock.
     fn timeline(&self) -> &Timeline;
-    /// Has the sends that wait for room on the disk try again.
+    /// Wakes the sends that wait for room on the disk.
     fn wake_senders(&self);
     /// Stops every queue. [`Journal::failure`] says why.
     fn store_failed(&self);
 }
 
-/// The order of the fields matters: files close, the lock goes, and then waiters hear of it.
+/// The order of the fields matters: the files close, the lock is released, and then waiters wake.
 pub(crate) struct Writer {
     log: Log,
     compactor: Compactor,
@@ -60,13 +60,13 @@ pub(crate) struct Writer {
     sync_timer: Timer,
     confirm_timer: Timer,
     retry_timer: Timer,
-    /// That of the timeline in the manifest.
+    /// The revision of the timeline that the manifest holds.
     saved_revision: Option<u64>,
     gather: (Duration, usize),
-    /// Compaction's clock: the log has every change of a window up to this time. By the real one it
-    /// could drop keys that a longer window, still in the hand-off, has saved.
+    /// Compaction's clock: the log has every change of a window up to this time. By the real clock,
+    /// compaction could drop keys that a longer window, not yet committed, keeps.
     complete_until: Time,
-    ending: Ending,
+    exit: ExitGuard,
 }
 
 #[derive(Default)]
@@ -76,7 +76,7 @@ struct Timer(Option<Instant>);
 pub(crate) type IsDue<'a> = &'a dyn Fn(Instant) -> bool;
 
 impl Timer {
-    /// Runs for `delay` from when it `is_needed`, and returns true once that has passed.
+    /// Starts the timer when `is_needed` becomes true, and returns true once `delay` has passed.
     fn poll(&mut self, is_needed: bool, delay: Duration, is_due: IsDue<'_>) -> bool {
         self.0 = is_needed.then(|| self.0.unwrap_or_else(|| Instant::now() + delay));
         self.0.take_if(|due| is_due(*due)).is_some()
@@ -84,13 +84,13 @@ impl Timer {
 }
 
 /// Tells everyone that the writer has gone, even if it panicked.
-struct Ending {
+struct ExitGuard {
     journal: Arc<Journal>,
     host: Box<dyn Host>,
     outcome: Result<()>,
 }
 
-impl Drop for Ending {
+impl Drop for ExitGuard {
     fn drop(&mut self) {
         self.journal.dir.reserve().detach();
         let Err(cause) = &self.outcome else {
@@ -127,7 +127,7 @@ impl Writer {
             saved_revision: None,
             gather: Default::default(),
             complete_until: host.now(),
-            ending: Ending { journal, host, outcome: Ok(()) },
+            exit: ExitGuard { journal, host, outcome: Ok(()) },
         }
     }
 
@@ -142,7 +142,7 @@ impl Writer {
             self.compact()?;
         }
         self.note_status();
-        self.ending.outcome = Err(Error::system("write the journal", "its thread ended"));
+        self.exit.outcome = Err(Error::system("write the journal", "its thread ended"));
         Ok(())
     }
 
@@ -162,22 +162,22 @@ impl Writer {
         }
     }
 
-    /// Returns itself, unless it has ended, and whether there was anything to do.
+    /// Runs one round. Returns the writer and whether it had anything to do, or `None` if it ended.
     pub(crate) fn round(mut self, timeouts: Timeouts, is_due: IsDue<'_>) -> Option<(Self, bool)> {
-        let (group_commit, began) = (&self.ending.journal.group_commit, self.ending.host.now());
+        let (group_commit, began) = (&self.exit.journal.group_commit, self.exit.host.now());
         let took = group_commit.take(&mut self.batch, timeouts);
         if took || group_commit.is_idle() {
             self.complete_until = began;
         }
         let busy = took || self.needs_maintenance();
-        self.ending.journal.status.set_busy(true);
+        self.exit.journal.status.set_busy(true);
         let outcome = self.work(took, is_due);
-        self.ending.journal.status.set_busy(false);
+        self.exit.journal.status.set_busy(false);
         self.note_status();
         if outcome.is_ok() && !self.batch.closes {
             return Some((self, busy));
         }
-        self.ending.outcome = outcome;
+        self.exit.outcome = outcome;
         None
     }
 
@@ -186,7 +186,7 @@ impl Writer {
     }
 
     fn can_compact(&self) -> bool {
-        self.ending.journal.backups.load(Relaxed) == 0 && self.compactor.has_work(&self.log)
+        self.exit.journal.backups.load(Relaxed) == 0 && self.compactor.has_work(&self.log)
     }
 
     fn work(&mut self, took: bool, is_due: IsDue<'_>) -> Result<()> {
@@ -197,7 +197,7 @@ impl Writer {
             self.answer_requests()?;
         }
         if self.batch.closes {
-            self.log.note_time(self.ending.host.now());
+            self.log.note_time(self.exit.host.now());
             return self.log.publish();
         }
         self.log.index.sweep();
@@ -205,8 +205,8 @@ impl Writer {
             self.retry()?;
         }
         self.compact()?;
-        // Only now has the reserve grown for these bytes.
-        self.ending.journal.room.unwritten.fetch_sub(written, Relaxed);
+        // The bytes count as unwritten until here, because only now has the reserve grown for them.
+        self.exit.journal.room.unwritten.fetch_sub(written, Relaxed);
         self.retry_timer.poll(self.must_retry(), RETRY_DELAY, &|_| false);
         let sync_delay = self.tuning.sync_every.unwrap_or(RECEIVE_SYNC_DELAY);
         if self.sync_timer.poll(!self.log.is_synced(), sync_delay, is_due) {
@@ -218,22 +218,22 @@ impl Writer {
         Ok(())
     }
 
-    /// It comes before a commit, so that no open takes a step of the wall clock for time that has
-    /// passed since that commit.
+    /// The timeline is saved before a commit, so that no open mistakes a step of the wall clock for
+    /// time that has passed since that commit.
     fn save_timeline(&mut self) -> Result<()> {
-        let timeline = self.ending.host.timeline();
+        let timeline = self.exit.host.timeline();
         let revision = Some(timeline.revision());
         if revision == self.saved_revision {
             return Ok(());
         }
         self.saved_revision = revision;
         self.log.set_timeline(timeline.save());
-        self.log.note_time(self.ending.host.now());
+        self.log.note_time(self.exit.host.now());
         self.log.publish()
     }
 
     fn is_short_of_room(&self) -> bool {
-        let Journal { dir, room, .. } = &*self.ending.journal;
+        let Journal { dir, room, .. } = &*self.exit.journal;
         dir.reserve().missing() > 0 || room.was_refused.load(Relaxed)
     }
 
@@ -241,25 +241,25 @@ impl Writer {
         self.is_short_of_room() || self.compactor.obstacle.is_some()
     }
 
-    /// Nothing says when a disk has room again, or a file can be read.
+    /// The writer polls, because no event says that a disk has room again or a file can be read.
     fn retry(&mut self) -> Result<()> {
         self.compactor.obstacle = None;
         self.resize_reserve()?;
-        let journal = &self.ending.journal;
+        let journal = &self.exit.journal;
         if journal.room.was_refused.swap(!journal.has_room_for(0), Relaxed) {
-            self.ending.host.wake_senders();
+            self.exit.host.wake_senders();
         }
         Ok(())
     }
 
     fn resize_reserve(&mut self) -> Result<()> {
-        self.ending.journal.dir.resize_reserve(Reserve::size_for(self.log.longest_segment()))
+        self.exit.journal.dir.resize_reserve(Reserve::size_for(self.log.longest_segment()))
     }
 
-    /// Takes one step. Once a quarter of the reserve has gone it keeps callers waiting instead, or
-    /// they could use the room that the next segment needs for its copy.
+    /// Takes one step of compaction. Once a quarter of the reserve has gone, it keeps stepping
+    /// while callers wait, or they could use the room that copying the next segment needs.
     fn compact(&mut self) -> Result<()> {
-        let journal = self.ending.journal.clone();
+        let journal = self.exit.journal.clone();
         let reserve = journal.dir.reserve();
         let is_urgent = || reserve.missing() > reserve.target() / 4;
         let mut keeps_going = false;
@@ -290,7 +290,7 @@ impl Writer {
     }
 
     fn note_status(&self) {
-        let (status, obstacle) = (&self.ending.journal.status, &self.compactor.obstacle);
+        let (status, obstacle) = (&self.exit.journal.status, &self.compactor.obstacle);
         status.note_segments(self.log.head(), self.log.bytes());
         if status.note_obstacle(obstacle)
             && let Some(cause) = obstacle
@@ -302,7 +302,7 @@ impl Writer {
     fn write_batch(&mut self) -> Result<()> {
         let (written, live_before) = (self.batch.records.bytes().len(), self.log.index.live_bytes);
         let keys = std::mem::take(&mut self.batch.keys) + self.batch.records.keys.cast_signed();
-        self.log.commit(&mut self.batch.records, self.ending.host.now())?;
+        self.log.commit(&mut self.batch.records, self.exit.host.now())?;
         if written > 0 {
             self.confirm_timer = Timer::default();
         }
@@ -320,13 +320,13 @@ impl Writer {
             self.sync_timer = Timer::default();
         }
         let took = if syncs { started.elapsed() } else { Duration::ZERO };
-        self.gather = gather(took, self.ending.journal.group_commit.finish());
+        self.gather = gather(took, self.exit.journal.group_commit.finish());
         Ok(())
     }
 
     fn answer_requests(&mut self) -> Result<()> {
         for request in self.batch.requests.drain(..) {
-            // Whoever asked may have been cancelled.
+            // A reply fails only if its caller was cancelled.
             match request {
                 Request::Read(record_keys, reply) if !reply.is_canceled() => {
                     let values =
@@ -341,9 +341,11 @@ impl Writer {
     }
 }
 
-/// Callers who are woken mostly come straight back. Without a wait for them, they fall into two
-/// crowds that take turns, and each sync serves half as many. That is for the better only if there
-/// are so many that one crowd keeps the processors busy while the other's sync runs.
+/// Chooses how long the writer waits for more callers, and for how many.
+///
+/// Callers that are woken mostly come straight back. Without a wait they split into two sets that
+/// alternate, and each sync serves half as many. That split pays only if there are so many that one
+/// set keeps the processors busy during the other's sync.
 fn gather(sync_took: Duration, callers: usize) -> (Duration, usize) {
     let are_few = CALLER_TIME.saturating_mul(callers as u32) < sync_took;
     (if are_few { sync_took / 2 } else { Duration::ZERO }, callers)

@@ -97,7 +97,7 @@ siblings! {
     AnyCursor = local::LocalCursor | postgres::PgCursor;
 }
 
-/// What a [`BrokerBuilder`](crate::BrokerBuilder) has been told.
+/// The settings that a [`BrokerBuilder`](crate::BrokerBuilder) has collected.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct StoreOptions {
     pub(crate) clock: Clock,

@@ -44,9 +44,9 @@ impl LocalFacts {
 
     pub(crate) async fn claim(&self, key: Fingerprint, lock: Millis) -> Result<Standing> {
         let standing = self.0.claim(key, lock);
-        let unseen = self.0.unseen(key, &standing);
+        let guard = self.0.guard_claim(key, &standing);
         let standing = self.confirm(standing).await?;
-        unseen.hand_over();
+        guard.disarm();
         Ok(standing)
     }
 
@@ -88,7 +88,7 @@ impl LocalFacts {
 }
 
 impl LocalStore {
-    /// The store's config is `config` only if the store is new.
+    /// `config` applies only if the fact store is new.
     pub(crate) async fn find_or_create_facts(
         &self,
         name: &str,
@@ -135,12 +135,12 @@ impl Registry {
         let (number, identity) = self.new_identity(&mut state, name)?;
         let recorder = self.store().map(|store| FactRecorder::new(store, number, identity.clone()));
         let ledger = self.add_ledger(&mut state, (identity, config.clone()), recorder)?;
-        // With the lock held, so that nothing of the store is recorded before it.
+        // The lock is still held, so that this is the fact store's first record.
         ledger.recorder.as_ref().inspect(|recorder| recorder.configured(config, ledger.now()));
         Ok(ledger)
     }
 
-    /// Adds a fact store that was on disk. `None` if there is one of that name.
+    /// Adds a fact store that was on disk. Returns `None` if its name is taken.
     pub(crate) fn restore_ledger(
         &self,
         saved: (Identity, FactConfig),

@@ -32,12 +32,13 @@ pub(crate) struct Ledger {
     max_bytes: AtomicCell<u64>,
     budget: Budget,
     pages: Box<[CachePadded<Mutex<Page>>]>,
-    /// The whole broker's, so that deleting a store and making it again repeats no token.
+    /// The broker shares one counter, so that deleting a store and making it again repeats no
+    /// token.
     last_number: Arc<AtomicU64>,
     timer_handle: Box<dyn TimerHandle>,
     /// Nothing needs sweeping before this, except while a sweep is under way.
     next_sweep: AtomicU64,
-    /// Why it takes no more calls.
+    /// Why the fact store takes no more calls.
     stopped: OnceLock<Error>,
     pub(crate) recorder: Option<FactRecorder>,
 }
@@ -51,20 +52,20 @@ pub(crate) struct Pinned<'a> {
     pub(super) claim: Pending,
 }
 
-/// A claim whose token nobody has been given yet. Dropping it releases the key.
-pub(super) struct Unseen<'a> {
+/// Guards a claim whose token no caller has yet. Dropping the guard releases the key.
+pub(super) struct ClaimGuard<'a> {
     ledger: &'a Ledger,
     key: Fingerprint,
     token: Option<u64>,
 }
 
-impl Unseen<'_> {
-    pub(super) fn hand_over(mut self) {
+impl ClaimGuard<'_> {
+    pub(super) fn disarm(mut self) {
         self.token = None;
     }
 }
 
-impl Drop for Unseen<'_> {
+impl Drop for ClaimGuard<'_> {
     fn drop(&mut self) {
         if let Some(Ok(pinned)) = self.token.map(|token| self.ledger.pin(self.key, token)) {
             pinned.change(&ClaimChange::Release);
@@ -130,7 +131,7 @@ impl Ledger {
         self.last_number.fetch_add(1, Relaxed) + 1
     }
 
-    /// For what must be kept, whatever the limit says.
+    /// Counts bytes that must be kept, whatever the limit says.
     fn charge(&self, bytes: u64) {
         let _never_denied = self.budget.take(bytes, u64::MAX);
     }
@@ -148,12 +149,16 @@ impl Ledger {
         })
     }
 
-    pub(super) fn unseen(&self, key: Fingerprint, standing: &Result<Standing>) -> Unseen<'_> {
+    pub(super) fn guard_claim(
+        &self,
+        key: Fingerprint,
+        standing: &Result<Standing>,
+    ) -> ClaimGuard<'_> {
         let token = match standing {
             Ok(Standing::Claimed(claim)) => Some(claim.token),
             _ => None,
         };
-        Unseen { ledger: self, key, token }
+        ClaimGuard { ledger: self, key, token }
     }
 
     fn claim_once(&self, key: Fingerprint, lock: Millis) -> Result<Standing> {
@@ -171,7 +176,7 @@ impl Ledger {
             if self.budget.take(CLAIM_BYTES, max).is_err() {
                 return Err(Error::Full { limit: Limit::Facts, max, unit: "bytes" });
             }
-            // This replaces a claim that is forgotten, and that no sweep has freed yet.
+            // The new claim replaces one that has expired, and that no sweep has freed yet.
             if page.has_claim(key) {
                 self.budget.give_back(CLAIM_BYTES);
             }
@@ -184,7 +189,7 @@ impl Ledger {
     fn set_claim(&self, page: &mut Page, key: Fingerprint, claim: Option<Pending>) {
         let replaced = page.set_claim(key, claim).map(|replaced| replaced.token);
         self.record(|recorder| recorder.claim_changed(key, replaced, claim));
-        self.expect_expiry(page);
+        self.arm_timer(page);
     }
 
     /// Fails unless `token` is that of the key's owner.
@@ -202,7 +207,7 @@ impl Ledger {
 
     /// Applies what is set in a validated config, and returns the old one if that was different.
     pub(crate) fn reconfigure(&self, given: &FactConfig) -> Result<Option<FactConfig>> {
-        // Most of what has expired goes first, so that little is left for the hold below.
+        // Sweeping first leaves little to expire below, where every page is locked.
         self.sweep();
         let mut config = self.config.lock();
         let new = &given.applied_to(&config);
@@ -211,7 +216,7 @@ impl Ledger {
             return Ok(None);
         }
         let _atomic_batch = self.recorder.as_ref().map(FactRecorder::atomic_batch);
-        // Every page at one instant, or memory would forget facts that the log goes on keeping.
+        // All pages change at one instant, or memory would forget facts that the log keeps.
         let (pages, now) = (Vec::from_iter(self.pages.iter().map(|page| page.lock())), self.now());
         self.record(|recorder| recorder.configured(new, now));
         self.max_bytes.store(new.get_max_bytes());
@@ -255,7 +260,7 @@ impl Ledger {
         freed >= SLICE
     }
 
-    /// Whether freeing all that it holds could keep a thread for more than a few milliseconds.
+    /// Whether freeing the whole store could occupy a thread for more than a few milliseconds.
     pub(crate) fn is_large(&self) -> bool {
         self.budget.used() > 16 * SLICE as u64 * FACT_BYTES
     }
@@ -279,11 +284,12 @@ impl Ledger {
             self.budget.give_back(expired.bytes());
             self.record(|recorder| recorder.expired(&expired));
         }
-        self.expect_expiry(&page);
+        self.arm_timer(&page);
     }
 
-    /// The caller has the page locked, so a sweep either sees its change or is seen to have begun.
-    fn expect_expiry(&self, page: &Page) {
+    /// Arms the timer for the page's next expiry. The caller has the page locked, so a sweep either
+    /// sees the caller's change or is seen to have begun.
+    fn arm_timer(&self, page: &Page) {
         let due = page.next_expiry().after(SWEEP_SLACK);
         let is_first = |next: u64| due.micros() < next;
         if is_first(self.next_sweep.load(SeqCst))
@@ -298,7 +304,7 @@ impl Ledger {
         self.stopped.get_or_init(|| reason);
     }
 
-    /// Returns what it held, which takes time to drop.
+    /// Returns the store's contents, so that the caller can choose the thread that frees them.
     pub(crate) fn delete(&self) -> impl Send + use<> {
         let (config, mut pages) = (self.config.lock(), Vec::new());
         self.stop(Error::FactStoreDeleted);
@@ -367,12 +373,12 @@ impl Pinned<'_> {
         let (sequence, accepted_millis) = (ledger.next_number(), now.millis_rounded_up());
         page.set_claim(key, None);
         page.completed.insert(key, sequence, now);
-        // A copy, because a slice could keep a far larger buffer alive for days.
+        // The result is copied, because a slice could keep a far larger buffer alive for days.
         page.keep_result(sequence, Bytes::copy_from_slice(result));
         ledger.charge(FACT_BYTES + result_bytes(result));
         ledger.budget.give_back(CLAIM_BYTES);
         let key = Key { fingerprint: key, sequence, accepted_millis };
         ledger.record(|recorder| recorder.completed(claim.token, key, result));
-        ledger.expect_expiry(&page);
+        ledger.arm_timer(&page);
     }
 }

@@ -33,7 +33,7 @@ impl Payload for Content {
 /// A message of an engine in this process.
 pub(crate) struct LocalMessage {
     pub(super) grant: Grant<Content>,
-    /// Here and not in the queue, so that it is freed when the caller has finished with it.
+    /// The body is kept here and not in the queue, so that it is freed with the caller's handle.
     pub(super) body_from_disk: Option<Box<Bytes>>,
 }
 

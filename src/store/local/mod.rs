@@ -29,7 +29,7 @@ use crate::types::config::QueueConfig;
 use crate::types::content::Content;
 use crate::types::stats::Stats;
 
-/// The engines hold the registry weakly and this not at all, so this goes with the last handle.
+/// Only the broker's handles own this, so it is dropped, and closes the store, with the last one.
 pub(crate) struct LocalStore {
     registry: Arc<Registry>,
     writer: Option<JoinHandle<()>>,
@@ -37,7 +37,7 @@ pub(crate) struct LocalStore {
 
 impl Drop for LocalStore {
     fn drop(&mut self) {
-        // `close` has reported what remains. Otherwise nobody has been told.
+        // Messages in memory are lost without notice, unless `close` has reported them.
         let unexpected = !self.registry.is_closed() && self.registry.store().is_none();
         let engines = self.registry.close();
         // The writer wakes tasks, and so can be the one to drop the last handle.
@@ -73,7 +73,7 @@ impl LocalStore {
         LocalQueue { engine, registry: self.registry.clone() }
     }
 
-    /// Also says whether the queue is new. Only then is its config `config`.
+    /// Returns the queue and whether it is new. `config` applies only to a new queue.
     pub(crate) async fn find_or_create_queue(
         &self,
         name: &str,

@@ -47,11 +47,11 @@ pub(crate) fn redrive_one(
 fn copy(
     message: &View<Content>,
     target: &Arc<Engine<Content>>,
-    history: Option<(StoredDeadLetter, &DeadLetterOrigin)>,
+    dead_letter: Option<(StoredDeadLetter, &DeadLetterOrigin)>,
     now: Time,
 ) -> Result<Arrival<Content>> {
     target.kind().check_takes_from(target.name(), message.engine().kind())?;
-    let (dead_letter, origin) = history.unzip();
+    let (dead_letter, origin) = dead_letter.unzip();
     let content = message.payload().with_dead_letter(dead_letter);
     let group = message.group();
     let outgoing = Outgoing {

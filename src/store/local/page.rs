@@ -17,7 +17,7 @@ use crate::types::fact_config::{CLAIM_BYTES, FACT_BYTES, result_bytes};
 #[derive(Default)]
 pub(crate) struct Expired {
     pub(crate) facts: u64,
-    /// By the numbers of their completions.
+    /// Each result has the sequence number of its completion.
     pub(crate) results: Vec<(u64, Bytes)>,
     pub(crate) tokens: Vec<u64>,
 }
@@ -32,7 +32,7 @@ impl Expired {
 pub(super) struct Page {
     retention: Millis,
     pub(super) completed: Shard,
-    /// In the order of `completed`.
+    /// The results are in the same order as `completed`.
     results: VecDeque<(u64, Bytes)>,
     claims: BTreeMap<Fingerprint, Pending>,
     locks: BTreeSet<(Time, Fingerprint)>,
@@ -49,7 +49,7 @@ impl Page {
         }
     }
 
-    /// When it was completed, and with what.
+    /// Returns when the fact was completed, and its result.
     pub(super) fn fact(&self, key: Fingerprint, now: Time) -> Option<(Time, Bytes)> {
         let Key { sequence, accepted_millis, .. } = self.completed.get(key, now)?;
         let found = self.results.binary_search_by_key(&sequence, |&(number, _)| number);
@@ -57,7 +57,7 @@ impl Page {
         Some((Time::from_millis(accepted_millis), result))
     }
 
-    /// Numbers must rise.
+    /// Each call must have a higher `number` than the one before.
     pub(super) fn keep_result(&mut self, number: u64, result: Bytes) {
         if !result.is_empty() {
             self.results.push_back((number, result));
@@ -73,7 +73,7 @@ impl Page {
         self.claims.contains_key(&key)
     }
 
-    /// Returns the claim that it replaces.
+    /// Returns the claim that was replaced.
     pub(super) fn set_claim(
         &mut self,
         key: Fingerprint,
@@ -118,9 +118,9 @@ impl Page {
         }
     }
 
-    /// What a shorter retention ends is left for the next sweep.
+    /// Facts and claims that a shorter retention ends are left for the next sweep.
     pub(super) fn set_retention(&mut self, retention: Millis, now: Time, expired: &mut Expired) {
-        // Under the old one first, so that a longer one revives nothing.
+        // The old retention is applied first, so that a longer one revives nothing.
         self.expire(now, expired);
         self.retention = retention;
         expired.facts += self.completed.set_length(retention, now) as u64;

@@ -19,8 +19,8 @@ use crate::types::names::{check_queue_count, check_queue_name, queue_not_found};
 
 type Shared = Arc<Engine<Content>>;
 
-/// A lane's owner takes this lock to find a dead-letter queue, so no other is taken inside it
-/// that could wait for a lane.
+/// A lane's owner locks `state` to find a dead-letter queue, so code that holds that lock must
+/// never wait for a lane.
 pub(crate) struct Registry {
     clock: Clock,
     seed: Option<u64>,
@@ -34,9 +34,9 @@ pub(crate) struct Registry {
 pub(super) struct State {
     queues: BTreeMap<Arc<str>, Shared>,
     pub(super) ledgers: BTreeMap<Arc<str>, Arc<Ledger>>,
-    /// Started with the first queue, where a failure can be reported.
+    /// The clock starts with the first queue, because that call can report a failure.
     driver: Option<Driver>,
-    /// The number of the latest queue or fact store, which is its name in a store.
+    /// The number of the latest queue or fact store. The journal knows each by its number.
     created: u32,
     closed: bool,
 }
@@ -100,7 +100,7 @@ impl Registry {
         self.lock_open()?.queues.remove(name).ok_or_else(|| queue_not_found(name))
     }
 
-    /// Also says whether the queue is new.
+    /// Returns the queue and whether it is new.
     pub(super) fn find_or_create(
         self: &Arc<Self>,
         name: &str,
@@ -120,7 +120,7 @@ impl Registry {
         let recorder =
             self.store().map(|store| QueueRecorder::new(store, number, identity.clone()));
         let engine = self.add(&mut state, identity, config.clone(), recorder)?;
-        // With the lock held, so that nothing of the queue is recorded before it.
+        // The lock is still held, so that this is the queue's first record.
         engine.recorder().inspect(|recorder| recorder.configured(config, false, engine.now()));
         Ok((engine, true))
     }
@@ -140,7 +140,7 @@ impl Registry {
         })
     }
 
-    /// Adds a queue of the store. `None` if there is one of that name.
+    /// Adds a queue that was on disk. Returns `None` if its name is taken.
     pub(crate) fn restore(
         self: &Arc<Self>,
         identity: Identity,
@@ -170,7 +170,7 @@ impl Registry {
         Ok(engine)
     }
 
-    /// Checks the config of the queue `name` against the queue that it names.
+    /// Checks the config of the queue `name` against the dead-letter queue that the config names.
     pub(crate) fn check_dead_letter_queue(&self, name: &str, config: &QueueConfig) -> Result<()> {
         let Some(target) = config.other_dead_letter_queue(name) else { return Ok(()) };
         let found = self.lock_open()?.queues.get(target).map(|target| target.kind());

@@ -9,7 +9,7 @@ use crate::types::content::Content;
 use crate::types::replayed::Replayed;
 
 impl QueueRecorder {
-    /// It leaves out messages that have left the history meanwhile.
+    /// Reads the messages of `page`, and leaves out those that have left the history meanwhile.
     pub(crate) async fn read_acked(
         &self,
         engine: &Engine<Content>,
@@ -32,8 +32,8 @@ impl QueueRecorder {
                 content,
             });
         }
-        let places = messages.iter().filter_map(|message| message.content.body_on_disk());
-        let bodies = journal.read(places.map(|place| place.record_key()).collect()).await?;
+        let on_disk = messages.iter().filter_map(|message| message.content.body_on_disk());
+        let bodies = journal.read(on_disk.map(|body| body.record_key()).collect()).await?;
         let mut bodies = bodies.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
         messages.retain_mut(|Replayed { content, .. }| {
             content.body_on_disk().is_none()

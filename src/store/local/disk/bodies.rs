@@ -43,7 +43,8 @@ impl BodyCache {
         })
     }
 
-    /// For a body that an earlier run admitted, perhaps to a larger cache.
+    /// Counts a body that an earlier run admitted, even past the limit: that cache may have been
+    /// larger.
     pub(crate) fn readmit(&self, body: &[u8]) {
         charge(body).map(|bytes| self.used.fetch_add(bytes, Relaxed));
     }
@@ -54,7 +55,7 @@ impl BodyCache {
 }
 
 impl LocalMessage {
-    /// After [`DiskStore::fetch_bodies`], it means that the message has left the store meanwhile.
+    /// After [`DiskStore::fetch_bodies`], a message lacks its body only if it has left the store.
     pub(crate) fn lacks_body(&self) -> bool {
         self.body_on_disk().is_some() && self.body_from_disk.is_none()
     }

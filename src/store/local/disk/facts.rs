@@ -16,7 +16,7 @@ use crate::types::fact_config::FactConfig;
 
 pub(crate) struct FactRecorder {
     pub(crate) store: Arc<DiskStore>,
-    /// Names the fact store in the journal, from the same series as the queues.
+    /// The fact store's number in the journal, from the same series as those of the queues.
     number: u32,
     identity: Identity,
     key_rule: Mutex<KeyRule>,
@@ -77,7 +77,7 @@ impl FactRecorder {
                 let record_key = Kind::Result.of(self.number, key.sequence);
                 records.put(record_key, |out| out.extend_from_slice(result));
             }
-            // The fact first, so that salvage never finds the key free and in no doubt.
+            // The fact comes first, so that salvage never finds a key with neither claim nor fact.
             Key::record(&[key], self.number, records);
             records.erase(Kind::Claim.of(self.number, token));
         });

@@ -51,7 +51,7 @@ impl Loader<'_> {
             contents.queues().filter_map(|queue| self.load_queue(contents, queue).transpose());
         let queues = queues.collect::<Result<Vec<_>>>()?;
         let keys = Vec::from_iter(queues.iter().map(|queue| contents.take_keys(queue.number)));
-        // The two share nothing, and in a large store each takes a good part of the time.
+        // Keys and messages share nothing, and in a large store each takes much of the time.
         background::beside(
             || {
                 queues
@@ -81,7 +81,7 @@ impl Loader<'_> {
             let (key, mut claim) = claim.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
             if claim.owned && !self.keep_leases {
                 claim = claim.abandoned(self.now);
-                // Or a later run that keeps leases would bring this one back.
+                // Unless this is recorded, a later run that keeps leases would revive the claim.
                 recorder.claim_changed(key, None, Some(claim));
             }
             claims.push((key, claim));
@@ -106,7 +106,8 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// `None` for a fact store, or a deleted queue of which bodies have moved to others.
+    /// Returns `None` for a fact store, and for a deleted queue that has left only the bodies of
+    /// moved messages.
     fn load_queue(&self, contents: &Contents, number: u32) -> Result<Option<Loaded>> {
         let Some(entry) = contents.entries(number, Kind::Queue).next() else {
             return match contents.entries(number, Kind::Message).next() {
@@ -158,7 +159,7 @@ impl Loader<'_> {
                 codec::get_state(state.value).ok_or_else(|| contents.reject(&state, UNREADABLE))
             })?;
             if !self.keep_leases && delivery_state.interrupt(self.now) {
-                // Or a later run that keeps leases would bring this one back.
+                // Unless this is recorded, a later run that keeps leases would revive the lease.
                 engine.recorder().inspect(|recorder| recorder.changed(sequence, &delivery_state));
             }
             self.store.cache.readmit(&content.body);

@@ -1,7 +1,7 @@
 //! Queues on disk: what joins the engine to the journal.
 //!
 //! ```text
-//! engine ─▶ recorder ─▶ codec ─▶ journal ─▶ codec ─▶ the broker's loader ─▶ engine
+//! engine ─▶ recorder ─▶ codec ─▶ journal ─▶ codec ─▶ loader ─▶ engine
 //! ```
 //!
 //! The engine runs as it does in memory, a little ahead of the disk. A call makes its change, and
@@ -9,7 +9,6 @@
 
 mod acked;
 mod bodies;
-
 mod facts;
 mod load;
 mod open;
@@ -43,11 +42,12 @@ pub(crate) struct DiskStore {
     pub(crate) epoch: u32,
     pub(crate) cache: BodyCache,
     pub(crate) is_read_only: bool,
-    /// The registry's lock publishes it.
+    /// The registry's lock orders the accesses to this flag, so they can be relaxed.
     closing: AtomicBool,
 }
 
-/// Until it is dropped, a crash keeps or loses all changes together. Never hold it across an `await`.
+/// A crash keeps or loses together all changes that are made while this guard lives. It stops all
+/// commits, so never hold it across an `await`.
 pub(crate) struct AtomicBatch<'a>(&'a Journal);
 
 impl Drop for AtomicBatch<'_> {
@@ -90,7 +90,7 @@ impl DiskStore {
         if self.journal.failure().is_some() {
             return;
         }
-        // An order counts only in the last commit.
+        // A saved order counts only if it is in the last commit.
         let _atomic_batch = self.atomic_batch();
         for queue in queues {
             queue.recorder().inspect(|recorder| recorder.save_order(&queue.serving_order()));
@@ -102,7 +102,7 @@ impl DiskStore {
     pub(crate) async fn confirm<T>(&self, result: Result<T>) -> Result<T> {
         let stored = self.journal.committed().await;
         match result {
-            // These report changes too.
+            // These errors also report changes, which must be stored first.
             Ok(_)
             | Err(
                 Error::RedriveIncomplete { .. }
@@ -120,7 +120,7 @@ pub(super) fn store_of(engine: &Engine<Content>) -> Option<&Arc<DiskStore>> {
     engine.recorder().map(|recorder| &recorder.store)
 }
 
-/// As [`DiskStore::confirm`]. In memory it is ready at once.
+/// As [`DiskStore::confirm`], but ready at once for an engine in memory.
 #[inline]
 pub(super) async fn confirm<T>(engine: &Engine<Content>, result: Result<T>) -> Result<T> {
     match store_of(engine) {

@@ -84,7 +84,7 @@ impl Opened {
     }
 }
 
-/// A store that is in memory, and unchanged on disk.
+/// A store that has been loaded into memory, and is unchanged on disk.
 struct Read {
     store: LocalStore,
     registry: Arc<Registry>,
@@ -95,7 +95,7 @@ struct Read {
 }
 
 impl StoreOptions {
-    /// It blocks.
+    /// Opens a store, and blocks this thread meanwhile.
     pub(crate) fn open_here(self, path: &Path) -> Result<LocalStore> {
         if !self.on_disk.is_read_only {
             return self.recover(path)?.spawn_writer();
@@ -108,12 +108,12 @@ impl StoreOptions {
         Ok(store)
     }
 
-    /// It blocks. Nothing on disk changes until all of it has been read and checked.
+    /// Blocks this thread. Nothing on disk changes until all of it has been read and checked.
     pub(crate) fn recover(self, path: &Path) -> Result<Opened> {
         let tuning = self.on_disk.tuning;
         let Read { store, registry, recovery, queues, journal, driver } = self.read(path)?;
         let watched = journal.clone();
-        let host = WritersView {
+        let host = WriterHost {
             _step_watcher: driver.watch(Arc::new(move || watched.wake_writer()))?,
             driver,
             registry: Arc::downgrade(&registry),
@@ -123,7 +123,7 @@ impl StoreOptions {
         Ok(Opened { store, writer })
     }
 
-    /// It blocks.
+    /// Checks a store without changing it, and blocks this thread meanwhile.
     pub(crate) fn verify(mut self, path: &Path) -> Result<Verification> {
         self.on_disk.is_read_only = true;
         let Read { recovery, .. } = &self.read(path)?;
@@ -158,21 +158,21 @@ impl StoreOptions {
         Ok(Read { store: local, registry: registry.clone(), recovery, queues, journal, driver })
     }
 
-    /// It blocks.
+    /// Copies what can be read of a store, and blocks this thread meanwhile.
     pub(crate) fn salvage(self, from: &Path, to: &Path) -> Result<SalvageReport> {
         let from = StoreDir::new(self.on_disk.disk, from)?;
         salvage(&from, from.beside(to)?, self.on_disk.tuning.segment_bytes)
     }
 }
 
-struct WritersView {
+struct WriterHost {
     driver: Driver,
     registry: Weak<Registry>,
     /// Wakes the writer to save a step of the wall clock.
     _step_watcher: Box<dyn Send>,
 }
 
-impl Host for WritersView {
+impl Host for WriterHost {
     fn now(&self) -> Time {
         self.driver.now()
     }

@@ -17,8 +17,8 @@ use crate::store::AnyMessage;
 use crate::store::local::LocalMessage;
 use crate::types::content::Content;
 
-/// After so long, the receiver may have left its future or stream unpolled until the leases ended.
-/// Checking sooner could make a receive with a very short lease start again for ever.
+/// After this long, the receiver may have left its future or stream unpolled until the leases
+/// ended. Checking sooner could make a receive with a very short lease start again for ever.
 const LONG_WAIT: Duration = Duration::from_secs(1);
 
 /// Leased messages that nobody has seen. Dropping it undoes the receives.
@@ -52,7 +52,8 @@ impl PendingDelivery {
         Ok(self.0.drain(..).map(LocalMessage::wrap).collect())
     }
 
-    /// Returns the bodies that were on disk. It renews the leases for as long as that takes.
+    /// Waits for the commit, renewing the leases meanwhile, and returns the bodies that were on
+    /// disk.
     async fn wait_for_store(
         &self,
         engine: &Engine<Content>,
@@ -79,8 +80,8 @@ impl PendingDelivery {
         .await
     }
 
-    /// Keeps the messages that can be handed out. One that has left the store is dropped. One that
-    /// cannot be read goes back, with the rest of its run.
+    /// Keeps the messages that can be delivered, and drops those that have left the store. A
+    /// message whose body cannot be read goes back to its group, with the rest of its run.
     fn take_bodies(&mut self, bodies: Vec<Fetched>) {
         let (mut bodies, mut unreadable, mut behind) = (bodies.into_iter(), Vec::new(), Vec::new());
         for mut message in std::mem::take(&mut self.0) {
@@ -101,7 +102,8 @@ impl PendingDelivery {
         unreadable.iter().for_each(|(message, cause)| message.grant.hold_unreadable(cause));
     }
 
-    /// A group must not become ready, or charge a new head, until all of its run has been dealt with.
+    /// Visits each run backwards, because a group must not become ready, or count an attempt for a
+    /// new head, until all of its run has been dealt with.
     fn for_each_from_end_of_run(&mut self, action: impl Fn(&mut Grant<Content>)) {
         let runs = self.0.chunk_by_mut(is_same_run);
         runs.flat_map(|run| run.iter_mut().rev()).for_each(|message| action(&mut message.grant));

@@ -4,7 +4,8 @@ use crate::codec::{self, SavedPurge};
 use crate::error::Result;
 use crate::journal::{Contents, Kind, RecordKey};
 
-/// Erases all that they cover. It fails at a purge that makes no sense, after doing the others.
+/// Erases all that the recorded purges cover. If one cannot be decoded, this finishes the others
+/// and then fails.
 pub(crate) fn finish_purges(contents: &mut Contents) -> Result<()> {
     let (mut covered, mut outcome) = (Vec::new(), Ok(()));
     for entry in contents.queues().flat_map(|queue| contents.entries(queue, Kind::Purge)) {

@@ -21,7 +21,7 @@ use crate::types::content::{BodyOnDisk, Content};
 
 pub(crate) struct QueueRecorder {
     pub(super) store: Arc<DiskStore>,
-    /// Names the queue in the journal.
+    /// The queue's number in the journal.
     pub(super) number: u32,
     identity: Identity,
     key_rule: Mutex<KeyRule>,
@@ -29,7 +29,7 @@ pub(crate) struct QueueRecorder {
     purges: Mutex<Purges>,
     /// The bodies in the history that have records of their own, by sequence number.
     acked_bodies: Mutex<BTreeMap<u64, BodyOnDisk>>,
-    /// Read and written with the journal locked, so that no value follows the queue's erasure.
+    /// The journal's lock covers each access, so that no record follows the queue's erasure.
     deleted: AtomicBool,
 }
 
@@ -117,12 +117,12 @@ impl Recorder<Content> for QueueRecorder {
     ) {
         let (queue, sequence) = (self.number, header.sequence);
         let spilled = (!self.store.cache.admit(&content.body)).then(|| {
-            let place = BodyOnDisk { queue, sequence, bytes: content.body.len() as u32 };
-            (place, content.leave_body_on_disk(place))
+            let on_disk = BodyOnDisk { queue, sequence, bytes: content.body.len() as u32 };
+            (on_disk, content.leave_body_on_disk(on_disk))
         });
         self.write(|records| {
-            if let Some((place, body)) = &spilled {
-                records.put(place.record_key(), |out| out.extend_from_slice(body));
+            if let Some((on_disk, body)) = &spilled {
+                records.put(on_disk.record_key(), |out| out.extend_from_slice(body));
             }
             let record_key = Kind::Message.of(queue, sequence);
             records.put(record_key, |out| codec::put_message(out, header, content));
@@ -151,7 +151,7 @@ impl Recorder<Content> for QueueRecorder {
 
     fn removed(&self, sequence: u64, content: &Content, moved: bool) {
         self.store.cache.release(&content.body);
-        // Even after the queue's erasure, which spares bodies.
+        // This is written even after the queue's erasure, because that erases no bodies.
         self.store.journal.append(Survives::PowerCut, |records| {
             records.erase(Kind::Message.of(self.number, sequence));
             if let Some(body) = content.body_on_disk().filter(|_| !moved) {

@@ -23,7 +23,7 @@ impl LocalQueue {
         }
         let queue = self.clone();
         let paced = move || {
-            // A store that has stopped says so to `confirm`.
+            // If the store has stopped, the `confirm` below reports that.
             let wait = || _ = futures_lite::future::block_on(queue.confirm(Ok(())));
             work(&queue.engine, &mut Pacer::new(&wait))
         };

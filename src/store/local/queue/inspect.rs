@@ -49,7 +49,7 @@ impl LocalQueue {
             let mut found =
                 Vec::from_iter(found.map(|(view, state)| (LocalMessage::new(view.into()), state)));
             if let Some(store) = self.disk().filter(|_| query.needs_bodies) {
-                // What a store that has stopped still holds in memory can be looked at.
+                // The error is ignored, so that a stopped store can still show what is in memory.
                 _ = store.journal.committed().await;
                 store.fetch_bodies(found.iter_mut().map(|(message, _)| message).collect()).await?;
             }

@@ -102,7 +102,7 @@ impl LocalQueue {
             if let Some(store) = self.disk() {
                 store.fetch_bodies(vec![&mut message]).await?;
             }
-            // A message that lacks its body has left meanwhile, and the next look says how.
+            // A message that lacks its body has left meanwhile, and the next pass returns why.
             if !message.lacks_body() {
                 return Ok(message.into());
             }

@@ -12,7 +12,7 @@ use crate::sys::time::Time;
 use crate::types::content::Content;
 use crate::types::replayed::Replayed;
 
-/// One replay's place.
+/// The position of one replay in the history.
 pub(crate) struct LocalCursor {
     engine: Arc<Engine<Content>>,
     cursor: Cursor,
@@ -27,7 +27,8 @@ impl LocalQueue {
         after: u64,
     ) -> Result<LocalCursor> {
         let mut cursor = self.engine.cursor(group, times, after)?;
-        // The range is counted now, or what leaves before the first read would not be missed.
+        // The range is counted now, so that messages that leave before the first read count as
+        // lost.
         while self.engine.count_replay_range(&mut cursor) {
             future::yield_now().await;
         }

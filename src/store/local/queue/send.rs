@@ -13,7 +13,8 @@ use crate::types::id::Sent;
 use crate::types::message::Message;
 
 impl LocalQueue {
-    /// It sends before it returns, so that the future of a queue in memory holds no message.
+    /// Sends before it returns the future, so that the future of a queue in memory holds no
+    /// message.
     #[inline]
     pub(crate) fn send(
         &self,
@@ -52,7 +53,8 @@ impl LocalQueue {
         messages: impl IntoIterator<Item = Message>,
     ) -> Result<BatchResults<Sent, SendError<Message>>> {
         let Some(store) = self.disk() else { return Ok(self.send_all(messages)) };
-        // The caller's iterator may be slow, and no commit can be made during the batch.
+        // The messages are collected first, because the caller's iterator may be slow, and an
+        // atomic batch stops all commits.
         let messages = Vec::from_iter(messages);
         let atomic_batch = self.engine.atomic_batch();
         let results = self.send_all(messages);
@@ -92,8 +94,8 @@ impl LocalQueue {
         })
     }
 
-    /// Sends `messages` in order and past the window, and waits for room. Returns how many are
-    /// known to be stored, and what stopped the rest.
+    /// Sends `messages` in order, bypassing the window and waiting for capacity. Returns how many
+    /// are known to be stored, and what stopped the rest.
     pub(crate) async fn resend(&self, messages: Vec<Message>) -> (usize, Result<()>) {
         let send = |message: Message| {
             let routed = self.engine.route_message(&message, false);

@@ -13,7 +13,7 @@ impl Salvager {
         let contents = &mut self.damaged.contents;
         let saved = contents.entries(number, Kind::FactStore).next();
         let saved = saved.and_then(|entry| codec::get_fact_store(entry.value));
-        // If a later one has its name, it was deleted.
+        // If a later fact store has the same name, this one was deleted.
         let is_current = |name: &str| !self.report.facts.contains_key(name);
         let Some((identity, config)) = saved.filter(|saved| is_current(&saved.0.name)) else {
             return Ok(());
@@ -21,7 +21,7 @@ impl Salvager {
         let mut rule = contents.key_rule(number).unwrap_or_default();
         rule.set_window(config.span(), contents.time);
         contents.set_key_rule(number, rule);
-        // The latest of each key, because the erasure of an earlier claim may be lost.
+        // Only the latest claim of each key is kept, because an earlier one's erasure may be lost.
         let claims = contents.entries(number, Kind::Claim);
         let claims =
             claims.filter_map(|entry| codec::get_claim(entry.value, entry.record_key.item));
@@ -36,7 +36,7 @@ impl Salvager {
                 .append(|records| records.put(result.record_key, |out| out.extend(result.value)))?;
         }
         let facts = self.save_keys(number, &BTreeSet::new())?;
-        // Likewise, that of the claim which a fact completed.
+        // The erasure of the claim that a fact completed may be lost too.
         facts.iter().for_each(|fact| _ = claims.remove(&fact.fingerprint));
         for (key, claim) in claims {
             let record_key = Kind::Claim.of(number, claim.token);

@@ -33,7 +33,7 @@ pub(crate) fn salvage(from: &StoreDir, to: StoreDir, segment_bytes: u64) -> Resu
         damaged,
         report: SalvageReport { gaps, ..report },
     };
-    // The newest first, because it has the better claim to a name.
+    // The newest goes first, so that it keeps a name that an older one had too.
     numbers.into_iter().rev().try_for_each(|number| {
         salvager.save_fact_store(number).and_then(|()| salvager.save_queue(number))
     })?;
@@ -59,7 +59,7 @@ impl Salvager {
         let mut queue = match known {
             Some(queue) => queue,
             None if lost.is_empty() && contents.messages(number).next().is_none() => return Ok(()),
-            None => self.stand_in(number)?,
+            None => self.placeholder_queue(number)?,
         };
         if !has_keys || self.report.saved.contains_key(&*queue.identity.name) {
             queue.identity.name = self.new_name(number).into();
@@ -78,7 +78,7 @@ impl Salvager {
     }
 
     /// A queue with the default settings, of the kind that its messages suggest.
-    fn stand_in(&self, number: u32) -> Result<SavedQueue> {
+    fn placeholder_queue(&self, number: u32) -> Result<SavedQueue> {
         let mut messages = self.damaged.contents.messages(number);
         let config = match messages.find_map(|(entry, _)| codec::get_message(entry.value, 0)) {
             Some((header, _)) if header.lane.is_some() => QueueConfig::standard(),
@@ -107,7 +107,7 @@ impl Salvager {
             let record_key = Kind::Queue.of(number, 0);
             records.put(record_key, |out| codec::put_queue(out, identity, config, *paused));
             rule.record(number, records);
-            // By name, because the erasure of a group's earlier pause may be lost.
+            // Pauses are merged by group name, because the erasure of an earlier one may be lost.
             let pauses = contents.entries(number, Kind::Pause);
             let groups =
                 pauses.filter_map(|entry| codec::get_paused_group(entry.value, config.kind()));
@@ -117,7 +117,7 @@ impl Salvager {
         })
     }
 
-    /// Returns how many it saved, and adds the others to `lost`.
+    /// Returns how many messages were saved, and adds the others to `lost`.
     fn save_messages(
         &mut self,
         queue: u32,
@@ -170,7 +170,7 @@ impl Salvager {
         Ok(())
     }
 
-    /// Returns those that it saved.
+    /// Returns the keys that were saved.
     fn save_keys(&mut self, number: u32, lost: &BTreeSet<u64>) -> Result<Vec<Key>> {
         let contents = &mut self.damaged.contents;
         let mut keys = contents.take_keys(number).live_at(contents.time);
@@ -189,11 +189,12 @@ fn save_body(
     (queue, sequence): (u32, u64),
     content: &mut Content,
 ) -> Result<bool> {
-    let Some(old_place) = content.body_on_disk() else { return Ok(true) };
-    let Some(body) = damaged.fetch(old_place.record_key())? else { return Ok(false) };
-    // Its own copy: if the end of a move was lost, two messages name one body.
-    let place = BodyOnDisk { queue, sequence, ..old_place };
-    content.leave_body_on_disk(place);
-    target.append(|records| records.put(place.record_key(), |out| out.extend_from_slice(&body)))?;
+    let Some(original) = content.body_on_disk() else { return Ok(true) };
+    let Some(body) = damaged.fetch(original.record_key())? else { return Ok(false) };
+    // Each message gets its own copy, because two name one body if the end of a move was lost.
+    let on_disk = BodyOnDisk { queue, sequence, ..original };
+    content.leave_body_on_disk(on_disk);
+    target
+        .append(|records| records.put(on_disk.record_key(), |out| out.extend_from_slice(&body)))?;
     Ok(true)
 }
