@@ -61,7 +61,7 @@ impl Compactor {
     }
 
     /// The writer must call this for every batch, even one that only let keys expire.
-    pub(super) fn note_changes(&mut self, log: &Log, (written, erased): (u64, u64), keys: i64) {
+    pub(super) fn note_changes(&mut self, log: &Log, written: u64, erased: u64, keys: i64) {
         self.live_keys += keys;
         self.last_worth_reading = log.head();
         self.changed_bytes = written + erased.min(ERASED_BYTES_MAX);

@@ -181,7 +181,8 @@ struct Lock(fs::File);
 impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough while a child process is between its fork and its exec.
-        let _closing_follows = self.0.unlock();
+        // If the unlock fails, the close that follows still releases the lock.
+        _ = self.0.unlock();
     }
 }
 

@@ -202,7 +202,8 @@ impl<B: Default> GroupCommit<B> {
         let mut state = self.state.lock();
         state.ended = Some(reason);
         let woken = [std::mem::take(&mut state.for_taken), std::mem::take(&mut state.for_next)];
-        let _dropped_after_the_lock = std::mem::take(&mut state.batch);
+        // The batch is dropped after the unlock, because dropping its requests wakes their callers.
+        let _batch = std::mem::take(&mut state.batch);
         drop(state);
         wake_each(woken.into_iter().flatten());
     }

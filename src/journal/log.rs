@@ -153,7 +153,8 @@ impl Log {
     /// the erasures of its other records, are synced first.
     pub(super) fn drop_oldest(&mut self, now: Time) -> Result<()> {
         let oldest = self.oldest();
-        self.sealed_bytes -= self.sealed.pop_front().unwrap_or(0);
+        let is_head = || Error::impossible("compaction dropped the segment that is being written");
+        self.sealed_bytes -= self.sealed.pop_front().ok_or_else(is_head)?;
         self.longest_sealed = self.sealed.iter().copied().max().unwrap_or(0);
         self.readers.close(oldest);
         // Compaction dropped the keys that had expired by `now`, so no open may start earlier.

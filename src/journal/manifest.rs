@@ -56,12 +56,13 @@ impl Manifest {
         let mut file = dir.open(MANIFEST, false)?;
         let mut bytes = vec![0; file.length()?.min(MAX_BYTES) as usize];
         file.read_at(0, &mut bytes)?;
-        let manifest = unframe(MAGIC, &bytes, dir)?.and_then(Self::decode);
+        let manifest = unframe(MAGIC, &bytes, dir)?
+            .and_then(|(version, fields)| Self::decode(version, fields));
         let is_sound = |m: &Self| m.first > 0 && (m.first <= m.last || (m.first, m.last) == (1, 0));
         manifest.filter(is_sound).ok_or_else(|| file.damage(0, "not a valid manifest"))
     }
 
-    fn decode((version, mut fields): (u32, &[u8])) -> Option<Self> {
+    fn decode(version: u32, mut fields: &[u8]) -> Option<Self> {
         Some(Self {
             salt: Salt(fields.try_get_u64_le().ok()?),
             first: fields.try_get_u32_le().ok()?,

@@ -167,7 +167,8 @@ impl Journal {
     /// Returns once the writer has answered an empty request, or has ended.
     #[cfg(feature = "simulation")]
     pub(crate) async fn round_trip(&self) {
-        let _has_ended = self.ask(|reply| Request::Read(Vec::new(), reply)).await;
+        // An error means that the writer has ended, which also ends the wait.
+        _ = self.ask(|reply| Request::Read(Vec::new(), reply)).await;
     }
 
     /// Syncs all that was appended so far, whatever its [`Survives`].
@@ -199,7 +200,9 @@ impl Journal {
     async fn end(&self) -> Error {
         let mut waiter = CommitWaiter::for_the_end();
         let ended = poll_fn(|cx| self.group_commit.poll(&mut waiter, cx.waker())).await;
-        ended.err().unwrap_or(Error::BrokerClosed)
+        ended
+            .err()
+            .unwrap_or_else(|| Error::impossible("the wait for the writer's end was committed"))
     }
 
     /// The error for each new call, if the store has failed.

@@ -187,7 +187,9 @@ impl Records {
     /// Fills in the checksums for a write at `start`, and shows each record to `visit`.
     pub(super) fn seal(
         &mut self,
-        (salt, segment, start): (Salt, u32, u64),
+        salt: Salt,
+        segment: u32,
+        start: u64,
         mut visit: impl FnMut(&Header, Location, &[u8]),
     ) {
         let (mut rest, mut offset) = (&mut self.bytes[..], start);

@@ -34,7 +34,8 @@ impl RecordSender {
     }
 
     pub(super) fn flush(&mut self) {
-        let _other_thread_panicked = self.1.send(std::mem::take(&mut self.0));
+        // The send fails only if the receiving thread panicked, which joining it reports.
+        _ = self.1.send(std::mem::take(&mut self.0));
     }
 }
 

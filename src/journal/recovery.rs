@@ -170,10 +170,12 @@ impl Recovery {
         if listing.is_incomplete {
             return Err(dir.incomplete());
         }
-        let manifest = match (listing.has_manifest, listing.segments.is_empty()) {
-            (true, _) => Manifest::read(dir)?,
-            (false, true) => Manifest::new(Salt(salt)),
-            (false, false) => return Err(dir.damage(MANIFEST, 0, MISSING)),
+        let manifest = if listing.has_manifest {
+            Manifest::read(dir)?
+        } else if listing.segments.is_empty() {
+            Manifest::new(Salt(salt))
+        } else {
+            return Err(dir.damage(MANIFEST, 0, MISSING));
         };
         if let Some(lost) = manifest.segments().find(|number| !listing.segments.contains(number)) {
             return Err(dir.damage(&segment_name(lost), 0, MISSING));
@@ -392,7 +394,9 @@ pub(super) fn replay(
 fn measure_tail(reader: &mut Reader, mut synced: u64) -> Result<(u64, u64)> {
     let mut committed = PREAMBLE_BYTES;
     let mut note_commit = |header: &Header, value: &[u8]| {
-        Commit::decode(header, value).map(|commit| synced = synced.max(commit.synced)).is_some()
+        let Some(commit) = Commit::decode(header, value) else { return false };
+        synced = synced.max(commit.synced);
+        true
     };
     let first_bad = reader.scan(PREAMBLE_BYTES, |header, location, value| {
         if note_commit(header, value) {

@@ -33,8 +33,9 @@ pub(crate) struct DamagedStore {
     pub(crate) lost: BTreeSet<RecordKey>,
     /// The size of the gaps, as far as anything records it.
     pub(crate) unread_bytes: u64,
-    /// How many bytes were read, and how many records of messages they held.
-    read: (u64, u64),
+    read_bytes: u64,
+    /// How many records of messages `read_bytes` held.
+    read_messages: u64,
     readers: RefCell<Readers>,
 }
 
@@ -64,7 +65,8 @@ impl DamagedStore {
             gaps: Vec::new(),
             lost: BTreeSet::new(),
             unread_bytes: 0,
-            read: (0, 0),
+            read_bytes: 0,
+            read_messages: 0,
             readers: RefCell::new(Readers::new(dir.clone(), salt)),
         };
         match &manifest {
@@ -120,9 +122,9 @@ impl DamagedStore {
             let bad = reader.scan(offset, |header, location, value| {
                 lacks_commit = header.record_key.kind != Kind::Commit;
                 let message = RecordKey { kind: Kind::Message, ..header.record_key };
-                self.read.0 += u64::from(location.bytes);
+                self.read_bytes += u64::from(location.bytes);
                 if header.record_key == message {
-                    self.read.1 += u64::from(!header.erases);
+                    self.read_messages += u64::from(!header.erases);
                     self.lost.remove(&message);
                 }
                 // A body outlives the message that it was sent with, whose erasure may be lost.
@@ -170,7 +172,7 @@ impl DamagedStore {
 
     /// How many messages the gaps held, if they were like the rest. `None` if the rest has none.
     pub(crate) fn estimate_unread_messages(&self) -> Option<u64> {
-        let (bytes, messages) = self.read;
+        let (bytes, messages) = (self.read_bytes, self.read_messages);
         (messages > 0).then(|| self.unread_bytes.saturating_mul(messages).div_ceil(bytes))
     }
 

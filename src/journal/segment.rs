@@ -74,7 +74,7 @@ impl Appender {
             value.put_u64_le(time.micros());
             value.put_u64_le(self.synced);
         });
-        records.seal((self.salt, self.number, self.bytes), visit);
+        records.seal(self.salt, self.number, self.bytes, visit);
         self.file.write_at(self.bytes, records.bytes())?;
         self.bytes += records.bytes().len() as u64;
         records.clear();

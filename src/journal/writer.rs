@@ -307,7 +307,7 @@ impl Writer {
             self.confirm_timer = Timer::default();
         }
         let erased = live_before.saturating_sub(self.log.index.live_bytes);
-        self.compactor.note_changes(&self.log, (written as u64, erased), keys);
+        self.compactor.note_changes(&self.log, written as u64, erased, keys);
         Ok(())
     }
 

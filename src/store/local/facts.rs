@@ -134,31 +134,36 @@ impl Registry {
         let config = &config.applied_to(&FactConfig::new());
         let (number, identity) = self.new_identity(&mut state, name)?;
         let recorder = self.store().map(|store| FactRecorder::new(store, number, identity.clone()));
-        let ledger = self.add_ledger(&mut state, (identity, config.clone()), recorder)?;
+        let ledger = self.add_ledger(&mut state, identity, config.clone(), recorder)?;
         // The lock is still held, so that this is the fact store's first record.
-        ledger.recorder.as_ref().inspect(|recorder| recorder.configured(config, ledger.now()));
+        if let Some(recorder) = &ledger.recorder {
+            recorder.configured(config, ledger.now());
+        }
         Ok(ledger)
     }
 
     /// Adds a fact store that was on disk. Returns `None` if its name is taken.
     pub(crate) fn restore_ledger(
         &self,
-        saved: (Identity, FactConfig),
+        identity: Identity,
+        config: FactConfig,
         recorder: FactRecorder,
-    ) -> Option<Arc<Ledger>> {
-        let mut state = self.lock_open().ok()?;
-        let is_new = !state.ledgers.contains_key(&saved.0.name);
-        is_new.then(|| self.add_ledger(&mut state, saved, Some(recorder)).ok())?
+    ) -> Result<Option<Arc<Ledger>>> {
+        let mut state = self.lock_open()?;
+        let is_new = !state.ledgers.contains_key(&identity.name);
+        is_new.then(|| self.add_ledger(&mut state, identity, config, Some(recorder))).transpose()
     }
 
     fn add_ledger(
         &self,
         state: &mut State,
-        saved: (Identity, FactConfig),
+        identity: Identity,
+        config: FactConfig,
         recorder: Option<FactRecorder>,
     ) -> Result<Arc<Ledger>> {
         let (driver, tokens) = (self.driver(state)?, self.last_token.clone());
-        let ledger = Ledger::new(saved, tokens, recorder, |ledger| driver.attach(ledger));
+        let ledger =
+            Ledger::new(identity, config, tokens, recorder, |ledger| driver.attach(ledger));
         state.ledgers.insert(ledger.name.clone(), ledger.clone());
         Ok(ledger)
     }

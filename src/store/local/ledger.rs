@@ -75,7 +75,8 @@ impl Drop for ClaimGuard<'_> {
 
 impl Ledger {
     pub(crate) fn new(
-        (Identity { name, seed }, config): (Identity, FactConfig),
+        Identity { name, seed }: Identity,
+        config: FactConfig,
         last_number: Arc<AtomicU64>,
         recorder: Option<FactRecorder>,
         attach: impl FnOnce(Weak<Self>) -> Box<dyn TimerHandle>,
@@ -124,7 +125,9 @@ impl Ledger {
     }
 
     fn record(&self, change: impl FnOnce(&FactRecorder)) {
-        self.recorder.as_ref().map(change);
+        if let Some(recorder) = &self.recorder {
+            change(recorder);
+        }
     }
 
     fn next_number(&self) -> u64 {
@@ -133,7 +136,8 @@ impl Ledger {
 
     /// Counts bytes that must be kept, whatever the limit says.
     fn charge(&self, bytes: u64) {
-        let _never_denied = self.budget.take(bytes, u64::MAX);
+        // A budget that has no limit and is never closed denies nothing.
+        _ = self.budget.take(bytes, u64::MAX);
     }
 
     pub(super) fn fact(&self, key: Fingerprint) -> Result<Option<(Time, Bytes)>> {

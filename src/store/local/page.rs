@@ -83,7 +83,9 @@ impl Page {
             Some(claim) => self.claims.insert(key, claim),
             None => self.claims.remove(&key),
         };
-        old.inspect(|old| _ = self.locks.remove(&(old.until, key)));
+        if let Some(old) = old {
+            self.locks.remove(&(old.until, key));
+        }
         self.locks.extend(claim.map(|claim| (claim.until, key)));
         old
     }

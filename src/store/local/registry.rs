@@ -121,7 +121,9 @@ impl Registry {
             self.store().map(|store| QueueRecorder::new(store, number, identity.clone()));
         let engine = self.add(&mut state, identity, config.clone(), recorder)?;
         // The lock is still held, so that this is the queue's first record.
-        engine.recorder().inspect(|recorder| recorder.configured(config, false, engine.now()));
+        if let Some(recorder) = engine.recorder() {
+            recorder.configured(config, false, engine.now());
+        }
         Ok((engine, true))
     }
 
@@ -146,11 +148,10 @@ impl Registry {
         identity: Identity,
         config: QueueConfig,
         recorder: Box<QueueRecorder>,
-    ) -> Option<Shared> {
+    ) -> Result<Option<Shared>> {
         let mut state = self.state.lock();
         let is_new = !state.queues.contains_key(&identity.name);
-        // It cannot fail, because a store's clock is running already.
-        is_new.then(|| self.add(&mut state, identity, config, Some(recorder)).ok())?
+        is_new.then(|| self.add(&mut state, identity, config, Some(recorder))).transpose()
     }
 
     fn add(
@@ -181,15 +182,21 @@ impl Registry {
     pub(super) fn close(&self) -> Vec<Shared> {
         let mut state = self.state.lock();
         let store = self.store().filter(|_| !state.closed);
-        store.inspect(|store| store.prepare_to_close());
+        if let Some(store) = store {
+            store.prepare_to_close();
+        }
         state.closed = true;
         state.ledgers.values().for_each(|ledger| ledger.stop(self.closed_error()));
         let (driver, engines) =
             (state.driver.take(), Vec::from_iter(state.queues.values().cloned()));
         drop(state);
         engines.iter().for_each(|engine| engine.close_with_broker());
-        driver.inspect(Driver::stop);
-        store.inspect(|store| store.close(&engines));
+        if let Some(driver) = driver {
+            driver.stop();
+        }
+        if let Some(store) = store {
+            store.close(&engines);
+        }
         engines
     }
 }

@@ -29,5 +29,9 @@ fn attempt(parts: &TransactionParts<'_>) -> Result<Vec<Sent>> {
         }
         None => None,
     };
-    commit(ack.as_ref(), &sends, || fact.map_or((), |(pinned, result)| pinned.complete(result)))
+    commit(ack.as_ref(), &sends, || {
+        if let Some((pinned, result)) = fact {
+            pinned.complete(result);
+        }
+    })
 }

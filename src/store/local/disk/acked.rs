@@ -36,8 +36,11 @@ impl QueueRecorder {
         let bodies = journal.read(on_disk.map(|body| body.record_key()).collect()).await?;
         let mut bodies = bodies.into_iter().collect::<Result<Vec<_>>>()?.into_iter();
         messages.retain_mut(|Replayed { content, .. }| {
-            content.body_on_disk().is_none()
-                || bodies.next().flatten().map(|body| content.take_body_back(body)).is_some()
+            if content.body_on_disk().is_some() {
+                let Some(body) = bodies.next().flatten() else { return false };
+                content.take_body_back(body);
+            }
+            true
         });
         Ok(messages)
     }

@@ -46,11 +46,15 @@ impl BodyCache {
     /// Counts a body that an earlier run admitted, even past the limit: that cache may have been
     /// larger.
     pub(crate) fn readmit(&self, body: &[u8]) {
-        charge(body).map(|bytes| self.used.fetch_add(bytes, Relaxed));
+        if let Some(bytes) = charge(body) {
+            self.used.fetch_add(bytes, Relaxed);
+        }
     }
 
     pub(super) fn release(&self, body: &[u8]) {
-        charge(body).map(|bytes| self.used.fetch_sub(bytes, Relaxed));
+        if let Some(bytes) = charge(body) {
+            self.used.fetch_sub(bytes, Relaxed);
+        }
     }
 }
 

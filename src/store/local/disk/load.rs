@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::{DiskStore, FactRecorder, QueueRecorder, finish_purges};
 use crate::codec::{self, SavedQueue, UNREADABLE};
 use crate::engine::{Engine, Recorder};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::journal::{Contents, Kind, LoggedKeys};
 use crate::rules::message::DeliveryState;
 use crate::store::local::Registry;
@@ -68,12 +68,12 @@ impl Loader<'_> {
     fn load_fact_store(&self, contents: &mut Contents, number: u32) -> Result<()> {
         let Some(entry) = contents.entries(number, Kind::FactStore).next() else { return Ok(()) };
         let saved = codec::get_fact_store(entry.value);
-        let saved = saved.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
-        let recorder = FactRecorder::new(self.store, number, saved.0.clone());
+        let (identity, config) = saved.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
+        let recorder = FactRecorder::new(self.store, number, identity.clone());
         recorder.restore_key_rule(contents.key_rule(number).unwrap_or_default());
-        let ledger = self.registry.restore_ledger(saved, recorder);
+        let ledger = self.registry.restore_ledger(identity, config, recorder)?;
         let ledger = ledger.ok_or_else(|| contents.reject(&entry, "two stores have one name"))?;
-        let Some(recorder) = &ledger.recorder else { return Ok(()) };
+        let recorder = ledger.recorder.as_ref().ok_or_else(no_recorder)?;
 
         let mut claims = Vec::new();
         for entry in contents.entries(number, Kind::Claim) {
@@ -119,7 +119,7 @@ impl Loader<'_> {
             codec::get_queue(entry.value).ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
         let recorder = QueueRecorder::new(self.store, number, identity.clone());
         recorder.restore_key_rule(contents.key_rule(number).unwrap_or_default());
-        let engine = self.registry.restore(identity, config, recorder);
+        let engine = self.registry.restore(identity, config, recorder)?;
         let engine = engine.ok_or_else(|| contents.reject(&entry, "two queues have one name"))?;
         if paused {
             engine.restore_paused_queue();
@@ -127,9 +127,7 @@ impl Loader<'_> {
         for entry in contents.entries(number, Kind::Pause) {
             let group = codec::get_paused_group(entry.value, engine.kind());
             let group = group.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
-            engine
-                .recorder()
-                .inspect(|recorder| recorder.restore_pause(group, entry.record_key.item));
+            engine.recorder().ok_or_else(no_recorder)?.restore_pause(group, entry.record_key.item);
             engine.restore_paused_group(group);
         }
         load_history(contents, number, &engine)?;
@@ -160,7 +158,7 @@ impl Loader<'_> {
             })?;
             if !self.keep_leases && delivery_state.interrupt(self.now) {
                 // Unless this is recorded, a later run that keeps leases would revive the lease.
-                engine.recorder().inspect(|recorder| recorder.changed(sequence, &delivery_state));
+                engine.recorder().ok_or_else(no_recorder)?.changed(sequence, &delivery_state);
             }
             self.store.cache.readmit(&content.body);
             let weight = content.weight(header.group);
@@ -170,6 +168,10 @@ impl Loader<'_> {
     }
 }
 
+fn no_recorder() -> Error {
+    Error::impossible("a queue or fact store on disk has no recorder")
+}
+
 fn load_history(contents: &Contents, number: u32, engine: &Engine<Content>) -> Result<()> {
     for entry in contents.entries(number, Kind::Acked) {
         let (summary, body) =
@@ -177,7 +179,7 @@ fn load_history(contents: &Contents, number: u32, engine: &Engine<Content>) -> R
         if body.is_some_and(|body| !contents.has(body.record_key())) {
             return Err(contents.reject(&entry, NO_BODY));
         }
-        engine.recorder().inspect(|recorder| recorder.note_acked_body(entry.record_key.item, body));
+        engine.recorder().ok_or_else(no_recorder)?.note_acked_body(entry.record_key.item, body);
         engine.restore_acked(entry.record_key.item, summary);
     }
     Ok(())

@@ -93,7 +93,9 @@ impl DiskStore {
         // A saved order counts only if it is in the last commit.
         let _atomic_batch = self.atomic_batch();
         for queue in queues {
-            queue.recorder().inspect(|recorder| recorder.save_order(&queue.serving_order()));
+            if let Some(recorder) = queue.recorder() {
+                recorder.save_order(&queue.serving_order());
+            }
         }
         self.journal.begin_close();
     }

@@ -187,6 +187,8 @@ impl Host for WriterHost {
     }
 
     fn store_failed(&self) {
-        self.registry.upgrade().map(|registry| registry.close());
+        if let Some(registry) = self.registry.upgrade() {
+            registry.close();
+        }
     }
 }

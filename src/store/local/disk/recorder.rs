@@ -174,7 +174,9 @@ impl Recorder<Content> for QueueRecorder {
         let body = self.acked_bodies.lock().remove(&sequence);
         self.write(|records| {
             records.erase(Kind::Acked.of(self.number, sequence));
-            body.inspect(|body| records.erase(body.record_key()));
+            if let Some(body) = body {
+                records.erase(body.record_key());
+            }
         });
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_lite::future;
 
 use crate::engine::{Acked, Cursor, Engine};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::local::LocalQueue;
 use crate::sys::time::Time;
 use crate::types::content::Content;
@@ -52,7 +52,10 @@ impl LocalCursor {
             let Some(page) = engine.next_page(cursor) else { return Ok(Vec::new()) };
             let page = match engine.recorder() {
                 Some(recorder) => recorder.read_acked(engine, page).await?,
-                None => page.into_iter().filter_map(|acked| in_memory(engine, acked)).collect(),
+                None => page
+                    .into_iter()
+                    .map(|(sequence, acked)| in_memory(engine, sequence, acked))
+                    .collect::<Result<_>>()?,
             };
             cursor.expected = cursor.expected.saturating_sub(page.len() as u64);
             if !page.is_empty() {
@@ -62,12 +65,11 @@ impl LocalCursor {
     }
 }
 
-fn in_memory(
-    engine: &Engine<Content>,
-    (sequence, acked): (u64, Acked<Content>),
-) -> Option<Replayed> {
-    let (kept, timeline) = (acked.kept?, engine.timeline());
-    Some(Replayed {
+fn in_memory(engine: &Engine<Content>, sequence: u64, acked: Acked<Content>) -> Result<Replayed> {
+    let kept =
+        acked.kept.ok_or_else(|| Error::impossible("a history in memory lacks a message"))?;
+    let timeline = engine.timeline();
+    Ok(Replayed {
         id: engine.id_of(sequence, &kept.node.payload),
         sequence,
         sent_at: timeline.to_wall(kept.node.sent_at),

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 pub use self::report::{Gap, LostMessage, SalvageReport};
 use crate::codec::{self, Identity, SavedQueue};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::journal::{DamagedStore, KeyRule, Kind, Rebuilt, StoreDir};
 use crate::kinds::QueueKind;
 use crate::rules::window::Key;
@@ -136,7 +136,7 @@ impl Salvager {
                 lost.insert(sequence);
                 continue;
             };
-            if !save_body(&self.damaged, &mut self.target, (queue, sequence), &mut content)? {
+            if !save_body(&self.damaged, &mut self.target, queue, sequence, &mut content)? {
                 lost.insert(sequence);
                 continue;
             }
@@ -155,10 +155,11 @@ impl Salvager {
     fn save_history(&mut self, queue: u32) -> Result<()> {
         for entry in self.damaged.contents.entries(queue, Kind::Acked) {
             let (value, sequence) = (self.damaged.fetch(entry.record_key)?, entry.record_key.item);
-            let value = value.unwrap_or_default();
+            let value =
+                value.ok_or_else(|| Error::impossible("an indexed record has no location"))?;
             if let Some((summary, _)) = codec::get_summary(&value)
                 && let Some((header, mut content)) = codec::get_acked(&value, sequence)
-                && save_body(&self.damaged, &mut self.target, (queue, sequence), &mut content)?
+                && save_body(&self.damaged, &mut self.target, queue, sequence, &mut content)?
             {
                 self.target.append(|records| {
                     records.put(entry.record_key, |out| {
@@ -186,7 +187,8 @@ impl Salvager {
 fn save_body(
     damaged: &DamagedStore,
     target: &mut Rebuilt,
-    (queue, sequence): (u32, u64),
+    queue: u32,
+    sequence: u64,
     content: &mut Content,
 ) -> Result<bool> {
     let Some(original) = content.body_on_disk() else { return Ok(true) };
