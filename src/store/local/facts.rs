@@ -83,7 +83,8 @@ impl LocalFacts {
             ledger.sweep();
             Ok(old)
         };
-        self.confirm(background::run_if(self.0.is_large(), reconfigure).await).await
+        let old = background::run_if(self.0.is_large(), reconfigure).await?;
+        self.confirm(Ok(old)).await
     }
 }
 
@@ -120,7 +121,8 @@ impl LocalStore {
             drop(contents);
             Ok(())
         };
-        self.confirm(background::run_if(is_large, free).await).await
+        background::run_if(is_large, free).await?;
+        self.confirm(Ok(())).await
     }
 }
 
