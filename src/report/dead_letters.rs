@@ -1,4 +1,4 @@
-//! What the oldest messages of a dead-letter queue have to say.
+//! A sample of the oldest messages of a dead-letter queue.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -17,13 +17,14 @@ const SAMPLE: (u64, u64) = (10, 1000);
 pub(super) struct DeadLetters {
     /// How many messages were looked at.
     pub(super) sampled: u64,
-    /// Those among them that are dead letters, and that nobody has received here.
+    /// The sampled dead letters that nobody has received from this queue.
     pub(super) untouched: u64,
-    /// Since the first of those was moved.
+    /// The time since the oldest untouched dead letter was moved.
     pub(super) untouched_age: Duration,
-    /// Of those, the commonest first.
+    /// The reasons of the untouched dead letters, the commonest first.
     pub(super) reasons: Vec<(Option<String>, u64)>,
-    /// Since the first message arrived. On a standard queue its own age is that of its send.
+    /// The time since the oldest message arrived. A message's own age would not do, because on a
+    /// standard queue that counts from the original send.
     pub(super) oldest_age: Option<Duration>,
 }
 

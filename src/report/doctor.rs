@@ -1,4 +1,4 @@
-//! From figures to findings. `docs/monitoring.md` gives these thresholds too.
+//! Turns a report's figures into findings. `docs/monitoring.md` gives these thresholds too.
 
 use std::time::Duration;
 
@@ -60,7 +60,7 @@ fn finding(kind: FindingKind, problem: String, remedy: impl Into<String>) -> Fin
     Finding { kind, queue: None, group: None, problem, remedy, suggested_timeout: None }
 }
 
-/// The share of `limit` that is `used`, if that is near it.
+/// Returns `used` as a percentage of `limit`, if it is near that limit.
 fn percent_near(used: u64, limit: u64) -> Option<u64> {
     let percent = (u128::from(used) * 100).checked_div(limit.into())? as u64;
     (percent >= NEAR_LIMIT_PERCENT).then_some(percent)
@@ -115,7 +115,7 @@ fn disk_near_limit(disk: &DiskReport) -> Option<Finding> {
 }
 
 impl QueueReport {
-    /// On a standard queue a group is only a label, which no repair takes.
+    /// Names `group` in the finding, except on a standard queue, whose groups cannot be repaired.
     fn about(&self, group: &str, finding: Finding) -> Finding {
         Finding { group: self.has_groups().then(|| group.to_owned()), ..finding }
     }
@@ -139,7 +139,7 @@ impl QueueReport {
         }
     }
 
-    /// How long ago that last happened, if it was less than `within`.
+    /// Returns how long ago the event of `mark` last happened, if that is less than `within`.
     fn recently(&self, mark: Watermark, within: Duration, now: Time) -> Option<Duration> {
         let then = Time::ZERO.advanced_by(self.snapshot.marks.get(mark)?);
         Some(now.since(then)).filter(|&ago| ago < within)
@@ -246,7 +246,7 @@ impl QueueReport {
         let ago = time(self.recently(Watermark::LastLateAck, RECENT, now)?);
         let mark = |mark| self.snapshot.marks.get(mark);
         let slowest = mark(Watermark::SlowestLateAck)?;
-        // If no lease ran out meanwhile, that was a repeat of an ack that had been in time.
+        // If no lease ran out meanwhile, the late ack only repeated one that had been in time.
         if mark(Watermark::LastExpiry)? + slowest < mark(Watermark::LastLateAck)? {
             return None;
         }

@@ -17,7 +17,7 @@ pub(super) enum Value<'a> {
     Histogram(&'a Histogram),
 }
 
-/// Names and values.
+/// The name and the value of each label.
 pub(super) type Labels<'a> = Vec<(&'static str, Cow<'a, str>)>;
 
 /// One metric, with a value for each queue that has it, or one for the whole store.
@@ -27,7 +27,7 @@ pub(super) struct Family<'a> {
     pub(super) values: Vec<(Labels<'a>, Value<'a>)>,
 }
 
-/// One number, as an exporter has it.
+/// One time series, as an exporter sees it.
 pub(super) struct Series {
     pub(super) suffix: &'static str,
     /// The label `le` of a histogram's bucket.
@@ -157,7 +157,7 @@ impl Report {
         Family { name, help, values: values.collect() }
     }
 
-    /// With zeros too, since a recorder keeps the last value of a series that has gone.
+    /// Includes zeros, because a recorder keeps the last value of a series that has gone.
     fn by_finding(&self) -> Family<'_> {
         let found = self.findings.iter().map(|finding| (finding.queue.as_deref(), finding.kind));
         let found: HashSet<_> = found.collect();

@@ -69,7 +69,7 @@ pub struct QueueReport {
     /// [`stuck_first`](crate::GroupQuery::stuck_first).
     pub stuck_groups: Vec<GroupInfo>,
     snapshot: QueueSnapshot,
-    /// Only if another queue sends its dead letters here.
+    /// Sampled only if another queue sends its dead letters here.
     dead_letters: Option<DeadLetters>,
     lacks_dead_letter_queue: bool,
 }
@@ -80,7 +80,7 @@ pub struct QueueReport {
 pub struct DiskReport {
     /// The size of its files.
     pub store_bytes: u64,
-    /// The room that this user has left on its file system. Only Unix says.
+    /// The space that this user has left on the store's file system. It is known only on Unix.
     pub free_bytes: Option<u64>,
     /// The size of that file system.
     pub capacity_bytes: Option<u64>,
@@ -102,7 +102,7 @@ impl Broker {
         let (time, now) = (self.now()?, self.time()?);
         let mut examined = Vec::new();
         for queue in self.list_queues().await? {
-            match snapshot(&queue).await {
+            match queue_report(&queue).await {
                 Err(Error::QueueDeleted) => {}
                 report => examined.push((queue, report?)),
             }
@@ -115,7 +115,7 @@ impl Broker {
         let mut queues = Vec::new();
         for (queue, mut report) in examined {
             if let Some(target) = report.config.get_dead_letter_queue() {
-                // It may have been made since the queues were listed.
+                // The dead-letter queue may have been created since the queues were listed.
                 report.lacks_dead_letter_queue = !names.contains(target)
                     && matches!(self.queue(target).await, Err(Error::QueueNotFound { .. }));
             }
@@ -140,7 +140,7 @@ impl Broker {
     }
 }
 
-async fn snapshot(queue: &Queue) -> Result<QueueReport> {
+async fn queue_report(queue: &Queue) -> Result<QueueReport> {
     let (config, snapshot) = (queue.config().await?, queue.snapshot().await?);
     let has_groups = queue.kind() == QueueKind::Fifo;
     Ok(QueueReport {

@@ -21,7 +21,7 @@ pub(super) fn bytes(bytes: u64) -> String {
     in_units(bytes as f64, &units.map(|(power, name)| (2_f64.powi(power), name)), (1.0, " bytes"))
 }
 
-/// In the largest unit of which there are at least two.
+/// Formats `amount` in the largest unit of which there are at least two.
 fn in_units(amount: f64, units: &[(f64, &str)], least: (f64, &str)) -> String {
     let (size, name) = units.iter().find(|(size, _)| amount >= 2.0 * size).unwrap_or(&least);
     format!("{}{name}", (amount / size * 10.0).round() / 10.0)

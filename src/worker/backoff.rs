@@ -47,7 +47,8 @@ impl Backoff {
         Millis::checked("backoff", self.max).map(drop)
     }
 
-    /// The wait after a message's `failures`th failure. It has been validated.
+    /// Returns the wait after a message's `failures`th failure. The backoff must have been
+    /// validated.
     pub(super) fn delay(&self, sequence: u64, failures: u32) -> Duration {
         let double = |wait: Duration, _| (wait * 2).max(Duration::from_millis(1)).min(self.max);
         let exact = (1..failures.min(64)).fold(self.first, double);

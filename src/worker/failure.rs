@@ -89,7 +89,8 @@ impl Failure {
     }
 }
 
-/// It is for this that `Failure` does not print itself.
+/// `Failure` does not implement `Display`, because this conversion would then conflict with
+/// `From<T> for T`.
 impl<E: fmt::Display> From<E> for Failure {
     fn from(error: E) -> Self {
         Self::new(error)

@@ -1,4 +1,4 @@
-//! A message in a handler's hands.
+//! The message that a handler is given.
 
 use std::fmt;
 use std::ops::Deref;
@@ -113,7 +113,7 @@ impl Job {
         self.0.loss.notify_waiters();
     }
 
-    /// `None` if an ack alone will do.
+    /// Returns the transaction that ends the job, or `None` if an ack alone will do.
     pub(super) fn transaction(&self, queue: &Queue) -> Option<Transaction> {
         let Output { sends, result } = &*self.0.output.lock();
         if sends.is_empty() && self.0.claim.get().is_none() {

@@ -1,7 +1,7 @@
 //! The leases that one slot holds, and keeping them alive.
 //!
-//! The slot settles and the supervisor extends, each with the hand locked. So no late extension
-//! can undo the delay of a nack.
+//! The slot settles and the supervisor extends, each with the [`HeldLeases`] locked, so that no
+//! late extension can undo the delay of a nack.
 
 use std::collections::VecDeque;
 
@@ -13,9 +13,9 @@ use crate::types::nack::Nack;
 use crate::{Delivery, Error, Result};
 
 pub(super) struct HeldLeases {
-    /// With when its time is up.
+    /// The running job, and the time at which its handler is stopped.
     pub(super) running: Option<(Job, Instant)>,
-    /// Of the running job's group, in order.
+    /// The later messages of the running job's group, in order.
     pub(super) prefetched: VecDeque<Delivery>,
     /// When the leases were taken or last extended.
     pub(super) renewed_at: Instant,
@@ -23,7 +23,7 @@ pub(super) struct HeldLeases {
     pub(super) lease_is_lost: bool,
     /// An ack of the running job got no reply.
     pub(super) may_be_acked: bool,
-    /// The end of the queue or the broker, if that is why.
+    /// The error that lost the leases, if the queue or the broker has ended.
     pub(super) fatal: Option<Error>,
     pub(super) report: WorkerReport,
 }
@@ -41,7 +41,7 @@ impl HeldLeases {
         }
     }
 
-    /// Goes by the clock too, because a standard queue would let an expired lease be extended or
+    /// Checks the clock too, because a standard queue would let an expired lease be extended or
     /// nacked, even under its next holder.
     pub(super) fn has_lease(&mut self, plan: &Plan) -> bool {
         self.lease_is_lost |= self.renewed_at.elapsed() >= plan.lease;
@@ -49,15 +49,15 @@ impl HeldLeases {
     }
 
     pub(super) async fn renew(&mut self, plan: &Plan) {
-        let Some((job, time_is_up)) = self.running.clone() else { return };
+        let Some((job, stop_at)) = self.running.clone() else { return };
         let now = Instant::now();
-        if now >= time_is_up {
-            // The slot ends it, unless its thread is blocked. Then the leases run out.
+        if now >= stop_at {
+            // The slot ends the job, unless its thread is blocked. Then the leases run out.
             return job.mark_lost();
         }
         let has_lease = self.has_lease(plan);
         if has_lease && !plan.queue.broker().is_shared() {
-            // In this process an extension holds at once, however long the disk then takes.
+            // On a local store an extension holds at once, however long the disk then takes.
             *job.0.held_until.lock() = now + plan.term;
         }
         let leases = async { has_lease && self.extend_leases(plan, &job, now).await };
@@ -96,7 +96,7 @@ impl HeldLeases {
         if self.prefetched.is_empty() {
             return;
         }
-        // The last first, so that the group is not ready until all of them are back.
+        // The last message goes first, so that the group is not ready until all of them are back.
         let prefetched = Vec::from_iter(self.prefetched.drain(..).rev());
         let released = plan.queue.nack_batch(&prefetched, Nack::new().uncounted()).await;
         let released = released.iter().flatten().filter(|result| result.is_ok()).count() as u64;
@@ -105,7 +105,8 @@ impl HeldLeases {
     }
 }
 
-/// The worker was dropped. What its handler has spawned runs on, and should stop.
+/// When a worker is dropped, the tasks that its handler has spawned run on, so they are told to
+/// stop.
 impl Drop for HeldLeases {
     fn drop(&mut self) {
         if let Some((job, _)) = &self.running {
@@ -120,6 +121,6 @@ pub(super) fn is_loss(error: &Error) -> bool {
     matches!(error, Error::LeaseLost { .. } | Error::ClaimLost { .. }) || error.is_outage()
 }
 
-pub(super) fn will_pass(error: &Error) -> bool {
+pub(super) fn is_transient(error: &Error) -> bool {
     matches!(error, Error::Full { .. }) || error.is_outage()
 }

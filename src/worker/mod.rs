@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! supervisor ─▶ slot ─▶ gate ─▶ receive ─▶ claim ─▶ handler ─▶ settle
-//!      └──── extends ─▶ the slot's hand ◀──────────────────────────┘
+//!      └──── extends ─▶ the held leases ◀──────────────────────────┘
 //! ```
 
 mod backoff;
@@ -29,9 +29,9 @@ use crate::limits::{self, check_range};
 use crate::sys::time::Millis;
 use crate::{DedupScope, Error, FactStore, Queue, ReceiveOptions, Result};
 
-/// With less, a timer that counts in milliseconds could not extend it in time.
+/// The shortest lease that a timer that counts in milliseconds can extend in time.
 const LEASE_MIN: Duration = Duration::from_millis(10);
-/// The lock of a claim, where leases never expire.
+/// How long a claim is locked for on a queue whose leases never expire.
 const CLAIM_LOCK: Duration = Duration::from_secs(30);
 
 type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
@@ -343,7 +343,7 @@ impl Worker {
 fn key_by_id(scope: DedupScope) -> KeyOf {
     Box::new(move |job| {
         Ok(match (job.dedup_id(), scope) {
-            // With the length, so that no two pairs look alike.
+            // The group's length keeps two different pairs from having the same key.
             (Some(id), DedupScope::Group) => format!("{}:{}:{id}", job.group().len(), job.group()),
             (Some(id), _) => id.to_owned(),
             (None, _) => job.id().to_string(),

@@ -17,7 +17,7 @@ pub struct WorkerReport {
     /// Given back at no cost: an [uncounted](crate::Failure::uncounted) failure, leased and not
     /// started, in progress elsewhere, or still running at the end of the grace period.
     pub released: u64,
-    /// Those whose lease or claim was lost before they could be settled.
+    /// Not settled, because the lease or the claim was lost first.
     pub lost: u64,
 }
 

@@ -13,7 +13,7 @@ use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 
-use super::leases::{HeldLeases, is_loss, will_pass};
+use super::leases::{HeldLeases, is_loss, is_transient};
 use super::shutdown::ShutdownWatch;
 use super::{Failure, Job, Permit, Phase, Plan};
 use crate::types::nack::Nack;
@@ -25,8 +25,8 @@ const IN_PROGRESS_DELAY: Duration = Duration::from_secs(1);
 const OUTAGE_DELAY: Duration = Duration::from_secs(1);
 /// The first and the longest wait before an ack is tried again, for room or after an outage.
 const ACK_WAITS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(250));
-/// A shorter wait is ordinary backpressure, and is not logged.
-const ACK_TIMEOUT: Duration = Duration::from_secs(10);
+/// A wait for an ack is logged once it is this long. A shorter one is ordinary backpressure.
+const ACK_WARNING_AFTER: Duration = Duration::from_secs(10);
 /// The longest run of jobs between two yields. The cooperative budget counts calls and not time, so
 /// alone it would let 128 slow handlers go by before any timer or signal is seen.
 const TIME_SLICE: Duration = Duration::from_millis(1);
@@ -36,7 +36,7 @@ enum Outcome {
     Succeeded,
     Skipped,
     Failed(Failure),
-    /// Through no fault of the message.
+    /// The job did not finish, through no fault of the message.
     Released(Failure),
 }
 
@@ -56,8 +56,8 @@ impl Slot {
                 yield_now().await;
                 yielded_at = Instant::now();
             }
-            let (job, time_is_up, _permit) = match prefetched.take() {
-                Some((job, time_is_up)) => (job, time_is_up, None),
+            let (job, stop_at, _permit) = match prefetched.take() {
+                Some((job, stop_at)) => (job, stop_at, None),
                 None => match self.receive().await {
                     Err(Error::Drained) => return Ok(()),
                     Err(cause) if cause.is_outage() => {
@@ -76,12 +76,12 @@ impl Slot {
                 group = ?job.group(),
                 receive_count = job.receive_count(),
             );
-            prefetched = self.work(&job, time_is_up).instrument(span).await?;
+            prefetched = self.run_job(&job, stop_at).instrument(span).await?;
         }
     }
 
     fn is_stopping(&self) -> bool {
-        // The first phase is the only one that this receiver has seen.
+        // This receiver never marks a value as seen, so any change means that `Running` is over.
         self.phase.has_changed().unwrap_or(true)
     }
 
@@ -90,11 +90,12 @@ impl Slot {
             self.phase.clone().wait_for(|&now| now >= phase).await.map(drop);
     }
 
-    /// A worker that stops gets `Drained` too.
+    /// Starts the next job. Returns `Drained` if the queue is drained, and also if the worker
+    /// stops.
     async fn receive(&self) -> Result<(Job, Instant, Option<Permit>)> {
         self.shutdown.caught_up().await;
-        // Looked at first on every poll, or a message that came with the shutdown would start. It
-        // is cheaper than `stopped`, which only has to wake the task.
+        // `has_stopped` is checked first on every poll, or a message that came with the shutdown
+        // would start. It is cheaper than `stopped`, which only has to wake the task.
         let has_stopped = poll_fn(|_| match self.is_stopping() {
             true => Poll::Ready(Err(Error::Drained)),
             false => Poll::Pending,
@@ -107,8 +108,8 @@ impl Slot {
         let (mut held, now) = (self.held.lock().await, Instant::now());
         (held.renewed_at, held.prefetched) = (now, rest.into());
         let attempts = first.attempts();
-        let (job, time_is_up) = self.start(&mut held, (first, attempts), now);
-        Ok((job, time_is_up, permit))
+        let (job, stop_at) = self.start(&mut held, (first, attempts), now);
+        Ok((job, stop_at, permit))
     }
 
     async fn lease(&self) -> Result<(Delivery, Vec<Delivery>, Option<Permit>)> {
@@ -126,7 +127,7 @@ impl Slot {
             };
             return Ok((first, rest, None));
         };
-        // One slot at a time, or each would take a permit for the same message.
+        // One slot passes the gate at a time, or each would take a permit for the same message.
         let mut gate = gate.lock().await;
         loop {
             queue.ready().await?;
@@ -153,18 +154,18 @@ impl Slot {
     }
 
     /// Runs and settles a job, and returns the next of its group, if that was prefetched.
-    async fn work(&self, job: &Job, time_is_up: Instant) -> Result<Option<(Job, Instant)>> {
+    async fn run_job(&self, job: &Job, stop_at: Instant) -> Result<Option<(Job, Instant)>> {
         let attempt = AssertUnwindSafe(self.attempt(job)).catch_unwind();
         let attempt =
             async { attempt.await.unwrap_or_else(|p| Ok(Outcome::Failed(Failure::of_panic(p)))) };
-        let mut outcome = attempt.or(async { Ok(self.cut_short(job, time_is_up).await) }).await?;
+        let mut outcome = attempt.or(async { Ok(self.cut_short(job, stop_at).await) }).await?;
         let (mut ack_wait, mut waited_for) = (ACK_WAITS.0, Duration::ZERO);
         loop {
             let mut held = self.held.lock().await;
-            match self.settle(&mut held, job, outcome, time_is_up).await {
-                Err(cause) if will_pass(&cause) => {
+            match self.settle(&mut held, job, outcome, stop_at).await {
+                Err(cause) if is_transient(&cause) => {
                     drop(held);
-                    if (waited_for..waited_for + ack_wait).contains(&ACK_TIMEOUT) {
+                    if (waited_for..waited_for + ack_wait).contains(&ACK_WARNING_AFTER) {
                         tracing::warn!(target: "laneq", %cause, "a job waits to be acked");
                     }
                 }
@@ -183,7 +184,7 @@ impl Slot {
                 sleep(ack_wait).await;
                 Outcome::Succeeded
             };
-            outcome = self.cut_short(job, time_is_up).or(waited).await;
+            outcome = self.cut_short(job, stop_at).or(waited).await;
             waited_for += ack_wait;
             ack_wait = (ack_wait * 2).min(ACK_WAITS.1);
         }
@@ -191,7 +192,7 @@ impl Slot {
 
     fn start_prefetched(&self, held: &mut HeldLeases) -> Option<(Job, Instant)> {
         let delivery = held.prefetched.pop_front()?;
-        // It was not the head when it was leased, so that receive only counts from now.
+        // The message was not the head when it was leased, so its receive only counts from now.
         let attempts = delivery.attempts().saturating_add((!self.plan.counts_every_receive).into());
         Some(self.start(held, (delivery, attempts), Instant::now()))
     }
@@ -210,7 +211,7 @@ impl Slot {
                     let reason = "the same work is in progress elsewhere".to_owned();
                     return Ok(Outcome::Released(put_back(reason)));
                 }
-                Err(cause) if will_pass(&cause) => {
+                Err(cause) if is_transient(&cause) => {
                     tracing::warn!(target: "laneq", %cause, "a job cannot start");
                     return Ok(Outcome::Released(put_back(cause.to_string())));
                 }
@@ -240,9 +241,9 @@ impl Slot {
 
     /// Waits for a reason to give up on a job. Meanwhile it marks the job as lost when its lease
     /// ends, which a renewal that hangs cannot do.
-    async fn cut_short(&self, job: &Job, time_is_up: Instant) -> Outcome {
+    async fn cut_short(&self, job: &Job, stop_at: Instant) -> Outcome {
         let timed_out = async {
-            let held_until = || Some(*job.0.held_until.lock()).filter(|&end| end < time_is_up);
+            let held_until = || Some(*job.0.held_until.lock()).filter(|&end| end < stop_at);
             while let Some(end) = held_until() {
                 sleep_until(end).await;
                 if held_until() == Some(end) {
@@ -250,7 +251,7 @@ impl Slot {
                     break;
                 }
             }
-            sleep_until(time_is_up).await;
+            sleep_until(stop_at).await;
             Outcome::Failed(self.out_of_time())
         };
         let aborted = async {
@@ -259,7 +260,8 @@ impl Slot {
             let failure = Failure::new(reason).after(Duration::ZERO).uncounted();
             Outcome::Released(failure.outcome_unknown())
         };
-        // A handler that is never idle leaves none of the task's budget for these.
+        // A handler that is never idle would leave none of the task's cooperative budget for these
+        // timers.
         let outcome = unconstrained(timed_out.or(aborted)).await;
         job.mark_lost();
         outcome
@@ -274,19 +276,20 @@ impl Slot {
         Failure::new(reason).outcome_unknown()
     }
 
-    /// After an error that will pass, the job is still running.
+    /// Acks or nacks the job. After a transient error the job is still held, and the caller tries
+    /// again.
     async fn settle(
         &self,
         held: &mut HeldLeases,
         job: &Job,
         outcome: Outcome,
-        time_is_up: Instant,
+        stop_at: Instant,
     ) -> Result<()> {
         let lost = || Failure::new("the claim was lost").uncounted().outcome_unknown();
         let (failure, is_release) = match outcome {
             Outcome::Released(failure) => (failure, true),
             // What a handler returns once it has been told to stop says nothing of its work.
-            _ if job.is_lost() && Instant::now() >= time_is_up => (self.out_of_time(), false),
+            _ if job.is_lost() && Instant::now() >= stop_at => (self.out_of_time(), false),
             _ if job.is_lost() => return self.lose(held, job, &lost()).await,
             Outcome::Failed(failure) if failure.uncounted && !failure.permanent => {
                 tracing::info!(target: "laneq", reason = ?failure.reason(), "a job was put back");
@@ -302,7 +305,7 @@ impl Slot {
                     held.report.succeeded += 1;
                     return Ok(());
                 }
-                Err(error) if will_pass(&error) => return Err(error),
+                Err(error) if is_transient(&error) => return Err(error),
                 Err(error) if is_loss(&error) => {
                     if matches!(error, Error::LeaseLost { .. }) {
                         held.lease_is_lost = true;
@@ -359,7 +362,7 @@ impl Slot {
         self.fail(held, job, failure).await.map(drop)
     }
 
-    /// Frees the key, and then the message. Returns false if its lease was lost.
+    /// Frees the claim's key, and then the message. Returns false if the lease was lost.
     async fn fail(&self, held: &mut HeldLeases, job: &Job, failure: &Failure) -> Result<bool> {
         let freed = match job.0.claim.get() {
             Some(claim) if failure.in_doubt => claim.abandon().await,

@@ -18,36 +18,36 @@ use super::{Phase, Plan, WorkerReport};
 use crate::types::group::{Blocked, GroupInfo, GroupQuery};
 use crate::{Queue, Result};
 
-/// So that a lease that is revoked is noticed soon, however long it is.
+/// Leases are extended at least this often, so that a revocation is noticed soon.
 const RENEWAL_PERIOD_MAX: Duration = Duration::from_secs(10);
-/// The first and the longest wait between two looks at whether the queue is empty.
+/// The first and the longest wait between two checks of whether the queue is empty.
 const EMPTY_WAITS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
 
-type Hands = Arc<[Arc<Mutex<HeldLeases>>]>;
+type AllLeases = Arc<[Arc<Mutex<HeldLeases>>]>;
 
 /// Dropping it drops every handler, and leaves the leases to run out.
 pub(super) struct Supervisor {
     plan: Arc<Plan>,
-    hands: Hands,
+    leases: AllLeases,
     phase: watch::Sender<Phase>,
     shutdown: Arc<ShutdownWatch>,
     slots: JoinSet<Result<()>>,
-    chores: JoinSet<()>,
+    background: JoinSet<()>,
 }
 
 impl Supervisor {
     pub(super) fn start(plan: Plan, concurrency: usize) -> Self {
         let (plan, (phase, first_phase)) = (Arc::new(plan), watch::channel(Phase::Running));
-        let hands =
-            Hands::from_iter((0..concurrency).map(|_| Arc::new(Mutex::new(HeldLeases::new()))));
+        let leases =
+            AllLeases::from_iter((0..concurrency).map(|_| Arc::new(Mutex::new(HeldLeases::new()))));
         let shutdown = ShutdownWatch::new();
-        let slots = hands.iter().cloned().map(|held| {
+        let slots = leases.iter().cloned().map(|held| {
             let (plan, phase, shutdown) = (plan.clone(), first_phase.clone(), shutdown.clone());
             Slot { plan, held, phase, shutdown }.run().in_current_span()
         });
-        let (slots, mut chores) = (JoinSet::from_iter(slots), JoinSet::new());
-        chores.spawn(keep_renewing(plan.clone(), hands.clone()));
-        Self { plan, hands, phase, shutdown, slots, chores }
+        let (slots, mut background) = (JoinSet::from_iter(slots), JoinSet::new());
+        background.spawn(keep_renewing(plan.clone(), leases.clone()));
+        Self { plan, leases, phase, shutdown, slots, background }
     }
 
     /// Goes on until `shutdown`, the first error, or the end of the queue.
@@ -59,12 +59,12 @@ impl Supervisor {
 
         self.phase.send_replace(Phase::Stopping);
         self.shutdown.finish();
-        for held in self.hands.iter() {
+        for held in self.leases.iter() {
             let (held, plan) = (held.clone(), self.plan.clone());
-            self.chores.spawn(async move { held.lock().await.release_prefetched(&plan).await });
+            self.background.spawn(async move { held.lock().await.release_prefetched(&plan).await });
         }
         let (phase, grace) = (self.phase.clone(), self.plan.grace);
-        self.chores.spawn(async move {
+        self.background.spawn(async move {
             sleep(grace).await;
             phase.send_replace(Phase::Aborting);
         });
@@ -72,24 +72,24 @@ impl Supervisor {
             outcome = outcome.and(unwind(ended));
         }
         let mut report = WorkerReport::default();
-        for held in self.hands.iter() {
+        for held in self.leases.iter() {
             report += held.lock().await.report.clone();
         }
-        // So that no handle to the broker outlives the call, and keeps its directory locked.
-        self.chores.shutdown().await;
+        // No handle to the broker may outlive the call, or it would keep the directory locked.
+        self.background.shutdown().await;
         outcome.map(|()| report)
     }
 
-    /// Ready once the queue has no messages outside held groups.
+    /// Completes once the queue has no messages outside held groups.
     pub(super) fn emptied(&self) -> impl Future<Output = ()> + use<> {
-        let (queue, hands) = (self.plan.queue.clone(), self.hands.clone());
+        let (queue, leases) = (self.plan.queue.clone(), self.leases.clone());
         let is_idle =
             |held: &Arc<Mutex<HeldLeases>>| held.try_lock().is_ok_and(|h| h.running.is_none());
         async move {
             let mut wait = EMPTY_WAITS.0;
             loop {
                 sleep(wait).await;
-                if !hands.iter().all(is_idle) {
+                if !leases.iter().all(is_idle) {
                     wait = EMPTY_WAITS.0;
                     continue;
                 }
@@ -119,21 +119,22 @@ async fn has_only_held_messages(queue: &Queue) -> Result<bool> {
     Ok(is_stuck && queue.totals().await?.sent == before.sent)
 }
 
-/// A handler's panic is caught, so this one is the gate's, and its owner should see it.
+/// Passes a slot's panic on to the caller. It can only be the gate's, because a handler's is
+/// caught.
 fn unwind(ended: Result<Result<()>, JoinError>) -> Result<()> {
     ended
         .unwrap_or_else(|error| error.try_into_panic().map_or(Ok(()), |panic| resume_unwind(panic)))
 }
 
-/// No job needs a timer of its own, so one that ends between two rounds costs nothing here.
-async fn keep_renewing(plan: Arc<Plan>, hands: Hands) {
+/// Extends the leases of all busy slots in rounds, so that a job needs no renewal timer of its own.
+async fn keep_renewing(plan: Arc<Plan>, leases: AllLeases) {
     let mut renewals = JoinSet::new();
     loop {
         sleep((plan.lease / 3).min(RENEWAL_PERIOD_MAX)).await;
         while renewals.try_join_next().is_some() {}
-        for held in hands.iter() {
+        for held in leases.iter() {
             if !held.try_lock().is_ok_and(|held| held.running.is_none()) {
-                // Side by side, so that on disk they share a sync.
+                // The renewals run concurrently, so that on disk they share a sync.
                 renewals.spawn(renew(held.clone(), Arc::downgrade(&plan)));
             }
         }

@@ -21,7 +21,7 @@ use crate::types::names::{
     fact_store_not_found, queue_not_found,
 };
 
-/// The owner that stands for the catalog itself.
+/// The owner number that locks the catalog itself. No queue or fact store has it.
 const CATALOG: i32 = 0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,7 +48,7 @@ impl Kind {
 }
 
 impl PgStore {
-    /// Also says whether the queue is new. Only then is its config `config`.
+    /// Returns the queue, and whether it is new. Only a new queue gets `config`.
     pub(crate) async fn find_or_create_queue(
         &self,
         name: &str,
@@ -71,7 +71,7 @@ impl PgStore {
             Ok((number, true))
         });
         let (number, is_new) = create.await?;
-        // Only now, so that no handle is made for a queue whose creation is rolled back.
+        // The handle is made after the commit, so that a creation that is rolled back leaves none.
         let open = self.transact_even_if_closed([number], async move |txn| {
             txn.open_queues([number]).await?;
             Ok(txn.queue(number)?.handle.clone())
@@ -95,13 +95,14 @@ impl PgStore {
         if !self.transact([number], async move |txn| txn.delete_entry(number).await).await? {
             return Err(queue_not_found(name));
         }
-        // The others' waiters look, and find it gone.
+        // This wakes the waiters of other processes, which then find that the queue is gone.
         self.announce(number, Notification { ready_groups: u32::MAX, ..Notification::ANYTHING });
         self.forget_queue(number);
         Ok(())
     }
 
-    /// The handle for a row of the catalog, which all users in this process share.
+    /// Returns the handle and the settings for a row of the catalog. All users in this process
+    /// share one handle.
     pub(super) fn adopt_queue(&self, row: &Row) -> TxnResult<(Arc<PgQueue>, Arc<Version>)> {
         let number = row.try_get(0)?;
         let saved =
@@ -189,11 +190,11 @@ impl PgStore {
 impl Txn<'_> {
     /// Keeps other transactions from migrating, and from creating anything.
     pub(super) fn lock_catalog(&mut self) {
-        self.lock_alone(CATALOG);
+        self.lock_exclusively(CATALOG);
     }
 
     /// Waits for every transaction that uses `owner` to end, and keeps new ones waiting.
-    pub(super) fn lock_alone(&mut self, owner: i32) {
+    pub(super) fn lock_exclusively(&mut self, owner: i32) {
         let schema = self.store.schema.lock;
         self.conn.defer(query!("SELECT pg_advisory_xact_lock($1, $2)", schema, owner));
     }
@@ -219,7 +220,7 @@ impl Txn<'_> {
         Ok(config.check_dead_letter_queue(target, found)?)
     }
 
-    /// The caller has `number` to itself.
+    /// The caller must hold the exclusive lock of `number`.
     pub(super) fn save_settings(&mut self, number: i32, settings: Vec<u8>) {
         self.write(query!(
             "UPDATE laneq.catalog SET settings = $2, version = DEFAULT WHERE number = $1",
@@ -228,7 +229,7 @@ impl Txn<'_> {
         ));
     }
 
-    /// A number and an identity, and how many of its kind there are.
+    /// Returns a number and an identity for a new entry, and how many entries of its kind exist.
     async fn new_entry(&mut self, kind: Kind, name: &str) -> TxnResult<(i32, Identity, usize)> {
         let next = query!(
             "SELECT nextval('laneq.catalog_number_seq')::int4,
@@ -252,9 +253,9 @@ impl Txn<'_> {
         ));
     }
 
-    /// Returns false if another caller was first.
+    /// Returns false if another caller has deleted the entry already.
     async fn delete_entry(&mut self, number: i32) -> TxnResult<bool> {
-        self.lock_alone(number);
+        self.lock_exclusively(number);
         let entry = query!("DELETE FROM laneq.catalog WHERE number = $1 RETURNING number", number);
         let existed = !self.rows(entry).await?.is_empty();
         for rows in [
@@ -263,7 +264,7 @@ impl Txn<'_> {
             "DELETE FROM laneq.keys WHERE owner = $1",
             "DELETE FROM laneq.history WHERE owner = $1",
             "DELETE FROM laneq.facts WHERE owner = $1",
-            // Last, because a sweep that was under way has changed them.
+            // The counters go last, because a sweep that was under way may have changed them.
             "DELETE FROM laneq.counters WHERE owner = $1",
         ] {
             self.write(query!(rows, number));

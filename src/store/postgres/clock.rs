@@ -15,13 +15,13 @@ use crate::sys::sync::Mutex;
 use crate::sys::time::{Millis, Time};
 use crate::sys::timeline::{Reading, SavedTimeline, Timeline};
 
-/// A smaller step of the server's clock is taken as it comes.
+/// A step of the server's clock that is smaller than this is not corrected.
 const TOLERANCE: Duration = Duration::from_millis(250);
 /// Two hosts' clocks drift apart by no more than one part in this many.
 const DRIFT: u64 = 1000;
 /// How often some process records that it is connected.
 const HEARTBEAT: Millis = Millis::from_millis(1000);
-/// After so long with no heartbeat, the store counts as having been closed.
+/// After this long with no heartbeat, the store counts as having been closed.
 const LONGEST_GAP: Duration = Duration::from_secs(3);
 
 pub(super) struct SharedClock {
@@ -31,7 +31,7 @@ pub(super) struct SharedClock {
     synchronizing: tokio::sync::Mutex<()>,
 }
 
-/// One reading of the server's clock, and the round trip that it was made in, on this process's.
+/// One reading of the server's clock. The times of its round trip are on this process's clock.
 #[derive(Clone, Copy)]
 pub(super) struct Sample {
     pub(super) server: Time,
@@ -59,7 +59,7 @@ impl Skew {
         }
     }
 
-    /// `None` if both cannot be true.
+    /// Narrows the bounds by a new measurement. Returns `None` if the two contradict each other.
     fn refined_by(self, new: Self) -> Option<Self> {
         let drift = (new.measured_at.micros_since(self.measured_at) / DRIFT).cast_signed();
         let (low, high) = (new.low.max(self.low - drift), new.high.min(self.high + drift));
@@ -81,7 +81,7 @@ impl SharedClock {
         self.skew.lock().map_or(0, |skew| skew.low)
     }
 
-    /// The broker time of a sample, unless the clock must be synchronized first.
+    /// Returns the broker time of a sample, or `None` if the clock must be synchronized first.
     pub(super) fn observe(&self, sample: Sample) -> Option<Time> {
         let mut skew = self.skew.lock();
         let time = sample.server.shifted(-self.timeline.present().offset);
@@ -89,7 +89,7 @@ impl SharedClock {
         Some(time)
     }
 
-    /// The timeline to go on with, and the broker time of `sample` in it.
+    /// Returns the timeline to go on with, and the broker time of `sample` in it.
     fn reconcile(&self, row: ClockRow, sample: Sample) -> (SavedTimeline, Time) {
         let ClockRow { mut timeline, seen_at } = row;
         // A process that undid another's correction would have its own undone in turn, for ever.
@@ -137,7 +137,7 @@ impl ClockRow {
 }
 
 impl PgStore {
-    /// Adopts the shared timeline, after adding any step or downtime that nobody has yet.
+    /// Adopts the shared timeline, and adds any clock step or downtime that it does not record yet.
     pub(super) async fn synchronize_clock(&self) -> Result<()> {
         let Some(clock) = &self.timers.shared else { return Ok(()) };
         let _lock = clock.synchronizing.lock().await;

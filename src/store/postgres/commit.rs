@@ -23,10 +23,10 @@ use crate::types::message::Message;
 use crate::types::receipt::Receipt;
 use crate::types::settlement::Settlement;
 
-/// The first and the longest wait between two looks at whether a user's transaction has ended.
+/// The first and the longest wait between two checks of whether a user's transaction has ended.
 const WATCH_DELAYS: (Duration, Duration) = (Duration::from_millis(2), Duration::from_millis(250));
 
-/// In a user's transaction, whose snapshot may be too old for any try to succeed.
+/// The most tries in a user's transaction, whose snapshot may be too old for any to succeed.
 const TRIES: u32 = 8;
 
 /// The parts of a transaction, copied for the store's thread.
@@ -51,14 +51,14 @@ impl Commit {
         Ok(Self { ack: parts.ack.map(copy).transpose()?, fact, sends })
     }
 
-    /// In ascending order.
+    /// Returns the numbers of the queues and the fact store that take part, in ascending order.
     fn owners(&self) -> Vec<i32> {
         let queues = self.ack.iter().map(|ack| &ack.0).chain(self.sends.iter().map(|send| &send.0));
         let facts = self.fact.iter().map(|fact| fact.0.number);
         Vec::from_iter(BTreeSet::from_iter(queues.map(|queue| queue.number).chain(facts)))
     }
 
-    /// The inner error is for a lost lease, where the count of late acks must be committed.
+    /// The inner error is a lost lease. It does not abort, because the late ack must be counted.
     async fn apply(&self, txn: &mut Txn<'_>) -> TxnResult<Result<Vec<Sent>>> {
         let mut locks = LockSet::default();
         let routes = self.sends.iter().map(|(queue, message)| locks.route(queue, message, true));
@@ -78,7 +78,8 @@ impl Commit {
             }
         }
         if let Some((facts, ClaimId { key, token }, result)) = &self.fact {
-            // The lease was live at the time that the groups were locked, and that time stands.
+            // Locking the fact reads the clock again. The commit keeps the earlier time, at which
+            // the lease was found live.
             let now = txn.now;
             let pinned = facts.pin(txn, *key).await?;
             let claim = pinned.owned_by(*token)?;
@@ -146,7 +147,8 @@ impl PgStore {
         }
     }
 
-    /// A `NOTIFY` in the user's transaction would make all such commits take turns.
+    /// Runs `effects` once the user's transaction has ended. A `NOTIFY` inside that transaction
+    /// would serialize all such commits.
     fn after_transaction(&self, id: String, effects: Effects) {
         let Some(store) = self.this.upgrade() else { return };
         self.executor.spawn(async move || {
@@ -171,7 +173,7 @@ impl PgStore {
     }
 }
 
-/// With the ID of the transaction.
+/// Returns the results of the sends, the transaction's ID, and what must follow its commit.
 async fn apply_and_write(
     commit: &Commit,
     txn: &mut Txn<'_>,

@@ -1,4 +1,5 @@
-//! Sums that many connections change at once. A negative number is a mark: a maximum, not a sum.
+//! Counters that many connections change at once. Each connection adds to rows of its own. A
+//! counter with a negative number is a watermark, which keeps a maximum and not a sum.
 
 use std::collections::BTreeMap;
 

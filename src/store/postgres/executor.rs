@@ -1,5 +1,5 @@
-//! The store's own thread. So a caller needs no runtime, and a transaction runs to its end even if
-//! the caller's future is dropped.
+//! The store's own thread. With it a caller needs no runtime, and a transaction runs to its end
+//! even if the caller's future is dropped.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -13,7 +13,7 @@ use tokio::task::{LocalSet, spawn_local};
 use crate::error::{Error, Result};
 use crate::sys::background;
 
-/// Makes its future on the store's thread, so that need not be `Send`.
+/// A task makes its future on the store's thread, so the future need not be `Send`.
 type Task = Box<dyn FnOnce() + Send>;
 
 pub(super) struct Executor {

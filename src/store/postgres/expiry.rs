@@ -13,7 +13,7 @@ pub(super) struct Expiring {
     sweep: &'static str,
     cut: &'static str,
     shift: &'static str,
-    /// What counts its rows, and their bytes.
+    /// The counters of the table's rows and of their bytes, where it has them.
     counters: [Option<Counter>; 2],
     /// The time that `expires_at` is compared with.
     now: fn(&Txn<'_>) -> Time,
@@ -55,13 +55,13 @@ impl Expiring {
         Ok(self.remove(txn, sweep).await? == SWEEP_ROWS)
     }
 
-    /// The caller has `owner` to itself.
+    /// Removes every row of `owner`. The caller must hold its exclusive lock.
     pub(super) async fn clear(&self, txn: &mut Txn<'_>, owner: i32) -> TxnResult<()> {
         self.remove(txn, query!(self.cut, owner, Time::NEVER)).await.map(drop)
     }
 
-    /// Keeps the rows of `owner` for `new` in place of `old`, and revives none. The caller has
-    /// `owner` to itself.
+    /// Changes the lifetime of the rows of `owner` from `old` to `new`, and revives none that has
+    /// expired. The caller must hold the exclusive lock of `owner`.
     pub(super) async fn retime(
         &self,
         txn: &mut Txn<'_>,
@@ -89,7 +89,7 @@ impl Expiring {
                 counter.inspect(|&counter| txn.changes.counts.subtract(owner, counter, amount));
             }
             if self.counters[0] == Some(Counter::Keys) {
-                txn.changes.effects.note_room(owner);
+                txn.changes.effects.note_capacity(owner);
             }
             removed += rows;
         }

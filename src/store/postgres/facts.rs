@@ -40,7 +40,7 @@ impl Record {
         }
     }
 
-    /// `None` if it is forgotten, and only waits to be swept.
+    /// Returns `None` if the record has expired, and only waits to be swept.
     fn read(row: &Row, now: Time) -> TxnResult<Option<Self>> {
         let (Number(token), until) = (row.try_get("token")?, row.try_get("until")?);
         let (owned, in_doubt) = (row.try_get("owned")?, row.try_get("in_doubt")?);
@@ -57,7 +57,7 @@ pub(super) struct Pinned {
     id: (i32, Fingerprint),
     config: FactConfig,
     record: Option<Record>,
-    /// What the row counts against the limit, even if it is forgotten.
+    /// The bytes that the row counts against the limit, even if it has expired.
     charged: u64,
     next_token: u64,
 }
@@ -94,7 +94,8 @@ impl PgFacts {
         Arc::new(Self { secret: Secret::from_seed(identity.seed).1, identity, number, store })
     }
 
-    /// Keeps the store from changing, runs `queries`, and reads the time and a token after them.
+    /// Locks the fact store's settings, and runs the two queries. Returns the config, the second
+    /// query's row, and a new token if there is a first query.
     async fn open(
         &self,
         txn: &mut Txn<'_>,
@@ -248,7 +249,7 @@ impl PgFacts {
         }
         let (facts, given) = (self.clone(), given.clone());
         let change = self.store.transact([self.number], async move |txn| {
-            txn.lock_alone(facts.number);
+            txn.lock_exclusively(facts.number);
             let (old, ..) = facts.open(txn, [None, None]).await?;
             let (new, mut settings) = (given.applied_to(&old), Vec::new());
             codec::put_fact_store(&mut settings, &facts.identity, &new);

@@ -1,4 +1,4 @@
-//! What time does to the queues. Any process that is alive does it for all of them.
+//! Timers and expiry. Any process that is alive runs them for all the queues of the schema.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +16,7 @@ use crate::sys::time::{Millis, Time};
 /// The most time between two rounds, which bounds the delay after a missed notification, and after
 /// the death of the process that set a deadline.
 const POLL: Millis = Millis::from_millis(1000);
-/// The wait before another try at what is due, and locked by another transaction.
+/// The wait before another try at a due row that another transaction has locked.
 const RETRY: Millis = Millis::from_millis(20);
 /// The most groups that one transaction wakes.
 const GROUPS: u64 = 500;
@@ -36,14 +36,14 @@ struct Deadlines {
 struct Selection {
     queue: Option<i32>,
     lane: Option<Fingerprint>,
-    /// Only those that fell due then or later.
+    /// Only groups that fell due at this time or later are selected.
     since: Time,
-    /// None of these queues.
+    /// The groups of these queues are left out.
     except: Vec<i32>,
 }
 
 impl PgStore {
-    /// Does all that is due, and books the next round.
+    /// Does all that is due, and schedules the next round.
     pub(super) async fn run_maintenance(&self) {
         let deadlines = self.catch_up().await;
         if let Err(cause) = &deadlines {
@@ -63,7 +63,7 @@ impl PgStore {
         let deadlines = self.retry_transaction(&[], read_deadlines).await?;
         let (mut wakes, mut sweeps) =
             (deadlines.group <= deadlines.now, deadlines.expiry <= deadlines.now);
-        let has_work = wakes || sweeps;
+        let was_due = wakes || sweeps;
         while (wakes || sweeps) && !self.is_closed() {
             wakes = wakes && self.wake_due_groups().await?;
             sweeps = sweeps && self.try_transaction(&[], &sweep).await? == Some(true);
@@ -72,11 +72,11 @@ impl PgStore {
         if (deadlines.now.millis() / POLL.millis()).is_multiple_of(FOLD_EVERY) {
             self.try_transaction(&[], &fold_counters).await?;
         }
-        if has_work { self.retry_transaction(&[], read_deadlines).await } else { Ok(deadlines) }
+        if was_due { self.retry_transaction(&[], read_deadlines).await } else { Ok(deadlines) }
     }
 
-    /// Says whether there may be more. A lock that is kept, on a queue or on a dead letter's group,
-    /// must not stop the timers of other groups.
+    /// Returns whether more groups may be due. A lock that another transaction holds, on a queue or
+    /// on a dead letter's group, must not stop the timers of other groups.
     async fn wake_due_groups(&self) -> Result<bool> {
         let wake = async |selection: Selection| {
             let wake = async |txn: &mut Txn<'_>| wake_groups(txn, &selection).await;
@@ -103,7 +103,8 @@ impl PgStore {
         Ok(false)
     }
 
-    /// They are counted in memory first, so that a receive that finds nothing writes nothing.
+    /// Saves the counts of empty receives. They are kept in memory at first, so that a receive that
+    /// finds nothing writes nothing.
     pub(super) async fn report_empty_receives(&self) -> Result<()> {
         let queues = self.known_queues().into_iter();
         let counts = queues.map(|queue| (queue.number, queue.empty_receives.swap(0, Relaxed)));
@@ -149,7 +150,7 @@ async fn list_due_groups(txn: &mut Txn<'_>) -> TxnResult<Vec<(i32, Vec<Fingerpri
     txn.rows(due).await?.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
 }
 
-/// Applies the rules to due groups. If there may be more, it returns the queues of those.
+/// Applies the rules to due groups. If more may be due, it returns the queues that it has served.
 async fn wake_groups(txn: &mut Txn<'_>, selection: &Selection) -> TxnResult<Option<Vec<i32>>> {
     txn.open(LockSet::default()).await?;
     let due = query!(
@@ -177,7 +178,7 @@ async fn fold_counters(txn: &mut Txn<'_>) -> TxnResult<()> {
     Ok(())
 }
 
-/// Says whether there may be more.
+/// Removes some expired rows, and returns whether there may be more.
 async fn sweep(txn: &mut Txn<'_>) -> TxnResult<bool> {
     txn.open(LockSet::default()).await?;
     Ok(KEYS.sweep(txn).await? | HISTORY.sweep(txn).await? | FACTS.sweep(txn).await?)

@@ -1,14 +1,15 @@
-//! Queues in PostgreSQL, shared by any number of processes. `docs/internals/architecture.md` gives the design.
+//! Queues in PostgreSQL, shared by any number of processes. `docs/internals/architecture.md` gives
+//! the design.
 //!
 //! ```text
-//! queue, facts, commit, catalog, chores ─▶ work ─▶ database ─▶ PostgreSQL
-//!                                           │
-//!                                   the engine's rules
+//! queue, facts, commit, catalog, maintenance ─▶ txn ─▶ database ─▶ PostgreSQL
+//!                                                │
+//!                                              rules
 //! ```
 //!
 //! The rules of a queue are not written again in SQL. A transaction locks the rows of some groups,
-//! runs the engine's own [`Backlog`](crate::rules::backlog::Backlog) on them, and writes back what
-//! changed.
+//! runs the same [`Backlog`](crate::rules::backlog::Backlog) on them as the local store does, and
+//! writes back what changed.
 
 #[macro_use]
 mod database;

@@ -7,11 +7,11 @@ use super::txn::Txn;
 use crate::error::{Error, Result};
 use crate::limits::quote;
 
-/// Version `n` is the first `n` of these. A released one is never edited.
+/// Version `n` of the schema is the first `n` migrations. A released migration is never edited.
 const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 pub(super) struct Schema {
-    /// Also that of the channel for wake-ups.
+    /// The name of the schema, and of the channel for its notifications.
     pub(super) name: String,
     /// What stands for `laneq.` in a statement.
     pub(super) prefix: String,
@@ -32,7 +32,7 @@ impl Schema {
     }
 }
 
-/// It changes nothing in a schema that is up to date, so then the role needs no right to.
+/// Brings the schema up to date. If it already is, the role needs no right to change it.
 pub(super) async fn migrate(txn: &mut Txn<'_>, must_exist: bool) -> TxnResult<()> {
     let name = &txn.store.schema.name;
     txn.lock_catalog();

@@ -1,5 +1,5 @@
-//! Keeps one queue or fact store from taking the whole pool. While it is locked, as by a long purge,
-//! each of its transactions holds a connection and waits.
+//! Keeps one queue or fact store from taking the whole pool. While a queue is locked, as by a long
+//! purge, each of its transactions holds a connection and waits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ impl Shares {
         Self { size: (connections * 3 / 4).max(1), in_use: Mutex::default() }
     }
 
-    /// Waits for a place in the share of each of `owners`, which are in ascending order.
+    /// Waits for a permit from the share of each of `owners`, which must be in ascending order.
     pub(super) async fn acquire(&self, owners: &[i32]) -> Vec<OwnedSemaphorePermit> {
         let mut permits = Vec::with_capacity(owners.len());
         for &owner in owners {

@@ -1,7 +1,8 @@
 //! Waking those who wait: in this process directly, and in the others by `NOTIFY`.
 //!
-//! A transaction that notifies holds a lock of the whole database until it has committed. So none
-//! of the queues' does. Each process sends its wake-ups afterwards, a few at a time.
+//! A transaction that notifies holds a lock of the whole database until it has committed, so the
+//! transactions on queues never notify. Each process sends its notifications afterwards, in
+//! batches.
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
@@ -17,19 +18,20 @@ use super::store::PgStore;
 use crate::error::Result;
 use crate::sys::sync::Mutex;
 
-/// A notification wakes every process. So it waits this long, for a receive in this one to make it
-/// needless.
+/// A notification wakes every process, so it is delayed this long in case a local receive takes the
+/// messages first.
 const GAP: Duration = Duration::from_millis(2);
-/// Every ack makes room, and few wait for it.
-const ROOM_GAP: Duration = Duration::from_millis(250);
+/// The least time between notifications of capacity. Every ack frees some, and few callers wait for
+/// it.
+const CAPACITY_GAP: Duration = Duration::from_millis(250);
 const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 /// A receiver that finds a message wakes the next, so more than this need not be woken at once.
 const MOST_WOKEN: u32 = 64;
 
-/// The waiters of one queue. Each listens first, then looks, and only then waits.
+/// The waiters of one queue. Each registers first, then checks the queue, and only then waits.
 #[derive(Default)]
 pub(super) struct Notifier {
-    /// One that is dropped passes its wake-up on.
+    /// A receiver that is dropped passes its wake-up on.
     receivers: Notify,
     /// A stream may never be polled again, so it cannot be the only one to be woken.
     streams: Notify,
@@ -42,7 +44,7 @@ impl Notifier {
         if is_dependable { self.receivers.notified() } else { self.streams.notified() }
     }
 
-    pub(super) fn for_room(&self) -> Notified<'_> {
+    pub(super) fn for_capacity(&self) -> Notified<'_> {
         self.senders.notified()
     }
 
@@ -68,25 +70,25 @@ impl Notifier {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Notification {
     pub(super) ready_groups: u32,
-    pub(super) has_more_room: bool,
+    pub(super) has_more_capacity: bool,
 }
 
 impl Notification {
-    /// Has one waiter of each kind look again.
-    pub(super) const ANYTHING: Self = Self { ready_groups: 1, has_more_room: true };
+    /// Makes waiters of every kind check the queue again.
+    pub(super) const ANYTHING: Self = Self { ready_groups: 1, has_more_capacity: true };
 
     fn parse(payload: &str) -> Option<(i32, Self)> {
         let [queue, ready, room] = Vec::from_iter(payload.split(' '))[..] else { return None };
         let notification =
-            Self { ready_groups: ready.parse().ok()?, has_more_room: room.parse().ok()? };
+            Self { ready_groups: ready.parse().ok()?, has_more_capacity: room.parse().ok()? };
         Some((queue.parse().ok()?, notification))
     }
 }
 
-/// What the other processes have yet to hear, by queue.
+/// The notifications that have yet to be sent to the other processes, by queue.
 #[derive(Default)]
 pub(super) struct Outbox {
-    notification: Mutex<BTreeMap<i32, Notification>>,
+    pending: Mutex<BTreeMap<i32, Notification>>,
     has_pending: Notify,
 }
 
@@ -95,34 +97,36 @@ impl Outbox {
         self.has_pending.notify_one();
     }
 
-    /// A receive in this process is about to take that many ready groups, if they are still there.
+    /// Cancels the notification of that many ready groups, which a local receive is about to take.
     pub(super) fn withdraw(&self, queue: i32, groups: u32) {
-        if let Some(notification) = self.notification.lock().get_mut(&queue) {
+        if let Some(notification) = self.pending.lock().get_mut(&queue) {
             notification.ready_groups = notification.ready_groups.saturating_sub(groups);
         }
     }
 
     /// The payloads to send now.
-    fn take(&self, includes_room: bool) -> Vec<String> {
-        let mut all = self.notification.lock();
-        all.retain(|_, notification| notification.ready_groups > 0 || notification.has_more_room);
-        let due =
-            all.extract_if(.., |_, notification| notification.ready_groups > 0 || includes_room);
+    fn take(&self, includes_capacity: bool) -> Vec<String> {
+        let mut all = self.pending.lock();
+        all.retain(|_, notification| {
+            notification.ready_groups > 0 || notification.has_more_capacity
+        });
+        let due = all
+            .extract_if(.., |_, notification| notification.ready_groups > 0 || includes_capacity);
         due.map(|(queue, notification)| {
-            format!("{queue} {} {}", notification.ready_groups, notification.has_more_room)
+            format!("{queue} {} {}", notification.ready_groups, notification.has_more_capacity)
         })
         .collect()
     }
 }
 
 impl PgStore {
-    /// Tells every process, this one included.
+    /// Notifies every process, this one included.
     pub(super) fn announce(&self, queue: i32, notification: Notification) {
         self.on_notify(queue, notification);
-        let mut outbox = self.outbox.notification.lock();
+        let mut outbox = self.outbox.pending.lock();
         let all = outbox.entry(queue).or_default();
         all.ready_groups = all.ready_groups.saturating_add(notification.ready_groups);
-        all.has_more_room |= notification.has_more_room;
+        all.has_more_capacity |= notification.has_more_capacity;
         self.outbox.wake();
     }
 
@@ -131,7 +135,7 @@ impl PgStore {
         queue.inspect(|queue| queue.on_notify(notification));
     }
 
-    /// In case a notification was missed.
+    /// Wakes waiters of every queue, in case a notification was missed.
     pub(super) fn poll_queues(&self) {
         self.known_queues().iter().for_each(|queue| queue.on_notify(Notification::ANYTHING));
     }
@@ -150,7 +154,7 @@ pub(super) async fn listen(store: &PgStore) {
 async fn listen_once(store: &PgStore) -> Result<(), Error> {
     let (client, mut connection) = store.address.config.connect(store.address.tls.clone()).await?;
     let own_process = std::cell::Cell::new(0);
-    let on_notify = async {
+    let receive = async {
         while let Some(message) = poll_fn(|cx| connection.poll_message(cx)).await {
             if let AsyncMessage::Notification(message) = message?
                 && message.process_id() != own_process.get()
@@ -161,7 +165,7 @@ async fn listen_once(store: &PgStore) -> Result<(), Error> {
         }
         Ok(())
     };
-    let publish = async {
+    let send = async {
         let channel = &store.schema.name;
         client
             .batch_execute(&format!("SET synchronous_commit = off; LISTEN \"{channel}\""))
@@ -170,30 +174,30 @@ async fn listen_once(store: &PgStore) -> Result<(), Error> {
         store.poll_queues();
         publish(store, &client).await
     };
-    on_notify.or(publish).await
+    receive.or(send).await
 }
 
 async fn publish(store: &PgStore, client: &Client) -> Result<(), Error> {
     let notify = client.prepare("SELECT pg_notify($1, news) FROM unnest($2::text[]) news").await?;
-    let (outbox, mut room_is_due) = (&store.outbox, Instant::now());
+    let (outbox, mut capacity_is_due) = (&store.outbox, Instant::now());
     loop {
-        if outbox.notification.lock().is_empty() {
+        if outbox.pending.lock().is_empty() {
             outbox.has_pending.notified().await;
         } else {
-            outbox.has_pending.notified().or(sleep_until(room_is_due)).await;
+            outbox.has_pending.notified().or(sleep_until(capacity_is_due)).await;
         }
         sleep(GAP).await;
         let is_last = store.is_closed();
-        let includes_room = is_last || room_is_due <= Instant::now();
-        let notification = outbox.take(includes_room);
-        if !notification.is_empty() {
-            client.execute(&notify, &[&store.schema.name, &notification]).await?;
+        let includes_capacity = is_last || capacity_is_due <= Instant::now();
+        let payloads = outbox.take(includes_capacity);
+        if !payloads.is_empty() {
+            client.execute(&notify, &[&store.schema.name, &payloads]).await?;
         }
         if is_last {
             return Ok(());
         }
-        if includes_room {
-            room_is_due = Instant::now() + ROOM_GAP;
+        if includes_capacity {
+            capacity_is_due = Instant::now() + CAPACITY_GAP;
         }
     }
 }

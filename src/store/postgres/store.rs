@@ -27,7 +27,7 @@ use crate::types::stats::Stats;
 /// How long a call goes on trying for a lock that another transaction keeps.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const LOCK_RETRY_DELAYS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
-/// A transaction that has to start again so often is treated as one that meets a lock.
+/// A transaction that starts again this many times is treated as if it could not get a lock.
 const RESTARTS: usize = 50;
 /// How long the calls under way may take once the last handle has been dropped.
 const LINGER: Duration = Duration::from_secs(10);
@@ -53,7 +53,7 @@ pub(crate) struct PgStore {
     pub(super) executor: Executor,
     pub(super) timers: Timers,
     pub(super) outbox: Outbox,
-    /// Those that this process has used, by number.
+    /// The queues that this process has used, by number.
     pub(super) queues: Mutex<BTreeMap<i32, Arc<PgQueue>>>,
     pool: Pool,
     shares: Shares,
@@ -157,7 +157,7 @@ impl PgStore {
         Err(Error::unavailable(cause))
     }
 
-    /// `None` if another transaction keeps a lock that `body` needs.
+    /// Returns `None` if another transaction holds a lock that `body` needs.
     pub(super) async fn try_transaction<T>(
         &self,
         owners: &[i32],

@@ -23,7 +23,7 @@ pub(super) struct Timers {
     handle: Box<dyn TimerHandle>,
     /// `None` with a test clock.
     pub(super) shared: Option<SharedClock>,
-    /// On this process's clock, as is `sleepers`.
+    /// This time and those of `sleepers` are on this process's clock.
     next_maintenance: Mutex<Time>,
     sleepers: Mutex<BTreeMap<(Time, u64), oneshot::Sender<()>>>,
     last_sleeper: AtomicU64,
@@ -54,12 +54,12 @@ impl Timers {
         self.shared.as_ref().map_or(0, SharedClock::skew)
     }
 
-    /// An estimate, which needs no round trip.
+    /// Estimates the time on the shared clock, with no round trip.
     pub(super) fn now(&self) -> Time {
         self.local_now().shifted(self.skew())
     }
 
-    /// Makes sure of a round of chores by `due`, on the shared clock.
+    /// Schedules a round of maintenance no later than `due`, which is on the shared clock.
     pub(super) fn schedule_maintenance(&self, due: Time) {
         let Some(due) = due.finite() else { return };
         let due = due.shifted(-self.skew());
@@ -127,7 +127,7 @@ impl TimerTarget for PgStore {
     fn fire_timers(&self) {
         let (timers, now) = (&self.timers, self.timers.local_now());
         if let Some(maintenance) = self.start_maintenance_if_due() {
-            // A test clock has done what is due before it moves on.
+            // A test clock must not move on until all that is due has been done.
             if !timers.is_real() {
                 let _cannot_fail = futures_lite::future::block_on(maintenance);
             }

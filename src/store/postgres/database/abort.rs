@@ -10,9 +10,9 @@ use crate::error::{Error, Result, Source};
 pub(crate) type TxnResult<T> = Result<T, Abort>;
 
 pub(crate) enum Abort {
-    /// What it assumed is out of date. The next attempt knows better.
+    /// The transaction assumed something that is out of date, so it must run again at once.
     Again,
-    /// Another transaction has kept a lock that it needs.
+    /// Another transaction holds a lock that this one needs.
     Contended,
     /// The server's clock, or the shared timeline, is not as this process last saw it.
     ClockChanged,
@@ -30,13 +30,13 @@ impl Error {
 }
 
 impl Abort {
-    /// For a user's transaction that does not see what has been committed since it began.
+    /// The error for a user's transaction whose snapshot misses a later commit.
     pub(crate) fn old_snapshot() -> Self {
         let cause = "it conflicts with a later transaction; roll yours back, and begin again";
         Self::Failed(Error::unavailable(cause))
     }
 
-    /// For a row that this crate would not have written.
+    /// The error for a row that this crate would not have written.
     pub(crate) fn unreadable(table: &str) -> Self {
         let cause = format!(
             "a row of the table {table} is not as laneq wrote it; restore the schema from a backup"
@@ -65,8 +65,8 @@ impl From<tokio_postgres::Error> for Abort {
     }
 }
 
-/// For a failure that changed nothing. A server's `DETAIL` can quote a row, so it is left out, and
-/// a refusal of the server is no `source()`.
+/// Converts a failure that changed nothing. The server's `DETAIL` can quote a row, so it is left
+/// out of the text, and the server's error is not kept as `source()`.
 pub(crate) fn explain(error: tokio_postgres::Error) -> Error {
     let cause = match (error.as_db_error(), error.source()) {
         (Some(refusal), _) => format!("{} ({})", refusal.message(), refusal.code().code()),
@@ -74,16 +74,16 @@ pub(crate) fn explain(error: tokio_postgres::Error) -> Error {
         (None, None) => error.to_string(),
     };
     let cause: String = cause.chars().filter(|character| !character.is_control()).collect();
-    let (will_pass, kind, remedy) = (will_pass(&error), kind_of(&error), remedy(&error));
+    let (is_transient, kind, remedy) = (is_transient(&error), kind_of(&error), remedy(&error));
     let source = if error.as_db_error().is_none() { Source::of(error) } else { None };
-    if will_pass {
+    if is_transient {
         return Error::Unavailable { cause: cause.into(), source };
     }
     Error::Database { kind, cause: format!("{cause}; {remedy}").into(), source }
 }
 
 fn kind_of(error: &tokio_postgres::Error) -> io::ErrorKind {
-    // The driver finds that out itself, and gives it no code.
+    // The driver detects a missing password itself, and gives that error no code.
     let lacks_password =
         error.source().is_some_and(|cause| cause.to_string() == "password missing");
     match error.code() {
@@ -98,13 +98,14 @@ fn kind_of(error: &tokio_postgres::Error) -> io::ErrorKind {
     }
 }
 
-fn will_pass(error: &tokio_postgres::Error) -> bool {
+fn is_transient(error: &tokio_postgres::Error) -> bool {
     let Some(state) = error.code() else {
         let io = error.source().and_then(|source| source.downcast_ref::<io::Error>());
-        // That is how rustls reports a certificate that it refuses.
+        // `InvalidData` is how rustls reports a certificate that it refuses.
         return error.is_closed() || io.is_some_and(|io| io.kind() != io::ErrorKind::InvalidData);
     };
-    // A broken connection, a conflict, a lack of resources, and an operator's intervention.
+    // These classes are a broken connection, a conflict, a lack of resources, and an operator's
+    // intervention.
     ["08", "40", "53", "57"].iter().any(|class| state.code().starts_with(class))
         || *state == SqlState::READ_ONLY_SQL_TRANSACTION
         || *state == SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT

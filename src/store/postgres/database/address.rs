@@ -13,7 +13,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::tls::{self, Trust};
 use crate::error::{Error, Result};
 
-/// For a connection to open, and for a free one of the pool.
+/// How long a connection may take to open. The wait for a pooled one is a multiple of this.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a server may be silent at the level of TCP before it is given up.
 const DEAD_PEER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -27,7 +27,7 @@ const SESSION: &str = "
     SET jit = off; SET plan_cache_mode = force_generic_plan;
     SET lock_timeout = '250ms'; SET idle_in_transaction_session_timeout = '30s'";
 
-/// It has no `Debug`, because it holds the password.
+/// A parsed URL. It has no `Debug`, because it holds the password.
 pub(crate) struct Address {
     pub(crate) config: Config,
     pub(crate) tls: MakeRustlsConnect,
@@ -60,7 +60,7 @@ impl Address {
         let set_up = Hook::async_fn(|client: &mut deadpool_postgres::ClientWrapper, _| {
             Box::pin(async { client.batch_execute(SESSION).await.map_err(HookError::Backend) })
         });
-        // Each host of the URL gets its turn.
+        // The timeout must leave time to try every host of the URL.
         let hosts = self.config.get_hosts().len().max(1) as u32;
         let each = self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
         Pool::builder(Manager::new(self.config.clone(), self.tls.clone()))

@@ -10,10 +10,10 @@ use super::abort::{Abort, TxnResult, explain};
 use super::query::Query;
 use crate::error::{Error, Result};
 
-/// It must end in [`commit`](Self::commit) or [`abort`](Self::abort).
+/// A transaction's connection. It must end in [`commit`](Self::commit) or [`abort`](Self::abort).
 pub(crate) struct Conn<'a> {
     connection: Connection<'a>,
-    /// Quoted, with its dot.
+    /// The schema's name in quotes, followed by a dot.
     schema: &'a str,
     /// Statements whose results nobody needs. They go out ahead of the next exchange.
     deferred: Vec<Query>,
@@ -21,7 +21,7 @@ pub(crate) struct Conn<'a> {
 
 enum Connection<'a> {
     Pooled(Box<Object>),
-    /// The user's, inside a transaction that the user ends.
+    /// The user's connection, inside a transaction that the user ends.
     Lent(&'a Client),
 }
 
@@ -82,7 +82,8 @@ impl<'a> Conn<'a> {
         }
     }
 
-    /// After an outage it closes the connection, whose server may no longer be the primary.
+    /// Rolls back. After an outage it closes the connection, whose server may no longer be the
+    /// primary.
     pub(crate) async fn abort(self, abort: &Abort) {
         let Connection::Pooled(pooled) = self.connection else { return };
         let is_outage = matches!(abort, Abort::Failed(error) if error.is_outage());
@@ -120,7 +121,7 @@ impl<'a> Conn<'a> {
                 let params = query.params.iter().map(|param| param as &(dyn ToSql + Sync));
                 client.query(statement, &Vec::from_iter(params)).await
             });
-            // The first poll sends it. If it could not be sent, no COMMIT must follow.
+            // The first poll sends the statement. If that fails, no COMMIT must follow.
             let early = poll_once(&mut call).await.transpose();
             calls.push((early.map_err(|error| (error, is_last(index)))?, call));
         }
@@ -135,7 +136,8 @@ impl<'a> Conn<'a> {
     }
 }
 
-/// The server refused a statement before the COMMIT, or the COMMIT itself, and lived on.
+/// Whether the server refused a statement before the COMMIT, or refused the COMMIT and kept the
+/// session.
 fn proves_a_rollback((error, is_commit): &Failure) -> bool {
     let refusal = error.as_db_error();
     refusal.is_some_and(|refusal| !is_commit || refusal.parsed_severity() == Some(Severity::Error))

@@ -15,7 +15,8 @@ pub(crate) struct Query {
     pub(crate) params: Vec<Param>,
 }
 
-/// The driver logs each parameter at debug level, and this keeps bodies and secrets out of that.
+/// A bound value. The driver logs parameters at debug level, so its `Debug` hides bodies and
+/// secrets.
 pub(crate) struct Param(pub(crate) Box<dyn ToSql + Send + Sync>);
 
 impl fmt::Debug for Param {
@@ -90,7 +91,7 @@ impl FromSql<'_> for Time {
     accepts!(INT8);
 }
 
-/// Big-endian, so that the database sorts them as this crate does.
+/// Fingerprints are big-endian, so that the database sorts them as this crate does.
 impl ToSql for Fingerprint {
     fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Converted<IsNull> {
         out.put_u128((*self).into());

@@ -23,7 +23,7 @@ pub(super) enum Trust {
 }
 
 pub(super) fn connector(trust: Trust) -> Result<MakeRustlsConnect> {
-    // Named, so that it does not depend on what other crates of the program turn on.
+    // The provider is named, so that it does not depend on the features that other crates turn on.
     #[allow(deprecated, reason = "no post-quantum key exchange, but it builds in seconds")]
     let provider = crypto::ring::default_provider();
     let algorithms = provider.signature_verification_algorithms;

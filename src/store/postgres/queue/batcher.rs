@@ -1,7 +1,7 @@
 //! Sends, settlements and receives that overlap in this process share a transaction.
 //!
-//! Nothing waits for company: a call joins whatever has gathered while the last ones ran. If a
-//! shared transaction meets a lock that is kept, each of its calls goes on alone.
+//! No call is delayed to fill a batch: a transaction takes the calls that arrived while earlier
+//! ones ran. If a shared transaction cannot get a lock, each of its calls is retried alone.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::types::id::Sent;
 
-/// Shared transactions under way on one queue. A few, so that one's commit overlaps another's work.
+/// The most shared transactions on one queue. With several, one can commit while another runs.
 const MAX_CONCURRENT_BATCHES: usize = 3;
 /// A transaction takes no more calls once it has this many messages, or bytes to send.
 const MOST_MESSAGES: usize = 200;
@@ -39,16 +39,16 @@ pub(super) enum Call {
     Receive(Receive, Replier<Leases>),
 }
 
-/// What the calls of each kind came to, in their order.
+/// The results of a batch's calls, by kind and in the order of the calls.
 struct Answers {
     sends: Vec<Vec<Result<Sent>>>,
-    /// With the new deadline, after an extension.
+    /// An extension's result is its new deadline.
     settlements: Vec<Vec<Result<Option<Time>>>>,
     receives: Vec<Vec<super::PgMessage>>,
 }
 
 impl Call {
-    /// In messages and in bytes.
+    /// Returns the call's size in messages, and the bytes that it sends.
     fn size(&self) -> (usize, usize) {
         match self {
             Self::Send(sends, _) => {
@@ -94,7 +94,7 @@ impl PgQueue {
         });
     }
 
-    /// `None` sends the clerk home.
+    /// Returns `None` when no calls are pending, which ends the batcher's task.
     fn next_calls(&self) -> Option<Vec<Call>> {
         let mut pending = self.batcher.0.lock();
         let (mut calls, mut messages, mut bytes, mut cancelled) = (Vec::new(), 0_usize, 0, 0);
@@ -112,7 +112,7 @@ impl PgQueue {
         }
         pending.running -= usize::from(calls.is_empty());
         drop(pending);
-        // Each may have used up a wake-up.
+        // Each cancelled receive may have used up a wake-up, so pass those on.
         self.notifier.wake_receivers(cancelled);
         (!calls.is_empty()).then_some(calls)
     }
@@ -147,7 +147,7 @@ impl PgQueue {
         });
         for call in calls {
             let answers = answers.as_mut().map_err(|error| error.clone());
-            // Whoever called may have been cancelled.
+            // A reply that cannot be sent means only that the caller was cancelled.
             match call {
                 Call::Send(_, replier) => {
                     _ = replier.send(answers.map(|(sends, ..)| sends.next().unwrap_or_default()));

@@ -15,7 +15,7 @@ use crate::types::replayed::Replayed;
 
 const PAGE_MESSAGES: u64 = 1000;
 
-/// One replay's place.
+/// The position of one replay in the history.
 #[derive(Clone)]
 pub(crate) struct PgCursor {
     queue: Arc<PgQueue>,
@@ -23,7 +23,7 @@ pub(crate) struct PgCursor {
     times: Range<Time>,
     after: u64,
     last: u64,
-    /// Later acks are left out.
+    /// Messages that were acked after the replay began have higher serials, and are left out.
     last_serial: u64,
     /// Messages that were in the range when the replay began, and that have not been read.
     expected: u64,
@@ -81,7 +81,7 @@ impl PgCursor {
         self.expected
     }
 
-    /// Empty at the end.
+    /// Returns an empty page at the end of the replay.
     pub(crate) async fn next_page(&mut self) -> Result<Vec<Replayed>> {
         self.queue.check_alive()?;
         let cursor = self.clone();

@@ -1,4 +1,4 @@
-//! Looking at a queue. It locks no group.
+//! Statistics, groups and peeks. None of these calls locks a group.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -167,7 +167,8 @@ impl PgQueue {
         let only = only.map(|group| self.checked_lane(group)).transpose()?;
         let read = self.transact_even_if_closed(async move |queue, txn| {
             let (mut page, mut after) = (Vec::new(), after);
-            // Others make up for messages that have left meanwhile, since a short page is the last.
+            // A short page means the end, so messages that have left meanwhile are replaced by
+            // later ones.
             loop {
                 let wanted = limit - page.len();
                 let entries = read_entries(queue.number, (only, group.as_deref()), after, wanted);
@@ -196,7 +197,8 @@ impl PgQueue {
         read.await
     }
 
-    /// A message's own row is as it was sent. If more has happened to it, its group's row says so.
+    /// Pairs messages with their states. A message's own row never changes, so the state of one
+    /// that has been received comes from its group's row.
     async fn with_states(
         self: &Arc<Self>,
         messages: &[Row],

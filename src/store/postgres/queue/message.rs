@@ -26,9 +26,10 @@ pub(crate) struct PgMessage {
     pub(crate) sent_at: Time,
     pub(crate) first_received_at: Time,
     pub(crate) last_error: Option<String>,
-    /// As far as the holder knows. The group's row decides.
+    /// The deadline as far as this process knows. The group's row has the true one.
     pub(crate) deadline: AtomicCell<Time>,
-    /// Acks through this value that have committed, or may. They tell a repeat from a loss.
+    /// How many acks through this copy have committed, or may have. It tells a repeated ack from a
+    /// lost lease.
     pub(crate) acks: AtomicU32,
     pub(super) received_at: Time,
     lane: LaneId,

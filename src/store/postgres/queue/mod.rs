@@ -40,22 +40,22 @@ pub(crate) struct PgQueue {
     pub(crate) name: Arc<str>,
     pub(crate) kind: QueueKind,
     pub(super) store: Arc<PgStore>,
-    /// Its `owner` in the tables.
+    /// The queue's value in the column `owner` of each table.
     pub(super) number: i32,
-    /// In message IDs and receipts.
+    /// The number that stands for the queue in message IDs and receipts.
     pub(super) id: u64,
     pub(super) secret: Secret,
     pub(super) notifier: Notifier,
     pub(super) log: LogThrottle,
-    /// To sends through this broker.
+    /// Whether the queue is closed to sends through this broker.
     pub(super) is_closed: AtomicBool,
-    /// Those that have not been added to the database's count.
+    /// The empty receives that have not been added to the database's count yet.
     pub(super) empty_receives: AtomicU64,
-    /// The milliseconds that new leases get on top, while commits are slow.
+    /// The milliseconds that are added to new leases while commits are slow.
     commit_allowance: AtomicU64,
     identity: Identity,
     version: Mutex<Arc<Version>>,
-    /// The updates of one process take turns, or each would make all the others start again.
+    /// Serializes this process's config updates, or each would make all the others start again.
     updating: tokio::sync::Mutex<()>,
     is_deleted: AtomicBool,
     batcher: Batcher,
@@ -63,7 +63,8 @@ pub(crate) struct PgQueue {
 
 /// A queue's settings. Each transaction checks that it has the latest.
 pub(super) struct Version {
-    /// Random, so that none is mistaken for another after a restore or a failover.
+    /// The number is random, so that no version is mistaken for another after a restore or a
+    /// failover.
     pub(super) number: i64,
     pub(super) rules: Rules,
     pub(super) is_paused: bool,
@@ -138,7 +139,7 @@ impl PgQueue {
         LaneId { queue: self.number, key: self.fingerprint(group) }
     }
 
-    /// For a call that names a group.
+    /// Validates a group's name from a caller, and returns its lane.
     fn checked_lane(&self, group: &str) -> Result<LaneId> {
         self.kind.check_has_groups(&self.name)?;
         self.version().rules.check_group(Some(group)).map(|()| self.lane(group))
@@ -148,7 +149,8 @@ impl PgQueue {
         entry.payload.map_or(MessageId::new(self.id, entry.sequence), |(id, _)| id)
     }
 
-    /// Another process may have deleted it all the same. A transaction finds that out.
+    /// Checks only what this process knows. It takes a transaction to find that another process has
+    /// deleted the queue.
     pub(crate) fn check_alive(&self) -> Result<()> {
         self.check_not_deleted().and_then(|()| self.store.check_open())
     }
@@ -164,10 +166,10 @@ impl PgQueue {
 
     pub(super) fn on_notify(&self, notification: Notification) {
         self.notifier.wake_receivers(notification.ready_groups);
-        match (notification.has_more_room, self.is_closed.load(SeqCst)) {
+        match (notification.has_more_capacity, self.is_closed.load(SeqCst)) {
             (false, _) => {}
             (true, false) => self.notifier.wake_senders(),
-            // It may have drained.
+            // A closed queue may now be drained, which receivers must learn too.
             (true, true) => self.notifier.wake_all(),
         }
     }

@@ -29,17 +29,17 @@ const LONGEST_ALLOWANCE: Millis = Millis::from_millis(1000);
 
 pub(super) struct Receive {
     pub(super) request: Request,
-    /// Added to each lease, for the time until the receiver has it.
+    /// This is added to each lease, to cover the time until the receiver has the message.
     allowance: Millis,
 }
 
 impl Receive {
-    /// The most groups that it can take from.
+    /// The most groups that this receive can take from.
     pub(super) fn groups(&self) -> u64 {
         if self.request.one_group { 1 } else { self.request.max as u64 }
     }
 
-    /// The most that it takes from one group, once it has `taken`.
+    /// The most messages that this receive takes from the next group, once it has `taken` some.
     fn run(&self, taken: usize) -> usize {
         match self.request {
             Request { one_group: true, .. } if taken > 0 => 0,
@@ -56,7 +56,7 @@ pub(super) struct Leases {
 }
 
 impl Leases {
-    /// It follows the commit at once, so it learns how long commits take.
+    /// This is called right after the commit, so it also measures how long commits take.
     pub(super) fn new(queue: &Arc<PgQueue>, messages: Vec<PgMessage>) -> Self {
         let leases = Self { queue: queue.clone(), messages };
         if let Some(used) = leases.time_used().filter(|_| queue.store.timers.is_real()) {
@@ -67,7 +67,7 @@ impl Leases {
         leases
     }
 
-    /// How much of the leases has gone. `None` if they have no length, or no end.
+    /// Returns how much of the leases' time has passed, or `None` if they have no length or no end.
     fn time_used(&self) -> Option<Duration> {
         let first = self.messages.first()?;
         first.deadline.load().finite().filter(|&deadline| deadline > first.received_at)?;
@@ -75,7 +75,7 @@ impl Leases {
     }
 
     fn rescind(&mut self) -> Reply<Vec<Result<()>>> {
-        // The oldest group is offered first again.
+        // Sorting makes the oldest group the first to be offered again.
         self.messages.sort_by_key(|message| message.sequence);
         let leases = self.messages.drain(..).map(|message| OwnedLeaseRef::from(message.receipt()));
         let undo = Settlements { settlement: None, leases: leases.collect() };
@@ -143,8 +143,8 @@ impl PgQueue {
         PgReceiver { queue: self.clone(), pending: None }
     }
 
-    /// Returns at least one message, unless `wait` passes first. A future `is_dependable`: it is
-    /// polled or dropped after each wake-up, as a stream may not be.
+    /// Returns at least one message, unless `wait` passes first. With `is_dependable`, the caller
+    /// is sure to poll or drop the future after each wake-up, which a stream is not.
     async fn receive<T: From<AnyMessage>>(
         self: &Arc<Self>,
         request: Request,
@@ -155,8 +155,8 @@ impl PgQueue {
         let give_up_at = timers.local_now().after(wait);
         let mut was_woken = false;
         loop {
-            let mut notifier = std::pin::pin!(self.notifier.for_message(is_dependable));
-            notifier.as_mut().enable();
+            let mut notified = std::pin::pin!(self.notifier.for_message(is_dependable));
+            notified.as_mut().enable();
             self.check_alive()?;
             // A leading run can fill a batch from one group.
             let groups = if request.leading_run { 1 } else { request.max.min(u16::MAX.into()) };
@@ -164,7 +164,7 @@ impl PgQueue {
             let is_last_try = give_up_at <= timers.local_now();
             let mut leases = self.whole_leases(&request).await?;
             if !leases.messages.is_empty() {
-                // One wake-up can stand for any number of groups.
+                // One wake-up can stand for any number of groups, so wake the next receiver.
                 self.notifier.wake_receivers(was_woken.into());
                 let wrap = |message| AnyMessage::from(Arc::new(message)).into();
                 return Ok(leases.messages.drain(..).map(wrap).collect());
@@ -184,7 +184,7 @@ impl PgQueue {
                 self.empty_receives.fetch_add(1, Relaxed);
                 return Ok(Vec::new());
             }
-            notifier.or(timers.sleep_until(give_up_at)).await;
+            notified.or(timers.sleep_until(give_up_at)).await;
             was_woken = true;
         }
     }
@@ -218,7 +218,7 @@ impl PgQueue {
         };
         loop {
             // The caller may never receive, so it must not be the only one to be woken.
-            let notifier = self.notifier.for_message(false);
+            let notified = self.notifier.for_message(false);
             self.check_alive()?;
             if self.transact_even_if_closed(has_ready_group).await? {
                 return Ok(());
@@ -227,11 +227,12 @@ impl PgQueue {
             } else if self.is_drained().await? {
                 return Err(Error::Drained);
             }
-            notifier.await;
+            notified.await;
         }
     }
 
-    /// A test clock has no thread, and may not have had its turn. Says whether anything was due.
+    /// Runs any maintenance that is due on a test clock, which has no thread to do so. Returns
+    /// whether any was due.
     async fn catch_up_with_test_clock(&self) -> Result<bool> {
         if !self.store.timers.is_real()
             && let Some(maintenance) = self.store.start_maintenance_if_due()
@@ -250,11 +251,11 @@ impl PgQueue {
 
     pub(crate) async fn drained(self: &Arc<Self>) -> Result<()> {
         loop {
-            let room = self.notifier.for_room();
+            let capacity = self.notifier.for_capacity();
             if self.is_drained().await? {
                 return Ok(());
             }
-            room.await;
+            capacity.await;
         }
     }
 
@@ -296,13 +297,13 @@ impl PgQueue {
             counts.push(leased.len() - before);
         }
         let messages = Vec::from_iter(leased.iter().map(|(id, entry)| (*id, entry.sequence)));
-        let mut fetched = Vec::with_capacity(leased.len());
+        let mut received = Vec::with_capacity(leased.len());
         for ((id, entry), content) in leased.into_iter().zip(txn.contents(&messages).await?) {
             let group = &txn.guard_of(id)?.lane.size.name;
-            fetched.push(PgMessage::new(self, (id, group), &entry, content));
+            received.push(PgMessage::new(self, (id, group), &entry, content));
         }
-        let mut fetched = fetched.into_iter();
-        Ok(counts.into_iter().map(|count| fetched.by_ref().take(count).collect()).collect())
+        let mut received = received.into_iter();
+        Ok(counts.into_iter().map(|count| received.by_ref().take(count).collect()).collect())
     }
 }
 

@@ -74,7 +74,7 @@ impl PgQueue {
 }
 
 impl Slice {
-    /// Also returns how many of the slice's groups need no more work.
+    /// Moves the slice's messages. Returns the progress, and how many of the groups are finished.
     async fn apply(&self, txn: &mut Txn<'_>) -> TxnResult<(RedriveProgress, usize)> {
         self.queue.open(txn, LockSet::lanes(self.lanes.clone())).await?;
         txn.advance().await?;
@@ -119,7 +119,7 @@ impl Slice {
         Ok((progress, finished))
     }
 
-    /// The messages to move, and for how many groups those are all that there are.
+    /// Returns the messages to move, and how many of the first groups have no others to move.
     async fn pick(&self, txn: &mut Txn<'_>) -> TxnResult<(Vec<(LaneId, Entry)>, usize)> {
         let (mut wanted, mut left) = (Vec::new(), self.limit);
         for &id in &self.lanes {
@@ -150,7 +150,7 @@ impl Slice {
         Ok((picked, self.lanes.len()))
     }
 
-    /// The messages of a group that this redrive would have moved, from `first` on.
+    /// Counts the messages of a group that this redrive would have moved, from `first` on.
     async fn count_from(&self, id: LaneId, first: u64, txn: &mut Txn<'_>) -> TxnResult<u64> {
         let count = query!(
             "SELECT count(*) FROM laneq.messages

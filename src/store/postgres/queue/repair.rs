@@ -47,7 +47,7 @@ impl PgQueue {
     ) -> Result<bool> {
         let resume = self.repair(group, async move |id, _, txn| {
             let mut guard = txn.guard_of(id)?;
-            Ok(is_meant(&guard, only)
+            Ok(head_matches(&guard, only)
                 && (std::mem::take(&mut guard.lane.backlog.paused) | guard.release_hold()))
         });
         resume.await
@@ -79,7 +79,7 @@ impl PgQueue {
     ) -> Result<u64> {
         let revoke = self.repair(group, async move |id, _, txn| {
             let mut guard = txn.guard_of(id)?;
-            Ok(if is_meant(&guard, only) { guard.revoke_leases() } else { 0 })
+            Ok(if head_matches(&guard, only) { guard.revoke_leases() } else { 0 })
         });
         revoke.await
     }
@@ -117,7 +117,8 @@ impl PgQueue {
 
     pub(crate) async fn purge_group(self: &Arc<Self>, group: &str) -> Result<u64> {
         let purge = self.repair(group, async |id, _, txn| {
-            // After any message that this transaction has sent there itself.
+            // Write any message that this transaction has sent to the group, so that it is deleted
+            // too.
             txn.exchange([]).await?;
             let delete = "DELETE FROM laneq.messages WHERE owner = $1 AND lane = $2";
             txn.write(query!(delete, id.queue, id.key));
@@ -127,12 +128,12 @@ impl PgQueue {
     }
 }
 
-fn is_meant(guard: &LaneGuard<'_>, only: Option<HeadVersion>) -> bool {
+fn head_matches(guard: &LaneGuard<'_>, only: Option<HeadVersion>) -> bool {
     let head = guard.lane.backlog.head();
     HeadVersion::allows(only, head.map(|head| head.head_version(guard.id_of(head))))
 }
 
 fn head_of(guard: &LaneGuard<'_>, group: &str, only: Option<HeadVersion>) -> Result<Entry> {
-    let head = guard.lane.backlog.head().filter(|_| is_meant(guard, only)).cloned();
+    let head = guard.lane.backlog.head().filter(|_| head_matches(guard, only)).cloned();
     head.ok_or_else(|| Error::GroupNotFound { group: group.to_owned() })
 }

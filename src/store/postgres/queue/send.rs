@@ -13,7 +13,7 @@ use crate::types::message::Message;
 
 pub(super) struct Sends {
     pub(super) messages: Arc<[Message]>,
-    /// None is a duplicate, and the results end with the first refusal.
+    /// A replay bypasses deduplication, and its results end with the first refusal.
     is_replay: bool,
 }
 
@@ -71,14 +71,14 @@ impl PgQueue {
         mut message: Message,
     ) -> Result<Sent, SendError<Message>> {
         loop {
-            let room = self.notifier.for_room();
+            let capacity = self.notifier.for_capacity();
             match self.send(message).await {
                 Err(refused) if matches!(refused.error(), Error::Full { .. }) => {
                     message = refused.into_message();
                 }
                 result => return result,
             }
-            room.await;
+            capacity.await;
         }
     }
 
@@ -98,12 +98,12 @@ impl PgQueue {
         Ok(BatchResults(results.into_iter().zip(&*messages).map(hand_back).collect()))
     }
 
-    /// Sends `messages` in order and past the window, and waits for room. Returns how many are
-    /// known to be sent, and what stopped the rest.
+    /// Sends `messages` in order with no deduplication, and waits for capacity. Returns how many
+    /// are known to be sent, and what stopped the rest.
     pub(crate) async fn resend(self: &Arc<Self>, messages: Vec<Message>) -> (usize, Result<()>) {
         let mut sent = 0;
         while sent < messages.len() {
-            let room = self.notifier.for_room();
+            let capacity = self.notifier.for_capacity();
             let results = self.submit_sends(messages[sent..].into(), true).await;
             for result in results.unwrap_or_else(|error| vec![Err(error)]) {
                 match result {
@@ -113,7 +113,7 @@ impl PgQueue {
                 }
             }
             if sent < messages.len() {
-                room.await;
+                capacity.await;
             }
         }
         (sent, Ok(()))

@@ -1,4 +1,4 @@
-//! Changes to a whole queue. Each has the queue to itself while it runs.
+//! Changes to a whole queue. Each holds the queue's exclusive lock while it runs.
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ impl PgQueue {
             }
             if self.replace_config(old.clone(), new.clone()).await? {
                 log_changes(&self.name, &old.changes(&new));
-                // The chores apply the new rules to the groups.
+                // A round of maintenance applies the new rules to the groups.
                 let apply = self.store.call(async |store| {
                     store.run_maintenance().await;
                     Ok(())
@@ -52,14 +52,14 @@ impl PgQueue {
         expected: QueueConfig,
         new: QueueConfig,
     ) -> Result<bool> {
-        let replace = self.alone(async move |queue, old, txn| {
+        let replace = self.exclusively(async move |queue, old, txn| {
             if old.config != expected {
                 return Ok(false);
             }
             if expected.affects_dead_letter_queue(&new) {
                 txn.check_dead_letter_queue(&queue.name, &new).await?;
             }
-            // The mark stays for good, because a few more keys add little to a round trip.
+            // This flag is never cleared, because a few more keys add little to a round trip.
             let mut new = new.clone();
             new.has_former_keys = old.config.has_former_keys || expected.affects_keys(&new);
             let (number, rules) = (queue.number, queue.save(&new, old.is_paused, txn).rules);
@@ -79,7 +79,7 @@ impl PgQueue {
     }
 
     pub(crate) async fn set_paused(self: &Arc<Self>, is_paused: bool) -> Result<()> {
-        let change = self.alone(async move |queue, old, txn| {
+        let change = self.exclusively(async move |queue, old, txn| {
             queue.save(&old.config, is_paused, txn);
             txn.changes.effects.note_all_ready(queue.number);
             Ok(())
@@ -88,7 +88,7 @@ impl PgQueue {
     }
 
     pub(crate) async fn purge(self: &Arc<Self>, forgets_keys: bool) -> Result<u64> {
-        let purge = self.alone(async move |queue, _, txn| {
+        let purge = self.exclusively(async move |queue, _, txn| {
             let number = queue.number;
             if forgets_keys {
                 KEYS.clear(txn, number).await?;
@@ -111,14 +111,14 @@ impl PgQueue {
         purge.await
     }
 
-    async fn alone<T: Send + 'static>(
+    async fn exclusively<T: Send + 'static>(
         self: &Arc<Self>,
         body: impl AsyncFn(&Arc<Self>, &Version, &mut Txn<'_>) -> TxnResult<T> + Send + 'static,
     ) -> Result<T> {
         self.check_alive()?;
         let queue = self.clone();
         let change = self.store.transact([self.number], async move |txn| {
-            txn.lock_alone(queue.number);
+            txn.lock_exclusively(queue.number);
             queue.open(txn, LockSet::default()).await?;
             let version = txn.queue(queue.number)?.version.clone();
             body(&queue, &version, txn).await
@@ -131,7 +131,7 @@ impl PgQueue {
         let mut settings = Vec::new();
         codec::put_queue(&mut settings, &self.identity, config, is_paused);
         txn.save_settings(self.number, settings);
-        txn.changes.effects.note_room(self.number);
+        txn.changes.effects.note_capacity(self.number);
         Version::new(&self.store, 0, config.clone(), is_paused)
     }
 }

@@ -51,7 +51,7 @@ impl Settlements {
         locks.lanes.extend(self.leases.iter().flat_map(|lease| queue.lane_of(&lease.receipt)));
     }
 
-    /// With the new deadline of each lease that is extended.
+    /// Returns a result for each lease, which after an extension is the new deadline.
     pub(super) fn apply(
         &self,
         queue: &PgQueue,
@@ -68,7 +68,8 @@ impl Settlements {
                 Some(settlement) => guard.settle(lease, settlement),
                 None => guard.rescind(&lease.receipt),
             };
-            // So that an ack makes the next message of a run count, before that is settled too.
+            // After an ack, the next message of a run must count as an attempt before it is settled
+            // too.
             if self.settlement.is_some() {
                 guard.advance();
             }
@@ -77,7 +78,7 @@ impl Settlements {
         self.leases.iter().map(settle).collect()
     }
 
-    /// Follows the commit.
+    /// Gives the deliveries their new deadlines, once the transaction has committed.
     pub(super) fn finish(&self, outcomes: Vec<Result<Option<Time>>>) -> Vec<Result<()>> {
         let note = |(lease, outcome): (&OwnedLeaseRef, Result<Option<Time>>)| {
             if let Some((deadline, delivery)) = outcome?.zip(lease.delivery.as_ref()) {
@@ -121,14 +122,14 @@ impl PgQueue {
     pub(crate) async fn find_delivery(self: &Arc<Self>, receipt: &Receipt) -> Result<AnyMessage> {
         self.check_alive()?;
         let (queue, receipt, id) = (self.clone(), receipt.clone(), self.lane_of(receipt)?);
-        let resume = self.store.transact([self.number], async move |txn| {
+        let find = self.store.transact([self.number], async move |txn| {
             queue.open(txn, LockSet::lanes([id])).await?;
             let entry = txn.guard_of(id)?.live_entry(&receipt, Intent::Lookup)?;
             let content = txn.contents(&[(id, entry.sequence)]).await?.pop();
             let content = content.ok_or_else(|| Abort::unreadable("messages"))?;
             Ok(PgMessage::new(&queue, (id, &txn.guard_of(id)?.lane.size.name), &entry, content))
         });
-        Ok(Arc::new(resume.await?).into())
+        Ok(Arc::new(find.await?).into())
     }
 
     pub(crate) fn lane_of(&self, receipt: &Receipt) -> Result<LaneId> {
@@ -145,7 +146,7 @@ impl PgMessage {
 }
 
 impl LaneGuard<'_> {
-    /// Every message that has been received is in the group's front.
+    /// Returns `None` if the message has left, because the front has all that have been received.
     fn entry(&self, receipt: &Receipt) -> Option<Entry> {
         let entry = self.lane.backlog.find(receipt.sequence);
         entry.filter(|entry| !entry.lease.load().is_final()).cloned()

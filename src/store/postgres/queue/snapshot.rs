@@ -20,7 +20,7 @@ impl PgQueue {
             let mut snapshot = QueueSnapshot {
                 handling_time: counts.handling_time(queue.number),
                 marks: counts.marks(queue.number),
-                noise: queue.noise(&stats, txn).await?,
+                noise: queue.noisy_groups(&stats, txn).await?,
                 stats,
                 ..QueueSnapshot::default()
             };
@@ -33,8 +33,10 @@ impl PgQueue {
         read.await
     }
 
-    /// In the order of `Backlog::stuck_rank`. A later message can be in flight while the head is not,
-    /// so the query reads the head's state from its entry, which begins `front`.
+    /// Lists groups in the order of `Backlog::stuck_rank`. A later message can be in flight while
+    /// the head is not, so the query reads the head's lease state from its entry, which begins
+    /// `front`. As `put_entry` writes it, byte 20 says whether a dead letter's 20 bytes of origin
+    /// follow, and the state comes after those and a 2-byte length. State 2 is `Leased`.
     pub(super) async fn most_stuck(
         &self,
         limit: usize,
@@ -55,7 +57,8 @@ impl PgQueue {
         self.describe_all(&rows.await?, txn)
     }
 
-    /// No column says when a head became ready, so the wait is that of one of the oldest.
+    /// Finds the deepest group and the longest wait. No column says when a head became ready, so
+    /// the wait is the longest among the groups with the oldest heads.
     async fn find_extremes(
         &self,
         snapshot: &mut QueueSnapshot,
@@ -84,7 +87,11 @@ impl PgQueue {
         Ok(())
     }
 
-    async fn noise(&self, whole: &Stats, txn: &mut Txn<'_>) -> TxnResult<Option<NoisyGroups>> {
+    async fn noisy_groups(
+        &self,
+        whole: &Stats,
+        txn: &mut Txn<'_>,
+    ) -> TxnResult<Option<NoisyGroups>> {
         let least = NoisyGroups::least_in_flight(whole);
         if self.kind != QueueKind::Standard {
             return Ok(None);

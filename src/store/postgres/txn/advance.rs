@@ -10,7 +10,8 @@ const MOST_EXPIRED: u64 = 10_000;
 const LARGEST_READ: u64 = 1000;
 
 impl Txn<'_> {
-    /// Returns false if it has left a group with a head that is due at once.
+    /// Applies the rules to every locked group. Returns false if it stopped early, and left a group
+    /// that is due at once.
     pub(crate) async fn advance(&mut self) -> TxnResult<bool> {
         let (mut read, mut read_size) = (0, 1);
         loop {

@@ -18,19 +18,19 @@ use crate::types::content::OVERHEAD_BYTES;
 const INSERT_BYTES: usize = 16 << 20;
 /// The most acked messages that one statement evicts.
 const EVICTED_ROWS: u64 = 1000;
-/// Puts a turn ahead of all that were taken in the usual way.
+/// Added to a group's place in the ready order, this puts it ahead of all the ordinary groups.
 const JUMP: i64 = -(1 << 62);
 
 #[derive(Default)]
 pub(crate) struct Changes {
     pub(crate) counts: Counts,
     pub(crate) effects: Effects,
-    /// Whose count of acks must be put back if the transaction is rolled back.
+    /// The deliveries whose count of acks must be put back if the transaction is rolled back.
     pub(crate) acked_through: Vec<Arc<PgMessage>>,
     arrivals: Vec<NewMessage>,
     deleted: Vec<(LaneId, u64)>,
     acked: Vec<Acked>,
-    /// Sorted, so that two transactions do not wait for each other's.
+    /// The keys are inserted in order, so that two transactions cannot deadlock on them.
     new_keys: BTreeMap<(i32, Fingerprint), (u64, Time)>,
 }
 
@@ -38,7 +38,7 @@ pub(super) struct NewMessage {
     pub(super) id: LaneId,
     pub(super) sequence: u64,
     pub(super) sent_at: Time,
-    /// `None` if it follows the queue's delay.
+    /// `None` if the message follows the queue's delay.
     pub(super) visible_at: Option<Time>,
     pub(super) entry: Vec<u8>,
     pub(super) content: Vec<u8>,
@@ -49,7 +49,7 @@ pub(super) struct Acked {
     /// The fingerprint of its group's name.
     pub(super) label: Fingerprint,
     pub(super) weight: u64,
-    /// With no regard to downtime, which is taken off when it is written.
+    /// This is broker time. The downtime is subtracted when the row is written.
     pub(super) expires_at: Time,
 }
 
@@ -69,7 +69,7 @@ impl Changes {
     pub(crate) fn count_removal(&mut self, queue: i32, how: Counter, (count, weight): (u64, u64)) {
         self.counts.add(queue, how, count);
         self.counts.subtract(queue, Counter::Bytes, weight);
-        self.effects.note_room(queue);
+        self.effects.note_capacity(queue);
     }
 
     pub(super) fn delete(&mut self, message: (LaneId, u64)) {
@@ -89,7 +89,7 @@ struct NewGroup {
     id: LaneId,
     name: Vec<u8>,
     columns: Columns,
-    /// `None` takes the next turn, and adds `jump` to it.
+    /// With `None`, the group takes the next place in the ready order, plus `jump`.
     ready_order: Option<i64>,
     jump: i64,
 }
@@ -273,7 +273,7 @@ impl Txn<'_> {
         effects
     }
 
-    /// The rows to write, in the order of their turns, and those to delete.
+    /// Returns the rows to write, in their ready order, and the groups to delete.
     fn changed_groups(&mut self) -> (Vec<NewGroup>, Vec<LaneId>) {
         let mut lanes = Vec::from_iter(&self.lanes);
         lanes.sort_by_key(|(_, lane)| lane.mark);
@@ -285,7 +285,8 @@ impl Txn<'_> {
             };
             let rules = &queue.version.rules;
             let columns = lane.columns(rules, self.now);
-            // Even if it was ready before: a receive may have skipped it while it was locked.
+            // Notify even if the group was ready before, because a receive may have skipped it
+            // while it was locked.
             if columns.ready && !queue.version.is_paused {
                 self.changes.effects.note_ready(id.queue);
             }

@@ -13,7 +13,7 @@ use crate::types::id::MessageId;
 
 #[derive(Default)]
 pub(crate) struct Effects {
-    notification: BTreeMap<i32, Notification>,
+    notifications: BTreeMap<i32, Notification>,
     due: Option<Time>,
     expiry: Option<Time>,
     events: Vec<(LoggedMessage, Event)>,
@@ -24,16 +24,16 @@ pub(crate) struct Effects {
 
 impl Effects {
     pub(crate) fn note_ready(&mut self, queue: i32) {
-        let notification = self.notification.entry(queue).or_default();
+        let notification = self.notifications.entry(queue).or_default();
         notification.ready_groups = notification.ready_groups.saturating_add(1);
     }
 
     pub(crate) fn note_all_ready(&mut self, queue: i32) {
-        self.notification.entry(queue).or_default().ready_groups = u32::MAX;
+        self.notifications.entry(queue).or_default().ready_groups = u32::MAX;
     }
 
-    pub(crate) fn note_room(&mut self, queue: i32) {
-        self.notification.entry(queue).or_default().has_more_room = true;
+    pub(crate) fn note_capacity(&mut self, queue: i32) {
+        self.notifications.entry(queue).or_default().has_more_capacity = true;
     }
 
     pub(super) fn note_due(&mut self, due: Time) {
@@ -58,16 +58,16 @@ impl Effects {
         self.events.push((message, event));
     }
 
-    /// For a transaction that was rolled back, which has only let go of its locks.
+    /// Keeps only the wake-ups, for a transaction that was rolled back and has released its locks.
     pub(crate) fn without_events(self) -> Self {
-        Self { notification: self.notification, ..Self::default() }
+        Self { notifications: self.notifications, ..Self::default() }
     }
 
     pub(crate) fn run(self, store: &PgStore) {
         // On the real clock, the next poll is soon enough for what expires.
         let expiry = self.expiry.filter(|_| !store.timers.is_real());
         self.due.into_iter().chain(expiry).for_each(|due| store.timers.schedule_maintenance(due));
-        self.notification
+        self.notifications
             .into_iter()
             .for_each(|(queue, notification)| store.announce(queue, notification));
         self.full_history

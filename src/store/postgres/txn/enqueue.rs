@@ -21,22 +21,22 @@ use crate::{codec, limits};
 /// Where a message goes, and the key that it is deduplicated by.
 pub(crate) struct Target {
     queue: i32,
-    /// `None` on a standard queue, where it gets a new one.
+    /// `None` on a standard queue, where each message gets a new lane.
     pub(crate) lane: Option<LaneId>,
     key: Option<Fingerprint>,
-    /// What its original's key could be, if the scope or the content hash has ever changed.
+    /// The keys that an earlier copy could have, if the scope or the content hash has ever changed.
     former_keys: Vec<Fingerprint>,
     delay: Option<Millis>,
 }
 
 impl Target {
-    /// For a message that bypasses the window.
+    /// The target of a message that bypasses deduplication.
     pub(crate) fn to(queue: &PgQueue, group: &str, delay: Option<Millis>) -> Self {
         let lane = (queue.kind == QueueKind::Fifo).then(|| queue.lane(group));
         Self { queue: queue.number, lane, key: None, former_keys: Vec::new(), delay }
     }
 
-    /// The keys that make it a duplicate, each with its queue.
+    /// The keys that would make the message a duplicate, each with its queue.
     fn keys(&self) -> impl Iterator<Item = (i32, Fingerprint)> {
         self.key.iter().chain(&self.former_keys).map(|&key| (self.queue, key))
     }
@@ -59,7 +59,8 @@ impl<'a> From<&'a Message> for Arrival<'a> {
 }
 
 impl LockSet {
-    /// Checks a message against the rules of `queue`, and adds what its send needs.
+    /// Checks a message against the rules of `queue`, and adds the locks and reads that its send
+    /// needs.
     pub(crate) fn route(
         &mut self,
         queue: &PgQueue,
@@ -74,37 +75,37 @@ impl LockSet {
             return Err(Error::invalid("body", format!("{bytes} bytes"), remedy));
         }
         let (group, id) = (message.get_group().unwrap_or_default(), message.get_dedup_id());
-        let mut route = Target { key: checked.key, ..Target::to(queue, group, delay) };
-        if route.key.is_some() && rules.has_former_keys(|| queue.store.timers.now()) {
-            route.former_keys = rules.possible_keys(queue.secret, group, id, message.body());
+        let mut target = Target { key: checked.key, ..Target::to(queue, group, delay) };
+        if target.key.is_some() && rules.has_former_keys(|| queue.store.timers.now()) {
+            target.former_keys = rules.possible_keys(queue.secret, group, id, message.body());
         }
-        self.lanes.extend(route.lane);
-        self.keys.extend(route.keys());
+        self.lanes.extend(target.lane);
+        self.keys.extend(target.keys());
         self.sequences += 1;
-        Ok(route)
+        Ok(target)
     }
 }
 
 impl Txn<'_> {
-    /// The route's group must be locked, and a sequence number reserved. A refusal changes nothing.
-    pub(crate) fn enqueue(&mut self, route: Target, message: Arrival<'_>) -> Result<Sent> {
+    /// The target's group must be locked, and a sequence number reserved. A refusal changes nothing.
+    pub(crate) fn enqueue(&mut self, target: Target, message: Arrival<'_>) -> Result<Sent> {
         let Arrival { group, content, origin } = message;
-        let (queue, weight) = (self.queue(route.queue)?.clone(), content.weight(group));
-        let (number, rules) = (route.queue, &queue.version.rules);
+        let (queue, weight) = (self.queue(target.queue)?.clone(), content.weight(group));
+        let (number, rules) = (target.queue, &queue.version.rules);
         let sent = |sequence, is_duplicate| {
             Sent::new(MessageId::new(queue.handle.id, sequence), is_duplicate)
         };
-        if let Some(&original) = route.keys().filter_map(|key| self.keys.get(&key)).min() {
+        if let Some(&original) = target.keys().filter_map(|key| self.keys.get(&key)).min() {
             self.changes.counts.add(number, Counter::Duplicates, 1);
             return Ok(sent(original, true));
         }
-        self.admit(&route, group, weight)?;
+        self.admit(&target, group, weight)?;
 
         let unreserved = || Error::system("number the message", "no number was reserved");
         let sequence = self.sequences.pop_front().ok_or_else(unreserved)?;
-        let id = route.lane.unwrap_or(LaneId { queue: number, key: u128::from(sequence).into() });
+        let id = target.lane.unwrap_or(LaneId { queue: number, key: u128::from(sequence).into() });
         let mut entry =
-            Stored::arriving(rules, (route.delay, origin), weight, content.origin(), self.now);
+            Stored::arriving(rules, (target.delay, origin), weight, content.origin(), self.now);
         entry.sequence = sequence;
         let word = entry.lease.load();
         let mut row = NewMessage {
@@ -121,7 +122,7 @@ impl Txn<'_> {
         codec::put_message(&mut row.content, header, content);
         self.changes.insert(row, weight);
         self.changes.counts.add(number, Counter::SentBytes, content.body_bytes());
-        if let Some(key) = route.key {
+        if let Some(key) = target.key {
             self.keys.insert((number, key), sequence);
             self.changes.remember((number, key), sequence, self.now.after(rules.window.load()));
         }
@@ -135,18 +136,18 @@ impl Txn<'_> {
         Ok(sent(sequence, false))
     }
 
-    fn admit(&self, route: &Target, group: &str, weight: u32) -> Result<()> {
-        let queue = self.queue(route.queue)?;
+    fn admit(&self, target: &Target, group: &str, weight: u32) -> Result<()> {
+        let queue = self.queue(target.queue)?;
         if queue.handle.is_closed.load(SeqCst) {
             return Err(Error::QueueClosed);
         }
-        let lane = route.lane.and_then(|id| self.lanes.get(&id));
-        let used = |counter| self.used(route.queue, counter);
+        let lane = target.lane.and_then(|id| self.lanes.get(&id));
+        let used = |counter| self.used(target.queue, counter);
         queue.version.rules.admit(
             group,
             weight,
             lane.map_or(0, |lane| lane.size.weight),
-            |max| route.key.is_none() || used(Counter::Keys) < max,
+            |max| target.key.is_none() || used(Counter::Keys) < max,
             |max| used(Counter::Bytes) + u64::from(weight) <= max,
         )
     }

@@ -13,7 +13,8 @@ pub(crate) type Origin = Option<(MessageId, u32)>;
 
 pub(crate) type Entry = Node<Origin>;
 
-/// Entries can follow one another. `hold` is the group's, on its head.
+/// Appends an entry to `out`. Only a head has its group's `hold`. The query in `most_stuck` depends
+/// on the offset of the lease state.
 pub(super) fn put_entry(out: &mut Vec<u8>, entry: &Stored<Origin>, hold: Option<HoldReason>) {
     out.put_u64_le(entry.sequence);
     out.put_u64_le(entry.sent_at.micros());

@@ -1,4 +1,4 @@
-//! One locked group, ready for the engine's rules, with the books that they write in.
+//! One locked group. It runs the rules, and records what they do in the transaction's changes.
 
 use std::sync::Arc;
 

@@ -16,7 +16,8 @@ use crate::types::group::MessageState;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LaneId {
     pub(crate) queue: i32,
-    /// The fingerprint of its name. On a standard queue, the sequence number of its one message.
+    /// The fingerprint of the group's name, or on a standard queue the sequence number of its
+    /// message.
     pub(crate) key: Fingerprint,
 }
 
@@ -56,7 +57,7 @@ pub(crate) struct Lane {
     pub(super) unread: u64,
     pub(super) last_read: u64,
     pub(super) mark: u32,
-    /// If it is ready in the end, it joins the back of the line.
+    /// If the group is ready at the commit, it goes to the back of the ready order.
     pub(super) joins_at_back: bool,
 }
 
@@ -115,7 +116,7 @@ impl Lane {
         Ok(Self { stored, ..lane })
     }
 
-    /// Takes in the entry of its first unread message.
+    /// Decodes the entry of the group's first unread message, and adds it to the backlog.
     pub(super) fn extend_front(&mut self, input: &mut &[u8]) -> Option<()> {
         let (entry, hold) = get_entry(input)?;
         (self.unread, self.last_read) = (self.unread.checked_sub(1)?, entry.sequence);
@@ -135,7 +136,7 @@ impl Lane {
         }
     }
 
-    /// Those that have been read, and have not left.
+    /// The messages that have been read, and have not left.
     pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.backlog.after(0).filter(|entry| !entry.lease.load().is_final())
     }

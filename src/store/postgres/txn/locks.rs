@@ -15,9 +15,9 @@ use crate::sys::time::Time;
 
 #[derive(Default)]
 pub(crate) struct LockSet {
-    /// With the settings that the other needs were worked out from, if they depend on any.
+    /// The queues to open, each with any settings that its lanes and keys were worked out from.
     queues: BTreeMap<i32, Option<Arc<Version>>>,
-    /// Locked, whether they exist or not.
+    /// These groups are locked whether they exist or not.
     pub(crate) lanes: BTreeSet<LaneId>,
     pub(crate) keys: BTreeSet<(i32, Fingerprint)>,
     pub(crate) sequences: u64,
@@ -34,14 +34,16 @@ impl LockSet {
         self.queues.entry(number).or_default();
     }
 
-    /// The latest settings that this process knows. If they are not current, the work starts again.
+    /// Returns the latest settings that this process knows. If they prove to be out of date, the
+    /// transaction starts again.
     pub(crate) fn assume(&mut self, queue: &PgQueue) -> Arc<Version> {
         self.queues.entry(queue.number).or_default().get_or_insert_with(|| queue.version()).clone()
     }
 }
 
 impl Txn<'_> {
-    /// It is the first thing that a transaction on groups does. Returns the ready ones that it got.
+    /// Takes `locks`, which a transaction on groups must do first. Returns the ready groups that it
+    /// locked.
     pub(crate) async fn open(&mut self, mut locks: LockSet) -> TxnResult<Vec<LaneId>> {
         locks.lanes.extend(&self.learnt.lanes);
         locks.lanes.iter().for_each(|lane| _ = locks.queues.entry(lane.queue).or_default());
@@ -182,7 +184,7 @@ impl Txn<'_> {
         if expired.is_empty() {
             return Ok(());
         }
-        // No sweep has come by yet, and their places are needed.
+        // These expired keys have not been swept yet, and would conflict with the new ones.
         let delete = query_rows!(
             "DELETE FROM laneq.keys USING unnest($1::int4[], $2::uuid[]) old (queue, hash)
              WHERE owner = queue AND key = hash AND expires_at <= $3 RETURNING owner",
@@ -197,7 +199,8 @@ impl Txn<'_> {
     }
 }
 
-/// The first locks each row, or makes an empty one. Only a later statement is sure to see it.
+/// The first query locks each row, or makes an empty one. The second reads the rows, because only a
+/// later statement is sure to see their latest state.
 fn lane_queries(lanes: &BTreeSet<LaneId>, is_lent: bool) -> [Option<Query>; 2] {
     macro_rules! read {
         () => {
@@ -226,7 +229,7 @@ fn key_query(keys: &BTreeSet<(i32, Fingerprint)>) -> Option<Query> {
     })
 }
 
-/// The time, and `count` rising numbers.
+/// The query for the server's time and `count` rising numbers.
 pub(crate) fn number_query(count: u64) -> Query {
     query!(
         "SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::int8,

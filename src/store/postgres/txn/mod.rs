@@ -1,8 +1,9 @@
 //! One database transaction on any of a broker's queues.
 //!
-//! It locks groups and reads their rows, changes them in memory, and at the commit writes the rows
-//! that differ. It waits for locks in this order only: queues, groups by key, a fact, new keys. Any
-//! other group it takes with `SKIP LOCKED`, or else it starts again, knowing that it needs it.
+//! A transaction locks groups and reads their rows, changes them in memory, and at the commit
+//! writes the rows that differ. It waits for locks in this order only: queues, groups by key, a
+//! fact, new keys. It takes any other group with `SKIP LOCKED`, or starts again with that group
+//! among its first locks.
 
 mod advance;
 mod changes;
@@ -42,19 +43,19 @@ use crate::sys::time::Time;
 pub(super) struct Txn<'a> {
     pub(super) store: &'a PgStore,
     pub(super) conn: Conn<'a>,
-    /// Read by [`open`](Self::open), once it has its locks.
+    /// The time, which [`open`](Self::open) reads once it has its locks.
     pub(super) now: Time,
     pub(super) changes: Changes,
     queues: BTreeMap<i32, Opened>,
-    /// Each is locked.
+    /// The groups that this transaction has locked.
     lanes: BTreeMap<LaneId, Lane>,
-    /// The live keys among those that it asked for, with the sequence numbers of their sends.
+    /// The live keys among those that were asked for, with the sequence numbers of their sends.
     keys: BTreeMap<(i32, Fingerprint), u64>,
-    /// Taken after the lock of every group that they may go to.
+    /// Unused sequence numbers. They are taken after the lock of every group that they may go to.
     sequences: VecDeque<u64>,
-    /// As they were before its own changes.
+    /// The counters that limits apply to, as they were before this transaction's changes.
     usage: Counts,
-    /// What earlier attempts found that they needed.
+    /// The locks that earlier attempts found that they needed.
     learnt: LockSet,
     /// When the last exchange began, on this process's clock.
     sent_at: Time,
@@ -98,7 +99,7 @@ impl<'a> Txn<'a> {
         self.conn.exchange(queries).await
     }
 
-    /// For a reading of the server's clock that the last exchange has just returned.
+    /// Makes a sample of a reading of the server's clock that the last exchange has just returned.
     pub(super) fn sample(&self, server: Time) -> Sample {
         Sample { server, sent_at: self.sent_at, received_at: self.store.timers.local_now() }
     }
@@ -107,7 +108,7 @@ impl<'a> Txn<'a> {
         self.exchange([Some(query)]).await.map(|[rows]| rows)
     }
 
-    /// For a query that always has one row.
+    /// Runs a query that always returns one row.
     pub(super) async fn row(&mut self, query: Query) -> TxnResult<Row> {
         self.rows(query).await?.pop().ok_or_else(|| Abort::unreadable("catalog"))
     }
@@ -159,13 +160,13 @@ impl<'a> Txn<'a> {
         Ok(effects)
     }
 
-    /// Returns what the next attempt must lock too.
+    /// Rolls back, and returns the locks that the next attempt must take too.
     pub(super) async fn abort(self, abort: &Abort) -> LockSet {
         if !matches!(abort, Abort::Failed(Error::OutcomeUnknown { .. })) {
             self.changes.acked_through.iter().for_each(|one| _ = one.acks.fetch_sub(1, Relaxed));
         }
         self.conn.abort(abort).await;
-        // A receive may have skipped these while they were locked.
+        // A receive may have skipped these ready groups while they were locked.
         let ready = self.lanes.iter().filter(|(_, lane)| lane.stored.ready);
         let mut effects = Effects::default();
         ready.for_each(|(id, _)| effects.note_ready(id.queue));

@@ -17,13 +17,13 @@ use crate::sys::time::Millis;
 use crate::types::content::Content;
 use crate::types::names::queue_not_found;
 
-/// The column `content` of a message, or of an acked one.
+/// Decodes the column `content` of a message, or of an acked one.
 pub(crate) fn read_content(value: &[u8], sequence: u64) -> TxnResult<(MessageHeader<'_>, Content)> {
     codec::get_message(value, sequence).ok_or_else(|| Abort::unreadable("messages"))
 }
 
 impl Txn<'_> {
-    /// In the order of `messages`, whose groups are locked.
+    /// Reads the content of each of `messages`, in order. Their groups must be locked.
     pub(crate) async fn contents(&mut self, messages: &[(LaneId, u64)]) -> TxnResult<Vec<Content>> {
         if messages.is_empty() {
             return Ok(Vec::new());
@@ -59,7 +59,8 @@ impl Txn<'_> {
         Ok(target.and_then(|to| to.kind.check_takes_from(name, source.kind).map(|()| to)))
     }
 
-    /// Moves each head, which is not in flight, or else holds its group and says why.
+    /// Moves the head of each group, which must not be in flight. If a move is refused, it holds
+    /// the group and returns the reason.
     pub(crate) async fn dead_letter_heads(
         &mut self,
         ids: &[LaneId],
@@ -77,7 +78,7 @@ impl Txn<'_> {
                 Some(name) => self.open_target((&source, &name), &mut found).await?,
                 None => Err(Error::QueueDeleted),
             };
-            // A dead letter has waited enough.
+            // The delay of the dead-letter queue does not apply to a dead letter.
             routes.push(target.map(|target| Target::to(&target, &group, Some(Millis::ZERO))));
             heads.push((id, head, group));
         }
