@@ -130,12 +130,11 @@ impl QueueReport {
     }
 
     fn head_of(&self, group: &GroupInfo, head: &HeadInfo) -> String {
-        match self.has_groups() {
-            true => {
-                let behind = group.depth.saturating_sub(1);
-                format!("The head of group {}, with {behind} behind it,", quote(&group.name))
-            }
-            false => format!("Message {}", head.id),
+        if self.has_groups() {
+            let behind = group.depth.saturating_sub(1);
+            format!("The head of group {}, with {behind} behind it,", quote(&group.name))
+        } else {
+            format!("Message {}", head.id)
         }
     }
 
@@ -205,9 +204,10 @@ impl QueueReport {
             HoldReason::BodyDamaged => ("has a damaged body".into(), "Restore the file"),
             HoldReason::ReadFailed => ("could not be read".into(), "Fix the cause"),
         };
-        let (noun, way_out) = match self.has_groups() {
-            true => ("group", "resume the group; or dead-letter or purge its head"),
-            false => ("message", "resume the held messages"),
+        let (noun, way_out) = if self.has_groups() {
+            ("group", "resume the group; or dead-letter or purge its head")
+        } else {
+            ("message", "resume the held messages")
         };
         let verb = if self.stats.held_groups == 1 { "is" } else { "are" };
         let problem = format!(
@@ -265,9 +265,10 @@ impl QueueReport {
             timeout.map_or("unlimited".to_owned(), time),
         );
         let suggested_timeout = timeout.filter(|&timeout| timeout < fitting).and(Some(fitting));
-        let remedy = match suggested_timeout.is_some() {
-            true => "Raise the visibility timeout to",
-            false => "Consumers choose a shorter lease than the queue's. Have them ask for",
+        let remedy = if suggested_timeout.is_some() {
+            "Raise the visibility timeout to"
+        } else {
+            "Consumers choose a shorter lease than the queue's. Have them ask for"
         };
         let remedy =
             format!("{remedy} {}s, or extend the lease during the work.", fitting.as_secs());
@@ -292,9 +293,10 @@ impl QueueReport {
         (age >= LONG_LEASE.max(2 * usual)).then(|| {
             let subject = self.head_of(group, head);
             let problem = format!("{subject} has been in flight for {}.", time(age));
-            let remedy = match self.has_groups() {
-                true => "If its consumer has hung or gone, revoke the lease.",
-                false => "See whether its consumer has hung or gone.",
+            let remedy = if self.has_groups() {
+                "If its consumer has hung or gone, revoke the lease."
+            } else {
+                "See whether its consumer has hung or gone."
             };
             self.about(&group.name, finding(FindingKind::LongLease, problem, remedy))
         })
@@ -316,9 +318,10 @@ impl QueueReport {
             format!("{} ({count})", reason.as_deref().map_or("none given".to_owned(), quote))
         });
         let (untouched, messages) = (count(sample.untouched, "dead letter"), self.stats.messages());
-        let among = match messages > sample.sampled {
-            true => format!("It holds {messages} messages. Among the oldest {}, n", sample.sampled),
-            false => "N".to_owned(),
+        let among = if messages > sample.sampled {
+            format!("It holds {messages} messages. Among the oldest {}, n", sample.sampled)
+        } else {
+            "N".to_owned()
         };
         let problem = format!(
             "{among}obody has touched {untouched}, the oldest for {}. The commonest reasons: {}.",

@@ -8,11 +8,10 @@ pub(super) fn count(number: u64, noun: &str) -> String {
 }
 
 pub(super) fn time(time: Duration) -> String {
-    match time < Duration::from_secs(1) {
-        true => in_units(time.as_secs_f64(), &[], (0.001, "ms")),
-        false => {
-            in_units(time.as_secs_f64(), &[(86_400.0, "d"), (3600.0, "h"), (60.0, "m")], (1.0, "s"))
-        }
+    if time < Duration::from_secs(1) {
+        in_units(time.as_secs_f64(), &[], (0.001, "ms"))
+    } else {
+        in_units(time.as_secs_f64(), &[(86_400.0, "d"), (3600.0, "h"), (60.0, "m")], (1.0, "s"))
     }
 }
 

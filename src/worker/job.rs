@@ -134,7 +134,8 @@ impl Job {
             sends.is_empty().then(|| result.clone())
         };
         if let Some((claim, result)) = self.0.claim.get().zip(result) {
-            let _or_it_is_abandoned_next = claim.complete(result).await;
+            // If this fails, the caller abandons the claim next.
+            _ = claim.complete(result).await;
         }
     }
 }

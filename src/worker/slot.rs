@@ -86,8 +86,8 @@ impl Slot {
     }
 
     async fn reached(&self, phase: Phase) {
-        let _or_the_worker_was_dropped =
-            self.phase.clone().wait_for(|&now| now >= phase).await.map(drop);
+        // The wait fails only if the worker was dropped, which is past every phase.
+        _ = self.phase.clone().wait_for(|&now| now >= phase).await;
     }
 
     /// Starts the next job. Returns `Drained` if the queue is drained, and also if the worker
@@ -96,9 +96,8 @@ impl Slot {
         self.shutdown.caught_up().await;
         // `has_stopped` is checked first on every poll, or a message that came with the shutdown
         // would start. It is cheaper than `stopped`, which only has to wake the task.
-        let has_stopped = poll_fn(|_| match self.is_stopping() {
-            true => Poll::Ready(Err(Error::Drained)),
-            false => Poll::Pending,
+        let has_stopped = poll_fn(|_| {
+            if self.is_stopping() { Poll::Ready(Err(Error::Drained)) } else { Poll::Pending }
         });
         let stopped = async {
             self.reached(Phase::Stopping).await;
@@ -108,7 +107,7 @@ impl Slot {
         let (mut held, now) = (self.held.lock().await, Instant::now());
         (held.renewed_at, held.prefetched) = (now, rest.into());
         let attempts = first.attempts();
-        let (job, stop_at) = self.start(&mut held, (first, attempts), now);
+        let (job, stop_at) = self.start(&mut held, first, attempts, now);
         Ok((job, stop_at, permit))
     }
 
@@ -145,10 +144,11 @@ impl Slot {
     fn start(
         &self,
         held: &mut HeldLeases,
-        received: (Delivery, u32),
+        delivery: Delivery,
+        attempts: u32,
         now: Instant,
     ) -> (Job, Instant) {
-        let job = Job::new(received.0, received.1, held.renewed_at + self.plan.term);
+        let job = Job::new(delivery, attempts, held.renewed_at + self.plan.term);
         (held.lease_is_lost, held.may_be_acked) = (false, false);
         held.running.insert((job, now + self.plan.time_limit)).clone()
     }
@@ -194,7 +194,7 @@ impl Slot {
         let delivery = held.prefetched.pop_front()?;
         // The message was not the head when it was leased, so its receive only counts from now.
         let attempts = delivery.attempts().saturating_add((!self.plan.counts_every_receive).into());
-        Some(self.start(held, (delivery, attempts), Instant::now()))
+        Some(self.start(held, delivery, attempts, Instant::now()))
     }
 
     async fn attempt(&self, job: &Job) -> Result<Outcome> {
@@ -220,8 +220,8 @@ impl Slot {
                 }
                 Err(fatal) => {
                     let mut held = self.held.lock().await;
-                    let _the_first_error_matters =
-                        self.give_back(&mut held, job, Nack::new().uncounted()).await;
+                    // The claim's error is the one to report, even if the nack fails too.
+                    _ = self.give_back(&mut held, job, Nack::new().uncounted()).await;
                     return Err(fatal);
                 }
             }
@@ -321,13 +321,15 @@ impl Slot {
                 }
             },
         };
-        let count = match self.fail(held, job, &failure).await? {
-            false => &mut held.report.lost,
-            true if is_release => &mut held.report.released,
-            true if failure.permanent => &mut held.report.failed_permanently,
-            true => &mut held.report.failed,
-        };
-        *count += 1;
+        if !self.fail(held, job, &failure).await? {
+            held.report.lost += 1;
+        } else if is_release {
+            held.report.released += 1;
+        } else if failure.permanent {
+            held.report.failed_permanently += 1;
+        } else {
+            held.report.failed += 1;
+        }
         if !is_release {
             let (reason, attempts) = (failure.reason(), job.attempts());
             tracing::warn!(target: "laneq", ?reason, attempts, "a job failed");

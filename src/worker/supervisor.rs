@@ -98,7 +98,8 @@ impl Supervisor {
                     Ok(true) => return,
                     Ok(false) => {}
                     Err(error) if error.is_outage() => {}
-                    Err(_which_the_slots_report) => return pending().await,
+                    // The slots meet the same error, and report it.
+                    Err(_) => return pending().await,
                 }
             }
         }

@@ -123,7 +123,9 @@ impl PgStore {
 
     pub(super) fn forget_queue(&self, number: i32) {
         let queue = self.queues.lock().remove(&number);
-        queue.inspect(|queue| queue.mark_deleted());
+        if let Some(queue) = queue {
+            queue.mark_deleted();
+        }
     }
 
     /// The store's config is `config` only if the store is new.
@@ -168,10 +170,10 @@ impl PgStore {
 
     pub(crate) async fn delete_fact_store(&self, name: &str) -> Result<()> {
         let number = self.fact_store(name).await?.number;
-        match self.transact([number], async move |txn| txn.delete_entry(number).await).await? {
-            true => Ok(()),
-            false => Err(fact_store_not_found(name)),
+        if !self.transact([number], async move |txn| txn.delete_entry(number).await).await? {
+            return Err(fact_store_not_found(name));
         }
+        Ok(())
     }
 
     fn adopt_facts(&self, row: &Row) -> TxnResult<Arc<PgFacts>> {

@@ -52,7 +52,8 @@ impl Executor {
 
     /// Starts a task that nothing waits for.
     pub(super) fn spawn(&self, task: impl AsyncFnOnce() + Send + 'static) {
-        let _has_stopped = self.tasks.send(Some(Box::new(|| drop(spawn_local(task())))));
+        // If the thread has stopped, the task is dropped, and any `Reply` to it reports that.
+        _ = self.tasks.send(Some(Box::new(|| drop(spawn_local(task())))));
     }
 
     /// Starts a task that [`idle`](Self::idle) waits for.
@@ -72,12 +73,14 @@ impl Executor {
     pub(super) async fn idle(&self) {
         let mut calls = self.calls.subscribe();
         // The caller may block a task of tokio's, whose budget would then never be renewed.
-        let _never_closed = unconstrained(calls.wait_for(|&calls| calls == 0)).await.map(drop);
+        // The wait cannot fail, because `self` holds a sender.
+        _ = unconstrained(calls.wait_for(|&calls| calls == 0)).await;
     }
 
     /// Drops every task, and with them every connection.
     pub(super) fn stop(&self) {
-        let _has_stopped = self.tasks.send(None);
+        // This fails only if the thread has stopped already.
+        _ = self.tasks.send(None);
     }
 }
 

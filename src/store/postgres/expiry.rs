@@ -66,7 +66,8 @@ impl Expiring {
         &self,
         txn: &mut Txn<'_>,
         owner: i32,
-        (old, new): (Millis, Millis),
+        old: Millis,
+        new: Millis,
     ) -> TxnResult<()> {
         if new == Millis::ZERO && old != new {
             return self.clear(txn, owner).await;
@@ -86,7 +87,9 @@ impl Expiring {
             let (owner, Number(rows), Number(bytes)) =
                 (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
             for (counter, amount) in self.counters.into_iter().zip([rows, bytes]) {
-                counter.inspect(|&counter| txn.changes.counts.subtract(owner, counter, amount));
+                if let Some(counter) = counter {
+                    txn.changes.counts.subtract(owner, counter, amount);
+                }
             }
             if self.counters[0] == Some(Counter::Keys) {
                 txn.changes.effects.note_capacity(owner);

@@ -214,7 +214,8 @@ impl PgFacts {
     pub(crate) async fn stats(self: &Arc<Self>) -> Result<FactStats> {
         let facts = self.clone();
         let read = self.store.transact([self.number], async move |txn| {
-            let _for_the_time = facts.open(txn, [None, None]).await?;
+            // Opening the store sets `txn.now`.
+            _ = facts.open(txn, [None, None]).await?;
             let counts = query!(
                 "SELECT count(result), count(*) FILTER (WHERE result IS NULL AND until > $2),
                         count(*), coalesce(sum(bytes), 0)::int8
@@ -254,7 +255,7 @@ impl PgFacts {
             let (new, mut settings) = (given.applied_to(&old), Vec::new());
             codec::put_fact_store(&mut settings, &facts.identity, &new);
             txn.save_settings(facts.number, settings);
-            FACTS.retime(txn, facts.number, (old.span(), new.span())).await?;
+            FACTS.retime(txn, facts.number, old.span(), new.span()).await?;
             txn.changes.effects.note_expiry(txn.now);
             Ok(Some(old))
         });

@@ -132,7 +132,9 @@ impl PgStore {
 
     fn on_notify(&self, queue: i32, notification: Notification) {
         let queue = self.queues.lock().get(&queue).cloned();
-        queue.inspect(|queue| queue.on_notify(notification));
+        if let Some(queue) = queue {
+            queue.on_notify(notification);
+        }
     }
 
     /// Wakes waiters of every queue, in case a notification was missed.

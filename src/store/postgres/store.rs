@@ -268,7 +268,8 @@ impl PgStore {
         self.refuse_calls();
         let store = self.clone();
         self.executor.spawn(async move || {
-            let _or_they_are_cut_short = timeout(LINGER, store.idle()).await;
+            // Calls that are still under way after this wait are cut short.
+            _ = timeout(LINGER, store.idle()).await;
             store.pool.close();
             let queues = std::mem::take(&mut *store.queues.lock());
             drop(queues);

@@ -80,7 +80,8 @@ impl Timers {
         self.sleepers.lock().insert(sleeper.1, wake);
         self.handle.fire_at(time);
         if self.local_now() < time {
-            let _by_dropping_the_sender = woken.await;
+            // The timer wakes a sleeper by dropping its sender, so the result is always an error.
+            _ = woken.await;
         }
     }
 
@@ -93,7 +94,9 @@ struct Sleeper<'a>(&'a Timers, (Time, u64));
 
 impl Drop for Sleeper<'_> {
     fn drop(&mut self) {
-        let _dropped_after_the_lock = self.0.sleepers.lock().remove(&self.1);
+        // Dropping the sender can run a waker, which must not happen under the lock.
+        let sender = self.0.sleepers.lock().remove(&self.1);
+        drop(sender);
     }
 }
 
@@ -129,7 +132,8 @@ impl TimerTarget for PgStore {
         if let Some(maintenance) = self.start_maintenance_if_due() {
             // A test clock must not move on until all that is due has been done.
             if !timers.is_real() {
-                let _cannot_fail = futures_lite::future::block_on(maintenance);
+                // A round handles its own errors, so it fails only if the store has shut down.
+                _ = futures_lite::future::block_on(maintenance);
             }
         }
         let mut sleepers = timers.sleepers.lock();

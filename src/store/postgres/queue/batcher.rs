@@ -10,7 +10,7 @@ use super::PgQueue;
 use super::receive::{Leases, Receive};
 use super::send::Sends;
 use super::settle::Settlements;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::postgres::database::TxnResult;
 use crate::store::postgres::executor::{Replier, Reply};
 use crate::store::postgres::txn::{LockSet, Txn};
@@ -150,18 +150,21 @@ impl PgQueue {
             // A reply that cannot be sent means only that the caller was cancelled.
             match call {
                 Call::Send(_, replier) => {
-                    _ = replier.send(answers.map(|(sends, ..)| sends.next().unwrap_or_default()));
+                    _ = replier.send(answers.and_then(|(sends, ..)| next_answer(sends)));
                 }
                 Call::Settle(call, replier) => {
-                    let outcomes =
-                        answers.map(|(_, outcomes, _)| outcomes.next().unwrap_or_default());
+                    let outcomes = answers.and_then(|(_, outcomes, _)| next_answer(outcomes));
                     _ = replier.send(outcomes.map(|outcomes| call.finish(outcomes)));
                 }
                 Call::Receive(_, replier) => {
-                    let found = answers.map(|(.., receives)| receives.next().unwrap_or_default());
+                    let found = answers.and_then(|(.., receives)| next_answer(receives));
                     _ = replier.send(found.map(|found| Leases::new(self, found)));
                 }
             }
         }
     }
+}
+
+fn next_answer<T>(answers: &mut impl Iterator<Item = T>) -> Result<T> {
+    answers.next().ok_or_else(|| Error::impossible("a call of a batch got no answer"))
 }

@@ -171,7 +171,7 @@ impl PgQueue {
             // later ones.
             loop {
                 let wanted = limit - page.len();
-                let entries = read_entries(queue.number, (only, group.as_deref()), after, wanted);
+                let entries = read_entries(queue.number, only, group.as_deref(), after, wanted);
                 let (mut keys, mut sequences) = (Vec::<Fingerprint>::new(), Vec::new());
                 for row in txn.rows(entries).await? {
                     let sent = sent_entry(&row)?;
@@ -217,7 +217,7 @@ impl PgQueue {
             let (header, content) = read_content(row.try_get("content")?, sent.sequence)?;
             let backlog = &lanes.get(&id).unwrap_or(&gone).backlog;
             let entry = backlog.find(sent.sequence).unwrap_or(&sent);
-            let message = Arc::new(PgMessage::new(self, (id, header.group), entry, content)).into();
+            let message = Arc::new(PgMessage::new(self, id, header.group, entry, content)).into();
             page.extend(backlog.state_of(entry, rules, txn.now).map(|state| (message, state)));
         }
         Ok(page)
@@ -228,7 +228,8 @@ impl PgQueue {
 /// standard queue's is a `label`.
 fn read_entries(
     queue: i32,
-    (lane, label): (Option<LaneId>, Option<&str>),
+    lane: Option<LaneId>,
+    label: Option<&str>,
     after: u64,
     limit: usize,
 ) -> Query {

@@ -38,7 +38,8 @@ pub(crate) struct PgMessage {
 impl PgMessage {
     pub(super) fn new(
         queue: &Arc<PgQueue>,
-        (lane, group): (LaneId, &str),
+        lane: LaneId,
+        group: &str,
         entry: &Stored<Origin>,
         content: Content,
     ) -> Self {

@@ -269,7 +269,7 @@ impl PgQueue {
         self.check_alive().map(|()| false)
     }
 
-    /// Shares the `ready` groups out among `receives`, in order.
+    /// Shares the `ready` groups out among `receives`, in order, and returns a list for each.
     pub(super) async fn lease(
         self: &Arc<Self>,
         receives: &[&Receive],
@@ -277,7 +277,7 @@ impl PgQueue {
         txn: &mut Txn<'_>,
     ) -> TxnResult<Vec<Vec<PgMessage>>> {
         if ready.is_empty() || txn.queue(self.number)?.version.is_paused {
-            return Ok(Vec::new());
+            return Ok(receives.iter().map(|_| Vec::new()).collect());
         }
         read_runs(receives, &ready, txn).await?;
         let (mut ready, mut leased, mut counts) = (VecDeque::from(ready), Vec::new(), Vec::new());
@@ -288,7 +288,7 @@ impl PgQueue {
                 && let Some(id) = ready.pop_front()
             {
                 txn.read_more(vec![(id, run as u64)]).await?;
-                lease_run(txn, id, (receive, run), &mut leased)?;
+                lease_run(txn, id, receive, run, &mut leased)?;
                 if receive.request.reserve.has_refused() {
                     // The next receive may have room for this group.
                     ready.push_front(id);
@@ -300,7 +300,7 @@ impl PgQueue {
         let mut received = Vec::with_capacity(leased.len());
         for ((id, entry), content) in leased.into_iter().zip(txn.contents(&messages).await?) {
             let group = &txn.guard_of(id)?.lane.size.name;
-            received.push(PgMessage::new(self, (id, group), &entry, content));
+            received.push(PgMessage::new(self, id, group, &entry, content));
         }
         let mut received = received.into_iter();
         Ok(counts.into_iter().map(|count| received.by_ref().take(count).collect()).collect())
@@ -326,7 +326,8 @@ async fn read_runs(receives: &[&Receive], ready: &[LaneId], txn: &mut Txn<'_>) -
 fn lease_run(
     txn: &mut Txn<'_>,
     id: LaneId,
-    (Receive { request, allowance }, max): (&Receive, usize),
+    Receive { request, allowance }: &Receive,
+    max: usize,
     leased: &mut Vec<(LaneId, Entry)>,
 ) -> TxnResult<()> {
     let mut guard = txn.guard_of(id)?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::PgQueue;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
 use crate::rules::counters::Counter;
 use crate::rules::moves::{RedriveProgress, check_movable, source_of};
@@ -57,7 +57,7 @@ impl PgQueue {
         let only = only.map(|group| self.checked_lane(group)).transpose()?;
         let list = self.transact_even_if_closed(async move |queue, txn| {
             let newest: Vec<Number> = txn.row(number_query(1)).await?.try_get(1)?;
-            let newest = newest.first().map_or(0, |newest| newest.0);
+            let newest = newest.first().ok_or_else(|| Error::impossible("no number was drawn"))?.0;
             if let Some(only) = only {
                 return Ok((VecDeque::from([only]), newest));
             }
@@ -84,7 +84,7 @@ impl Slice {
         let (mut routes, mut found) = (Vec::new(), BTreeMap::new());
         for ((id, _), content) in picked.iter().zip(&contents) {
             let target = match self.target.as_deref().map_or_else(|| source_of(content), Ok) {
-                Ok(name) => txn.open_target((&self.queue, name), &mut found).await?,
+                Ok(name) => txn.open_target(&self.queue, name, &mut found).await?,
                 Err(no_target) => Err(no_target),
             };
             let group = &txn.guard_of(*id)?.lane.size.name;

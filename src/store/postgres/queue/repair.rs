@@ -96,7 +96,9 @@ impl PgQueue {
             head.lease.revoke();
             let moved = guard.id_of(&head);
             // A refusal holds the group, and that must be committed.
-            Ok(txn.dead_letter_heads(&[id]).await?.pop().unwrap_or(Ok(())).map(|()| moved))
+            let outcome = txn.dead_letter_heads(&[id]).await?.pop();
+            let outcome = outcome.ok_or_else(|| Error::impossible("a move had no outcome"))?;
+            Ok(outcome.map(|()| moved))
         });
         moved.await?.map_err(|reason| Error::DeadLetterRefused { reason })
     }

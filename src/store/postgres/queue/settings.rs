@@ -63,8 +63,8 @@ impl PgQueue {
             let mut new = new.clone();
             new.has_former_keys = old.config.has_former_keys || expected.affects_keys(&new);
             let (number, rules) = (queue.number, queue.save(&new, old.is_paused, txn).rules);
-            KEYS.retime(txn, number, (old.rules.window.load(), rules.window.load())).await?;
-            HISTORY.retime(txn, number, (old.rules.history.load(), rules.history.load())).await?;
+            KEYS.retime(txn, number, old.rules.window.load(), rules.window.load()).await?;
+            HISTORY.retime(txn, number, old.rules.history.load(), rules.history.load()).await?;
             txn.trim_history(queue, rules.max_history.load()).await?;
             if new.get_visibility_timeout() != old.config.get_visibility_timeout() {
                 txn.write(Counts::clear_marks(number));
@@ -105,7 +105,7 @@ impl PgQueue {
             let purged = txn.row(empty).await?;
             txn.write(query!("DELETE FROM laneq.messages WHERE owner = $1", number));
             let (Number(count), Number(weight)) = (purged.try_get(0)?, purged.try_get(1)?);
-            txn.changes.count_removal(number, Counter::Purged, (count, weight));
+            txn.changes.count_removal(number, Counter::Purged, count, weight);
             Ok(count)
         });
         purge.await

@@ -127,7 +127,7 @@ impl PgQueue {
             let entry = txn.guard_of(id)?.live_entry(&receipt, Intent::Lookup)?;
             let content = txn.contents(&[(id, entry.sequence)]).await?.pop();
             let content = content.ok_or_else(|| Abort::unreadable("messages"))?;
-            Ok(PgMessage::new(&queue, (id, &txn.guard_of(id)?.lane.size.name), &entry, content))
+            Ok(PgMessage::new(&queue, id, &txn.guard_of(id)?.lane.size.name, &entry, content))
         });
         Ok(Arc::new(find.await?).into())
     }

@@ -66,7 +66,7 @@ impl Changes {
         self.new_keys.insert(key, (sequence, expires_at));
     }
 
-    pub(crate) fn count_removal(&mut self, queue: i32, how: Counter, (count, weight): (u64, u64)) {
+    pub(crate) fn count_removal(&mut self, queue: i32, how: Counter, count: u64, weight: u64) {
         self.counts.add(queue, how, count);
         self.counts.subtract(queue, Counter::Bytes, weight);
         self.effects.note_capacity(queue);

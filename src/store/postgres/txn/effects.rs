@@ -70,8 +70,9 @@ impl Effects {
         self.notifications
             .into_iter()
             .for_each(|(queue, notification)| store.announce(queue, notification));
-        self.full_history
-            .inspect(|queue| queue.log.warn_history_full(&queue.name, store.timers.now()));
+        if let Some(queue) = self.full_history {
+            queue.log.warn_history_full(&queue.name, store.timers.now());
+        }
         for (queue, messages) in self.retention_drops.into_values() {
             queue.log.warn_retention(&queue.name, messages, store.timers.now());
         }

@@ -101,7 +101,7 @@ impl Txn<'_> {
         }
         self.admit(&target, group, weight)?;
 
-        let unreserved = || Error::system("number the message", "no number was reserved");
+        let unreserved = || Error::impossible("no sequence number was reserved");
         let sequence = self.sequences.pop_front().ok_or_else(unreserved)?;
         let id = target.lane.unwrap_or(LaneId { queue: number, key: u128::from(sequence).into() });
         let mut entry =

@@ -6,13 +6,14 @@ use super::changes::{Acked, Changes};
 use super::entry::{Entry, Origin};
 use super::lane::{Lane, LaneId, Size};
 use super::{Opened, Txn};
+use crate::error::Error;
 use crate::kinds::HoldReason;
 use crate::rules::backlog::{Head, Observer};
 use crate::rules::counters::{Counter, Tally, Watermark};
 use crate::rules::events::Event;
 use crate::rules::message::Stored;
 use crate::rules::settings::Rules;
-use crate::store::postgres::database::{Abort, TxnResult};
+use crate::store::postgres::database::TxnResult;
 use crate::store::postgres::queue::PgQueue;
 use crate::sys::time::{Millis, Time};
 use crate::types::id::MessageId;
@@ -31,8 +32,8 @@ impl Txn<'_> {
     pub(crate) fn guard_of(&mut self, id: LaneId) -> TxnResult<LaneGuard<'_>> {
         self.queue(id.queue)?;
         self.require([id])?;
-        let (queue, lane) =
-            self.queues.get(&id.queue).zip(self.lanes.get_mut(&id)).ok_or(Abort::Again)?;
+        let locked = self.queues.get(&id.queue).zip(self.lanes.get_mut(&id));
+        let (queue, lane) = locked.ok_or_else(|| Error::impossible("a locked group is missing"))?;
         Ok(LaneGuard { id, lane, now: self.now, changes: &mut self.changes, queue })
     }
 }
@@ -98,7 +99,7 @@ impl<'a> LaneGuard<'a> {
         let Size { depth, weight, .. } = &mut self.lane.size;
         let (depth, weight) = (std::mem::take(depth), std::mem::take(weight));
         self.lane.unread = 0;
-        self.changes.count_removal(self.id.queue, Counter::Purged, (depth, weight));
+        self.changes.count_removal(self.id.queue, Counter::Purged, depth, weight);
         depth
     }
 
@@ -135,7 +136,7 @@ impl Accounting<'_> {
         let weight = u64::from(entry.weight);
         self.size.depth = self.size.depth.saturating_sub(1);
         self.size.weight = self.size.weight.saturating_sub(weight);
-        self.changes.count_removal(self.id.queue, how, (1, weight));
+        self.changes.count_removal(self.id.queue, how, 1, weight);
 
         let (message, history) =
             ((self.id, entry.sequence), self.queue.version.rules.history.load());

@@ -176,9 +176,10 @@ impl Txn<'_> {
         let mut expired = Vec::new();
         for row in rows {
             let key: (i32, Fingerprint) = (row.try_get(0)?, row.try_get(1)?);
-            match self.now < row.try_get::<_, Time>(3)? {
-                true => drop(self.keys.insert(key, row.try_get::<_, Number>(2)?.0)),
-                false => expired.push(key),
+            if self.now < row.try_get::<_, Time>(3)? {
+                self.keys.insert(key, row.try_get::<_, Number>(2)?.0);
+            } else {
+                expired.push(key);
             }
         }
         if expired.is_empty() {

@@ -46,7 +46,8 @@ impl Txn<'_> {
     /// Opens the queue `name`, to move a message there from `source`. `found` saves looking twice.
     pub(crate) async fn open_target(
         &mut self,
-        (source, name): (&PgQueue, &str),
+        source: &PgQueue,
+        name: &str,
         found: &mut BTreeMap<String, Option<Arc<PgQueue>>>,
     ) -> TxnResult<Result<Arc<PgQueue>>> {
         if !found.contains_key(name) {
@@ -75,7 +76,7 @@ impl Txn<'_> {
                 guard.lane.backlog.head().cloned().ok_or_else(|| Abort::unreadable("groups"))?;
             let (source, group) = (guard.queue().clone(), guard.lane.size.name.clone());
             let target = match guard.rules().dead_letter_queue() {
-                Some(name) => self.open_target((&source, &name), &mut found).await?,
+                Some(name) => self.open_target(&source, &name, &mut found).await?,
                 None => Err(Error::QueueDeleted),
             };
             // The delay of the dead-letter queue does not apply to a dead letter.
