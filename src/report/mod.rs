@@ -98,6 +98,15 @@ impl Broker {
     ///
     /// It reads every group without yielding, which takes a good part of a second for a million.
     /// With that many, call it on a thread that may block.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::BrokerClosed`] if the broker is closed, and on PostgreSQL [`Error::Unavailable`] or
+    /// [`Error::Database`]. A queue that is deleted meanwhile is left out, and is not an error.
+    ///
+    /// # Cancel safety
+    ///
+    /// This method is cancel safe, because it only reads.
     pub async fn report(&self) -> Result<Report> {
         let (time, now) = (self.now()?, self.time()?);
         let mut examined = Vec::new();

@@ -94,6 +94,10 @@ impl Job {
     }
 
     /// Waits until the job [is lost](Self::is_lost), so that a handler can stop its work.
+    ///
+    /// # Cancel safety
+    ///
+    /// This method is cancel safe. A loss is permanent, so a later call sees it too.
     pub async fn lost(&self) {
         let loss = self.0.loss.notified();
         if !self.is_lost() {
@@ -101,8 +105,11 @@ impl Job {
         }
     }
 
-    /// The body, parsed as JSON. If it does not parse, the failure is permanent. It needs the
-    /// feature `serde`.
+    /// The body, parsed as JSON. It needs the feature `serde`.
+    ///
+    /// # Errors
+    ///
+    /// A [permanent](crate::Failure::permanent) failure if the body does not parse as a `T`.
     #[cfg(feature = "serde")]
     pub fn json<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T, crate::Failure> {
         self.0.delivery.json().map_err(crate::Failure::permanent)

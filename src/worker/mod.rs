@@ -263,12 +263,16 @@ impl Worker {
     /// gives prefetched messages back, and settles the running ones within the
     /// [grace period](Self::grace_period). No job starts once `shutdown` has been woken and is ready.
     ///
-    /// Dropping the future drops the handlers, marks their jobs as [lost](Job::lost), and leaves
-    /// their leases to run out.
-    ///
     /// # Errors
     ///
-    /// A setting that is out of bounds, or the end of the queue, the fact store or the broker.
+    /// [`Error::Invalid`] for a setting that is out of bounds, and [`Error::System`] outside a tokio
+    /// runtime. Otherwise the error that ended the queue, the fact store or the broker. A handler's
+    /// failure is not an error, and neither is an outage of the database once the worker has started.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future loses no message. It drops the handlers, marks their jobs as
+    /// [lost](Job::lost), and leaves their leases to run out, so their work may run again.
     ///
     /// # Panics
     ///
@@ -278,12 +282,28 @@ impl Worker {
     }
 
     /// Works until the queue is [closed](Queue::close) and empty. It waits for held groups too.
+    ///
+    /// # Errors
+    ///
+    /// The same as for [`run`](Self::run).
+    ///
+    /// # Cancel safety
+    ///
+    /// As with [`run`](Self::run), dropping the future leaves the leases of running jobs to run out.
     pub async fn run_until_drained(self) -> Result<WorkerReport> {
         self.run(std::future::pending::<()>()).await
     }
 
     /// Works until nothing is left outside held groups, even if the queue is still open. It waits
     /// for delays, retries and paused groups. It is for tests and batch jobs.
+    ///
+    /// # Errors
+    ///
+    /// The same as for [`run`](Self::run).
+    ///
+    /// # Cancel safety
+    ///
+    /// As with [`run`](Self::run), dropping the future leaves the leases of running jobs to run out.
     pub async fn run_until_empty(self) -> Result<WorkerReport> {
         let supervisor = self.start().await?;
         let emptied = supervisor.emptied();
