@@ -88,6 +88,56 @@ async fn groups_are_listed_by_how_stuck_and_then_by_age(t: &Fixture) -> Outcome 
     Ok(())
 }
 
+/// The messages for `assert_every_rank`. The oldest group ranks last, so age cannot give the order.
+const RANKED: &str = "R1 B1 B2 F1 X1 P1 H1";
+
+/// Gives each group of `RANKED` a rank of its own, and checks the order of the list.
+async fn assert_every_rank(queue: &Queue) -> Outcome {
+    let runs = queue.take_runs().await?;
+    assert_eq!(runs.len(), 7);
+    let delivery = |name: &str| runs.iter().find(|delivery| text(delivery) == name).unwrap();
+    delivery("H1").nack_with(Nack::new().permanent()).await?;
+    queue.pause_group("P").await?;
+    delivery("X1").nack_after(secs(60)).await?;
+    // B2 stays in flight, but the group ranks by its head, behind the younger F.
+    delivery("B1").nack_with(Nack::new().after(secs(60)).uncounted()).await?;
+    delivery("R1").nack_with(Nack::new().uncounted()).await?;
+
+    let groups = queue.groups(GroupQuery::new().stuck_first()).await?.groups;
+    assert_eq!(
+        Vec::from_iter(groups.iter().map(|group| (&*group.name, group.blocked, group.in_flight))),
+        [
+            ("H", Some(Blocked::Held(HoldReason::Poison)), 0),
+            ("P", Some(Blocked::Paused), 1),
+            ("X", Some(Blocked::BackingOff), 0),
+            ("F", Some(Blocked::InFlight), 1),
+            ("B", Some(Blocked::BackingOff), 1),
+            ("R", None, 0),
+        ]
+    );
+    Ok(())
+}
+
+async fn a_group_ranks_by_its_head_whatever_else_is_in_flight(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    for name in RANKED.split(' ') {
+        queue.put(name).await?;
+        t.advance(secs(1)).await;
+    }
+    assert_every_rank(&queue).await
+}
+
+/// PostgreSQL reads the head's state from its entry, where a dead letter has it at another offset.
+async fn groups_of_dead_letters_rank_like_any_others(t: &Fixture) -> Outcome {
+    let (queue, dead) = t.with_dead_letters(1).await?;
+    for name in RANKED.split(' ') {
+        queue.put(name).await?;
+        queue.fail(name).await?;
+        t.advance(secs(1)).await;
+    }
+    assert_every_rank(&dead).await
+}
+
 async fn ordinary_work_delays_and_retries_are_no_finding(t: &Fixture) -> Outcome {
     let (queue, _dead) = t.with_dead_letters(9).await?;
     queue.send(message("D1").delay(secs(3600))).await?;
@@ -302,6 +352,8 @@ cases! {
     #[not_reopened = "it is about what this run has seen"]
     messages_that_retention_drops_are_a_finding_for_a_while,
     groups_are_listed_by_how_stuck_and_then_by_age,
+    a_group_ranks_by_its_head_whatever_else_is_in_flight,
+    groups_of_dead_letters_rank_like_any_others,
     ordinary_work_delays_and_retries_are_no_finding,
     #[not_reopened = "handling times start anew with each run"]
     slow_work_is_timed_and_gets_a_timeout_that_fits,
