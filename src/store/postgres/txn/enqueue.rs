@@ -68,12 +68,14 @@ impl LockSet {
         uses_window: bool,
     ) -> Result<Target> {
         let rules = &self.assume(queue).rules;
-        let (checked, delay) = rules.route_message(queue.secret, message, uses_window)?;
         let (bytes, most) = (message.body().len() as u64, limits::POSTGRES_BODY_BYTES);
         if bytes > most {
+            // The queue's own limits on content are reported first, and a bad group or ID last.
+            message.content.validate(rules.max_body.load())?;
             let remedy = format!("use at most {most} bytes on PostgreSQL");
             return Err(Error::invalid("body", format!("{bytes} bytes"), remedy));
         }
+        let (checked, delay) = rules.route_message(queue.secret, message, uses_window)?;
         let (group, id) = (message.get_group().unwrap_or_default(), message.get_dedup_id());
         let mut target = Target { key: checked.key, ..Target::to(queue, group, delay) };
         if target.key.is_some() && rules.has_former_keys(|| queue.store.timers.now()) {
