@@ -15,25 +15,31 @@
 //! # Ok::<(), laneq::Error>(())
 //! ```
 //!
-//! Facts, transactions and replay need no types of their own. Give their futures to [`wait`]:
+//! To reach an async call from a blocking handle, take `as_ref` and give the future to [`wait`]:
 //!
 //! ```
-//! use laneq::{Message, QueueConfig, blocking::{Broker, wait}};
+//! use laneq::{QueueConfig, blocking::{Broker, wait}};
 //!
-//! let broker = Broker::memory();
-//! let jobs = broker.create_queue("jobs", QueueConfig::fifo())?;
-//! let resize = Message::new("resize").group("photo-1");
-//! wait(broker.as_ref().transaction().send(jobs.as_ref(), resize).commit())?;
+//! let jobs = Broker::memory().create_queue("jobs", QueueConfig::fifo())?;
+//! jobs.close()?;
+//! assert!(wait(jobs.as_ref().stream().next()).is_none());
 //! # Ok::<(), laneq::Error>(())
 //! ```
+//!
+//! # Errors
+//!
+//! Each call fails as its async form does.
 
 use std::ops::Deref;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use bytes::Bytes;
+
 use crate::api::delivery::sealed::{Handle, Sealed};
 use crate::kinds::QueueKind;
 use crate::types::batch::BatchResults;
+use crate::types::fact_config::FactConfig;
 use crate::types::group::{GroupInfo, GroupPage, GroupQuery};
 use crate::types::head_version::HeadVersion;
 use crate::types::id::{MessageId, Sent};
@@ -41,10 +47,11 @@ use crate::types::message::Message;
 use crate::types::nack::Nack;
 use crate::types::query::{PeekQuery, Redrive};
 use crate::types::receipt::Receipt;
-use crate::types::stats::{Stats, Totals};
+use crate::types::replayed::Replayed;
+use crate::types::stats::{FactStats, Stats, Totals};
 use crate::{
-    AsReceipt, CloseReport, Envelope, Peeked, QueueConfig, ReceiveOptions, Report, Result,
-    SalvageReport, SendError,
+    AsReceipt, CloseReport, Envelope, Fact, Peeked, QueueConfig, ReceiveOptions, ReplayQuery,
+    Report, Result, SalvageReport, SendError,
 };
 
 /// Runs one of this crate's futures to its end on the current thread.
@@ -122,6 +129,13 @@ impl Broker {
         wait(crate::Broker::open(directory)).map(Self)
     }
 
+    /// See [`laneq::Broker::connect`](crate::Broker::connect). For other settings, [`wait`] for
+    /// [`BrokerBuilder::connect`](crate::BrokerBuilder::connect) and convert the result.
+    #[cfg(feature = "postgres")]
+    pub fn connect(url: impl AsRef<str>) -> Result<Self> {
+        wait(crate::Broker::connect(url)).map(Self)
+    }
+
     /// See [`laneq::Broker::verify`](crate::Broker::verify).
     pub fn verify(directory: impl AsRef<Path>) -> Result<crate::Verification> {
         wait(crate::Broker::verify(directory))
@@ -132,7 +146,28 @@ impl Broker {
         wait(crate::Broker::salvage(from, to))
     }
 
+    /// See [`laneq::Broker::transaction`](crate::Broker::transaction).
+    pub fn transaction(&self) -> Transaction {
+        Transaction(self.0.transaction())
+    }
+
+    /// See [`laneq::Broker::is_shared`](crate::Broker::is_shared).
+    pub fn is_shared(&self) -> bool {
+        self.0.is_shared()
+    }
+
+    /// See [`laneq::Broker::now`](crate::Broker::now).
+    pub fn now(&self) -> Result<SystemTime> {
+        self.0.now()
+    }
+
+    /// See [`laneq::Broker::monotonic_time`](crate::Broker::monotonic_time).
+    pub fn monotonic_time(&self) -> Result<Duration> {
+        self.0.monotonic_time()
+    }
+
     forward! { Broker:
+        fn check_health() -> Result<()>;
         fn report() -> Result<Report>;
         fn sync() -> Result<()>;
         fn backup(directory: impl AsRef<Path>) -> Result<()>;
@@ -140,6 +175,11 @@ impl Broker {
         fn queue(name: impl AsRef<str>) -> Result<Queue> => Queue;
         fn list_queues() -> Result<Vec<Queue>> => wrap_all;
         fn delete_queue(name: impl AsRef<str>) -> Result<()>;
+        fn create_fact_store(name: impl AsRef<str>, config: FactConfig)
+            -> Result<FactStore> => FactStore;
+        fn fact_store(name: impl AsRef<str>) -> Result<FactStore> => FactStore;
+        fn list_fact_stores() -> Result<Vec<FactStore>> => wrap_all;
+        fn delete_fact_store(name: impl AsRef<str>) -> Result<()>;
         fn close() -> Result<CloseReport>;
     }
 }
@@ -153,6 +193,11 @@ impl Queue {
     /// The queue's name.
     pub fn name(&self) -> &str {
         self.0.name()
+    }
+
+    /// A handle to the broker that holds the queue.
+    pub fn broker(&self) -> Broker {
+        Broker(self.0.broker().clone())
     }
 
     /// FIFO or standard.
@@ -170,6 +215,19 @@ impl Queue {
             ended = result.is_err();
             Some(result).filter(|result| !matches!(result, Err(crate::Error::Drained)))
         })
+    }
+
+    /// See [`laneq::Queue::replay`](crate::Queue::replay). The iterator ends after an error.
+    pub fn replay(
+        &self,
+        query: ReplayQuery,
+    ) -> Result<impl Iterator<Item = Result<Replayed>> + use<>> {
+        wait(self.0.replay(query)).map(futures_lite::stream::block_on)
+    }
+
+    /// See [`laneq::Queue::replay_into`](crate::Queue::replay_into).
+    pub fn replay_into(&self, query: ReplayQuery, target: &Queue) -> Result<u64> {
+        wait(self.0.replay_into(query, &target.0))
     }
 
     /// See [`laneq::Queue::try_update_config`](crate::Queue::try_update_config).
@@ -244,6 +302,7 @@ impl Queue {
         fn reconfigure(config: QueueConfig) -> Result<()>;
         fn close() -> Result<()>;
         fn drained() -> Result<()>;
+        fn is_drained() -> Result<bool>;
     }
 }
 
@@ -284,5 +343,114 @@ impl Deref for Delivery {
 impl Sealed for Delivery {
     fn handle(&self) -> Handle<'_> {
         self.0.handle()
+    }
+}
+
+wrapper! {
+    #[derive(Clone, Debug)]
+    FactStore
+}
+
+impl FactStore {
+    /// The store's name.
+    pub fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    /// A handle to the broker that holds the fact store.
+    pub fn broker(&self) -> Broker {
+        Broker(self.0.broker().clone())
+    }
+
+    forward! { FactStore:
+        fn claim(key: impl AsRef<str>, lock: Duration) -> Result<ClaimOutcome> => ClaimOutcome::from;
+        fn find_claim(key: impl AsRef<str>, token: u64) -> Result<Claim> => Claim;
+        fn get(key: impl AsRef<str>) -> Result<Option<Fact>>;
+        fn stats() -> Result<FactStats>;
+        fn config() -> Result<FactConfig>;
+    }
+}
+
+/// What [`FactStore::claim`] found: a [`laneq::ClaimOutcome`](crate::ClaimOutcome) that holds a
+/// blocking [`Claim`].
+#[derive(Debug)]
+#[must_use = "a claim that is dropped keeps its key locked until it expires"]
+pub enum ClaimOutcome {
+    /// The work is yours to do.
+    Claimed(Claim),
+    /// Another claim has the key locked.
+    #[non_exhaustive]
+    InProgress {
+        /// When that lock ends, unless it is extended.
+        until: SystemTime,
+    },
+    /// The work has been done.
+    Completed(Fact),
+}
+
+impl From<crate::ClaimOutcome> for ClaimOutcome {
+    fn from(outcome: crate::ClaimOutcome) -> Self {
+        match outcome {
+            crate::ClaimOutcome::Claimed(claim) => Self::Claimed(Claim(claim)),
+            crate::ClaimOutcome::InProgress { until } => Self::InProgress { until },
+            crate::ClaimOutcome::Completed(fact) => Self::Completed(fact),
+        }
+    }
+}
+
+wrapper! {
+    #[derive(Clone, Debug)]
+    #[must_use = "complete or release it, or its key stays locked until it expires"]
+    Claim
+}
+
+impl Claim {
+    /// See [`laneq::Claim::token`](crate::Claim::token).
+    pub fn token(&self) -> u64 {
+        self.0.token()
+    }
+
+    /// See [`laneq::Claim::earlier_outcome_unknown`](crate::Claim::earlier_outcome_unknown).
+    pub fn earlier_outcome_unknown(&self) -> bool {
+        self.0.earlier_outcome_unknown()
+    }
+
+    /// See [`laneq::Claim::deadline`](crate::Claim::deadline).
+    pub fn deadline(&self) -> SystemTime {
+        self.0.deadline()
+    }
+
+    forward! { Claim:
+        fn extend(lock: Duration) -> Result<()>;
+        fn complete(result: impl Into<Bytes>) -> Result<()>;
+        fn release() -> Result<()>;
+        fn abandon() -> Result<()>;
+    }
+}
+
+wrapper! {
+    #[derive(Clone, Debug)]
+    #[must_use = "a transaction does nothing until it is committed"]
+    Transaction
+}
+
+impl Transaction {
+    /// See [`laneq::Transaction::ack`](crate::Transaction::ack).
+    pub fn ack(self, queue: &Queue, receipt: impl AsReceipt) -> Self {
+        Self(self.0.ack(&queue.0, receipt))
+    }
+
+    /// See [`laneq::Transaction::complete`](crate::Transaction::complete).
+    pub fn complete(self, claim: &Claim, result: impl Into<Bytes>) -> Self {
+        Self(self.0.complete(&claim.0, result))
+    }
+
+    /// See [`laneq::Transaction::send`](crate::Transaction::send).
+    pub fn send(self, queue: &Queue, message: Message) -> Self {
+        Self(self.0.send(&queue.0, message))
+    }
+
+    forward! { Transaction:
+        fn commit() -> Result<Vec<Sent>>;
     }
 }

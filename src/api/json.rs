@@ -1,9 +1,10 @@
-//! Bodies as typed JSON.
+//! What the feature `serde` adds: bodies as typed JSON, and message IDs as text.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::envelope::Envelope;
 use crate::error::{Error, Result};
+use crate::types::id::MessageId;
 use crate::types::message::Message;
 use crate::types::replayed::Replayed;
 
@@ -29,6 +30,18 @@ impl Replayed {
     /// The body, parsed as JSON. It needs the feature `serde`.
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         parse(self.body())
+    }
+}
+
+impl Serialize for MessageId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for MessageId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }
 

@@ -6,6 +6,9 @@ use crate::error::{Error, Result};
 use crate::limits::{self, check_name, check_range};
 
 /// The value of a message attribute.
+///
+/// An integer of up to 64 bits converts to [`Integer`](Self::Integer). One above [`i64::MAX`] does
+/// not fit there, and becomes [`Text`](Self::Text) with its decimal digits.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum AttributeValue {
@@ -69,11 +72,24 @@ macro_rules! conversions {
 
 conversions! {
     Text: String, &String, &str;
-    Integer: i64, i32, u32;
+    Integer: i64, i32, i16, i8, u32, u16, u8;
     Float: f64;
     Bool: bool;
     Binary: Bytes, Vec<u8>;
 }
+
+/// Converts the integer types that can hold more than an `i64` does.
+macro_rules! wide_conversions {
+    ($($source:ty),+) => {$(
+        impl From<$source> for AttributeValue {
+            fn from(value: $source) -> Self {
+                i64::try_from(value).map_or_else(|_| Self::Text(value.to_string()), Self::Integer)
+            }
+        }
+    )+};
+}
+
+wide_conversions!(u64, usize, isize);
 
 /// What each attribute counts against the backlog limits, beside its name and value.
 const OVERHEAD_BYTES: usize = 64;

@@ -9,7 +9,7 @@ use crate::limits::quote;
 /// Names one message, and never another. It prints in the shape of a UUID, and parses back.
 ///
 /// A message keeps its ID in a dead-letter queue. A redrive gives it a new one. IDs sort, but not
-/// in the order of sending.
+/// in the order of sending. With the feature `serde`, an ID serializes as its printed text.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MessageId {
     queue: u64,

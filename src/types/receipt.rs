@@ -3,6 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
+use std::time::Duration;
 
 use base64::Engine as _;
 use base64::display::Base64Display;
@@ -50,6 +51,13 @@ pub struct Receipt {
 }
 
 impl Receipt {
+    /// When the message was received, on the clock of
+    /// [`Broker::monotonic_time`](crate::Broker::monotonic_time). Subtract it from that time to get
+    /// the age of the lease. An extension does not change it.
+    pub fn received_at(&self) -> Duration {
+        self.received_at.since(Time::ZERO)
+    }
+
     /// Without the deadline, which an extension changes.
     fn lease(&self) -> (u64, u128, u64, u32, u32) {
         (self.queue, self.lane, self.sequence, self.receive_count, self.epoch)

@@ -76,7 +76,8 @@ async fn absurd_durations_in_calls(t: &Fixture) -> Outcome {
     let delivery = queue.take("A1").await?;
     let options = ReceiveOptions::new().visibility_timeout(Duration::MAX);
     assert_eq!(invalid(queue.send(message("A2").delay(Duration::MAX)).await), too_long("delay"));
-    assert_eq!(invalid(queue.receive_timeout(Duration::MAX).await), too_long("wait"));
+    let error = invalid(queue.receive_timeout(limits::DURATION + millis(1)).await);
+    assert_eq!(error, "invalid wait: 315360000.001s; use at most 3650 days");
     assert_eq!(invalid(queue.receive_with(options).await), too_long("visibility_timeout"));
     assert_eq!(invalid(delivery.nack_after(Duration::MAX).await), too_long("nack delay"));
     assert_eq!(invalid(delivery.extend(Duration::MAX).await), too_long("lease extension"));

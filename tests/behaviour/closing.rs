@@ -144,6 +144,20 @@ async fn after_the_broker_closes_inspection_changes_nothing(t: &Fixture) -> Outc
     Ok(())
 }
 
+async fn a_queue_is_drained_once_it_is_closed_and_empty(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    assert!(!queue.is_drained().await?, "it is empty, but open");
+    queue.put("A1").await?;
+    queue.close().await?;
+    assert!(!queue.is_drained().await?, "a message waits");
+    let delivery = queue.take("A1").await?;
+    assert_matches!(queue.try_receive().await, Ok(None));
+    assert!(!queue.is_drained().await?, "a message is in flight");
+    delivery.ack().await?;
+    assert!(queue.is_drained().await?);
+    Ok(())
+}
+
 cases! {
     a_closed_queue_refuses_sends_and_delivers_what_it_has,
     closing_an_empty_queue_ends_every_wait,
@@ -155,4 +169,5 @@ cases! {
     closing_the_broker_reports_what_remains,
     a_closed_broker_refuses_every_change,
     after_the_broker_closes_inspection_changes_nothing,
+    a_queue_is_drained_once_it_is_closed_and_empty,
 }

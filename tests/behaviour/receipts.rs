@@ -133,6 +133,17 @@ async fn an_extension_leaves_the_receipt_equal(t: &Fixture) -> Outcome {
     Ok(())
 }
 
+async fn a_receipt_keeps_the_time_of_its_receive(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    queue.put("A1 B1").await?;
+    let first = queue.take("A1").await?;
+    t.advance(secs(5)).await;
+    first.extend(secs(60)).await?;
+    let second = printed(queue.take("B1").await?)?;
+    assert_eq!(second.received_at() - printed(first)?.received_at(), secs(5));
+    Ok(())
+}
+
 cases! {
     a_printed_receipt_settles_without_its_delivery,
     each_receive_has_a_new_receipt_that_is_safe_in_a_url,
@@ -145,4 +156,5 @@ cases! {
     an_extension_can_shorten_a_lease_or_end_it,
     lateness_counts_from_an_extension_made_by_receipt,
     an_extension_leaves_the_receipt_equal,
+    a_receipt_keeps_the_time_of_its_receive,
 }

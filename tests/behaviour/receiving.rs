@@ -105,6 +105,16 @@ async fn a_timed_receive_on_a_paused_queue_gives_up_on_time(t: &Fixture) -> Outc
     Ok(())
 }
 
+async fn the_longest_duration_waits_for_ever(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    let mut receiver = t.waiting(queue.receive_timeout(Duration::MAX)).await;
+    t.advance(limits::DURATION + secs(1)).await;
+    assert!(receiver.still_waits().await);
+    queue.put("A1").await?;
+    assert_eq!(receiver.woken().await?.unwrap().body(), "A1");
+    Ok(())
+}
+
 cases! {
     a_receive_that_does_not_wait_returns_nothing_at_once,
     a_timed_receive_gives_up_on_time,
@@ -116,4 +126,5 @@ cases! {
     a_lease_of_zero_counts_as_a_receive_and_leaves_the_group_open,
     a_stream_fetches_nothing_ahead_and_yields_one_of_a_group,
     a_timed_receive_on_a_paused_queue_gives_up_on_time,
+    the_longest_duration_waits_for_ever,
 }

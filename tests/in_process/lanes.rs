@@ -179,3 +179,16 @@ async fn a_task_for_each_value_keeps_each_groups_order() -> Result<()> {
     assert_eq!(done, Vec::from_iter((0..3).flat_map(|group| (group..3000).step_by(3))));
     Ok(())
 }
+
+#[test]
+fn the_longest_duration_waits_for_ever() -> Result<()> {
+    let (clock, lanes) = manual_lanes(Lanes::builder().visibility_timeout(None));
+    let too_long = laneq::limits::DURATION + secs(1);
+    assert!(matches!(lanes.receive_timeout(too_long), Err(Error::Invalid { .. })));
+    let receiver = lanes.clone();
+    let receiver = thread::spawn(move || receiver.receive_timeout(Duration::MAX));
+    clock.advance(too_long);
+    lanes.send("A", Job(1))?;
+    assert_eq!(receiver.join().unwrap()?.unwrap().value(), &Job(1));
+    Ok(())
+}

@@ -16,3 +16,4 @@ mod panics;
 mod support;
 mod system_clock;
 mod tokio_clock;
+mod values;

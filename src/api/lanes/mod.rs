@@ -160,10 +160,11 @@ impl<T: Send + Sync + 'static> Lanes<T> {
         self.engine().try_receive_one().ok()?.map(Leased)
     }
 
-    /// As [`receive`](Self::receive), but gives up with `None` after `timeout`.
+    /// As [`receive`](Self::receive), but gives up with `None` after `timeout`. [`Duration::MAX`]
+    /// waits for ever.
     pub fn receive_timeout(&self, timeout: Duration) -> Result<Option<Leased<T>>> {
-        let receive = self.engine().receive_one(Request::ONE, Millis::checked("timeout", timeout)?);
-        Ok(block_on(receive)?.map(Leased))
+        let wait = Millis::or_unlimited("timeout", (timeout != Duration::MAX).then_some(timeout))?;
+        Ok(block_on(self.engine().receive_one(Request::ONE, wait))?.map(Leased))
     }
 
     /// Receives until the lanes are closed and empty.

@@ -108,7 +108,8 @@ impl Queue {
         dispatch!(&self.backend, async |queue| queue.try_receive())
     }
 
-    /// The next message, or `None` after `wait` on the broker's clock.
+    /// The next message, or `None` after `wait` on the broker's clock. [`Duration::MAX`] waits for
+    /// ever.
     pub async fn receive_timeout(&self, wait: Duration) -> Result<Option<Delivery>> {
         self.receive_with(ReceiveOptions::new().wait(wait)).await
     }

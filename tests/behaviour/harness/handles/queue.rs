@@ -62,6 +62,7 @@ impl Queue {
         try_update_config(change: impl FnMut(QueueConfig) -> Result<QueueConfig> + 'a) -> Result<()>;
         close() -> Result<()>;
         drained() -> Result<()>;
+        is_drained() -> Result<bool>;
         ready() -> Result<()>;
         send(message: Message) -> Result<Sent, SendError<Message>>;
         send_wait(message: Message) -> Result<Sent, SendError<Message>>;
