@@ -5,6 +5,8 @@ use std::ops::Deref;
 use std::time::{Duration, SystemTime};
 
 use super::envelope::Envelope;
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 use crate::store::{AnyMessage, LeaseRef};
 use crate::types::nack::Nack;
@@ -17,7 +19,7 @@ use crate::types::settlement::Settlement;
 /// nothing: the message comes back when the lease ends, and its group waits until then.
 ///
 /// On a FIFO queue, a call after the lease has ended changes nothing and returns
-/// [`Error::LeaseLost`](crate::Error::LeaseLost). On a standard queue there is no order to
+/// [`Error::LeaseLost`]. On a standard queue there is no order to
 /// protect, so it acts on the message for as long as that exists.
 ///
 /// ```
@@ -47,6 +49,15 @@ impl From<AnyMessage> for Delivery {
 
 impl Delivery {
     /// Removes the message for good, and lets its group go on. Repeating it does no harm.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::LeaseLost`] if the lease has ended, and the [common errors](crate::Queue#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all. The call is safe to
+    /// repeat.
     #[inline]
     pub async fn ack(&self) -> Result<()> {
         dispatch!(&self.0.0, async |message| message.settle(Settlement::Ack))
@@ -56,21 +67,56 @@ impl Delivery {
     ///
     /// With no poison policy, a message that always fails then comes back in a busy loop.
     /// [`nack_after`](Self::nack_after) avoids that.
+    ///
+    /// # Errors
+    ///
+    /// As [`ack`](Self::ack).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
     pub async fn nack(&self) -> Result<()> {
         self.nack_with(Nack::new()).await
     }
 
     /// As [`nack`](Self::nack), but the message and its group wait for `delay` first.
+    ///
+    /// # Errors
+    ///
+    /// As [`ack`](Self::ack), and [`Error::Invalid`] for a delay over the
+    /// [limit](crate::limits::DURATION).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
     pub async fn nack_after(&self, delay: Duration) -> Result<()> {
         self.nack_with(Nack::new().after(delay)).await
     }
 
     /// Gives the message back with a delay, a reason, or at no cost to its attempts.
+    ///
+    /// # Errors
+    ///
+    /// As [`ack`](Self::ack), and [`Error::Invalid`] for a delay over the
+    /// [limit](crate::limits::DURATION).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
     pub async fn nack_with(&self, nack: Nack) -> Result<()> {
         dispatch!(&self.0.0, async |message| message.settle(Settlement::nack(nack)?))
     }
 
     /// Makes the lease end `timeout` from now, which may also be sooner than before.
+    ///
+    /// # Errors
+    ///
+    /// As [`ack`](Self::ack), and [`Error::Invalid`] for a timeout over the
+    /// [limit](crate::limits::DURATION).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
     pub async fn extend(&self, timeout: Duration) -> Result<()> {
         dispatch!(&self.0.0, async |message| message.settle(Settlement::extend(timeout)?))
     }

@@ -10,6 +10,10 @@ use crate::types::replayed::Replayed;
 
 impl Message {
     /// A message whose body is `value` as JSON. It needs the feature `serde`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if `value` cannot be written as JSON.
     pub fn json<T: Serialize + ?Sized>(value: &T) -> Result<Self> {
         let remedy = "use a value that JSON can hold, such as a map whose keys are text";
         let invalid = |cause: serde_json::Error| {
@@ -21,6 +25,10 @@ impl Message {
 
 impl Envelope {
     /// The body, parsed as JSON. It needs the feature `serde`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the body does not parse as a `T`. The error does not quote the body.
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         parse(self.body())
     }
@@ -28,6 +36,10 @@ impl Envelope {
 
 impl Replayed {
     /// The body, parsed as JSON. It needs the feature `serde`.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the body does not parse as a `T`. The error does not quote the body.
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         parse(self.body())
     }

@@ -83,10 +83,15 @@ impl Transaction {
     ///
     /// # Errors
     ///
-    /// After [`Error::OutcomeUnknown`], or if the future is dropped, all or none of it has
-    /// happened. After any other error none has: [`Error::LeaseLost`], [`Error::ClaimLost`], or
-    /// what a send would give. One that met [`Error::Full`] can be committed again later. Its
-    /// sends need their room before its ack frees any.
+    /// After [`Error::OutcomeUnknown`], all or none of it has happened. After any other error none
+    /// has: [`Error::LeaseLost`], [`Error::ClaimLost`], [`Error::Invalid`] for too many parts or
+    /// one from another broker, or what [`Queue::send`] would give. A transaction that met
+    /// [`Error::Full`] can be committed again later. Its sends need their room before its ack frees
+    /// any.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, all or none of the transaction happens.
     pub async fn commit(&self) -> Result<Vec<Sent>> {
         dispatch!(self.broker.backend(), async |store| store.commit(self.parts()?))
     }
@@ -97,9 +102,7 @@ impl Transaction {
     /// With an ack, an effect in that database happens exactly once. With sends, a message goes out
     /// only if your change commits, and needs no outbox table.
     ///
-    /// Its groups stay locked until your transaction ends, so call it last. After an error, or if
-    /// the future is dropped, none of it has happened and your transaction can go on. **After
-    /// [`Error::LeaseLost`] or [`Error::ClaimLost`], roll back**, because the work is another's.
+    /// Its groups stay locked until your transaction ends, so call it last.
     ///
     /// ```no_run
     /// # async fn credit(queue: laneq::Queue, mut client: laneq::tokio_postgres::Client)
@@ -111,6 +114,16 @@ impl Transaction {
     /// database.commit().await?;
     /// # Ok(()) }
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`commit`](Self::commit), and [`Error::Invalid`] if the broker is not on PostgreSQL. None
+    /// of it has then happened, and your transaction can go on. **After [`Error::LeaseLost`] or
+    /// [`Error::ClaimLost`], roll back**, because another consumer has the work.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, none of it has happened, and your transaction can go on.
     #[cfg(feature = "postgres")]
     pub async fn apply_in(
         &self,

@@ -13,7 +13,11 @@ use crate::sys::sizes::BATCH_CHUNK;
 pub struct BatchResults<T, E = Error>(pub(crate) Vec<Result<T, E>>);
 
 impl<T, E> BatchResults<T, E> {
-    /// Every value, or else the first error. Other entries may still have succeeded.
+    /// The value of every entry.
+    ///
+    /// # Errors
+    ///
+    /// The error of the first entry that failed. Other entries may still have succeeded.
     pub fn all_ok(self) -> Result<Vec<T>, E> {
         self.0.into_iter().collect()
     }

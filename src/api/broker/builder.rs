@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use super::Broker;
 use crate::clock::Clock;
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 use crate::store::StoreOptions;
 use crate::store::local::LocalStore;
@@ -41,7 +43,7 @@ impl BrokerBuilder {
     }
 
     /// Whether a directory or a schema that holds no store gets a new one. If not, the result is
-    /// [`Error::StoreNotFound`](crate::Error::StoreNotFound). Default: it does.
+    /// [`Error::StoreNotFound`]. Default: it does.
     pub fn create_if_missing(mut self, create: bool) -> Self {
         self.0.must_exist = !create;
         self
@@ -53,6 +55,15 @@ impl BrokerBuilder {
     }
 
     /// As [`Broker::open`], with these settings.
+    ///
+    /// # Errors
+    ///
+    /// As [`Broker::open`]. Also [`Error::Invalid`] for a setting, and [`Error::StoreNotFound`] if
+    /// there is no store and none is to be made.
+    ///
+    /// # Cancel safety
+    ///
+    /// As [`Broker::open`].
     pub async fn open(self, directory: impl AsRef<Path>) -> Result<Broker> {
         let directory = directory.as_ref().to_owned();
         background::run("laneq-open", move || self.0.open_here(&directory).map(Broker::new)).await
@@ -87,7 +98,7 @@ impl BrokerBuilder {
 
     /// Opens the store only to look at its queues or back it up, which changes no byte and works on
     /// a read-only mount. Time stands still, and other calls fail with
-    /// [`Error::ReadOnly`](crate::Error::ReadOnly). Several can look at once, while nobody writes.
+    /// [`Error::ReadOnly`]. Several can look at once, while nobody writes.
     pub fn read_only(mut self, is_read_only: bool) -> Self {
         self.0.on_disk.is_read_only = is_read_only;
         self

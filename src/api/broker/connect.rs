@@ -1,6 +1,8 @@
 //! Connecting a broker to PostgreSQL.
 
 use super::{Broker, BrokerBuilder};
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 use crate::store::postgres::PgStore;
 
@@ -20,8 +22,15 @@ impl Broker {
     ///
     /// # Errors
     ///
-    /// While the database is out of reach, calls fail with an error of which
-    /// [`is_outage`](crate::Error::is_outage) is true. The broker reconnects by itself.
+    /// [`Error::Invalid`] for the URL, [`Error::Unavailable`] if the database is out of reach,
+    /// [`Error::Database`] if it refuses, and [`Error::NewerFormat`] for a later version's schema.
+    ///
+    /// If the database goes out of reach later, calls fail with an error of which
+    /// [`is_outage`](Error::is_outage) is true. The broker reconnects by itself.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the schema is made or migrated wholly or not at all.
     pub async fn connect(url: impl AsRef<str>) -> Result<Self> {
         Self::builder().connect(url).await
     }
@@ -33,6 +42,15 @@ impl Broker {
 impl BrokerBuilder {
     /// As [`Broker::connect`], with these settings. Unless a test [`clock`](Self::clock) is set,
     /// time is the database's.
+    ///
+    /// # Errors
+    ///
+    /// As [`Broker::connect`]. Also [`Error::Invalid`] for a setting, and [`Error::StoreNotFound`]
+    /// if there is no schema and none is to be made.
+    ///
+    /// # Cancel safety
+    ///
+    /// As [`Broker::connect`].
     pub async fn connect(self, url: impl AsRef<str>) -> Result<Broker> {
         let store = PgStore::new(url.as_ref(), &self.0.on_postgres, &self.0.clock, self.0.seed)?;
         let broker = Broker::new(store.clone());

@@ -2,6 +2,8 @@
 
 use super::Broker;
 use crate::api::facts::FactStore;
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 use crate::types::fact_config::FactConfig;
 
@@ -11,6 +13,16 @@ use crate::types::fact_config::FactConfig;
 impl Broker {
     /// Creates a fact store. If it exists, opens it, applies only the settings that were set in
     /// `config`, and logs any change.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for the name, a setting or one store too many, and the [common
+    /// errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the store may have been created or changed. The call is safe to
+    /// repeat.
     pub async fn create_fact_store(
         &self,
         name: impl AsRef<str>,
@@ -28,19 +40,37 @@ impl Broker {
     }
 
     /// Looks up a fact store, and changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::FactStoreNotFound`], [`Error::Invalid`] for the name, and the [common
+    /// errors](Self#errors).
     pub async fn fact_store(&self, name: impl AsRef<str>) -> Result<FactStore> {
         dispatch!(self.backend(), async |store| store.fact_store(name.as_ref())
             => |facts| FactStore::new(facts, self))
     }
 
     /// Every fact store, in the order of their names.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
     pub async fn list_fact_stores(&self) -> Result<Vec<FactStore>> {
         dispatch!(self.backend(), async |store| store.list_fact_stores()
             => |all| all.into_iter().map(|facts| FactStore::new(facts, self)).collect())
     }
 
     /// Deletes a fact store, so that all its work can be done again. Its handles and claims get
-    /// [`Error::FactStoreDeleted`](crate::Error::FactStoreDeleted).
+    /// [`Error::FactStoreDeleted`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::FactStoreNotFound`], [`Error::Invalid`] for the name, and the [common
+    /// errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
     pub async fn delete_fact_store(&self, name: impl AsRef<str>) -> Result<()> {
         dispatch!(self.backend(), async |store| store.delete_fact_store(name.as_ref()))
     }

@@ -13,6 +13,8 @@ use std::time::{Duration, SystemTime};
 
 pub use self::builder::BrokerBuilder;
 use super::queue::Queue;
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 use crate::store::local::disk::{SalvageReport, Verification};
 use crate::store::{AnyStore, Backend, StoreOptions};
@@ -38,6 +40,20 @@ use crate::types::stats::Stats;
 /// assert_eq!(broker.close().await?.messages(), 1);
 /// # Ok::<(), laneq::Error>(()) }).unwrap();
 /// ```
+///
+/// # Errors
+///
+/// Beside the errors that it names, a call on a broker or on one of its handles can fail with:
+///
+/// | Error | When |
+/// |---|---|
+/// | [`Error::BrokerClosed`] | The broker was closed |
+/// | [`Error::OutcomeUnknown`] | The disk or the connection failed while the change was on its way |
+/// | [`Error::StoreFailed`] | A write or a sync failed earlier, which stopped the store |
+/// | [`Error::ReadOnly`] | The store was opened [read-only](BrokerBuilder::read_only) |
+/// | [`Error::Io`], [`Error::Damaged`] | A body could not be read from disk |
+/// | [`Error::Unavailable`], [`Error::Database`] | PostgreSQL is out of reach, or refused the call |
+/// | [`Error::System`] | The operating system refused a thread or random bytes |
 #[derive(Clone)]
 pub struct Broker(Arc<Inner>);
 
@@ -84,17 +100,32 @@ impl Broker {
     ///
     /// # Errors
     ///
-    /// [`Error::StoreInUse`], [`Error::NewerFormat`] and [`Error::Damaged`] leave the store as it
-    /// is. If a write or a sync fails later, the calls that were waiting get
+    /// [`Error::Io`] if the file system refuses. [`Error::StoreInUse`], [`Error::NewerFormat`],
+    /// [`Error::IncompleteCopy`] and [`Error::Damaged`] leave the store as it is.
+    ///
+    /// If a write or a sync fails later, the calls that were waiting get
     /// [`Error::OutcomeUnknown`], and all later ones [`Error::StoreFailed`]. The directory is then
     /// free to be opened again.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the opening goes on in its own thread, and the store is then
+    /// closed. The directory is in use until then.
     pub async fn open(directory: impl AsRef<Path>) -> Result<Self> {
         Self::builder().open(directory).await
     }
 
     /// Reads and checks all of the store in `directory`, as [`open`](Self::open) would, and changes
     /// nothing. The store must not be open: to check one that is, take a [`backup`](Self::backup).
-    /// Any damage is [`Error::Damaged`], even to a body, which does not keep a store from opening.
+    ///
+    /// # Errors
+    ///
+    /// As [`open`](Self::open), and [`Error::StoreNotFound`]. Any damage is [`Error::Damaged`],
+    /// even damage to a body, which does not keep a store from opening.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the check still runs to its end in its own thread.
     pub async fn verify(directory: impl AsRef<Path>) -> Result<Verification> {
         let directory = directory.as_ref().to_owned();
         background::run("laneq-verify", move || StoreOptions::default().verify(&directory)).await
@@ -102,6 +133,15 @@ impl Broker {
 
     /// Copies all that can be read of the damaged store in `from` to the new directory `to`, and
     /// reports the rest. It changes nothing in `from`, which must not be open.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if `to` already holds a store, or `from` holds none.
+    /// [`Error::StoreInUse`], [`Error::NewerFormat`] and [`Error::Io`] as for [`open`](Self::open).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the copy goes on in its own thread, and its report is lost.
     pub async fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<SalvageReport> {
         let (from, to) = (from.as_ref().to_owned(), to.as_ref().to_owned());
         background::run("laneq-salvage", move || StoreOptions::default().salvage(&from, &to)).await
@@ -125,6 +165,16 @@ impl Broker {
     ///
     /// The name can be any UTF-8 up to [`QUEUE_NAME_BYTES`](crate::limits::QUEUE_NAME_BYTES). A
     /// queue's kind cannot change, and its dead-letter queue must be created first.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for the name, a setting or one queue too many, [`Error::WrongKind`] if
+    /// the queue exists with the other kind, and the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the queue may have been created or changed. The call is safe to
+    /// repeat.
     pub async fn create_queue(&self, name: impl AsRef<str>, config: QueueConfig) -> Result<Queue> {
         let name = name.as_ref();
         let initial = config.clone().read_back();
@@ -138,11 +188,20 @@ impl Broker {
     }
 
     /// Looks up a queue, and changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::QueueNotFound`], [`Error::Invalid`] for the name, and the [common
+    /// errors](Self#errors).
     pub async fn queue(&self, name: impl AsRef<str>) -> Result<Queue> {
         dispatch!(self.backend(), async |store| store.queue(name.as_ref()) => |queue| Queue::new(queue, self))
     }
 
     /// Every queue, in the order of their names.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
     pub async fn list_queues(&self) -> Result<Vec<Queue>> {
         dispatch!(self.backend(), async |store| store.list_queues()
             => |all| all.into_iter().map(|queue| Queue::new(queue, self)).collect())
@@ -153,6 +212,15 @@ impl Broker {
     ///
     /// A queue that sends its dead letters here holds their groups instead, until one of the same
     /// name is created and they are resumed.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::QueueNotFound`], [`Error::Invalid`] for the name, and the [common
+    /// errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
     pub async fn delete_queue(&self, name: impl AsRef<str>) -> Result<()> {
         dispatch!(self.backend(), async |store| store.delete_queue(name.as_ref()))
     }
@@ -166,12 +234,20 @@ impl Broker {
     /// the database's, and needs no round trip.
     ///
     /// It follows any step of that clock, so measure with [`monotonic_time`](Self::monotonic_time).
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
     pub fn now(&self) -> Result<SystemTime> {
         dispatch!(self.backend(), |store| store.wall_clock())
     }
 
     /// The time on the clock that leases, delays and the window follow, from an arbitrary origin.
     /// It never steps, and it goes on from one opening of a store to the next.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
     pub fn monotonic_time(&self) -> Result<Duration> {
         Ok(self.time()?.since(Time::ZERO))
     }
@@ -180,15 +256,27 @@ impl Broker {
         dispatch!(self.backend(), |store| store.now())
     }
 
-    /// Fails unless the broker can do its work: if it is closed, its store has stopped, its disk has
-    /// not answered for 5 seconds, or one of its files has gone. It does not wait for the disk. On
+    /// Checks that the broker can do its work. The check does not wait for the disk, and on
     /// PostgreSQL it makes a round trip.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::DiskStalled`] if the disk has not answered for 5 seconds, [`Error::Damaged`] if a
+    /// file of the store has gone, and the [common errors](Self#errors).
     pub async fn check_health(&self) -> Result<()> {
         dispatch!(self.backend(), async |store| store.check_health())
     }
 
     /// Returns once every change so far would survive a power cut, receives included. It is for a
     /// store that [syncs at intervals](BrokerBuilder::sync_every). Elsewhere it does nothing.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the changes may not be synced yet.
     pub async fn sync(&self) -> Result<()> {
         dispatch!(self.backend(), async |store| store.sync())
     }
@@ -196,8 +284,18 @@ impl Broker {
     /// Copies the store, as it is at one moment during the call, to a new or empty directory. The
     /// queues go on meanwhile. The copy is checked and synced, and [`open`](Self::open) opens it.
     ///
-    /// Compaction waits for it, so the store grows by all that is written in that time. It is refused
-    /// if the disk has no room for it. One that fails is deleted, and its directory does not open.
+    /// Compaction waits for it, so the store grows by all that is written in that time. A copy
+    /// that fails is deleted, and its directory does not open.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the broker is not on disk or the directory holds a store,
+    /// [`Error::Io`] if the copy has no room or fails, [`Error::Damaged`], and the [common
+    /// errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, a copy that has begun goes on in its own thread.
     pub async fn backup(&self, directory: impl AsRef<Path>) -> Result<()> {
         let directory = directory.as_ref().to_owned();
         dispatch!(self.backend(), async |store| store.backup(&directory))
@@ -212,6 +310,16 @@ impl Broker {
     /// On disk, what remains is kept. When this returns, even with the error of a store that has
     /// failed, the directory can be opened again. On PostgreSQL, other brokers go on, and the leases
     /// that this one took last until their deadlines.
+    ///
+    /// # Errors
+    ///
+    /// The error of a store that has failed, or of a database that is out of reach. The broker is
+    /// closed all the same.
+    ///
+    /// # Cancel safety
+    ///
+    /// The first poll closes the broker. If the future is then dropped, the directory may still be
+    /// in use for a moment.
     pub async fn close(&self) -> Result<CloseReport> {
         dispatch!(self.backend(), async |store| store.close() => |queues| CloseReport { queues })
     }

@@ -8,6 +8,8 @@ use bytes::Bytes;
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::FactStore;
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 use crate::rules::claim::{ClaimChange, ClaimId, Pending, check_result};
 use crate::rules::fingerprint::Fingerprint;
@@ -99,12 +101,32 @@ impl Claim {
     }
 
     /// Makes the lock end `lock` from now.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::ClaimLost`] if the claim no longer owns its key, [`Error::Invalid`] for the lock,
+    /// and the [common errors](FactStore#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
+    /// [`deadline`](Self::deadline) may then not show it.
     pub async fn extend(&self, lock: Duration) -> Result<()> {
         let lock = Millis::checked("lock", lock)?;
         self.change(ClaimChange::Extend(lock)).await.map(|left| self.0.until.store(left.until))
     }
 
     /// Records that the work is done. Later claims get `result`, which may be empty.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::ClaimLost`] if the claim no longer owns its key, [`Error::Invalid`] for a result
+    /// over the [limit](crate::limits::FACT_RESULT_BYTES), and the [common
+    /// errors](FactStore#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
     pub async fn complete(&self, result: impl Into<Bytes>) -> Result<()> {
         let result = result.into();
         check_result(&result)?;
@@ -113,11 +135,29 @@ impl Claim {
 
     /// Frees the key, because this attempt did not do the work. Any doubt about an earlier one is
     /// passed on.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::ClaimLost`] if the claim no longer owns its key, and the [common
+    /// errors](FactStore#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
     pub async fn release(&self) -> Result<()> {
         self.change(ClaimChange::Release).await.map(drop)
     }
 
     /// Frees the key, and tells the next owner that the outcome of this attempt is unknown.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::ClaimLost`] if the claim no longer owns its key, and the [common
+    /// errors](FactStore#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
     pub async fn abandon(&self) -> Result<()> {
         self.change(ClaimChange::Abandon).await.map(drop)
     }

@@ -7,6 +7,8 @@ use std::time::{Duration, SystemTime};
 
 pub use self::claim::{Claim, ClaimOutcome, Fact};
 use super::broker::Broker;
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 use crate::limits::{self, check_name};
 use crate::rules::claim::{ClaimId, Standing};
@@ -46,6 +48,11 @@ use crate::types::stats::FactStats;
 /// except a power cut under [`sync_every`](crate::BrokerBuilder::sync_every).
 /// Opening a store ends the claims of the last run with their outcomes unknown, unless it
 /// [keeps leases](crate::BrokerBuilder::keep_leases).
+///
+/// # Errors
+///
+/// Beside the errors that it names, a call on a fact store or a [`Claim`] can fail with
+/// [`Error::FactStoreDeleted`], or with one of the [broker's common errors](Broker#errors).
 #[derive(Clone)]
 pub struct FactStore {
     pub(crate) backend: AnyFacts,
@@ -79,8 +86,15 @@ impl FactStore {
 
     /// Locks `key` for `lock`, unless its work is done or somebody else has it locked.
     ///
-    /// A key is any UTF-8 up to [`FACT_KEY_BYTES`](crate::limits::FACT_KEY_BYTES). At the store's
-    /// limit, or on a full disk, a new key is refused with [`Error::Full`](crate::Error::Full).
+    /// A key is any UTF-8 up to [`FACT_KEY_BYTES`](crate::limits::FACT_KEY_BYTES).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for the key or the lock, [`Error::Full`] for a new key at the store's
+    /// limit or on a full disk, and the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
     /// Dropping the future releases a key that it has locked.
     pub async fn claim(&self, key: impl AsRef<str>, lock: Duration) -> Result<ClaimOutcome> {
         let (key, lock) = (self.fingerprint(key.as_ref())?, Millis::checked("lock", lock)?);
@@ -95,7 +109,16 @@ impl FactStore {
     }
 
     /// The claim with this [`token`](Claim::token) again, for an owner that could not keep the
-    /// value. It fails with [`Error::ClaimLost`](crate::Error::ClaimLost) if that is not the owner's.
+    /// value.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::ClaimLost`] if the token is not that of the key's owner, [`Error::Invalid`] for the
+    /// key, and the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn find_claim(&self, key: impl AsRef<str>, token: u64) -> Result<Claim> {
         let key = self.fingerprint(key.as_ref())?;
         let claim =
@@ -104,6 +127,14 @@ impl FactStore {
     }
 
     /// The fact, if the key's work is done. It claims nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for the key, and the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn get(&self, key: impl AsRef<str>) -> Result<Option<Fact>> {
         let key = self.fingerprint(key.as_ref())?;
         let found = dispatch!(&self.backend, async |facts| facts.fact(key));
@@ -111,11 +142,19 @@ impl FactStore {
     }
 
     /// What the store holds.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
     pub async fn stats(&self) -> Result<FactStats> {
         dispatch!(&self.backend, async |facts| facts.stats())
     }
 
     /// The current settings. [`Broker::create_fact_store`] changes them.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
     pub async fn config(&self) -> Result<FactConfig> {
         dispatch!(&self.backend, async |facts| facts.config())
     }

@@ -8,6 +8,8 @@ use std::time::Duration;
 use super::{Inner, Lanes};
 use crate::clock::Clock;
 use crate::engine::{Engine, Parts};
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 use crate::limits::{self, check_name, check_range};
 use crate::rules::settings::Unit;
@@ -90,6 +92,11 @@ impl<T: Send + Sync + 'static> LanesBuilder<T> {
     }
 
     /// Checks the settings, and starts the clock.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for a setting, and [`Error::System`] if the operating system refuses a
+    /// thread or random bytes.
     pub fn build(self) -> Result<Lanes<T>> {
         let Self { name, config, clock, .. } = self;
         check_name("name", &name, limits::QUEUE_NAME_BYTES)?;

@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use super::Value;
 use crate::engine::Grant;
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 use crate::types::id::MessageId;
 use crate::types::nack::Nack;
@@ -24,27 +26,51 @@ impl<T: Send + Sync + 'static> Leased<T> {
     }
 
     /// Removes the value for good, and lets its group go on.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::LeaseLost`] if the lease has ended, and [`Error::BrokerClosed`] if every handle to
+    /// the lanes was dropped.
     #[inline]
     pub fn ack(&self) -> Result<()> {
         self.0.settle(&Settlement::Ack)
     }
 
     /// Gives the value back at once, as a failed attempt. It keeps its place in its group.
+    ///
+    /// # Errors
+    ///
+    /// As [`ack`](Self::ack).
     pub fn nack(&self) -> Result<()> {
         self.nack_with(Nack::new())
     }
 
     /// As [`nack`](Self::nack), but the value and its group wait for `delay` first.
+    ///
+    /// # Errors
+    ///
+    /// As [`ack`](Self::ack), and [`Error::Invalid`] for a delay over the
+    /// [limit](crate::limits::DURATION).
     pub fn nack_after(&self, delay: Duration) -> Result<()> {
         self.nack_with(Nack::new().after(delay))
     }
 
     /// Gives the value back with a delay, a reason, or at no cost to its attempts.
+    ///
+    /// # Errors
+    ///
+    /// As [`ack`](Self::ack), and [`Error::Invalid`] for a delay over the
+    /// [limit](crate::limits::DURATION).
     pub fn nack_with(&self, nack: Nack) -> Result<()> {
         self.0.settle(&Settlement::nack(nack)?)
     }
 
     /// Makes the lease end `timeout` from now.
+    ///
+    /// # Errors
+    ///
+    /// As [`ack`](Self::ack), and [`Error::Invalid`] for a timeout over the
+    /// [limit](crate::limits::DURATION).
     pub fn extend(&self, timeout: Duration) -> Result<()> {
         self.0.settle(&Settlement::extend(timeout)?)
     }

@@ -11,6 +11,8 @@ pub use self::builder::LanesBuilder;
 pub use self::leased::Leased;
 use crate::clock::Driver;
 use crate::engine::{Engine, Outgoing, Pacer, Payload};
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::{Result, SendError};
 use crate::rules::request::Request;
 use crate::sys::coop::cooperate;
@@ -81,13 +83,22 @@ impl<T: Send + Sync + 'static> Lanes<T> {
         &self.0.engine
     }
 
-    /// Adds a value to a group. Past a limit it fails at once and hands the value back.
+    /// Adds a value to a group. It never waits, and a refusal hands the value back.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for the group, [`Error::Full`] at a limit, and [`Error::QueueClosed`]
+    /// after [`close`](Self::close).
     #[inline]
     pub fn send(&self, group: impl AsRef<str>, value: T) -> Result<Sent, SendError<T>> {
         self.send_now(group.as_ref(), None, value)
     }
 
     /// As [`send`](Self::send), but drops the value if `dedup_id` was sent inside the window.
+    ///
+    /// # Errors
+    ///
+    /// As [`send`](Self::send), and [`Error::Invalid`] for the ID.
     #[inline]
     pub fn send_dedup(
         &self,
@@ -99,6 +110,11 @@ impl<T: Send + Sync + 'static> Lanes<T> {
     }
 
     /// Sends with or without a deduplication ID, and blocks the thread until there is room.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for the group or the ID, and [`Error::QueueClosed`] after
+    /// [`close`](Self::close).
     pub fn send_wait(
         &self,
         group: impl AsRef<str>,
@@ -109,6 +125,14 @@ impl<T: Send + Sync + 'static> Lanes<T> {
     }
 
     /// As [`send_wait`](Self::send_wait), for a task.
+    ///
+    /// # Errors
+    ///
+    /// As [`send_wait`](Self::send_wait).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future drops the value unsent.
     pub async fn send_wait_async(
         &self,
         group: impl AsRef<str>,
@@ -139,14 +163,25 @@ impl<T: Send + Sync + 'static> Lanes<T> {
         engine.send(&outgoing, Value(value), None).map_err(|refused| refused.map(|value| value.0))
     }
 
-    /// Blocks the thread until a value is ready. Once the lanes are closed and empty it returns
-    /// [`Error::Drained`](crate::Error::Drained).
+    /// Blocks the thread until a value is ready.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Drained`] once the lanes are closed and empty.
     #[inline]
     pub fn receive(&self) -> Result<Leased<T>> {
         block_on(self.engine().receive_next()).map(Leased)
     }
 
-    /// As [`receive`](Self::receive), for a task. Dropping the future loses nothing.
+    /// As [`receive`](Self::receive), for a task.
+    ///
+    /// # Errors
+    ///
+    /// As [`receive`](Self::receive).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future loses no value and no wake-up.
     #[inline]
     pub async fn receive_async(&self) -> Result<Leased<T>> {
         cooperate().await;
@@ -162,6 +197,11 @@ impl<T: Send + Sync + 'static> Lanes<T> {
 
     /// As [`receive`](Self::receive), but gives up with `None` after `timeout`. [`Duration::MAX`]
     /// waits for ever.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for a timeout over the [limit](crate::limits::DURATION), and
+    /// [`Error::Drained`] if it would wait on lanes that are closed and empty.
     pub fn receive_timeout(&self, timeout: Duration) -> Result<Option<Leased<T>>> {
         let wait = Millis::or_unlimited("timeout", (timeout != Duration::MAX).then_some(timeout))?;
         Ok(block_on(self.engine().receive_one(Request::ONE, wait))?.map(Leased))
@@ -189,36 +229,64 @@ impl<T: Send + Sync + 'static> Lanes<T> {
     }
 
     /// See [`Queue::group`](crate::Queue::group).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the name is empty or too long.
     pub fn group(&self, name: impl AsRef<str>) -> Result<Option<GroupInfo>> {
         self.engine().group(name.as_ref())
     }
 
     /// See [`Queue::groups`](crate::Queue::groups).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for the query.
     pub fn groups(&self, query: GroupQuery) -> Result<GroupPage> {
         self.engine().groups(&query)
     }
 
     /// See [`Queue::pause_group`](crate::Queue::pause_group).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the name is empty or too long.
     pub fn pause_group(&self, group: impl AsRef<str>) -> Result<()> {
         self.engine().pause_group(group.as_ref())
     }
 
     /// See [`Queue::resume_group`](crate::Queue::resume_group).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the name is empty or too long.
     pub fn resume_group(&self, group: impl AsRef<str>) -> Result<bool> {
         self.engine().resume_group(group.as_ref(), None)
     }
 
     /// See [`Queue::revoke_lease`](crate::Queue::revoke_lease).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the name is empty or too long.
     pub fn revoke_lease(&self, group: impl AsRef<str>) -> Result<u64> {
         self.engine().revoke_leases(group.as_ref(), None)
     }
 
     /// See [`Queue::purge_head`](crate::Queue::purge_head).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::GroupNotFound`] if the group has no values, and [`Error::Invalid`] for the name.
     pub fn purge_head(&self, group: impl AsRef<str>) -> Result<MessageId> {
         self.engine().purge_head(group.as_ref(), None)
     }
 
     /// See [`Queue::purge_group`](crate::Queue::purge_group).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the name is empty or too long.
     pub fn purge_group(&self, group: impl AsRef<str>) -> Result<u64> {
         Ok(self.engine().purge_group(group.as_ref())?.finish(&mut Pacer::none()))
     }

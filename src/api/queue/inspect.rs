@@ -5,6 +5,8 @@ use std::ops::Deref;
 
 use super::Queue;
 use crate::api::envelope::Envelope;
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 use crate::rules::reserve::Reserve;
 use crate::rules::snapshot::QueueSnapshot;
@@ -20,6 +22,10 @@ use crate::types::stats::{Stats, Totals};
 impl Queue {
     /// What the queue holds and has done. It reads every group, so with very many groups prefer
     /// [`totals`](Self::totals) in a tight loop.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
     pub async fn stats(&self) -> Result<Stats> {
         dispatch!(&self.backend, async |queue| queue.stats())
     }
@@ -29,6 +35,10 @@ impl Queue {
     }
 
     /// What the queue has done, in constant time.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
     pub async fn totals(&self) -> Result<Totals> {
         dispatch!(&self.backend, async |queue| queue.totals())
     }
@@ -45,22 +55,48 @@ impl Queue {
     /// assert_eq!(group.blocked, Some(Blocked::InFlight));
     /// # Ok::<(), laneq::Error>(()) }).unwrap();
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WrongKind`] on a standard queue, [`Error::Invalid`] for the name, and the [common
+    /// errors](Self#errors).
     pub async fn group(&self, name: impl AsRef<str>) -> Result<Option<GroupInfo>> {
         dispatch!(&self.backend, async |queue| queue.group(name.as_ref()))
     }
 
     /// One page of the groups of a FIFO queue, each with its depth and why it is blocked.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WrongKind`] on a standard queue, [`Error::Invalid`] for the query, and the [common
+    /// errors](Self#errors).
     pub async fn groups(&self, query: GroupQuery) -> Result<GroupPage> {
         dispatch!(&self.backend, async |queue| queue.groups(query))
     }
 
     /// Messages in the order in which they were sent, whatever state they are in.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for the query, and the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn peek(&self, query: PeekQuery) -> Result<Vec<Peeked>> {
         self.peek_page(query, Reserve::UNLIMITED).await
     }
 
     /// As [`peek`](Self::peek), but the page ends before the first message that `reserve` refuses, as
     /// in [`receive_batch_within`](Self::receive_batch_within). No later body is read.
+    ///
+    /// # Errors
+    ///
+    /// As [`peek`](Self::peek).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn peek_within(
         &self,
         query: PeekQuery,

@@ -28,9 +28,6 @@ use crate::types::config::QueueConfig;
 /// use the task's cooperative budget, so a loop that always finds work still lets other tasks run.
 /// The others make their change in the first poll, and on disk then wait for it to be stored.
 ///
-/// Dropping a future loses no message and no wake-up. A change happens wholly or not at all, and a
-/// receive is undone.
-///
 /// ```
 /// # use laneq::{Broker, Message, QueueConfig};
 /// # laneq::blocking::wait(async {
@@ -44,6 +41,16 @@ use crate::types::config::QueueConfig;
 /// assert_eq!(queue.receive().await?.body(), "debit 30");
 /// # Ok::<(), laneq::Error>(()) }).unwrap();
 /// ```
+///
+/// # Errors
+///
+/// Beside the errors that it names, a call can fail with [`Error::QueueDeleted`], or with one of the
+/// [broker's common errors](Broker#errors): the broker is closed, or its store has failed.
+///
+/// # Cancel safety
+///
+/// Dropping a future loses no message and no wake-up, and a receive is undone. Unless a call says
+/// otherwise, its change happens wholly or not at all.
 #[derive(Clone)]
 pub struct Queue {
     pub(crate) backend: AnyQueue,
@@ -72,6 +79,10 @@ impl Queue {
     }
 
     /// The current settings.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
     pub async fn config(&self) -> Result<QueueConfig> {
         dispatch!(&self.backend, async |queue| queue.config())
     }
@@ -90,6 +101,15 @@ impl Queue {
     /// queue.update_config(|config| config.hold_after(5)).await?;
     /// # Ok::<(), laneq::Error>(()) }).unwrap();
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for a setting or a dead-letter queue that does not suit,
+    /// [`Error::WrongKind`] for a change of kind, and the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
     pub async fn update_config(
         &self,
         mut change: impl FnMut(QueueConfig) -> QueueConfig,
@@ -98,6 +118,14 @@ impl Queue {
     }
 
     /// As [`update_config`](Self::update_config), and if `change` fails, nothing changes.
+    ///
+    /// # Errors
+    ///
+    /// The error of `change`, or one of those of [`update_config`](Self::update_config).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
     pub async fn try_update_config<E: From<Error>>(
         &self,
         change: impl FnMut(QueueConfig) -> Result<QueueConfig, E>,
@@ -107,6 +135,14 @@ impl Queue {
 
     /// Replaces all the settings and labels, whether or not they were set in `config`. To change
     /// only some, use [`update_config`](Self::update_config).
+    ///
+    /// # Errors
+    ///
+    /// As [`update_config`](Self::update_config).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
     pub async fn reconfigure(&self, config: QueueConfig) -> Result<()> {
         self.update_config(|_| config.clone()).await
     }
@@ -119,12 +155,28 @@ impl Queue {
     ///
     /// Once the last message has left, streams end and waiting receives return
     /// [`Error::Drained`].
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// The call never waits: its first poll closes the queue.
     pub async fn close(&self) -> Result<()> {
         dispatch!(&self.backend, |queue| queue.close())
     }
 
     /// Waits until the queue is [closed](Self::close) and empty. Messages that are in flight,
     /// delayed, paused or held keep it waiting.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn drained(&self) -> Result<()> {
         dispatch!(&self.backend, async |queue| queue.drained())
     }
@@ -132,6 +184,10 @@ impl Queue {
     /// Whether the queue is [closed](Self::close) and empty. A loop around
     /// [`try_receive`](Self::try_receive), which gives `None` either way, can ask this to learn
     /// that nothing more will come.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
     pub async fn is_drained(&self) -> Result<bool> {
         dispatch!(&self.backend, async |queue| queue.is_drained())
     }

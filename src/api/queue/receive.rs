@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use super::Queue;
 use crate::api::delivery::Delivery;
+#[cfg(doc)]
+use crate::error::Error;
 use crate::error::Result;
 use crate::limits::check_range;
 use crate::rules::request::Request;
@@ -91,18 +93,35 @@ impl ReceiveOptions {
 /// # Receiving
 ///
 /// Groups are served in the order in which they became ready. A receive that would wait on a queue
-/// that is closed and empty returns [`Error::Drained`](crate::Error::Drained).
+/// that is closed and empty returns [`Error::Drained`].
 ///
 /// On disk, a receive that has found a message waits until the send is stored and the receive is
 /// with the operating system, whatever its own timeout.
 impl Queue {
     /// Waits for the next message.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Drained`] once the queue is closed and empty, and the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future undoes the receive, and loses no message and no wake-up.
     #[inline]
     pub async fn receive(&self) -> Result<Delivery> {
         dispatch!(&self.backend, async |queue| queue.receive_next())
     }
 
     /// The next message, or `None` at once if no group is ready.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors). A queue that is closed and empty gives `None`: see
+    /// [`is_drained`](Self::is_drained).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future undoes the receive, and loses no message and no wake-up.
     #[inline]
     pub async fn try_receive(&self) -> Result<Option<Delivery>> {
         dispatch!(&self.backend, async |queue| queue.try_receive())
@@ -110,11 +129,29 @@ impl Queue {
 
     /// The next message, or `None` after `wait` on the broker's clock. [`Duration::MAX`] waits for
     /// ever.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for a wait over the [limit](crate::limits::DURATION), [`Error::Drained`]
+    /// if it would wait on a queue that is closed and empty, and the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future undoes the receive, and loses no message and no wake-up.
     pub async fn receive_timeout(&self, wait: Duration) -> Result<Option<Delivery>> {
         self.receive_with(ReceiveOptions::new().wait(wait)).await
     }
 
     /// The next message, or `None` after the options' wait.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for an option, [`Error::Drained`] if it would wait on a queue that is
+    /// closed and empty, and the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future undoes the receive, and loses no message and no wake-up.
     pub async fn receive_with(&self, options: ReceiveOptions) -> Result<Option<Delivery>> {
         let (request, wait) = (options.request(1)?, options.checked_wait()?);
         dispatch!(&self.backend, async |queue| queue.receive_one(request, wait))
@@ -123,12 +160,29 @@ impl Queue {
     /// Waits for one message, and returns it with whatever else is ready, up to `max` in all.
     ///
     /// Each is from a different group, so they can be processed in parallel.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if `max` is 0, [`Error::Drained`] once the queue is closed and empty, and
+    /// the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future undoes the receive, and loses no message and no wake-up.
     #[inline]
     pub async fn receive_batch(&self, max: usize) -> Result<Vec<Delivery>> {
         self.receive_batch_with(max, ReceiveOptions::new()).await
     }
 
     /// As [`receive_batch`](Self::receive_batch). It is empty if the options' wait passes first.
+    ///
+    /// # Errors
+    ///
+    /// As [`receive_with`](Self::receive_with), and [`Error::Invalid`] if `max` is 0.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future undoes the receive, and loses no message and no wake-up.
     #[inline]
     pub async fn receive_batch_with(
         &self,
@@ -160,6 +214,14 @@ impl Queue {
     /// assert_eq!(queue.receive_batch_within(10, ReceiveOptions::new(), fits).await?.len(), 2);
     /// # Ok::<(), laneq::Error>(()) }).unwrap();
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`receive_batch_with`](Self::receive_batch_with).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future undoes the receive. What `reserve` has granted is not given back.
     pub async fn receive_batch_within(
         &self,
         max: usize,
@@ -175,13 +237,29 @@ impl Queue {
     /// that needs something scarce for each message, and should not hold that while it is idle.
     ///
     /// Another receiver can be quicker, so follow it with [`try_receive`](Self::try_receive).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Drained`] once the queue is closed and empty, and the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn ready(&self) -> Result<()> {
         dispatch!(&self.backend, async |queue| queue.ready())
     }
 
-    /// The delivery that `receipt` names again, for a receiver that could not keep the value. It
-    /// changes nothing, and fails with [`Error::LeaseLost`](crate::Error::LeaseLost) unless the
-    /// lease is live, on a standard queue too.
+    /// The delivery that `receipt` names again, for a receiver that could not keep the value.
+    /// The call changes nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::LeaseLost`] unless the lease is live, on a standard queue too, [`Error::Invalid`]
+    /// for another queue's receipt, and the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn find_delivery(&self, receipt: &Receipt) -> Result<Delivery> {
         dispatch!(&self.backend, async |queue| queue.find_delivery(receipt) => Delivery::from)
     }

@@ -89,6 +89,15 @@ impl Queue {
     /// }
     /// # Ok::<(), laneq::Error>(()) }).unwrap();
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] for the query or if the queue keeps no history, and the [common
+    /// errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn replay(&self, query: ReplayQuery) -> Result<Replay> {
         let pages = stream::try_unfold(self.pages(&query).await?, |mut pages| async {
             Ok(pages.next().await?.map(|page| (page, pages)))
@@ -105,7 +114,15 @@ impl Queue {
     /// how many. It waits for room there, so the range may be far larger than the target's limits.
     ///
     /// Each is a new message with its old body, group, deduplication ID and attributes, and none
-    /// is dropped as a duplicate. If it stops early, [`Error::ReplayIncomplete`] says where.
+    /// is dropped as a duplicate.
+    ///
+    /// # Errors
+    ///
+    /// As [`replay`](Self::replay) before it begins. After that, [`Error::ReplayIncomplete`] says
+    /// where it stopped, and why.
+    ///
+    /// # Cancel safety
+    ///
     /// Dropping the future leaves the start of the range sent, and does not say how much of it.
     pub async fn replay_into(&self, query: ReplayQuery, target: &Queue) -> Result<u64> {
         let (mut pages, mut sent, mut last_sequence) = (self.pages(&query).await?, 0, query.after);
@@ -167,6 +184,15 @@ pub struct Replay(Pin<Box<dyn Stream<Item = Result<Replayed>> + Send + Sync>>);
 
 impl Replay {
     /// The next item, with no need for a `StreamExt` trait.
+    ///
+    /// # Errors
+    ///
+    /// The last item can be [`Error::HistoryLost`], or one of the [common
+    /// errors](crate::Queue#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future loses no item.
     pub async fn next(&mut self) -> Option<Result<Replayed>> {
         self.0.next().await
     }

@@ -69,6 +69,16 @@ impl Deliveries {
     }
 
     /// The next item, with no need for a `StreamExt` trait.
+    ///
+    /// # Errors
+    ///
+    /// The last item can be [`Error::Invalid`] for the visibility timeout, or one of the [common
+    /// errors](crate::Queue#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future loses no message. A receive that is under way stays with the stream, and
+    /// the next call finishes it.
     pub async fn next(&mut self) -> Option<Result<Delivery>> {
         poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
     }
