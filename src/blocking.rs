@@ -209,7 +209,8 @@ impl Queue {
     pub fn iter(&self) -> impl Iterator<Item = Result<Delivery>> + use<> {
         let queue = self.clone();
         let mut ended = false;
-        // Not a stream: a blocked thread is sure to use its wake-up, so only one need be woken.
+        // This uses `receive` and not a stream. A blocked thread is sure to use its wake-up, so
+        // each message need wake only one receiver.
         std::iter::from_fn(move || {
             let result = (!ended).then(|| queue.receive())?;
             ended = result.is_err();

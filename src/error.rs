@@ -50,9 +50,9 @@ pub enum Error {
     Full {
         /// Which limit.
         limit: Limit,
-        /// Its value. For the disk, the size of the store.
+        /// The value of the limit. For the disk, it is the size of the store.
         max: u64,
-        /// What it counts: `"bytes"`, `"messages"` or `"keys"`.
+        /// What the limit counts: `"bytes"`, `"messages"` or `"keys"`.
         unit: &'static str,
     },
 
@@ -60,7 +60,7 @@ pub enum Error {
     #[error("{}", describe_lost_lease(*cause, *late_by, *receive_count))]
     #[non_exhaustive]
     LeaseLost {
-        /// How it ended.
+        /// How the lease ended.
         cause: LeaseEnd,
         /// How long ago its deadline was. Zero if it ended early and the deadline is still ahead.
         /// Once the message has gone or failed again, extensions made by receipt are not counted.
@@ -70,10 +70,11 @@ pub enum Error {
     },
 
     /// The claim no longer owns its key, so the call changed nothing.
-    #[error("the claim {}", match completed {
-        true => "is over, because its work has been completed; claim the key again for the result",
-        false => "was taken over or given up, so nothing changed; stop the work, and next time \
-                  extend the claim or lock it for longer",
+    #[error("the claim {}", if *completed {
+        "is over, because its work has been completed; claim the key again for the result"
+    } else {
+        "was taken over or given up, so nothing changed; stop the work, and next time extend the \
+         claim or lock it for longer"
     })]
     #[non_exhaustive]
     ClaimLost {
@@ -115,7 +116,7 @@ pub enum Error {
     WrongKind {
         /// The queue.
         name: String,
-        /// The kind that it is.
+        /// The queue's kind.
         kind: QueueKind,
         /// What to do instead.
         remedy: &'static str,
@@ -135,7 +136,7 @@ pub enum Error {
     RedriveIncomplete {
         /// Messages that were moved.
         moved: u64,
-        /// Messages that were not.
+        /// Messages that are still in the dead-letter queue.
         remaining: u64,
         /// The first obstacle.
         #[source]
@@ -151,21 +152,22 @@ pub enum Error {
     ReplayIncomplete {
         /// Messages that are known to have been sent.
         sent: u64,
-        /// The sequence number that the last of them has in the history.
+        /// The sequence number, in the history, of the last message that was sent.
         last_sequence: u64,
-        /// What stopped it.
+        /// The error that stopped the replay.
         #[source]
         cause: Box<Error>,
     },
 
-    /// A replay has given all that it could, which is not all that its range held when it began.
+    /// A replay ended without some messages of its range, because they left the history before it
+    /// reached them.
     #[error(
         "{missed} messages left the history before the replay reached them; raise `keep_history` \
          or `max_history_bytes`"
     )]
     #[non_exhaustive]
     HistoryLost {
-        /// How many it left out.
+        /// How many messages the replay left out.
         missed: u64,
     },
 
@@ -204,7 +206,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     OutcomeUnknown {
-        /// What stopped it.
+        /// The error that interrupted the change.
         #[source]
         cause: Box<Error>,
     },
@@ -214,7 +216,7 @@ pub enum Error {
     #[error("the store has stopped, so fix the cause and open it again: {cause}")]
     #[non_exhaustive]
     StoreFailed {
-        /// What stopped it.
+        /// The error that stopped the store.
         #[source]
         cause: Box<Error>,
     },
@@ -327,7 +329,7 @@ pub enum Error {
     NewerFormat {
         /// The store's directory, or on PostgreSQL its schema.
         path: PathBuf,
-        /// Its format.
+        /// The format of the store.
         version: u32,
         /// The newest format that this version reads.
         supported: u32,
@@ -366,7 +368,7 @@ impl Error {
         Self::Invalid { field, value: value.to_string().into(), remedy: remedy.into() }
     }
 
-    /// For a state that only a fault in this crate can cause.
+    /// Makes the error for a state that only a fault in this crate can cause.
     #[cold]
     pub(crate) fn impossible(state: &'static str) -> Self {
         Self::system("finish the call, because of a fault in laneq; please report it", state)
@@ -387,8 +389,9 @@ impl Error {
 
 /// The error of another library that an [`Error`] gives as its `source()`.
 ///
-/// All are equal, because the `cause` beside it has the same text. The pointer is thin, so that a
-/// `Result` stays small.
+/// Any two sources compare equal, because the error's `cause` field has the same text and is
+/// compared instead. The `Box` inside the `Arc` keeps the pointer thin, so that a `Result` stays
+/// small.
 #[derive(Clone, Debug)]
 pub struct Source(Arc<AssertUnwindSafe<Box<dyn StdError + Send + Sync>>>);
 

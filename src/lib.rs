@@ -60,7 +60,7 @@
 
 #![deny(missing_docs)]
 
-// Each layer imports only those above it here, which `tests/in_process/layers.rs` checks.
+// Each module imports only those declared before it, which `tests/in_process/layers.rs` checks.
 mod kinds;
 
 mod error;

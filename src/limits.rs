@@ -1,4 +1,5 @@
-//! The fixed limits on input. A later release may raise them. Those that a queue can set are on [`QueueConfig`].
+//! The fixed limits on input. A later release may raise them. The limits that a queue can set are
+//! on [`QueueConfig`].
 //!
 //! [`QueueConfig`]: crate::QueueConfig
 

@@ -31,9 +31,10 @@ use crate::types::settlement::Settlement;
 /// # let resize = |_| true;
 /// let delivery = queue.receive().await?;
 /// delivery.extend(Duration::from_secs(300)).await?; // This one is slow.
-/// match resize(delivery.body()) {
-///     true => delivery.ack().await?,
-///     false => delivery.nack_after(Duration::from_secs(10)).await?,
+/// if resize(delivery.body()) {
+///     delivery.ack().await?;
+/// } else {
+///     delivery.nack_after(Duration::from_secs(10)).await?;
 /// }
 /// # Ok::<(), laneq::Error>(()) }).unwrap();
 /// ```
@@ -148,7 +149,8 @@ impl fmt::Debug for Delivery {
     }
 }
 
-/// What names a lease: a [`Delivery`], a [`Receipt`], or a reference to either. It is sealed.
+/// A value that names a lease: a [`Delivery`], a [`Receipt`], or a reference to either. The trait
+/// is sealed.
 pub trait AsReceipt: sealed::Sealed {}
 
 pub(crate) mod sealed {

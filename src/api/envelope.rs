@@ -16,7 +16,8 @@ use crate::types::id::MessageId;
 /// dereference to it.
 pub struct Envelope(
     pub(crate) AnyMessage,
-    /// Made when it is first asked for, so that its times follow the wall clock as it is then.
+    /// The dead-letter record is built on first use, so that its times follow the wall clock as it
+    /// is then.
     OnceLock<Box<DeadLetter>>,
 );
 
@@ -95,7 +96,7 @@ impl Envelope {
     }
 
     /// The reason for its last failure in this queue, which may be later than this delivery or
-    /// peek. That of a dead letter is in [`dead_letter`](Self::dead_letter).
+    /// peek. The reason that made it a dead letter is in [`dead_letter`](Self::dead_letter).
     pub fn last_error(&self) -> Option<String> {
         dispatch!(&self.0, |message| message.last_error())
     }

@@ -76,7 +76,7 @@ impl Transaction {
         self
     }
 
-    /// Does it all, and returns the reply to each send.
+    /// Applies the ack, the fact and the sends, and returns the reply to each send.
     ///
     /// A second commit fails if there is an ack or a fact. With neither, it sends again whatever is
     /// not deduplicated.
@@ -96,8 +96,9 @@ impl Transaction {
         dispatch!(self.broker.backend(), async |store| store.commit(self.parts()?))
     }
 
-    /// Does it all inside your own database transaction, so that it commits or rolls back together
-    /// with your SQL. It needs the feature `postgres`, and a broker on the same database.
+    /// Applies the ack, the fact and the sends inside your own database transaction, so that they
+    /// commit or roll back together with your SQL. It needs the feature `postgres`, and a broker on
+    /// the same database.
     ///
     /// With an ack, an effect in that database happens exactly once. With sends, a message goes out
     /// only if your change commits, and needs no outbox table.

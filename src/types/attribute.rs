@@ -94,13 +94,15 @@ wide_conversions!(u64, usize, isize);
 /// What each attribute counts against the backlog limits, beside its name and value.
 const OVERHEAD_BYTES: usize = 64;
 
-/// Sorted by name. A map's smallest allocation would be many times the usual few attributes.
+/// A message's attributes, sorted by name. They are in a `Vec` because a map's smallest allocation
+/// is many times the size of the usual few attributes.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Attributes(Vec<(Box<str>, AttributeValue)>);
 
 impl Attributes {
     pub(crate) fn set(&mut self, name: &str, value: AttributeValue) {
-        // Past the limit the send is refused, so there is no order worth its quadratic cost.
+        // Past the limit the send will be refused, so this appends, and avoids the quadratic cost
+        // of keeping the order.
         let place =
             if self.0.len() > limits::ATTRIBUTES { Err(self.0.len()) } else { self.find(name) };
         match place {

@@ -41,7 +41,7 @@ pub(crate) struct Content {
     extras: Option<Box<Extras>>,
 }
 
-/// What most messages do without.
+/// The rarely used parts of a message, which are boxed so that the usual message stays small.
 #[derive(Clone, Default)]
 struct Extras {
     attributes: Attributes,
@@ -61,10 +61,11 @@ pub(crate) struct StoredDeadLetter {
     pub(crate) moved_at: Time,
 }
 
-/// A body in a record of its own. A message that moves to another queue takes this along.
+/// The place of a body that is stored in a record of its own. A message that moves to another queue
+/// keeps the same place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BodyOnDisk {
-    /// With `sequence`, the message that it was written for.
+    /// `queue` and `sequence` name the message that the body was first written for.
     pub(crate) queue: u32,
     pub(crate) sequence: u64,
     pub(crate) bytes: u32,
@@ -112,7 +113,7 @@ impl Content {
         self.extras.as_ref()?.body_on_disk
     }
 
-    /// Returns the body that it had in memory.
+    /// Records that the body is at `place`, and returns the copy that was in memory.
     pub(crate) fn leave_body_on_disk(&mut self, place: BodyOnDisk) -> Bytes {
         self.extras.get_or_insert_default().body_on_disk = Some(place);
         std::mem::take(&mut self.body)
@@ -124,7 +125,7 @@ impl Content {
         self.body = body;
     }
 
-    /// A copy that is, or is no longer, a dead letter.
+    /// Copies the content, with `dead_letter` in place of its dead-letter record.
     pub(crate) fn with_dead_letter(&self, dead_letter: Option<StoredDeadLetter>) -> Self {
         let attributes = self.extras.as_ref().map(|extras| extras.attributes.clone());
         let extras = Extras {
@@ -148,7 +149,8 @@ impl Content {
         self.extras.as_ref().map_or(Ok(()), |extras| extras.attributes.validate())
     }
 
-    /// What it counts against the backlog limits. Valid content is far below `u32::MAX`.
+    /// The bytes that the message counts against the backlog limits. For valid content they are far
+    /// below `u32::MAX`.
     #[inline]
     pub(crate) fn weight(&self, group: &str) -> u32 {
         let extras = self.extras.as_ref().map_or(0, |extras| {

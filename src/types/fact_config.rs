@@ -27,7 +27,7 @@ pub struct FactConfig {
 }
 
 impl FactConfig {
-    /// Remembers for 7 days, in up to 1 GiB.
+    /// The defaults: facts are remembered for 7 days, in up to 1 GiB.
     pub fn new() -> Self {
         Self::default()
     }
@@ -41,7 +41,8 @@ impl FactConfig {
         self
     }
 
-    /// The store's memory. Default: 1 GiB, which is 26 million facts without results.
+    /// The most memory that the store uses. Default: 1 GiB, which is 26 million facts without
+    /// results.
     ///
     /// A fact counts as 40 bytes, a result as its length and 64 more, and a claim as 160. At the
     /// limit new keys are refused. No fact is evicted, and no completion is refused for room.
@@ -60,7 +61,8 @@ impl FactConfig {
         self.max_bytes.unwrap_or(1 << 30)
     }
 
-    /// `stored`, with all that the caller set in this config. Everything in the result counts as set.
+    /// Returns `stored`, overridden by every setting that the caller set in this config. Every
+    /// setting of the result counts as set.
     pub(crate) fn applied_to(&self, stored: &Self) -> Self {
         Self::new()
             .retention(self.retention.unwrap_or(stored.get_retention()))

@@ -34,7 +34,7 @@ pub struct GroupInfo {
 pub struct HeadInfo {
     /// Its ID.
     pub id: MessageId,
-    /// For a repair that must act only on this head and this lease.
+    /// The version to give to an `_if` repair, so that it acts only on this head and this lease.
     pub version: HeadVersion,
     /// The time since it was sent.
     pub age: Duration,

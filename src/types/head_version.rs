@@ -32,7 +32,8 @@ use crate::limits::quote;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct HeadVersion {
     id: MessageId,
-    /// The receive count and the store's epoch. A power cut can make a count repeat, but not both.
+    /// The head's receive count and the store's epoch, or `None` for any lease. A power cut can
+    /// make a receive count repeat, but never in the same epoch.
     lease: Option<(u32, u32)>,
 }
 
@@ -41,7 +42,7 @@ impl HeadVersion {
         Self { id, lease: Some((receive_count, epoch)) }
     }
 
-    /// Whether a repair may act on this head, given the `only` one that its caller named, if any.
+    /// Whether a repair may act on this head. `only` is the head that the caller required, if any.
     pub(crate) fn is_meant_by(self, only: Option<Self>) -> bool {
         only.is_none_or(|only| only == self || only == self.id.into())
     }

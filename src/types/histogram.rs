@@ -17,7 +17,7 @@ const BOUNDS: [u64; 29] = [
     60 * MINUTE, 12 * 60 * MINUTE,
 ];
 
-/// The last has no bound.
+/// The number of buckets. The last bucket has no upper bound.
 pub(crate) const BUCKETS: usize = BOUNDS.len() + 1;
 
 #[inline]
@@ -44,18 +44,19 @@ impl Histogram {
         self.counts.iter().sum()
     }
 
-    /// All of them added up.
+    /// The sum of all the measured times.
     pub fn sum(&self) -> Duration {
         Duration::from_micros(self.total_micros)
     }
 
-    /// `None` if there are none.
+    /// The mean of the measured times, or `None` if there are none.
     pub fn mean(&self) -> Option<Duration> {
         self.total_micros.checked_div(self.count()).map(Duration::from_micros)
     }
 
-    /// A time that at least this share of them did not exceed, such as 0.99. It errs on the long
-    /// side, by up to one bucket. `None` if there are none.
+    /// A time that at least `share` of the measurements did not exceed, where `share` is a fraction
+    /// such as 0.99. It errs on the long side, by up to one bucket. It is `None` if nothing was
+    /// measured.
     pub fn quantile(&self, share: f64) -> Option<Duration> {
         let count = Some(self.count()).filter(|&count| count > 0)?;
         let wanted = ((share * count as f64).ceil() as u64).clamp(1, count);

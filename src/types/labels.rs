@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::limits::{self, check_name, check_range};
 
-/// Shared, so that a config stays cheap to clone.
+/// A queue's labels. The map is shared, so that a config stays cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Labels(Arc<BTreeMap<Box<str>, Box<str>>>);
 

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::limits::{self, check_name, quote};
 
-/// Refuses a new queue in a broker that has `count`.
+/// Refuses a new queue if the broker's `count` of queues is at the limit.
 pub(crate) fn check_queue_count(name: &str, count: usize) -> Result<()> {
     if count < limits::QUEUES {
         return Ok(());
@@ -20,7 +20,7 @@ pub(crate) fn queue_not_found(name: &str) -> Error {
     Error::QueueNotFound { name: name.to_owned() }
 }
 
-/// Refuses a new fact store in a broker that has `count`.
+/// Refuses a new fact store if the broker's `count` of fact stores is at the limit.
 pub(crate) fn check_fact_store_count(name: &str, count: usize) -> Result<()> {
     if count < limits::FACT_STORES {
         return Ok(());

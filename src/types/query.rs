@@ -7,7 +7,7 @@ pub struct PeekQuery {
     pub(crate) group: Option<String>,
     pub(crate) after: u64,
     pub(crate) limit: usize,
-    /// Without them a peek needs nothing of the disk.
+    /// Whether the caller needs the bodies. A peek without bodies reads nothing from disk.
     pub(crate) needs_bodies: bool,
 }
 

@@ -15,7 +15,7 @@ use crate::limits::quote;
 use crate::sys::time::Time;
 
 const VERSION: u8 = 1;
-/// Enough for every time, in microseconds.
+/// Seven bytes hold any `Time` in microseconds.
 const TIME_BYTES: usize = 7;
 const FIELD_BYTES: usize = 1 + 8 + 16 + 8 + 4 + 4 + 2 * TIME_BYTES;
 const CHECKSUM_BYTES: usize = 8;
@@ -42,11 +42,12 @@ pub struct Receipt {
     pub(crate) lane: u128,
     pub(crate) sequence: u64,
     pub(crate) receive_count: u32,
-    /// Which opening of a store gave it out.
+    /// The opening of the store in which the receipt was issued.
     pub(crate) epoch: u32,
-    /// For the handling time.
+    /// When the message was received. A settlement measures the handling time from here.
     pub(crate) received_at: Time,
-    /// Lets a late call be told how late it is, even after the message has gone.
+    /// When the lease was due to end. It lets a late call be told how late it is, even after the
+    /// message has gone.
     pub(crate) deadline: Time,
 }
 
@@ -58,7 +59,8 @@ impl Receipt {
         self.received_at.since(Time::ZERO)
     }
 
-    /// Without the deadline, which an extension changes.
+    /// The fields that identify the lease. The deadline is left out, because an extension changes
+    /// it.
     fn lease(&self) -> (u64, u128, u64, u32, u32) {
         (self.queue, self.lane, self.sequence, self.receive_count, self.epoch)
     }

@@ -18,7 +18,7 @@ pub struct Replayed {
     pub(crate) sent_at: SystemTime,
     pub(crate) acked_at: SystemTime,
     pub(crate) group: Box<str>,
-    /// With its body.
+    /// The content always has its body in memory.
     pub(crate) content: Content,
 }
 

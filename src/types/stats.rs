@@ -31,9 +31,9 @@ pub struct Stats {
     pub backlog: u64,
     /// Acked messages that are kept for replay.
     pub history: u64,
-    /// What they count against the history's limit.
+    /// The bytes that the history counts against its limit.
     pub history_bytes: u64,
-    /// The time since the oldest of them was acked.
+    /// The time since the oldest message in the history was acked.
     pub history_age: Option<Duration>,
     /// Whether the whole queue is paused.
     pub paused: bool,
@@ -61,7 +61,7 @@ pub struct Totals {
     pub recovered: u64,
     /// Messages enqueued, including those that arrived as dead letters or by redrive.
     pub sent: u64,
-    /// The bytes in their bodies. `Lanes` counts none.
+    /// The bytes in the bodies of the messages in `sent`. `Lanes` counts none.
     pub sent_bytes: u64,
     /// Sends dropped by the window.
     pub duplicates: u64,

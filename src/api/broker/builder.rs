@@ -42,8 +42,8 @@ impl BrokerBuilder {
         self
     }
 
-    /// Whether a directory or a schema that holds no store gets a new one. If not, the result is
-    /// [`Error::StoreNotFound`]. Default: it does.
+    /// Whether to create a store in a directory or a schema that holds none. If not, opening it
+    /// fails with [`Error::StoreNotFound`]. Default: true.
     pub fn create_if_missing(mut self, create: bool) -> Self {
         self.0.must_exist = !create;
         self
@@ -97,8 +97,8 @@ impl BrokerBuilder {
     }
 
     /// Opens the store only to look at its queues or back it up, which changes no byte and works on
-    /// a read-only mount. Time stands still, and other calls fail with
-    /// [`Error::ReadOnly`]. Several can look at once, while nobody writes.
+    /// a read-only mount. Time stands still, and other calls fail with [`Error::ReadOnly`]. Several
+    /// read-only brokers can share a store, while no broker writes to it.
     pub fn read_only(mut self, is_read_only: bool) -> Self {
         self.0.on_disk.is_read_only = is_read_only;
         self
@@ -115,8 +115,8 @@ impl BrokerBuilder {
 
     /// The size at which the store begins a new file. Default: 32 MiB.
     ///
-    /// It is at most a 32nd of the file system. The store takes up to twice the room of its live
-    /// data, and a few of these.
+    /// A file is at most a 32nd of the file system. The store takes up to twice the room of its
+    /// live data, plus a few files of this size.
     pub fn segment_bytes(mut self, bytes: u64) -> Self {
         self.0.on_disk.tuning.segment_bytes = bytes;
         self

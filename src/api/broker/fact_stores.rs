@@ -9,7 +9,8 @@ use crate::types::fact_config::FactConfig;
 
 /// # Fact stores
 ///
-/// Their names follow the rules of queue names, and are apart from them.
+/// Fact stores are named by the same rules as queues. A fact store and a queue can have the same
+/// name.
 impl Broker {
     /// Creates a fact store. If it exists, opens it, applies only the settings that were set in
     /// `config`, and logs any change.

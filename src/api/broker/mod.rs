@@ -57,13 +57,14 @@ use crate::types::stats::Stats;
 #[derive(Clone)]
 pub struct Broker(Arc<Inner>);
 
-/// Dropping this, with the last handle, ends the store.
+/// The state that all handles share. The store shuts down when the last handle drops it.
 struct Inner(AnyStore);
 
 #[cfg(feature = "postgres")]
 impl Drop for Inner {
     fn drop(&mut self) {
-        // A local store ends in its own `Drop`. PostgreSQL's has tasks that keep it alive.
+        // A local store shuts down in its own `Drop`. A PostgreSQL store must be told to, because
+        // its tasks keep it alive.
         if let Backend::Postgres(store) = &self.0 {
             store.shut_down();
         }
@@ -147,7 +148,7 @@ impl Broker {
         background::run("laneq-salvage", move || StoreOptions::default().salvage(&from, &to)).await
     }
 
-    /// For another clock, repeatable IDs, or other settings of the store.
+    /// A builder, to choose another clock, repeatable IDs, or other settings of the store.
     pub fn builder() -> BrokerBuilder {
         BrokerBuilder::default()
     }
@@ -230,8 +231,8 @@ impl Broker {
         matches!(self.backend(), Backend::Postgres(_))
     }
 
-    /// The wall clock, as its timestamps and deadlines show it. On PostgreSQL it is an estimate of
-    /// the database's, and needs no round trip.
+    /// The wall-clock time, as the broker's timestamps and deadlines show it. On PostgreSQL it is
+    /// an estimate of the database's clock, and needs no round trip.
     ///
     /// It follows any step of that clock, so measure with [`monotonic_time`](Self::monotonic_time).
     ///
@@ -325,7 +326,7 @@ impl Broker {
     }
 }
 
-/// Two are equal if they are clones.
+/// Two brokers are equal if one is a clone of the other.
 impl PartialEq for Broker {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)

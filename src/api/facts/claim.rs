@@ -21,13 +21,13 @@ use crate::sys::time::{Millis, Time};
 pub enum ClaimOutcome {
     /// The work is yours to do.
     Claimed(Claim),
-    /// Somebody else has it.
+    /// Another claim has the key locked.
     #[non_exhaustive]
     InProgress {
-        /// When their lock ends, unless they extend it.
+        /// When that lock ends, unless it is extended.
         until: SystemTime,
     },
-    /// It has been done.
+    /// The work has been done.
     Completed(Fact),
 }
 
@@ -35,9 +35,9 @@ pub enum ClaimOutcome {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Fact {
-    /// What it was completed with, which may be empty.
+    /// The result that the work was completed with, which may be empty.
     pub result: Bytes,
-    /// When, to the millisecond.
+    /// When the work was completed, to the millisecond.
     pub completed_at: SystemTime,
 }
 
@@ -89,8 +89,8 @@ impl Claim {
         self.0.token
     }
 
-    /// Whether an earlier owner stopped without a word, so that the work may have been done in
-    /// whole or in part. Look before doing it again.
+    /// Whether an earlier owner abandoned the key or let its lock expire, so that the work may have
+    /// been done in whole or in part. Check before doing it again.
     pub fn earlier_outcome_unknown(&self) -> bool {
         self.0.in_doubt
     }
@@ -133,8 +133,8 @@ impl Claim {
         self.change(ClaimChange::Complete(result)).await.map(drop)
     }
 
-    /// Frees the key, because this attempt did not do the work. Any doubt about an earlier one is
-    /// passed on.
+    /// Frees the key, because this attempt did not do the work. If the outcome of an earlier
+    /// attempt was unknown, the next owner is told so.
     ///
     /// # Errors
     ///
@@ -162,7 +162,8 @@ impl Claim {
         self.change(ClaimChange::Abandon).await.map(drop)
     }
 
-    /// Returns the claim that is left, or else the one that ended.
+    /// Applies `change`. Returns the claim as it now stands or, if the change ended it, as it last
+    /// stood.
     async fn change(&self, change: ClaimChange) -> Result<Pending> {
         dispatch!(&self.store().backend, async |facts| facts.change(self.id(), Some(change)))
     }

@@ -74,7 +74,7 @@ impl FactStore {
         Ok(secret.fingerprint(key.as_bytes()))
     }
 
-    /// The broker that it is in.
+    /// The broker that holds the fact store.
     pub fn broker(&self) -> &Broker {
         &self.broker
     }
@@ -108,7 +108,7 @@ impl FactStore {
         })
     }
 
-    /// The claim with this [`token`](Claim::token) again, for an owner that could not keep the
+    /// Looks up the claim with this [`token`](Claim::token), for an owner that could not keep the
     /// value.
     ///
     /// # Errors

@@ -26,7 +26,7 @@ use crate::types::content::OVERHEAD_BYTES;
 #[must_use]
 pub struct LanesBuilder<T> {
     name: String,
-    /// Its backlog limits count values.
+    /// The backlog limits of this config count values, and not bytes.
     config: QueueConfig,
     clock: Clock,
     values: PhantomData<fn() -> T>,
@@ -45,7 +45,7 @@ impl<T: Send + Sync + 'static> LanesBuilder<T> {
         Self { config: change(self.config), ..self }
     }
 
-    /// What log events call it. Default: `lanes`.
+    /// The name of the lanes in log events. Default: `lanes`.
     pub fn name(self, name: impl Into<String>) -> Self {
         Self { name: name.into(), ..self }
     }

@@ -19,7 +19,7 @@ use crate::types::settlement::Settlement;
 pub struct Leased<T: Send + Sync + 'static>(pub(super) Grant<Value<T>>);
 
 impl<T: Send + Sync + 'static> Leased<T> {
-    /// What was sent.
+    /// The value that was sent.
     #[inline]
     pub fn value(&self) -> &T {
         &self.0.view.payload().0

@@ -7,6 +7,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_lite::future::block_on;
+
 pub use self::builder::LanesBuilder;
 pub use self::leased::Leased;
 use crate::clock::Driver;
@@ -20,7 +22,6 @@ use crate::sys::time::Millis;
 use crate::types::group::{GroupInfo, GroupPage, GroupQuery};
 use crate::types::id::{MessageId, Sent};
 use crate::types::stats::{Stats, Totals};
-use futures_lite::future::block_on;
 
 /// A channel of Rust values with the promises of a FIFO [`Queue`](crate::Queue): order within a
 /// group, deduplication, and leases. Clones share it.
@@ -73,7 +74,7 @@ impl<T: Send + Sync + 'static> Lanes<T> {
         Self::builder().build().unwrap_or_else(|error| panic!("{error}"))
     }
 
-    /// For other timeouts, limits or clocks.
+    /// A builder, to choose other timeouts, limits or clocks.
     pub fn builder() -> LanesBuilder<T> {
         LanesBuilder::new()
     }
@@ -191,7 +192,7 @@ impl<T: Send + Sync + 'static> Lanes<T> {
     /// The next value, or `None` at once if no group is ready.
     #[inline]
     pub fn try_receive(&self) -> Option<Leased<T>> {
-        // It fails only once the engine is dismantled, which this handle prevents.
+        // The receive fails only once the engine is dismantled, which this handle prevents.
         self.engine().try_receive_one().ok()?.map(Leased)
     }
 

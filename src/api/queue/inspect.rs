@@ -120,7 +120,7 @@ pub struct Peeked {
 }
 
 impl Peeked {
-    /// What it was doing.
+    /// The state of the message at the time of the peek.
     pub fn state(&self) -> MessageState {
         self.state
     }

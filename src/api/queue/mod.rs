@@ -68,7 +68,7 @@ impl Queue {
         dispatch!(&self.backend, |queue| queue.name())
     }
 
-    /// The broker that it is in.
+    /// The broker that holds the queue.
     pub fn broker(&self) -> &Broker {
         &self.broker
     }

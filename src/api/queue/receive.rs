@@ -29,7 +29,7 @@ use crate::types::receipt::Receipt;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ReceiveOptions {
-    /// The outer `None` is the queue's own, and the inner one is unlimited.
+    /// `None` uses the queue's timeout, and `Some(None)` makes the leases unlimited.
     visibility_timeout: Option<Option<Duration>>,
     wait: Option<Duration>,
     leading_run: bool,
@@ -249,7 +249,7 @@ impl Queue {
         dispatch!(&self.backend, async |queue| queue.ready())
     }
 
-    /// The delivery that `receipt` names again, for a receiver that could not keep the value.
+    /// Looks up the delivery that `receipt` names, for a receiver that could not keep the value.
     /// The call changes nothing.
     ///
     /// # Errors

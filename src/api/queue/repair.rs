@@ -1,4 +1,4 @@
-//! An operator's tools.
+//! Pausing, resuming and repairing a queue and its groups.
 
 use super::Queue;
 use crate::error::{Error, Result};
@@ -157,8 +157,8 @@ impl Queue {
         self.dead_letter_first(group.as_ref(), None).await
     }
 
-    /// As [`dead_letter_head`](Self::dead_letter_head), but only if the group still has that `head`,
-    /// and says whether it had.
+    /// As [`dead_letter_head`](Self::dead_letter_head), but only if the group still has that
+    /// `head`. Returns whether the message was moved.
     ///
     /// # Errors
     ///
@@ -195,8 +195,8 @@ impl Queue {
         self.purge_first(group.as_ref(), None).await
     }
 
-    /// As [`purge_head`](Self::purge_head), but only if the group still has that `head`, and says
-    /// whether it had.
+    /// As [`purge_head`](Self::purge_head), but only if the group still has that `head`. Returns
+    /// whether the message was removed.
     ///
     /// # Errors
     ///

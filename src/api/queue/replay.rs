@@ -167,7 +167,7 @@ struct Pages {
 }
 
 impl Pages {
-    /// Never empty.
+    /// Returns the next page, which is never empty, or `None` at the end of the replay.
     async fn next(&mut self) -> Result<Option<Vec<Replayed>>> {
         let page = dispatch!(&mut self.cursor, async |cursor| cursor.next_page())?;
         match dispatch!(&self.cursor, |cursor| cursor.unread()) {

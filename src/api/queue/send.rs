@@ -13,7 +13,8 @@ impl Queue {
     /// Enqueues a message, or finds that it is a duplicate. It never waits for room. Every refusal
     /// hands the message back and leaves no key behind.
     ///
-    /// On disk it returns once the message is stored, or for a duplicate, the original.
+    /// On disk it returns once the message is stored. For a duplicate, it waits until the original
+    /// is.
     ///
     /// # Errors
     ///

@@ -35,7 +35,6 @@ impl Queue {
             receiver: dispatch!(&self.backend, |queue| queue.receiver().into()),
             options: ReceiveOptions::new(),
             cooperate: cooperate(),
-
             ended: false,
             queue: self.clone(),
         }
@@ -48,15 +47,16 @@ impl Queue {
 /// message while another of the same group is in flight, so spawning a task for each keeps order.
 /// After an error it ends.
 ///
-/// On disk and on PostgreSQL, a poll can lease a message that only a later poll yields. Dropping the stream undoes that
-/// receive. A stream that is kept and not polled keeps the group waiting until the lease ends.
+/// On disk and on PostgreSQL, a poll can lease a message that only a later poll yields. Dropping
+/// the stream undoes that receive. A stream that is kept and not polled keeps the group waiting
+/// until the lease ends.
 #[must_use = "a stream does nothing until it is polled"]
 pub struct Deliveries {
     receiver: AnyReceiver,
     options: ReceiveOptions,
-    /// Spent once for each item, so that polling idle streams cannot use up the budget.
+    /// Charges the task's cooperative budget once for each item, so that polling an idle stream
+    /// cannot use the budget up.
     cooperate: Cooperate,
-
     ended: bool,
     queue: Queue,
 }

@@ -16,7 +16,7 @@ use crate::sys::time::Millis;
 /// What one key is charged against [`QueueConfig::max_window_bytes`].
 pub(crate) const WINDOW_BYTES_PER_KEY: u64 = 40;
 
-/// Checks on the queue `name`, which is of this kind.
+/// Checks that the queue `name`, whose kind is `self`, suits an operation.
 impl QueueKind {
     pub(crate) fn check_has_groups(self, name: &str) -> Result<()> {
         self.check(name, Self::Fifo, "only a FIFO queue has groups, so act on the whole queue")
@@ -31,10 +31,10 @@ impl QueueKind {
     }
 
     fn check(self, name: &str, needed: Self, remedy: &'static str) -> Result<()> {
-        match self == needed {
-            true => Ok(()),
-            false => Err(Error::WrongKind { name: name.to_owned(), kind: self, remedy }),
+        if self == needed {
+            return Ok(());
         }
+        Err(Error::WrongKind { name: name.to_owned(), kind: self, remedy })
     }
 }
 
@@ -353,12 +353,13 @@ impl QueueConfig {
         }
     }
 
-    /// The dead-letter queue of the queue `name`, unless that is itself.
+    /// Returns the dead-letter queue, unless it is the queue `name` itself.
     pub(crate) fn other_dead_letter_queue(&self, name: &str) -> Option<&str> {
         self.get_dead_letter_queue().filter(|&target| target != name)
     }
 
-    /// Checks the dead-letter queue `target`, which is of the kind `found`, if it exists.
+    /// Checks that the dead-letter queue `target` exists and is of this config's kind. `found` is
+    /// its kind, or `None` if there is no such queue.
     pub(crate) fn check_dead_letter_queue(
         &self,
         target: &str,
@@ -372,7 +373,7 @@ impl QueueConfig {
         Err(Error::invalid("dead_letter_queue", quote(target), remedy))
     }
 
-    /// `None` while it follows the backlog limit.
+    /// The group limit that was set, or `None` if it is derived from the backlog limit.
     pub(crate) fn own_max_group_bytes(&self) -> Option<u64> {
         self.max_group_bytes
     }

@@ -1,4 +1,5 @@
-//! One config in place of another: what the caller set, what differs, and what follows from that.
+//! Changing a queue's config: which settings the caller set, which differ, and what a change
+//! affects.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -6,7 +7,7 @@ use std::fmt;
 use super::QueueConfig;
 use crate::error::Result;
 
-/// What the caller set, as opposed to what has its default.
+/// The settings and labels that the caller set, as opposed to those left at their defaults.
 #[derive(Clone, Default)]
 pub(super) struct Explicit {
     /// One bit for each [`Setting`].
@@ -127,7 +128,8 @@ impl QueueConfig {
         Self { explicit: Explicit::EVERYTHING, has_former_keys: false, ..self }
     }
 
-    /// `stored`, with this config's kind and with all that the caller set in it.
+    /// Returns `stored`, with this config's kind and every setting that the caller set in this
+    /// config.
     pub(crate) fn applied_to(&self, mut stored: Self) -> Self {
         stored.kind = self.kind;
         self.copy_explicit_settings(&mut stored);
@@ -142,15 +144,16 @@ impl QueueConfig {
         stored
     }
 
-    /// Checks `new` as the next config of the queue `name`, in all that needs no other queue.
+    /// Checks that `new` can replace this config on the queue `name`. Checks that need another
+    /// queue are left to the store.
     pub(crate) fn checked_change(&self, name: &str, new: Self) -> Result<Self> {
         let new = new.read_back();
         self.kind.check_stays(name, new.kind)?;
         new.validate().map(|()| new)
     }
 
-    /// Whether `new` has a dead-letter queue to check. One that has gone since it was named must
-    /// not stand in the way of other changes.
+    /// Whether the dead-letter queue of `new` must be checked. A dead-letter queue that was deleted
+    /// after it was named must not block unrelated changes.
     pub(crate) fn affects_dead_letter_queue(&self, new: &Self) -> bool {
         self.dead_letter_queue != new.dead_letter_queue
     }
