@@ -141,15 +141,11 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         self.core.backlog.prefetch_front();
         if self.advance() == Head::Ready {
             let (engine, now) = (&self.lane().engine, self.now());
-            let count = self.core.backlog.lease_run(
-                &engine.rules,
-                (now, deadline),
-                (max, reserve),
-                |leased| {
+            let count =
+                self.core.backlog.lease_run(&engine.rules, now, deadline, max, reserve, |leased| {
                     engine.record(|_| engine.record_receive(&leased.node));
                     take(leased);
-                },
-            );
+                });
             let earlier = engine.counters.add(Counter::Received, count as u64);
             self.core.rank = engine.first_rank.load().wrapping_add(earlier as u32);
             self.leased = count > 0 && now < deadline;

@@ -86,8 +86,13 @@ impl<P: Payload> Engine<P> {
 
     pub(super) fn describe(&self, guard: &LaneGuard<'_, P>) -> Option<GroupInfo> {
         let id_of = |head: &Stored<P>| self.id_of(head.sequence, &head.payload);
-        let queue = (&self.rules, self.has_status(PAUSED));
-        guard.core.backlog.describe(&guard.lane().name, queue, id_of, guard.now())
+        guard.core.backlog.describe(
+            &guard.lane().name,
+            &self.rules,
+            self.has_status(PAUSED),
+            id_of,
+            guard.now(),
+        )
     }
 
     /// The `limit` messages with the lowest sequence numbers above `after`.

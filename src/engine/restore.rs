@@ -24,7 +24,8 @@ impl<P: Payload> Engine<P> {
     pub(crate) fn restore_message(
         self: &Arc<Self>,
         header: MessageHeader<'_>,
-        (payload, weight): (P, u32),
+        payload: P,
+        weight: u32,
         delivery_state: DeliveryState,
     ) {
         let hold = delivery_state.hold;

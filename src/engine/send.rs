@@ -325,6 +325,6 @@ impl<P: Payload> Engine<P> {
 
     #[inline(always)]
     fn new_node(&self, message: &Outgoing<'_>, payload: P, now: Time) -> NewNode<P> {
-        Stored::arriving(&self.rules, (message.delay, message.origin), message.weight, payload, now)
+        Stored::arriving(&self.rules, message.delay, message.origin, message.weight, payload, now)
     }
 }

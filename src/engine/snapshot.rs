@@ -52,8 +52,12 @@ impl<P: Payload> Engine<P> {
             let blocked = backlog.blocked(&self.rules, is_paused, guard.now());
             stuck.offer(guard, blocked);
             if matches!(blocked, None | Some(Blocked::InFlight)) {
-                let group = (counts, backlog.delayed_until());
-                let wait = backlog.head_has_waited(&self.rules, group, guard.now());
+                let wait = backlog.head_has_waited(
+                    &self.rules,
+                    counts,
+                    backlog.delayed_until(),
+                    guard.now(),
+                );
                 snapshot.longest_wait = snapshot.longest_wait.max(wait);
             }
             if counts.depth > snapshot.deepest.as_ref().map_or(0, |deepest| deepest.depth) {

@@ -234,8 +234,10 @@ impl<P> Backlog<P> {
     pub(crate) fn lease_run(
         &mut self,
         rules: &Rules,
-        (now, deadline): (Time, Time),
-        (max, reserve): (usize, &Reserve),
+        now: Time,
+        deadline: Time,
+        max: usize,
+        reserve: &Reserve,
         mut take: impl FnMut(Leased<P>),
     ) -> usize {
         let mut leased = 0;
@@ -400,7 +402,7 @@ mod tests {
             backlog.push(node.shareable());
         }
         let count =
-            backlog.lease_run(rules, (Time::ZERO, DEADLINE), (leased, &Reserve::UNLIMITED), drop);
+            backlog.lease_run(rules, Time::ZERO, DEADLINE, leased, &Reserve::UNLIMITED, drop);
         assert_eq!(count, leased);
         backlog
     }

@@ -120,7 +120,8 @@ impl<P> Stored<P> {
     #[inline(always)]
     pub(crate) fn arriving(
         rules: &Rules,
-        (delay, origin): (Option<Millis>, Option<&DeadLetterOrigin>),
+        delay: Option<Millis>,
+        origin: Option<&DeadLetterOrigin>,
         weight: u32,
         payload: P,
         now: Time,

@@ -12,7 +12,8 @@ use crate::types::id::MessageId;
 pub(crate) fn dead_letter_of<P>(
     message: &Stored<P>,
     id: MessageId,
-    (source, kind): (&str, QueueKind),
+    source: &str,
+    kind: QueueKind,
     now: Time,
 ) -> (StoredDeadLetter, DeadLetterOrigin) {
     let receive_count = message.lease.receive_count();

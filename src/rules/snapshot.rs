@@ -60,7 +60,8 @@ impl<P> Backlog<P> {
     pub(crate) fn head_has_waited(
         &self,
         rules: &Rules,
-        (group, delayed_until): (GroupCounts, Time),
+        group: GroupCounts,
+        delayed_until: Time,
         now: Time,
     ) -> Duration {
         let Some(head) = self.head() else { return Duration::ZERO };
@@ -118,7 +119,8 @@ impl<P> Backlog<P> {
     pub(crate) fn describe(
         &self,
         name: &str,
-        (rules, queue_is_paused): (&Rules, bool),
+        rules: &Rules,
+        queue_is_paused: bool,
         id_of: impl FnOnce(&Stored<P>) -> MessageId,
         now: Time,
     ) -> Option<GroupInfo> {

@@ -110,7 +110,7 @@ impl OneMutex {
             let Group { backlog, queued } = &mut state.groups[group];
             *queued = false;
             backlog.prefetch_front();
-            backlog.lease_run(&self.rules, (now, deadline), (1, &Reserve::UNLIMITED), |leased| {
+            backlog.lease_run(&self.rules, now, deadline, 1, &Reserve::UNLIMITED, |leased| {
                 sink(Delivery { group, node: leased.node, receive_count: leased.receive_count });
             });
         }

@@ -24,8 +24,9 @@ impl DeadLetters<Content> for DeadLetterMover {
     ) -> Result<Arrival<Content>, HoldReason> {
         let target = self.0.upgrade().and_then(|registry| registry.find(target).ok());
         let target = target.ok_or(HoldReason::DeadLetterQueueGone)?;
-        let source = (message.engine().name(), message.engine().kind());
-        let (dead_letter, origin) = dead_letter_of(message.stored(), message.id(), source, now);
+        let source = message.engine();
+        let (dead_letter, origin) =
+            dead_letter_of(message.stored(), message.id(), source.name(), source.kind(), now);
         copy(message, &target, Some((dead_letter, &origin)), now)
             .map_err(|error| hold_reason(&error))
     }

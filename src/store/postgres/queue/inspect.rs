@@ -150,8 +150,13 @@ impl PgQueue {
     fn describe(&self, row: &Row, txn: &Txn<'_>) -> TxnResult<Option<GroupInfo>> {
         let (Lane { backlog, size, .. }, version) =
             (Lane::read(row)?, &txn.queue(self.number)?.version);
-        let queue = (&version.rules, version.is_paused);
-        let front = backlog.describe(&size.name, queue, |head| self.id_of(head), txn.now);
+        let front = backlog.describe(
+            &size.name,
+            &version.rules,
+            version.is_paused,
+            |head| self.id_of(head),
+            txn.now,
+        );
         Ok(front.map(|front| GroupInfo { depth: size.depth, ..front }))
     }
 

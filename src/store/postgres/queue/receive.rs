@@ -339,10 +339,7 @@ fn lease_run(
         Millis::ZERO => Millis::ZERO,
         visibility => Millis::from_millis(visibility.millis() + allowance.millis()),
     });
-    guard
-        .lane
-        .backlog
-        .lease_run(rules, (now, deadline), (max, &request.reserve), |one| run.push(one));
+    guard.lane.backlog.lease_run(rules, now, deadline, max, &request.reserve, |one| run.push(one));
     if !run.is_empty() {
         guard.requeue_at_back();
     }

@@ -81,7 +81,7 @@ impl PgQueue {
             let Lane { backlog, size, .. } = Lane::read(row)?;
             let counts = GroupCounts { depth: size.depth, ..backlog.counts(rules, txn.now) };
             let delayed_until = row.try_get::<_, Option<Time>>("visible_at")?.unwrap_or_default();
-            let wait = backlog.head_has_waited(rules, (counts, delayed_until), txn.now);
+            let wait = backlog.head_has_waited(rules, counts, delayed_until, txn.now);
             snapshot.longest_wait = snapshot.longest_wait.max(wait);
         }
         Ok(())

@@ -6,8 +6,10 @@ use super::changes::NewMessage;
 use super::entry::put_entry;
 use super::{Lane, LaneId, LockSet, Txn};
 use crate::atomic::LeaseState;
+use crate::codec;
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
+use crate::limits;
 use crate::rules::counters::Counter;
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::message::{DeadLetterOrigin, MessageHeader, Stored};
@@ -16,7 +18,6 @@ use crate::sys::time::Millis;
 use crate::types::content::Content;
 use crate::types::id::{MessageId, Sent};
 use crate::types::message::Message;
-use crate::{codec, limits};
 
 /// Where a message goes, and the key that it is deduplicated by.
 pub(crate) struct Target {
@@ -107,7 +108,7 @@ impl Txn<'_> {
         let sequence = self.sequences.pop_front().ok_or_else(unreserved)?;
         let id = target.lane.unwrap_or(LaneId { queue: number, key: u128::from(sequence).into() });
         let mut entry =
-            Stored::arriving(rules, (target.delay, origin), weight, content.origin(), self.now);
+            Stored::arriving(rules, target.delay, origin, weight, content.origin(), self.now);
         entry.sequence = sequence;
         let word = entry.lease.load();
         let mut row = NewMessage {

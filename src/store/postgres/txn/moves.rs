@@ -92,7 +92,7 @@ impl Txn<'_> {
         for (((id, head, group), route), content) in heads.into_iter().zip(routes).zip(contents) {
             let source = &self.queue(id.queue)?.handle;
             let (letter, origin) =
-                dead_letter_of(&head, source.id_of(&head), (&source.name, source.kind), self.now);
+                dead_letter_of(&head, source.id_of(&head), &source.name, source.kind, self.now);
             let content = content.with_dead_letter(Some(letter));
             let arrival = Arrival { group: &group, content: &content, origin: Some(&origin) };
             let moved = route.and_then(|route| self.enqueue(route, arrival));
