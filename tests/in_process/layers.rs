@@ -17,10 +17,14 @@ fn code_of(path: &Path) -> Vec<(String, String)> {
     lines.map(|(index, line)| (format!("{}:{}", path.display(), index + 1), line.into())).collect()
 }
 
-/// What follows each `crate::` in `line`. A group, as in `crate::{A, B}`, gives the empty name.
+/// The first name of each path that begins with `crate::`, also in a group such as `crate::{a, b}`.
 fn imported(line: &str) -> impl Iterator<Item = &str> {
     let is_end = |character: char| !character.is_alphanumeric() && character != '_';
-    line.split("crate::").skip(1).map(move |path| path.split(is_end).next().unwrap())
+    let groups = line.split("crate::").skip(1).map(|path| match path.strip_prefix('{') {
+        Some(group) => Vec::from_iter(group.split(", ")),
+        None => vec![path],
+    });
+    groups.flatten().map(move |path| path.split(is_end).next().unwrap())
 }
 
 #[test]

@@ -155,7 +155,7 @@ impl PgStore {
         // The call that waits for this has changed nothing, whatever became of the commit.
         let synchronized = Box::pin(self.retry_transaction(&[], synchronize)).await;
         let (timeline, skew) = synchronized.map_err(|error| match error {
-            crate::Error::OutcomeUnknown { cause } => *cause,
+            crate::error::Error::OutcomeUnknown { cause } => *cause,
             error => error,
         })?;
         let mut known = clock.skew.lock();

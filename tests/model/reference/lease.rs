@@ -29,7 +29,8 @@ impl Model {
     ) -> Answer<Option<Batch>> {
         require(request.max > 0, "batch size")?;
         check_duration(request.visibility.flatten(), "visibility_timeout")?;
-        check_duration(request.wait, "wait")?;
+        let wait = request.wait.filter(|&wait| wait != Time::MAX);
+        check_duration(wait, "wait")?;
         let now = self.now;
         let queue = self.alive(queue)?;
         let mut batch = Batch::new();
@@ -42,7 +43,7 @@ impl Model {
             if queue.is_drained() && request.wait != Some(Time::ZERO) {
                 return Err(Refusal::Drained);
             }
-            if now < end_of(began, request.wait) {
+            if now < end_of(began, wait) {
                 return Ok(None);
             }
             queue.totals.empty_receives += 1;
