@@ -146,7 +146,18 @@ async fn dropping_the_last_handle_closes_every_connection() -> Outcome {
     Ok(())
 }
 
+async fn plain_threads_can_connect() -> Outcome {
+    let server = Cluster::start("fsync = off");
+    let broker = laneq::blocking::Broker::connect(server.url())?;
+    let jobs = broker.create_queue("jobs", QueueConfig::fifo())?;
+    jobs.send(message("A1"))?;
+    assert!(broker.is_shared());
+    assert_eq!(jobs.receive()?.body(), "A1");
+    Ok(())
+}
+
 cases! {
+    plain_threads_can_connect,
     no_error_shows_the_password,
     only_a_plain_name_can_be_a_schema,
     many_processes_can_start_at_once_on_a_new_schema,
