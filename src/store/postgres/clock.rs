@@ -153,7 +153,7 @@ impl PgStore {
             Ok((timeline, Skew::of(time, sample)))
         };
         // The call that waits for this has changed nothing, whatever became of the commit.
-        let synchronized = Box::pin(self.retry_transaction(&[], synchronize)).await;
+        let synchronized = self.retry_transaction(&[], synchronize).await;
         let (timeline, skew) = synchronized.map_err(|error| match error {
             crate::error::Error::OutcomeUnknown { cause } => *cause,
             error => error,

@@ -14,7 +14,10 @@ use crate::error::{Error, Result};
 use crate::sys::background;
 
 /// A task makes its future on the store's thread, so the future need not be `Send`.
-type Task = Box<dyn FnOnce() + Send>;
+type Task = Box<dyn FnOnce() -> LocalFuture<'static, ()> + Send>;
+
+/// A future that stays on the store's thread. Its code is compiled once, where it is boxed.
+pub(super) type LocalFuture<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
 
 pub(super) struct Executor {
     /// `None` ends the thread.
@@ -43,7 +46,7 @@ impl Executor {
         background::spawn("laneq-postgres", move || {
             LocalSet::new().block_on(&runtime, async {
                 while let Some(Some(task)) = inbox.recv().await {
-                    task();
+                    spawn_local(task());
                 }
             });
         })?;
@@ -53,11 +56,15 @@ impl Executor {
     /// Starts a task that nothing waits for.
     pub(super) fn spawn(&self, task: impl AsyncFnOnce() + Send + 'static) {
         // If the thread has stopped, the task is dropped, and any `Reply` to it reports that.
-        _ = self.tasks.send(Some(Box::new(|| drop(spawn_local(task())))));
+        _ = self.tasks.send(Some(Box::new(|| Box::pin(task()))));
     }
 
     /// Starts a task that [`idle`](Self::idle) waits for.
     pub(super) fn spawn_call(&self, task: impl AsyncFnOnce() + Send + 'static) {
+        self.spawn_counted(Box::new(|| Box::pin(task())));
+    }
+
+    fn spawn_counted(&self, task: Task) {
         self.calls.send_if_modified(|calls| {
             *calls += 1;
             false

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::counters::Counts;
 use super::database::{Number, TxnResult};
+use super::executor::LocalFuture;
 use super::expiry::{FACTS, HISTORY, KEYS};
 use super::store::PgStore;
 use super::txn::{LockSet, Txn};
@@ -44,19 +45,22 @@ struct Selection {
 
 impl PgStore {
     /// Does all that is due, and schedules the next round.
-    pub(super) async fn run_maintenance(&self) {
-        let deadlines = self.catch_up().await;
-        if let Err(cause) = &deadlines {
-            tracing::debug!(target: "laneq", %cause, "timers wait until the database is back");
-        }
-        let never = Deadlines { now: self.timers.now(), group: Time::NEVER, expiry: Time::NEVER };
-        let Deadlines { now, group, expiry } = deadlines.unwrap_or(never);
-        // A test clock may be advanced by years, and nobody else acts on its queues meanwhile.
-        let next = group.min(if self.timers.is_real() { now.after(POLL) } else { expiry });
-        self.timers.schedule_maintenance(if next <= now { now.after(RETRY) } else { next });
-        if self.timers.is_real() {
-            self.poll_queues();
-        }
+    pub(super) fn run_maintenance(&self) -> LocalFuture<'_, ()> {
+        Box::pin(async move {
+            let deadlines = self.catch_up().await;
+            if let Err(cause) = &deadlines {
+                tracing::debug!(target: "laneq", %cause, "timers wait until the database is back");
+            }
+            let never =
+                Deadlines { now: self.timers.now(), group: Time::NEVER, expiry: Time::NEVER };
+            let Deadlines { now, group, expiry } = deadlines.unwrap_or(never);
+            // A test clock may be advanced by years, and nobody else acts on its queues meanwhile.
+            let next = group.min(if self.timers.is_real() { now.after(POLL) } else { expiry });
+            self.timers.schedule_maintenance(if next <= now { now.after(RETRY) } else { next });
+            if self.timers.is_real() {
+                self.poll_queues();
+            }
+        })
     }
 
     async fn catch_up(&self) -> Result<Deadlines> {

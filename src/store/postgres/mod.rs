@@ -23,6 +23,7 @@ mod expiry;
 mod facts;
 mod maintenance;
 mod queue;
+mod retry;
 mod schema;
 mod shares;
 mod signals;

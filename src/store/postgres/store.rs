@@ -5,30 +5,25 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use deadpool_postgres::{HookError, Object, Pool, PoolError};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::database::{Abort, Address, Conn, TxnResult, explain};
+use super::database::{Address, TxnResult, explain};
 use super::executor::{Executor, Reply};
 use super::queue::PgQueue;
 use super::schema::{self, Schema};
 use super::shares::Shares;
 use super::signals::{self, Outbox};
 use super::timers::Timers;
-use super::txn::{LockSet, Txn};
+use super::txn::Txn;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::limits::{self, check_range};
 use crate::sys::sync::Mutex;
 use crate::types::stats::Stats;
 
-/// How long a call goes on trying for a lock that another transaction keeps.
-const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
-const LOCK_RETRY_DELAYS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
-/// A transaction that starts again this many times is treated as if it could not get a lock.
-const RESTARTS: usize = 50;
 /// How long the calls under way may take once the last handle has been dropped.
 const LINGER: Duration = Duration::from_secs(10);
 
@@ -55,8 +50,8 @@ pub(crate) struct PgStore {
     pub(super) outbox: Outbox,
     /// The queues that this process has used, by number.
     pub(super) queues: Mutex<BTreeMap<i32, Arc<PgQueue>>>,
-    pool: Pool,
-    shares: Shares,
+    pub(super) pool: Pool,
+    pub(super) shares: Shares,
     closed: AtomicBool,
 }
 
@@ -134,63 +129,6 @@ impl PgStore {
             is_open?;
             store.retry_transaction(owners.as_ref(), body).await
         })
-    }
-
-    /// Repeats `body` until it commits or fails. Between tries it holds no connection and no lock.
-    /// Its connection counts against the [`Shares`] of `owners`.
-    pub(super) async fn retry_transaction<T>(
-        &self,
-        owners: &[i32],
-        body: impl AsyncFn(&mut Txn<'_>) -> TxnResult<T>,
-    ) -> Result<T> {
-        let (began, mut delay) = (Instant::now(), LOCK_RETRY_DELAYS.0);
-        while began.elapsed() < LOCK_TIMEOUT {
-            if let Some(value) = self.try_transaction(owners, &body).await? {
-                return Ok(value);
-            }
-            sleep(delay).await;
-            delay = (delay * 2).min(LOCK_RETRY_DELAYS.1);
-        }
-        let cause = format!(
-            "another transaction has kept a lock for {LOCK_TIMEOUT:?}; find it in pg_stat_activity"
-        );
-        Err(Error::unavailable(cause))
-    }
-
-    /// Returns `None` if another transaction holds a lock that `body` needs.
-    pub(super) async fn try_transaction<T>(
-        &self,
-        owners: &[i32],
-        body: &impl AsyncFn(&mut Txn<'_>) -> TxnResult<T>,
-    ) -> Result<Option<T>> {
-        let wait = self.pool.timeouts().wait.unwrap_or(LOCK_TIMEOUT);
-        let _shares = timeout(wait, self.shares.acquire(owners))
-            .await
-            .map_err(|_| Error::unavailable(format!("no connection came free in {wait:?}")))?;
-        // A connection can have broken while it lay in the pool.
-        let mut reconnections = self.pool.status().size + 1;
-        let mut learnt = LockSet::default();
-        for _ in 0..RESTARTS + reconnections {
-            let conn = Conn::begin(self.connection().await?, &self.schema.prefix);
-            let mut txn = Txn::new(self, conn, learnt);
-            let committed = async { Ok((body(&mut txn).await?, txn.commit().await?)) };
-            let abort = match committed.await {
-                Ok((value, effects)) => {
-                    effects.run(self);
-                    return Ok(Some(value));
-                }
-                Err(abort) => abort,
-            };
-            learnt = txn.abort(&abort).await;
-            match abort {
-                Abort::Again => {}
-                Abort::ClockChanged => self.synchronize_clock().await?,
-                Abort::Contended => return Ok(None),
-                Abort::Failed(Error::Unavailable { .. }) if reconnections > 0 => reconnections -= 1,
-                Abort::Failed(error) => return Err(error),
-            }
-        }
-        Ok(None)
     }
 
     pub(super) async fn connection(&self) -> Result<Object> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio_postgres::Row;
 
-use super::{LaneId, Opened, Txn};
+use super::{BoxFuture, LaneId, Opened, Txn};
 use crate::rules::counters::Counter;
 use crate::rules::fingerprint::Fingerprint;
 use crate::store::postgres::counters::Counts;
@@ -44,38 +44,40 @@ impl LockSet {
 impl Txn<'_> {
     /// Takes `locks`, which a transaction on groups must do first. Returns the ready groups that it
     /// locked.
-    pub(crate) async fn open(&mut self, mut locks: LockSet) -> TxnResult<Vec<LaneId>> {
-        locks.lanes.extend(&self.learnt.lanes);
-        locks.lanes.iter().for_each(|lane| _ = locks.queues.entry(lane.queue).or_default());
-        let known = self.known_versions(locks.queues.keys().copied());
-        let [guard, catalog, usage] = self.queue_queries(&known);
-        let [lock, read] = lane_queries(&locks.lanes, self.conn.is_lent());
-        let claim = locks.ready.map(|(queue, count)| {
-            query!(
-                "SELECT * FROM laneq.groups WHERE owner = $1 AND ready
+    pub(crate) fn open(&mut self, mut locks: LockSet) -> BoxFuture<'_, TxnResult<Vec<LaneId>>> {
+        Box::pin(async move {
+            locks.lanes.extend(&self.learnt.lanes);
+            locks.lanes.iter().for_each(|lane| _ = locks.queues.entry(lane.queue).or_default());
+            let known = self.known_versions(locks.queues.keys().copied());
+            let [guard, catalog, usage] = self.queue_queries(&known);
+            let [lock, read] = lane_queries(&locks.lanes, self.conn.is_lent());
+            let claim = locks.ready.map(|(queue, count)| {
+                query!(
+                    "SELECT * FROM laneq.groups WHERE owner = $1 AND ready
                  ORDER BY turn LIMIT $2 FOR UPDATE SKIP LOCKED",
-                queue,
-                Number(count),
-            )
-        });
-        let (keys, numbers) = (key_query(&locks.keys), Some(number_query(locks.sequences)));
-        let [_, _, lanes, ready, keys, catalog, usage, numbers] =
-            self.exchange([guard, lock, read, claim, keys, catalog, usage, numbers]).await?;
+                    queue,
+                    Number(count),
+                )
+            });
+            let (keys, numbers) = (key_query(&locks.keys), Some(number_query(locks.sequences)));
+            let [_, _, lanes, ready, keys, catalog, usage, numbers] =
+                self.exchange([guard, lock, read, claim, keys, catalog, usage, numbers]).await?;
 
-        let server_time = self.take_numbers(&numbers)?;
-        self.observe(server_time)?;
-        self.take_queues(known, &catalog, &usage)?;
-        self.take_in(&lanes)?;
-        let ready = self.take_in(&ready)?;
-        for (number, assumed) in locks.queues {
-            if let (Some(assumed), Ok(opened)) = (assumed, self.queue(number))
-                && assumed.number != opened.version.number
-            {
-                return Err(Abort::Again);
+            let server_time = self.take_numbers(&numbers)?;
+            self.observe(server_time)?;
+            self.take_queues(known, &catalog, &usage)?;
+            self.take_in(&lanes)?;
+            let ready = self.take_in(&ready)?;
+            for (number, assumed) in locks.queues {
+                if let (Some(assumed), Ok(opened)) = (assumed, self.queue(number))
+                    && assumed.number != opened.version.number
+                {
+                    return Err(Abort::Again);
+                }
             }
-        }
-        self.take_keys(&keys).await?;
-        Ok(ready)
+            self.take_keys(&keys).await?;
+            Ok(ready)
+        })
     }
 
     /// Opens more queues. One that does not exist stays unknown to [`queue`](Self::queue).

@@ -17,6 +17,7 @@ mod moves;
 
 use std::collections::btree_map::Entry::Vacant;
 use std::collections::{BTreeMap, VecDeque};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -39,6 +40,9 @@ use crate::error::{Error, Result};
 use crate::rules::counters::Counter;
 use crate::rules::fingerprint::Fingerprint;
 use crate::sys::time::Time;
+
+/// The large steps of a transaction are boxed, so that their callers do not each compile them.
+type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 pub(super) struct Txn<'a> {
     pub(super) store: &'a PgStore,
@@ -104,8 +108,8 @@ impl<'a> Txn<'a> {
         Sample { server, sent_at: self.sent_at, received_at: self.store.timers.local_now() }
     }
 
-    pub(super) async fn rows(&mut self, query: Query) -> TxnResult<Vec<Row>> {
-        self.exchange([Some(query)]).await.map(|[rows]| rows)
+    pub(super) fn rows(&mut self, query: Query) -> BoxFuture<'_, TxnResult<Vec<Row>>> {
+        Box::pin(async move { self.exchange([Some(query)]).await.map(|[rows]| rows) })
     }
 
     /// Runs a query that always returns one row.
