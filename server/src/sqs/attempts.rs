@@ -22,6 +22,9 @@ pub(super) const RETENTION: Duration = Duration::from_secs(5 * 60);
 /// The most answers that are recorded for one ID, which is more than any SDK's retries. Further
 /// receives with that ID are treated as if they had none.
 const ANSWERS: usize = 16;
+/// A lease begins when its commit ends, and a store does not record a shift of up to this much. So
+/// after a restart a deadline can be that much earlier than the one that was answered.
+const UNRECORDED_MILLIS: u64 = 100;
 
 /// A mutex for each attempt ID that is in use.
 #[derive(Default)]
@@ -129,10 +132,11 @@ impl Attempt {
     ) -> laneq::Result<Option<Vec<Leased>>> {
         let mut leased = Vec::new();
         for line in self.last_answer.lines() {
-            let text = line.split(' ').next().unwrap_or_default();
+            let Some((text, answered)) = line.split_once(' ') else { return Ok(None) };
             let Ok(handle) = text.parse::<Handle>() else { return Ok(None) };
             let delivery = queue.find_delivery(&handle.receipt).await?;
-            if describe(&delivery, text).trim_end() != line {
+            let deadline = delivery.deadline().map_or(0, epoch_millis);
+            if !answered.parse().is_ok_and(|answered| is_unchanged(answered, deadline)) {
                 return Ok(None);
             }
             leased.push((delivery, text.to_owned()));
@@ -161,4 +165,18 @@ impl Attempt {
 
 fn describe(delivery: &Delivery, handle: &str) -> String {
     format!("{handle} {}\n", delivery.deadline().map_or(0, epoch_millis))
+}
+
+/// Whether a lease that now ends at `deadline` is still the one that was `answered`.
+fn is_unchanged(answered: u64, deadline: u64) -> bool {
+    answered.checked_sub(deadline).is_some_and(|earlier| earlier <= UNRECORDED_MILLIS)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_deadline_that_a_restart_has_brought_forward_is_no_change() {
+        let verdicts = [899, 900, 999, 1000, 1001].map(|now| super::is_unchanged(1000, now));
+        assert_eq!(verdicts, [false, true, true, true, false]);
+    }
 }
