@@ -18,8 +18,8 @@ const TOTAL_BYTES: usize = 256 << 20;
 /// total. So deletes get through a busy server.
 pub(crate) const FREE_BYTES: usize = 16 << 10;
 /// Large reservations stop here, so that consumers of large messages do not crowd out the others.
-/// The allocator can hold half as much again as they do.
-const LARGE_REPLIES_BYTES: usize = 128 << 20;
+/// The allocator can hold as much again as they do.
+const LARGE_REPLIES_BYTES: usize = 100 << 20;
 /// Small reservations stop here, so that consumers do not crowd out producers.
 const SMALL_REPLIES_BYTES: usize = 224 << 20;
 const SMALL_REPLY_BYTES: usize = 1 << 20;

@@ -39,13 +39,13 @@ async fn receive(budget: &Budget, queue: &Queue, wait: Duration) -> (usize, Rese
 async fn receives_get_full_batches_then_fewer_and_then_wait_with_nothing_leased() {
     let (budget, (queue, _clock)) = (Budget::default(), queue_with(&[MIB; 40]).await);
     let mut served = Vec::new();
-    for expected in [10, 5] {
+    for expected in [10, 2] {
         served.push(receive(&budget, &queue, Duration::ZERO).await);
         assert_eq!(served.last().unwrap().0, expected);
     }
     let mut waiting = pin!(receive(&budget, &queue, Duration::ZERO));
     assert!(waiting.as_mut().now_or_never().is_none());
-    assert_eq!(queue.totals().await.unwrap().received, 15);
+    assert_eq!(queue.totals().await.unwrap().received, 12);
 
     let reply = served.remove(0).1.hold(vec![0; 10 * MIB]);
     assert_eq!(waiting.now_or_never().unwrap().0, 9);
