@@ -29,7 +29,7 @@ macro_rules! mount {
 mount! {
     atomic: "../../src/atomic/mod.rs",
     engine: "../../src/engine/mod.rs",
-    error: "../../src/error.rs",
+    error: "../../src/error/mod.rs",
     group_commit: "../../src/journal/group_commit.rs",
     kinds: "../../src/kinds.rs",
     limits: "../../src/limits.rs",

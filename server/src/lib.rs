@@ -24,21 +24,31 @@
 
 #![deny(missing_docs)]
 
-// Each module imports only from those to its right:
-// fuzz, server, http, admin, request, wire, sqs, budget, background, config, error, files.
-mod admin;
-mod background;
-mod budget;
-mod config;
-mod error;
+// Each module imports only from those above it, and a test checks that.
 mod files;
+
+mod error;
+
+mod config;
+
+mod background;
+
+mod budget;
+
+mod sqs;
+
+mod wire;
+
+mod request;
+
+mod admin;
+
+mod http;
+
+mod server;
+
 #[cfg(any(test, feature = "fuzzing"))]
 mod fuzz;
-mod http;
-mod request;
-mod server;
-mod sqs;
-mod wire;
 
 pub use crate::admin::Admin;
 /// What the `laneq` binary shares with the server. It is not part of the API, and can change.

@@ -134,6 +134,7 @@ mod tests {
     use crate::rules::history::Summary;
     use crate::rules::message::{DeliveryState, Failure, MessageHeader};
     use crate::types::config::{PoisonPolicy, QueueConfig};
+    use crate::types::fact_config::FactConfig;
     use crate::types::message::Message;
 
     const AT: Time = Time::from_millis(1234);
@@ -206,6 +207,17 @@ mod tests {
         );
         assert_eq!(read.config, config);
         refuses_every_prefix(&value, |cut| get_queue(cut).is_some());
+    }
+
+    #[test]
+    fn a_fact_store_reads_back() {
+        let identity = Identity { name: "charges".into(), seed: [7; 32] };
+        let config =
+            FactConfig::new().retention(std::time::Duration::from_secs(9)).max_bytes(1 << 20);
+        let value = encoded(|out| put_fact_store(out, &identity, &config));
+        let (read, read_config) = get_fact_store(&value).unwrap();
+        assert_eq!((&*read.name, read.seed, read_config), ("charges", [7; 32], config));
+        refuses_every_prefix(&value, |cut| get_fact_store(cut).is_some());
     }
 
     #[test]

@@ -50,7 +50,7 @@ impl<P: Payload> Engine<P> {
         drop(config);
 
         if old.get_visibility_timeout() != new.get_visibility_timeout() {
-            self.counters.clear_marks();
+            self.counters.clear_watermarks();
         }
         fence(SeqCst);
         self.arm_timer(self.window_due());

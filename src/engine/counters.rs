@@ -16,13 +16,13 @@ const FIRST_BUCKET: usize = Counter::COUNT;
 
 pub(super) struct Counters {
     stripes: [CachePadded<[AtomicU64; FIRST_BUCKET + BUCKETS]>; STRIPES + 1],
-    marks: [AtomicU64; 4],
+    watermarks: [AtomicU64; 4],
 }
 
 impl Counters {
     pub(super) fn new() -> Self {
         let stripe = |_| CachePadded::new(std::array::from_fn(|_| AtomicU64::new(0)));
-        Self { stripes: std::array::from_fn(stripe), marks: Default::default() }
+        Self { stripes: std::array::from_fn(stripe), watermarks: Default::default() }
     }
 
     /// Returns a number that rises with each call on this thread.
@@ -65,17 +65,17 @@ impl Counters {
     }
 
     pub(super) fn raise(&self, mark: Watermark, micros: u64) {
-        self.marks[mark as usize].fetch_max(micros, Relaxed);
+        self.watermarks[mark as usize].fetch_max(micros, Relaxed);
     }
 
-    pub(super) fn marks(&self) -> Watermarks {
-        Watermarks(self.marks.each_ref().map(|mark| mark.load(Relaxed)))
+    pub(super) fn watermarks(&self) -> Watermarks {
+        Watermarks(self.watermarks.each_ref().map(|mark| mark.load(Relaxed)))
     }
 
-    pub(super) fn clear_marks(&self) {
+    pub(super) fn clear_watermarks(&self) {
         Watermark::OF_LEASES
             .into_iter()
-            .for_each(|mark| self.marks[mark as usize].store(0, Relaxed));
+            .for_each(|mark| self.watermarks[mark as usize].store(0, Relaxed));
     }
 
     pub(super) fn totals(&self, recovered: u64, sent: u64) -> Totals {

@@ -69,10 +69,10 @@ impl<P: Payload> Engine<P> {
             }
         });
         QueueSnapshot {
-            noise: is_standard.then(|| self.noisy_groups(&stats, in_flight_by_label)),
+            noisy_groups: is_standard.then(|| self.noisy_groups(&stats, in_flight_by_label)),
             stats,
             handling_time: self.counters.handling_time(),
-            marks: self.counters.marks(),
+            watermarks: self.counters.watermarks(),
             stuck: stuck.into_groups(),
             ..snapshot
         }

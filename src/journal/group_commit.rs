@@ -61,8 +61,15 @@ impl CommitWaiter {
 pub(crate) struct Timeouts {
     /// The wait for the first submission. `None` has no limit.
     pub(crate) idle: Option<Duration>,
-    /// The further wait for callers to share one sync: its limit, and the number that ends it.
-    pub(crate) gather: (Duration, usize),
+    pub(crate) linger: Linger,
+}
+
+/// A further wait, so that more callers share one sync.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Linger {
+    pub(crate) at_most: Duration,
+    /// The wait ends once this many callers wait.
+    pub(crate) callers: usize,
 }
 
 impl<B: Default> GroupCommit<B> {
@@ -152,7 +159,7 @@ impl<B: Default> GroupCommit<B> {
     pub(crate) fn take(&self, spare: &mut B, timeouts: Timeouts) -> bool {
         let mut state = self.wait_for(self.state.lock(), 0, timeouts.idle);
         if state.is_ready(0) {
-            state = self.wait_for(state, timeouts.gather.1, Some(timeouts.gather.0));
+            state = self.wait_for(state, timeouts.linger.callers, Some(timeouts.linger.at_most));
         }
         if !state.is_ready(0) {
             return false;

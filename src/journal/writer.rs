@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::compaction::Compactor;
-use super::group_commit::Timeouts;
+use super::group_commit::{Linger, Timeouts};
 use super::log::Log;
 use super::record::RecordKey;
 use super::reserve::Reserve;
@@ -62,7 +62,7 @@ pub(crate) struct Writer {
     retry_timer: Timer,
     /// The revision of the timeline that the manifest holds.
     saved_revision: Option<u64>,
-    gather: (Duration, usize),
+    linger: Linger,
     /// Compaction's clock: the log has every change of a window up to this time. By the real clock,
     /// compaction could drop keys that a longer window, not yet committed, keeps.
     complete_until: Time,
@@ -125,7 +125,7 @@ impl Writer {
             confirm_timer: Timer::default(),
             retry_timer: Timer::default(),
             saved_revision: None,
-            gather: Default::default(),
+            linger: Linger::default(),
             complete_until: host.now(),
             exit: ExitGuard { journal, host, outcome: Ok(()) },
         }
@@ -150,7 +150,7 @@ impl Writer {
         // The first round does not wait, and sets the timers.
         let mut idle = Some(Duration::ZERO);
         loop {
-            let timeouts = Timeouts { idle, gather: self.gather };
+            let timeouts = Timeouts { idle, linger: self.linger };
             match self.round(timeouts, &|due| due <= Instant::now()) {
                 Some((writer, _)) => self = writer,
                 None => return,
@@ -320,7 +320,7 @@ impl Writer {
             self.sync_timer = Timer::default();
         }
         let took = if syncs { started.elapsed() } else { Duration::ZERO };
-        self.gather = gather(took, self.exit.journal.group_commit.finish());
+        self.linger = linger(took, self.exit.journal.group_commit.finish());
         Ok(())
     }
 
@@ -346,7 +346,7 @@ impl Writer {
 /// Callers that are woken mostly come straight back. Without a wait they split into two sets that
 /// alternate, and each sync serves half as many. That split pays only if there are so many that one
 /// set keeps the processors busy during the other's sync.
-fn gather(sync_took: Duration, callers: usize) -> (Duration, usize) {
+fn linger(sync_took: Duration, callers: usize) -> Linger {
     let are_few = CALLER_TIME.saturating_mul(callers as u32) < sync_took;
-    (if are_few { sync_took / 2 } else { Duration::ZERO }, callers)
+    Linger { at_most: if are_few { sync_took / 2 } else { Duration::ZERO }, callers }
 }

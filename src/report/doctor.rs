@@ -140,7 +140,7 @@ impl QueueReport {
 
     /// Returns how long ago the event of `mark` last happened, if that is less than `within`.
     fn recently(&self, mark: Watermark, within: Duration, now: Time) -> Option<Duration> {
-        let then = Time::ZERO.advanced_by(self.snapshot.marks.get(mark)?);
+        let then = Time::ZERO.advanced_by(self.snapshot.watermarks.get(mark)?);
         Some(now.since(then)).filter(|&ago| ago < within)
     }
 
@@ -244,7 +244,7 @@ impl QueueReport {
 
     fn slow_work(&self, now: Time) -> Option<Finding> {
         let ago = time(self.recently(Watermark::LastLateAck, RECENT, now)?);
-        let mark = |mark| self.snapshot.marks.get(mark);
+        let mark = |mark| self.snapshot.watermarks.get(mark);
         let slowest = mark(Watermark::SlowestLateAck)?;
         // If no lease ran out meanwhile, the late ack only repeated one that had been in time.
         if mark(Watermark::LastExpiry)? + slowest < mark(Watermark::LastLateAck)? {

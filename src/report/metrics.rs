@@ -129,7 +129,8 @@ impl Report {
             },
         ));
         for &(name, help, read) in STANDARD_GAUGES {
-            let read = |q: &QueueReport| q.snapshot.noise.as_ref().map(read).map(Value::Gauge);
+            let read =
+                |q: &QueueReport| q.snapshot.noisy_groups.as_ref().map(read).map(Value::Gauge);
             families.push(self.by_queue(name, help, read));
         }
         for &(name, help, read) in COUNTERS {

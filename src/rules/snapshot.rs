@@ -20,14 +20,14 @@ pub(crate) const STUCK_GROUPS: usize = 100;
 pub(crate) struct QueueSnapshot {
     pub(crate) stats: Stats,
     pub(crate) handling_time: Histogram,
-    pub(crate) marks: Watermarks,
+    pub(crate) watermarks: Watermarks,
     /// The most stuck groups. On a standard queue, each is one message.
     pub(crate) stuck: Vec<GroupInfo>,
     pub(crate) deepest: Option<Deepest>,
     /// The longest that the head of a group with work to do has waited for a consumer.
     pub(crate) longest_wait: Duration,
     /// Only a standard queue has noisy groups.
-    pub(crate) noise: Option<NoisyGroups>,
+    pub(crate) noisy_groups: Option<NoisyGroups>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,4 +1,4 @@
-//! The library's modules form layers: each imports only those that `lib.rs` declares before it.
+//! A crate's modules form layers: each imports only those that `lib.rs` declares before it.
 
 use std::fs;
 use std::path::Path;
@@ -27,24 +27,23 @@ fn imported(line: &str) -> impl Iterator<Item = &str> {
     groups.flatten().map(move |path| path.split(is_end).next().unwrap())
 }
 
-#[test]
-fn no_import_points_to_a_higher_layer() {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../src");
+/// Checks one crate. The root exports the API, so only the layers above `api` may import from it.
+fn check_layers(source: &str, api: &str, in_order: &[&str]) {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(source);
     let root = fs::read_to_string(source.join("lib.rs")).unwrap();
     let declared = root.lines().map(|line| line.trim_start_matches("pub "));
     let layers =
         Vec::from_iter(declared.filter_map(|it| it.strip_prefix("mod ")?.strip_suffix(';')));
     let level = |name: &str| layers.iter().position(|&layer| layer == name);
-    assert!(level("rules") < level("engine") && level("store") < level("api"), "{layers:?}");
+    assert!(in_order.is_sorted_by_key(|name| level(name).unwrap()), "{layers:?}");
 
     let (mut imports, mut wrong) = (0, Vec::new());
     for &layer in &layers {
         let path = Some(source.join(layer)).filter(|path| path.is_dir());
         for (place, line) in code_of(&path.unwrap_or(source.join(format!("{layer}.rs")))) {
             for name in imported(&line) {
-                // The root exports the API, so only the layers above that may import from the root.
                 let is_allowed = match level(name) {
-                    None => level(layer) > level("api"),
+                    None => level(layer) > level(api),
                     imported => imported <= level(layer),
                 };
                 imports += 1;
@@ -52,7 +51,17 @@ fn no_import_points_to_a_higher_layer() {
             }
         }
     }
-    assert!(imports > 100 && wrong.is_empty(), "of {imports} imports:\n{}", wrong.join("\n"));
+    assert!(imports > 50 && wrong.is_empty(), "of {imports} imports:\n{}", wrong.join("\n"));
+}
+
+#[test]
+fn no_import_of_the_library_points_to_a_higher_layer() {
+    check_layers("../src", "api", &["rules", "engine", "store", "api"]);
+}
+
+#[test]
+fn no_import_of_the_server_points_to_a_higher_layer() {
+    check_layers("../server/src", "server", &["sqs", "admin", "http", "server"]);
 }
 
 #[test]

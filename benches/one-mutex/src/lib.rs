@@ -12,7 +12,7 @@ pub use driver::{Delivery, OneMutex, Prepared};
 
 #[path = "../../../src/atomic/mod.rs"]
 mod atomic;
-#[path = "../../../src/error.rs"]
+#[path = "../../../src/error/mod.rs"]
 mod error;
 #[path = "../../../src/kinds.rs"]
 mod kinds;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::error::{Error, Result};
 use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race, race3};
-use crate::group_commit::{CommitWaiter, GroupCommit, Timeouts};
+use crate::group_commit::{CommitWaiter, GroupCommit, Linger, Timeouts};
 use crate::sys::sync::AtomicU32;
 use crate::sys::sync::Ordering::Relaxed;
 use crate::task::Task;
@@ -142,9 +142,10 @@ fn the_end_does_not_take_back_a_finished_batch() {
 }
 
 #[test]
-fn a_writer_that_gathers_is_woken_by_the_last_waiter() {
+fn a_writer_that_lingers_is_woken_by_the_last_waiter() {
     explore(Preemptions(3), [1], || {
-        let timeouts = Timeouts { idle: None, gather: (Duration::MAX, 2) };
+        let timeouts =
+            Timeouts { idle: None, linger: Linger { at_most: Duration::MAX, callers: 2 } };
         let (first, second, batches) = race3(
             &journal(),
             |journal| journal.store(1),

@@ -10,14 +10,14 @@ use crate::sys::sync::AtomicU32;
 use crate::sys::sync::Ordering::Relaxed;
 
 /// Work is posted, and an owner publishes how much it has seen. Only the word orders the two.
-struct Desk {
+struct Mailbox {
     posted: AtomicU32,
     published: AtomicU32,
     core: Owned<u32>,
     pending_passes: PendingPasses,
 }
 
-impl Desk {
+impl Mailbox {
     fn new() -> Rc<Self> {
         let (posted, published) = (AtomicU32::new(0), AtomicU32::new(0));
         Rc::new(Self {
@@ -77,10 +77,10 @@ fn one_owner_at_a_time() {
 #[test]
 fn a_hand_off_is_never_lost() {
     explore(Exhaustive, [(true, true), (true, false), (false, true)], || {
-        let desk = Desk::new();
-        let (a, b) = race(&desk, |desk| desk.post(), |desk| desk.post());
-        assert_eq!(desk.published.load(Relaxed), 2);
-        assert!(desk.pending_passes.is_idle());
+        let mailbox = Mailbox::new();
+        let (a, b) = race(&mailbox, |mailbox| mailbox.post(), |mailbox| mailbox.post());
+        assert_eq!(mailbox.published.load(Relaxed), 2);
+        assert!(mailbox.pending_passes.is_idle());
         (a.is_some(), b.is_some())
     });
 }
@@ -88,22 +88,22 @@ fn a_hand_off_is_never_lost() {
 #[test]
 fn leaving_reports_work_that_was_handed_off() {
     explore(Exhaustive, [(true, false), (false, true)], || {
-        let desk = Desk::new();
+        let mailbox = Mailbox::new();
         let (clean, handed_off) = race(
-            &desk,
-            |desk| {
-                let Some(mut owner) = desk.core.try_own() else { return true };
+            &mailbox,
+            |mailbox| {
+                let Some(mut owner) = mailbox.core.try_own() else { return true };
                 owner.with(|passes_made| *passes_made += 1);
                 let clean = owner.leave();
                 if !clean {
-                    desk.serve(desk.core.own());
+                    mailbox.serve(mailbox.core.own());
                 }
                 clean
             },
-            |desk| desk.post().is_none(),
+            |mailbox| mailbox.post().is_none(),
         );
-        assert_eq!(desk.published.load(Relaxed), 1);
-        assert!(desk.pending_passes.is_idle());
+        assert_eq!(mailbox.published.load(Relaxed), 1);
+        assert!(mailbox.pending_passes.is_idle());
         (clean, handed_off)
     });
 }
@@ -111,10 +111,15 @@ fn leaving_reports_work_that_was_handed_off() {
 #[test]
 fn two_hand_offs_share_one_mark() {
     explore(Preemptions(3), [()], || {
-        let desk = Desk::new();
-        race3(&desk, |desk| desk.post(), |desk| desk.post(), |desk| desk.post());
-        assert_eq!(desk.published.load(Relaxed), 3);
-        assert!(desk.pending_passes.is_idle());
+        let mailbox = Mailbox::new();
+        race3(
+            &mailbox,
+            |mailbox| mailbox.post(),
+            |mailbox| mailbox.post(),
+            |mailbox| mailbox.post(),
+        );
+        assert_eq!(mailbox.published.load(Relaxed), 3);
+        assert!(mailbox.pending_passes.is_idle());
     });
 }
 
@@ -122,12 +127,12 @@ fn two_hand_offs_share_one_mark() {
 fn idle_means_that_handed_off_work_is_published() {
     explore(Exhaustive, [false, true], || {
         let (_, idle) = race(
-            &Desk::new(),
-            |desk| desk.serve(desk.core.own()),
-            |desk| {
-                desk.post();
-                let idle = desk.pending_passes.is_idle();
-                assert!(!idle || desk.published.load(Relaxed) == 1);
+            &Mailbox::new(),
+            |mailbox| mailbox.serve(mailbox.core.own()),
+            |mailbox| {
+                mailbox.post();
+                let idle = mailbox.pending_passes.is_idle();
+                assert!(!idle || mailbox.published.load(Relaxed) == 1);
                 idle
             },
         );
@@ -138,16 +143,16 @@ fn idle_means_that_handed_off_work_is_published() {
 #[test]
 fn work_left_during_the_last_pass_stays_marked() {
     explore(Preemptions(5), [(false, false), (true, false), (true, true)], || {
-        let desk = Desk::new();
+        let mailbox = Mailbox::new();
         let (a, b) = race(
-            &desk,
-            |desk| desk.post() == Some(true),
-            |desk| (0..=OWNER_PASSES_MAX).filter(|_| desk.post() == Some(true)).count() > 0,
+            &mailbox,
+            |mailbox| mailbox.post() == Some(true),
+            |mailbox| (0..=OWNER_PASSES_MAX).filter(|_| mailbox.post() == Some(true)).count() > 0,
         );
-        let (told, marked) = (a || b, !desk.pending_passes.is_idle());
-        assert!(marked || desk.published.load(Relaxed) == OWNER_PASSES_MAX + 2);
-        desk.serve(desk.core.try_own().unwrap());
-        assert!(desk.pending_passes.is_idle());
+        let (told, marked) = (a || b, !mailbox.pending_passes.is_idle());
+        assert!(marked || mailbox.published.load(Relaxed) == OWNER_PASSES_MAX + 2);
+        mailbox.serve(mailbox.core.try_own().unwrap());
+        assert!(mailbox.pending_passes.is_idle());
         (told, marked)
     });
 }

@@ -16,7 +16,6 @@ use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
-use super::withhold::Withhold;
 use super::{Router, refusal};
 use crate::request::body;
 use crate::sqs::{Code, Fault, random_uuid};
@@ -126,7 +125,7 @@ async fn serve_connection(stream: Pin<Box<dyn Stream>>, router: &Router) {
         .header_read_timeout(router.request_timeout)
         .max_buf_size(HEAD_BYTES)
         .max_header_size(HEAD_BYTES)
-        .serve_connection(TokioIo::new(Withhold::new(stream)), respond);
+        .serve_connection(TokioIo::new(stream), respond);
     // Each connection has a child token, because polling a token takes its lock.
     let stopping = router.service.stopping.child_token();
     let ended = tokio::select! {
@@ -139,20 +138,19 @@ async fn serve_connection(stream: Pin<Box<dyn Stream>>, router: &Router) {
     };
     let parts = connection.into_parts();
     let was_idle = parts.read_buf.trim_ascii().is_empty();
-    let fault = match ended {
-        Err(error) if error.is_timeout() && !was_idle => body::stalled(),
-        Err(error) if error.is_parse_too_large() => Code::RequestEntityTooLarge.fault(format!(
-            "The URL and headers must be shorter than {HEAD_BYTES} bytes. Use POST for a long message."
-        )),
-        Err(error) if error.is_parse() => Fault::malformed(error),
-        _ => return,
-    };
-    reject(parts.io.into_inner().stream, fault).await;
+    match ended {
+        Err(error) if error.is_timeout() && !was_idle => {
+            reject(parts.io.into_inner(), body::stalled()).await;
+        }
+        // Hyper has already answered a head that it could not parse.
+        Err(error) if error.is_parse() => close_after(parts.io.into_inner(), &[]).await,
+        _ => {}
+    }
 }
 
 /// Writes an error response and closes the connection. No request has been parsed, so the client's
 /// protocol is unknown and the response uses the Query protocol.
-async fn reject(mut stream: Pin<Box<dyn Stream>>, fault: Fault) {
+async fn reject(stream: Pin<Box<dyn Stream>>, fault: Fault) {
     let (head, body) = refusal(Protocol::Query, &fault, &random_uuid()).into_parts();
     let Ok(body) = body.collect().await.map(|body| body.to_bytes());
     let headers = head
@@ -163,8 +161,12 @@ async fn reject(mut stream: Pin<Box<dyn Stream>>, fault: Fault) {
     let head = format!(
         "HTTP/1.1 {status}\r\n{headers}content-length: {length}\r\nconnection: close\r\n\r\n"
     );
+    close_after(stream, &[head.as_bytes(), &body].concat()).await;
+}
+
+async fn close_after(mut stream: Pin<Box<dyn Stream>>, response: &[u8]) {
     let write = async {
-        stream.write_all(&[head.as_bytes(), &body].concat()).await?;
+        stream.write_all(response).await?;
         stream.shutdown().await?;
         // Closing with input unread resets the connection, and the client may then read nothing.
         io::copy(&mut stream, &mut io::sink()).await

@@ -7,7 +7,6 @@
 
 mod listener;
 mod tls;
-mod withhold;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

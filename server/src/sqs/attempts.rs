@@ -14,8 +14,7 @@ use std::time::Duration;
 use laneq::{ClaimOutcome, Delivery, Error, FactStore, Queue};
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
-use super::handle::Handle;
-use super::receive::{Leased, ReceiveParams};
+use super::receive::ReceiveParams;
 use super::{Result, Service, epoch_millis, lock};
 
 pub(super) const RETENTION: Duration = Duration::from_secs(5 * 60);
@@ -55,7 +54,7 @@ impl Service {
         queue: &Queue,
         id: &str,
         mut params: ReceiveParams<'_>,
-    ) -> Result<Vec<Leased>> {
+    ) -> Result<Vec<Delivery>> {
         let first_key = format!("Attempt {id} {}", queue.name());
         let asked_at = self.monotonic_time()?;
         let guard = self.attempt_locks.mutex(&first_key).lock_owned().await;
@@ -117,7 +116,7 @@ impl Attempt {
         self: Arc<Self>,
         queue: Queue,
         timeout: Duration,
-    ) -> Result<Option<Vec<Leased>>> {
+    ) -> Result<Option<Vec<Delivery>>> {
         match self.restart_leases(&queue, timeout).await {
             Ok(Some(leased)) => Ok(Some(self.record(leased).await)),
             Ok(None) | Err(Error::LeaseLost { .. } | Error::Invalid { .. }) => Ok(None),
@@ -129,28 +128,26 @@ impl Attempt {
         &self,
         queue: &Queue,
         timeout: Duration,
-    ) -> laneq::Result<Option<Vec<Leased>>> {
+    ) -> laneq::Result<Option<Vec<Delivery>>> {
         let mut leased = Vec::new();
         for line in self.last_answer.lines() {
             let Some((text, answered)) = line.split_once(' ') else { return Ok(None) };
-            let Ok(handle) = text.parse::<Handle>() else { return Ok(None) };
-            let delivery = queue.find_delivery(&handle.receipt).await?;
+            let Ok(receipt) = text.parse() else { return Ok(None) };
+            let delivery = queue.find_delivery(&receipt).await?;
             let deadline = delivery.deadline().map_or(0, epoch_millis);
             if !answered.parse().is_ok_and(|answered| is_unchanged(answered, deadline)) {
                 return Ok(None);
             }
-            leased.push((delivery, text.to_owned()));
+            leased.push(delivery);
         }
-        let deliveries = Vec::from_iter(leased.iter().map(|(delivery, _)| delivery));
-        queue.extend_batch(deliveries, timeout).await?.all_ok()?;
+        queue.extend_batch(&leased, timeout).await?.all_ok()?;
         Ok(Some(leased))
     }
 
     /// Records an answer. A failure is only logged, because the messages are leased already and the
     /// client should get them.
-    async fn record(&self, leased: Vec<Leased>) -> Vec<Leased> {
-        let answer =
-            String::from_iter(leased.iter().map(|(delivery, handle)| describe(delivery, handle)));
+    async fn record(&self, leased: Vec<Delivery>) -> Vec<Delivery> {
+        let answer = String::from_iter(leased.iter().map(describe));
         let recorded = match self.facts.claim(&self.key, Duration::ZERO).await {
             Ok(ClaimOutcome::Claimed(claim)) => claim.complete(answer).await,
             // Unless the claim failed, another server has answered this attempt.
@@ -163,8 +160,8 @@ impl Attempt {
     }
 }
 
-fn describe(delivery: &Delivery, handle: &str) -> String {
-    format!("{handle} {}\n", delivery.deadline().map_or(0, epoch_millis))
+fn describe(delivery: &Delivery) -> String {
+    format!("{} {}\n", delivery.receipt(), delivery.deadline().map_or(0, epoch_millis))
 }
 
 /// Whether a lease that now ends at `deadline` is still the one that was `answered`.

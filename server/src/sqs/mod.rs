@@ -9,7 +9,6 @@ mod batch;
 mod cooldown;
 mod dead_letters;
 mod fault;
-mod handle;
 mod holds;
 mod in_flight;
 mod listing;

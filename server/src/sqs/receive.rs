@@ -9,7 +9,6 @@ use laneq::{Delivery, Envelope, Error, Queue, QueueKind, ReceiveOptions};
 use serde::{Deserialize, Serialize};
 
 use super::actions::Operation;
-use super::handle::Handle;
 use super::message_attributes::{self as attributes, Attribute, Attributes, TRACE_HEADER};
 use super::names::public_name;
 use super::queue_attributes::{visibility_timeout, wait_time};
@@ -71,9 +70,6 @@ pub(super) struct ReceiveParams<'a> {
     pub(super) wait: Duration,
 }
 
-/// A delivery, with its receipt handle.
-pub(super) type Leased = (Delivery, String);
-
 impl Operation for ReceiveMessage {
     type Reply = Received;
 
@@ -97,8 +93,8 @@ impl Operation for ReceiveMessage {
             }
             _ => service.receive(&queue, params).await?,
         };
-        let show = |(delivery, handle): Leased| self.show(service, queue.kind(), &delivery, handle);
-        Ok(Received { messages: leased.into_iter().map(show).collect() })
+        let show = |delivery| self.show(service, queue.kind(), delivery);
+        Ok(Received { messages: leased.iter().map(show).collect() })
     }
 }
 
@@ -108,7 +104,7 @@ impl Service {
         &self,
         queue: &Queue,
         params: ReceiveParams<'_>,
-    ) -> Result<Vec<Leased>> {
+    ) -> Result<Vec<Delivery>> {
         let ReceiveParams { reservation, mut max, timeout, wait } = params;
         if queue.kind() == QueueKind::Standard {
             max = max.min(self.in_flight.room(queue).await?);
@@ -119,27 +115,15 @@ impl Service {
             received = reservation.receive(queue, max as usize, options, wait) => received,
             () = self.stopping.cancelled(), if !wait.is_zero() => Ok(Vec::new()),
         };
-        let deliveries = match received {
-            Err(Error::Drained) => Vec::new(),
-            received => received?,
-        };
-        let now = self.monotonic_time()?;
-        let with_handle = |delivery: Delivery| {
-            let handle = Handle::new(delivery.receipt(), now).to_string();
-            (delivery, handle)
-        };
-        Ok(deliveries.into_iter().map(with_handle).collect())
+        match received {
+            Err(Error::Drained) => Ok(Vec::new()),
+            received => Ok(received?),
+        }
     }
 }
 
 impl ReceiveMessage {
-    fn show(
-        &self,
-        service: &Service,
-        kind: QueueKind,
-        message: &Envelope,
-        handle: String,
-    ) -> Message {
+    fn show(&self, service: &Service, kind: QueueKind, message: &Delivery) -> Message {
         let patterns = self.message_attribute_names.as_deref().unwrap_or_default();
         let mut message_attributes = attributes::select(message, patterns);
         let text =
@@ -157,7 +141,7 @@ impl ReceiveMessage {
         }
         Message {
             message_id: message.id().to_string(),
-            receipt_handle: handle,
+            receipt_handle: message.receipt().to_string(),
             body_digest: body_digest(&body),
             body,
             attributes,

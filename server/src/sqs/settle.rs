@@ -1,12 +1,13 @@
 //! Deleting a message, and changing its visibility.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
-use laneq::{Error, LeaseEnd, Queue};
+use laneq::{Error, LeaseEnd, Queue, Receipt};
 use serde::Deserialize;
 
 use super::actions::Operation;
 use super::batch::{BatchReply, split_ids};
-use super::handle::Handle;
 use super::text::{VISIBILITY_SECONDS, required, seconds};
 use super::{Call, Code, Fault, Result, quote};
 
@@ -23,7 +24,7 @@ impl DeleteMessage {
     /// An expired handle gets `expiry_code`.
     async fn apply(self, queue: &Queue, expiry_code: Code) -> Result<()> {
         let text = required("ReceiptHandle", self.receipt_handle)?;
-        queue.ack(text.parse::<Handle>()?.receipt).await.map_err(|error| match error {
+        queue.ack(parse_handle(&text)?).await.map_err(|error| match error {
             Error::LeaseLost { .. } => expired(&text, expiry_code),
             error => error.into(),
         })
@@ -74,11 +75,12 @@ impl ChangeMessageVisibility {
         let text = required("ReceiptHandle", self.receipt_handle)?;
         let timeout = seconds("VisibilityTimeout", self.visibility_timeout, VISIBILITY_SECONDS)?;
         let timeout = timeout.ok_or_else(|| Fault::missing("VisibilityTimeout"))?;
-        let handle: Handle = text.parse()?;
+        let receipt = parse_handle(&text)?;
+        let longest = Duration::from_secs(*VISIBILITY_SECONDS.end());
         let changed = if timeout.is_zero() {
-            queue.nack(handle.receipt).await
-        } else if queue.broker().monotonic_time()? + timeout <= handle.latest_deadline() {
-            queue.extend(handle.receipt, timeout).await
+            queue.nack(receipt).await
+        } else if queue.broker().monotonic_time()? + timeout <= receipt.received_at() + longest {
+            queue.extend(receipt, timeout).await
         } else {
             let reason =
                 "Total VisibilityTimeout for the message is beyond the limit [43200 seconds]";
@@ -122,6 +124,14 @@ impl Operation for ChangeMessageVisibilityBatch {
             entries.into_iter().map(|entry| entry.apply(&queue, Code::ReceiptHandleIsInvalid));
         BatchReply::new(ids, join_all(calls).await)
     }
+}
+
+fn parse_handle(text: &str) -> Result<Receipt> {
+    text.parse().map_err(|_| {
+        let cause =
+            format!("The input receipt handle {} is not a valid receipt handle.", quote(text));
+        Code::ReceiptHandleIsInvalid.fault(cause)
+    })
 }
 
 fn expired(handle: &str, code: Code) -> Fault {

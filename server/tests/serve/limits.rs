@@ -140,19 +140,19 @@ fn a_malformed_request_is_refused_and_its_connection_goes_on() {
 fn broken_http_is_refused() {
     let server = Embedded::start(Server::new());
     let long_get = Request::get(&format!("/q?Action=SendMessage&MessageBody={}", "x".repeat(MIB)));
-    for (bytes, refusal) in [
-        (b"\x00\x01 not HTTP\r\n\r\n".to_vec(), MALFORMED),
-        (Request::post("").header("content-length", "-1").bytes(), MALFORMED),
-        (Request::post("zz\r\n").header("transfer-encoding", "chunked").bytes(), MALFORMED),
-        (Request::list_queues().header("x-long", "x".repeat(MIB)).bytes(), TOO_LARGE),
-        (long_get.bytes(), TOO_LARGE),
+    for (bytes, status) in [
+        (b"\x00\x01 not HTTP\r\n\r\n".to_vec(), 400),
+        (Request::post("").header("content-length", "-1").bytes(), 400),
+        (Request::post("zz\r\n").header("transfer-encoding", "chunked").bytes(), 400),
+        (Request::list_queues().header("x-long", "x".repeat(MIB)).bytes(), 431),
+        (long_get.bytes(), 431),
     ] {
-        assert_eq!(Connection::begin(server.address, &bytes).reply().unwrap().refusal(), refusal);
+        assert_eq!(Connection::begin(server.address, &bytes).reply().unwrap().status, status);
 
         let mut used = Connection::open(server.address).unwrap();
         used.call(&Request::list_queues()).unwrap().ok();
         used.write(&bytes).unwrap();
-        assert_eq!(used.reply().unwrap().refusal(), refusal);
+        assert_eq!(used.reply().unwrap().status, status);
     }
 }
 

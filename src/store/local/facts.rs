@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::disk::FactRecorder;
+use super::disk::{self, FactRecorder};
 use super::ledger::Ledger;
 use super::registry::State;
 use super::{LocalStore, Registry};
@@ -36,10 +36,7 @@ impl LocalFacts {
     }
 
     async fn confirm<T>(&self, result: Result<T>) -> Result<T> {
-        match &self.0.recorder {
-            Some(recorder) => recorder.store.confirm(result).await,
-            None => result,
-        }
+        disk::confirm(self.0.recorder.as_ref().map(|recorder| &recorder.store), result).await
     }
 
     pub(crate) async fn claim(&self, key: Fingerprint, lock: Millis) -> Result<Standing> {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::disk::{QueueRecorder, confirm};
+use super::disk::{QueueRecorder, confirm, store_of};
 use crate::engine::{Grant, Payload};
 use crate::error::Result;
 use crate::store::AnyMessage;
@@ -107,6 +107,6 @@ impl LocalMessage {
 
     #[inline]
     pub(crate) fn settle(&self, settlement: Settlement) -> impl Future<Output = Result<()>> {
-        confirm(self.grant.view.engine(), self.grant.settle(&settlement))
+        confirm(store_of(self.grant.view.engine()), self.grant.settle(&settlement))
     }
 }

@@ -63,10 +63,7 @@ impl LocalStore {
 
     /// Gives the result of a call once all that the call did, or saw, is stored.
     async fn confirm<T>(&self, result: Result<T>) -> Result<T> {
-        match self.registry.store() {
-            Some(store) => store.confirm(result).await,
-            None => result,
-        }
+        disk::confirm(self.registry.store(), result).await
     }
 
     fn handle(&self, engine: Arc<Engine<Content>>) -> LocalQueue {

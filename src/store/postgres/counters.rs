@@ -67,13 +67,17 @@ impl Counts {
         OwnerCounts { counts: self, owner }
     }
 
-    pub(super) fn marks(&self, owner: i32) -> Watermarks {
+    pub(super) fn watermarks(&self, owner: i32) -> Watermarks {
         Watermarks(std::array::from_fn(|mark| self.at(owner, number_of_mark(mark))))
     }
 
-    pub(super) fn clear_marks(owner: i32) -> Query {
-        let marks = Watermark::OF_LEASES.map(|mark| number_of_mark(mark as usize)).to_vec();
-        query!("DELETE FROM laneq.counters WHERE owner = $1 AND counter = ANY ($2)", owner, marks)
+    pub(super) fn clear_watermarks(owner: i32) -> Query {
+        let watermarks = Watermark::OF_LEASES.map(|mark| number_of_mark(mark as usize)).to_vec();
+        query!(
+            "DELETE FROM laneq.counters WHERE owner = $1 AND counter = ANY ($2)",
+            owner,
+            watermarks
+        )
     }
 
     /// Adds these changes to the rows of the connection that runs it.

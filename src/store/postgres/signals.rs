@@ -180,7 +180,8 @@ async fn listen_once(store: &PgStore) -> Result<(), Error> {
 }
 
 async fn publish(store: &PgStore, client: &Client) -> Result<(), Error> {
-    let notify = client.prepare("SELECT pg_notify($1, news) FROM unnest($2::text[]) news").await?;
+    let notify =
+        client.prepare("SELECT pg_notify($1, payload) FROM unnest($2::text[]) payload").await?;
     let (outbox, mut capacity_is_due) = (&store.outbox, Instant::now());
     loop {
         if outbox.pending.lock().is_empty() {

@@ -13,7 +13,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from . import shapes
-from .server import PATIENCE_SECONDS
+from .server import TIMEOUT_SECONDS
 
 Client = Any
 
@@ -60,7 +60,7 @@ def connect(url: str, protocol: str, config: Config | None = None, **options: An
         if http_response.status_code == 200:
             REPLY_CHECKS[protocol](model, http_response.content)
 
-    defaults = Config(retries={"total_max_attempts": 1}, read_timeout=PATIENCE_SECONDS)
+    defaults = Config(retries={"total_max_attempts": 1}, read_timeout=TIMEOUT_SECONDS)
     config = defaults.merge(config or Config())
     client = boto3.client("sqs", endpoint_url=url, config=config, **options)
     client.meta.events.register("before-send", check_request)

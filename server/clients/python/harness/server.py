@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 def store_flags(directory: Path) -> list[str]:
@@ -66,7 +66,7 @@ class Server:
         """Fails unless it shuts down cleanly, having logged no error."""
         self.ask_to_stop()
         try:
-            self.process.wait(PATIENCE_SECONDS)
+            self.process.wait(TIMEOUT_SECONDS)
         finally:
             self.kill()
         log = self.log.read_text()

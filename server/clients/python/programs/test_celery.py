@@ -8,7 +8,7 @@ import pytest
 from celery_app import app, note
 
 from harness.queue import Queue
-from harness.server import PATIENCE_SECONDS
+from harness.server import TIMEOUT_SECONDS
 from harness.waiting import until
 
 
@@ -30,6 +30,6 @@ def test_a_worker_runs_each_task_once_and_in_order(server, sqs, tmp_path):
             until(lambda: worker.poll() is not None or queue.counts() == (0, 0, 0))
         finally:
             worker.terminate()
-            worker.wait(PATIENCE_SECONDS)
+            worker.wait(TIMEOUT_SECONDS)
     done = notes.read_text().split()
     assert sorted(done, key=lambda line: line[0]) == sorted(lines, key=lambda line: line[0])

@@ -9,7 +9,7 @@ from threading import Event
 from botocore.exceptions import BotoCoreError, ClientError
 
 from harness.queue import Queue, bodies, receive_count
-from harness.server import PATIENCE_SECONDS
+from harness.server import TIMEOUT_SECONDS
 from harness.waiting import long_poll, until
 
 
@@ -75,7 +75,7 @@ class Load:
         self.undead = []
 
     def persist(self, call, *arguments, **options):
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while True:
             try:
                 return call(*arguments, **options)

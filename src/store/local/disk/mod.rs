@@ -122,10 +122,10 @@ pub(super) fn store_of(engine: &Engine<Content>) -> Option<&Arc<DiskStore>> {
     engine.recorder().map(|recorder| &recorder.store)
 }
 
-/// As [`DiskStore::confirm`], but ready at once for an engine in memory.
+/// As [`DiskStore::confirm`], but ready at once with no store.
 #[inline]
-pub(super) async fn confirm<T>(engine: &Engine<Content>, result: Result<T>) -> Result<T> {
-    match store_of(engine) {
+pub(super) async fn confirm<T>(store: Option<&Arc<DiskStore>>, result: Result<T>) -> Result<T> {
+    match store {
         None => result,
         Some(store) => Box::pin(store.confirm(result)).await,
     }

@@ -50,7 +50,7 @@ impl LocalQueue {
     /// Gives the result of a call once all that the call did, or saw, is stored.
     #[inline]
     fn confirm<T>(&self, result: Result<T>) -> impl Future<Output = Result<T>> + use<'_, T> {
-        disk::confirm(&self.engine, result)
+        disk::confirm(self.disk(), result)
     }
 
     pub(crate) async fn config(&self) -> Result<QueueConfig> {

@@ -67,7 +67,7 @@ impl PgQueue {
             HISTORY.retime(txn, number, old.rules.history.load(), rules.history.load()).await?;
             txn.trim_history(queue, rules.max_history.load()).await?;
             if new.get_visibility_timeout() != old.config.get_visibility_timeout() {
-                txn.write(Counts::clear_marks(number));
+                txn.write(Counts::clear_watermarks(number));
             }
             if old.config.affects_heads(&new) {
                 let wake = "UPDATE laneq.groups SET due_at = $2 WHERE owner = $1 AND depth > 0";

@@ -19,8 +19,8 @@ impl PgQueue {
             let (stats, counts) = queue.stats_and_counts(txn).await?;
             let mut snapshot = QueueSnapshot {
                 handling_time: counts.handling_time(queue.number),
-                marks: counts.marks(queue.number),
-                noise: queue.noisy_groups(&stats, txn).await?,
+                watermarks: counts.watermarks(queue.number),
+                noisy_groups: queue.noisy_groups(&stats, txn).await?,
                 stats,
                 ..QueueSnapshot::default()
             };

@@ -114,7 +114,10 @@ impl<'a> Txn<'a> {
 
     /// Runs a query that always returns one row.
     pub(super) async fn row(&mut self, query: Query) -> TxnResult<Row> {
-        self.rows(query).await?.pop().ok_or_else(|| Abort::unreadable("catalog"))
+        self.rows(query)
+            .await?
+            .pop()
+            .ok_or_else(|| Error::impossible("a query returned no row").into())
     }
 
     /// Adds a change to the next exchange.

@@ -1,13 +1,18 @@
 //! What can go wrong.
 
+mod causes;
+mod send;
+mod source;
+
 use std::error::Error as StdError;
-use std::ops::Deref;
-use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use self::causes::describe_lost_lease;
+pub use self::causes::{LeaseEnd, Limit};
+pub use self::send::SendError;
+pub(crate) use self::source::Source;
 use crate::kinds::{HoldReason, QueueKind};
 
 /// The result of most operations.
@@ -387,36 +392,6 @@ impl Error {
     }
 }
 
-/// The error of another library that an [`Error`] gives as its `source()`.
-///
-/// Any two sources compare equal, because the error's `cause` field has the same text and is
-/// compared instead. The `Box` inside the `Arc` keeps the pointer thin, so that a `Result` stays
-/// small.
-#[derive(Clone, Debug)]
-pub struct Source(Arc<AssertUnwindSafe<Box<dyn StdError + Send + Sync>>>);
-
-impl Source {
-    pub(crate) fn of(cause: impl StdError + Send + Sync + 'static) -> Option<Self> {
-        Some(Self(Arc::new(AssertUnwindSafe(Box::new(cause)))))
-    }
-}
-
-impl Deref for Source {
-    type Target = dyn StdError + Send + Sync;
-
-    fn deref(&self) -> &Self::Target {
-        &***self.0
-    }
-}
-
-impl PartialEq for Source {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl Eq for Source {}
-
 fn io_remedy(action: &str, kind: io::ErrorKind) -> &'static str {
     use io::ErrorKind::*;
     match kind {
@@ -429,143 +404,5 @@ fn io_remedy(action: &str, kind: io::ErrorKind) -> &'static str {
         NotADirectory => "; a store is a directory, so name one, or a path that is free",
         NotFound => "; check the path",
         _ => "",
-    }
-}
-
-/// A limit that a send or a claim can meet.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Limit {
-    /// The backlog of the whole queue.
-    Backlog,
-    /// The backlog of the named group. Other groups can still be sent to.
-    GroupBacklog(String),
-    /// The memory of the deduplication window.
-    Window,
-    /// The memory of a fact store.
-    Facts,
-    /// The disk that the store is on. There is still room to receive, ack and purge.
-    Disk,
-}
-
-impl Limit {
-    fn remedy(&self) -> &'static str {
-        match self {
-            Self::Backlog => {
-                "ack messages, wait with `send_wait`, or raise `max_backlog_bytes` (on `Lanes`, `capacity`)"
-            }
-            Self::GroupBacklog(_) => {
-                "see whether the group is blocked, wait with `send_wait`, or raise \
-                 `max_group_bytes` (on `Lanes`, `group_capacity`)"
-            }
-            Self::Disk => "ack or purge messages, or free some space on that disk",
-            Self::Facts => "raise `FactConfig::max_bytes`, or shorten its `retention`",
-            Self::Window => {
-                "raise `max_window_bytes`, shorten `dedup_window`, or wait with `send_wait`"
-            }
-        }
-    }
-}
-
-impl fmt::Display for Limit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Backlog => f.write_str("the queue's backlog"),
-            Self::GroupBacklog(group) => write!(f, "the backlog of group {group:?}"),
-            Self::Window => f.write_str("the deduplication window"),
-            Self::Disk => f.write_str("the store's disk"),
-            Self::Facts => f.write_str("the fact store"),
-        }
-    }
-}
-
-/// How a lease ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum LeaseEnd {
-    /// Its deadline passed.
-    Expired,
-    /// It was nacked or revoked, and the message waits to be received again.
-    Released,
-    /// The message has been received again since.
-    Superseded,
-    /// The message has left the queue: acked, dead-lettered, purged or past its retention.
-    Removed,
-}
-
-fn describe_lost_lease(cause: LeaseEnd, late_by: Duration, receive_count: Option<u32>) -> String {
-    const TOO_SLOW: &str = "extend the lease, or raise the visibility timeout";
-    let (cause, remedy) = match cause {
-        LeaseEnd::Expired => ("the lease expired", TOO_SLOW),
-        LeaseEnd::Superseded => ("the lease ended and the message was received again", TOO_SLOW),
-        LeaseEnd::Released => ("the lease was nacked or revoked", "settle each delivery once"),
-        LeaseEnd::Removed => ("the message has left the queue", "there is nothing left to settle"),
-    };
-    let lateness = (!late_by.is_zero()).then(|| format!("{late_by:?} past the deadline"));
-    let count = receive_count.map(|count| format!("receive count {count}"));
-    let details = Vec::from_iter(lateness.into_iter().chain(count)).join(", ");
-    let details = if details.is_empty() { details } else { format!(" ({details})") };
-    format!("{cause}{details}, so nothing changed; {remedy}")
-}
-
-/// A refused send. It hands the message back.
-///
-/// `?` turns it into an [`Error`], which drops the message.
-pub struct SendError<M>(Box<(Error, M)>);
-
-impl<M> SendError<M> {
-    #[cold]
-    pub(crate) fn new(error: Error, message: M) -> Self {
-        Self(Box::new((error, message)))
-    }
-
-    #[cold]
-    pub(crate) fn map<N>(self, convert: impl FnOnce(M) -> N) -> SendError<N> {
-        let (error, message) = self.into_parts();
-        SendError::new(error, convert(message))
-    }
-
-    /// Why the send was refused.
-    pub fn error(&self) -> &Error {
-        &self.0.0
-    }
-
-    /// The message that was refused.
-    pub fn message(&self) -> &M {
-        &self.0.1
-    }
-
-    /// The message, unchanged, to send again.
-    pub fn into_message(self) -> M {
-        self.0.1
-    }
-
-    /// Both the reason and the message.
-    pub fn into_parts(self) -> (Error, M) {
-        *self.0
-    }
-}
-
-impl<M> fmt::Debug for SendError<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SendError").field("error", self.error()).finish_non_exhaustive()
-    }
-}
-
-impl<M> fmt::Display for SendError<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error().fmt(f)
-    }
-}
-
-impl<M> StdError for SendError<M> {
-    fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        self.error().source()
-    }
-}
-
-impl<M> From<SendError<M>> for Error {
-    fn from(refused: SendError<M>) -> Self {
-        refused.into_parts().0
     }
 }
