@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use futures_util::future::BoxFuture;
 use laneq::Broker;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_rustls::TlsAcceptor;
@@ -199,7 +200,7 @@ impl Server {
             let value = format!("{:?}", self.request_timeout);
             return Err(Error::setting("request-timeout", value, "use 1ms to an hour"));
         }
-        let mut names = std::collections::BTreeSet::new();
+        let mut names = std::collections::HashSet::new();
         match self.queues.iter().find(|(name, _)| !names.insert(name)) {
             Some((name, _)) => Err(Error::setting("queue", quote(name), "declare each queue once")),
             None => Ok(()),
@@ -234,15 +235,24 @@ pub struct Bound {
 impl Bound {
     /// The second half of [`Server::start`].
     pub async fn start(self, broker: Broker) -> Result<Running, Error> {
-        let admin = self.server.admin(broker.clone());
-        let Server { address, settings, keys, request_timeout, queues, .. } = self.server;
-        let service = Service::start(broker, settings, &queues).await?;
-        let admin = admin.with_sqs(service.clone(), request_timeout);
-        let is_tls = self.tls.is_some();
-        let router = Router::new(service.clone(), admin, keys, address, is_tls, request_timeout);
-        service.tasks.spawn(http::serve(self.listener, self.tls, router));
-        let url = format!("{}://{address}", http::scheme(is_tls));
-        Ok(Running { service, address, url })
+        self.start_boxed(broker).await
+    }
+
+    /// The body of an `async fn` is compiled in the crate that awaits it, which here would be the
+    /// whole server.
+    fn start_boxed(self, broker: Broker) -> BoxFuture<'static, Result<Running, Error>> {
+        Box::pin(async move {
+            let admin = self.server.admin(broker.clone());
+            let Server { address, settings, keys, request_timeout, queues, .. } = self.server;
+            let service = Service::start(broker, settings, &queues).await?;
+            let admin = admin.with_sqs(service.clone(), request_timeout);
+            let is_tls = self.tls.is_some();
+            let router =
+                Router::new(service.clone(), admin, keys, address, is_tls, request_timeout);
+            service.tasks.spawn(http::serve(self.listener, self.tls, router));
+            let url = format!("{}://{address}", http::scheme(is_tls));
+            Ok(Running { service, address, url })
+        })
     }
 }
 

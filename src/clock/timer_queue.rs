@@ -1,8 +1,10 @@
 //! Which queue's timers are due next.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Weak;
+
+use hashbrown::HashMap;
 
 use super::TimerTarget;
 use crate::sys::sync::Mutex;
@@ -14,7 +16,7 @@ pub(crate) struct TimerQueue(Mutex<State>);
 #[derive(Default)]
 struct State {
     /// Each queue, and the time that it has in `order`, or `NEVER`.
-    queues: BTreeMap<u64, (Weak<dyn TimerTarget>, Time)>,
+    queues: HashMap<u64, (Weak<dyn TimerTarget>, Time)>,
     order: BTreeSet<(Time, u64)>,
     last_number: u64,
     stopped: bool,

@@ -4,8 +4,9 @@
 //! acked message's lane. The ack's compare-and-swap is the last step that can fail. The lane stays
 //! owned until the sends are in place, so what its next message causes cannot overtake them.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use hashbrown::HashMap;
 
 use super::effects::Effects;
 use super::keys::LockedShards;
@@ -50,14 +51,14 @@ enum Plan {
 struct Reservation<'a, P: Payload> {
     sends: &'a [TxnSend<'a, P>],
     /// The keys to look for, by the index of each send whose queue has former keys.
-    possible_keys: BTreeMap<usize, Vec<Fingerprint>>,
+    possible_keys: HashMap<usize, Vec<Fingerprint>>,
     shards: LockedShards<'a>,
     plans: Vec<Plan>,
 }
 
 impl<'a, P: Payload + Clone> Reservation<'a, P> {
     fn lock(sends: &'a [TxnSend<'a, P>]) -> Self {
-        let mut possible_keys = BTreeMap::new();
+        let mut possible_keys = HashMap::new();
         loop {
             let keys = sends.iter().enumerate().flat_map(|(index, send)| {
                 send.keys(possible_keys.get(&index)).iter().map(|&key| (&**send.engine, key))
@@ -80,7 +81,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
     }
 
     fn reserve(&mut self, has_ack: bool, now: Time) -> Result<()> {
-        let (mut new_keys, mut added_weights) = (BTreeMap::new(), BTreeMap::new());
+        let (mut new_keys, mut added_weights) = (HashMap::new(), HashMap::new());
         let mut total_weight = 0;
         for (index, send) in self.sends.iter().enumerate() {
             let TxnSend { engine, message, .. } = send;

@@ -5,7 +5,7 @@
 //! so the send looks for each key that its original could have. It decides that with its own shard
 //! locked, because it may have been routed before the change.
 
-use std::collections::BTreeMap;
+use hashbrown::HashMap;
 
 use super::{Engine, Outgoing, Payload};
 use crate::rules::fingerprint::Fingerprint;
@@ -14,18 +14,20 @@ use crate::sys::sync::MutexGuard;
 use crate::sys::time::Time;
 
 /// Locked shards of the windows of any queues.
-pub(super) struct LockedShards<'a>(BTreeMap<(u64, usize), MutexGuard<'a, Shard>>);
+pub(super) struct LockedShards<'a>(HashMap<(u64, usize), MutexGuard<'a, Shard>>);
 
 impl<'a> LockedShards<'a> {
     /// Every caller takes the locks in the same order, so that no two wait for each other.
     pub(super) fn lock<P: Payload>(
         keys: impl Iterator<Item = (&'a Engine<P>, Fingerprint)>,
     ) -> Self {
-        let wanted =
-            BTreeMap::from_iter(keys.map(|(engine, key)| (engine.shard_of(key), (engine, key))));
-        let lock =
-            |(shard, (engine, key)): (_, (&'a Engine<P>, _))| (shard, engine.window.lock(key));
-        Self(wanted.into_iter().map(lock).collect())
+        let mut wanted = Vec::from_iter(keys);
+        wanted.sort_unstable_by_key(|&(engine, key)| engine.shard_of(key));
+        let mut locked = HashMap::new();
+        for (engine, key) in wanted {
+            locked.entry(engine.shard_of(key)).or_insert_with(|| engine.window.lock(key));
+        }
+        Self(locked)
     }
 
     /// The sequence number of the first send that holds one of `keys`.

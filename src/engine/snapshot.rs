@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use hashbrown::HashMap;
+
 use super::guard::LaneGuard;
 use super::{Engine, PAUSED, Payload};
 use crate::kinds::QueueKind;
@@ -44,7 +46,7 @@ impl MostStuck {
 impl<P: Payload> Engine<P> {
     pub(crate) fn snapshot(&self) -> QueueSnapshot {
         let (mut snapshot, mut stuck) = (QueueSnapshot::default(), MostStuck::new(STUCK_GROUPS));
-        let mut in_flight_by_label = BTreeMap::<Box<str>, u64>::new();
+        let mut in_flight_by_label = HashMap::<Box<str>, u64>::new();
         let (is_standard, is_paused) =
             (self.kind() == QueueKind::Standard, self.has_status(PAUSED));
         let stats = self.stats_and(|guard, counts| {
@@ -78,7 +80,7 @@ impl<P: Payload> Engine<P> {
         }
     }
 
-    fn noisy_groups(&self, whole: &Stats, mut noisy: BTreeMap<Box<str>, u64>) -> NoisyGroups {
+    fn noisy_groups(&self, whole: &Stats, mut noisy: HashMap<Box<str>, u64>) -> NoisyGroups {
         noisy.retain(|_, in_flight| *in_flight >= NoisyGroups::least_in_flight(whole));
         if noisy.is_empty() {
             return NoisyGroups { noisy_groups: 0, quiet: whole.clone() };

@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use hashbrown::HashMap;
+
 use super::keys::KeyRule;
 use super::record::{Header, Kind, Location, RecordKey};
 
@@ -15,7 +17,7 @@ pub(super) struct Index<V = ()> {
     /// A B-tree grows without pausing to rehash, and keeps a queue's recent messages close
     /// together.
     pub(super) entries: BTreeMap<RecordKey, (Location, V)>,
-    pub(super) key_rules: BTreeMap<u32, KeyRule>,
+    pub(super) key_rules: HashMap<u32, KeyRule>,
     /// The size of the records in `entries`.
     pub(super) live_bytes: u64,
     pub(super) highest_sequence: u64,
@@ -27,7 +29,7 @@ impl<V> Index<V> {
     pub(super) fn new(highest_sequence: u64) -> Self {
         Self {
             entries: BTreeMap::new(),
-            key_rules: BTreeMap::new(),
+            key_rules: HashMap::new(),
             live_bytes: 0,
             highest_sequence,
             unswept: Vec::new(),

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use hashbrown::HashMap;
+
 use super::Journal;
 use super::dir::{Listing, MANIFEST, StoreDir, segment_name, trimmed_name};
 use super::index::Index;
@@ -28,7 +30,7 @@ pub(crate) struct Contents {
     dir: StoreDir,
     pub(super) index: Index<Box<[u8]>>,
     pub(super) keys: BTreeMap<u32, Vec<Key>>,
-    orders: BTreeMap<u32, Vec<u8>>,
+    orders: HashMap<u32, Vec<u8>>,
     pub(crate) highest_queue: u32,
     /// The latest time that was logged.
     pub(crate) time: Time,
@@ -52,7 +54,7 @@ impl Contents {
             dir: dir.clone(),
             index: Index::new(manifest.highest_sequence),
             keys: BTreeMap::new(),
-            orders: BTreeMap::new(),
+            orders: HashMap::new(),
             highest_queue: 0,
             time: manifest.time,
             timeline: manifest.timeline.clone(),

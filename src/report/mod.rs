@@ -9,8 +9,9 @@ mod prometheus;
 mod recorder;
 mod words;
 
-use std::collections::BTreeSet;
 use std::time::SystemTime;
+
+use hashbrown::HashSet;
 
 use self::dead_letters::DeadLetters;
 pub use self::finding::{Finding, FindingKind};
@@ -119,8 +120,9 @@ impl Broker {
         let targets = examined.iter().filter_map(|(queue, report)| {
             report.config.other_dead_letter_queue(queue.name()).map(str::to_owned)
         });
-        let targets = BTreeSet::from_iter(targets);
-        let names = BTreeSet::from_iter(examined.iter().map(|(_, report)| report.name.clone()));
+        let targets = HashSet::<String>::from_iter(targets);
+        let names =
+            HashSet::<String>::from_iter(examined.iter().map(|(_, report)| report.name.clone()));
         let mut queues = Vec::new();
         for (queue, mut report) in examined {
             if let Some(target) = report.config.get_dead_letter_queue() {

@@ -1,7 +1,8 @@
 //! A batch: its reply, and how its entries are worked through.
 
-use std::collections::BTreeMap;
 use std::ops::Deref;
+
+use hashbrown::HashMap;
 
 use super::message::Message;
 use crate::error::{Error, Result};
@@ -73,7 +74,7 @@ pub(crate) fn in_chunks<I, T, E>(
 
 /// The groups of a batch that have met a limit, with the error that each met.
 #[derive(Default)]
-pub(crate) struct StalledGroups(BTreeMap<Box<str>, Error>);
+pub(crate) struct StalledGroups(HashMap<Box<str>, Error>);
 
 impl StalledGroups {
     #[inline]

@@ -28,7 +28,9 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::Full;
+use futures_util::future::BoxFuture;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
 use hyper::Method;
 use hyper::body::Body;
 use hyper::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
@@ -139,16 +141,27 @@ impl Admin {
         &self.budget
     }
 
-    pub(crate) async fn respond<B>(&self, head: Parts, mut body: B) -> Response
+    pub(crate) fn respond<B>(&self, head: Parts, body: B) -> BoxFuture<'_, Response>
     where
         B: Body<Data = Bytes> + Send + Unpin + 'static,
     {
-        let mut response = self.route(&head, &mut body).await.unwrap_or_else(refusal);
-        body::discard(body, self.request_timeout);
-        for (name, value) in HEADERS {
-            response.headers_mut().insert(name, HeaderValue::from_static(value));
-        }
-        response
+        self.respond_boxed(head, body.map_err(drop).boxed_unsync())
+    }
+
+    /// Both types are erased, so that a program that mounts the router does not compile it again.
+    fn respond_boxed(
+        &self,
+        head: Parts,
+        mut body: UnsyncBoxBody<Bytes, ()>,
+    ) -> BoxFuture<'_, Response> {
+        Box::pin(async move {
+            let mut response = self.route(&head, &mut body).await.unwrap_or_else(refusal);
+            body::discard(body, self.request_timeout);
+            for (name, value) in HEADERS {
+                response.headers_mut().insert(name, HeaderValue::from_static(value));
+            }
+            response
+        })
     }
 
     async fn route(

@@ -67,7 +67,7 @@ impl Router {
             return Box::pin(self.health()).await;
         }
         if is_for_admin(&head) {
-            return Box::pin(self.admin.respond(head, body)).await;
+            return self.admin.respond(head, body).await;
         }
         let (protocol, request_id) = (Protocol::of(&head), random_uuid());
         match self.perform(protocol, &head, &mut body, &request_id).await {

@@ -3,9 +3,10 @@
 //! Completed facts are the keys of a deduplication window, so they cost as little, and expire in
 //! order. Claims and results, which are few or optional, are kept beside them.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
 use bytes::Bytes;
+use hashbrown::HashMap;
 
 use crate::rules::claim::Pending;
 use crate::rules::fingerprint::Fingerprint;
@@ -34,7 +35,7 @@ pub(super) struct Page {
     pub(super) completed: Shard,
     /// The results are in the same order as `completed`.
     results: VecDeque<(u64, Bytes)>,
-    claims: BTreeMap<Fingerprint, Pending>,
+    claims: HashMap<Fingerprint, Pending>,
     locks: BTreeSet<(Time, Fingerprint)>,
 }
 
@@ -44,7 +45,7 @@ impl Page {
             retention,
             completed: Shard::new(retention),
             results: VecDeque::new(),
-            claims: BTreeMap::new(),
+            claims: HashMap::new(),
             locks: BTreeSet::new(),
         }
     }

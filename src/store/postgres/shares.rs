@@ -1,9 +1,9 @@
 //! Keeps one queue or fact store from taking the whole pool. While a queue is locked, as by a long
 //! purge, each of its transactions holds a connection and waits.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hashbrown::HashMap;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::sys::sync::Mutex;
@@ -11,7 +11,7 @@ use crate::sys::sync::Mutex;
 pub(super) struct Shares {
     /// The most connections for one owner.
     size: usize,
-    in_use: Mutex<BTreeMap<i32, Arc<Semaphore>>>,
+    in_use: Mutex<HashMap<i32, Arc<Semaphore>>>,
 }
 
 impl Shares {

@@ -4,11 +4,11 @@
 //! transactions on queues never notify. Each process sends its notifications afterwards, in
 //! batches.
 
-use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::time::Duration;
 
 use futures_lite::FutureExt;
+use hashbrown::HashMap;
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -88,7 +88,7 @@ impl Notification {
 /// The notifications that have yet to be sent to the other processes, by queue.
 #[derive(Default)]
 pub(super) struct Outbox {
-    pending: Mutex<BTreeMap<i32, Notification>>,
+    pending: Mutex<HashMap<i32, Notification>>,
     has_pending: Notify,
 }
 
@@ -110,8 +110,8 @@ impl Outbox {
         all.retain(|_, notification| {
             notification.ready_groups > 0 || notification.has_more_capacity
         });
-        let due = all
-            .extract_if(.., |_, notification| notification.ready_groups > 0 || includes_capacity);
+        let due =
+            all.extract_if(|_, notification| notification.ready_groups > 0 || includes_capacity);
         due.map(|(queue, notification)| {
             format!("{queue} {} {}", notification.ready_groups, notification.has_more_capacity)
         })

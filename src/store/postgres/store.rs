@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
 use deadpool_postgres::{HookError, Object, Pool, PoolError};
+use hashbrown::HashMap;
 use tokio::time::timeout;
 
 use super::database::{Address, TxnResult, explain};
@@ -49,7 +50,7 @@ pub(crate) struct PgStore {
     pub(super) timers: Timers,
     pub(super) outbox: Outbox,
     /// The queues that this process has used, by number.
-    pub(super) queues: Mutex<BTreeMap<i32, Arc<PgQueue>>>,
+    pub(super) queues: Mutex<HashMap<i32, Arc<PgQueue>>>,
     pub(super) pool: Pool,
     pub(super) shares: Shares,
     closed: AtomicBool,

@@ -1,7 +1,9 @@
 //! Moving dead letters back, some hundreds in each transaction.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
+
+use hashbrown::HashMap;
 
 use super::PgQueue;
 use crate::error::{Error, Result};
@@ -81,7 +83,7 @@ impl Slice {
         let (picked, mut finished) = self.pick(txn).await?;
         let messages = Vec::from_iter(picked.iter().map(|(id, entry)| (*id, entry.sequence)));
         let contents = txn.contents(&messages).await?;
-        let (mut routes, mut found) = (Vec::new(), BTreeMap::new());
+        let (mut routes, mut found) = (Vec::new(), HashMap::new());
         for ((id, _), content) in picked.iter().zip(&contents) {
             let target = match self.target.as_deref().map_or_else(|| source_of(content), Ok) {
                 Ok(name) => txn.open_target(&self.queue, name, &mut found).await?,

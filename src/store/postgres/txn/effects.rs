@@ -1,7 +1,8 @@
 //! What follows a commit: wake-ups, timers and log events.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use hashbrown::HashMap;
 
 use super::Entry;
 use crate::rules::events::{Event, LogThrottle, Logged};
@@ -13,13 +14,13 @@ use crate::types::id::MessageId;
 
 #[derive(Default)]
 pub(crate) struct Effects {
-    notifications: BTreeMap<i32, Notification>,
+    notifications: HashMap<i32, Notification>,
     due: Option<Time>,
     expiry: Option<Time>,
     events: Vec<(LoggedMessage, Event)>,
     full_history: Option<Arc<PgQueue>>,
     /// How many messages of each queue were past their retention.
-    retention_drops: BTreeMap<i32, (Arc<PgQueue>, u64)>,
+    retention_drops: HashMap<i32, (Arc<PgQueue>, u64)>,
 }
 
 impl Effects {

@@ -21,6 +21,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use hashbrown::HashMap;
 use tokio_postgres::Row;
 
 use self::changes::Changes;
@@ -54,7 +55,7 @@ pub(super) struct Txn<'a> {
     /// The groups that this transaction has locked.
     lanes: BTreeMap<LaneId, Lane>,
     /// The live keys among those that were asked for, with the sequence numbers of their sends.
-    keys: BTreeMap<(i32, Fingerprint), u64>,
+    keys: HashMap<(i32, Fingerprint), u64>,
     /// Unused sequence numbers. They are taken after the lock of every group that they may go to.
     sequences: VecDeque<u64>,
     /// The counters that limits apply to, as they were before this transaction's changes.
@@ -83,7 +84,7 @@ impl<'a> Txn<'a> {
             changes: Changes::default(),
             queues: BTreeMap::new(),
             lanes: BTreeMap::new(),
-            keys: BTreeMap::new(),
+            keys: HashMap::new(),
             sequences: VecDeque::new(),
             usage: Counts::default(),
             learnt,

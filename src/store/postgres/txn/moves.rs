@@ -1,7 +1,8 @@
 //! Reading the content of messages, and moving heads to their dead-letter queues.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use hashbrown::HashMap;
 
 use super::{Arrival, LaneId, Target, Txn};
 use crate::codec;
@@ -48,7 +49,7 @@ impl Txn<'_> {
         &mut self,
         source: &PgQueue,
         name: &str,
-        found: &mut BTreeMap<String, Option<Arc<PgQueue>>>,
+        found: &mut HashMap<String, Option<Arc<PgQueue>>>,
     ) -> TxnResult<Result<Arc<PgQueue>>> {
         if !found.contains_key(name) {
             let target = self.find_queue(name).await?;
@@ -69,7 +70,7 @@ impl Txn<'_> {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let (mut heads, mut routes, mut found) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let (mut heads, mut routes, mut found) = (Vec::new(), Vec::new(), HashMap::new());
         for &id in ids {
             let guard = self.guard_of(id)?;
             let head =
