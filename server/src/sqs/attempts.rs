@@ -11,10 +11,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use laneq::{ClaimOutcome, Delivery, Error, FactStore, Queue};
+use laneq::{ClaimOutcome, Error, FactStore, Queue};
 use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
-use super::receive::ReceiveParams;
+use super::receive::{Leased, ReceiveParams};
+use super::settle::parse_handle;
 use super::{Result, Service, epoch_millis, lock};
 
 pub(super) const RETENTION: Duration = Duration::from_secs(5 * 60);
@@ -54,7 +55,7 @@ impl Service {
         queue: &Queue,
         id: &str,
         mut params: ReceiveParams<'_>,
-    ) -> Result<Vec<Delivery>> {
+    ) -> Result<Vec<Leased>> {
         let first_key = format!("Attempt {id} {}", queue.name());
         let asked_at = self.monotonic_time()?;
         let guard = self.attempt_locks.mutex(&first_key).lock_owned().await;
@@ -116,7 +117,7 @@ impl Attempt {
         self: Arc<Self>,
         queue: Queue,
         timeout: Duration,
-    ) -> Result<Option<Vec<Delivery>>> {
+    ) -> Result<Option<Vec<Leased>>> {
         match self.restart_leases(&queue, timeout).await {
             Ok(Some(leased)) => Ok(Some(self.record(leased).await)),
             Ok(None) | Err(Error::LeaseLost { .. } | Error::Invalid { .. }) => Ok(None),
@@ -128,25 +129,26 @@ impl Attempt {
         &self,
         queue: &Queue,
         timeout: Duration,
-    ) -> laneq::Result<Option<Vec<Delivery>>> {
+    ) -> laneq::Result<Option<Vec<Leased>>> {
         let mut leased = Vec::new();
         for line in self.last_answer.lines() {
             let Some((text, answered)) = line.split_once(' ') else { return Ok(None) };
-            let Ok(receipt) = text.parse() else { return Ok(None) };
+            let Ok(receipt) = parse_handle(text) else { return Ok(None) };
             let delivery = queue.find_delivery(&receipt).await?;
             let deadline = delivery.deadline().map_or(0, epoch_millis);
             if !answered.parse().is_ok_and(|answered| is_unchanged(answered, deadline)) {
                 return Ok(None);
             }
-            leased.push(delivery);
+            leased.push((delivery, receipt));
         }
-        queue.extend_batch(&leased, timeout).await?.all_ok()?;
+        let deliveries = Vec::from_iter(leased.iter().map(|(delivery, _)| delivery));
+        queue.extend_batch(deliveries, timeout).await?.all_ok()?;
         Ok(Some(leased))
     }
 
     /// Records an answer. A failure is only logged, because the messages are leased already and the
     /// client should get them.
-    async fn record(&self, leased: Vec<Delivery>) -> Vec<Delivery> {
+    async fn record(&self, leased: Vec<Leased>) -> Vec<Leased> {
         let answer = String::from_iter(leased.iter().map(describe));
         let recorded = match self.facts.claim(&self.key, Duration::ZERO).await {
             Ok(ClaimOutcome::Claimed(claim)) => claim.complete(answer).await,
@@ -160,8 +162,8 @@ impl Attempt {
     }
 }
 
-fn describe(delivery: &Delivery) -> String {
-    format!("{} {}\n", delivery.receipt(), delivery.deadline().map_or(0, epoch_millis))
+fn describe((delivery, receipt): &Leased) -> String {
+    format!("{receipt} {}\n", delivery.deadline().map_or(0, epoch_millis))
 }
 
 /// Whether a lease that now ends at `deadline` is still the one that was `answered`.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use laneq::{Delivery, Envelope, Error, Queue, QueueKind, ReceiveOptions};
+use laneq::{Delivery, Envelope, Error, Queue, QueueKind, Receipt, ReceiveOptions};
 use serde::{Deserialize, Serialize};
 
 use super::actions::Operation;
@@ -70,6 +70,10 @@ pub(super) struct ReceiveParams<'a> {
     pub(super) wait: Duration,
 }
 
+/// A delivery, and the receipt that the client is given. A repeated answer keeps its first receipts,
+/// whose text an extension would change.
+pub(super) type Leased = (Delivery, Receipt);
+
 impl Operation for ReceiveMessage {
     type Reply = Received;
 
@@ -93,7 +97,7 @@ impl Operation for ReceiveMessage {
             }
             _ => service.receive(&queue, params).await?,
         };
-        let show = |delivery| self.show(service, queue.kind(), delivery);
+        let show = |leased| self.show(service, queue.kind(), leased);
         Ok(Received { messages: leased.iter().map(show).collect() })
     }
 }
@@ -104,7 +108,7 @@ impl Service {
         &self,
         queue: &Queue,
         params: ReceiveParams<'_>,
-    ) -> Result<Vec<Delivery>> {
+    ) -> Result<Vec<Leased>> {
         let ReceiveParams { reservation, mut max, timeout, wait } = params;
         if queue.kind() == QueueKind::Standard {
             max = max.min(self.in_flight.room(queue).await?);
@@ -115,15 +119,20 @@ impl Service {
             received = reservation.receive(queue, max as usize, options, wait) => received,
             () = self.stopping.cancelled(), if !wait.is_zero() => Ok(Vec::new()),
         };
-        match received {
-            Err(Error::Drained) => Ok(Vec::new()),
-            received => Ok(received?),
-        }
+        let deliveries = match received {
+            Err(Error::Drained) => Vec::new(),
+            received => received?,
+        };
+        let with_receipt = |delivery: Delivery| {
+            let receipt = delivery.receipt();
+            (delivery, receipt)
+        };
+        Ok(deliveries.into_iter().map(with_receipt).collect())
     }
 }
 
 impl ReceiveMessage {
-    fn show(&self, service: &Service, kind: QueueKind, message: &Delivery) -> Message {
+    fn show(&self, service: &Service, kind: QueueKind, (message, receipt): &Leased) -> Message {
         let patterns = self.message_attribute_names.as_deref().unwrap_or_default();
         let mut message_attributes = attributes::select(message, patterns);
         let text =
@@ -141,7 +150,7 @@ impl ReceiveMessage {
         }
         Message {
             message_id: message.id().to_string(),
-            receipt_handle: message.receipt().to_string(),
+            receipt_handle: receipt.to_string(),
             body_digest: body_digest(&body),
             body,
             attributes,

@@ -126,8 +126,11 @@ impl Operation for ChangeMessageVisibilityBatch {
     }
 }
 
-fn parse_handle(text: &str) -> Result<Receipt> {
-    text.parse().map_err(|_| {
+/// A handle is a printed receipt. Version 0.1.0 put 11 digits after it, and its stores can hold
+/// leases and receive attempts with such handles.
+pub(super) fn parse_handle(text: &str) -> Result<Receipt> {
+    let without_digits = || text.get(..text.len().saturating_sub(11)).unwrap_or_default().parse();
+    text.parse().or_else(|_| without_digits()).map_err(|_| {
         let cause =
             format!("The input receipt handle {} is not a valid receipt handle.", quote(text));
         Code::ReceiptHandleIsInvalid.fault(cause)
@@ -138,5 +141,20 @@ fn expired(handle: &str, code: Code) -> Fault {
     Fault {
         code,
         ..Fault::invalid("ReceiptHandle", quote(handle), "The receipt handle has expired")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use laneq::{Broker, Message, QueueConfig};
+
+    #[tokio::test]
+    async fn a_handle_of_the_first_release_names_the_same_lease() {
+        let queue = Broker::memory().create_queue("q", QueueConfig::standard()).await.unwrap();
+        queue.send(Message::new("body")).await.unwrap();
+        let receipt = queue.receive().await.unwrap().receipt();
+        let parsed = ["", "19b6c8a1f00", "19b"]
+            .map(|digits| super::parse_handle(&format!("{receipt}{digits}")).ok());
+        assert_eq!(parsed, [Some(receipt.clone()), Some(receipt), None]);
     }
 }

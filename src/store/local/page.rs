@@ -115,9 +115,12 @@ impl Page {
         {
             expired.tokens.extend(self.set_claim(key, None).map(|claim| claim.token));
         }
-        if self.claims.is_empty() {
+        if self.claims.len() <= self.claims.capacity() / 4 {
+            self.claims.shrink_to_fit();
+        }
+        if self.locks.is_empty() {
             // An emptied tree keeps its last node.
-            (self.claims, self.locks) = Default::default();
+            self.locks = BTreeSet::new();
         }
     }
 

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hashbrown::HashMap;
-
 use super::DiskStore;
 use crate::codec::{self, Identity, SavedPurge};
 use crate::engine::Recorder;
@@ -38,7 +36,7 @@ pub(crate) struct QueueRecorder {
 /// The item of each paused group's record.
 #[derive(Default)]
 struct Pauses {
-    items: HashMap<Box<str>, u64>,
+    items: BTreeMap<Box<str>, u64>,
     next_item: u64,
 }
 
