@@ -48,7 +48,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `tokio` | On | `Worker`, `TokioClock`, and yielding to other tokio tasks |
-//! | `serde` | Off | Bodies as typed JSON |
+//! | `serde` | Off | Bodies as typed JSON, and `MessageId` as text |
 //! | `metrics` | Off | `Report::record_metrics`, for the `metrics` crate |
 //! | `postgres` | Off | `Broker::connect` and `Transaction::apply_in` |
 //!

@@ -38,6 +38,7 @@ pub enum Error {
         /// The address that the server was to listen on.
         address: SocketAddr,
         /// What the system said.
+        #[source]
         cause: io::Error,
     },
 

@@ -175,12 +175,28 @@ impl Server {
     ///
     /// Open a broker on disk with [`keep_leases`](laneq::BrokerBuilder::keep_leases), so that
     /// receipt handles outlast a restart. The server keeps a fact store named `sqs` in it.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`bind`](Self::bind) and [`Bound::start`].
+    ///
+    /// # Cancel safety
+    ///
+    /// As [`Bound::start`].
     pub async fn start(self, broker: Broker) -> Result<Running, Error> {
         self.bind().await?.start(broker).await
     }
 
     /// The first half of [`start`](Self::start): checks the settings and takes the address. Call it
     /// before you open a directory, so that a server that cannot start leaves none behind.
+    ///
+    /// # Errors
+    ///
+    /// An [`Error`](enum@Error) for a setting, a certificate or key, or an address that is taken.
+    ///
+    /// # Cancel safety
+    ///
+    /// The future never waits.
     pub async fn bind(self) -> Result<Bound, Error> {
         self.validate()?;
         let tls = self.tls.as_ref().map(|(chain, key)| http::acceptor(chain, key)).transpose()?;
@@ -234,6 +250,14 @@ pub struct Bound {
 
 impl Bound {
     /// The second half of [`Server::start`].
+    ///
+    /// # Errors
+    ///
+    /// An [`Error`](enum@Error) if the broker fails, or SQS would refuse a declared queue.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future frees the address. Declared queues may have been created.
     pub async fn start(self, broker: Broker) -> Result<Running, Error> {
         self.start_boxed(broker).await
     }
@@ -283,6 +307,10 @@ impl Running {
 
     /// Stops accepting, answers long polls with no messages, and gives the requests in progress 5
     /// seconds. The broker stays open, and unfinished move tasks resume when it is next served.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the shutdown goes on with nobody waiting for it.
     pub async fn shutdown(self) {
         self.service.stopping.cancel();
         self.service.tasks.close();

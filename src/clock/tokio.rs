@@ -38,7 +38,11 @@ pub struct TokioClock {
 }
 
 impl TokioClock {
-    /// The clock of the runtime that this is called in. It fails outside one.
+    /// The clock of the runtime that this is called in.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::System`] outside a runtime.
     pub fn current() -> Result<Self> {
         let runtime = Handle::try_current().map_err(|cause| {
             Error::refused_by_system("find a tokio runtime for `TokioClock`", cause)

@@ -6,7 +6,7 @@ use super::{Input, put_one_of, put_text, put_time};
 use crate::atomic::{LeaseState, SavedLease};
 use crate::kinds::HoldReason;
 use crate::limits;
-use crate::rules::message::{DeliveryState, Failure};
+use crate::rules::message::{DeliveryState, FailureReason};
 
 /// A message in a final state has no record.
 const STATES: [LeaseState; 5] = [
@@ -39,16 +39,16 @@ pub(crate) fn put_state(out: &mut Vec<u8>, delivery_state: &DeliveryState) {
     put_one_of(out, &HOLDS, delivery_state.hold);
     match &delivery_state.failure {
         None => out.put_u8(0),
-        Some(Failure::LeaseExpired { receive_count, deadline }) => {
+        Some(FailureReason::LeaseExpired { receive_count, deadline }) => {
             out.put_u8(1);
             out.put_u32_le(*receive_count);
             put_time(out, *deadline);
         }
-        Some(Failure::Nacked(reason)) => {
+        Some(FailureReason::Nacked(reason)) => {
             out.put_u8(2);
             put_text(out, reason);
         }
-        Some(Failure::Interrupted) => out.put_u8(3),
+        Some(FailureReason::Interrupted) => out.put_u8(3),
     }
 }
 
@@ -68,11 +68,12 @@ pub(crate) fn get_state(value: &[u8]) -> Option<DeliveryState> {
         hold: input.one_of(&HOLDS)?,
         failure: match input.u8()? {
             0 => None,
-            1 => {
-                Some(Failure::LeaseExpired { receive_count: input.u32()?, deadline: input.time()? })
-            }
-            2 => Some(Failure::Nacked(input.text(limits::REASON_BYTES)?.into())),
-            3 => Some(Failure::Interrupted),
+            1 => Some(FailureReason::LeaseExpired {
+                receive_count: input.u32()?,
+                deadline: input.time()?,
+            }),
+            2 => Some(FailureReason::Nacked(input.text(limits::REASON_BYTES)?.into())),
+            3 => Some(FailureReason::Interrupted),
             _ => return None,
         },
     };

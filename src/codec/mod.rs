@@ -132,7 +132,7 @@ mod tests {
     use crate::kinds::HoldReason;
     use crate::rules::claim::Pending;
     use crate::rules::history::Summary;
-    use crate::rules::message::{DeliveryState, Failure, MessageHeader};
+    use crate::rules::message::{DeliveryState, FailureReason, MessageHeader};
     use crate::types::config::{PoisonPolicy, QueueConfig};
     use crate::types::fact_config::FactConfig;
     use crate::types::message::Message;
@@ -163,7 +163,7 @@ mod tests {
             earlier_attempts: 2,
             first_received_at: Time::from_millis(5),
             last_received_at: Time::from_millis(6),
-            failure: Some(Failure::Nacked("timeout".into())),
+            failure: Some(FailureReason::Nacked("timeout".into())),
             hold: Some(HoldReason::Poison),
         };
         let value = encoded(|out| put_state(out, &state));

@@ -13,7 +13,7 @@ use crate::error::Error;
 use crate::kinds::HoldReason;
 use crate::limits;
 use crate::rules::counters::Counter;
-use crate::rules::message::{Failure, Stored};
+use crate::rules::message::{FailureReason, Stored};
 use crate::sys::time::{Millis, Time};
 use crate::types::settlement::Settlement;
 
@@ -75,7 +75,7 @@ impl<P: Payload> Grant<P> {
             if guard.backlog().head().is_none_or(|head| head.sequence != node.sequence) {
                 return;
             }
-            *node.failure.lock() = Some(Box::new(Failure::Nacked(text.into())));
+            *node.failure.lock() = Some(Box::new(FailureReason::Nacked(text.into())));
             if matches!(cause, Error::Damaged { .. }) {
                 return guard.hold(HoldReason::BodyDamaged);
             }

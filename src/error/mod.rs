@@ -19,7 +19,8 @@ use crate::kinds::{HoldReason, QueueKind};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an operation failed. Each message names the cause, and the remedy where there is one.
-/// An error of the system or the driver, or an earlier one of this crate, is also its `source()`.
+/// An error of the system or the driver is also its `source()`, and so is an earlier one of this
+/// crate, as a `Box<Error>`. A database server's own error is not, because it can quote a row.
 ///
 /// Variants and their fields can be added, and the words can change, so match in this way:
 ///

@@ -52,9 +52,9 @@ pub trait File: Send {
     }
     /// Cuts it to `length`.
     fn truncate(&mut self, length: u64) -> io::Result<()>;
-    /// Makes its contents and length durable.
+    /// Makes the file's contents and length durable.
     fn sync(&mut self) -> io::Result<()>;
-    /// Fails if it has lost its name. Such a file still syncs, and nothing will ever read it.
+    /// Fails if the file was deleted. Such a file still syncs, and nothing will ever read it.
     fn check_not_deleted(&mut self) -> io::Result<()> {
         Ok(())
     }

@@ -18,7 +18,7 @@ impl Key {
         records.put(Kind::Keys.of(queue, self.sequence), |value| self.encode(value));
     }
 
-    /// Records keys that, unlike those above, say nothing about the record before them.
+    /// Records keys that are not tied to a message's record.
     pub(crate) fn record(keys: &[Self], queue: u32, records: &mut Records) {
         records.keys += keys.len() as u64;
         for keys in keys.chunks(KEYS_PER_RECORD) {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::message::{Failure, Node};
+use super::message::{FailureReason, Node};
 use super::reserve::Reserve;
 use super::settings::Rules;
 use crate::atomic::LeaseState;
@@ -90,7 +90,7 @@ impl<P> Backlog<P> {
         self.messages.push_back(message);
     }
 
-    /// As `push`, for a message with a past. With `touched`, it may have been leased.
+    /// Appends a message that a store has kept. With `touched`, it may have been leased.
     pub(crate) fn restore(&mut self, message: Node<P>, touched: bool, hold: Option<HoldReason>) {
         let word = message.lease.load();
         if word.is_leased() {
@@ -193,7 +193,8 @@ impl<P> Backlog<P> {
             match message.lease.expire(now) {
                 Ok(word) => {
                     let (receive_count, deadline) = (message.lease.receive_count(), word.time());
-                    *failure = Some(Box::new(Failure::LeaseExpired { receive_count, deadline }));
+                    *failure =
+                        Some(Box::new(FailureReason::LeaseExpired { receive_count, deadline }));
                     drop(failure);
                     to.changed(message, self.hold_on(message));
                     to.lease_expired(message);

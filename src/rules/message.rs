@@ -16,21 +16,21 @@ pub(crate) type Node<P> = Arc<Linked<Stored<P>>>;
 /// A node that is not in a lane yet.
 pub(crate) type NewNode<P> = UniqueArc<Linked<Stored<P>>>;
 
-/// Only the lane's owner writes the cells. A delivery reads them after the receive that did.
+/// Only the lane's owner writes the cells. A delivery reads them after the receive that wrote them.
 pub(crate) struct Stored<P> {
     pub(crate) lease: Lease,
     pub(crate) sequence: u64,
     pub(crate) sent_at: Time,
     /// What the message counts against the backlog limits.
     pub(crate) weight: u32,
-    /// Counted attempts, except the latest receive, which the lease word speaks for.
+    /// Counted attempts before the latest receive. The lease word says whether that one counts.
     pub(crate) earlier_attempts: AtomicCell<u32>,
     /// `NEVER` until the message is received.
     pub(crate) first_received_at: AtomicCell<Time>,
     /// `NEVER` until the message is received.
     pub(crate) last_received_at: AtomicCell<Time>,
     /// Locked around the transition that it explains, so that the two are seen together.
-    pub(crate) failure: Mutex<Option<Box<Failure>>>,
+    pub(crate) failure: Mutex<Option<Box<FailureReason>>>,
     pub(crate) payload: P,
 }
 
@@ -43,7 +43,7 @@ pub(crate) struct DeadLetterOrigin {
 
 /// Why the last attempt failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Failure {
+pub(crate) enum FailureReason {
     LeaseExpired { receive_count: u32, deadline: Time },
     Nacked(Box<str>),
     Interrupted,
@@ -56,7 +56,7 @@ pub(crate) struct DeliveryState {
     pub(crate) earlier_attempts: u32,
     pub(crate) first_received_at: Time,
     pub(crate) last_received_at: Time,
-    pub(crate) failure: Option<Failure>,
+    pub(crate) failure: Option<FailureReason>,
     /// The group's hold, if this message is its head.
     pub(crate) hold: Option<HoldReason>,
 }
@@ -79,7 +79,7 @@ impl DeliveryState {
         if was_leased {
             self.lease.state = LeaseState::Expired;
             self.lease.time = self.lease.time.min(now.after(Millis::ZERO));
-            self.failure = Some(Failure::Interrupted);
+            self.failure = Some(FailureReason::Interrupted);
         }
         was_leased
     }
@@ -213,7 +213,7 @@ impl<P> Stored<P> {
     /// because an extension by receipt changes neither the receipt nor the delivery.
     pub(crate) fn expiry_of(&self, receive: u32) -> Option<Time> {
         match *self.failure.lock().as_deref()? {
-            Failure::LeaseExpired { receive_count, deadline } if receive_count == receive => {
+            FailureReason::LeaseExpired { receive_count, deadline } if receive_count == receive => {
                 Some(deadline)
             }
             _ => None,
@@ -222,9 +222,9 @@ impl<P> Stored<P> {
 
     pub(crate) fn last_error(&self) -> Option<String> {
         self.failure.lock().as_deref().map(|failure| match failure {
-            Failure::LeaseExpired { .. } => "the lease expired".to_owned(),
-            Failure::Nacked(reason) => reason.to_string(),
-            Failure::Interrupted => "the broker stopped while it was in flight".to_owned(),
+            FailureReason::LeaseExpired { .. } => "the lease expired".to_owned(),
+            FailureReason::Nacked(reason) => reason.to_string(),
+            FailureReason::Interrupted => "the broker stopped while it was in flight".to_owned(),
         })
     }
 }

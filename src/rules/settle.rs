@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::message::{Failure, Stored};
+use super::message::{FailureReason, Stored};
 use crate::atomic::{LeaseState, Snapshot};
 use crate::error::{Error, LeaseEnd, Result};
 use crate::kinds::QueueKind;
@@ -152,7 +152,7 @@ impl<P> Stored<P> {
         if hides_failure || (reason.is_none() && !outdates_reason) {
             return transition();
         }
-        let reason = reason.clone().map(|reason| Box::new(Failure::Nacked(reason)));
+        let reason = reason.clone().map(|reason| Box::new(FailureReason::Nacked(reason)));
         let mut failure = self.failure.lock();
         let before = transition()?;
         *failure = reason;

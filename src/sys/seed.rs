@@ -9,6 +9,7 @@ pub(crate) fn queue_seed(fixed: Option<u64>, number: u64) -> Result<[u8; 32]> {
         return Ok(blake3::hash([seed.to_le_bytes(), number.to_le_bytes()].as_flattened()).into());
     }
     let mut seed = [0; 32];
-    getrandom::fill(&mut seed).map_err(|cause| Error::system("get random bytes", cause))?;
+    getrandom::fill(&mut seed)
+        .map_err(|cause| Error::refused_by_system("get random bytes", cause))?;
     Ok(seed)
 }

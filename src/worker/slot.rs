@@ -171,7 +171,7 @@ impl Slot {
                 }
                 settled => {
                     held.running = None;
-                    // A slow ack can outlast the leases behind it.
+                    // Prefetched leases can expire during a slow ack.
                     if !held.prefetched.is_empty()
                         && (self.is_stopping() || !held.has_lease(&self.plan))
                     {

@@ -46,6 +46,10 @@ impl Broker {
     ///
     /// [`Error::FactStoreNotFound`], [`Error::Invalid`] for the name, and the [common
     /// errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn fact_store(&self, name: impl AsRef<str>) -> Result<FactStore> {
         dispatch!(self.backend(), async |store| store.fact_store(name.as_ref())
             => |facts| FactStore::new(facts, self))
@@ -56,6 +60,10 @@ impl Broker {
     /// # Errors
     ///
     /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn list_fact_stores(&self) -> Result<Vec<FactStore>> {
         dispatch!(self.backend(), async |store| store.list_fact_stores()
             => |all| all.into_iter().map(|facts| FactStore::new(facts, self)).collect())

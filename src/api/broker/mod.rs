@@ -194,6 +194,10 @@ impl Broker {
     ///
     /// [`Error::QueueNotFound`], [`Error::Invalid`] for the name, and the [common
     /// errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn queue(&self, name: impl AsRef<str>) -> Result<Queue> {
         dispatch!(self.backend(), async |store| store.queue(name.as_ref()) => |queue| Queue::new(queue, self))
     }
@@ -203,6 +207,10 @@ impl Broker {
     /// # Errors
     ///
     /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn list_queues(&self) -> Result<Vec<Queue>> {
         dispatch!(self.backend(), async |store| store.list_queues()
             => |all| all.into_iter().map(|queue| Queue::new(queue, self)).collect())
@@ -264,6 +272,10 @@ impl Broker {
     ///
     /// [`Error::DiskStalled`] if the disk has not answered for 5 seconds, [`Error::Damaged`] if a
     /// file of the store has gone, and the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn check_health(&self) -> Result<()> {
         dispatch!(self.backend(), async |store| store.check_health())
     }

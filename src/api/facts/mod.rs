@@ -146,6 +146,10 @@ impl FactStore {
     /// # Errors
     ///
     /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn stats(&self) -> Result<FactStats> {
         dispatch!(&self.backend, async |facts| facts.stats())
     }
@@ -155,6 +159,10 @@ impl FactStore {
     /// # Errors
     ///
     /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn config(&self) -> Result<FactConfig> {
         dispatch!(&self.backend, async |facts| facts.config())
     }

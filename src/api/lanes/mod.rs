@@ -41,6 +41,7 @@ use crate::types::stats::{Stats, Totals};
 ///     change.ack()?;
 /// }
 /// assert_eq!(balance, 85);
+/// assert!(lanes.is_drained());
 /// # Ok::<(), laneq::Error>(())
 /// ```
 pub struct Lanes<T: Send + Sync + 'static>(Arc<Inner<T>>);
@@ -217,6 +218,11 @@ impl<T: Send + Sync + 'static> Lanes<T> {
     /// Refuses all further sends. Unlike a channel, dropping the senders does not do this.
     pub fn close(&self) {
         self.engine().close();
+    }
+
+    /// See [`Queue::is_drained`](crate::Queue::is_drained).
+    pub fn is_drained(&self) -> bool {
+        self.engine().is_drained()
     }
 
     /// See [`Queue::stats`](crate::Queue::stats).

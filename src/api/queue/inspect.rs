@@ -26,6 +26,10 @@ impl Queue {
     /// # Errors
     ///
     /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn stats(&self) -> Result<Stats> {
         dispatch!(&self.backend, async |queue| queue.stats())
     }
@@ -39,6 +43,10 @@ impl Queue {
     /// # Errors
     ///
     /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn totals(&self) -> Result<Totals> {
         dispatch!(&self.backend, async |queue| queue.totals())
     }
@@ -60,6 +68,10 @@ impl Queue {
     ///
     /// [`Error::WrongKind`] on a standard queue, [`Error::Invalid`] for the name, and the [common
     /// errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn group(&self, name: impl AsRef<str>) -> Result<Option<GroupInfo>> {
         dispatch!(&self.backend, async |queue| queue.group(name.as_ref()))
     }
@@ -70,6 +82,10 @@ impl Queue {
     ///
     /// [`Error::WrongKind`] on a standard queue, [`Error::Invalid`] for the query, and the [common
     /// errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn groups(&self, query: GroupQuery) -> Result<GroupPage> {
         dispatch!(&self.backend, async |queue| queue.groups(query))
     }

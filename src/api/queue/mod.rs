@@ -83,6 +83,10 @@ impl Queue {
     /// # Errors
     ///
     /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn config(&self) -> Result<QueueConfig> {
         dispatch!(&self.backend, async |queue| queue.config())
     }
@@ -188,6 +192,10 @@ impl Queue {
     /// # Errors
     ///
     /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
     pub async fn is_drained(&self) -> Result<bool> {
         dispatch!(&self.backend, async |queue| queue.is_drained())
     }

@@ -1,6 +1,6 @@
-//! A running fact store: its pages, its limit and its timer.
+//! A running fact store: its shards, its limit and its timer.
 //!
-//! A page's lock covers each change and its record, so the log has a key's changes in order.
+//! A shard's lock covers each change and its record, so the log has a key's changes in order.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -9,7 +9,7 @@ use crossbeam_utils::CachePadded;
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::disk::FactRecorder;
-use super::page::{Expired, Page};
+use super::fact_shard::{Expired, FactShard};
 use crate::atomic::Budget;
 use crate::clock::{TimerHandle, TimerTarget};
 use crate::codec::Identity;
@@ -31,7 +31,7 @@ pub(crate) struct Ledger {
     config: Mutex<FactConfig>,
     max_bytes: AtomicCell<u64>,
     budget: Budget,
-    pages: Box<[CachePadded<Mutex<Page>>]>,
+    shards: Box<[CachePadded<Mutex<FactShard>>]>,
     /// The broker shares one counter, so that deleting a store and making it again repeats no
     /// token.
     last_number: Arc<AtomicU64>,
@@ -46,7 +46,7 @@ pub(crate) struct Ledger {
 /// A claim that nobody can take over while this lives.
 pub(crate) struct Pinned<'a> {
     ledger: &'a Ledger,
-    page: MutexGuard<'a, Page>,
+    shard: MutexGuard<'a, FactShard>,
     key: Fingerprint,
     now: Time,
     pub(super) claim: Pending,
@@ -81,13 +81,13 @@ impl Ledger {
         recorder: Option<FactRecorder>,
         attach: impl FnOnce(Weak<Self>) -> Box<dyn TimerHandle>,
     ) -> Arc<Self> {
-        let page = |_| CachePadded::new(Mutex::new(Page::new(config.span())));
+        let shard = |_| CachePadded::new(Mutex::new(FactShard::new(config.span())));
         Arc::new_cyclic(|ledger| Self {
             name,
             secret: Secret::from_seed(seed).1,
             max_bytes: AtomicCell::new(config.get_max_bytes()),
             budget: Budget::new(),
-            pages: (0..WINDOW_SHARDS).map(page).collect(),
+            shards: (0..WINDOW_SHARDS).map(shard).collect(),
             config: Mutex::new(config.clone()),
             last_number,
             timer_handle: attach(ledger.clone()),
@@ -113,15 +113,15 @@ impl Ledger {
         self.stopped.get().cloned().map_or(Ok(()), Err)
     }
 
-    fn page(&self, key: Fingerprint) -> MutexGuard<'_, Page> {
-        self.pages[key.shard(WINDOW_SHARDS)].lock()
+    fn shard(&self, key: Fingerprint) -> MutexGuard<'_, FactShard> {
+        self.shards[key.shard(WINDOW_SHARDS)].lock()
     }
 
     /// The time is read with the lock held, so that it never runs backwards for a key.
-    fn open(&self, key: Fingerprint) -> Result<(MutexGuard<'_, Page>, Time)> {
-        let page = self.page(key);
+    fn open(&self, key: Fingerprint) -> Result<(MutexGuard<'_, FactShard>, Time)> {
+        let shard = self.shard(key);
         self.check_alive()?;
-        Ok((page, self.now()))
+        Ok((shard, self.now()))
     }
 
     fn record(&self, change: impl FnOnce(&FactRecorder)) {
@@ -141,7 +141,7 @@ impl Ledger {
     }
 
     pub(super) fn fact(&self, key: Fingerprint) -> Result<Option<(Time, Bytes)>> {
-        self.open(key).map(|(page, now)| page.fact(key, now))
+        self.open(key).map(|(shard, now)| shard.fact(key, now))
     }
 
     pub(super) fn claim(&self, key: Fingerprint, lock: Millis) -> Result<Standing> {
@@ -166,11 +166,11 @@ impl Ledger {
     }
 
     fn claim_once(&self, key: Fingerprint, lock: Millis) -> Result<Standing> {
-        let (mut page, now) = self.open(key)?;
-        if let Some((completed_at, result)) = page.fact(key, now) {
+        let (mut shard, now) = self.open(key)?;
+        if let Some((completed_at, result)) = shard.fact(key, now) {
             return Ok(Standing::Completed(completed_at, result));
         }
-        let earlier = page.claim(key, now);
+        let earlier = shard.claim(key, now);
         if let Some(locked) = earlier.filter(|earlier| earlier.is_locked(now)) {
             return Ok(Standing::InProgress(locked.until));
         }
@@ -181,27 +181,27 @@ impl Ledger {
                 return Err(Error::Full { limit: Limit::Facts, max, unit: "bytes" });
             }
             // The new claim replaces one that has expired, and that no sweep has freed yet.
-            if page.has_claim(key) {
+            if shard.has_claim(key) {
                 self.budget.give_back(CLAIM_BYTES);
             }
         }
         let claim = Pending::after(earlier, self.next_number(), now.after(lock));
-        self.set_claim(&mut page, key, Some(claim));
+        self.set_claim(&mut shard, key, Some(claim));
         Ok(Standing::Claimed(claim))
     }
 
-    fn set_claim(&self, page: &mut Page, key: Fingerprint, claim: Option<Pending>) {
-        let replaced = page.set_claim(key, claim).map(|replaced| replaced.token);
+    fn set_claim(&self, shard: &mut FactShard, key: Fingerprint, claim: Option<Pending>) {
+        let replaced = shard.set_claim(key, claim).map(|replaced| replaced.token);
         self.record(|recorder| recorder.claim_changed(key, replaced, claim));
-        self.arm_timer(page);
+        self.arm_timer(shard);
     }
 
     /// Fails unless `token` is that of the key's owner.
     pub(crate) fn pin(&self, key: Fingerprint, token: u64) -> Result<Pinned<'_>> {
-        let (page, now) = self.open(key)?;
-        match page.claim(key, now).filter(|claim| claim.is_owned_by(token)) {
-            Some(claim) => Ok(Pinned { ledger: self, page, key, now, claim }),
-            None => Err(Error::ClaimLost { completed: page.fact(key, now).is_some() }),
+        let (shard, now) = self.open(key)?;
+        match shard.claim(key, now).filter(|claim| claim.is_owned_by(token)) {
+            Some(claim) => Ok(Pinned { ledger: self, shard, key, now, claim }),
+            None => Err(Error::ClaimLost { completed: shard.fact(key, now).is_some() }),
         }
     }
 
@@ -211,7 +211,7 @@ impl Ledger {
 
     /// Applies what is set in a validated config, and returns the old one if that was different.
     pub(crate) fn reconfigure(&self, given: &FactConfig) -> Result<Option<FactConfig>> {
-        // Sweeping first leaves little to expire below, where every page is locked.
+        // Sweeping first leaves little to expire below, where every shard is locked.
         self.sweep();
         let mut config = self.config.lock();
         let new = &given.applied_to(&config);
@@ -220,12 +220,13 @@ impl Ledger {
             return Ok(None);
         }
         let _atomic_batch = self.recorder.as_ref().map(FactRecorder::atomic_batch);
-        // All pages change at one instant, or memory would forget facts that the log keeps.
-        let (pages, now) = (Vec::from_iter(self.pages.iter().map(|page| page.lock())), self.now());
+        // All shards change at one instant, or memory would forget facts that the log keeps.
+        let (shards, now) =
+            (Vec::from_iter(self.shards.iter().map(|shard| shard.lock())), self.now());
         self.record(|recorder| recorder.configured(new, now));
         self.max_bytes.store(new.get_max_bytes());
-        for page in pages {
-            self.edit_page(page, |page, expired| page.set_retention(new.span(), now, expired));
+        for shard in shards {
+            self.edit_shard(shard, |shard, expired| shard.set_retention(new.span(), now, expired));
         }
         Ok(Some(std::mem::replace(&mut config, new.clone())))
     }
@@ -234,10 +235,10 @@ impl Ledger {
         self.check_alive()?;
         self.sweep();
         let mut stats = FactStats::default();
-        self.edit_pages(|page, now, expired| {
-            page.expire(now, expired);
-            let (locked, unlocked) = page.count_claims(now);
-            stats.completed += page.completed.len() as u64;
+        self.edit_shards(|shard, now, expired| {
+            shard.expire(now, expired);
+            let (locked, unlocked) = shard.count_claims(now);
+            stats.completed += shard.completed.len() as u64;
             stats.in_progress += locked;
             stats.unfinished += unlocked;
         });
@@ -249,12 +250,12 @@ impl Ledger {
         while self.sweep_slice() {}
     }
 
-    /// Frees what has expired in enough pages to fill a slice, and says whether there may be more.
+    /// Frees what has expired in enough shards to fill a slice, and says whether there may be more.
     fn sweep_slice(&self) -> bool {
         let mut freed = 0;
-        self.edit_pages(|page, now, expired| {
+        self.edit_shards(|shard, now, expired| {
             if freed < SLICE {
-                page.expire(now, expired);
+                shard.expire(now, expired);
                 freed += expired.facts as usize + expired.tokens.len();
             }
         });
@@ -269,32 +270,32 @@ impl Ledger {
         self.budget.used() > 16 * SLICE as u64 * FACT_BYTES
     }
 
-    fn edit_pages(&self, mut edit: impl FnMut(&mut Page, Time, &mut Expired)) {
+    fn edit_shards(&self, mut edit: impl FnMut(&mut FactShard, Time, &mut Expired)) {
         self.next_sweep.swap(Time::NEVER.micros(), SeqCst);
-        for page in &self.pages {
-            self.edit_page(page.lock(), |page, expired| edit(page, self.now(), expired));
+        for shard in &self.shards {
+            self.edit_shard(shard.lock(), |shard, expired| edit(shard, self.now(), expired));
         }
     }
 
     /// Runs `edit`, and accounts for what it removes.
-    fn edit_page(
+    fn edit_shard(
         &self,
-        mut page: MutexGuard<'_, Page>,
-        edit: impl FnOnce(&mut Page, &mut Expired),
+        mut shard: MutexGuard<'_, FactShard>,
+        edit: impl FnOnce(&mut FactShard, &mut Expired),
     ) {
         let mut expired = Expired::default();
-        edit(&mut page, &mut expired);
+        edit(&mut shard, &mut expired);
         if expired.bytes() > 0 {
             self.budget.give_back(expired.bytes());
             self.record(|recorder| recorder.expired(&expired));
         }
-        self.arm_timer(&page);
+        self.arm_timer(&shard);
     }
 
-    /// Arms the timer for the page's next expiry. The caller has the page locked, so a sweep either
+    /// Arms the timer for the shard's next expiry. The caller has the shard locked, so a sweep either
     /// sees the caller's change or is seen to have begun.
-    fn arm_timer(&self, page: &Page) {
-        let due = page.next_expiry().after(SWEEP_SLACK);
+    fn arm_timer(&self, shard: &FactShard) {
+        let due = shard.next_expiry().after(SWEEP_SLACK);
         let is_first = |next: u64| due.micros() < next;
         if is_first(self.next_sweep.load(SeqCst))
             && is_first(self.next_sweep.fetch_min(due.micros(), SeqCst))
@@ -310,14 +311,14 @@ impl Ledger {
 
     /// Returns the store's contents, so that the caller can choose the thread that frees them.
     pub(crate) fn delete(&self) -> impl Send + use<> {
-        let (config, mut pages) = (self.config.lock(), Vec::new());
+        let (config, mut shards) = (self.config.lock(), Vec::new());
         self.stop(Error::FactStoreDeleted);
-        self.edit_pages(|page, _, expired| {
-            expired.facts = page.completed.len() as u64;
-            pages.push(std::mem::replace(page, Page::new(config.span())));
+        self.edit_shards(|shard, _, expired| {
+            expired.facts = shard.completed.len() as u64;
+            shards.push(std::mem::replace(shard, FactShard::new(config.span())));
         });
         self.record(FactRecorder::deleted);
-        pages
+        shards
     }
 
     /// Fills a new ledger. The facts must be in the order of their numbers.
@@ -327,18 +328,18 @@ impl Ledger {
         claims: impl Iterator<Item = (Fingerprint, Pending)>,
     ) {
         for (key, result) in facts {
-            let mut page = self.page(key.fingerprint);
+            let mut shard = self.shard(key.fingerprint);
             self.charge(FACT_BYTES + result_bytes(&result));
-            page.completed.push_unindexed(key);
-            page.keep_result(key.sequence, result);
+            shard.completed.push_unindexed(key);
+            shard.keep_result(key.sequence, result);
         }
         for (key, claim) in claims {
             self.charge(CLAIM_BYTES);
-            self.page(key).set_claim(key, Some(claim));
+            self.shard(key).set_claim(key, Some(claim));
         }
-        self.edit_pages(|page, _, _| {
-            if page.completed.len() > 0 {
-                page.completed.rebuild_index();
+        self.edit_shards(|shard, _, _| {
+            if shard.completed.len() > 0 {
+                shard.completed.rebuild_index();
             }
         });
     }
@@ -365,7 +366,7 @@ impl Pinned<'_> {
             self.complete(result);
             return claim;
         }
-        self.ledger.set_claim(&mut self.page, self.key, left);
+        self.ledger.set_claim(&mut self.shard, self.key, left);
         if left.is_none() {
             self.ledger.budget.give_back(CLAIM_BYTES);
         }
@@ -373,16 +374,16 @@ impl Pinned<'_> {
     }
 
     pub(crate) fn complete(self, result: &[u8]) {
-        let Self { ledger, mut page, key, now, claim } = self;
+        let Self { ledger, mut shard, key, now, claim } = self;
         let (sequence, accepted_millis) = (ledger.next_number(), now.millis_rounded_up());
-        page.set_claim(key, None);
-        page.completed.insert(key, sequence, now);
+        shard.set_claim(key, None);
+        shard.completed.insert(key, sequence, now);
         // The result is copied, because a slice could keep a far larger buffer alive for days.
-        page.keep_result(sequence, Bytes::copy_from_slice(result));
+        shard.keep_result(sequence, Bytes::copy_from_slice(result));
         ledger.charge(FACT_BYTES + result_bytes(result));
         ledger.budget.give_back(CLAIM_BYTES);
         let key = Key { fingerprint: key, sequence, accepted_millis };
         ledger.record(|recorder| recorder.completed(claim.token, key, result));
-        ledger.arm_timer(&page);
+        ledger.arm_timer(&shard);
     }
 }

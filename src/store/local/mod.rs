@@ -1,11 +1,11 @@
 //! The store in this process: engines in memory, with or without a journal on disk behind them.
 
 pub(crate) mod disk;
+mod fact_shard;
 mod facts;
 mod ledger;
 mod message;
 mod moves;
-mod page;
 mod queue;
 mod registry;
 mod transaction;

@@ -9,7 +9,7 @@ use crate::journal::{KeyRule, Kind, Records, Survives};
 use crate::rules::claim::Pending;
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::window::Key;
-use crate::store::local::page::Expired;
+use crate::store::local::fact_shard::Expired;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::types::fact_config::FactConfig;

@@ -26,7 +26,7 @@ enum Connection<'a> {
 }
 
 /// An error, and whether the statement that met it was the last of its exchange.
-type Failure = (tokio_postgres::Error, bool);
+type QueryError = (tokio_postgres::Error, bool);
 
 impl<'a> Conn<'a> {
     pub(crate) fn begin(connection: Object, schema: &'a str) -> Self {
@@ -112,7 +112,7 @@ impl<'a> Conn<'a> {
         Ok(prepared)
     }
 
-    async fn send(&self, prepared: &[(Statement, Query)]) -> Result<Vec<Vec<Row>>, Failure> {
+    async fn send(&self, prepared: &[(Statement, Query)]) -> Result<Vec<Vec<Row>>, QueryError> {
         let client = self.client();
         let is_last = |index: usize| index + 1 == prepared.len();
         let mut calls = Vec::with_capacity(prepared.len());
@@ -138,7 +138,7 @@ impl<'a> Conn<'a> {
 
 /// Whether the server refused a statement before the COMMIT, or refused the COMMIT and kept the
 /// session.
-fn proves_a_rollback((error, is_commit): &Failure) -> bool {
+fn proves_a_rollback((error, is_commit): &QueryError) -> bool {
     let refusal = error.as_db_error();
     refusal.is_some_and(|refusal| !is_commit || refusal.parsed_severity() == Some(Severity::Error))
 }

@@ -30,7 +30,7 @@ impl Expired {
     }
 }
 
-pub(super) struct Page {
+pub(super) struct FactShard {
     retention: Millis,
     pub(super) completed: Shard,
     /// The results are in the same order as `completed`.
@@ -39,7 +39,7 @@ pub(super) struct Page {
     locks: BTreeSet<(Time, Fingerprint)>,
 }
 
-impl Page {
+impl FactShard {
     pub(super) fn new(retention: Millis) -> Self {
         Self {
             retention,
