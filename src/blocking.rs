@@ -48,7 +48,7 @@ use crate::types::nack::Nack;
 use crate::types::query::{PeekQuery, Redrive};
 use crate::types::receipt::Receipt;
 use crate::types::replayed::Replayed;
-use crate::types::stats::{FactStats, Stats, Totals};
+use crate::types::stats::{FactStats, MessageCounts, Stats, Totals};
 use crate::{
     AsReceipt, CloseReport, Envelope, Fact, Peeked, QueueConfig, ReceiveOptions, ReplayQuery,
     Report, Result, SalvageReport, SendError,
@@ -272,7 +272,9 @@ impl Queue {
         fn extend_batch(receipts: impl IntoIterator<Item: AsReceipt>, timeout: Duration)
             -> Result<BatchResults<()>>;
 
+        fn counts() -> Result<MessageCounts>;
         fn stats() -> Result<Stats>;
+        fn report() -> Result<Report>;
         fn totals() -> Result<Totals>;
         fn group(name: impl AsRef<str>) -> Result<Option<GroupInfo>>;
         fn groups(query: GroupQuery) -> Result<GroupPage>;

@@ -62,6 +62,7 @@
 
 // Each module imports only those declared before it, which `tests/in_process/layers.rs` checks.
 mod kinds;
+mod rare;
 
 mod error;
 
@@ -134,7 +135,7 @@ pub use crate::types::nack::Nack;
 pub use crate::types::query::{PeekQuery, Redrive};
 pub use crate::types::receipt::Receipt;
 pub use crate::types::replayed::Replayed;
-pub use crate::types::stats::{FactStats, Stats, Totals};
+pub use crate::types::stats::{FactStats, MessageCounts, Stats, Totals};
 #[cfg(feature = "tokio")]
 pub use crate::worker::{Backoff, Failure, Job, Worker, WorkerReport};
 

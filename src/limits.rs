@@ -55,10 +55,15 @@ pub const DURATION: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
 /// The values of [`BrokerBuilder::segment_bytes`](crate::BrokerBuilder::segment_bytes).
 pub const SEGMENT_BYTES: RangeInclusive<u64> = 1 << 10..=1 << 30;
 
+#[inline(always)]
+pub(crate) fn is_name(name: &str, max: usize) -> bool {
+    (1..=max).contains(&name.len())
+}
+
 /// Refuses a name that is empty or longer than `max` bytes.
 #[inline]
 pub(crate) fn check_name(field: &'static str, name: &str, max: usize) -> Result<()> {
-    if (1..=max).contains(&name.len()) { Ok(()) } else { Err(bad_name(field, name, max)) }
+    if is_name(name, max) { Ok(()) } else { Err(bad_name(field, name, max)) }
 }
 
 #[cold]

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicIsize;
 use std::time::Duration;
 
+use crate::cache_lock::use_caches;
 use crate::clock::{TimerHandle, TimerTarget};
 use crate::engine::{
-    Arrival, DeadLetters, Engine, Grant, Outgoing, Pacer, Parts, Payload, TxnSend, View,
+    Arrival, DeadLetters, Engine, Grant, Outgoing, Pacer, Parts, Payload, Sender, TxnSend, View,
+    complete,
 };
 use crate::error::{Error, LeaseEnd, Result, SendError};
 use crate::kinds::HoldReason;
@@ -15,7 +17,7 @@ use crate::notebook::Notebook;
 use crate::rules::request::Request;
 use crate::rules::settings::Unit;
 use crate::sys::sync::Ordering::Relaxed;
-use crate::sys::sync::{AtomicU64, Mutex};
+use crate::sys::sync::{AtomicU64, Mutex, set_thread_number};
 use crate::sys::time::{Millis, Time};
 use crate::sys::timeline::Timeline;
 use crate::task::Task;
@@ -154,6 +156,7 @@ impl Queue {
             recorder: notebook.map(|notebook| Box::new(notebook) as _),
         };
         let engine = Engine::new(parts, |_| Box::new(clock.clone()));
+        use_caches(false);
         Self { engine, clock, target, alive: Arc::default() }
     }
 
@@ -169,9 +172,9 @@ impl Queue {
     }
 
     fn offer(&self, group: &str, id: Option<&str>, value: Value) -> Result<Sent, SendError<Value>> {
-        let route = self.engine.route(Some(group), id, None).unwrap();
-        let outgoing = Outgoing { route, group, weight: 1, delay: None, origin: None };
-        self.engine.send(&outgoing, value, None)
+        let key = self.engine.key_of(group, id).unwrap();
+        let Sender { cache, node } = self.engine.sender();
+        self.engine.send(cache, group, key, node.fill(1, value))
     }
 
     pub(crate) fn try_send(&self, group: &str, id: Option<&str>, number: u32) -> Result<Sent> {
@@ -180,14 +183,49 @@ impl Queue {
 
     /// Sends a message that no backlog has room for.
     pub(crate) fn send_oversized(&self, group: &str, id: &str) -> Error {
-        let route = self.engine.route(Some(group), Some(id), None).unwrap();
-        let outgoing = Outgoing { route, group, weight: u32::MAX, delay: None, origin: None };
-        let value = Value::new(0, &self.alive);
-        self.engine.send(&outgoing, value, None).unwrap_err().into()
+        let key = self.engine.key_of(group, Some(id)).unwrap();
+        let Sender { cache, node } = self.engine.sender();
+        let node = node.fill(u32::MAX, Value::new(0, &self.alive));
+        self.engine.send(cache, group, key, node).unwrap_err().into()
     }
 
     pub(crate) fn send(&self, group: &str, number: u32) {
         self.try_send(group, None, number).unwrap();
+    }
+
+    /// Finds the lane in the directory, whatever this thread has cached.
+    pub(crate) fn send_generally(&self, group: &str, number: u32) {
+        let (message, value) = (Outgoing::plain(group, None, 1), Value::new(number, &self.alive));
+        self.engine.send_outgoing(&message, value).map_err(Error::from).unwrap();
+    }
+
+    /// Each message is a group, an ID and a number.
+    pub(crate) fn send_batch(&self, messages: &[(&str, Option<&str>, u32)]) -> Vec<Result<Sent>> {
+        let results = self.engine.send_batch(
+            0,
+            |_, value| value,
+            |batch| {
+                for &(group, id, number) in messages {
+                    let node = batch.node().fill(1, Value::new(number, &self.alive));
+                    batch.add(group, self.engine.key_of(group, id).unwrap(), node);
+                }
+            },
+        );
+        Vec::from_iter(results.0.into_iter().map(|sent| Ok(sent?)))
+    }
+
+    /// Leaves the lanes of `groups` empty, and in the caches of the first two racers, whose sends
+    /// then take the short path.
+    pub(crate) fn cache_lanes(self, groups: &[&str]) -> Self {
+        use_caches(true);
+        for thread in [1, 1, 0] {
+            set_thread_number(thread);
+            for group in groups {
+                self.send(group, 0);
+                assert_eq!(self.take().ack(), Settled::Done);
+            }
+        }
+        self
     }
 
     pub(crate) fn send_when_room(
@@ -203,7 +241,19 @@ impl Queue {
     }
 
     pub(crate) fn try_receive(&self) -> Option<Delivery> {
-        self.engine.try_receive_one().unwrap().map(Delivery::new)
+        self.engine.take_one().or_else(|| self.engine.try_receive_one().unwrap()).map(Delivery::new)
+    }
+
+    pub(crate) fn try_receive_batch(&self, max: usize) -> Vec<Delivery> {
+        let (mut batch, request) = (Vec::new(), Request { max, ..Request::ONE });
+        self.engine.try_receive(request, &mut |grant| batch.push(Delivery::new(grant))).unwrap();
+        batch
+    }
+
+    pub(crate) fn ack_batch(&self, batch: &[Delivery]) -> Vec<Settled> {
+        let (mut results, ack) = (Vec::new(), &Settlement::Ack);
+        self.engine.settle_chunk(batch, ack, |one| Some(&one.0), |_| unreachable!(), &mut results);
+        Vec::from_iter(results.into_iter().map(settled))
     }
 
     /// Receives a message that must be ready, and with a store hands it out.
@@ -239,7 +289,7 @@ impl Queue {
     }
 
     pub(crate) fn ack_receipt(&self, receipt: &Receipt) -> Settled {
-        settled(self.engine.settle_receipt(receipt, &Settlement::Ack, self.engine.now()))
+        settled(self.engine.settle_receipt(receipt, &Settlement::Ack))
     }
 
     pub(crate) fn reconfigure(&self, config: QueueConfig) {
@@ -281,7 +331,7 @@ impl Queue {
 
     /// Gives every lane a pass, which would make up for a lost one. So call it last.
     pub(crate) fn stats(&self) -> Stats {
-        self.engine.stats()
+        complete(self.engine.stats())
     }
 
     pub(crate) fn totals(&self) -> Totals {
@@ -323,6 +373,7 @@ impl Queue {
         }
         let stats = self.stats();
         assert_eq!((stats.messages(), stats.backlog), (0, 0), "stranded, after {numbers:?}");
+        assert_eq!(self.engine.counts(), Default::default());
         let Totals { sent, acked, purged, dead_lettered, .. } = stats.totals;
         assert_eq!(sent, acked + purged + dead_lettered, "{:?}", stats.totals);
         self.engine.dismantle(false);
@@ -362,15 +413,15 @@ impl Delivery {
     }
 
     pub(crate) fn try_ack(&self) -> Result<()> {
-        self.0.settle(&Settlement::Ack)
+        self.settle(&Settlement::Ack)
+    }
+
+    fn settle(&self, settlement: &Settlement) -> Result<()> {
+        self.0.settle(settlement).map_err(|refusal| *refusal)
     }
 
     pub(crate) fn nack(&self) -> Settled {
-        settled(self.0.settle(&Settlement::Nack {
-            delay: Millis::ZERO,
-            counted: true,
-            reason: None,
-        }))
+        settled(self.settle(&Settlement::Nack { delay: Millis::ZERO, counted: true, reason: None }))
     }
 
     pub(crate) fn hand_out(mut self) -> Self {
@@ -383,7 +434,7 @@ impl Delivery {
     }
 
     pub(crate) fn extend(&self, millis: u64) -> Settled {
-        settled(self.0.settle(&Settlement::Extend(Millis::from_millis(millis))))
+        settled(self.settle(&Settlement::Extend(Millis::from_millis(millis))))
     }
 }
 
@@ -394,8 +445,7 @@ pub(crate) fn commit(
 ) -> Result<Vec<Sent>> {
     let values = Vec::from_iter(sends.iter().map(|(to, _, number)| Value::new(*number, &to.alive)));
     let sends = sends.iter().zip(&values).map(|(&(Queue { engine, .. }, id, _), payload)| {
-        let route = engine.route(Some("a"), id, None).unwrap();
-        let message = Outgoing { route, group: "a", weight: 1, delay: None, origin: None };
+        let message = Outgoing::plain("a", engine.key_of("a", id).unwrap(), 1);
         TxnSend { engine, message, payload }
     });
     crate::engine::commit(ack.map(|delivery| &*delivery.0), &Vec::from_iter(sends), || ())

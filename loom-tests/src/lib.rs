@@ -7,12 +7,18 @@
 //! | `unsafe` block in `src/atomic` | Model in `pieces` |
 //! |---|---|
 //! | `OwnerGuard::with` | `owner::one_owner_at_a_time` |
+//! | `SenderGuard::if_owner` | `owner::one_sender_at_a_time_and_none_after_retirement` |
+//! | `TryLockGuard::get` | `try_lock::one_holder_at_a_time` |
+//! | `EmptyNode::of` and `fill` | `pool::a_node_is_reused_only_by_its_last_holder` |
+//! | `Segment::write` and `read`, and their calls in `push` and `pop` | `fifo::two_pushers_against_a_popper` |
+//! | Their calls in `push_all` and `pop_up_to` | `fifo::ranges_cross_segments_in_order` |
+//! | The blocks that link, follow, count and reuse segments | `fifo::a_segment_is_reused_only_once_it_is_read` |
 //! | `Linked::relink`, and its call in `push` | `inbox::two_pushes_against_a_drain` |
 //! | Both calls of `relink` in `drain` | `inbox::two_drains_share_nothing` |
 //! | `Arc::from_raw` in `drain` | `inbox::dropping_frees_what_was_not_drained` |
 //!
 //! The same models check what the `unsafe impl`s of `Send` and `Sync` claim: that no two threads
-//! reach an owned value or a link unordered.
+//! reach an owned value, a slot or a link unordered.
 
 #![cfg(test)]
 
@@ -27,7 +33,7 @@ macro_rules! mount {
 }
 
 mount! {
-    atomic: "../../src/atomic/mod.rs",
+    lock_free: "../../src/atomic/mod.rs",
     engine: "../../src/engine/mod.rs",
     error: "../../src/error/mod.rs",
     group_commit: "../../src/journal/group_commit.rs",
@@ -36,16 +42,27 @@ mount! {
     rules: "../../src/rules/mod.rs",
     types: "../../src/types/mod.rs",
     clock: "../../src/clock/timer.rs",
+    prefetch: "../../src/sys/prefetch.rs",
+    rare: "../../src/rare.rs",
     time: "../../src/sys/time.rs",
     timeline: "../../src/sys/timeline.rs",
     wake: "../../src/sys/wake.rs",
 }
 
-mod sys {
-    pub(crate) use crate::{sizes, sync, time, timeline, wake};
+/// The engine's models would not end if they also explored each step of these two pieces.
+mod atomic {
+    pub(crate) use crate::cache_lock::TryLock;
+    pub(crate) use crate::fifo::Fifo;
+    pub(crate) use crate::lock_free::*;
 }
 
+mod sys {
+    pub(crate) use crate::{prefetch, sizes, sync, time, timeline, wake};
+}
+
+mod cache_lock;
 mod explore;
+mod fifo;
 mod harness;
 mod notebook;
 mod pieces;

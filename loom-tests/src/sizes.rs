@@ -12,5 +12,8 @@ pub(crate) const STRIPES: usize = 2;
 pub(crate) const OWNER_PASSES_MAX: u32 = 2;
 pub(crate) const SLICE: usize = 2;
 pub(crate) const STALE_ENTRIES_IGNORED: usize = 1;
-
 pub(crate) const BATCH_CHUNK: usize = 2;
+pub(crate) const SEGMENT_ENTRIES: usize = 2;
+pub(crate) const POOL_BUNDLE: usize = 1;
+pub(crate) const POOL_BUNDLES_MAX: usize = 1;
+pub(crate) const CACHED_LANES_MAX: usize = 2;

@@ -10,7 +10,7 @@ use crossbeam_utils::CachePadded;
 
 use crate::sys::sizes::STRIPES;
 use crate::sys::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use crate::sys::sync::{AtomicU64, fence, own_stripe};
+use crate::sys::sync::{AtomicU64, LazyArray, fence, own_stripe};
 
 const CLOSED: u64 = 1 << 63;
 
@@ -29,15 +29,33 @@ pub(crate) struct Budget {
 
 /// The givers' side of a budget. A clone lets them stay off the takers' cache line altogether.
 #[derive(Clone)]
-pub(crate) struct Returns(Arc<[CachePadded<AtomicU64>; STRIPES + 1]>);
+pub(crate) struct Returns(Arc<LazyArray<CachePadded<AtomicU64>, { STRIPES + 1 }>>);
 
 impl Returns {
+    /// The stripe that the current thread gives back to.
+    #[inline(always)]
+    pub(crate) fn stripe(&self) -> ReturnsStripe<'_> {
+        match own_stripe() {
+            Some(own) => ReturnsStripe { total: self.0.get_or_create(own), is_shared: false },
+            None => ReturnsStripe { total: self.0.get_or_create(STRIPES), is_shared: true },
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ReturnsStripe<'a> {
+    total: &'a AtomicU64,
+    is_shared: bool,
+}
+
+impl ReturnsStripe<'_> {
     /// Gives back `amount` with no barrier. The caller needs one before it looks for parked takers.
-    #[inline]
-    pub(crate) fn add(&self, amount: u64) {
-        match own_stripe().map(|stripe| &self.0[stripe]) {
-            Some(own) => own.store(own.load(Relaxed) + amount, Release),
-            None => _ = self.0[STRIPES].fetch_add(amount, Release),
+    #[inline(always)]
+    pub(crate) fn add(self, amount: u64) {
+        if self.is_shared {
+            self.total.fetch_add(amount, Release);
+        } else {
+            self.total.store(self.total.load(Relaxed) + amount, Release);
         }
     }
 }
@@ -47,14 +65,22 @@ impl Budget {
         Self {
             taken: AtomicU64::new(0),
             returned_cached: AtomicU64::new(0),
-            returned: Returns(Arc::new(std::array::from_fn(|_| {
-                CachePadded::new(AtomicU64::new(0))
-            }))),
+            returned: Returns(Arc::new(LazyArray::new())),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&self, amount: u64, limit: u64) -> Result<(), Denied> {
+        let (returned, taken) = (self.returned_cached.load(Acquire), self.taken.load(Relaxed));
+        let fits = taken & CLOSED == 0 && (taken + amount).wrapping_sub(returned) <= limit;
+        if fits && self.taken.compare_exchange(taken, taken + amount, Relaxed, Relaxed).is_ok() {
+            return Ok(());
+        }
+        self.take_slowly(amount, limit)
+    }
+
+    #[inline(never)]
+    fn take_slowly(&self, amount: u64, limit: u64) -> Result<(), Denied> {
         let mut returned = self.returned_cached.load(Acquire);
         // Acquire, so that a taker who is denied sees why the budget was closed.
         let mut taken = self.taken.load(Acquire);
@@ -78,7 +104,7 @@ impl Budget {
 
     /// Ends with a full barrier, so the caller can go on to look for parked takers.
     pub(crate) fn give_back(&self, amount: u64) {
-        self.returned.add(amount);
+        self.returned.stripe().add(amount);
         fence(SeqCst);
     }
 
@@ -102,6 +128,6 @@ impl Budget {
     }
 
     fn sum_returned(&self) -> u64 {
-        self.returned.0.iter().map(|stripe| stripe.load(Acquire)).sum()
+        self.returned.0.existing().map(|stripe| stripe.load(Acquire)).sum()
     }
 }

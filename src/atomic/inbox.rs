@@ -32,11 +32,16 @@ unsafe impl<T: Sync> Sync for Linked<T> {}
 impl<T> Linked<T> {
     #[inline]
     pub(crate) fn new(value: T) -> UniqueArc<Self> {
-        UniqueArc::new(Self { next: UnsafeCell::new(ptr::null_mut()), value })
+        UniqueArc::new(Self::unlinked(value))
     }
 
     pub(crate) fn into_value(node: UniqueArc<Self>) -> T {
         UniqueArc::into_inner(node).value
+    }
+
+    #[inline(always)]
+    pub(super) fn unlinked(value: T) -> Self {
+        Self { next: UnsafeCell::new(ptr::null_mut()), value }
     }
 
     /// Sets the link of `node` and returns the old one.

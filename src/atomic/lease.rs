@@ -10,6 +10,8 @@
 //! 2. `Acked` and `Removed` are final. The thread that sets one accounts for the message.
 //! 3. The generation is the low bits of the receive count. The whole count is stored before the
 //!    word, and a holder checks both, so a wrapped generation does not revive an old lease.
+//!
+//! A transition that can be declined returns the word that it replaced.
 
 use crossbeam_utils::atomic::AtomicCell;
 
@@ -29,7 +31,7 @@ const _: () = assert!(TIME_SHIFT + Time::MILLIS_BITS <= GENERATION_SHIFT);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum LeaseState {
-    /// Never received, and visible after the queue's delay.
+    /// Never received, and visible after the queue's delay. The word's time is only for counting.
     Fresh,
     /// Visible from the word's time, which a send delay or a nack set.
     Waiting,
@@ -78,6 +80,13 @@ impl Snapshot {
         self.state() == LeaseState::Leased
     }
 
+    /// When the message's delay ends, or `ZERO`.
+    #[inline]
+    pub(crate) fn delayed_until(self) -> Time {
+        let can_wait = matches!(self.state(), LeaseState::Fresh | LeaseState::Waiting);
+        if can_wait { self.time() } else { Time::ZERO }
+    }
+
     #[inline]
     pub(crate) fn is_final(self) -> bool {
         matches!(self.state(), LeaseState::Acked | LeaseState::Removed)
@@ -115,8 +124,8 @@ impl Snapshot {
         self.with_state(LeaseState::Waiting).with_time(visible_at).with_counts(counts)
     }
 
-    #[inline]
-    fn settled(self, settlement: &Settlement, now: Time) -> Self {
+    #[inline(always)]
+    pub(crate) fn settled(self, settlement: &Settlement, now: Time) -> Self {
         debug_assert!(!self.is_final(), "a message that has left cannot be settled (rule 2)");
         match *settlement {
             Settlement::Ack => self.with_state(LeaseState::Acked),
@@ -182,7 +191,8 @@ impl Lease {
     /// Copies the lease for a store. Owner only.
     pub(crate) fn save(&self) -> SavedLease {
         let (word, receive_count, epoch) = (self.load(), self.receive_count(), self.epoch.load());
-        let (state, time, counts) = (word.state(), word.time(), word.counts());
+        let (state, counts) = (word.state(), word.counts());
+        let time = if state == LeaseState::Fresh { Time::ZERO } else { word.time() };
         SavedLease { state, time, counts, receive_count, epoch }
     }
 
@@ -201,6 +211,13 @@ impl Lease {
     pub(crate) fn is_generation(&self, word: Snapshot, receive_count: u32) -> bool {
         word.0 >> GENERATION_SHIFT == Snapshot::of_generation(receive_count).0 >> GENERATION_SHIFT
             && self.receive_count() == receive_count
+    }
+
+    /// Notes when the queue's delay ends for a `Fresh` message. Owner only.
+    pub(crate) fn set_fresh_time(&self, time: Time) {
+        let word = Snapshot(self.word.load(Relaxed));
+        debug_assert_eq!(word.state(), LeaseState::Fresh, "no other state follows the queue");
+        self.word.store(word.with_time(time).0, Release);
     }
 
     /// Starts a lease on a visible message, and returns its receive count. Owner only.
@@ -250,7 +267,7 @@ impl Lease {
     }
 
     /// Applies `settlement` if that receive's lease is still live.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(
         &self,
         receive_count: u32,
@@ -279,20 +296,21 @@ impl Lease {
     }
 
     /// Ends the lease, if there is one, at no cost to the message.
-    pub(crate) fn revoke(&self) -> bool {
-        self.update(|word| word.is_leased().then(|| word.released(Time::ZERO, false))).is_ok()
+    pub(crate) fn revoke(&self) -> Option<Snapshot> {
+        self.update(|word| word.is_leased().then(|| word.released(Time::ZERO, false))).ok()
     }
 
     /// Ends any lease or backoff, and uncounts the latest receive. A send delay stays. Owner only.
-    pub(crate) fn forgive(&self, was_received: bool) {
-        let _ = self.update(|word| match word.state() {
+    pub(crate) fn forgive(&self, was_received: bool) -> Option<Snapshot> {
+        self.update(|word| match word.state() {
             LeaseState::Expired => Some(word.with_counts(false)),
             LeaseState::Rejected => Some(word.released(Time::ZERO, false)),
             LeaseState::Waiting | LeaseState::Leased if was_received => {
                 Some(word.released(Time::ZERO, false))
             }
             _ => None,
-        });
+        })
+        .ok()
     }
 
     /// Makes the lease, if there is one, count as an attempt. Returns whether that is a change.
@@ -301,13 +319,13 @@ impl Lease {
             .is_ok()
     }
 
-    /// Returns false if the message had gone already (rule 2). Owner only.
-    pub(crate) fn remove(&self) -> bool {
-        self.update(|word| (!word.is_final()).then(|| word.with_state(LeaseState::Removed))).is_ok()
+    /// `None` if the message had gone already (rule 2). Owner only.
+    pub(crate) fn remove(&self) -> Option<Snapshot> {
+        self.update(|word| (!word.is_final()).then(|| word.with_state(LeaseState::Removed))).ok()
     }
 
     /// Returns the word that was replaced, or the one that `transition` declined.
-    #[inline]
+    #[inline(always)]
     fn update(
         &self,
         transition: impl Fn(Snapshot) -> Option<Snapshot>,

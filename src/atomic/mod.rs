@@ -6,11 +6,17 @@
 #![allow(unsafe_code)]
 
 mod budget;
+mod fifo;
 mod inbox;
 mod lease;
 mod owner;
+mod pool;
+mod try_lock;
 
-pub(crate) use budget::{Budget, Denied, Returns};
+pub(crate) use budget::{Budget, Denied, Returns, ReturnsStripe};
+pub(crate) use fifo::Fifo;
 pub(crate) use inbox::{Inbox, Linked};
 pub(crate) use lease::{Lease, LeaseState, SavedLease, Snapshot};
-pub(crate) use owner::{Owned, OwnerGuard, PendingPasses};
+pub(crate) use owner::{Owned, OwnerGuard, PendingPasses, SenderGuard};
+pub(crate) use pool::{EmptyNode, Pool, Spare, Spares};
+pub(crate) use try_lock::{TryLock, TryLockGuard};

@@ -5,6 +5,9 @@
 //! 2. A thread that has left work for the owner sets `DIRTY`, with release ordering.
 //! 3. Only the owner clears `DIRTY`, with acquire ordering, and it then makes another pass.
 //! 4. A set `DIRTY` bit holds one count in [`PendingPasses`], until the pass of rule 3 has ended.
+//! 5. The thread that sets `SENDING` is the lane's only sender until it clears the bit. It may take
+//!    ownership too if that is free, and never waits for it.
+//! 6. A sender that sets `RETIRED` was the last.
 
 use std::mem;
 
@@ -12,9 +15,12 @@ use crate::sys::sizes::OWNER_PASSES_MAX;
 use crate::sys::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sys::sync::{AtomicU32, AtomicUsize, Backoff, UnsafeCell};
 
-const OWNED: u32 = 0b01;
-const DIRTY: u32 = 0b10;
+const OWNED: u32 = 0b0001;
+const DIRTY: u32 = 0b0010;
+const SENDING: u32 = 0b0100;
+const RETIRED: u32 = 0b1000;
 
+#[repr(C)]
 pub(crate) struct Owned<T> {
     state: AtomicU32,
     value: UnsafeCell<T>,
@@ -77,6 +83,89 @@ impl<T> Owned<T> {
             }
         }
     }
+
+    /// Keeps other senders out and takes ownership, in one step, if the lane is wholly free.
+    #[inline(always)]
+    pub(crate) fn try_send_and_own(&self) -> Option<SenderGuard<'_, T>> {
+        let is_free = self.state.compare_exchange(0, SENDING | OWNED, Acquire, Relaxed).is_ok();
+        is_free.then(|| SenderGuard { owned: self, bits: SENDING | OWNED })
+    }
+
+    /// Waits for other senders. `None` if the lane has retired.
+    #[inline]
+    pub(crate) fn lock_senders(&self) -> Option<SenderGuard<'_, T>> {
+        let (backoff, mut state) = (Backoff::new(), 0);
+        while state & RETIRED == 0 {
+            if state & SENDING == 0 {
+                match self.state.compare_exchange(state, state | SENDING, Acquire, Relaxed) {
+                    Ok(_) => return Some(SenderGuard { owned: self, bits: SENDING }),
+                    Err(current) => state = current,
+                }
+            } else {
+                backoff.snooze();
+                state = self.state.load(Relaxed);
+            }
+        }
+        None
+    }
+}
+
+/// Keeps other senders out. End it with [`leave`](Self::leave).
+#[must_use]
+pub(crate) struct SenderGuard<'a, T> {
+    owned: &'a Owned<T>,
+    /// The bits that this guard has set.
+    bits: u32,
+}
+
+impl<T> SenderGuard<'_, T> {
+    #[inline]
+    fn is_owner(&self) -> bool {
+        self.bits & OWNED != 0
+    }
+
+    /// Takes ownership if it is free, and returns whether this sender has it.
+    #[inline]
+    pub(crate) fn try_own(&mut self) -> bool {
+        if !self.is_owner() && self.owned.state.fetch_or(OWNED, Acquire) & OWNED == 0 {
+            self.bits |= OWNED;
+        }
+        self.is_owner()
+    }
+
+    /// Runs `access` if this sender is the owner too.
+    #[inline(always)]
+    pub(crate) fn if_owner<R>(&mut self, access: impl FnOnce(&mut T) -> R) -> Option<R> {
+        if !self.is_owner() {
+            return None;
+        }
+        // SAFETY: this guard has set `OWNED` (rule 1), and `&mut self` keeps its thread from making
+        // a second reference.
+        Some(self.owned.value.with_mut(
+            #[inline(always)]
+            |value| access(unsafe { &mut *value }),
+        ))
+    }
+
+    /// Lets other senders in. Returns false if this one was the owner and other threads have left
+    /// work, which then waits for the next owner.
+    #[inline]
+    pub(crate) fn leave(self) -> bool {
+        let (before, was_owner) = (self.owned.state.fetch_sub(self.bits, Release), self.is_owner());
+        mem::forget(self);
+        !was_owner || before & DIRTY == 0
+    }
+
+    /// Keeps senders out for good.
+    pub(crate) fn retire(self) {
+        self.owned.state.fetch_or(RETIRED, Relaxed);
+    }
+}
+
+impl<T> Drop for SenderGuard<'_, T> {
+    fn drop(&mut self) {
+        self.owned.state.fetch_sub(self.bits, Release);
+    }
 }
 
 /// Proof of ownership. End it with [`finish`](Self::finish).
@@ -84,28 +173,38 @@ impl<T> Owned<T> {
 pub(crate) struct OwnerGuard<'a, T>(&'a Owned<T>);
 
 impl<T> OwnerGuard<'_, T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with<R>(&mut self, access: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: an `OwnerGuard` exists only for the thread that set `OWNED` (rule 1), and
         // `&mut self` keeps that thread from making a second reference.
-        self.0.value.with_mut(|value| access(unsafe { &mut *value }))
+        self.0.value.with_mut(
+            #[inline(always)]
+            |value| access(unsafe { &mut *value }),
+        )
     }
 
     /// Releases ownership. Returns false if other threads have left work, which then waits for the
     /// next owner.
     #[inline]
     pub(crate) fn leave(self) -> bool {
-        let clean = self.release_if_clean();
-        if clean {
-            // The bit is clear, and `drop` would clear that of the next owner.
-            mem::forget(self);
-        }
-        clean
+        let before = self.0.state.fetch_sub(OWNED, Release);
+        // The bit is clear, and `drop` would clear that of the next owner.
+        mem::forget(self);
+        before & DIRTY == 0
     }
 
     #[inline]
     fn release_if_clean(&self) -> bool {
-        self.0.state.compare_exchange(OWNED, 0, Release, Relaxed).is_ok()
+        let mut state = OWNED;
+        while let Err(current) =
+            self.0.state.compare_exchange(state, state - OWNED, Release, Relaxed)
+        {
+            if current & DIRTY != 0 {
+                return false;
+            }
+            state = current;
+        }
+        true
     }
 
     /// Releases ownership, after one call of `pass` for each time that other threads have left
@@ -125,8 +224,8 @@ impl<T> OwnerGuard<'_, T> {
                 mem::forget(self);
                 return;
             }
-            let before = self.0.state.swap(OWNED, Acquire);
-            debug_assert_eq!(before, OWNED | DIRTY, "only the owner clears a bit (rules 1 and 3)");
+            let before = self.0.state.fetch_sub(DIRTY, Acquire);
+            debug_assert!(before & DIRTY != 0, "only the owner clears the bit (rule 3)");
             self.with(|value| pass(value, number == OWNER_PASSES_MAX));
             pending_passes.end();
         }

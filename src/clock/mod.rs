@@ -21,6 +21,7 @@ use self::timer_queue::TimerQueue;
 #[cfg(feature = "tokio")]
 pub use self::tokio::TokioClock;
 use crate::error::Result;
+use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
 use crate::sys::timeline::{SavedTimeline, Timeline};
 
@@ -48,6 +49,23 @@ impl Clock {
     /// Starts the clock for a broker with no saved time.
     pub(crate) fn start(&self) -> Result<Driver> {
         self.resume(&SavedTimeline::default(), Time::ZERO)
+    }
+
+    /// As `start`, but all who use the system's clock in this way share its thread.
+    pub(crate) fn start_shared(&self) -> Result<Arc<SharedDriver>> {
+        static SYSTEM: Mutex<Weak<SharedDriver>> = Mutex::new(Weak::new());
+        if !matches!(self.0, Source::System) {
+            return Ok(Arc::new(SharedDriver(self.start()?)));
+        }
+        let mut system = SYSTEM.lock();
+        system.upgrade().map_or_else(
+            || {
+                let driver = Arc::new(SharedDriver(self.start()?));
+                *system = Arc::downgrade(&driver);
+                Ok(driver)
+            },
+            Ok,
+        )
     }
 
     /// Starts the clock for a store that last logged `stopped_at`. Time never runs backwards for
@@ -160,6 +178,15 @@ impl Driver {
             #[cfg(feature = "tokio")]
             Self::Tokio(timer) => timer.wake(),
         }
+    }
+}
+
+/// A running clock that stops when it is dropped.
+pub(crate) struct SharedDriver(pub(crate) Driver);
+
+impl Drop for SharedDriver {
+    fn drop(&mut self) {
+        self.0.stop();
     }
 }
 

@@ -14,8 +14,8 @@ use crate::sys::timeline::{Reading, SavedTimeline, Timeline};
 const PRECISION: Duration = Duration::from_millis(20);
 
 pub(crate) struct SystemTimer {
-    origin: Time,
-    started: Duration,
+    /// Broker time less monotonic time, in microseconds, wrapping.
+    offset: u64,
     thread: OnceLock<Thread>,
     /// A callback for each step of the wall clock that a caller comes across.
     pub(super) on_step: OnceLock<Arc<dyn Fn() + Send + Sync>>,
@@ -37,13 +37,18 @@ fn read_clocks() -> (Duration, Reading) {
     }
 }
 
+/// `Duration::as_micros` works in 128 bits, and this is read three times a message.
+#[inline]
+fn micros(monotonic: Duration) -> u64 {
+    monotonic.as_secs() * 1_000_000 + u64::from(monotonic.subsec_micros())
+}
+
 impl SystemTimer {
     pub(super) fn start(saved: &SavedTimeline, stopped_at: Time) -> Result<Arc<Self>> {
         let (started, reading) = read_clocks();
         let origin = saved.resume_at(stopped_at, reading);
         let timer = Arc::new(Self {
-            origin,
-            started,
+            offset: origin.micros().wrapping_sub(micros(started)),
             thread: OnceLock::new(),
             on_step: OnceLock::new(),
             timeline: Arc::new(Timeline::resume(saved, stopped_at, origin, reading)),
@@ -65,7 +70,7 @@ impl SystemTimer {
 
     #[inline]
     fn time_at(&self, monotonic: Duration) -> Time {
-        self.origin.advanced_by(monotonic.saturating_sub(self.started))
+        Time::from_micros(micros(monotonic).wrapping_add(self.offset)).min(Time::CLOCK_MAX)
     }
 
     pub(super) fn check_wall_clock(&self) {

@@ -75,13 +75,18 @@ impl<P: Payload> Engine<P> {
         Waiters::wake_all([&self.senders]);
     }
 
+    /// Whether [`notify_capacity`](Self::notify_capacity) could have anybody to wake.
+    #[inline]
+    pub(super) fn has_capacity_waiters(&self) -> bool {
+        self.has_status(super::CLOSED) || !self.senders.is_empty()
+    }
+
     /// Wakes the callers that wait for capacity or for a drain, after messages have left `lane`.
     #[inline]
     pub(super) fn notify_capacity(&self, lane: Fingerprint) {
         if self.is_drained() {
             Waiters::wake_all([&self.receivers, &self.senders]);
-        } else if !self.senders.is_empty() {
-            self.senders.wake_one(WaitFor::Capacity);
+        } else if self.senders.wake_one(WaitFor::Capacity) {
             self.senders.wake_one(WaitFor::GroupCapacity(lane));
         }
     }

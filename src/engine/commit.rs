@@ -94,7 +94,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
                 let lane = send.lane();
                 let added = added_weights.entry((engine.id, lane)).or_insert(0);
                 let part = engine.directory.part(lane);
-                let held = part.update(lane, |lane, _| lane.map_or(0, |lane| lane.weight()));
+                let held = part.update(lane, |lane, _| lane.map_or(0, |lane| lane.rough_weight()));
                 total_weight += u64::from(message.weight);
                 engine.check_disk(total_weight, has_ack)?;
                 engine.admit(message, held + *added)?;
@@ -193,7 +193,7 @@ pub(crate) fn commit<P: Payload + Clone>(
         if let Some(before) = acked {
             grant.follow_up_in_time(before, &Settlement::Ack, now);
         }
-        effects.run(engine, grant.view.lane.key);
+        effects.run(engine);
     }
     arrivals.into_iter().for_each(Arrival::finish);
     let outcome = outcome.and_then(|sent| {

@@ -1,19 +1,17 @@
 //! What a lane's owner leaves to do once nothing is locked or owned, because it runs the user's
 //! code or takes long.
 
-use super::waiters::WaitFor;
 use super::{Arrival, Engine, Payload, View};
 use crate::rules::counters::{Counter, Watermark};
 use crate::rules::events::{Event, Logged};
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::message::Node;
 
-/// The deferred work of one lane.
+/// The deferred work of a call.
 #[must_use]
 pub(super) struct Effects<P: Payload> {
-    /// The lane was put in the ready queue.
-    pub(super) readied: bool,
-    pub(super) freed_room: bool,
+    /// How many lanes were put in the ready queue.
+    pub(super) readied: u32,
     pub(super) tidy_ready_queue: bool,
     /// An ack discards one message and does nothing else, so that needs no allocation.
     first_discarded: Option<Node<P>>,
@@ -21,6 +19,8 @@ pub(super) struct Effects<P: Payload> {
 }
 
 struct Rare<P: Payload> {
+    /// The lanes that messages have left other than by an ack.
+    freed_room: Vec<Fingerprint>,
     /// Messages that were moved to other lanes, which have effects of their own.
     arrivals: Vec<Arrival<P>>,
     events: Vec<(View<P>, Event)>,
@@ -34,13 +34,7 @@ struct Rare<P: Payload> {
 impl<P: Payload> Effects<P> {
     #[inline]
     pub(super) fn new() -> Self {
-        Self {
-            readied: false,
-            freed_room: false,
-            tidy_ready_queue: false,
-            first_discarded: None,
-            rare: None,
-        }
+        Self { readied: 0, tidy_ready_queue: false, first_discarded: None, rare: None }
     }
 
     #[inline]
@@ -48,6 +42,13 @@ impl<P: Payload> Effects<P> {
         match self.first_discarded {
             None => self.first_discarded = Some(message),
             Some(_) => self.rare().discarded.push(message),
+        }
+    }
+
+    pub(super) fn free_room(&mut self, lane: Fingerprint) {
+        let lanes = &mut self.rare().freed_room;
+        if lanes.last() != Some(&lane) {
+            lanes.push(lane);
         }
     }
 
@@ -71,6 +72,7 @@ impl<P: Payload> Effects<P> {
     fn rare(&mut self) -> &mut Rare<P> {
         self.rare.get_or_insert_with(|| {
             Box::new(Rare {
+                freed_room: vec![],
                 arrivals: vec![],
                 events: vec![],
                 discarded: vec![],
@@ -82,14 +84,9 @@ impl<P: Payload> Effects<P> {
 
     /// Wakes first and drops last, so that a payload's destructor cannot cost a wake-up.
     #[inline(always)]
-    pub(super) fn run(self, engine: &Engine<P>, lane: Fingerprint) {
-        let Self { readied, freed_room, tidy_ready_queue, first_discarded, rare } = self;
-        if readied {
-            engine.receivers.wake_one(WaitFor::Message);
-        }
-        if freed_room {
-            engine.notify_capacity(lane);
-        }
+    pub(super) fn run(self, engine: &Engine<P>) {
+        let Self { readied, tidy_ready_queue, first_discarded, rare } = self;
+        engine.wake_receivers(readied);
         if tidy_ready_queue {
             engine.tidy_ready_queue();
         }
@@ -103,6 +100,7 @@ impl<P: Payload> Effects<P> {
 impl<P: Payload> Rare<P> {
     #[cold]
     fn run(self, engine: &Engine<P>) {
+        self.freed_room.into_iter().for_each(|lane| engine.notify_capacity(lane));
         self.arrivals.into_iter().for_each(Arrival::finish);
         if self.evicted > 0 {
             engine.counters.add(Counter::HistoryEvicted, self.evicted);

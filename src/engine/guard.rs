@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use super::effects::Effects;
 use super::lane::{Core, Lane};
-use super::timers::{Slot, Target, coarse_timer_after};
+use super::timers::Slot;
 use super::{Arrival, Payload, Recorder, View};
-use crate::atomic::LeaseState;
+use crate::atomic::{LeaseState, Snapshot};
 use crate::error::Result;
 use crate::kinds::HoldReason;
-use crate::rules::backlog::{Backlog, Head, Leased, Observer, PoisonAction};
+use crate::rules::backlog::{Backlog, Head, Leased, Observer, Plainness, PoisonAction};
 use crate::rules::counters::{Counter, Tally};
 use crate::rules::events::Event;
 use crate::rules::message::Node;
 use crate::rules::reserve::Reserve;
 use crate::rules::settings::Rules;
-use crate::sys::time::Time;
+use crate::sys::time::{Millis, Time};
 use crate::types::head_version::HeadVersion;
 use crate::types::id::MessageId;
 
@@ -35,16 +35,25 @@ pub(super) struct LaneGuard<'a, P: Payload> {
 struct Accounting<'a, P: Payload> {
     lane: &'a Arc<Lane<P>>,
     effects: &'a mut Effects<P>,
+    now: Time,
 }
 
 impl<P: Payload> Accounting<'_, P> {
+    /// Returns false if the message had gone already.
+    fn remove(&mut self, message: &Node<P>, how: Counter) -> bool {
+        let Some(before) = message.lease.remove() else { return false };
+        self.state_ended(before);
+        self.removed(message, how);
+        true
+    }
+
     fn removed(&mut self, message: &Node<P>, how: Counter) {
         let (engine, moved) =
             (&self.lane.engine, matches!(how, Counter::DeadLettered | Counter::Redriven));
         engine.record(|recorder| recorder.removed(message.sequence, &message.payload, moved));
         engine.counters.add(how, 1);
         self.lane.remove_weight(message.weight.into());
-        self.effects.freed_room = true;
+        self.effects.free_room(self.lane.key);
     }
 }
 
@@ -69,6 +78,10 @@ impl<P: Payload> Observer<P> for Accounting<'_, P> {
     fn discard(&mut self, message: Node<P>) {
         self.effects.discard(message);
     }
+
+    fn state_ended(&mut self, before: Snapshot) {
+        self.lane.engine.gauges.end(before, self.now);
+    }
 }
 
 impl<'a, P: Payload> LaneGuard<'a, P> {
@@ -81,8 +94,8 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     ) -> Self {
         core.now = core.now.max(now);
         Self {
+            accounting: Accounting { lane, effects, now: core.now },
             core,
-            accounting: Accounting { lane, effects },
             is_coarse_timer: false,
             leased: false,
         }
@@ -109,7 +122,6 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     }
 
     /// Takes in new messages and applies the rules. The result is never `Poisoned`.
-    #[inline(always)]
     pub(super) fn advance(&mut self) -> Head {
         if !self.lane().inbox.is_empty() {
             self.drain_inbox();
@@ -124,7 +136,11 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
 
     #[cold]
     fn drain_inbox(&mut self) {
-        self.accounting.lane.inbox.drain(|message| self.core.backlog.push(message));
+        let lane = self.lane();
+        lane.inbox.drain(|message| {
+            lane.engine.count_arrival(&message, self.core.now);
+            self.core.backlog.push(message);
+        });
         self.core.recently_used = true;
     }
 
@@ -140,14 +156,14 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         debug_assert!(!self.leased, "a pass leases at most once");
         self.core.backlog.prefetch_front();
         if self.advance() == Head::Ready {
+            self.follow_queue_delay();
             let (engine, now) = (&self.lane().engine, self.now());
             let count =
                 self.core.backlog.lease_run(&engine.rules, now, deadline, max, reserve, |leased| {
                     engine.record(|_| engine.record_receive(&leased.node));
                     take(leased);
                 });
-            let earlier = engine.counters.add(Counter::Received, count as u64);
-            self.core.rank = engine.first_rank.load().wrapping_add(earlier as u32);
+            engine.count_receives(engine.counters.stripe(), self.core, count);
             self.leased = count > 0 && now < deadline;
         }
     }
@@ -229,9 +245,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
 
     /// Removes a message, not in flight, of which another lane has just taken a copy.
     pub(super) fn moved_out(&mut self, message: &View<P>, arrival: Arrival<P>, how: Counter) {
-        if message.node.lease.remove() {
-            self.accounting.removed(&message.node, how);
-        }
+        self.accounting.remove(&message.node, how);
         self.accounting.effects.finish_later(arrival);
     }
 
@@ -239,8 +253,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     pub(super) fn purge_head(&mut self, only: Option<HeadVersion>) -> Option<MessageId> {
         loop {
             let head = self.head().filter(|head| head.version().is_meant_by(only))?;
-            if head.node.lease.remove() {
-                self.accounting.removed(&head.node, Counter::Purged);
+            if self.accounting.remove(&head.node, Counter::Purged) {
                 return Some(head.id());
             }
             // An ack won the race, so there is a new head.
@@ -273,9 +286,9 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     fn retire(&mut self) {
         debug_assert!(self.core.backlog.head().is_none(), "only an empty lane can retire");
         let lane = self.lane();
-        // A send pushes with the entry locked, so it is either seen here or makes a new lane.
         if !self.core.retired && lane.engine.directory.remove_if_inbox_empty(lane) {
             self.core.retired = true;
+            lane.engine.caches.has_retired.store(true);
             lane.engine.timers.cancel(std::mem::replace(&mut self.core.exact_timer, Slot::NONE));
             self.leave_ready_queue();
         }
@@ -288,11 +301,43 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         self.accounting.effects.tidy_ready_queue |= lane.engine.ready.withdraw(lane);
     }
 
+    /// Counts the lane's messages anew if the queue's delay has changed. It must come before the
+    /// new delay lets one be leased.
+    fn follow_queue_delay(&self) {
+        let (lane, delay) = (self.lane(), self.rules().delay.load());
+        if lane.counted_delay.load() != delay {
+            lane.counted_delay.store(delay);
+            let messages = self.core.backlog.after(0);
+            messages.for_each(|message| lane.engine.follow_queue_delay(message, self.now()));
+        }
+    }
+
+    fn count_held_delay(&self) {
+        let (lane, backlog) = (self.lane(), &self.core.backlog);
+        let held = backlog.hold.and(backlog.head());
+        let (old, new) = (
+            lane.held_delay.load(),
+            held.map_or(Time::ZERO, |head| head.lease.load().delayed_until()),
+        );
+        if old != new {
+            lane.held_delay.store(new);
+            lane.engine.gauges.move_delay(new, old, self.now());
+        }
+    }
+
     /// Advances, and publishes the result. With `unfinished`, asks for another pass at once.
-    #[inline(always)]
     pub(super) fn end(mut self, unfinished: bool) {
         let head = if self.leased { Head::Blocked } else { self.advance() };
-        let lane = self.lane();
+        let (lane, rules) = (self.lane(), self.rules());
+        let is_settled = !(unfinished || head == Head::Unfinished || self.core.retired);
+        self.core.plainness = if is_settled {
+            self.core.backlog.plainness(rules, self.now())
+        } else {
+            Plainness::Unusual
+        };
+        self.follow_queue_delay();
+        self.count_held_delay();
+        self.core.has_retention = rules.retention.load() != Millis::UNLIMITED;
         // Even a retired lane needs a later owner, or its count in `PendingPasses` would never end.
         if self.core.retired && !(unfinished && lane.engine.check_alive().is_ok()) {
             return;
@@ -300,47 +345,16 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         let unfinished = unfinished || head == Head::Unfinished;
         if head == Head::Ready || unfinished {
             let jumps = self.core.backlog.jumps_the_queue(self.rules());
-            self.accounting.effects.readied |= lane.engine.ready.offer(lane, jumps);
+            let is_new = lane.engine.ready.offer(lane, self.core, jumps);
+            self.accounting.effects.readied += u32::from(is_new);
         } else {
             self.leave_ready_queue();
         }
-        if unfinished {
-            self.wake_at(self.now());
-        } else if head != Head::Empty {
-            self.wake_at(self.core.backlog.next_change(self.rules(), self.now()));
-        } else if self.core.coarse_timer_at == Time::NEVER && !self.core.backlog.paused {
-            self.schedule_coarse_timer(coarse_timer_after(self.now()));
+        if head == Head::Empty && !unfinished {
+            return lane.reclaim_later(self.core, Time::ZERO);
         }
-    }
-
-    /// Makes sure that a timer runs the lane no later than `time`.
-    #[inline]
-    fn wake_at(&mut self, time: Time) {
-        if time < self.core.coarse_timer_at.min(self.core.exact_timer.due) {
-            self.set_timer(time);
-        }
-    }
-
-    #[cold]
-    fn set_timer(&mut self, time: Time) {
-        let coarse_timer_at = coarse_timer_after(self.now());
-        if coarse_timer_at <= time && !self.is_coarse_timer {
-            return self.schedule_coarse_timer(coarse_timer_at);
-        }
-        let (lane, rank) = (self.lane(), self.core.rank);
-        let target = Target::Lane(lane.clone());
-        self.core.exact_timer =
-            lane.engine.timers.replace(self.core.exact_timer, time, rank, target);
-        lane.engine.arm_timer(time);
-    }
-
-    #[cold]
-    fn schedule_coarse_timer(&mut self, due: Time) {
-        debug_assert_eq!(self.core.coarse_timer_at, Time::NEVER, "a lane has one coarse timer");
-        let lane = self.lane();
-        self.core.coarse_timer_at = due;
-        self.core.recently_used = false;
-        lane.engine.timers.schedule_coarse_timer(due, lane.clone());
-        lane.engine.arm_timer(due);
+        let now = self.now();
+        let next = if unfinished { now } else { self.core.backlog.next_change(self.rules(), now) };
+        lane.wake_at(self.core, next, self.is_coarse_timer);
     }
 }

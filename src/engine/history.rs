@@ -186,7 +186,7 @@ impl<P: Payload> Engine<P> {
         let later = history.oldest().map(|oldest| self.history_ends(oldest).after(SWEEP_SLACK));
         let next = if is_over(&history) { now } else { later.unwrap_or(Time::NEVER) };
         drop(history);
-        effects.run(self, Fingerprint::from(0));
+        effects.run(self);
         next
     }
 

@@ -1,8 +1,10 @@
 //! Looking at a queue without changing it. Each lane is owned only while it is read.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::guard::LaneGuard;
+use super::scan::end_slice_after;
 use super::snapshot::MostStuck;
 use super::{CLOSED, Engine, PAUSED, Payload, View};
 use crate::error::Result;
@@ -18,15 +20,18 @@ impl<P: Payload> Engine<P> {
         self.counters.totals(self.recovered.load(), sent)
     }
 
-    pub(crate) fn stats(&self) -> Stats {
-        self.stats_and(|_, _| ())
+    pub(crate) async fn stats(self: &Arc<Self>) -> Stats {
+        let scan = |engine: Arc<Self>| async move { engine.stats_and(|_, _| ()).await };
+        self.stats_scan.run(|| scan(self.clone())).await
     }
 
     /// Shows each lane to `also` on the way.
-    pub(super) fn stats_and(&self, mut also: impl FnMut(&LaneGuard<'_, P>, GroupCounts)) -> Stats {
+    pub(super) async fn stats_and(
+        &self,
+        mut also: impl FnMut(&LaneGuard<'_, P>, GroupCounts),
+    ) -> Stats {
         let (mut stats, timeline) = (Stats::default(), self.timeline());
-        self.directory
-            .for_each(|lane| lane.with_lane(|guard| also(guard, guard.add_to(&mut stats))));
+        self.scan(|lane| lane.with_lane(|guard| also(guard, guard.add_to(&mut stats)))).await;
         self.sweep_window(self.now());
         if self.keeps_history() {
             self.trim_history_now();
@@ -49,33 +54,42 @@ impl<P: Payload> Engine<P> {
         Ok(self.find_lane(name)?.and_then(|lane| lane.with_lane(|guard| self.describe(guard))))
     }
 
-    pub(crate) fn groups(&self, query: &GroupQuery) -> Result<GroupPage> {
+    pub(crate) async fn groups(&self, query: &GroupQuery) -> Result<GroupPage> {
         self.check_has_groups()?;
         query.validate()?;
         self.check_wall_clock();
         if query.stuck_first {
-            return Ok(GroupPage { groups: self.most_stuck(query), next: None });
+            return Ok(GroupPage { groups: self.most_stuck(query).await, next: None });
         }
-        let mut matches = self
-            .directory
-            .after(query.after.as_ref().map(|cursor| cursor.0.into()))
-            .filter_map(|lane| Some((lane.key, lane.with_lane(|guard| self.describe(guard))?)))
-            .filter(|(_, group)| !query.blocked_only || group.blocked.is_some());
-        let (keys, groups): (Vec<_>, Vec<_>) = matches.by_ref().take(query.limit).unzip();
-        let next = matches.next().and(keys.last()).map(|&key| GroupCursor(key.into()));
-        Ok(GroupPage { groups, next })
+        let (mut groups, mut last) = (Vec::new(), None);
+        let lanes = self.directory.after(query.after.as_ref().map(|cursor| cursor.0.into()));
+        for (number, lane) in lanes.enumerate() {
+            end_slice_after(number).await;
+            let group = lane.with_lane(|guard| self.describe(guard));
+            if let Some(group) =
+                group.filter(|group| !query.blocked_only || group.blocked.is_some())
+            {
+                if groups.len() == query.limit {
+                    return Ok(GroupPage { groups, next: last });
+                }
+                groups.push(group);
+                last = Some(GroupCursor(lane.key.into()));
+            }
+        }
+        Ok(GroupPage { groups, next: None })
     }
 
-    fn most_stuck(&self, query: &GroupQuery) -> Vec<GroupInfo> {
+    async fn most_stuck(&self, query: &GroupQuery) -> Vec<GroupInfo> {
         let (mut stuck, is_paused) = (MostStuck::new(query.limit), self.has_status(PAUSED));
-        self.directory.for_each(|lane| {
+        self.scan(|lane| {
             lane.with_lane(|guard| {
                 let blocked = guard.core.backlog.blocked(&self.rules, is_paused, guard.now());
                 if blocked.is_some() || !query.blocked_only {
                     stuck.offer(guard, blocked);
                 }
             });
-        });
+        })
+        .await;
         stuck.into_groups()
     }
 
@@ -96,7 +110,7 @@ impl<P: Payload> Engine<P> {
     }
 
     /// The `limit` messages with the lowest sequence numbers above `after`.
-    pub(crate) fn peek(
+    pub(crate) async fn peek(
         &self,
         group: Option<&str>,
         after: u64,
@@ -104,7 +118,11 @@ impl<P: Payload> Engine<P> {
     ) -> Result<impl Iterator<Item = (View<P>, MessageState)>> {
         check_range("peek limit", limit as u64, 1, u64::MAX)?;
         let mut oldest = BTreeMap::new();
-        self.for_each_lane(group, |lane| {
+        for (number, lane) in self.lanes_of(group)?.enumerate() {
+            end_slice_after(number).await;
+            if !lane.has_label(group) {
+                continue;
+            }
             let newest_kept = oldest.keys().next_back().filter(|_| oldest.len() == limit).copied();
             let found: Vec<_> = lane.with_lane(|guard| {
                 let backlog = &guard.core.backlog;
@@ -113,7 +131,7 @@ impl<P: Payload> Engine<P> {
                     .take_while(|node| newest_kept.is_none_or(|newest| node.sequence < newest))
                     .filter_map(|node| {
                         let state = backlog.state_of(node, &self.rules, guard.now())?;
-                        Some((node.sequence, (View::of(lane, node), state)))
+                        Some((node.sequence, (View::of(&lane, node), state)))
                     })
                     .take(limit)
                     .collect()
@@ -122,7 +140,7 @@ impl<P: Payload> Engine<P> {
             while oldest.len() > limit {
                 oldest.pop_last();
             }
-        })?;
+        }
         Ok(oldest.into_values())
     }
 }

@@ -7,14 +7,13 @@
 
 use hashbrown::HashMap;
 
+use super::window::{LockedShard, Window};
 use super::{Engine, Outgoing, Payload};
 use crate::rules::fingerprint::Fingerprint;
-use crate::rules::window::Shard;
-use crate::sys::sync::MutexGuard;
 use crate::sys::time::Time;
 
 /// Locked shards of the windows of any queues.
-pub(super) struct LockedShards<'a>(HashMap<(u64, usize), MutexGuard<'a, Shard>>);
+pub(super) struct LockedShards<'a>(HashMap<(u64, usize), LockedShard<'a>>);
 
 impl<'a> LockedShards<'a> {
     /// Every caller takes the locks in the same order, so that no two wait for each other.
@@ -62,7 +61,7 @@ impl<'a> LockedShards<'a> {
 
 impl<P: Payload> Engine<P> {
     fn shard_of(&self, key: Fingerprint) -> (u64, usize) {
-        (self.id, self.window.shard_number(key))
+        (self.id, Window::shard_number(key))
     }
 
     /// A message's own key, and every other that its original could have.

@@ -2,37 +2,49 @@
 
 use std::sync::Arc;
 
+use crossbeam_utils::atomic::AtomicCell;
+
 use super::effects::Effects;
 use super::guard::LaneGuard;
 use super::ready::ReadyGeneration;
-use super::timers::Slot;
+use super::timers::{Slot, Target, coarse_timer_after};
 use super::{Engine, Payload};
-use crate::atomic::{Inbox, Owned, OwnerGuard};
-use crate::rules::backlog::Backlog;
+use crate::atomic::{Inbox, Owned, OwnerGuard, ReturnsStripe, SenderGuard};
+use crate::rules::backlog::{Backlog, Plainness};
 use crate::rules::fingerprint::Fingerprint;
-use crate::rules::message::{NewNode, Stored, prefetch};
+use crate::rules::message::{NewNode, Stored};
+use crate::sys::prefetch::Address;
 use crate::sys::sync::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::sys::sync::{AtomicU64, fence_after_rmw};
-use crate::sys::time::Time;
+use crate::sys::time::{Millis, Time};
 
-/// The fields keep this order for the sake of [`prefetch`](Self::prefetch).
+/// The fields keep this order, so that those that change share few cache lines. The reference count
+/// lies before them.
 #[repr(C)]
 pub(crate) struct Lane<P: Payload> {
+    /// Written only with the lane's senders locked.
+    weight_added: AtomicU64,
+    weight_removed: AtomicU64,
+    pub(super) generation: ReadyGeneration,
+    pub(super) core: Owned<Core<P>>,
+    pub(super) inbox: Inbox<Stored<P>>,
     pub(super) engine: Arc<Engine<P>>,
     pub(super) key: Fingerprint,
     /// On a standard queue, the label of the lane's one message, which may be empty.
     pub(super) name: Box<str>,
-    /// Written only with the lane's directory entry locked.
-    weight_added: AtomicU64,
-    pub(super) inbox: Inbox<Stored<P>>,
-    pub(super) generation: ReadyGeneration,
-    pub(super) core: Owned<Core<P>>,
-    weight_removed: AtomicU64,
+    /// The end of the delay of a head that is held, and so does not count as delayed. Owner only.
+    pub(super) held_delay: AtomicCell<Time>,
+    /// The queue's delay, as the gauges have counted this lane's messages. Owner only.
+    pub(super) counted_delay: AtomicCell<Millis>,
 }
 
 /// What only the owner sees.
 pub(super) struct Core<P> {
     pub(super) backlog: Backlog<P>,
+    /// As the last pass left the backlog. The short paths keep it up to date.
+    pub(super) plainness: Plainness,
+    /// The queue had a retention at the last pass.
+    pub(super) has_retention: bool,
     /// The latest time that any owner brought, so that the lane's time never runs backwards.
     pub(super) now: Time,
     /// When the lane's pending coarse timer is due, or `NEVER`.
@@ -54,9 +66,13 @@ impl<P: Payload> Lane<P> {
             engine: engine.clone(),
             key,
             name: name.into(),
+            held_delay: AtomicCell::new(Time::ZERO),
+            counted_delay: AtomicCell::new(engine.rules.delay.load()),
             inbox: Inbox::new(),
             core: Owned::new(Core {
                 backlog: Backlog::new(),
+                plainness: Plainness::Unusual,
+                has_retention: false,
                 now: Time::ZERO,
                 coarse_timer_at: Time::NEVER,
                 exact_timer: Slot::NONE,
@@ -70,16 +86,21 @@ impl<P: Payload> Lane<P> {
         })
     }
 
-    /// Asks for the lane's cache lines all at once. The owner would otherwise miss on one after
-    /// another.
-    #[inline]
-    pub(super) fn prefetch(&self) {
-        prefetch(&self.engine);
-        prefetch(&self.core);
-        prefetch(&self.weight_removed);
+    /// On a standard queue a group is a label on many lanes.
+    pub(super) fn has_label(&self, group: Option<&str>) -> bool {
+        group.is_none_or(|label| *self.name == *label)
     }
 
-    /// The caller has the lane's directory entry locked.
+    /// Asks for the lane's cache lines all at once. The owner would otherwise miss on one after
+    /// another.
+    #[inline(always)]
+    pub(super) fn prefetch(lane: &Arc<Self>) {
+        let counts = 2 * size_of::<usize>();
+        let start = Address(Address::of(&**lane).0.wrapping_sub(counts));
+        start.prefetch(counts + std::mem::offset_of!(Self, key));
+    }
+
+    /// The caller has the lane's senders locked.
     #[inline]
     pub(super) fn weight(&self) -> u64 {
         self.weight_added.load(Relaxed) - self.weight_removed.load(Acquire)
@@ -91,7 +112,7 @@ impl<P: Payload> Lane<P> {
         self.weight_added.load(Relaxed).saturating_sub(self.weight_removed.load(Acquire))
     }
 
-    /// The caller has the lane's directory entry locked.
+    /// The caller has the lane's senders locked.
     #[inline]
     pub(super) fn add_weight(&self, weight: u64) {
         self.weight_added.store(self.weight_added.load(Relaxed) + weight, Relaxed);
@@ -100,47 +121,127 @@ impl<P: Payload> Lane<P> {
     /// Frees the room of messages that have left. Follow it with [`Engine::notify_capacity`].
     #[inline]
     pub(super) fn remove_weight(&self, weight: u64) {
-        self.engine.backlog_returns.add(weight);
+        self.return_weight(self.engine.backlog_returns.stripe(), weight);
+    }
+
+    #[inline(always)]
+    pub(super) fn return_weight(&self, returns: ReturnsStripe<'_>, weight: u64) {
+        returns.add(weight);
         self.weight_removed.fetch_add(weight, SeqCst);
         fence_after_rmw();
     }
 
-    /// Takes a message, with the lane's directory entry locked. Returns false if the caller must
-    /// [`notify`](Self::notify) the lane once it has unlocked it.
+    /// Takes a message, and lets other senders in. Returns false if the caller must
+    /// [`notify`](Self::notify) the lane once it has unlocked the directory.
     ///
     /// A lane that nobody owns skips the inbox. Serving other threads could dead-letter, which
     /// locks a directory entry, so that is left to `notify`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn accept(
         self: &Arc<Self>,
+        mut sender: SenderGuard<'_, Core<P>>,
         message: NewNode<P>,
         now: Time,
         effects: &mut Effects<P>,
     ) -> bool {
-        let owner = if self.inbox.is_empty() { self.core.try_own() } else { None };
-        let Some(mut owner) = owner else {
+        if !(self.inbox.is_empty() && sender.try_own()) {
             self.inbox.push(message);
             return false;
-        };
-        owner.with(|core| {
-            debug_assert!(!core.retired, "a lane in the directory has not retired");
+        }
+        sender.if_owner(|core| {
             core.recently_used = true;
             let is_head = core.backlog.head().is_none();
+            self.engine.count_arrival(&message, now);
             core.backlog.push(message.shareable());
+            if core.backlog.delayed_until() > now {
+                core.plainness = Plainness::Unusual;
+            }
             if is_head {
                 // A new message has had no attempts, so this pass cannot dead-letter.
                 LaneGuard::new(self, core, now, effects).end(false);
             }
         });
-        owner.leave()
+        sender.leave()
+    }
+
+    /// Returns once every send that has its sequence number has reached the lane.
+    pub(super) fn wait_for_sender(&self) {
+        drop(self.core.lock_senders());
+    }
+
+    /// Makes sure that a timer runs the lane no later than `time`. Unless it is `exact`, a distant
+    /// time gets a coarse timer first.
+    #[inline(always)]
+    pub(super) fn wake_at(self: &Arc<Self>, core: &mut Core<P>, time: Time, exact: bool) {
+        if time < core.coarse_timer_at {
+            self.set_timer(core, time, exact);
+        }
+    }
+
+    #[cold]
+    fn set_timer(self: &Arc<Self>, core: &mut Core<P>, time: Time, exact: bool) {
+        if core.exact_timer.due <= time {
+            return;
+        }
+        if coarse_timer_after(core.now) <= time && !exact {
+            return self.schedule_coarse_timer(core);
+        }
+        let target = Target::Lane(self.clone());
+        core.exact_timer = self.engine.timers.replace(core.exact_timer, time, core.rank, target);
+        self.engine.arm_timer(time);
+    }
+
+    /// Whether the head is within its retention. If so, a timer will run the lane when that ends.
+    #[inline(never)]
+    pub(super) fn retains_head(self: &Arc<Self>, core: &mut Core<P>, now: Time) -> bool {
+        core.now = core.now.max(now);
+        let until =
+            core.backlog.head().map_or(Time::NEVER, |head| head.retained_until(&self.engine.rules));
+        if until > core.now {
+            self.wake_at(core, until, false);
+        }
+        until > core.now
+    }
+
+    /// Makes sure that a timer will reclaim the lane, which is empty, if it stays so.
+    #[inline(always)]
+    pub(super) fn reclaim_later(self: &Arc<Self>, core: &mut Core<P>, now: Time) {
+        if core.coarse_timer_at == Time::NEVER && !core.backlog.paused {
+            core.now = core.now.max(now);
+            self.schedule_coarse_timer(core);
+        }
+    }
+
+    #[cold]
+    fn schedule_coarse_timer(self: &Arc<Self>, core: &mut Core<P>) {
+        debug_assert_eq!(core.coarse_timer_at, Time::NEVER, "a lane has one coarse timer");
+        core.coarse_timer_at = coarse_timer_after(core.now);
+        core.recently_used = false;
+        self.engine.timers.schedule_coarse_timer(core.coarse_timer_at, self.clone());
+        self.engine.arm_timer(core.coarse_timer_at);
     }
 
     /// Has the core look at the inbox and the lease words, on this thread or on the owner's.
-    #[inline]
+    #[inline(never)]
     pub(super) fn notify(self: &Arc<Self>, now: Time, effects: &mut Effects<P>) {
         if let Some(owner) = self.core.own_or_hand_off(&self.engine.pending_passes) {
             self.run_as_owner(owner, now, effects, |_| ());
         }
+    }
+
+    /// As `notify`, for a caller that holds nothing.
+    pub(super) fn serve(self: &Arc<Self>, now: Time) {
+        self.serve_and_wake(0, now);
+    }
+
+    /// Also wakes receivers for the lanes that the caller has `readied`. That comes second, because
+    /// a waker may receive at once, and would wait for this pass.
+    #[inline(never)]
+    pub(super) fn serve_and_wake(self: &Arc<Self>, readied: u32, now: Time) {
+        let mut effects = Effects::new();
+        effects.readied = readied;
+        self.notify(now, &mut effects);
+        effects.run(&self.engine);
     }
 
     /// Waits for ownership, and runs `action` on an up-to-date core. Only cold paths may wait like
@@ -162,7 +263,7 @@ impl<P: Payload> Lane<P> {
     ) -> R {
         let mut effects = Effects::new();
         let result = self.run_as_owner(self.core.own(), self.engine.now(), &mut effects, action);
-        effects.run(&self.engine, self.key);
+        effects.run(&self.engine);
         result
     }
 

@@ -6,25 +6,30 @@
 //!                                           timers ─────┴──── lease word ◀── settle
 //! ```
 //!
-//! Locks nest in this order only: the config, window shards, a lane's ownership, a directory shard
-//! or the [`history`], and the [`recorder`]'s own lock. Nothing waits for ownership while it holds
-//! a directory shard or owns another lane. Wakers, log subscribers and destructors of payloads run
-//! last, as [`effects`], with nothing held.
+//! Locks nest in this order only: the config, a thread's [`caches`], window shards, a lane's
+//! ownership, a directory shard or the [`history`], a lane's senders, and the [`recorder`]'s own
+//! lock. Nothing waits for ownership while it holds a directory shard or owns another lane. Wakers,
+//! log subscribers and destructors of payloads run last, as [`effects`], with nothing held.
 
 mod backpressure;
+mod batch;
+mod caches;
 mod commit;
 mod configure;
 mod counters;
 mod directory;
 mod effects;
+mod gauges;
 mod guard;
 mod history;
 mod inspect;
 mod keys;
 mod lane;
+mod lane_table;
 mod logging;
 mod pacer;
 mod pending;
+mod plain;
 mod purge;
 mod ready;
 mod receive;
@@ -32,6 +37,7 @@ mod recorder;
 mod redrive;
 mod repair;
 mod restore;
+mod scan;
 mod send;
 mod settle;
 mod snapshot;
@@ -46,9 +52,13 @@ use std::sync::{Arc, Weak};
 use crossbeam_utils::CachePadded;
 use crossbeam_utils::atomic::AtomicCell;
 
+pub(crate) use self::batch::Batch;
+use self::caches::Caches;
+pub(crate) use self::caches::Sender;
 pub(crate) use self::commit::{TxnSend, commit};
 use self::counters::Counters;
 use self::directory::Directory;
+use self::gauges::Gauges;
 use self::history::History;
 pub(crate) use self::history::{Acked, Cursor};
 pub(crate) use self::pacer::Pacer;
@@ -57,6 +67,8 @@ pub(crate) use self::purge::Purge;
 use self::ready::ReadyQueue;
 pub(crate) use self::receive::Receiver;
 pub(crate) use self::recorder::Recorder;
+use self::scan::SharedScan;
+pub(crate) use self::scan::complete;
 pub(crate) use self::send::{Arrival, Outgoing};
 use self::timers::Timers;
 pub(crate) use self::view::{Grant, View};
@@ -69,12 +81,14 @@ use crate::kinds::{HoldReason, QueueKind};
 use crate::rules::events::LogThrottle;
 use crate::rules::fingerprint::Secret;
 use crate::rules::settings::{Rules, Unit};
+use crate::rules::snapshot::QueueSnapshot;
 use crate::sys::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sys::sync::{AtomicU32, AtomicU64, Mutex, fence};
 use crate::sys::time::Time;
 use crate::sys::timeline::Timeline;
 use crate::types::config::QueueConfig;
 use crate::types::id::MessageId;
+use crate::types::stats::Stats;
 
 /// What a message carries.
 pub(crate) trait Payload: Send + Sync + Sized + 'static {
@@ -94,6 +108,12 @@ pub(crate) trait Payload: Send + Sync + Sized + 'static {
 
     fn body_bytes(&self) -> u64 {
         0
+    }
+
+    /// Whether dropping it only frees a little memory. Then that can wait until its node is reused,
+    /// and happen with a lock held.
+    fn can_drop_later(&self) -> bool {
+        false
     }
 }
 
@@ -120,6 +140,8 @@ const DELETED: u32 = 0b0100;
 /// The broker was closed by a call, or by the failure of its store.
 const BROKER_CLOSED: u32 = 0b1000;
 const READ_ONLY: u32 = 0b1_0000;
+/// Nothing may refer to a lane any longer.
+const DISMANTLED: u32 = 0b10_0000;
 
 /// Lanes point back to their engine, so that a delivery needs no shared reference count.
 /// [`dismantle`](Self::dismantle) must be called to break those cycles.
@@ -145,6 +167,7 @@ pub(crate) struct Engine<P: Payload> {
     backlog_returns: Returns,
     window: Window,
     directory: Directory<P>,
+    caches: Caches<P>,
     ready: ReadyQueue<P>,
     pending_passes: CachePadded<PendingPasses>,
     timers: Timers<P>,
@@ -153,6 +176,9 @@ pub(crate) struct Engine<P: Payload> {
     senders: CachePadded<Waiters>,
     history: Mutex<History<P>>,
     counters: Counters,
+    gauges: CachePadded<Gauges>,
+    stats_scan: SharedScan<Stats>,
+    snapshot_scan: SharedScan<QueueSnapshot>,
     log: LogThrottle,
 }
 
@@ -182,7 +208,7 @@ impl<P: Payload> Engine<P> {
                 name,
                 id,
                 secret,
-                window: Window::new(rules.kind, rules.window.load()),
+                window: Window::new(rules.window.load()),
                 config: Mutex::new(config),
                 rules,
                 status: AtomicU32::new(0),
@@ -201,6 +227,7 @@ impl<P: Payload> Engine<P> {
                     last_anonymous_lane: AtomicU64::new(0),
                 }),
                 directory: Directory::new(),
+                caches: Caches::new(),
                 ready: ReadyQueue::new(),
                 pending_passes: CachePadded::new(PendingPasses::new()),
                 timers: Timers::new(),
@@ -208,6 +235,9 @@ impl<P: Payload> Engine<P> {
                 senders: CachePadded::new(Waiters::new()),
                 history: Mutex::new(History::new()),
                 counters: Counters::new(),
+                gauges: CachePadded::default(),
+                stats_scan: SharedScan::new(),
+                snapshot_scan: SharedScan::new(),
                 log: LogThrottle::default(),
             }
         })
@@ -314,6 +344,7 @@ impl<P: Payload> Engine<P> {
         Waiters::wake_all([&self.receivers, &self.senders]);
     }
 
+    #[cold]
     fn unlink_lanes(&self) {
         self.ready.clear();
         self.timers.clear();

@@ -61,13 +61,7 @@ impl<P: Payload> Engine<P> {
     /// Whether work on all that the queue holds could keep a thread for more than a few
     /// milliseconds.
     pub(crate) fn is_large(&self) -> bool {
-        let totals = self.totals();
-        let left = totals.acked
-            + totals.dead_lettered
-            + totals.redriven
-            + totals.purged
-            + totals.expired_by_retention;
-        let messages = (totals.recovered + totals.sent).saturating_sub(left);
+        let messages = self.totals().messages();
         // Keys are freed in chunks.
         let items = messages + self.admission.keys.used() / 32 + self.history.lock().len() as u64;
         items + self.directory.len() as u64 > 2 * Pacer::RECORDS as u64

@@ -80,7 +80,9 @@ impl<P: Payload> Grant<P> {
                 return guard.hold(HoldReason::BodyDamaged);
             }
             let retry = Settlement::Nack { delay: READ_RETRY, counted: false, reason: None };
-            if node.lease.overrule(&retry, guard.now()).is_ok() {
+            let now = guard.now();
+            if let Ok(before) = node.lease.overrule(&retry, now) {
+                self.view.engine().gauges.settle(before, before.settled(&retry, now), now);
                 guard.hold(HoldReason::ReadFailed);
             }
         });
@@ -93,7 +95,9 @@ impl<P: Payload> Grant<P> {
                 return;
             }
             let inherited = node.payload.origin().map_or(0, |(_, receives)| receives);
+            let before = node.lease.load();
             let Some(was_redelivery) = node.rescind(*receive_count, inherited) else { return };
+            lane.engine.gauges.end(before, guard.now());
             lane.engine.counters.add(Counter::RescindedRedeliveries, was_redelivery.into());
             lane.engine.counters.add(Counter::Rescinded, 1);
             guard.record(node);

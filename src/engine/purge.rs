@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::lane::Lane;
-use super::{BROKER_CLOSED, DELETED, Engine, Pacer, Payload, Recorder};
+use super::{BROKER_CLOSED, DELETED, DISMANTLED, Engine, Pacer, Payload, Recorder};
 use crate::error::Result;
 use crate::rules::counters::Counter;
 use crate::rules::message::Node;
@@ -33,8 +33,8 @@ enum Scope<P: Payload> {
 impl<P: Payload> Engine<P> {
     pub(crate) fn purge_group(self: &Arc<Self>, group: &str) -> Result<Purge<P>> {
         self.check_alive()?;
-        // A send keeps its directory entry locked from taking its number until its lane exists, so
-        // the look-up below misses no message up to `through`.
+        // A send that makes its lane keeps the directory entry locked from taking its number until
+        // the lane is there, so the look-up below misses no message up to `through`.
         let through = self.last_sequence();
         Ok(self.begin_purge(Scope::Group(self.find_lane(group)?), through))
     }
@@ -69,10 +69,15 @@ impl<P: Payload> Engine<P> {
     }
 
     fn purge_lane(&self, lane: &Arc<Lane<P>>, through: u64, pacer: &mut Pacer<'_>) -> u64 {
+        lane.wait_for_sender();
         let messages = lane.with_lane(|guard| guard.take_through(through));
-        let count = messages.len() as u64;
+        let (count, now, mut weight) = (messages.len() as u64, self.now(), 0);
+        for message in &messages {
+            self.gauges.end(message.lease.load(), now);
+            weight += u64::from(message.weight);
+        }
         self.counters.add(Counter::Purged, count);
-        lane.remove_weight(messages.iter().map(|message| u64::from(message.weight)).sum());
+        lane.remove_weight(weight);
         self.record_removals(&messages, pacer);
         self.notify_capacity(lane.key);
         pacer.drop_messages(messages);
@@ -98,9 +103,13 @@ impl<P: Payload> Engine<P> {
 
     /// The caller drops the messages, so that a destructor that panics leaves no cycle behind.
     fn abandon_lanes(&self) -> Vec<VecDeque<Node<P>>> {
-        self.stop(BROKER_CLOSED);
+        self.stop(BROKER_CLOSED | DISMANTLED);
         let mut messages = Vec::new();
-        self.directory.for_each(|lane| messages.push(lane.with_lane(|guard| guard.abandon())));
+        self.directory.for_each(|lane| {
+            lane.wait_for_sender();
+            messages.push(lane.with_lane(|guard| guard.abandon()));
+        });
+        self.caches.clear();
         self.directory.shrink();
         self.forget_keys(u64::MAX);
         self.unlink_lanes();

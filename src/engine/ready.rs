@@ -6,11 +6,16 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicIsize;
 
-use super::Payload;
-use super::lane::Lane;
+use super::lane::{Core, Lane};
+use super::waiters::WaitFor;
+use super::{Engine, Payload};
+use crate::atomic::{Fifo, Linked};
+use crate::rules::message::Stored;
+use crate::sys::prefetch::Address;
 use crate::sys::sizes::STALE_ENTRIES_IGNORED;
 use crate::sys::sync::Ordering::Relaxed;
-use crate::sys::sync::{AtomicU32, SegQueue, fence_after_rmw};
+use crate::sys::sync::{AtomicU32, fence_after_rmw};
+use crate::types::batch::Chunk;
 
 /// Odd while the lane has a live entry. Only the lane's owner writes it.
 pub(super) struct ReadyGeneration(AtomicU32);
@@ -24,34 +29,52 @@ impl ReadyGeneration {
         self.0.load(Relaxed) % 2 == 1
     }
 
-    /// Advances the generation and returns it, unless the lane is in that state already.
     #[inline]
-    fn set_queued(&self, queued: bool) -> Option<u32> {
-        let number = self.0.load(Relaxed);
-        let next = number.wrapping_add(1);
-        ((number % 2 == 1) != queued).then(|| {
-            self.0.store(next, Relaxed);
-            next
-        })
+    pub(super) fn is(&self, generation: u32) -> bool {
+        self.0.load(Relaxed) == generation
+    }
+
+    /// Marks a lane as queued if it was not, and the reverse. Returns the new generation.
+    #[inline(always)]
+    pub(super) fn advance(&self) -> u32 {
+        let next = self.0.load(Relaxed).wrapping_add(1);
+        self.0.store(next, Relaxed);
+        next
     }
 }
 
 pub(super) struct Entry<P: Payload> {
     pub(super) lane: Arc<Lane<P>>,
-    generation: u32,
+    pub(super) generation: u32,
+    /// Lets a receiver prefetch the head without waiting for the lane.
+    pub(super) head: Address,
 }
 
 impl<P: Payload> Entry<P> {
+    /// Marks a lane that the caller owns, and that is not queued, as queued.
+    #[inline(always)]
+    pub(super) fn new(lane: &Arc<Lane<P>>, core: &Core<P>) -> Self {
+        debug_assert!(!lane.generation.is_queued(), "a lane has one live entry");
+        let head = Address(core.backlog.head().map_or(0, |head| head.heap_ptr().addr()));
+        Self { generation: lane.generation.advance(), lane: lane.clone(), head }
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        Lane::prefetch(&self.lane);
+        self.head.prefetch(size_of::<(usize, Linked<Stored<P>>)>());
+    }
+
     #[inline]
     fn is_live(&self) -> bool {
-        self.lane.generation.0.load(Relaxed) == self.generation
+        self.lane.generation.is(self.generation)
     }
 }
 
 pub(super) struct ReadyQueue<P: Payload> {
-    entries: SegQueue<Entry<P>>,
+    entries: Fifo<Entry<P>>,
     /// Lanes whose lease expired, which are served first. Only standard queues use it.
-    urgent: SegQueue<Entry<P>>,
+    urgent: Fifo<Entry<P>>,
     /// The number of stale entries. It decides only when to tidy, so it may be briefly off, or
     /// negative.
     stale: AtomicIsize,
@@ -59,15 +82,17 @@ pub(super) struct ReadyQueue<P: Payload> {
 
 impl<P: Payload> ReadyQueue<P> {
     pub(super) fn new() -> Self {
-        Self { entries: SegQueue::new(), urgent: SegQueue::new(), stale: AtomicIsize::new(0) }
+        Self { entries: Fifo::new(), urgent: Fifo::new(), stale: AtomicIsize::new(0) }
     }
 
     /// Queues a lane that the caller owns. Returns false if it was queued already.
     #[inline]
-    pub(super) fn offer(&self, lane: &Arc<Lane<P>>, urgent: bool) -> bool {
-        let Some(generation) = lane.generation.set_queued(true) else { return false };
+    pub(super) fn offer(&self, lane: &Arc<Lane<P>>, core: &Core<P>, urgent: bool) -> bool {
         let queue = if urgent { &self.urgent } else { &self.entries };
-        queue.push(Entry { lane: lane.clone(), generation });
+        if lane.generation.is_queued() {
+            return false;
+        }
+        queue.push(Entry::new(lane, core));
         // The push is a `SeqCst` compare-and-swap. The caller goes on to look for waiters.
         fence_after_rmw();
         true
@@ -76,16 +101,31 @@ impl<P: Payload> ReadyQueue<P> {
     /// Makes the entry of a lane that the caller owns stale. Returns true if it is time to tidy.
     #[inline]
     pub(super) fn withdraw(&self, lane: &Lane<P>) -> bool {
-        lane.generation.set_queued(false).is_some() && {
+        lane.generation.is_queued() && {
+            lane.generation.advance();
             self.stale.fetch_add(1, Relaxed);
             self.is_untidy()
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&self) -> Option<Entry<P>> {
-        let urgent = if self.urgent.is_empty() { None } else { self.urgent.pop() };
-        urgent.or_else(|| self.entries.pop())
+        if self.urgent.len() == 0 { self.entries.pop() } else { self.pop_urgent() }
+    }
+
+    #[cold]
+    fn pop_urgent(&self) -> Option<Entry<P>> {
+        self.urgent.pop().or_else(|| self.entries.pop())
+    }
+
+    /// Gives `take` the next entries: at least one unless the queue is empty, and at most `max`.
+    #[inline(always)]
+    pub(super) fn pop_up_to(&self, max: usize, mut take: impl FnMut(Entry<P>)) {
+        if self.urgent.len() == 0 {
+            self.entries.pop_up_to(max, take);
+        } else if let Some(entry) = self.pop_urgent() {
+            take(entry);
+        }
     }
 
     /// Uses up a popped entry, whose lane the caller owns. Returns false if it was stale.
@@ -93,7 +133,7 @@ impl<P: Payload> ReadyQueue<P> {
     pub(super) fn redeem(&self, entry: &Entry<P>) -> bool {
         let live = entry.is_live();
         if live {
-            entry.lane.generation.set_queued(false);
+            entry.lane.generation.advance();
         } else {
             self.stale.fetch_sub(1, Relaxed);
         }
@@ -110,7 +150,7 @@ impl<P: Payload> ReadyQueue<P> {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.entries.is_empty() && self.urgent.is_empty()
+        self.len() == 0
     }
 
     pub(super) fn is_untidy(&self) -> bool {
@@ -138,5 +178,75 @@ impl<P: Payload> ReadyQueue<P> {
 
     pub(super) fn clear(&self) {
         while self.pop().is_some() {}
+    }
+}
+
+/// Where a call puts the lanes that it makes ready. It must [`publish`](Self::publish) before it
+/// queues a lane in any other way, or runs the user's code.
+pub(super) trait Offers<P: Payload>: Default {
+    /// Adds a lane that the caller owns, and that is not queued.
+    fn add(&mut self, engine: &Engine<P>, entry: Entry<P>);
+
+    /// Makes sure that the lanes are queued, and returns how many receivers the caller must wake.
+    #[must_use]
+    fn publish(&mut self, engine: &Engine<P>) -> u32;
+}
+
+/// Queues one lane at once.
+#[derive(Default)]
+pub(super) struct OneOffer {
+    has_queued: bool,
+}
+
+impl<P: Payload> Offers<P> for OneOffer {
+    #[inline(always)]
+    fn add(&mut self, engine: &Engine<P>, entry: Entry<P>) {
+        engine.ready.entries.push(entry);
+        fence_after_rmw();
+        self.has_queued = true;
+    }
+
+    #[inline(always)]
+    fn publish(&mut self, _: &Engine<P>) -> u32 {
+        std::mem::take(&mut self.has_queued).into()
+    }
+}
+
+/// The lanes of a chunk are queued together. Until then they count as a pending pass.
+impl<P: Payload> Offers<P> for Chunk<Entry<P>> {
+    #[inline(always)]
+    fn add(&mut self, engine: &Engine<P>, entry: Entry<P>) {
+        if self.is_empty() {
+            engine.pending_passes.begin();
+        }
+        self.push(entry);
+    }
+
+    #[inline(never)]
+    fn publish(&mut self, engine: &Engine<P>) -> u32 {
+        let count = self.len() as u32;
+        if count > 0 {
+            engine.ready.entries.push_all(self);
+            fence_after_rmw();
+            engine.pending_passes.end();
+            engine.unlink_lanes_if_dismantled();
+        }
+        count
+    }
+}
+
+impl<P: Payload> Engine<P> {
+    /// Wakes a receiver for each of the lanes that have become ready.
+    #[inline(always)]
+    pub(super) fn wake_receivers(&self, lanes: u32) {
+        (0..lanes).all(|_| self.receivers.wake_one(WaitFor::Message));
+    }
+
+    /// Must follow a push by a thread that does not own the lane, which may have retired since.
+    #[inline]
+    pub(super) fn unlink_lanes_if_dismantled(&self) {
+        if self.has_status(super::DISMANTLED) {
+            self.unlink_lanes();
+        }
     }
 }

@@ -6,30 +6,30 @@ use std::task::{Poll, Waker};
 
 use crossbeam_utils::atomic::AtomicCell;
 
+use super::counters::Stripe;
 use super::effects::Effects;
-use super::lane::Lane;
+use super::lane::{Core, Lane};
 use super::ready::Entry;
 use super::timers::{Slot, Target};
 use super::waiters::{WaitFor, WaiterKey};
-use super::{Engine, Grant, PAUSED, Payload, View};
+use super::{CLOSED, Engine, Grant, PAUSED, Payload, View};
 use crate::error::{Error, Result};
 use crate::rules::backlog::Leased;
 use crate::rules::counters::Counter;
 use crate::rules::events::Logged;
 use crate::rules::request::Request;
+use crate::sys::sizes::BATCH_CHUNK;
 use crate::sys::sync::Ordering::SeqCst;
 use crate::sys::sync::{Backoff, fence};
 use crate::sys::time::{Millis, Time};
+use crate::types::batch::Chunk;
 use crate::types::settlement::Settlement;
+
+type Sink<'a, P> = &'a mut dyn FnMut(Grant<P>);
 
 impl<P: Payload> Engine<P> {
     /// Gives `sink` what is ready now, which may be nothing.
-    #[inline]
-    pub(crate) fn try_receive(
-        &self,
-        request: Request,
-        sink: &mut impl FnMut(Grant<P>),
-    ) -> Result<()> {
+    pub(crate) fn try_receive(&self, request: Request, sink: Sink<'_, P>) -> Result<()> {
         let backoff = Backoff::new();
         while !self.take_ready(&request, sink)? {
             // Contention is not emptiness: a send or an ack that has returned may have left its
@@ -53,22 +53,55 @@ impl<P: Payload> Engine<P> {
         wait: Millis,
         mut sink: impl FnMut(Grant<P>),
     ) -> Result<()> {
-        if wait == Millis::ZERO {
-            return self.try_receive(request, &mut sink);
-        }
         if self.take_ready(&request, &mut sink)? {
             return Ok(());
+        }
+        if wait == Millis::ZERO {
+            return self.try_receive(request, &mut sink);
         }
         let mut receiver = Receiver::new(self.clone(), true);
         receiver.give_up_at = self.now().after(wait);
         poll_fn(|cx| receiver.poll(cx.waker(), &request, &mut sink)).await
     }
 
-    #[inline]
     pub(crate) fn try_receive_one(&self) -> Result<Option<Grant<P>>> {
         let mut found = None;
         self.try_receive(Request::ONE, &mut |grant| found = Some(grant))?;
         Ok(found)
+    }
+
+    /// Leases the head of the first ready lane, in the fewest steps. `None` proves nothing.
+    #[inline(always)]
+    pub(crate) fn take_one(&self) -> Option<Grant<P>> {
+        self.take_one_for(self.rules.visibility.load())
+    }
+
+    #[inline(always)]
+    fn take_one_for(&self, visibility: Millis) -> Option<Grant<P>> {
+        if self.has_status(!CLOSED) || !self.leases_are_plain(visibility) {
+            return None;
+        }
+        let entry = self.ready.pop()?;
+        entry.prefetch();
+        let terms = self.terms(visibility);
+        match self.lease_plain(entry, terms) {
+            Ok(grant) => Some(grant),
+            Err(entry) => self.lease_one(entry, visibility, terms.now),
+        }
+    }
+
+    /// As `take_one`, on the terms of `request`.
+    #[inline(never)]
+    pub(crate) fn take_one_as(&self, request: &Request) -> Option<Grant<P>> {
+        let visibility = request.visibility.unwrap_or_else(|| self.rules.visibility.load());
+        request.reserve.is_unlimited().then(|| self.take_one_for(visibility)).flatten()
+    }
+
+    #[inline(never)]
+    fn lease_one(&self, entry: Entry<P>, visibility: Millis, now: Time) -> Option<Grant<P>> {
+        let (mut found, request) = (None, Request { visibility: Some(visibility), ..Request::ONE });
+        self.lease(entry, &request, 1, now, &mut |grant| found = Some(grant));
+        found
     }
 
     #[inline]
@@ -110,22 +143,26 @@ impl<P: Payload> Engine<P> {
     }
 
     /// Returns whether it took anything, or was refused room for it.
-    #[inline]
-    fn take_ready(&self, request: &Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
+    fn take_ready(
+        &self,
+        request: &Request,
+        sink: &mut (impl FnMut(Grant<P>) + ?Sized),
+    ) -> Result<bool> {
         let visibility = || request.visibility.unwrap_or_else(|| self.rules.visibility.load());
         // With a store, no lease begins until its batch is handed out.
         if request.max > 1 && visibility() == Millis::ZERO && self.recorder().is_none() {
-            return self.take_and_expire(request, sink);
+            return self.take_and_expire(request, &mut |grant| sink(grant));
         }
         self.take_lanes(request, sink)
     }
 
     /// Leases of no length end only once the batch is whole, or it would meet its own messages.
     #[cold]
-    fn take_and_expire(&self, request: &Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
+    fn take_and_expire(&self, request: &Request, sink: Sink<'_, P>) -> Result<bool> {
         let mut batch = Vec::new();
         let request = Request { visibility: Some(Millis::UNLIMITED), ..request.clone() };
-        let took = self.take_lanes(&request, &mut |grant| batch.push(grant))?;
+        let took =
+            self.take_lanes(&request, &mut (|grant: Grant<P>| batch.push(grant)) as Sink<'_, P>)?;
         // Each group's leases end last to first. Otherwise another thread could remove the head,
         // and count an attempt for the lease behind it.
         let runs = batch.chunk_by(|one, next| one.view.is_in_lane_of(&next.view));
@@ -137,29 +174,52 @@ impl<P: Payload> Engine<P> {
         Ok(took)
     }
 
-    #[inline]
-    fn take_lanes(&self, request: &Request, sink: &mut impl FnMut(Grant<P>)) -> Result<bool> {
+    fn take_lanes(
+        &self,
+        request: &Request,
+        sink: &mut (impl FnMut(Grant<P>) + ?Sized),
+    ) -> Result<bool> {
         self.check_alive()?;
         if self.has_status(PAUSED) {
             return Ok(false);
         }
-        let mut now = None;
-        let mut taken = 0;
+        let visibility = request.visibility.unwrap_or_else(|| self.rules.visibility.load());
+        // Entries can be popped ahead only if each will be used, since none can go back in place.
+        let is_simple = !request.leading_run && request.reserve.is_unlimited();
+        let is_plain = is_simple && self.leases_are_plain(visibility);
+        let (mut terms, mut taken) = (None, 0);
         // A lane whose lease is very short comes round again. One batch must not chase it.
         let mut lanes_left = if request.max > 1 { self.ready.len() } else { 1 };
         while taken == 0 || (taken < request.max && lanes_left > 0 && !request.one_group) {
-            let Some(entry) = self.ready.pop() else {
+            let wanted = if is_simple { (request.max - taken).min(lanes_left) } else { 1 };
+            let mut popped = Chunk::new();
+            self.ready.pop_up_to(wanted.clamp(1, BATCH_CHUNK), |entry| {
+                entry.prefetch();
+                popped.push(entry);
+            });
+            if popped.is_empty() {
                 if taken == 0 && self.fire_overdue_timers() {
                     lanes_left = self.ready.len();
                     continue;
                 }
                 break;
-            };
-            entry.lane.prefetch();
-            lanes_left = lanes_left.saturating_sub(1);
-            let now = *now.get_or_insert_with(|| self.now());
+            }
+            lanes_left = lanes_left.saturating_sub(popped.len());
+            let terms = *terms.get_or_insert_with(|| self.terms(visibility));
             let max = if request.leading_run { request.max - taken } else { 1 };
-            taken += self.lease(entry, request, max, now, sink);
+            let mut popped = Popped { engine: self, entries: popped.into_iter() };
+            for entry in popped.entries.by_ref() {
+                match if is_plain { self.lease_plain(entry, terms) } else { Err(entry) } {
+                    Ok(grant) => {
+                        sink(grant);
+                        taken += 1;
+                    }
+                    Err(entry) => {
+                        taken +=
+                            self.lease(entry, request, max, terms.now, &mut |grant| sink(grant))
+                    }
+                }
+            }
             if request.reserve.has_refused() {
                 return Ok(true);
             }
@@ -167,15 +227,21 @@ impl<P: Payload> Engine<P> {
         Ok(taken > 0)
     }
 
+    #[inline(always)]
+    pub(super) fn count_receives(&self, counters: Stripe<'_>, core: &mut Core<P>, count: usize) {
+        let earlier = counters.add(Counter::Received, count as u64);
+        core.rank = self.first_rank.load().wrapping_add(earlier as u32);
+    }
+
     /// Leases from one lane, and returns how many messages that gave.
-    #[inline]
+    #[inline(never)]
     fn lease(
         &self,
         entry: Entry<P>,
         request: &Request,
         max: usize,
         now: Time,
-        sink: &mut impl FnMut(Grant<P>),
+        sink: Sink<'_, P>,
     ) -> usize {
         let visibility = request.visibility.unwrap_or_else(|| self.rules.visibility.load());
         let Some(owner) = entry.lane.core.own_soon() else {
@@ -198,7 +264,7 @@ impl<P: Payload> Engine<P> {
             }
             (guard.now(), deadline)
         });
-        effects.run(self, entry.lane.key);
+        effects.run(self);
 
         let Some(last) = last else { return 0 };
         let count = earlier.len() + 1;
@@ -223,7 +289,7 @@ impl<P: Payload> Engine<P> {
         if redelivered {
             self.counters.add(Counter::Redelivered, 1);
         }
-        let view = View { lane, node, receive_count, attempts };
+        let view = View { lane, node: node.into(), receive_count, attempts };
         view.log_received();
         Grant { view, received_at, deadline: AtomicCell::new(deadline) }
     }
@@ -244,8 +310,22 @@ impl<P: Payload> Engine<P> {
     fn ready_queue_reshuffled(&self) {
         fence(SeqCst);
         self.receivers.wake_one(WaitFor::Message);
-        if self.check_alive().is_err() {
-            self.unlink_lanes();
+        self.unlink_lanes_if_dismantled();
+    }
+}
+
+/// Entries that have been popped ahead. If the user's code panics, the rest go back.
+struct Popped<'a, P: Payload> {
+    engine: &'a Engine<P>,
+    entries: arrayvec::IntoIter<Entry<P>, BATCH_CHUNK>,
+}
+
+impl<P: Payload> Drop for Popped<'_, P> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.entries.len() > 0 {
+            self.entries.by_ref().for_each(|entry| self.engine.ready.put_back(entry));
+            self.engine.ready_queue_reshuffled();
         }
     }
 }
@@ -270,7 +350,7 @@ impl<P: Payload> Receiver<P> {
         &mut self,
         waker: &Waker,
         request: &Request,
-        sink: &mut impl FnMut(Grant<P>),
+        sink: Sink<'_, P>,
     ) -> Poll<Result<()>> {
         self.poll_with(waker, |receiver| receiver.attempt(request, sink))
     }
@@ -291,7 +371,7 @@ impl<P: Payload> Receiver<P> {
         result
     }
 
-    fn attempt(&self, request: &Request, sink: &mut impl FnMut(Grant<P>)) -> Poll<Result<()>> {
+    fn attempt(&self, request: &Request, sink: Sink<'_, P>) -> Poll<Result<()>> {
         let engine = &self.engine;
         if engine.take_ready(request, sink)? {
             Poll::Ready(Ok(()))

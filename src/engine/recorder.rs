@@ -3,6 +3,7 @@
 //! A message is recorded before its lane can see it, and from then on only by the lane's owner.
 //! So no record of a group can overtake an earlier one, and no lock covers more than one group.
 
+use super::lane::Lane;
 use super::{CLOSED, Engine, Payload};
 use crate::atomic::LeaseState;
 use crate::error::{Error, Result};
@@ -109,15 +110,14 @@ impl<P: Payload> Engine<P> {
     pub(super) fn record_arrival(
         &self,
         message: &mut Stored<P>,
-        lane: Fingerprint,
-        group: &str,
+        lane: &Lane<P>,
         key: Option<Fingerprint>,
     ) {
         let Stored { sequence, sent_at, .. } = *message;
         let accepted_millis = sent_at.millis_rounded_up();
         let key = key.map(|fingerprint| Key { fingerprint, sequence, accepted_millis });
         let (header, delivery_state) =
-            (self.header(message, lane, group), message.delivery_state(None));
+            (self.header(message, lane.key, &lane.name), message.delivery_state(None));
         self.record(|recorder| recorder.added(header, &mut message.payload, &delivery_state, key));
     }
 

@@ -22,10 +22,10 @@ impl<P: Payload> Engine<P> {
     ) -> Result<u64> {
         self.check_alive()?;
         let mut lanes = Vec::new();
-        self.for_each_lane(group, |lane| {
+        for lane in self.lanes_of(group)?.filter(|lane| lane.has_label(group)) {
             let head = lane.with_lane(|guard| guard.backlog().head().map(|head| head.sequence));
-            lanes.extend(head.map(|head| (head, lane.clone())));
-        })?;
+            lanes.extend(head.map(|head| (head, lane)));
+        }
         lanes.sort_unstable_by_key(|&(head, _)| head);
 
         let mut progress = RedriveProgress::default();
@@ -39,7 +39,7 @@ impl<P: Payload> Engine<P> {
                     let Some(head) = head else { return false };
                     if let Err(obstacle) = redrive_head(guard, &head, &accept) {
                         let depth = guard.core.backlog.counts(&self.rules, guard.now()).depth;
-                        let later = guard.backlog().after(newest).len() as u64;
+                        let later = guard.backlog().count_after(newest) as u64;
                         progress.stop_group(depth.saturating_sub(later), obstacle);
                         return false;
                     }

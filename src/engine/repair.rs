@@ -100,7 +100,9 @@ impl<P: Payload> Engine<P> {
         let moved = self.repair(group, only, |guard| {
             loop {
                 let head = guard.head().filter(|head| head.version().is_meant_by(only))?;
-                head.node.lease.revoke();
+                if let Some(before) = head.node.lease.revoke() {
+                    self.gauges.end(before, guard.now());
+                }
                 // An ack may have won against the revocation.
                 if !head.node.lease.load().is_final() {
                     return Some(guard.dead_letter_head().map(|()| head.id()));
@@ -118,21 +120,15 @@ impl<P: Payload> Engine<P> {
             .ok_or_else(|| Error::GroupNotFound { group: group.to_owned() })
     }
 
-    /// Calls `action` on every lane, or on those of one group. On a standard queue a group is a
-    /// label on many lanes.
-    pub(super) fn for_each_lane(
+    /// The lanes that may [have](Lane::has_label) a group's messages, or all of them.
+    pub(super) fn lanes_of(
         &self,
         group: Option<&str>,
-        mut action: impl FnMut(&Arc<Lane<P>>),
-    ) -> Result<()> {
-        match (group, self.kind()) {
-            (Some(group), QueueKind::Fifo) => self.find_lane(group)?.iter().for_each(action),
-            _ => self.directory.for_each(|lane| {
-                if group.is_none_or(|label| *lane.name == *label) {
-                    action(lane);
-                }
-            }),
-        }
-        Ok(())
+    ) -> Result<impl Iterator<Item = Arc<Lane<P>>> + use<'_, P>> {
+        let (one, all) = match (group, self.kind()) {
+            (Some(group), QueueKind::Fifo) => (self.find_lane(group)?, None),
+            _ => (None, Some(self.directory.lanes())),
+        };
+        Ok(one.into_iter().chain(all.into_iter().flatten()))
     }
 }

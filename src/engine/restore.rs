@@ -14,7 +14,7 @@ use crate::rules::history::Summary;
 use crate::rules::message::{DeliveryState, MessageHeader, Stored};
 use crate::rules::window::Key;
 use crate::sys::sync::Ordering::Relaxed;
-use crate::sys::time::Millis;
+use crate::sys::time::{Millis, Time};
 
 /// The restored groups of a queue, in order.
 pub(crate) struct RestoredLanes<P: Payload>(Vec<Arc<Lane<P>>>);
@@ -27,6 +27,7 @@ impl<P: Payload> Engine<P> {
         payload: P,
         weight: u32,
         delivery_state: DeliveryState,
+        now: Time,
     ) {
         let hold = delivery_state.hold;
         let mut node = Stored::with_state(header.sent_at, weight, delivery_state, payload);
@@ -40,6 +41,7 @@ impl<P: Payload> Engine<P> {
         // With no limit, an open budget denies nothing.
         let _ = self.admission.backlog.take(weight.into(), u64::MAX);
         self.recovered.fetch_add(1);
+        self.count_arrival(&node, now);
         let lane = self.restore_lane(header.lane.map(Fingerprint::from), header.group);
         lane.add_weight(weight.into());
         lane.with_core(|core| core.backlog.restore(node.shareable(), touched, hold));
@@ -98,7 +100,7 @@ impl<P: Payload> Engine<P> {
                 let has_expired =
                     word.state() == LeaseState::Expired || (word.is_leased() && word.time() <= now);
                 // The lane's first pass withdraws the entry if the lane is not ready.
-                self.ready.offer(lane, is_standard && has_expired);
+                self.ready.offer(lane, core, is_standard && has_expired);
             });
         }
         RestoredLanes(lanes.into_iter().map(|(_, lane)| lane).collect())

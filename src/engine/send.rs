@@ -1,16 +1,18 @@
-//! Sending: deduplicate, admit, number and enqueue.
+//! What every send does: route, admit, number and enqueue.
 //!
-//! A send locks its window shard and then its directory entry, and takes its sequence number and
+//! A send locks its window shard and then its lane's senders, and takes its sequence number and
 //! pushes inside both. So a group's messages are in sequence order, and a retry is told
 //! "duplicate" only when the original is in place, where no later message can overtake it.
 
 use std::sync::Arc;
 
+use super::caches::OwnCache;
 use super::effects::Effects;
 use super::keys::LockedShards;
 use super::lane::Lane;
 use super::timer_rounds::SENDS_PER_HELP;
 use super::waiters::WaitFor;
+use super::window::LockedShard;
 use super::{Admission, Engine, Payload};
 use crate::atomic::{Denied, Linked};
 use crate::error::{Error, Limit, Result, SendError};
@@ -18,10 +20,10 @@ use crate::kinds::QueueKind;
 use crate::rules::admit::Route;
 use crate::rules::counters::Counter;
 use crate::rules::fingerprint::Fingerprint;
-use crate::rules::message::{DeadLetterOrigin, NewNode, Stored};
-use crate::rules::window::Shard;
+use crate::rules::message::{DeadLetterOrigin, NewNode};
 use crate::sys::sync::Ordering::Relaxed;
 use crate::sys::time::{Millis, Time};
+use crate::types::content::Content;
 use crate::types::id::{MessageId, Sent};
 use crate::types::message::Message;
 
@@ -35,138 +37,149 @@ pub(crate) struct Outgoing<'a> {
     pub(crate) origin: Option<&'a DeadLetterOrigin>,
 }
 
+impl<'a> Outgoing<'a> {
+    #[inline(always)]
+    pub(crate) fn plain(group: &'a str, key: Option<Fingerprint>, weight: u32) -> Self {
+        Self { route: Route { lane: None, key }, group, weight, delay: None, origin: None }
+    }
+}
+
 /// A message that is in its lane. Call [`finish`](Self::finish) once nothing is held.
 #[must_use]
 pub(crate) struct Arrival<P: Payload> {
     engine: Arc<Engine<P>>,
-    lane: Fingerprint,
     pub(super) sequence: u64,
     effects: Effects<P>,
 }
 
 impl<P: Payload> Arrival<P> {
     pub(crate) fn finish(self) {
-        self.effects.run(&self.engine, self.lane);
+        self.effects.run(&self.engine);
     }
 }
 
 impl<P: Payload> Engine<P> {
-    /// Checks a message's group and ID against the queue's rules, and fingerprints them.
-    #[inline]
-    pub(crate) fn route(
-        &self,
-        group: Option<&str>,
-        id: Option<&str>,
-        body: Option<&[u8]>,
-    ) -> Result<Route> {
-        self.rules.route(self.secret, group, id, body).map(|route| self.assign_lane(route))
+    /// Checks a message's group and ID against the queue's rules, and gives its key.
+    #[inline(always)]
+    pub(crate) fn key_of(&self, group: &str, id: Option<&str>) -> Result<Option<Fingerprint>> {
+        match id.and_then(|id| self.rules.usual_key(self.secret, group, id)) {
+            Some(key) => Ok(Some(key)),
+            None => self.rules.route(self.secret, Some(group), id, None).map(|route| route.key),
+        }
+    }
+
+    /// The key and the weight of a message with a group, an ID and nothing unusual, which is then
+    /// valid.
+    #[inline(always)]
+    pub(crate) fn usual_key(&self, group: &str, content: &Content) -> Option<(Fingerprint, u32)> {
+        let id = content.dedup_id().filter(|_| content.is_bare(self.rules.max_body.load()))?;
+        let weight = content.bare_weight(group, id);
+        Some((self.rules.usual_key(self.secret, group, id)?, weight))
     }
 
     /// As [`Rules::route_message`](crate::rules::settings::Rules::route_message).
-    #[inline]
+    #[inline(never)]
     pub(crate) fn route_message(
         &self,
         message: &Message,
         uses_window: bool,
     ) -> Result<(Route, Option<Millis>)> {
-        let (route, delay) = self.rules.route_message(self.secret, message, uses_window)?;
-        Ok((self.assign_lane(route), delay))
+        self.rules.route_message(self.secret, message, uses_window)
     }
 
     /// Routes a message that bypasses the window.
-    #[inline]
     pub(crate) fn route_without_key(&self, group: Option<&str>) -> Result<Route> {
-        self.rules.route_without_key(group).map(|route| self.assign_lane(route))
+        self.rules.route_without_key(group)
     }
 
-    /// On a standard queue, each message has a lane of its own.
-    #[inline]
-    fn assign_lane(&self, mut route: Route) -> Route {
-        if self.kind() == QueueKind::Standard {
-            let number = self.admission.last_anonymous_lane.fetch_add(1, Relaxed);
-            let name = [number, self.epoch.into()].map(u64::to_le_bytes);
-            route.lane = Some(self.secret.fingerprint(name.as_flattened()));
-        }
-        route
-    }
-
+    /// On a standard queue each message has a lane of its own, so each call gives another.
     #[inline]
     pub(super) fn lane_of(&self, route: Route, group: &str) -> Fingerprint {
-        route.lane.unwrap_or_else(|| self.secret.fingerprint(group.as_bytes()))
+        if self.kind() == QueueKind::Fifo {
+            return route.lane.unwrap_or_else(|| self.secret.fingerprint(group.as_bytes()));
+        }
+        let number = self.admission.last_anonymous_lane.fetch_add(1, Relaxed);
+        self.secret.fingerprint([number, self.epoch.into()].map(u64::to_le_bytes).as_flattened())
     }
 
     pub(super) fn lane_key(&self, group: &str) -> Result<Fingerprint> {
         Ok(self.lane_of(self.route_without_key(Some(group))?, group))
     }
 
-    /// Starts the cache miss of a send that will soon follow. It changes nothing.
-    #[inline]
-    pub(crate) fn prefetch(&self, route: Route) {
-        if let Some(key) = route.key {
-            self.window.prefetch(key);
-        }
-    }
-
-    /// Sends one message. A batch passes the time as `now`. Otherwise the clock is read at the
-    /// cheapest moment.
+    /// Sends a valid message that has no delay.
     #[inline(always)]
     pub(crate) fn send(
         self: &Arc<Self>,
-        message: &Outgoing<'_>,
-        payload: P,
-        now: Option<Time>,
+        cache: OwnCache<'_, P>,
+        group: &str,
+        key: Option<Fingerprint>,
+        node: NewNode<P>,
     ) -> Result<Sent, SendError<P>> {
-        self.send_once(message, payload, now).or_else(|refused| self.send_again(message, refused))
+        self.window.prefetch(key);
+        match self.send_plain(cache, group, key, node) {
+            Ok(sent) => Ok(sent),
+            Err(node) => {
+                self.send_node(&Outgoing::plain(group, key, node.weight), node, self.now())
+            }
+        }
     }
 
-    #[cold]
-    fn send_again(
+    pub(crate) fn send_outgoing(
         self: &Arc<Self>,
         message: &Outgoing<'_>,
-        mut refused: SendError<P>,
+        payload: P,
     ) -> Result<Sent, SendError<P>> {
-        let window_is_full = |refused: &SendError<P>| {
-            matches!(refused.error(), Error::Full { limit: Limit::Window, .. })
-        };
-        if window_is_full(&refused) {
+        self.send_node(message, self.new_node(message.weight, payload), self.now())
+    }
+
+    /// The general path of a send.
+    #[inline(never)]
+    pub(super) fn send_node(
+        self: &Arc<Self>,
+        message: &Outgoing<'_>,
+        node: NewNode<P>,
+        now: Time,
+    ) -> Result<Sent, SendError<P>> {
+        let node = &mut Some(node);
+        let window_is_full =
+            |sent: &Result<Sent>| matches!(sent, Err(Error::Full { limit: Limit::Window, .. }));
+        let mut sent = self.send_once(message, node, now);
+        if window_is_full(&sent) {
             // Expired keys are freed lazily, and must not count against a new one.
             self.sweep_window(self.now());
-            refused = match self.send_once(message, refused.into_message(), None) {
-                Ok(sent) => return Ok(sent),
-                Err(refused) => refused,
-            };
+            sent = self.send_once(message, node, self.now());
         }
-        if !window_is_full(&refused) {
+        if sent.is_err() && !window_is_full(&sent) {
             // The key that this send briefly reserved may have turned another sender away.
             self.senders.wake_one(WaitFor::WindowCapacity);
         }
-        Err(refused)
+        match (sent, node.take()) {
+            (Err(error), Some(node)) => {
+                Err(SendError::new(error, Linked::into_value(node).payload))
+            }
+            (Ok(sent), duplicate) => {
+                duplicate.into_iter().for_each(|node| self.recycle_unsent(node));
+                Ok(sent)
+            }
+            (Err(error), None) => unreachable!("a message was taken and then refused: {error}"),
+        }
     }
 
-    #[inline(always)]
     fn send_once(
         self: &Arc<Self>,
         message: &Outgoing<'_>,
-        payload: P,
-        now: Option<Time>,
-    ) -> Result<Sent, SendError<P>> {
-        if let Err(error) = self.check_alive() {
-            return Err(SendError::new(error, payload));
-        }
+        node: &mut Option<NewNode<P>>,
+        now: Time,
+    ) -> Result<Sent> {
+        self.check_alive()?;
+        // Most sends are not duplicates, so this work is done while the window's miss is served.
+        let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
         let mut shard = message.route.key.map(|key| (self.window.lock(key), key));
-        if let Some((shard, key)) = &shard {
-            shard.prefetch(*key);
-        }
-        // Most sends are not duplicates, so this work is done while the cache miss is served.
-        let now = now.unwrap_or_else(|| self.now());
         if self.rules.has_former_keys(|| now) {
             drop(shard);
-            return self.send_among_former_keys(message, payload, now);
+            return self.send_among_former_keys(message, node, now);
         }
-        let node = self.new_node(message, payload, now);
-        let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
         if let Some(original) = shard.as_ref().and_then(|(shard, key)| shard.find(*key, now)) {
-            drop(shard);
             return Ok(self.report_duplicate(original));
         }
         let admit = |group_weight| self.admit_send(message, group_weight);
@@ -175,30 +188,37 @@ impl<P: Payload> Engine<P> {
             self.remember(shard, *key, sequence, now);
         }
         drop(shard);
-        effects.run(self, lane);
-        Ok(self.report_accepted(sequence, now))
+        effects.run(self);
+        if sequence.is_multiple_of(SENDS_PER_HELP) {
+            self.help_with_coarse_timers(now);
+        }
+        Ok(self.sent(sequence, false))
     }
 
     #[cold]
     fn send_among_former_keys(
         self: &Arc<Self>,
         message: &Outgoing<'_>,
-        payload: P,
+        node: &mut Option<NewNode<P>>,
         now: Time,
-    ) -> Result<Sent, SendError<P>> {
-        let keys = self.possible_keys(message, &payload);
+    ) -> Result<Sent> {
+        let keys = self.possible_keys(message, &node.as_ref().ok_or_else(no_node)?.payload);
         let mut shards = LockedShards::lock(keys.iter().map(|&key| (&**self, key)));
         if let Some(original) = shards.find(self, &keys, now) {
-            drop(shards);
             return Ok(self.report_duplicate(original));
         }
         let admit = |group_weight| self.admit_send(message, group_weight);
-        let arrival = self.enqueue_if(message, payload, now, admit)?;
+        let arrival = self.enqueue_node(message, node, now, &admit)?;
         let sequence = arrival.sequence;
         shards.remember(self, message, sequence, now);
         drop(shards);
         arrival.finish();
-        Ok(self.report_accepted(sequence, now))
+        Ok(self.sent(sequence, false))
+    }
+
+    #[inline(always)]
+    pub(super) fn sent(&self, sequence: u64, is_duplicate: bool) -> Sent {
+        Sent::new(MessageId::new(self.id, sequence), is_duplicate)
     }
 
     /// A send needs room on the disk too. A move between queues frees as much as it takes.
@@ -209,18 +229,9 @@ impl<P: Payload> Engine<P> {
     }
 
     #[inline]
-    fn report_duplicate(&self, original: u64) -> Sent {
+    pub(super) fn report_duplicate(&self, original: u64) -> Sent {
         self.count_duplicates(1);
-        Sent::new(MessageId::new(self.id, original), true)
-    }
-
-    /// The caller must hold no lock, because this may run other lanes' timers.
-    #[inline(always)]
-    fn report_accepted(&self, sequence: u64, now: Time) -> Sent {
-        if sequence.is_multiple_of(SENDS_PER_HELP) {
-            self.help_with_coarse_timers(now);
-        }
-        Sent::new(MessageId::new(self.id, sequence), false)
+        self.sent(original, true)
     }
 
     #[inline]
@@ -228,24 +239,29 @@ impl<P: Payload> Engine<P> {
         self.counters.add(Counter::Duplicates, count);
     }
 
-    #[inline(always)]
-    pub(super) fn remember(&self, shard: &mut Shard, key: Fingerprint, sequence: u64, now: Time) {
-        shard.insert(key, sequence, now);
-        if shard.len() == 1 {
-            self.window.note_expiry(shard);
+    #[inline(never)]
+    pub(super) fn remember(
+        &self,
+        shard: &mut LockedShard<'_>,
+        key: Fingerprint,
+        sequence: u64,
+        now: Time,
+    ) {
+        if self.window.insert(shard, key, sequence, now) {
             self.arm_timer(self.window_due());
         }
     }
 
-    /// Puts a message in its lane, without a look at the window. It never waits for a lane, so
-    /// the caller may own one.
+    /// Puts a message in its lane, without a look at the window. It never waits for a lane's
+    /// owner, so the caller may be one.
     pub(crate) fn enqueue(
         self: &Arc<Self>,
         message: &Outgoing<'_>,
         payload: P,
         now: Time,
-    ) -> Result<Arrival<P>, SendError<P>> {
-        self.enqueue_if(message, payload, now, |group_weight| self.admit(message, group_weight))
+    ) -> Result<Arrival<P>> {
+        let admit = |group_weight| self.admit(message, group_weight);
+        self.enqueue_if(message, payload, now, admit)
     }
 
     /// As `enqueue`, but `admit` decides whether there is capacity.
@@ -254,40 +270,57 @@ impl<P: Payload> Engine<P> {
         message: &Outgoing<'_>,
         payload: P,
         now: Time,
-        admit: impl FnOnce(u64) -> Result<()>,
-    ) -> Result<Arrival<P>, SendError<P>> {
-        let node = self.new_node(message, payload, now);
-        let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
-        let sequence = self.add_to_lane(message, lane, node, now, admit, &mut effects)?;
-        Ok(Arrival { engine: self.clone(), lane, sequence, effects })
+        admit: impl Fn(u64) -> Result<()>,
+    ) -> Result<Arrival<P>> {
+        let node = self.new_node(message.weight, payload);
+        self.enqueue_node(message, &mut Some(node), now, &admit)
     }
 
-    /// Admits and numbers a message, and gives it to its lane. Returns its sequence number.
+    fn enqueue_node(
+        self: &Arc<Self>,
+        message: &Outgoing<'_>,
+        node: &mut Option<NewNode<P>>,
+        now: Time,
+        admit: &dyn Fn(u64) -> Result<()>,
+    ) -> Result<Arrival<P>> {
+        let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
+        let sequence = self.add_to_lane(message, lane, node, now, admit, &mut effects)?;
+        Ok(Arrival { engine: self.clone(), sequence, effects })
+    }
+
+    /// Admits and numbers a message, and gives it to its lane. Returns its sequence number. It
+    /// takes the node only if it succeeds.
     #[inline(always)]
     fn add_to_lane(
         self: &Arc<Self>,
         message: &Outgoing<'_>,
         key: Fingerprint,
-        mut node: NewNode<P>,
+        node: &mut Option<NewNode<P>>,
         now: Time,
         admit: impl FnOnce(u64) -> Result<()>,
         effects: &mut Effects<P>,
-    ) -> Result<u64, SendError<P>> {
+    ) -> Result<u64> {
         let (sequence, to_notify) = self.directory.part(key).update(key, |existing, created| {
+            // A lane is cached only once it is sent to again, since many groups have one message.
             if let Some(lane) = existing {
-                lane.prefetch();
+                Lane::prefetch(lane);
+                self.cache_lane(lane);
             }
-            if let Err(error) = admit(existing.map_or(0, |lane| lane.weight())) {
-                return Err(SendError::new(error, Linked::into_value(node).payload));
-            }
-            let lane =
-                existing.unwrap_or_else(|| created.insert(Lane::new(self, key, message.group)));
-            let sequence = self.admission.last_sequence.fetch_add(1, Relaxed) + 1;
-            node.sequence = sequence;
+            let mut new = None;
+            let lane = existing.unwrap_or_else(|| new.insert(Lane::new(self, key, message.group)));
+            let retired = || Error::impossible("a lane in the directory had retired");
+            let sender = lane.core.lock_senders().ok_or_else(retired)?;
+            admit(lane.weight())?;
+            let mut node = node.take().ok_or_else(no_node)?;
+            node.arrive(&self.rules, message.delay, message.origin, now);
             self.counters.add(Counter::SentBytes, node.payload.body_bytes());
-            self.record(|_| self.record_arrival(&mut node, key, message.group, message.route.key));
+            let sequence = self.next_sequence();
+            node.sequence = sequence;
+            self.record(|_| self.record_arrival(&mut node, lane, message.route.key));
             lane.add_weight(message.weight.into());
-            Ok((sequence, (!lane.accept(node, now, effects)).then(|| lane.clone())))
+            let to_notify = (!lane.accept(sender, node, now, effects)).then(|| lane.clone());
+            *created = new;
+            Ok::<_, Error>((sequence, to_notify))
         })?;
         if let Some(lane) = to_notify {
             lane.notify(now, effects);
@@ -295,8 +328,14 @@ impl<P: Payload> Engine<P> {
         Ok(sequence)
     }
 
+    /// The caller has the senders of the message's lane locked.
+    #[inline(always)]
+    pub(super) fn next_sequence(&self) -> u64 {
+        self.admission.last_sequence.fetch_add(1, Relaxed) + 1
+    }
+
     /// Reserves room for a message and its key, or for neither.
-    #[inline]
+    #[inline(always)]
     pub(super) fn admit(&self, message: &Outgoing<'_>, group_weight: u64) -> Result<()> {
         let Admission { keys, backlog, .. } = &*self.admission;
         let (has_key, mut is_closed) = (message.route.key.is_some(), false);
@@ -322,9 +361,9 @@ impl<P: Payload> Engine<P> {
         }
         full
     }
+}
 
-    #[inline(always)]
-    fn new_node(&self, message: &Outgoing<'_>, payload: P, now: Time) -> NewNode<P> {
-        Stored::arriving(&self.rules, message.delay, message.origin, message.weight, payload, now)
-    }
+#[cold]
+fn no_node() -> Error {
+    Error::impossible("a message was sent twice")
 }

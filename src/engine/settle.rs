@@ -4,23 +4,52 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use super::effects::Effects;
 use super::guard::LaneGuard;
+use super::plain::Acks;
+use super::ready::OneOffer;
 use super::{Engine, Grant, Payload, View};
 use crate::atomic::{Lease, Snapshot};
-use crate::error::Result;
+use crate::error::{Refusal, Result};
 use crate::rules::counters::{Counter, Tally};
 use crate::rules::events::Logged;
 use crate::rules::settle::{Intent, LateCall, Verdict, check_issuer};
 use crate::sys::time::Time;
+use crate::types::batch::Chunk;
 use crate::types::receipt::Receipt;
 use crate::types::settlement::Settlement;
 
 impl<P: Payload> Grant<P> {
-    #[inline]
-    pub(crate) fn settle(&self, settlement: &Settlement) -> Result<()> {
-        self.settle_at(settlement, self.view.engine().now())
+    #[inline(always)]
+    pub(crate) fn ack(&self) -> Result<(), Refusal> {
+        let (engine, now) = (&**self.view.engine(), self.view.engine().now());
+        if engine.acks_are_plain() {
+            let mut acks = Acks::<P, OneOffer>::new(engine);
+            if acks.ack(self, now) {
+                acks.finish([self]);
+                return Ok(());
+            }
+        }
+        Ok(self.settle_at(&Settlement::Ack, now)?)
     }
 
     #[inline]
+    pub(crate) fn settle(&self, settlement: &Settlement) -> Result<(), Refusal> {
+        match settlement {
+            Settlement::Ack => self.ack(),
+            _ => Ok(self.settle_at(settlement, self.view.engine().now())?),
+        }
+    }
+
+    /// Tells the lane of an ack, and wakes receivers for it and for `readied` other lanes.
+    #[inline(never)]
+    pub(super) fn after_ack(&self, readied: u32, now: Time) {
+        let (lane, mut effects) = (&self.view.lane, Effects::new());
+        effects.readied = readied;
+        lane.notify(now, &mut effects);
+        lane.engine.notify_capacity(lane.key);
+        effects.run(&lane.engine);
+    }
+
+    #[inline(never)]
     fn settle_at(&self, settlement: &Settlement, now: Time) -> Result<()> {
         let engine = self.view.engine();
         engine.check_alive()?;
@@ -75,7 +104,7 @@ impl<P: Payload> Grant<P> {
     #[inline]
     pub(super) fn follow_up_in_time(&self, before: Snapshot, settlement: &Settlement, now: Time) {
         if matches!(settlement, Settlement::Ack) {
-            self.view.engine().counters.time_handling(now.micros_since(self.received_at));
+            self.view.engine().counters.stripe().time_handling(now.micros_since(self.received_at));
         }
         self.follow_up(before, settlement, now);
     }
@@ -83,15 +112,15 @@ impl<P: Payload> Grant<P> {
     /// Accounts for a transition, and tells the lane of it.
     #[inline]
     fn follow_up(&self, before: Snapshot, settlement: &Settlement, now: Time) {
-        let View { lane, node, .. } = &self.view;
-        let mut effects = Effects::new();
+        let lane = &self.view.lane;
+        lane.engine.gauges.settle(before, before.settled(settlement, now), now);
         match *settlement {
             Settlement::Ack => {
                 lane.engine.counters.add(Counter::Acked, 1);
-                lane.remove_weight(node.weight.into());
-                effects.freed_room = true;
+                lane.remove_weight(self.view.node.weight.into());
+                self.after_ack(0, now);
             }
-            Settlement::Nack { .. } | Settlement::Reject { .. } => {}
+            Settlement::Nack { .. } | Settlement::Reject { .. } => lane.serve(now),
             Settlement::Extend(timeout) => {
                 let deadline = now.after(timeout);
                 self.deadline.store(deadline);
@@ -99,11 +128,8 @@ impl<P: Payload> Grant<P> {
                 if !before.is_leased() || deadline < before.time() {
                     lane.with_lane(|guard| guard.backlog().note_deadline(deadline));
                 }
-                return;
             }
         }
-        lane.notify(now, &mut effects);
-        effects.run(&lane.engine, lane.key);
     }
 
     /// Handles a call that found `word` in place of its lease.
@@ -144,23 +170,47 @@ impl<P: Payload> Grant<P> {
 }
 
 impl<P: Payload> Engine<P> {
-    #[inline]
-    pub(crate) fn settle_grant(
-        &self,
-        grant: &Grant<P>,
-        settlement: &Settlement,
-        now: Time,
-    ) -> Result<()> {
+    pub(crate) fn settle_grant(&self, grant: &Grant<P>, settlement: &Settlement) -> Result<()> {
         check_issuer(grant.view.engine().id, self.id, self.name())?;
-        grant.settle_at(settlement, now)
+        grant.settle(settlement).map_err(|refusal| *refusal)
     }
 
-    pub(crate) fn settle_receipt(
+    /// Settles a chunk of a batch, and pushes a result for each lease. Those that are no `grant` of
+    /// this engine go to `other`.
+    #[inline]
+    pub(crate) fn settle_chunk<L>(
         &self,
-        receipt: &Receipt,
+        chunk: &[L],
         settlement: &Settlement,
-        now: Time,
-    ) -> Result<()> {
+        grant: impl Fn(&L) -> Option<&Grant<P>>,
+        other: impl Fn(&L) -> Result<()>,
+        results: &mut Vec<Result<()>>,
+    ) {
+        let (now, mut acks) = (self.now(), Acks::<P, Chunk<_>>::new(self));
+        let is_plain = matches!(settlement, Settlement::Ack) && self.acks_are_plain();
+        let own = |lease| grant(lease).filter(|grant| std::ptr::eq(&**grant.view.engine(), self));
+        let mut rest = chunk;
+        while !rest.is_empty() {
+            let mut count = 0;
+            while is_plain
+                && let Some(grant) = rest.get(count).and_then(&own)
+                && acks.ack(grant, now)
+            {
+                count += 1;
+            }
+            let (acked, others) = rest.split_at(count);
+            acks.finish(acked.iter().filter_map(&own));
+            results.extend(acked.iter().map(|_| Ok(())));
+            let Some((next, later)) = others.split_first() else { break };
+            results.push(
+                own(next).map_or_else(|| other(next), |grant| grant.settle_at(settlement, now)),
+            );
+            rest = later;
+        }
+    }
+
+    pub(crate) fn settle_receipt(&self, receipt: &Receipt, settlement: &Settlement) -> Result<()> {
+        let now = self.now();
         if let Some(grant) = self.grant_of(receipt)? {
             return grant.settle_at(settlement, now);
         }
@@ -196,8 +246,9 @@ impl<P: Payload> Engine<P> {
         let view = self.directory.get(receipt.lane.into()).and_then(|lane| {
             lane.with_lane(|guard| {
                 let node = guard.backlog().find(receipt.sequence)?;
-                let receive_count = self.receive_named_by(receipt, &node.lease);
-                Some(View { receive_count, ..View::of(&lane, node) })
+                let mut view = View::of(&lane, node);
+                view.receive_count = self.receive_named_by(receipt, &node.lease);
+                Some(view)
             })
         });
         let view = view.filter(|view| !view.node.lease.load().is_final());

@@ -1,6 +1,7 @@
 //! All that a report needs to know of a queue, in one pass over its groups.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 
@@ -44,34 +45,44 @@ impl MostStuck {
 }
 
 impl<P: Payload> Engine<P> {
-    pub(crate) fn snapshot(&self) -> QueueSnapshot {
+    pub(crate) async fn snapshot(self: &Arc<Self>) -> QueueSnapshot {
+        self.snapshot_scan.run(|| self.clone().take_snapshot()).await
+    }
+
+    async fn take_snapshot(self: Arc<Self>) -> QueueSnapshot {
         let (mut snapshot, mut stuck) = (QueueSnapshot::default(), MostStuck::new(STUCK_GROUPS));
         let mut in_flight_by_label = HashMap::<Box<str>, u64>::new();
         let (is_standard, is_paused) =
             (self.kind() == QueueKind::Standard, self.has_status(PAUSED));
-        let stats = self.stats_and(|guard, counts| {
-            let (lane, backlog) = (guard.lane(), &guard.core.backlog);
-            let blocked = backlog.blocked(&self.rules, is_paused, guard.now());
-            stuck.offer(guard, blocked);
-            if matches!(blocked, None | Some(Blocked::InFlight)) {
-                let wait = backlog.head_has_waited(
-                    &self.rules,
-                    counts,
-                    backlog.delayed_until(),
-                    guard.now(),
-                );
-                snapshot.longest_wait = snapshot.longest_wait.max(wait);
-            }
-            if counts.depth > snapshot.deepest.as_ref().map_or(0, |deepest| deepest.depth) {
-                let (name, depth) = (lane.name.to_string(), counts.depth);
-                snapshot.deepest = Some(Deepest { name, depth, weight: lane.rough_weight() });
-            }
-            if is_standard && counts.in_flight > 0 && !lane.name.is_empty() {
-                *in_flight_by_label.entry(lane.name.clone()).or_default() += counts.in_flight;
-            }
-        });
+        let stats = self
+            .stats_and(|guard, counts| {
+                let (lane, backlog) = (guard.lane(), &guard.core.backlog);
+                let blocked = backlog.blocked(&self.rules, is_paused, guard.now());
+                stuck.offer(guard, blocked);
+                if matches!(blocked, None | Some(Blocked::InFlight)) {
+                    let wait = backlog.head_has_waited(
+                        &self.rules,
+                        counts,
+                        backlog.delayed_until(),
+                        guard.now(),
+                    );
+                    snapshot.longest_wait = snapshot.longest_wait.max(wait);
+                }
+                if counts.depth > snapshot.deepest.as_ref().map_or(0, |deepest| deepest.depth) {
+                    let (name, depth) = (lane.name.to_string(), counts.depth);
+                    snapshot.deepest = Some(Deepest { name, depth, weight: lane.rough_weight() });
+                }
+                if is_standard && counts.in_flight > 0 && !lane.name.is_empty() {
+                    *in_flight_by_label.entry(lane.name.clone()).or_default() += counts.in_flight;
+                }
+            })
+            .await;
         QueueSnapshot {
-            noisy_groups: is_standard.then(|| self.noisy_groups(&stats, in_flight_by_label)),
+            noisy_groups: if is_standard {
+                Some(self.noisy_groups(&stats, in_flight_by_label).await)
+            } else {
+                None
+            },
             stats,
             handling_time: self.counters.handling_time(),
             watermarks: self.counters.watermarks(),
@@ -80,17 +91,18 @@ impl<P: Payload> Engine<P> {
         }
     }
 
-    fn noisy_groups(&self, whole: &Stats, mut noisy: HashMap<Box<str>, u64>) -> NoisyGroups {
+    async fn noisy_groups(&self, whole: &Stats, mut noisy: HashMap<Box<str>, u64>) -> NoisyGroups {
         noisy.retain(|_, in_flight| *in_flight >= NoisyGroups::least_in_flight(whole));
         if noisy.is_empty() {
             return NoisyGroups { noisy_groups: 0, quiet: whole.clone() };
         }
         let mut quiet = Stats::default();
-        self.directory.for_each(|lane| {
+        self.scan(|lane| {
             if !noisy.contains_key(&lane.name) {
                 lane.with_lane(|guard| guard.add_to(&mut quiet));
             }
-        });
+        })
+        .await;
         NoisyGroups { noisy_groups: noisy.len() as u64, quiet }
     }
 }

@@ -9,7 +9,8 @@ use crate::rules::window::SWEEP_SLACK;
 use crate::sys::sizes::SLICE;
 use crate::sys::time::{Millis, Time};
 
-/// One send in this many looks for coarse timers that the timer thread has not got to.
+/// One in this many sends on the general path, which makes the lanes, looks for coarse timers that
+/// the timer thread has not got to.
 pub(super) const SENDS_PER_HELP: u64 = 32;
 /// How late a coarse timer must be before a sender fires it.
 const OVERDUE_MILLIS: u64 = 100;
@@ -47,9 +48,13 @@ impl<P: Payload> Engine<P> {
         if self.window_due() <= now {
             self.sweep_window(now);
         }
+        if self.caches.due() <= now {
+            self.caches.tick(now);
+        }
+        self.gauges.delayed(now);
         let history = if self.keeps_history() { self.trim_history_once(now) } else { Time::NEVER };
         let lanes = self.fire_coarse_timers(now).min(self.fire_exact(now));
-        next.due = lanes.min(self.window_due()).min(history);
+        next.due = lanes.min(self.window_due()).min(history).min(self.caches.due());
         true
     }
 

@@ -11,9 +11,10 @@ use std::task::Waker;
 
 use super::Payload;
 use super::lane::Lane;
+use crate::atomic::Fifo;
 use crate::error::Result;
 use crate::sys::sync::Ordering::{Acquire, Relaxed, SeqCst};
-use crate::sys::sync::{AtomicU64, Mutex, MutexGuard, SegQueue, fence};
+use crate::sys::sync::{AtomicU64, Mutex, MutexGuard, fence};
 use crate::sys::time::Time;
 
 const COARSE_TIMER_MILLIS: u64 = 1000;
@@ -52,7 +53,7 @@ struct Exact<P: Payload> {
 type CoarseTimer<P> = (Time, Arc<Lane<P>>);
 
 pub(super) struct Timers<P: Payload> {
-    coarse_timers: SegQueue<CoarseTimer<P>>,
+    coarse_timers: Fifo<CoarseTimer<P>>,
     /// The first coarse timer, taken out of a queue that has no peek.
     next_coarse_timer: Mutex<Option<CoarseTimer<P>>>,
     exact: Mutex<Exact<P>>,
@@ -64,7 +65,7 @@ pub(super) struct Timers<P: Payload> {
 impl<P: Payload> Timers<P> {
     pub(super) fn new() -> Self {
         Self {
-            coarse_timers: SegQueue::new(),
+            coarse_timers: Fifo::new(),
             next_coarse_timer: Mutex::new(None),
             exact: Mutex::new(Exact { slots: BTreeMap::new(), next_serial: 0 }),
             next_due: AtomicU64::new(Time::NEVER.micros()),

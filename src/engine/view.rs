@@ -1,5 +1,7 @@
 //! A message as seen from outside its lane.
 
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use crossbeam_utils::atomic::AtomicCell;
@@ -15,16 +17,45 @@ use crate::types::receipt::Receipt;
 /// A message, with its counts as they were when the view was taken.
 pub(crate) struct View<P: Payload> {
     pub(super) lane: Arc<Lane<P>>,
-    pub(super) node: Node<P>,
+    pub(super) node: ViewedNode<P>,
     pub(crate) receive_count: u32,
     pub(crate) attempts: u32,
+}
+
+/// A view's reference to its node, which only the view's destructor takes out.
+pub(super) struct ViewedNode<P>(ManuallyDrop<Option<Node<P>>>);
+
+impl<P> From<Node<P>> for ViewedNode<P> {
+    #[inline]
+    fn from(node: Node<P>) -> Self {
+        Self(ManuallyDrop::new(Some(node)))
+    }
+}
+
+impl<P> Deref for ViewedNode<P> {
+    type Target = Node<P>;
+
+    #[inline]
+    fn deref(&self) -> &Node<P> {
+        self.0.as_ref().expect("the view has not been dropped")
+    }
+}
+
+/// A delivery usually holds the last reference to its message.
+impl<P: Payload> Drop for View<P> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(node) = self.node.0.take() {
+            self.lane.engine.recycle(node);
+        }
+    }
 }
 
 impl<P: Payload> View<P> {
     pub(super) fn of(lane: &Arc<Lane<P>>, node: &Node<P>) -> Self {
         Self {
             lane: lane.clone(),
-            node: node.clone(),
+            node: node.clone().into(),
             receive_count: node.lease.receive_count(),
             attempts: node.attempts(node.lease.load()),
         }

@@ -88,11 +88,14 @@ impl Waiters {
     }
 
     /// Wakes waiters on `wait_for`, in order, up to and including the first dependable one.
+    /// Returns false if nobody waits for anything.
     #[inline]
-    pub(super) fn wake_one(&self, wait_for: WaitFor) {
-        if !self.is_empty() {
+    pub(super) fn wake_one(&self, wait_for: WaitFor) -> bool {
+        let has_waiters = !self.is_empty();
+        if has_waiters {
             self.wake_first(wait_for, wait_for);
         }
+        has_waiters
     }
 
     /// Gives the lightest message a try at room that is too small for one of `weight`.

@@ -18,6 +18,9 @@ use crate::kinds::{HoldReason, QueueKind};
 /// The result of most operations.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// An error on the hot path. It is boxed so that a `Result` fits in registers.
+pub(crate) type Refusal = Box<Error>;
+
 /// Why an operation failed. Each message names the cause, and the remedy where there is one.
 /// An error of the system or the driver is also its `source()`, and so is an earlier one of this
 /// crate, as a `Box<Error>`. A database server's own error is not, because it can quote a row.

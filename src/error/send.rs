@@ -4,16 +4,20 @@ use std::error::Error as StdError;
 use std::fmt;
 
 use super::Error;
+use crate::rare::Rare;
 
 /// A refused send. It hands the message back.
 ///
 /// `?` turns it into an [`Error`], which drops the message.
-pub struct SendError<M>(Box<(Error, M)>);
+pub struct SendError<M>(Rare<(Error, M)>);
+
+/// The box is `Rare` only for its destructor, which runs for each result of a batch.
+const TAKEN: &str = "only `into_parts` takes the box";
 
 impl<M> SendError<M> {
     #[cold]
     pub(crate) fn new(error: Error, message: M) -> Self {
-        Self(Box::new((error, message)))
+        Self(Some((error, message)).into())
     }
 
     #[cold]
@@ -24,22 +28,22 @@ impl<M> SendError<M> {
 
     /// Why the send was refused.
     pub fn error(&self) -> &Error {
-        &self.0.0
+        &self.0.as_ref().expect(TAKEN).0
     }
 
     /// The message that was refused.
     pub fn message(&self) -> &M {
-        &self.0.1
+        &self.0.as_ref().expect(TAKEN).1
     }
 
     /// The message, unchanged, to send again.
     pub fn into_message(self) -> M {
-        self.0.1
+        self.into_parts().1
     }
 
     /// Both the reason and the message.
-    pub fn into_parts(self) -> (Error, M) {
-        *self.0
+    pub fn into_parts(mut self) -> (Error, M) {
+        *self.0.take().expect(TAKEN)
     }
 }
 

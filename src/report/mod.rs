@@ -47,7 +47,7 @@ pub struct Report {
     pub time: SystemTime,
     /// What is wrong and what to do, the most urgent first. Empty if all is well.
     pub findings: Vec<Finding>,
-    /// Every queue, in the order of their names.
+    /// The queues, in the order of their names.
     pub queues: Vec<QueueReport>,
     /// The store, if the broker keeps one in a directory.
     pub disk: Option<DiskReport>,
@@ -97,8 +97,7 @@ pub struct DiskReport {
 impl Broker {
     /// The figures of every queue, and what they show to be wrong. It changes nothing.
     ///
-    /// It reads every group without yielding, which takes a good part of a second for a million.
-    /// With that many, call it on a thread that may block.
+    /// It reads every group, as [`Queue::stats`] does.
     ///
     /// # Errors
     ///
@@ -109,20 +108,26 @@ impl Broker {
     ///
     /// This method is cancel safe, because it only reads.
     pub async fn report(&self) -> Result<Report> {
+        self.report_on(|_| true).await
+    }
+
+    async fn report_on(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Report> {
         let (time, now) = (self.now()?, self.time()?);
-        let mut examined = Vec::new();
+        let (mut examined, mut names, mut targets) = (Vec::new(), HashSet::new(), HashSet::new());
         for queue in self.list_queues().await? {
-            match queue_report(&queue).await {
-                Err(Error::QueueDeleted) => {}
-                report => examined.push((queue, report?)),
+            let examine = async {
+                let config = queue.config().await?;
+                targets.extend(config.other_dead_letter_queue(queue.name()).map(str::to_owned));
+                if is_wanted(queue.name()) {
+                    examined.push((queue.clone(), queue_report(&queue, config).await?));
+                }
+                Ok(names.insert(queue.name().to_owned()))
+            };
+            match examine.await {
+                Ok(_) | Err(Error::QueueDeleted) => {}
+                Err(error) => return Err(error),
             }
         }
-        let targets = examined.iter().filter_map(|(queue, report)| {
-            report.config.other_dead_letter_queue(queue.name()).map(str::to_owned)
-        });
-        let targets = HashSet::<String>::from_iter(targets);
-        let names =
-            HashSet::<String>::from_iter(examined.iter().map(|(_, report)| report.name.clone()));
         let mut queues = Vec::new();
         for (queue, mut report) in examined {
             if let Some(target) = report.config.get_dead_letter_queue() {
@@ -151,8 +156,25 @@ impl Broker {
     }
 }
 
-async fn queue_report(queue: &Queue) -> Result<QueueReport> {
-    let (config, snapshot) = (queue.config().await?, queue.snapshot().await?);
+impl Queue {
+    /// As [`Broker::report`], but it reads the groups only of this queue and its dead-letter queue.
+    ///
+    /// # Errors
+    ///
+    /// As [`Broker::report`], and [`Error::QueueDeleted`].
+    ///
+    /// # Cancel safety
+    ///
+    /// This method is cancel safe, because it only reads.
+    pub async fn report(&self) -> Result<Report> {
+        let config = self.config().await?;
+        let target = config.get_dead_letter_queue();
+        self.broker().report_on(|name| name == self.name() || Some(name) == target).await
+    }
+}
+
+async fn queue_report(queue: &Queue, config: QueueConfig) -> Result<QueueReport> {
+    let snapshot = queue.snapshot().await?;
     let has_groups = queue.kind() == QueueKind::Fifo;
     Ok(QueueReport {
         name: queue.name().to_owned(),

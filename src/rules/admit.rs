@@ -4,7 +4,7 @@ use super::fingerprint::{Fingerprint, Secret};
 use super::settings::Rules;
 use crate::error::{Error, Limit, Result};
 use crate::kinds::QueueKind;
-use crate::limits::{self, check_name, quote};
+use crate::limits::{self, check_name, is_name, quote};
 use crate::sys::time::{Millis, Time};
 use crate::types::config::ContentHash;
 use crate::types::message::Message;
@@ -20,7 +20,6 @@ pub(crate) struct Route {
 impl Rules {
     /// Validates a message, and returns its route and its own delay. Unless it `uses_window`, it
     /// gets no key.
-    #[inline]
     pub(crate) fn route_message(
         &self,
         secret: Secret,
@@ -35,6 +34,16 @@ impl Rules {
             self.route_without_key(message.get_group())
         };
         Ok((route?, delay))
+    }
+
+    /// The key that [`route`](Self::route) would give, in the usual case: a valid group and ID, and
+    /// a window across the queue.
+    #[inline(always)]
+    pub(crate) fn usual_key(&self, secret: Secret, group: &str, id: &str) -> Option<Fingerprint> {
+        let is_usual = self.keys_by_id.load()
+            && is_name(group, limits::GROUP_BYTES)
+            && is_name(id, limits::DEDUP_ID_BYTES);
+        if is_usual { Some(secret.fingerprint(id.as_bytes())) } else { None }
     }
 
     /// Checks a message's group and ID, and fingerprints them.

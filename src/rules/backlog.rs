@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::message::{FailureReason, Node};
+use super::deque::Deque;
+use super::message::{FailureReason, Node, Stored};
 use super::reserve::Reserve;
 use super::settings::Rules;
-use crate::atomic::LeaseState;
+use crate::atomic::{LeaseState, Snapshot};
 use crate::kinds::{HoldReason, QueueKind};
 use crate::sys::sizes::SLICE;
 use crate::sys::time::{Millis, Time};
@@ -24,6 +25,17 @@ pub(crate) enum Head {
     Unfinished,
 }
 
+/// Whether a backlog is in one of its two usual states, in which nothing is delayed, held or
+/// paused. There a send, a receive or an ack needs no pass of [`Backlog::advance`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Plainness {
+    /// No message has been leased, so only its retention can keep a head from being ready.
+    Untouched,
+    /// Only the head has been leased.
+    HeadTouched,
+    Unusual,
+}
+
 /// What the poison policy does with a head.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum PoisonAction {
@@ -38,6 +50,8 @@ pub(crate) trait Observer<P> {
     fn retention_ended(&mut self, message: &Node<P>);
     /// The backlog no longer needs a message that has been accounted for.
     fn discard(&mut self, message: Node<P>);
+    /// A lease or a delay, if this word had one, has been cut short.
+    fn state_ended(&mut self, _: Snapshot) {}
 }
 
 /// A message that [`Backlog::lease_run`] has just leased.
@@ -57,7 +71,7 @@ pub(crate) struct GroupCounts {
 
 pub(crate) struct Backlog<P> {
     /// In sequence order. A message acked out of order stays until it reaches the front.
-    messages: VecDeque<Node<P>>,
+    messages: Deque<Node<P>>,
     /// No lease ends before this.
     earliest_deadline: Time,
     /// No message's own delay ends after this.
@@ -73,8 +87,7 @@ pub(crate) struct Backlog<P> {
 impl<P> Backlog<P> {
     pub(crate) fn new() -> Self {
         Self {
-            // Most groups are shallow, and the default first allocation is for four.
-            messages: VecDeque::with_capacity(1),
+            messages: Deque::new(),
             earliest_deadline: Time::NEVER,
             delayed_until: Time::ZERO,
             touched: 0,
@@ -90,13 +103,19 @@ impl<P> Backlog<P> {
         self.messages.push_back(message);
     }
 
+    /// As `push`, for a message that is known to have no delay.
+    #[inline(always)]
+    pub(crate) fn push_undelayed(&mut self, message: Node<P>) {
+        self.messages.push_back(message);
+    }
+
     /// Appends a message that a store has kept. With `touched`, it may have been leased.
     pub(crate) fn restore(&mut self, message: Node<P>, touched: bool, hold: Option<HoldReason>) {
         let word = message.lease.load();
         if word.is_leased() {
             self.note_deadline(word.time());
         }
-        if self.messages.is_empty() {
+        if self.head().is_none() {
             self.hold = hold;
         }
         self.push(message);
@@ -123,7 +142,47 @@ impl<P> Backlog<P> {
     /// have gone cold.
     #[inline]
     pub(crate) fn prefetch_front(&self) {
-        self.messages.iter().take(2).for_each(|message| message.prefetch());
+        (0..2).filter_map(|index| self.messages.get(index)).for_each(|message| message.prefetch());
+    }
+
+    pub(crate) fn plainness(&self, rules: &Rules, now: Time) -> Plainness {
+        let is_delayed = self.delayed_until > now || rules.delay.load() != Millis::ZERO;
+        match self.touched {
+            _ if is_delayed || self.hold.is_some() || self.paused => Plainness::Unusual,
+            0 => Plainness::Untouched,
+            1 => Plainness::HeadTouched,
+            _ => Plainness::Unusual,
+        }
+    }
+
+    /// As [`lease_run`](Self::lease_run) of one message, for a backlog that is `Untouched` and has
+    /// a ready head. Returns the head and its receive count. That is its first attempt here.
+    #[inline(always)]
+    pub(crate) fn lease_untouched_head(
+        &mut self,
+        now: Time,
+        deadline: Time,
+    ) -> Option<(Node<P>, u32)> {
+        let head = self.messages.front()?;
+        debug_assert!(!head.was_received() && !head.has_failed(), "the head is untouched");
+        (self.touched, self.earliest_deadline, self.head_promoted) = (1, deadline, false);
+        if let Some(next) = self.messages.get(1) {
+            next.prefetch();
+        }
+        let receive_count = head.start_lease(now, deadline, true);
+        Some((head.clone(), receive_count))
+    }
+
+    /// Removes `acked`, and says so, if it is the head of a backlog that is `HeadTouched`. The
+    /// caller's reference keeps the payload's destructor from running here.
+    #[inline(always)]
+    pub(crate) fn pop_touched_head(&mut self, acked: &Stored<P>) -> bool {
+        let is_head = self.head().is_some_and(|head| std::ptr::eq(&***head, acked));
+        if is_head {
+            (self.touched, self.earliest_deadline) = (0, Time::NEVER);
+            self.messages.pop_front();
+        }
+        is_head
     }
 
     /// Applies everything that has happened up to `now`: acks, expired leases and retention.
@@ -137,11 +196,14 @@ impl<P> Backlog<P> {
             let word = head.lease.load();
             if word.is_final() {
                 self.head_promoted = word.state() == LeaseState::Acked;
-                self.pop_head(to);
+                if let Some(head) = self.pop_head() {
+                    to.discard(head);
+                }
                 continue;
             }
             if head.retained_until(rules) <= now {
-                if head.lease.remove() {
+                if let Some(before) = head.lease.remove() {
+                    to.state_ended(before);
                     to.retention_ended(head);
                 }
                 continue;
@@ -167,25 +229,19 @@ impl<P> Backlog<P> {
     }
 
     #[inline(always)]
-    fn pop_head(&mut self, to: &mut impl Observer<P>) {
-        if let Some(head) = self.messages.pop_front() {
-            to.discard(head);
-        }
+    fn pop_head(&mut self) -> Option<Node<P>> {
         self.hold = None;
         self.touched = self.touched.saturating_sub(1);
         if self.touched == 0 {
             self.earliest_deadline = Time::NEVER;
         }
-        let capacity = self.messages.capacity();
-        if capacity > 64 && self.messages.len() < capacity / 4 {
-            self.messages.shrink_to(capacity / 2);
-        }
+        self.messages.pop_front()
     }
 
     #[cold]
     fn expire_leases(&mut self, now: Time, to: &mut impl Observer<P>) {
         self.earliest_deadline = Time::NEVER;
-        for message in self.messages.range(..self.touched) {
+        for message in self.messages.range(0..self.touched) {
             if !message.lease.load().is_leased() {
                 continue;
             }
@@ -242,7 +298,7 @@ impl<P> Backlog<P> {
         mut take: impl FnMut(Leased<P>),
     ) -> usize {
         let mut leased = 0;
-        for (index, node) in self.messages.iter().enumerate() {
+        for (index, node) in self.messages.range(0..self.messages.len()).enumerate() {
             let word = node.lease.load();
             if word.is_final() {
                 continue;
@@ -251,15 +307,10 @@ impl<P> Backlog<P> {
             if !is_visible || node.is_poison(word, rules) || !reserve.grants(node.weight) {
                 break;
             }
-            let attempts = node.attempts(word);
             let counts = leased == 0 || rules.count_every_receive.load();
-            let redelivered = node.was_received();
+            let (attempts, redelivered) = (node.attempts(word), node.was_received());
             node.earlier_attempts.store(attempts);
-            node.last_received_at.store(now);
-            if node.first_received_at.load() == Time::NEVER {
-                node.first_received_at.store(now);
-            }
-            let receive_count = node.lease.grant(deadline, counts);
+            let receive_count = node.start_lease(now, deadline, counts);
             let attempts = attempts.saturating_add(counts.into());
             take(Leased { node: node.clone(), receive_count, attempts, redelivered });
             self.touched = self.touched.max(index + 1);
@@ -276,7 +327,9 @@ impl<P> Backlog<P> {
     pub(crate) fn release_hold(&mut self, to: &mut impl Observer<P>) -> bool {
         let held = self.hold.take().is_some();
         if let Some(head) = self.head().filter(|_| held) {
-            head.lease.forgive(head.was_received());
+            if let Some(before) = head.lease.forgive(head.was_received()) {
+                to.state_ended(before);
+            }
             head.earlier_attempts.store(0);
             to.changed(head, None);
         }
@@ -286,7 +339,9 @@ impl<P> Backlog<P> {
     /// Ends every live lease at no cost to its message, and returns how many there were.
     pub(crate) fn revoke_leases(&mut self, to: &mut impl Observer<P>) -> u64 {
         let mut revoked = 0;
-        for node in self.messages.range(..self.touched).filter(|node| node.lease.revoke()) {
+        for node in self.messages.range(0..self.touched) {
+            let Some(before) = node.lease.revoke() else { continue };
+            to.state_ended(before);
             to.changed(node, self.hold_on(node));
             revoked += 1;
         }
@@ -300,19 +355,19 @@ impl<P> Backlog<P> {
         sequence: u64,
         to: &mut impl Observer<P>,
     ) -> VecDeque<Node<P>> {
-        let count = self.messages.partition_point(|node| node.sequence <= sequence);
+        let count = self.count_through(sequence);
         if count == 0 {
             return VecDeque::new();
         }
-        let (later, touched) = (self.messages.split_off(count), self.touched.min(count));
-        let mut messages = std::mem::replace(&mut self.messages, later);
+        let (mut messages, touched) = (self.messages.take_front(count), self.touched.min(count));
         (self.touched, self.head_promoted, self.hold) = (self.touched - touched, false, None);
-        if self.messages.is_empty() {
+        if self.head().is_none() {
             (self.earliest_deadline, self.delayed_until) = (Time::NEVER, Time::ZERO);
         }
         for node in messages.drain(..touched).collect::<Vec<_>>() {
             // An ack that wins this race accounts for the message itself.
-            if node.lease.remove() {
+            if let Some(before) = node.lease.remove() {
+                to.state_ended(before);
                 messages.push_front(node);
             } else {
                 to.discard(node);
@@ -326,8 +381,16 @@ impl<P> Backlog<P> {
     }
 
     /// The messages with a higher sequence number, including any acked out of order.
-    pub(crate) fn after(&self, sequence: u64) -> impl ExactSizeIterator<Item = &Node<P>> {
-        self.messages.range(self.messages.partition_point(|node| node.sequence <= sequence)..)
+    pub(crate) fn after(&self, sequence: u64) -> impl Iterator<Item = &Node<P>> {
+        self.messages.range(self.count_through(sequence)..self.messages.len())
+    }
+
+    pub(crate) fn count_after(&self, sequence: u64) -> usize {
+        self.messages.len() - self.count_through(sequence)
+    }
+
+    fn count_through(&self, sequence: u64) -> usize {
+        self.messages.partition_point(|node| node.sequence <= sequence)
     }
 
     /// `None` for a message that has been acked.
@@ -354,11 +417,11 @@ impl<P> Backlog<P> {
         } else {
             rules.delay.load()
         };
-        let young = self.messages.range(self.touched..).rev();
+        let young = self.messages.range(self.touched..self.messages.len()).rev();
         let young = young.take_while(|node| node.sent_at.after_delay(longest_delay) > now);
         let mut counts =
             GroupCounts { depth: self.messages.len() as u64, ..GroupCounts::default() };
-        for node in self.messages.range(..self.touched).chain(young) {
+        for node in self.messages.range(0..self.touched).chain(young) {
             match self.state_of(node, rules, now) {
                 None => counts.depth -= 1,
                 Some(MessageState::InFlight) => counts.in_flight += 1,
@@ -374,7 +437,6 @@ impl<P> Backlog<P> {
 mod tests {
     use super::*;
     use crate::atomic::Lease;
-    use crate::rules::message::Stored;
     use crate::rules::settings::Unit;
     use crate::types::config::{PoisonPolicy, QueueConfig};
     use crate::types::settlement::Settlement;

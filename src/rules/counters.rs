@@ -32,10 +32,13 @@ pub(crate) enum Counter {
     /// Receives that were undone, for a store that cannot subtract from `Received`.
     Rescinded = 19,
     RescindedRedeliveries = 20,
+    /// The sums of two columns of PostgreSQL's groups.
+    InFlight = 21,
+    DelayedInFront = 22,
 }
 
 impl Counter {
-    pub(crate) const COUNT: usize = Self::RescindedRedeliveries as usize + 1;
+    pub(crate) const COUNT: usize = Self::DelayedInFront as usize + 1;
 }
 
 /// A highest value in microseconds, which tells present trouble from past. A change of the

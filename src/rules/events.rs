@@ -68,6 +68,12 @@ macro_rules! warning {
     };
 }
 
+/// False only if no subscriber wants [`Event::Received`].
+#[inline(always)]
+pub(crate) fn logs_receives() -> bool {
+    tracing::level_enabled!(tracing::Level::DEBUG)
+}
+
 /// What can be logged about one message.
 #[derive(Clone, Copy)]
 #[allow(dead_code, reason = "only PostgreSQL uses all of it")]

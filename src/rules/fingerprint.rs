@@ -6,7 +6,8 @@
 use std::hash::{Hash, Hasher};
 
 use bytes::Buf;
-use siphasher::sip128::SipHasher13;
+
+use super::sip_hash::sip_hash;
 
 /// Two words rather than a `u128`, whose alignment would pad what holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,8 +61,8 @@ impl Secret {
 
     #[inline]
     pub(crate) fn fingerprint(self, name: &[u8]) -> Fingerprint {
-        let hash = SipHasher13::new_with_keys(self.0, self.1).hash(name);
-        Fingerprint { high: hash.h2, low: hash.h1 }
+        let (low, high) = sip_hash((self.0, self.1), name);
+        Fingerprint { high, low }
     }
 
     /// A secret for one group's IDs. Nothing is concatenated, so no two pairs are confused.

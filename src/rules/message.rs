@@ -6,6 +6,7 @@ use triomphe::{Arc, UniqueArc};
 use super::settings::Rules;
 use crate::atomic::{Lease, LeaseState, Linked, SavedLease, Snapshot};
 use crate::kinds::{HoldReason, QueueKind};
+use crate::sys::prefetch::Address;
 use crate::sys::sync::Mutex;
 use crate::sys::time::{Millis, Time};
 use crate::types::head_version::HeadVersion;
@@ -85,25 +86,21 @@ impl DeliveryState {
     }
 }
 
-/// Starts to load the cache line of `field`.
-#[inline(always)]
-pub(crate) fn prefetch<T>(field: &T) {
-    prefetch_index::prefetch_index(std::slice::from_ref(field), 0);
-}
-
 impl<P> Stored<P> {
     #[inline]
     pub(crate) fn prefetch(&self) {
-        prefetch(&self.lease);
-        prefetch(&self.payload);
-        prefetch(&self.sent_at);
-        prefetch(&self.last_received_at);
+        Address::of(self).prefetch(size_of::<Self>());
     }
 
     /// Makes a node, which gets its sequence number when it is admitted.
     #[inline(always)]
     pub(crate) fn node(sent_at: Time, weight: u32, lease: Lease, payload: P) -> NewNode<P> {
-        Linked::new(Self {
+        Linked::new(Self::new(sent_at, weight, lease, payload))
+    }
+
+    #[inline(always)]
+    fn new(sent_at: Time, weight: u32, lease: Lease, payload: P) -> Self {
+        Self {
             lease,
             sequence: 0,
             sent_at,
@@ -113,32 +110,35 @@ impl<P> Stored<P> {
             last_received_at: AtomicCell::new(Time::NEVER),
             failure: Mutex::new(None),
             payload,
-        })
+        }
     }
 
-    /// A message that is sent now, or with an `origin`, moved here.
+    /// A message that has yet to [`arrive`](Self::arrive).
     #[inline(always)]
-    pub(crate) fn arriving(
+    pub(crate) fn unsent(weight: u32, payload: P) -> Self {
+        Self::new(Time::ZERO, weight, Lease::new(None, 0), payload)
+    }
+
+    /// Makes this a message that is sent now, or with an `origin`, moved here.
+    #[inline]
+    pub(crate) fn arrive(
+        &mut self,
         rules: &Rules,
         delay: Option<Millis>,
         origin: Option<&DeadLetterOrigin>,
-        weight: u32,
-        payload: P,
         now: Time,
-    ) -> NewNode<P> {
+    ) {
         // On a standard queue the delay is fixed now. On FIFO it follows later changes.
         let fixed_delay = || (rules.kind == QueueKind::Standard).then(|| rules.delay.load());
         let visible_at = delay.or_else(fixed_delay).map(|delay| {
             rules.note_delay(delay);
             now.after_delay(delay)
         });
-        let (sent_at, receive_count) =
-            origin.map_or((now, 0), |origin| (origin.sent_at, origin.receive_count));
-        let node = Self::node(sent_at, weight, Lease::new(visible_at, receive_count), payload);
+        self.sent_at = origin.map_or(now, |origin| origin.sent_at);
+        self.lease = Lease::new(visible_at, origin.map_or(0, |origin| origin.receive_count));
         if let Some(origin) = origin {
-            node.first_received_at.store(origin.first_received_at);
+            self.first_received_at.store(origin.first_received_at);
         }
-        node
     }
 
     pub(crate) fn with_state(
@@ -164,6 +164,16 @@ impl<P> Stored<P> {
             failure: self.failure.lock().as_deref().cloned(),
             hold,
         }
+    }
+
+    /// Leases a visible message, and returns its receive count. With `counts`, that is an attempt.
+    #[inline(always)]
+    pub(crate) fn start_lease(&self, now: Time, deadline: Time, counts: bool) -> u32 {
+        self.last_received_at.store(now);
+        if self.first_received_at.load() == Time::NEVER {
+            self.first_received_at.store(now);
+        }
+        self.lease.grant(deadline, counts)
     }
 
     #[inline]
@@ -192,7 +202,7 @@ impl<P> Stored<P> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn retained_until(&self, rules: &Rules) -> Time {
         match rules.retention.load() {
             Millis::UNLIMITED => Time::NEVER,

@@ -23,6 +23,11 @@ impl Reserve {
         Self(Some(Arc::new(Asked { has_refused: AtomicBool::new(false), reserve })))
     }
 
+    #[inline]
+    pub(crate) fn is_unlimited(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// Whether a message of this weight may be taken. A panic counts as a refusal, because it must
     /// not unwind through a lane's owner or a transaction that other callers share.
     #[inline]

@@ -42,6 +42,8 @@ pub(crate) struct Rules {
     pub(crate) retention: AtomicCell<Millis>,
     pub(crate) window: AtomicCell<Millis>,
     pub(crate) group_scope: AtomicCell<bool>,
+    /// A FIFO queue with a window across the queue, so that a key follows from an ID alone.
+    pub(super) keys_by_id: AtomicCell<bool>,
     /// `None` without content deduplication.
     pub(super) content_hash: AtomicCell<Option<ContentHash>>,
     /// Keys that were made under another scope or content hash can be live until this time.
@@ -76,6 +78,7 @@ impl Rules {
             retention: AtomicCell::default(),
             window: AtomicCell::default(),
             group_scope: AtomicCell::default(),
+            keys_by_id: AtomicCell::default(),
             content_hash: AtomicCell::default(),
             former_keys_until: AtomicCell::new(former_keys_until),
             require_id: AtomicCell::default(),
@@ -105,6 +108,8 @@ impl Rules {
         self.retention.store(config.get_retention().map_or(Millis::UNLIMITED, Millis::rounded_up));
         self.window.store(Self::window_of(config));
         self.group_scope.store(config.get_dedup_scope() == DedupScope::Group);
+        let has_window = self.kind == QueueKind::Fifo && self.window.load() != Millis::ZERO;
+        self.keys_by_id.store(has_window && !self.group_scope.load());
         self.content_hash.store(config.get_content_dedup().then(|| config.get_content_hash()));
         self.require_id.store(config.get_require_dedup_id());
         *self.dead_letter_queue.lock() = config.get_dead_letter_queue().map(Arc::from);

@@ -4,6 +4,7 @@ pub(crate) mod background;
 pub(crate) mod coop;
 #[cfg(feature = "simulation")]
 pub(crate) mod hooks;
+pub(crate) mod prefetch;
 pub(crate) mod seed;
 pub(crate) mod sizes;
 pub(crate) mod sync;

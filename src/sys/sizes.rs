@@ -9,12 +9,21 @@ const fn pick(shipped: u32, fuzzed: u32) -> u32 {
 pub(crate) const WINDOW_SHARDS: usize = pick(256, 2) as usize;
 /// Keys in one chunk of a shard's ring. A power of two.
 pub(crate) const CHUNK_KEYS: u32 = pick(128, 4);
-/// How far a key's time and sequence number may lie from those of its chunk.
+/// How far a key's time and sequence number may lie from those of its chunk. One less than a power
+/// of two.
 pub(crate) const CHUNK_OFFSET_MAX: u32 = pick(u32::MAX, 15);
 /// Entries in one bucket of a shard's index: a cache line.
 pub(crate) const BUCKET_ENTRIES: usize = pick(16, 4) as usize;
 /// Entries of a batch that share a reading of the clock, and overlap their cache misses.
-pub(crate) const BATCH_CHUNK: usize = pick(16, 3) as usize;
+pub(crate) const BATCH_CHUNK: usize = pick(32, 3) as usize;
+/// Entries in one segment of a lock-free queue.
+pub(crate) const SEGMENT_ENTRIES: usize = pick(32, 2) as usize;
+/// Spare nodes that a thread gives to its queue's pool, or takes from it, at a time.
+pub(crate) const POOL_BUNDLE: usize = pick(64, 1) as usize;
+/// The most bundles that a queue's pool keeps.
+pub(crate) const POOL_BUNDLES_MAX: usize = pick(64, 2) as usize;
+/// The most lanes that one thread caches for one queue.
+pub(crate) const CACHED_LANES_MAX: usize = pick(16_384, 2) as usize;
 /// Maps in the lane directory. A page of groups reads only the maps it needs.
 pub(crate) const DIRECTORY_PARTS: usize = pick(64, 2) as usize;
 /// Bits of the receive count that the lease word repeats.

@@ -46,7 +46,7 @@ impl Time {
     }
 
     pub(crate) const fn millis_rounded_up(self) -> u64 {
-        self.0.div_ceil(MICROS_PER_MILLI)
+        self.0.saturating_add(MICROS_PER_MILLI - 1) / MICROS_PER_MILLI
     }
 
     /// What a clock that showed `self` shows after `elapsed`.
@@ -71,7 +71,9 @@ impl Time {
     pub(crate) fn after(self, span: Millis) -> Self {
         match span {
             Millis::ZERO => Self::from_millis(self.millis()),
-            _ => Self::from_millis(self.millis_rounded_up() + span.0).min(Self::NEVER),
+            _ => Self(
+                (self.millis_rounded_up() + span.0).min(Self::NEVER.millis()) * MICROS_PER_MILLI,
+            ),
         }
     }
 

@@ -222,7 +222,6 @@ impl Timeline {
     }
 
     /// When the store will have been open for `span` since `time`.
-    #[inline]
     pub(crate) fn after_open_for(&self, time: Time, span: Millis) -> Time {
         match &self.opened {
             Some(periods) => after_open_for(periods, time, span),

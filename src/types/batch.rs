@@ -4,7 +4,6 @@ use std::ops::Deref;
 
 use hashbrown::HashMap;
 
-use super::message::Message;
 use crate::error::{Error, Result};
 use crate::sys::sizes::BATCH_CHUNK;
 
@@ -78,12 +77,16 @@ pub(crate) struct StalledGroups(HashMap<Box<str>, Error>);
 
 impl StalledGroups {
     #[inline]
-    pub(crate) fn check(&self, message: &Message) -> Result<()> {
-        message.get_group().and_then(|group| self.0.get(group)).cloned().map_or(Ok(()), Err)
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
-    pub(crate) fn note(&mut self, message: &Message, refusal: &Error) {
-        if let (Error::Full { .. }, Some(group)) = (refusal, message.get_group()) {
+    pub(crate) fn check(&self, group: &str) -> Result<()> {
+        self.0.get(group).cloned().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn note(&mut self, group: &str, refusal: &Error) {
+        if matches!(refusal, Error::Full { .. }) {
             self.0.insert(group.into(), refusal.clone());
         }
     }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use super::attribute::{AttributeValue, Attributes};
 use super::id::MessageId;
 use crate::error::{Error, Result};
+use crate::rare::Rare;
 use crate::sys::time::Time;
 
 /// What a message counts against the backlog limits, beside its own bytes.
@@ -38,7 +39,7 @@ impl Name {
 pub(crate) struct Content {
     pub(crate) body: Bytes,
     pub(crate) dedup_id: Option<Name>,
-    extras: Option<Box<Extras>>,
+    extras: Rare<Extras>,
 }
 
 /// The rarely used parts of a message, which are boxed so that the usual message stays small.
@@ -84,7 +85,7 @@ impl Content {
 
     #[inline]
     pub(crate) fn new(body: Bytes) -> Self {
-        Self { body, dedup_id: None, extras: None }
+        Self { body, dedup_id: None, extras: Rare::NONE }
     }
 
     pub(crate) fn set_attribute(&mut self, name: &str, value: AttributeValue) {
@@ -136,8 +137,14 @@ impl Content {
         let needed = extras.dead_letter.is_some()
             || extras.body_on_disk.is_some()
             || self.attributes().next().is_some();
-        let extras = needed.then(|| Box::new(extras));
+        let extras = needed.then_some(extras).into();
         Self { body: self.body.clone(), dedup_id: self.dedup_id.clone(), extras }
+    }
+
+    /// Whether it is valid at a glance: a body within the limit, and perhaps an ID.
+    #[inline(always)]
+    pub(crate) fn is_bare(&self, max_body_bytes: u64) -> bool {
+        self.extras.is_none() && self.body.len() as u64 <= max_body_bytes
     }
 
     #[inline]
@@ -151,14 +158,19 @@ impl Content {
 
     /// The bytes that the message counts against the backlog limits. For valid content they are far
     /// below `u32::MAX`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn weight(&self, group: &str) -> u32 {
         let extras = self.extras.as_ref().map_or(0, |extras| {
             let reason = extras.dead_letter.as_ref().and_then(|letter| letter.reason.as_ref());
             let body = extras.body_on_disk.map_or(0, |body| body.bytes as usize);
             extras.attributes.weight() + reason.map_or(0, String::len) + body
         });
-        let names = group.len() + self.dedup_id().map_or(0, str::len);
-        (OVERHEAD_BYTES + self.body.len() + names + extras) as u32
+        self.bare_weight(group, self.dedup_id().unwrap_or_default()).wrapping_add(extras as u32)
+    }
+
+    /// The weight of a message that [is bare](Self::is_bare), for a caller that has read its ID.
+    #[inline(always)]
+    pub(crate) fn bare_weight(&self, group: &str, id: &str) -> u32 {
+        (OVERHEAD_BYTES + self.body.len() + group.len() + id.len()) as u32
     }
 }

@@ -50,6 +50,33 @@ impl Stats {
     }
 }
 
+/// How many messages a queue holds, as [`Stats`] counts them.
+///
+/// The figures are exact while nothing else uses the queue. A lease that has run out counts until
+/// its timer fires, a moment later.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MessageCounts {
+    /// Messages that are neither in flight nor delayed, including those of a blocked group.
+    pub visible: u64,
+    /// Messages with a live lease.
+    pub in_flight: u64,
+    /// Messages waiting out a send delay or a nack delay.
+    pub delayed: u64,
+}
+
+impl MessageCounts {
+    /// The three may have been read at different moments.
+    pub(crate) fn new(messages: u64, in_flight: u64, delayed: u64) -> Self {
+        Self { visible: messages.saturating_sub(in_flight + delayed), in_flight, delayed }
+    }
+
+    /// All the messages in the queue: visible, in flight and delayed.
+    pub fn messages(&self) -> u64 {
+        self.visible + self.in_flight + self.delayed
+    }
+}
+
 /// What a queue has done since this broker created or opened it.
 ///
 /// Every message is accounted for: `recovered` and `sent` add up to `acked`, `dead_lettered`,
@@ -87,6 +114,15 @@ pub struct Totals {
     pub history_evicted: u64,
     /// Receives that returned without a message.
     pub empty_receives: u64,
+}
+
+impl Totals {
+    /// The messages that are still in the queue.
+    pub(crate) fn messages(&self) -> u64 {
+        let moved = self.dead_lettered + self.redriven;
+        let left = self.acked + moved + self.purged + self.expired_by_retention;
+        (self.recovered + self.sent).saturating_sub(left)
+    }
 }
 
 /// What a [`FactStore`](crate::FactStore) holds.

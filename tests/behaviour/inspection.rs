@@ -34,6 +34,26 @@ async fn counts_cover_every_state(t: &Fixture) -> Outcome {
     Ok(())
 }
 
+async fn counters_follow_every_way_in_which_a_lease_or_a_delay_ends(t: &Fixture) -> Outcome {
+    let queue = one_of_each(t).await?;
+    assert_eq!(queue.counts().await?, (4, 1, 2));
+    queue.revoke_lease("F").await?;
+    queue.purge_head("B").await?;
+    assert_eq!(queue.counts().await?, (5, 0, 1));
+    queue.take("R1").await?.nack_after(secs(5)).await?;
+    drop(queue.take("F1").await?);
+    assert_eq!(queue.counts().await?, (3, 1, 2));
+    t.advance(secs(5)).await;
+    // This holds the group, and a held message does not count as delayed.
+    queue.take("R1").await?.nack_after(secs(500)).await?;
+    assert_eq!(queue.counts().await?, (4, 1, 1));
+    queue.update_config(|config| config.delay(secs(60))).await?;
+    assert_eq!(queue.counts().await?, (2, 1, 3));
+    queue.purge().await?;
+    assert_eq!(queue.counts().await?, (0, 0, 0));
+    Ok(())
+}
+
 async fn a_new_queue_counts_nothing(t: &Fixture) -> Outcome {
     assert_eq!(t.queue(fifo()).await?.stats().await?, Stats::default());
     Ok(())
@@ -164,6 +184,7 @@ async fn inspection_changes_nothing(t: &Fixture) -> Outcome {
 }
 
 cases! {
+    counters_follow_every_way_in_which_a_lease_or_a_delay_ends,
     counts_cover_every_state,
     a_new_queue_counts_nothing,
     totals_follow_a_message_through_its_life,

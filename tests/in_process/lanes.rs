@@ -192,3 +192,44 @@ fn the_longest_duration_waits_for_ever() -> Result<()> {
     assert_eq!(receiver.join().unwrap()?.unwrap().value(), &Job(1));
     Ok(())
 }
+
+#[test]
+fn a_batch_keeps_each_groups_order_and_hands_back_what_it_refuses() {
+    let (_clock, lanes) = manual_lanes(Lanes::builder().group_capacity(2));
+    let values = [("a", "1", 1), ("a", "1", 2), ("", "3", 3), ("a", "4", 4), ("a", "5", 5)];
+    let sent = lanes.send_dedup_batch(values.into_iter().chain([("b", "6", 6)]));
+    let sent = sent
+        .into_iter()
+        .map(|one| one.map(|sent| sent.is_duplicate()).map_err(|refused| refused.into_message()));
+    assert_eq!(Vec::from_iter(sent), [Ok(false), Ok(true), Err(3), Ok(false), Err(5), Ok(false)]);
+
+    let batch = lanes.receive_batch(10).unwrap();
+    assert_eq!(Vec::from_iter(batch.iter().map(|one| *one.value())), [1, 6]);
+    assert!(lanes.try_receive_batch(10).is_empty());
+    assert_eq!((lanes.counts().visible, lanes.counts().in_flight), (1, 2));
+    let others = Lanes::new();
+    assert!(matches!(others.ack_batch(&batch).all_ok(), Err(Error::Invalid { .. })));
+    lanes.ack_batch(&batch).all_ok().unwrap();
+    assert_eq!(*lanes.try_receive_batch(10)[0].value(), 4);
+    assert!(matches!(lanes.receive_batch(0), Err(Error::Invalid { .. })));
+}
+
+#[test]
+fn all_lanes_share_one_timer_thread() {
+    struct Thread(std::sync::mpsc::Sender<std::thread::ThreadId>);
+    impl std::task::Wake for Thread {
+        fn wake(self: std::sync::Arc<Self>) {
+            _ = self.0.send(std::thread::current().id());
+        }
+    }
+    let all = [(); 3].map(|()| Lanes::new());
+    let threads = all.each_ref().map(|lanes| {
+        let (sender, woken_by) = std::sync::mpsc::channel();
+        lanes.send("a", ()).unwrap();
+        let first = lanes.receive().unwrap();
+        let _waiting = crate::support::park(lanes.receive_async(), Thread(sender));
+        first.nack_after(std::time::Duration::from_millis(50)).unwrap();
+        woken_by.recv_timeout(crate::support::PATIENCE).unwrap()
+    });
+    assert_eq!(threads, [threads[0]; 3]);
+}

@@ -13,6 +13,7 @@ mod memory;
 mod metrics;
 mod ownership;
 mod panics;
+mod scans;
 mod support;
 mod system_clock;
 mod tokio_clock;

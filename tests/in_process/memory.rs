@@ -49,10 +49,13 @@ fn timed_receives_that_end_empty_or_are_dropped() {
 
 #[test]
 fn a_deep_group_that_is_consumed_but_for_one_message() {
-    let (_clock, _broker, queue) = manual_queue(QueueConfig::fifo());
+    let (clock, _broker, queue) = manual_queue(QueueConfig::fifo());
     assert_leaves_nothing(|| {
         queue.send_batch(vec![message("A1"); 100_000])?.all_ok()?;
-        (1..100_000).try_for_each(|_| queue.receive()?.ack())
+        (1..100_000).try_for_each(|_| queue.receive()?.ack())?;
+        // A busy queue keeps some spare nodes.
+        clock.advance(secs(3));
+        Ok(())
     });
 }
 

@@ -135,7 +135,7 @@ impl State {
     #[inline]
     fn send(&mut self, message: Prepared, rules: &Rules, now: Time) -> bool {
         let shard = &mut self.window[message.key.shard(WINDOW_SHARDS)];
-        shard.prefetch(message.key);
+        shard.index_place().prefetch(message.key.table_hash());
         let mut node = Stored::node(now, 1, Lease::new(None, 0), message.content);
         if shard.find(message.key, now).is_some() {
             return false;

@@ -18,6 +18,8 @@ mod error;
 mod kinds;
 #[path = "../../../src/limits.rs"]
 mod limits;
+#[path = "../../../src/rare.rs"]
+mod rare;
 #[path = "../../../src/rules/mod.rs"]
 mod rules;
 #[path = "../../../src/types/mod.rs"]
@@ -25,6 +27,7 @@ mod types;
 
 #[path = "../../../src/sys"]
 mod sys {
+    pub(crate) mod prefetch;
     pub(crate) mod sizes;
     pub(crate) mod sync;
     pub(crate) mod time;

@@ -74,7 +74,7 @@ fn givers_with_and_without_a_stripe_of_their_own() {
         let give_as = |thread: usize, amount: u64| {
             move |budget: &Rc<Budget>| {
                 set_thread_number(thread);
-                budget.returns().add(amount);
+                budget.returns().stripe().add(amount);
             }
         };
         let budget = using(7);

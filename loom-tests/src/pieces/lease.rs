@@ -52,7 +52,7 @@ fn one_of_ack_and_remove_accounts_for_the_message() {
         race3(
             &leased(),
             |lease| lease.settle(1, IN_TIME, &Settlement::Ack).is_ok(),
-            |lease| lease.remove(),
+            |lease| lease.remove().is_some(),
             |lease| lease.settle(1, IN_TIME, &NACK).is_ok(),
         )
     });

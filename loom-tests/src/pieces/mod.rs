@@ -1,7 +1,10 @@
 //! Each type that threads share, by itself.
 
 mod budget;
+mod fifo;
 mod group_commit;
 mod inbox;
 mod lease;
 mod owner;
+mod pool;
+mod try_lock;

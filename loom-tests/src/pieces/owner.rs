@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use crate::atomic::{Owned, OwnerGuard, PendingPasses};
+use crate::atomic::{Owned, OwnerGuard, PendingPasses, SenderGuard};
 use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race, race3};
 use crate::sys::sizes::OWNER_PASSES_MAX;
-use crate::sys::sync::AtomicU32;
 use crate::sys::sync::Ordering::Relaxed;
+use crate::sys::sync::{AtomicU32, UnsafeCell};
 
 /// Work is posted, and an owner publishes how much it has seen. Only the word orders the two.
 struct Mailbox {
@@ -71,6 +71,33 @@ fn one_owner_at_a_time() {
         let total = core.try_own().unwrap().with(|value| *value);
         assert_eq!(total, 2 + u32::from(patient));
         total
+    });
+}
+
+#[test]
+fn one_sender_at_a_time_and_none_after_retirement() {
+    explore(Preemptions(3), [0, 1, 2], || {
+        // Only the sender's bit orders the accesses to the second value.
+        let lane = Rc::new((Owned::new(0), UnsafeCell::new(0)));
+        let send = |sends: &UnsafeCell<u32>, mut sender: SenderGuard<'_, u32>| {
+            sends.with_mut(|_| ());
+            sender.try_own();
+            sender.if_owner(|value| *value += 1);
+            assert!(sender.leave());
+        };
+        let (quick, patient, ()) = race3(
+            &lane,
+            move |lane| lane.0.try_send_and_own().map(|sender| send(&lane.1, sender)),
+            move |lane| lane.0.lock_senders().map(|sender| send(&lane.1, sender)),
+            |lane| {
+                let mut owner = lane.0.own();
+                owner.with(|value| *value += 1);
+                lane.0.lock_senders().unwrap().retire();
+                lane.1.with_mut(|_| ());
+            },
+        );
+        assert!(lane.0.try_send_and_own().is_none() && lane.0.lock_senders().is_none());
+        quick.iter().chain(&patient).count()
     });
 }
 

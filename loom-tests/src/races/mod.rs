@@ -8,5 +8,6 @@ mod receiving;
 mod recording;
 mod room;
 mod sending;
+mod short_paths;
 mod timers;
 mod waiting;

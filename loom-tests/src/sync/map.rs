@@ -14,11 +14,13 @@ pub(crate) struct Map<K, V> {
     keys_seen: std::sync::Mutex<Vec<K>>,
 }
 
-impl<K: Copy + Ord, V: Clone> Map<K, V> {
-    pub(crate) fn new() -> Self {
+impl<K, V> Default for Map<K, V> {
+    fn default() -> Self {
         Self { shards: [(); 2].map(|()| Mutex::default()), keys_seen: Default::default() }
     }
+}
 
+impl<K: Copy + Ord, V: Clone> Map<K, V> {
     fn lock(&self, key: K) -> MutexGuard<'_, BTreeMap<K, V>> {
         let mut seen = self.keys_seen.lock().unwrap();
         let number = seen.iter().position(|&other| other == key).unwrap_or_else(|| {

@@ -1,18 +1,16 @@
 //! The library's `sync` facade, over loom's types.
 
 mod map;
-mod seg_queue;
 
 use std::cell::Cell;
 
 pub(crate) use loom::cell::UnsafeCell;
 pub(crate) use loom::sync::MutexGuard;
 pub(crate) use loom::sync::atomic::{
-    AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+    AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
 };
 
 pub(crate) use self::map::Map;
-pub(crate) use self::seg_queue::SegQueue;
 
 /// What the library runs everywhere but on x86.
 pub(crate) fn fence_after_rmw() {
@@ -62,6 +60,31 @@ impl<T> Mutex<T> {
 
     pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         self.0.try_lock().ok()
+    }
+}
+
+/// Creates every value at once, since loom cannot see a `OnceLock`.
+pub(crate) struct LazyArray<T, const N: usize>(Vec<T>);
+
+impl<T: Default, const N: usize> LazyArray<T, N> {
+    pub(crate) fn new() -> Self {
+        Self(Vec::from_iter((0..N).map(|_| T::default())))
+    }
+
+    pub(crate) fn get(&self, index: usize) -> Option<&T> {
+        Some(&self.0[index])
+    }
+
+    pub(crate) fn get_or_create(&self, index: usize) -> &T {
+        &self.0[index]
+    }
+
+    pub(crate) fn existing(&self) -> impl Iterator<Item = &T> {
+        self.0.iter()
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &T> {
+        self.0.iter()
     }
 }
 

@@ -16,11 +16,7 @@ const OVERHEAD_BYTES: usize = 200;
 
 impl Perform for api::GetReport {
     async fn perform(self, admin: &Admin) -> Result<api::Report> {
-        let report = if self.recent {
-            admin.reports.recent(&admin.broker).await?
-        } else {
-            admin.reports.fresh(&admin.broker).await?
-        };
+        let report = admin.reports.get(&admin.broker, self.queue.as_deref(), self.recent).await?;
         match self.queue {
             Some(name) if report.queues.iter().all(|queue| queue.name != name) => {
                 Err(no_such_queue(&name))

@@ -185,7 +185,7 @@ impl Admin {
                 Ok(response)
             }
             ("/metrics", _) if reads => {
-                let text = self.reports.fresh(&self.broker).await?.to_prometheus();
+                let text = self.reports.get(&self.broker, None, false).await?.to_prometheus();
                 let text = reservation.hold(text.into());
                 Ok(response("text/plain; version=0.0.4; charset=utf-8", text))
             }

@@ -52,7 +52,7 @@ impl Perform for api::Configure {
 
 impl Perform for api::Delete {
     async fn perform(self, admin: &Admin) -> Result<api::Count> {
-        let count = admin.broker.queue(&self.queue).await?.stats().await?.messages();
+        let count = admin.broker.queue(&self.queue).await?.counts().await?.messages();
         admin.broker.delete_queue(&self.queue).await?;
         Ok(api::Count { count })
     }

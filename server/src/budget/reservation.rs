@@ -7,7 +7,6 @@ use bytes::Bytes;
 use laneq::{Delivery, PeekQuery, Peeked, Queue, QueueConfig, ReceiveOptions, limits};
 
 use super::{Budget, Charge, FREE_BYTES, REPLY_BYTES};
-use crate::background::off_thread;
 
 /// The most memory that a byte of a message takes on its way out: one as it is read from the store,
 /// one as text, and six once it is escaped.
@@ -110,9 +109,9 @@ impl Reservation {
     /// Peeks at as many messages as there is room for, and waits for room for the first.
     pub(crate) async fn peek(&self, queue: &Queue, query: PeekQuery) -> laneq::Result<Vec<Peeked>> {
         loop {
-            let (reservation, queue, query) = (self.clone(), queue.clone(), query.clone());
+            let reservation = self.clone();
             let reserve = move |bytes| reservation.try_add(bytes);
-            let page = off_thread(async move { queue.peek_within(query, reserve).await }).await?;
+            let page = queue.peek_within(query.clone(), reserve).await?;
             if !page.is_empty() {
                 return Ok(page);
             }

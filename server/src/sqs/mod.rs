@@ -38,7 +38,6 @@ pub(crate) use self::actions::{Reply, Request};
 use self::attempts::AttemptLocks;
 pub(crate) use self::fault::{Code, Fault, Result};
 use self::holds::Holds;
-use self::in_flight::InFlight;
 use self::names::Aliases;
 pub(crate) use self::text::{quote, shorten};
 use crate::background::{in_task, off_thread};
@@ -62,7 +61,6 @@ pub(crate) struct Service {
     /// Holds receive attempts, cooldowns, and the step locks of move tasks.
     recent: FactStore,
     aliases: Aliases,
-    in_flight: InFlight,
     holds: Holds,
     attempt_locks: AttemptLocks,
     move_tasks: move_tasks::Runners,

@@ -99,7 +99,6 @@ impl Service {
         self.start_cooldown(Cooldown::Purge, &name_of(&queue)).await?;
         let purged = queue.clone();
         off_thread(async move { purged.purge_and_forget().await }).await?;
-        self.in_flight.forget(queue.name()).await;
         Ok(())
     }
 
@@ -109,7 +108,6 @@ impl Service {
         // The library can create a queue again during the cooldown of its name.
         // So a cooldown may be running already, which must not prevent the deletion.
         _ = self.start_cooldown(Cooldown::Deletion, &name_of(&queue)).await;
-        self.in_flight.forget(queue.name()).await;
         self.holds.forget(queue.name());
         Ok(off_thread(async move { queue.broker().delete_queue(queue.name()).await }).await?)
     }
@@ -183,8 +181,8 @@ impl Operation for GetQueueAttributes {
         let wanted = attributes::names(queue.kind()).filter(is_wanted);
         let mut attributes = TextMap::from_iter(wanted.filter_map(read));
         if COUNTS.iter().any(is_wanted) {
-            let stats = off_thread(async move { queue.stats().await }).await?;
-            let counts = COUNTS.into_iter().zip([stats.visible, stats.in_flight, stats.delayed]);
+            let held = queue.counts().await?;
+            let counts = COUNTS.into_iter().zip([held.visible, held.in_flight, held.delayed]);
             let counts = counts.filter(|(name, _)| is_wanted(name));
             attributes.extend(counts.map(|(name, count)| (name.into(), count.to_string())));
         }

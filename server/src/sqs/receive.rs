@@ -111,7 +111,7 @@ impl Service {
     ) -> Result<Vec<Leased>> {
         let ReceiveParams { reservation, mut max, timeout, wait } = params;
         if queue.kind() == QueueKind::Standard {
-            max = max.min(self.in_flight.room(queue).await?);
+            max = max.min(super::in_flight::room(queue).await?);
         }
         let options = ReceiveOptions::new().visibility_timeout(timeout).leading_run();
         let received = tokio::select! {

@@ -44,13 +44,12 @@ impl Service {
         settings.validate()?;
         let recent = FactConfig::new().retention(attempts::RETENTION);
         let recent = broker.create_fact_store(FACT_STORE, recent).await?;
-        let (aliases, in_flight, holds, attempt_locks, stopping, tasks) = Default::default();
+        let (aliases, holds, attempt_locks, stopping, tasks) = Default::default();
         let service = Self {
             broker,
             settings,
             recent,
             aliases,
-            in_flight,
             holds,
             attempt_locks,
             move_tasks: Default::default(),

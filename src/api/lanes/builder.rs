@@ -50,7 +50,7 @@ impl<T: Send + Sync + 'static> LanesBuilder<T> {
         Self { name: name.into(), ..self }
     }
 
-    /// The source of time. Default: the system's.
+    /// The source of time. Default: the system's, on which all lanes share one timer thread.
     pub fn clock(self, clock: impl Into<Clock>) -> Self {
         Self { clock: clock.into(), ..self }
     }
@@ -112,9 +112,9 @@ impl<T: Send + Sync + 'static> LanesBuilder<T> {
             dead_letters: None,
             recorder: None,
         };
-        let driver = clock.start()?;
-        let engine = Engine::new(parts, |engine| driver.attach(engine));
-        Ok(Lanes(Arc::new(Inner { engine, driver })))
+        let driver = clock.start_shared()?;
+        let engine = Engine::new(parts, |engine| driver.0.attach(engine));
+        Ok(Lanes(Arc::new(Inner { engine, _driver: driver })))
     }
 }
 

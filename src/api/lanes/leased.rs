@@ -33,7 +33,7 @@ impl<T: Send + Sync + 'static> Leased<T> {
     /// the lanes was dropped.
     #[inline]
     pub fn ack(&self) -> Result<()> {
-        self.0.settle(&Settlement::Ack)
+        self.0.ack().map_err(|refusal| *refusal)
     }
 
     /// Gives the value back at once, as a failed attempt. It keeps its place in its group.
@@ -62,7 +62,7 @@ impl<T: Send + Sync + 'static> Leased<T> {
     /// As [`ack`](Self::ack), and [`Error::Invalid`] for a delay over the
     /// [limit](crate::limits::DURATION).
     pub fn nack_with(&self, nack: Nack) -> Result<()> {
-        self.0.settle(&Settlement::nack(nack)?)
+        self.0.settle(&Settlement::nack(nack)?).map_err(|refusal| *refusal)
     }
 
     /// Makes the lease end `timeout` from now.
@@ -72,7 +72,7 @@ impl<T: Send + Sync + 'static> Leased<T> {
     /// As [`ack`](Self::ack), and [`Error::Invalid`] for a timeout over the
     /// [limit](crate::limits::DURATION).
     pub fn extend(&self, timeout: Duration) -> Result<()> {
-        self.0.settle(&Settlement::extend(timeout)?)
+        self.0.settle(&Settlement::extend(timeout)?).map_err(|refusal| *refusal)
     }
 
     /// When the lease ends, unless it is unlimited.

@@ -1,5 +1,6 @@
 //! The engine by itself: one in-memory queue of Rust values.
 
+mod batch;
 mod builder;
 mod leased;
 
@@ -11,8 +12,8 @@ use futures_lite::future::block_on;
 
 pub use self::builder::LanesBuilder;
 pub use self::leased::Leased;
-use crate::clock::Driver;
-use crate::engine::{Engine, Outgoing, Pacer, Payload};
+use crate::clock::SharedDriver;
+use crate::engine::{Engine, Pacer, Payload, Sender, complete};
 #[cfg(doc)]
 use crate::error::Error;
 use crate::error::{Result, SendError};
@@ -21,7 +22,7 @@ use crate::sys::coop::cooperate;
 use crate::sys::time::Millis;
 use crate::types::group::{GroupInfo, GroupPage, GroupQuery};
 use crate::types::id::{MessageId, Sent};
-use crate::types::stats::{Stats, Totals};
+use crate::types::stats::{MessageCounts, Stats, Totals};
 
 /// A channel of Rust values with the promises of a FIFO [`Queue`](crate::Queue): order within a
 /// group, deduplication, and leases. Clones share it.
@@ -48,12 +49,11 @@ pub struct Lanes<T: Send + Sync + 'static>(Arc<Inner<T>>);
 
 struct Inner<T: Send + Sync + 'static> {
     engine: Arc<Engine<Value<T>>>,
-    driver: Driver,
+    _driver: Arc<SharedDriver>,
 }
 
 impl<T: Send + Sync + 'static> Drop for Inner<T> {
     fn drop(&mut self) {
-        self.driver.stop();
         self.engine.dismantle(true);
     }
 }
@@ -156,13 +156,13 @@ impl<T: Send + Sync + 'static> Lanes<T> {
 
     #[inline]
     fn send_now(&self, group: &str, id: Option<&str>, value: T) -> Result<Sent, SendError<T>> {
-        let engine = self.engine();
-        let route = match engine.route(Some(group), id, None) {
-            Ok(route) => route,
+        let key = match self.engine().key_of(group, id) {
+            Ok(key) => key,
             Err(error) => return Err(SendError::new(error, value)),
         };
-        let outgoing = Outgoing { route, group, weight: 1, delay: None, origin: None };
-        engine.send(&outgoing, Value(value), None).map_err(|refused| refused.map(|value| value.0))
+        let Sender { cache, node } = self.engine().sender();
+        let sent = self.engine().send(cache, group, key, node.fill(1, Value(value)));
+        sent.map_err(|refused| refused.map(|value| value.0))
     }
 
     /// Blocks the thread until a value is ready.
@@ -172,7 +172,10 @@ impl<T: Send + Sync + 'static> Lanes<T> {
     /// [`Error::Drained`] once the lanes are closed and empty.
     #[inline]
     pub fn receive(&self) -> Result<Leased<T>> {
-        block_on(self.engine().receive_next()).map(Leased)
+        self.engine()
+            .take_one()
+            .map_or_else(|| block_on(self.engine().receive_next()), Ok)
+            .map(Leased)
     }
 
     /// As [`receive`](Self::receive), for a task.
@@ -187,14 +190,17 @@ impl<T: Send + Sync + 'static> Lanes<T> {
     #[inline]
     pub async fn receive_async(&self) -> Result<Leased<T>> {
         cooperate().await;
-        self.engine().receive_next().await.map(Leased)
+        match self.engine().take_one() {
+            Some(grant) => Ok(Leased(grant)),
+            None => self.engine().receive_next().await.map(Leased),
+        }
     }
 
     /// The next value, or `None` at once if no group is ready.
     #[inline]
     pub fn try_receive(&self) -> Option<Leased<T>> {
         // The receive fails only once the engine is dismantled, which this handle prevents.
-        self.engine().try_receive_one().ok()?.map(Leased)
+        self.engine().take_one().or_else(|| self.engine().try_receive_one().ok()?).map(Leased)
     }
 
     /// As [`receive`](Self::receive), but gives up with `None` after `timeout`. [`Duration::MAX`]
@@ -225,9 +231,14 @@ impl<T: Send + Sync + 'static> Lanes<T> {
         self.engine().is_drained()
     }
 
+    /// See [`Queue::counts`](crate::Queue::counts).
+    pub fn counts(&self) -> MessageCounts {
+        self.engine().counts()
+    }
+
     /// See [`Queue::stats`](crate::Queue::stats).
     pub fn stats(&self) -> Stats {
-        self.engine().stats()
+        complete(self.engine().stats())
     }
 
     /// See [`Queue::totals`](crate::Queue::totals).
@@ -250,7 +261,7 @@ impl<T: Send + Sync + 'static> Lanes<T> {
     ///
     /// [`Error::Invalid`] for the query.
     pub fn groups(&self, query: GroupQuery) -> Result<GroupPage> {
-        self.engine().groups(&query)
+        complete(self.engine().groups(&query))
     }
 
     /// See [`Queue::pause_group`](crate::Queue::pause_group).

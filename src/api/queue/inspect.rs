@@ -12,16 +12,34 @@ use crate::rules::reserve::Reserve;
 use crate::rules::snapshot::QueueSnapshot;
 use crate::types::group::{GroupInfo, GroupPage, GroupQuery, MessageState};
 use crate::types::query::PeekQuery;
-use crate::types::stats::{Stats, Totals};
+use crate::types::stats::{MessageCounts, Stats, Totals};
 
 /// # Inspection
 ///
 /// None of these takes a lease or counts as a receive. They also work after the broker is closed,
 /// except for a peek at a body that is only on disk. The counts and the groups can include changes
 /// that are still on their way to disk.
+///
+/// In memory and on disk, a call that reads every group yields after every few hundred, and stops
+/// when it is dropped. Concurrent calls of `stats`, or of a report, share one reading.
 impl Queue {
-    /// What the queue holds and has done. It reads every group, so with very many groups prefer
-    /// [`totals`](Self::totals) in a tight loop.
+    /// How many messages are visible, in flight and delayed. It reads counters and no group, so an
+    /// autoscaler can poll it. On PostgreSQL its time grows with the messages that have a send
+    /// delay.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
+    pub async fn counts(&self) -> Result<MessageCounts> {
+        dispatch!(&self.backend, async |queue| queue.counts())
+    }
+
+    /// What the queue holds and has done. It reads every group, so in a tight loop prefer
+    /// [`counts`](Self::counts) and [`totals`](Self::totals).
     ///
     /// # Errors
     ///

@@ -4,6 +4,7 @@ mod index;
 mod ring;
 mod shard;
 
+pub(crate) use self::index::IndexPlace;
 pub(crate) use self::ring::Key;
 pub(crate) use self::shard::Shard;
 use crate::sys::time::Millis;

@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
-use prefetch_index::prefetch_index;
-
 use crate::rules::fingerprint::Fingerprint;
+use crate::sys::prefetch::Address;
 use crate::sys::sizes::{CHUNK_KEYS, CHUNK_OFFSET_MAX};
 
 /// Where a key is in its ring. Positions wrap, long after the key that had one has gone.
@@ -24,7 +23,8 @@ struct Packed {
     millis: u32,
 }
 
-/// A chunk is never empty. It is closed early when a key lies too far from its first.
+/// A chunk is closed early when a key lies too far from its first.
+#[derive(Default)]
 struct Chunk {
     first_sequence: u64,
     first_millis: u64,
@@ -32,17 +32,16 @@ struct Chunk {
 }
 
 impl Chunk {
-    #[inline]
+    #[inline(always)]
     fn pack(&self, key: Key) -> Option<Packed> {
-        let offset = |value: u64, first: u64| {
-            let offset = value.checked_sub(first)?;
-            (offset <= CHUNK_OFFSET_MAX.into()).then_some(offset as u32)
-        };
-        Some(Packed {
+        let sequence = key.sequence.wrapping_sub(self.first_sequence);
+        let millis = key.accepted_millis.wrapping_sub(self.first_millis);
+        let packed = Packed {
             fingerprint: key.fingerprint,
-            sequence: offset(key.sequence, self.first_sequence)?,
-            millis: offset(key.accepted_millis, self.first_millis)?,
-        })
+            sequence: sequence as u32,
+            millis: millis as u32,
+        };
+        (sequence | millis <= CHUNK_OFFSET_MAX.into()).then_some(packed)
     }
 
     #[inline]
@@ -56,9 +55,15 @@ impl Chunk {
 }
 
 pub(super) struct Ring {
-    chunks: VecDeque<Chunk>,
+    /// None of these is empty.
+    closed: VecDeque<Chunk>,
+    /// The chunk after them, which is empty only if the ring is. It is kept here so that a push
+    /// follows one pointer.
+    open: Chunk,
     /// The position of the first slot of the first chunk.
     start: Position,
+    /// The position of the first slot of the open chunk.
+    open_start: Position,
     /// Keys at the front of the first chunk that have been removed.
     removed: u32,
     len: usize,
@@ -69,7 +74,8 @@ impl Ring {
     pub(super) fn new() -> Self {
         // Starting just short of the wrap makes every ring cross it early, in every test.
         let start = 0u32.wrapping_sub(CHUNK_KEYS);
-        Self { chunks: VecDeque::new(), start, removed: 0, len: 0, newest_millis: 0 }
+        let (closed, open) = Default::default();
+        Self { closed, open, start, open_start: start, removed: 0, len: 0, newest_millis: 0 }
     }
 
     #[inline]
@@ -85,43 +91,52 @@ impl Ring {
     /// Every key's position is less than this far from the start.
     #[inline]
     pub(super) fn span(&self) -> usize {
-        self.chunks.len() * CHUNK_KEYS as usize
+        (self.closed.len() + 1) * CHUNK_KEYS as usize
     }
 
-    #[inline]
-    pub(super) fn prefetch_end(&self) {
-        if let Some(chunk) = self.chunks.back() {
-            prefetch_index(std::slice::from_ref(chunk), 0);
-        }
+    pub(super) fn push(&mut self, key: Key) -> Position {
+        self.try_push(key).unwrap_or_else(|| self.grow_and_push(key.fingerprint, key.sequence))
     }
 
-    #[inline]
-    pub(super) fn push(&mut self, mut key: Key) -> Position {
+    /// Pushes a key if the open chunk can take it as it is.
+    #[inline(always)]
+    pub(super) fn try_push(&mut self, mut key: Key) -> Option<Position> {
         // Threads read the clock before they lock, so times can arrive slightly out of order.
         self.newest_millis = self.newest_millis.max(key.accepted_millis);
         key.accepted_millis = self.newest_millis;
-        self.len += 1;
-        if let Some(chunk) = self.chunks.back_mut()
-            && chunk.keys.len() < CHUNK_KEYS as usize
-            && let Some(packed) = chunk.pack(key)
-        {
-            let slot = chunk.keys.len();
-            chunk.keys.push(packed);
-            // This serves the next pushes, since no hardware prefetcher follows so many rings.
-            prefetch_index(&chunk.keys, slot + 3);
-            return self.position(self.chunks.len() - 1, slot);
+        let (slot, packed) = (self.open.keys.len(), self.open.pack(key)?);
+        if slot == self.open.keys.capacity() {
+            return None;
         }
-        self.start_chunk(key);
-        self.position(self.chunks.len() - 1, 0)
+        // This serves the next pushes, since no hardware prefetcher follows so many rings.
+        Address(self.open.keys.as_ptr().wrapping_add(slot + 3).addr()).prefetch(1);
+        self.open.keys.push(packed);
+        self.len += 1;
+        Some(self.open_start.wrapping_add(slot as u32))
     }
 
-    fn start_chunk(&mut self, key: Key) {
-        // A first chunk grows as needed, so that a quiet queue stays small.
-        let mut keys =
-            Vec::with_capacity(if self.chunks.is_empty() { 1 } else { CHUNK_KEYS as usize });
-        keys.push(Packed { fingerprint: key.fingerprint, sequence: 0, millis: 0 });
-        let (first_sequence, first_millis) = (key.sequence, key.accepted_millis);
-        self.chunks.push_back(Chunk { first_sequence, first_millis, keys });
+    #[cold]
+    fn grow_and_push(&mut self, fingerprint: Fingerprint, sequence: u64) -> Position {
+        let key = Key { fingerprint, sequence, accepted_millis: self.newest_millis };
+        let slot = self.open.keys.len();
+        match self.open.pack(key).filter(|_| (1..CHUNK_KEYS as usize).contains(&slot)) {
+            Some(packed) => {
+                self.open.keys.reserve_exact(slot.min(CHUNK_KEYS as usize - slot));
+                self.open.keys.push(packed);
+            }
+            None => {
+                // A first chunk grows as needed, so that a quiet queue stays small.
+                let mut keys = Vec::with_capacity(if slot == 0 { 1 } else { CHUNK_KEYS as usize });
+                keys.push(Packed { fingerprint, sequence: 0, millis: 0 });
+                let chunk =
+                    Chunk { first_sequence: sequence, first_millis: key.accepted_millis, keys };
+                let full = std::mem::replace(&mut self.open, chunk);
+                self.closed.extend((slot > 0).then_some(full));
+            }
+        }
+        self.len += 1;
+        self.open_start = self.position(self.closed.len(), 0);
+        self.position(self.closed.len(), self.open.keys.len() - 1)
     }
 
     #[inline]
@@ -129,11 +144,16 @@ impl Ring {
         self.start.wrapping_add((chunk * CHUNK_KEYS as usize + slot) as u32)
     }
 
+    #[inline]
+    fn chunk(&self, number: usize) -> Option<&Chunk> {
+        self.closed.get(number).or((number == self.closed.len()).then_some(&self.open))
+    }
+
     /// `None` once the key has been removed.
     #[inline]
     pub(super) fn get(&self, position: Position) -> Option<Key> {
         let offset = position.wrapping_sub(self.start);
-        let chunk = self.chunks.get((offset / CHUNK_KEYS) as usize)?;
+        let chunk = self.chunk((offset / CHUNK_KEYS) as usize)?;
         let packed = chunk.keys.get((offset % CHUNK_KEYS) as usize)?;
         (offset >= self.removed).then(|| chunk.unpack(packed))
     }
@@ -142,11 +162,14 @@ impl Ring {
         self.get(self.start.wrapping_add(self.removed))
     }
 
+    #[inline]
     pub(super) fn for_each(&self, mut visit: impl FnMut(Position, Fingerprint)) {
-        for (number, chunk) in self.chunks.iter().enumerate() {
+        for (number, chunk) in self.closed.iter().chain([&self.open]).enumerate() {
             let removed = if number == 0 { self.removed as usize } else { 0 };
-            for (slot, packed) in chunk.keys.iter().enumerate().skip(removed) {
-                visit(self.position(number, slot), packed.fingerprint);
+            let mut position = self.position(number, removed);
+            for packed in &chunk.keys[removed..] {
+                visit(position, packed.fingerprint);
+                position = position.wrapping_add(1);
             }
         }
     }
@@ -154,7 +177,8 @@ impl Ring {
     /// Removes the oldest keys for which `expired` holds, and returns how many.
     pub(super) fn remove_while(&mut self, expired: impl Fn(Key) -> bool) -> usize {
         let before = self.len;
-        while let Some(chunk) = self.chunks.front() {
+        while self.len > 0 {
+            let chunk = self.closed.front().unwrap_or(&self.open);
             let live = &chunk.keys[self.removed as usize..];
             let count = live.partition_point(|packed| expired(chunk.unpack(packed)));
             self.len -= count;
@@ -162,12 +186,14 @@ impl Ring {
                 self.removed += count as u32;
                 break;
             }
-            self.chunks.pop_front();
+            if self.closed.pop_front().is_none() {
+                self.open = Chunk::default();
+            }
             self.start = self.start.wrapping_add(CHUNK_KEYS);
             self.removed = 0;
         }
-        if self.chunks.len() <= self.chunks.capacity() / 4 {
-            self.chunks.shrink_to_fit();
+        if self.closed.len() <= self.closed.capacity() / 4 {
+            self.closed.shrink_to_fit();
         }
         before - self.len
     }

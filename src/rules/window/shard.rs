@@ -4,7 +4,7 @@
 //! resolve, and is rebuilt from the ring when it is full. That reads memory in order, where
 //! deleting from the index would cost a cache miss for every key.
 
-use super::index::Index;
+use super::index::{Index, IndexPlace, Vacancy};
 use super::ring::{Key, Ring};
 use crate::rules::fingerprint::Fingerprint;
 use crate::sys::time::{Millis, Time};
@@ -35,15 +35,12 @@ impl Shard {
         self.ring.len()
     }
 
-    /// Starts the cache misses that `find` and `insert` would have.
     #[inline]
-    pub(crate) fn prefetch(&self, fingerprint: Fingerprint) {
-        self.index.prefetch(fingerprint.table_hash());
-        self.ring.prefetch_end();
+    pub(crate) fn index_place(&self) -> IndexPlace {
+        self.index.place()
     }
 
     /// The sequence number of the send that holds this key.
-    #[inline]
     pub(crate) fn find(&self, fingerprint: Fingerprint, now: Time) -> Option<u64> {
         self.get(fingerprint, now).map(|key| key.sequence)
     }
@@ -60,15 +57,31 @@ impl Shard {
         self.ring.oldest()
     }
 
-    #[inline]
-    pub(crate) fn insert(&mut self, fingerprint: Fingerprint, sequence: u64, now: Time) {
+    /// Shows with one look that a key is new, as most are. `None` proves nothing.
+    #[inline(always)]
+    pub(crate) fn vacancy(&self, fingerprint: Fingerprint) -> Option<Vacancy> {
+        self.index.vacancy(fingerprint.table_hash())
+    }
+
+    /// Inserts a key at the vacancy that was just found for it, unless the ring must grow.
+    #[inline(always)]
+    pub(crate) fn try_fill(&mut self, vacancy: Vacancy, key: Key) -> bool {
+        let Some(position) = self.ring.try_push(key) else { return false };
+        self.index.fill(vacancy, position);
+        true
+    }
+
+    /// Returns whether the index has moved.
+    pub(crate) fn insert(&mut self, fingerprint: Fingerprint, sequence: u64, now: Time) -> bool {
         let accepted_millis = now.millis_rounded_up();
         let position = self.ring.push(Key { fingerprint, sequence, accepted_millis });
-        if self.index.has_room(self.ring.span()) {
+        let has_room = self.index.has_room(self.ring.span());
+        if has_room {
             self.index.insert(fingerprint.table_hash(), position);
         } else {
             self.rebuild_index();
         }
+        !has_room
     }
 
     /// The key cannot be found until the index is rebuilt.
@@ -83,9 +96,7 @@ impl Shard {
         let spare = self.len() * (64 + chance) / 128;
         self.index = Index::default();
         self.index = Index::new(self.len() + spare, 2 * (self.ring.span() + spare));
-        self.ring.for_each(|position, fingerprint| {
-            self.index.insert(fingerprint.table_hash(), position)
-        });
+        self.index.fill_from(&self.ring);
     }
 
     pub(crate) fn next_expiry(&self) -> Time {
@@ -136,7 +147,7 @@ mod tests {
     /// A window of one second, in which key `n` was accepted at millisecond `n`.
     fn shard_of(keys: u64) -> Shard {
         let mut shard = Shard::new(Millis::from_millis(1000));
-        (1..=keys).for_each(|n| shard.insert(key(n), n, Time::from_millis(n)));
+        (1..=keys).for_each(|n| _ = shard.insert(key(n), n, Time::from_millis(n)));
         shard
     }
 

@@ -2,9 +2,10 @@
 
 use bytes::Bytes;
 
-use super::disk::{QueueRecorder, confirm, store_of};
+use super::disk::{Confirmed, QueueRecorder, store_of};
 use crate::engine::{Grant, Payload};
-use crate::error::Result;
+use crate::error::{Refusal, Result};
+use crate::rare::Rare;
 use crate::store::AnyMessage;
 use crate::sys::time::Time;
 use crate::sys::timeline::Timeline;
@@ -12,6 +13,8 @@ use crate::types::content::Content;
 use crate::types::id::MessageId;
 use crate::types::receipt::Receipt;
 use crate::types::settlement::Settlement;
+
+const SMALL_BODY_BYTES: u64 = 1024;
 
 impl Payload for Content {
     type Recorder = QueueRecorder;
@@ -28,19 +31,25 @@ impl Payload for Content {
     fn body_bytes(&self) -> u64 {
         Content::body_bytes(self)
     }
+
+    /// A body that is unique has no owner of the user's, and nobody who waits to reclaim it.
+    #[inline]
+    fn can_drop_later(&self) -> bool {
+        self.is_bare(SMALL_BODY_BYTES) && self.body.is_unique()
+    }
 }
 
 /// A message of an engine in this process.
 pub(crate) struct LocalMessage {
     pub(super) grant: Grant<Content>,
     /// The body is kept here and not in the queue, so that it is freed with the caller's handle.
-    pub(super) body_from_disk: Option<Box<Bytes>>,
+    pub(super) body_from_disk: Rare<Bytes>,
 }
 
 impl LocalMessage {
     #[inline]
     pub(super) fn new(grant: Grant<Content>) -> Self {
-        Self { grant, body_from_disk: None }
+        Self { grant, body_from_disk: Rare::NONE }
     }
 
     /// Wraps the message in the type that the API returns.
@@ -107,6 +116,20 @@ impl LocalMessage {
 
     #[inline]
     pub(crate) fn settle(&self, settlement: Settlement) -> impl Future<Output = Result<()>> {
-        confirm(store_of(self.grant.view.engine()), self.grant.settle(&settlement))
+        let settled = match settlement {
+            Settlement::Ack => self.ack(),
+            _ => self.grant.settle(&settlement),
+        };
+        let settled = match store_of(self.grant.view.engine()) {
+            None => Confirmed::now(settled),
+            Some(store) => Confirmed::Later(Box::pin(async move {
+                Ok(store.confirm(settled.map_err(|refusal| *refusal)).await?)
+            })),
+        };
+        async { settled.await.map_err(|refusal| *refusal) }
+    }
+
+    fn ack(&self) -> Result<(), Refusal> {
+        self.grant.ack()
     }
 }

@@ -141,6 +141,10 @@ impl LocalStore {
         if let Some(journal) = self.journal() {
             journal.closed().await?;
         }
-        Ok(engines.iter().map(|engine| (engine.name().to_owned(), engine.stats())).collect())
+        let mut left = BTreeMap::new();
+        for engine in engines {
+            left.insert(engine.name().to_owned(), engine.stats().await);
+        }
+        Ok(left)
     }
 }

@@ -63,5 +63,5 @@ fn copy(
         delay: origin.map(|_| Millis::ZERO),
         origin,
     };
-    Ok(target.enqueue(&outgoing, content, now)?)
+    target.enqueue(&outgoing, content, now)
 }

@@ -2,20 +2,23 @@
 //!
 //! The `loom-tests` crate mounts those modules over its own version of this file.
 
+mod lazy;
 mod stripe;
 
 use std::hash::{BuildHasherDefault, Hash, Hasher};
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use dashmap::{DashMap, Entry};
 
+pub(crate) use self::lazy::LazyArray;
 pub(crate) use self::stripe::own_stripe;
 
-pub(crate) use crossbeam_queue::SegQueue;
 pub(crate) use crossbeam_utils::Backoff;
-pub(crate) use std::sync::MutexGuard;
-pub(crate) use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
+// These have no poisoning: no user code runs while one of ours guards a half-made change.
+pub(crate) use parking_lot::{Mutex, MutexGuard};
+pub(crate) use std::sync::atomic::{
+    AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+};
 
 /// A `SeqCst` fence, for use directly after a `SeqCst` read-modify-write.
 ///
@@ -37,54 +40,30 @@ impl<T> UnsafeCell<T> {
         Self(std::cell::UnsafeCell::new(value))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
         access(self.0.get())
     }
 }
 
-/// A mutex without poisoning: no user code runs while one of ours guards a half-made change.
-#[derive(Default)]
-pub(crate) struct Mutex<T>(std::sync::Mutex<T>);
-
-impl<T> Mutex<T> {
-    pub(crate) fn new(value: T) -> Self {
-        Self(std::sync::Mutex::new(value))
-    }
-
-    #[inline]
-    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        match self.0.try_lock() {
-            Ok(guard) => Some(guard),
-            Err(std::sync::TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-            Err(std::sync::TryLockError::WouldBlock) => None,
-        }
-    }
-}
-
-pub(crate) struct Condvar(std::sync::Condvar);
+pub(crate) struct Condvar(parking_lot::Condvar);
 
 impl Condvar {
     pub(crate) fn new() -> Self {
-        Self(std::sync::Condvar::new())
+        Self(parking_lot::Condvar::new())
     }
 
     /// Waits for a notification, for ever if the timeout is `None`. Wake-ups may be spurious.
     pub(crate) fn wait<'a, T>(
         &self,
-        guard: MutexGuard<'a, T>,
+        mut guard: MutexGuard<'a, T>,
         timeout: Option<Duration>,
     ) -> MutexGuard<'a, T> {
         match timeout {
-            None => self.0.wait(guard).unwrap_or_else(PoisonError::into_inner),
-            Some(time) => {
-                self.0.wait_timeout(guard, time).unwrap_or_else(PoisonError::into_inner).0
-            }
+            None => self.0.wait(&mut guard),
+            Some(time) => _ = self.0.wait_for(&mut guard, time),
         }
+        guard
     }
 
     pub(crate) fn notify_one(&self) {
@@ -95,12 +74,14 @@ impl Condvar {
 /// A concurrent map whose keys hash to one `u64` that is already well mixed.
 pub(crate) struct Map<K, V>(DashMap<K, V, BuildHasherDefault<Premixed>>);
 
-impl<K: Copy + Ord + Hash, V: Clone> Map<K, V> {
-    pub(crate) fn new() -> Self {
+impl<K: Eq + Hash, V> Default for Map<K, V> {
+    fn default() -> Self {
         // The directory splits keys over many maps, so each needs only dashmap's minimum.
         Self(DashMap::with_hasher_and_shard_amount(BuildHasherDefault::new(), 2))
     }
+}
 
+impl<K: Copy + Ord + Hash, V: Clone> Map<K, V> {
     pub(crate) fn get(&self, key: K) -> Option<V> {
         self.0.get(&key).map(|value| value.clone())
     }

@@ -107,11 +107,13 @@ impl Queue {
         Box::pin(async move { Ok(bodies(&self.peek(PeekQuery::new().limit(1000)).await?)) })
     }
 
-    /// The numbers of visible, in-flight and delayed messages.
+    /// The numbers of visible, in-flight and delayed messages, on which counters and groups agree.
     pub fn counts(&self) -> Call<'_, Result<(u64, u64, u64)>> {
         Box::pin(async move {
-            let stats = self.stats().await?;
-            Ok((stats.visible, stats.in_flight, stats.delayed))
+            let (counted, stats) = (self.counted().await?, self.stats().await?);
+            let counts = (stats.visible, stats.in_flight, stats.delayed);
+            assert_eq!((counted.visible, counted.in_flight, counted.delayed), counts);
+            Ok(counts)
         })
     }
 

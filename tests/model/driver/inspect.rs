@@ -21,9 +21,14 @@ impl Driver {
 }
 
 pub async fn snapshot(ids: &Ids, queue: &Queue) -> Result<Snapshot> {
-    // The totals first: they visit no group, so they show what the timers did unaided.
-    let totals = queue.totals().await?;
+    // These two come first. They visit no group, so they show what the timers did unaided.
+    let (totals, counts) = (queue.totals().await?, queue.counts().await?);
     let stats = queue.stats().await?;
+    assert_eq!(
+        (counts.visible, counts.in_flight, counts.delayed),
+        (stats.visible, stats.in_flight, stats.delayed),
+        "the counters disagree with the groups"
+    );
     assert_eq!(totals, stats.totals, "inspection changed the totals");
     let left = totals.acked + totals.dead_lettered + totals.redriven + totals.purged;
     assert_eq!(

@@ -12,7 +12,7 @@ pub(super) use self::runner::Runners;
 use self::task::{Status, Task, TaskHandle};
 use super::actions::Operation;
 use super::text::{in_range, required};
-use super::{Call, Code, Fault, Result, Service, off_thread, quote};
+use super::{Call, Code, Fault, Result, Service, quote};
 use crate::config::update_config;
 
 const RUNNING_TASKS: usize = 100;
@@ -83,8 +83,7 @@ impl Operation for StartMessageMoveTask {
             return Err(Code::OverLimit.fault(cause));
         }
 
-        let counted = source.clone();
-        let to_move = off_thread(async move { counted.stats().await }).await?.messages();
+        let to_move = source.counts().await?.messages();
         let task = Task::new(&service.broker, to_move, destination, rate)?;
         let handle = TaskHandle { task_id: task.id.clone(), source_arn };
         let owner = service.clone();

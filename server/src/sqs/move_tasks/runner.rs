@@ -173,8 +173,7 @@ impl Runner {
 
     /// How many of the oldest messages were there before the task began.
     async fn left_behind(&self, task: &Task) -> Result<u64> {
-        let (source, query) = (self.source.clone(), PeekQuery::new().limit(PEEKED));
-        let oldest = off_thread(async move { source.peek(query).await }).await?;
+        let oldest = self.source.peek(PeekQuery::new().limit(PEEKED)).await?;
         let arrival = |one: &Peeked| one.dead_letter().map_or(one.sent_at(), |it| it.moved_at);
         // Arrival times follow the present wall clock, which may have been set since the task
         // began.

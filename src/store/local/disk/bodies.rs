@@ -75,7 +75,7 @@ impl DiskStore {
         let bodies = self.journal.read(body_keys(messages.iter().map(|one| &**one))).await?;
         let lacking = messages.into_iter().filter(|message| message.lacks_body());
         for (message, body) in lacking.zip(bodies) {
-            message.body_from_disk = body?.map(Box::new);
+            message.body_from_disk = body?.into();
         }
         Ok(())
     }

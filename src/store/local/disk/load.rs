@@ -162,7 +162,7 @@ impl Loader<'_> {
             }
             self.store.cache.readmit(&content.body);
             let weight = content.weight(header.group);
-            engine.restore_message(header, content, weight, delivery_state);
+            engine.restore_message(header, content, weight, delivery_state, self.now);
         }
         Ok(())
     }

@@ -18,9 +18,12 @@ mod recorder;
 mod salvage;
 mod verification;
 
+use std::future::Ready;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
 
 use self::bodies::BodyCache;
 pub(crate) use self::facts::FactRecorder;
@@ -128,5 +131,31 @@ pub(super) async fn confirm<T>(store: Option<&Arc<DiskStore>>, result: Result<T>
     match store {
         None => result,
         Some(store) => Box::pin(store.confirm(result)).await,
+    }
+}
+
+/// The result of a call, which on disk must wait for a commit. That wait is boxed, so that the
+/// futures of a queue in memory stay small.
+pub(crate) enum Confirmed<'a, T> {
+    Now(Ready<T>),
+    Later(Pin<Box<dyn Future<Output = T> + Send + Sync + 'a>>),
+}
+
+impl<T> Confirmed<'_, T> {
+    #[inline(always)]
+    pub(super) fn now(result: T) -> Self {
+        Self::Now(std::future::ready(result))
+    }
+}
+
+impl<T> Future for Confirmed<'_, T> {
+    type Output = T;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        match self.get_mut() {
+            Self::Now(result) => Pin::new(result).poll(cx),
+            Self::Later(wait) => wait.as_mut().poll(cx),
+        }
     }
 }

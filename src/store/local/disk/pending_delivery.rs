@@ -92,7 +92,7 @@ impl PendingDelivery {
                 Some(Err(cause)) => unreadable.push((message, cause)),
                 Some(Ok(None)) => {}
                 Some(Ok(Some(body))) => {
-                    message.body_from_disk = Some(Box::new(body));
+                    message.body_from_disk = Some(body).into();
                     self.0.push(message);
                 }
                 None => self.0.push(message),

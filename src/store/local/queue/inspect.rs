@@ -7,17 +7,22 @@ use crate::store::AnyMessage;
 use crate::store::local::{LocalMessage, LocalQueue};
 use crate::types::group::{GroupInfo, GroupPage, GroupQuery, MessageState};
 use crate::types::query::PeekQuery;
-use crate::types::stats::{Stats, Totals};
+use crate::types::stats::{MessageCounts, Stats, Totals};
 
 impl LocalQueue {
+    pub(crate) async fn counts(&self) -> Result<MessageCounts> {
+        self.engine.check_not_deleted()?;
+        Ok(self.engine.counts())
+    }
+
     pub(crate) async fn stats(&self) -> Result<Stats> {
         self.engine.check_not_deleted()?;
-        Ok(self.engine.stats())
+        Ok(self.engine.stats().await)
     }
 
     pub(crate) async fn snapshot(&self) -> Result<QueueSnapshot> {
         self.engine.check_not_deleted()?;
-        Ok(self.engine.snapshot())
+        Ok(self.engine.snapshot().await)
     }
 
     pub(crate) async fn totals(&self) -> Result<Totals> {
@@ -32,7 +37,7 @@ impl LocalQueue {
 
     pub(crate) async fn groups(&self, query: GroupQuery) -> Result<GroupPage> {
         self.engine.check_not_deleted()?;
-        self.engine.groups(&query)
+        self.engine.groups(&query).await
     }
 
     pub(crate) async fn peek(
@@ -44,7 +49,7 @@ impl LocalQueue {
         let (mut page, mut after) = (Vec::new(), query.after);
         loop {
             let wanted = query.limit - page.len();
-            let found = self.engine.peek(query.group.as_deref(), after, wanted)?;
+            let found = self.engine.peek(query.group.as_deref(), after, wanted).await?;
             let found = found.take_while(|(view, _)| reserve.grants(view.stored().weight));
             let mut found =
                 Vec::from_iter(found.map(|(view, state)| (LocalMessage::new(view.into()), state)));

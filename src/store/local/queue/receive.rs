@@ -23,7 +23,10 @@ impl LocalQueue {
                 return Ok(message);
             }
         }
-        self.engine.receive_next().await.map(wrap)
+        match self.take_one() {
+            Some(grant) => Ok(wrap(grant)),
+            None => self.engine.receive_next().await.map(wrap),
+        }
     }
 
     #[inline]
@@ -31,7 +34,15 @@ impl LocalQueue {
         if self.disk().is_some() {
             return Ok(self.receive_stored(Request::ONE, Millis::ZERO).await?.pop());
         }
-        Ok(self.engine.try_receive_one()?.map(wrap))
+        match self.take_one() {
+            Some(grant) => Ok(Some(wrap(grant))),
+            None => Ok(self.engine.try_receive_one()?.map(wrap)),
+        }
+    }
+
+    /// This is not generic, so that the short path is compiled once, here.
+    fn take_one(&self) -> Option<Grant<Content>> {
+        self.engine.take_one()
     }
 
     pub(crate) async fn receive_one<T: From<AnyMessage>>(
@@ -43,7 +54,10 @@ impl LocalQueue {
         if self.disk().is_some() {
             return Ok(self.receive_stored(request, wait).await?.pop());
         }
-        Ok(self.engine.receive_one(request, wait).await?.map(wrap))
+        match self.engine.take_one_as(&request) {
+            Some(grant) => Ok(Some(wrap(grant))),
+            None => Ok(self.engine.receive_one(request, wait).await?.map(wrap)),
+        }
     }
 
     #[inline]
@@ -57,13 +71,19 @@ impl LocalQueue {
             return self.receive_stored(request, wait).await;
         }
         let (max, mut batch) = (request.max, Vec::new());
-        let sink = |grant| {
-            if batch.is_empty() {
-                batch.reserve(max.min(128));
-            }
-            batch.push(wrap(grant));
-        };
-        self.engine.receive(request, wait, sink).await?;
+        let received = self.engine.receive(
+            request,
+            wait,
+            #[inline(always)]
+            |grant| {
+                if batch.len() < batch.capacity() {
+                    batch.push(wrap(grant));
+                } else {
+                    grow_and_push(&mut batch, max, grant);
+                }
+            },
+        );
+        received.await?;
         Ok(batch)
     }
 
@@ -117,6 +137,12 @@ impl LocalQueue {
 #[inline]
 fn wrap<T: From<AnyMessage>>(grant: Grant<Content>) -> T {
     LocalMessage::new(grant).wrap()
+}
+
+#[cold]
+fn grow_and_push<T: From<AnyMessage>>(batch: &mut Vec<T>, max: usize, grant: Grant<Content>) {
+    batch.reserve(max.min(128));
+    batch.push(wrap(grant));
 }
 
 /// The receiving end of a stream.

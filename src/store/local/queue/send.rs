@@ -1,13 +1,14 @@
 //! Sending, singly and in batches.
 
-use crate::engine::{Outgoing, TxnSend};
+use std::pin::Pin;
+
+use crate::engine::{Batch, Outgoing, Sender, TxnSend};
 use crate::error::{Result, SendError};
-use crate::kinds::QueueKind;
-use crate::rules::admit::Route;
+use crate::rules::fingerprint::Fingerprint;
 use crate::store::local::LocalQueue;
+use crate::store::local::disk::Confirmed;
 use crate::sys::coop::cooperate;
-use crate::sys::time::{Millis, Time};
-use crate::types::batch::{BatchResults, Chunk, StalledGroups, in_chunks};
+use crate::types::batch::BatchResults;
 use crate::types::content::{Content, Name};
 use crate::types::id::Sent;
 use crate::types::message::Message;
@@ -15,18 +16,20 @@ use crate::types::message::Message;
 impl LocalQueue {
     /// Sends before it returns the future, so that the future of a queue in memory holds no
     /// message.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send(
         &self,
         message: Message,
     ) -> impl Future<Output = Result<Sent, SendError<Message>>> {
-        let copy = self.disk().map(|_| Box::new(message.clone()));
-        self.confirm_send(self.send_now(message), copy)
+        match self.disk() {
+            None => Confirmed::now(self.send_now(message)),
+            Some(_) => Confirmed::Later(self.send_stored(message)),
+        }
     }
 
     pub(crate) async fn send_wait(&self, message: Message) -> Result<Sent, SendError<Message>> {
         cooperate().await;
-        let (weight, copy) = (message.weight(), self.disk().map(|_| Box::new(message.clone())));
+        let (weight, copy) = (message.weight(), self.disk().map(|_| message.clone()));
         let sent = self.engine.send_when_room(message, weight, |message| self.send_now(message));
         self.confirm_send(sent.await, copy).await
     }
@@ -36,7 +39,7 @@ impl LocalQueue {
     async fn confirm_send(
         &self,
         sent: Result<Sent, SendError<Message>>,
-        copy: Option<Box<Message>>,
+        copy: Option<Message>,
     ) -> Result<Sent, SendError<Message>> {
         let Some((message, store)) = copy.zip(self.disk()) else { return sent };
         let sent = sent?;
@@ -45,7 +48,7 @@ impl LocalQueue {
             .committed()
             .await
             .map(|()| sent)
-            .map_err(|error| SendError::new(error, *message))
+            .map_err(|error| SendError::new(error, message))
     }
 
     pub(crate) async fn send_batch(
@@ -70,37 +73,50 @@ impl LocalQueue {
         &self,
         messages: impl IntoIterator<Item = Message>,
     ) -> BatchResults<Sent, SendError<Message>> {
-        let (engine, mut stalled) = (&self.engine, StalledGroups::default());
-        in_chunks(messages, |chunk, results| {
-            let mut routes = Chunk::new();
-            routes.extend(chunk.iter().map(|message| {
-                let routed = engine.route_message(message, true);
-                if let Ok((route, _)) = routed {
-                    engine.prefetch(route);
-                }
-                routed
-            }));
-            let now = engine.now();
-            for (message, routed) in chunk.drain(..).zip(routes.drain(..)) {
-                let routed = stalled.check(&message).and(routed);
-                let result = self.send_routed(message, routed, Some(now));
-                if let Err(refused) = &result
-                    && engine.kind() == QueueKind::Fifo
-                {
-                    stalled.note(refused.message(), refused.error());
-                }
-                results.push(result);
-            }
+        let messages = messages.into_iter();
+        self.engine.send_batch(messages.size_hint().0, hand_back, |batch| {
+            messages.for_each(
+                #[inline(always)]
+                |message| self.add_to(batch, message),
+            );
         })
+    }
+
+    fn add_to(&self, batch: &mut Batch<'_, Content, Message>, message: Message) {
+        let group = message.group.as_ref().map_or("", Name::as_str);
+        let Some((key, weight)) = self.plain_key(&message, group) else {
+            return self.add_alone(batch, message);
+        };
+        let node = batch.node();
+        batch.add(group, key, node.fill(weight, message.content));
+    }
+
+    #[inline(never)]
+    fn add_alone(&self, batch: &mut Batch<'_, Content, Message>, message: Message) {
+        let group = Name::new(message.get_group().unwrap_or_default());
+        batch.add_alone(group.as_str(), message, |message| self.send_generally(message, true));
+    }
+
+    /// The key, if any, and the weight of a message that is valid and has no delay.
+    #[inline(always)]
+    fn plain_key(&self, message: &Message, group: &str) -> Option<(Option<Fingerprint>, u32)> {
+        if message.delay.is_some() {
+            return None;
+        }
+        match self.engine.usual_key(group, &message.content) {
+            Some((key, weight)) => Some((Some(key), weight)),
+            None => self
+                .engine
+                .route_message(message, true)
+                .ok()
+                .map(|(route, _)| (route.key, message.weight())),
+        }
     }
 
     /// Sends `messages` in order, bypassing the window and waiting for capacity. Returns how many
     /// are known to be stored, and what stopped the rest.
     pub(crate) async fn resend(&self, messages: Vec<Message>) -> (usize, Result<()>) {
-        let send = |message: Message| {
-            let routed = self.engine.route_message(&message, false);
-            self.send_routed(message, routed, None)
-        };
+        let send = |message| self.send_generally(message, false);
         let (mut sent, mut outcome) = (0, Ok(()));
         for message in messages {
             let weight = message.weight();
@@ -122,26 +138,44 @@ impl LocalQueue {
     }
 
     fn send_now(&self, message: Message) -> Result<Sent, SendError<Message>> {
-        let routed = self.engine.route_message(&message, true);
-        self.send_routed(message, routed, None)
+        let group = message.group.as_ref().map_or("", Name::as_str);
+        let Some((key, weight)) = self.plain_key(&message, group) else {
+            return self.send_generally(message, true);
+        };
+        let Sender { cache, node } = self.engine.sender();
+        let sent = self.engine.send(cache, group, key, node.fill(weight, message.content));
+        sent.map_err(|refused| refused.map(|content| hand_back(group, content)))
     }
 
-    #[inline(always)]
-    fn send_routed(
+    #[inline(never)]
+    fn send_generally(
         &self,
         message: Message,
-        routed: Result<(Route, Option<Millis>)>,
-        now: Option<Time>,
+        uses_window: bool,
     ) -> Result<Sent, SendError<Message>> {
-        let (route, delay) = match routed {
+        let (route, delay) = match self.engine.route_message(&message, uses_window) {
             Ok(routed) => routed,
             Err(error) => return Err(SendError::new(error, message)),
         };
         let group = message.group.as_ref().map_or("", Name::as_str);
-        let weight = message.content.weight(group);
-        let outgoing = Outgoing { route, group, weight, delay, origin: None };
-        self.engine.send(&outgoing, message.content, now).map_err(|refused| {
+        let outgoing =
+            Outgoing { route, group, weight: message.content.weight(group), delay, origin: None };
+        self.engine.send_outgoing(&outgoing, message.content).map_err(|refused| {
             refused.map(|content| Message { group: message.group, delay: message.delay, content })
         })
     }
+
+    /// Sends, and returns the wait for the store, whose error hands back a copy of the message.
+    #[inline(never)]
+    fn send_stored(
+        &self,
+        message: Message,
+    ) -> Pin<Box<dyn Future<Output = Result<Sent, SendError<Message>>> + Send + Sync + '_>> {
+        let copy = message.clone();
+        Box::pin(self.confirm_send(self.send_now(message), Some(copy)))
+    }
+}
+
+fn hand_back(group: &str, content: Content) -> Message {
+    Message { group: (!group.is_empty()).then(|| Name::new(group)), delay: None, content }
 }

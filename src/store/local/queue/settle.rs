@@ -1,10 +1,11 @@
 //! Ack, nack and extend through the queue.
 
+use crate::engine::Grant;
 use crate::error::Result;
 use crate::store::local::LocalQueue;
 use crate::store::{Backend, LeaseRef};
-use crate::sys::time::Time;
 use crate::types::batch::{BatchResults, in_chunks};
+use crate::types::content::Content;
 use crate::types::settlement::Settlement;
 
 impl LocalQueue {
@@ -14,7 +15,7 @@ impl LocalQueue {
         lease: LeaseRef<'_>,
         settlement: Settlement,
     ) -> impl Future<Output = Result<()>> + use<'_> {
-        self.confirm(self.settle_at(lease, &settlement, self.engine.now()))
+        self.confirm(self.settle_now(lease, &settlement))
     }
 
     #[inline]
@@ -26,21 +27,27 @@ impl LocalQueue {
     ) -> impl Future<Output = Result<BatchResults<()>>> {
         self.confirm(self.engine.check_alive().map(|()| {
             in_chunks(receipts, |chunk, results| {
-                let now = self.engine.now();
-                results.extend(
-                    chunk.iter().map(|receipt| self.settle_at(lease_of(receipt), &settlement, now)),
+                let other = |receipt: &R| self.settle_now(lease_of(receipt), &settlement);
+                self.engine.settle_chunk(
+                    chunk,
+                    &settlement,
+                    |receipt| grant_of(lease_of(receipt)),
+                    other,
+                    results,
                 );
             })
         }))
     }
 
-    #[inline]
-    fn settle_at(&self, lease: LeaseRef<'_>, settlement: &Settlement, now: Time) -> Result<()> {
-        match lease {
-            LeaseRef::Message(Backend::Local(message)) => {
-                self.engine.settle_grant(&message.grant, settlement, now)
-            }
-            lease => self.engine.settle_receipt(&lease.receipt(), settlement, now),
+    fn settle_now(&self, lease: LeaseRef<'_>, settlement: &Settlement) -> Result<()> {
+        match grant_of(lease) {
+            Some(grant) => self.engine.settle_grant(grant, settlement),
+            None => self.engine.settle_receipt(&lease.receipt(), settlement),
         }
     }
+}
+
+#[inline]
+fn grant_of(lease: LeaseRef<'_>) -> Option<&Grant<Content>> {
+    if let LeaseRef::Message(Backend::Local(message)) = lease { Some(&message.grant) } else { None }
 }

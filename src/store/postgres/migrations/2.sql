@@ -16,3 +16,9 @@ SELECT coalesce(greatest((SELECT max(sent_at) FROM laneq.messages),
                 (extract(epoch FROM clock_timestamp()) * 1e6)::int8);
 
 -- From here on, `history.expires_at` leaves out the time in which no process was connected.
+
+-- Counters 21 and 22 are the sums of `groups.in_flight` and `groups.delayed`.
+INSERT INTO laneq.counters (owner, counter, amount, backend)
+SELECT owner, 21, sum(in_flight), 0 FROM laneq.groups GROUP BY owner
+UNION ALL
+SELECT owner, 22, sum(delayed), 0 FROM laneq.groups GROUP BY owner;

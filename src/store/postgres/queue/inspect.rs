@@ -20,7 +20,7 @@ use crate::store::postgres::txn::{Entry, Lane, LaneId, Txn, get_entry, read_cont
 use crate::sys::time::{Millis, Time};
 use crate::types::group::{GroupCursor, GroupInfo, GroupPage, GroupQuery, MessageState};
 use crate::types::query::PeekQuery;
-use crate::types::stats::{Stats, Totals};
+use crate::types::stats::{MessageCounts, Stats, Totals};
 
 /// The columns `counters` and `amounts`.
 macro_rules! counters {
@@ -33,16 +33,25 @@ macro_rules! counters {
     };
 }
 
-/// One statement, so that the figures are of one moment. `$3` is null unless a delay of the whole
-/// queue can hide messages, which it does to those sent after that time.
-const STATS: &str = concat!(
-    "SELECT *,
-         (SELECT min(acked_at) FROM laneq.history WHERE owner = $1) AS oldest_ack,
-         (SELECT count(*) FROM laneq.messages JOIN laneq.groups USING (owner, lane)
+/// The delayed messages that are not in the front of their group. `$3` is null unless a delay of
+/// the whole queue can hide messages, which it does to those sent after that time.
+macro_rules! delayed_behind {
+    () => {
+        "(SELECT count(*) FROM laneq.messages JOIN laneq.groups USING (owner, lane)
           WHERE owner = $1 AND visible_at > 0 AND visible_at > $2 AND sequence > front_end)
        + (SELECT count(*) FROM laneq.messages JOIN laneq.groups USING (owner, lane)
           WHERE $3::int8 IS NOT NULL AND owner = $1 AND visible_at IS NULL AND sent_at > $3
-            AND sequence > front_end) AS delayed_behind
+            AND sequence > front_end) AS delayed_behind"
+    };
+}
+
+const COUNTS: &str = concat!("SELECT *, ", delayed_behind!(), " FROM ", counters!());
+
+/// One statement, so that the figures are of one moment.
+const STATS: &str = concat!(
+    "SELECT *, (SELECT min(acked_at) FROM laneq.history WHERE owner = $1) AS oldest_ack, ",
+    delayed_behind!(),
+    "
      FROM (SELECT coalesce(sum(depth), 0)::int8 AS depth,
                   coalesce(sum(in_flight), 0)::int8 AS in_flight,
                   coalesce(sum(delayed), 0)::int8 AS delayed,
@@ -59,12 +68,34 @@ impl PgQueue {
     pub(crate) async fn totals(self: &Arc<Self>) -> Result<Totals> {
         let read = self.transact_even_if_closed(async |queue, txn| {
             let row = txn.row(query!(concat!("SELECT * FROM ", counters!()), queue.number)).await?;
-            Ok(queue.counts(&row)?.totals(queue.number))
+            Ok(queue.read_counters(&row)?.totals(queue.number))
         });
         read.await
     }
 
-    fn counts(&self, row: &Row) -> TxnResult<Counts> {
+    pub(crate) async fn counts(self: &Arc<Self>) -> Result<MessageCounts> {
+        let read = self.transact_even_if_closed(async |queue, txn| {
+            let (number, hidden_since) = (queue.number, queue.hidden_since(txn)?);
+            let row = txn.row(query!(COUNTS, number, txn.now, hidden_since)).await?;
+            let (counts, Number(behind)) =
+                (queue.read_counters(&row)?, row.try_get("delayed_behind")?);
+            Ok(MessageCounts::new(
+                counts.totals(number).messages(),
+                counts.value(number, Counter::InFlight),
+                counts.value(number, Counter::DelayedInFront) + behind,
+            ))
+        });
+        read.await
+    }
+
+    /// The queue's delay, if it has one, hides the messages that were sent after this.
+    fn hidden_since(&self, txn: &Txn<'_>) -> TxnResult<Option<Time>> {
+        let delay = txn.queue(self.number)?.version.rules.delay.load();
+        let since = Time::from_millis(txn.now.millis().saturating_sub(delay.millis()));
+        Ok((delay != Millis::ZERO).then_some(since))
+    }
+
+    fn read_counters(&self, row: &Row) -> TxnResult<Counts> {
         let mut counts = Counts::of(self.number, row.try_get("counters")?, row.try_get("amounts")?);
         counts.add(self.number, Counter::EmptyReceives, self.empty_receives.load(Relaxed));
         Ok(counts)
@@ -76,14 +107,12 @@ impl PgQueue {
     }
 
     pub(super) async fn stats_and_counts(&self, txn: &mut Txn<'_>) -> TxnResult<(Stats, Counts)> {
-        let (number, now, version) = (self.number, txn.now, &txn.queue(self.number)?.version);
-        let (delay, paused) = (version.rules.delay.load(), version.is_paused);
-        let hidden_since = Time::from_millis(now.millis().saturating_sub(delay.millis()));
-        let hidden_since = (delay != Millis::ZERO).then_some(hidden_since);
+        let (number, now, hidden_since) = (self.number, txn.now, self.hidden_since(txn)?);
+        let paused = txn.queue(number)?.version.is_paused;
         let row = txn.row(query!(STATS, number, now, hidden_since)).await?;
         let count = |column| row.try_get::<_, Number>(column).map(|count| count.0);
         let age = |column| row.try_get::<_, Option<Time>>(column).map(|t| t.map(|t| now.since(t)));
-        let (counts, in_flight) = (self.counts(&row)?, count("in_flight")?);
+        let (counts, in_flight) = (self.read_counters(&row)?, count("in_flight")?);
         let delayed = count("delayed")? + count("delayed_behind")?;
         let stats = Stats {
             visible: count("depth")?.saturating_sub(in_flight + delayed),

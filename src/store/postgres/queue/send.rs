@@ -30,10 +30,10 @@ impl Sends {
     ) -> Vec<Result<Sent>> {
         let (mut results, mut stalled) = (Vec::new(), StalledGroups::default());
         for (message, route) in self.messages.iter().zip(routes) {
-            let route = stalled.check(message).and(route);
+            let route = stalled.check(message.get_group().unwrap_or_default()).and(route);
             let result = route.and_then(|route| txn.enqueue(route, message.into()));
             if let (Err(refusal), QueueKind::Fifo) = (&result, queue.kind) {
-                stalled.note(message, refusal);
+                stalled.note(message.get_group().unwrap_or_default(), refusal);
             }
             let is_last = self.is_replay && result.is_err();
             results.push(result);

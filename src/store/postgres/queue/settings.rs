@@ -96,16 +96,25 @@ impl PgQueue {
             // A paused group stays paused, and keeps nothing else.
             let empty = query!(
                 "WITH gone AS (DELETE FROM laneq.groups WHERE owner = $1
-                               RETURNING lane, name, paused, depth, weight),
+                               RETURNING lane, name, paused, depth, weight, in_flight, delayed),
                  kept AS (INSERT INTO laneq.groups (owner, lane, name, paused)
                           SELECT $1, lane, name, paused FROM gone WHERE paused)
-                 SELECT coalesce(sum(depth), 0)::int8, coalesce(sum(weight), 0)::int8 FROM gone",
+                 SELECT coalesce(sum(depth), 0)::int8, coalesce(sum(weight), 0)::int8,
+                        coalesce(sum(in_flight), 0)::int8, coalesce(sum(delayed), 0)::int8
+                 FROM gone",
                 number,
             );
             let purged = txn.row(empty).await?;
             txn.write(query!("DELETE FROM laneq.messages WHERE owner = $1", number));
             let (Number(count), Number(weight)) = (purged.try_get(0)?, purged.try_get(1)?);
             txn.changes.count_removal(number, Counter::Purged, count, weight);
+            for (column, counter) in [(2, Counter::InFlight), (3, Counter::DelayedInFront)] {
+                txn.changes.counts.subtract(
+                    number,
+                    counter,
+                    purged.try_get::<_, Number>(column)?.0,
+                );
+            }
             Ok(count)
         });
         purge.await

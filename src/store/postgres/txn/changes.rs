@@ -279,12 +279,20 @@ impl Txn<'_> {
         lanes.sort_by_key(|(_, lane)| lane.mark);
         let (mut changed, mut emptied) = (Vec::new(), Vec::new());
         for (&id, lane) in lanes {
-            let Some(queue) = self.queues.get(&id.queue).filter(|_| !lane.is_empty()) else {
+            let Some(queue) = self.queues.get(&id.queue) else {
                 emptied.push(id);
                 continue;
             };
-            let rules = &queue.version.rules;
+            let (rules, counts) = (&queue.version.rules, &mut self.changes.counts);
+            counts.subtract(id.queue, Counter::InFlight, lane.stored.in_flight.0);
+            counts.subtract(id.queue, Counter::DelayedInFront, lane.stored.delayed.0);
+            if lane.is_empty() {
+                emptied.push(id);
+                continue;
+            }
             let columns = lane.columns(rules, self.now);
+            counts.add(id.queue, Counter::InFlight, columns.in_flight.0);
+            counts.add(id.queue, Counter::DelayedInFront, columns.delayed.0);
             // Notify even if the group was ready before, because a receive may have skipped it
             // while it was locked.
             if columns.ready && !queue.version.is_paused {

@@ -6,6 +6,7 @@ use super::changes::NewMessage;
 use super::entry::put_entry;
 use super::{Lane, LaneId, LockSet, Txn};
 use crate::atomic::LeaseState;
+use crate::atomic::Linked;
 use crate::codec;
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
@@ -107,8 +108,8 @@ impl Txn<'_> {
         let unreserved = || Error::impossible("no sequence number was reserved");
         let sequence = self.sequences.pop_front().ok_or_else(unreserved)?;
         let id = target.lane.unwrap_or(LaneId { queue: number, key: u128::from(sequence).into() });
-        let mut entry =
-            Stored::arriving(rules, target.delay, origin, weight, content.origin(), self.now);
+        let mut entry = Linked::new(Stored::unsent(weight, content.origin()));
+        entry.arrive(rules, target.delay, origin, self.now);
         entry.sequence = sequence;
         let word = entry.lease.load();
         let mut row = NewMessage {

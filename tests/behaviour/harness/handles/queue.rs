@@ -118,6 +118,13 @@ impl Queue {
         Deliveries { stream: queue.stream(), queue: self.clone(), _step: step }
     }
 
+    pub fn counted(&self) -> Call<'_, Result<laneq::MessageCounts>> {
+        Box::pin(async move {
+            let (_step, queue) = self.step();
+            queue.counts().await
+        })
+    }
+
     pub fn stats(&self) -> Call<'_, Result<Stats>> {
         Box::pin(async move {
             let (_step, queue) = self.step();

@@ -1,0 +1,171 @@
+//! Recycles the allocations of nodes.
+//!
+//! A node that one thread allocates and another frees makes them contend for the allocator's lock.
+//! So each thread keeps a few spare nodes, and passes the rest on in bundles through a pool.
+
+use std::mem::MaybeUninit;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use triomphe::{Arc, UniqueArc};
+
+use super::Linked;
+use crate::sys::prefetch::Address;
+use crate::sys::sizes::{POOL_BUNDLE, POOL_BUNDLES_MAX};
+use crate::sys::sync::Mutex;
+
+/// Larger nodes are not recycled, so that the spare ones take little memory.
+const NODE_BYTES_MAX: usize = 512;
+
+/// The allocation of a node that has left its queue.
+pub(crate) enum Spare<T> {
+    Empty(EmptyNode<T>),
+    /// The thread that fills it drops the old value, and so frees what it probably allocated.
+    Stale(UniqueArc<Linked<T>>),
+}
+
+impl<T> Spare<T> {
+    /// Drops a reference to a node, and keeps the allocation if that was the last one. The value is
+    /// dropped now unless it `can_wait`.
+    #[inline(always)]
+    pub(crate) fn of(node: Arc<Linked<T>>, can_wait: impl FnOnce(&T) -> bool) -> Option<Self> {
+        if size_of::<Linked<T>>() > NODE_BYTES_MAX {
+            return None;
+        }
+        let Ok(node) = Arc::try_unique(node) else { return None };
+        Some(if can_wait(&node) { Self::Stale(node) } else { Self::Empty(EmptyNode::of(node)) })
+    }
+
+    #[inline(always)]
+    fn empty(self) -> EmptyNode<T> {
+        match self {
+            Self::Empty(empty) => empty,
+            Self::Stale(node) => EmptyNode::of(node),
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self) {
+        let node = match self {
+            Self::Empty(empty) => Address::of(&*empty.0),
+            Self::Stale(node) => Address::of(&**node),
+        };
+        node.prefetch(size_of::<Linked<T>>());
+    }
+}
+
+/// The allocation of a node, with no value in it.
+pub(crate) struct EmptyNode<T>(UniqueArc<MaybeUninit<Linked<T>>>);
+
+impl<T> EmptyNode<T> {
+    pub(crate) fn allocate() -> Self {
+        Self(UniqueArc::new_uninit())
+    }
+
+    #[inline(always)]
+    fn of(node: UniqueArc<Linked<T>>) -> Self {
+        // SAFETY: `UniqueArc` is a transparent pointer to a `repr(C)` count and value, and
+        // `MaybeUninit` keeps the value's layout.
+        let mut empty: UniqueArc<MaybeUninit<Linked<T>>> = unsafe { std::mem::transmute(node) };
+        // SAFETY: the value is initialised, and the type now keeps it from being dropped again,
+        // even if its destructor panics.
+        unsafe { empty.assume_init_drop() };
+        Self(empty)
+    }
+
+    #[inline(always)]
+    pub(crate) fn fill(mut self, value: T) -> UniqueArc<Linked<T>> {
+        self.0.write(Linked::unlinked(value));
+        // SAFETY: the line above has initialised it.
+        unsafe { UniqueArc::assume_init(self.0) }
+    }
+}
+
+type Bundle<T> = Vec<Spare<T>>;
+
+/// One thread's spare nodes.
+pub(crate) struct Spares<T>(Bundle<T>);
+
+impl<T> Default for Spares<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Spares<T> {
+    #[inline(always)]
+    pub(crate) fn take(&mut self, pool: &Pool<T>) -> EmptyNode<T> {
+        // Another core may have written the spares last, so each is fetched two sends ahead.
+        if let [.., soon, _, _] = &self.0[..] {
+            soon.prefetch();
+        }
+        self.0.pop().unwrap_or_else(|| self.refill(pool)).empty()
+    }
+
+    #[cold]
+    fn refill(&mut self, pool: &Pool<T>) -> Spare<T> {
+        if pool.has_full.load(Relaxed) {
+            let mut bundles = pool.bundles.lock();
+            if let Some(full) = bundles.full.pop() {
+                bundles.empty.push(std::mem::replace(&mut self.0, full));
+            }
+            pool.has_full.store(!bundles.full.is_empty(), Relaxed);
+        }
+        self.0.iter().rev().take(3).for_each(Spare::prefetch);
+        self.0.pop().unwrap_or_else(|| Spare::Empty(EmptyNode::allocate()))
+    }
+
+    #[inline(always)]
+    pub(crate) fn put(&mut self, spare: Spare<T>, pool: &Pool<T>) {
+        if self.0.len() < self.0.capacity() {
+            self.0.push(spare);
+        } else {
+            self.make_room_and_put(spare, pool);
+        }
+    }
+
+    #[cold]
+    fn make_room_and_put(&mut self, spare: Spare<T>, pool: &Pool<T>) {
+        if self.0.len() >= POOL_BUNDLE {
+            let mut bundles = pool.bundles.lock();
+            if bundles.full.len() < POOL_BUNDLES_MAX {
+                let empty = bundles.empty.pop().unwrap_or_default();
+                bundles.full.push(std::mem::replace(&mut self.0, empty));
+                pool.has_full.store(true, Relaxed);
+            }
+            drop(bundles);
+            // A bundle that the pool has no room for is freed.
+            self.0.clear();
+        }
+        self.0.push(spare);
+    }
+
+    pub(crate) fn append(&mut self, other: Self, pool: &Pool<T>) {
+        other.0.into_iter().for_each(|spare| self.put(spare, pool));
+    }
+}
+
+pub(crate) struct Pool<T> {
+    bundles: Mutex<Bundles<T>>,
+    /// A hint, so that a growing backlog does not lock an empty pool for each node.
+    has_full: AtomicBool,
+}
+
+struct Bundles<T> {
+    full: Vec<Bundle<T>>,
+    /// These go back the other way, so that no thread allocates a bundle that another frees.
+    empty: Vec<Bundle<T>>,
+}
+
+impl<T> Pool<T> {
+    pub(crate) fn new() -> Self {
+        let bundles = Mutex::new(Bundles { full: Vec::new(), empty: Vec::new() });
+        Self { bundles, has_full: AtomicBool::new(false) }
+    }
+
+    pub(crate) fn clear(&self) {
+        let none = Bundles { full: Vec::new(), empty: Vec::new() };
+        let bundles = std::mem::replace(&mut *self.bundles.lock(), none);
+        drop(bundles);
+    }
+}
