@@ -41,7 +41,17 @@ fn workloads() -> Vec<(String, Workload)> {
         );
     }
     add("waiting=1000".to_owned(), Workload { waiting: 1000, ..STANDARD });
-    add("tasks=8+8".to_owned(), Workload { runners: Runners::Tasks(8), ..STANDARD });
+    add("long-names".to_owned(), Workload { name_padding: 64, ..STANDARD });
+    for batch in [1, 100] {
+        let runners = Runners::ProducerAndConsumer;
+        add(format!("producer-to-consumer,batch={batch}"), Workload { runners, batch, ..STANDARD });
+    }
+    for pairs in [1, 8] {
+        add(
+            format!("tasks={pairs}+{pairs}"),
+            Workload { runners: Runners::Tasks(pairs), ..STANDARD },
+        );
+    }
     // Filling takes longer than this window, so from then on keys expire as fast as they come.
     let window = Duration::from_millis(500);
     add("steady-window".to_owned(), Workload { window, keys: 6_000_000, ..STANDARD });

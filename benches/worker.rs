@@ -10,7 +10,8 @@ use laneq_benches::{Producer, Workload};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-const SECTIONS: [(&str, fn()); 3] = [("no-op", no_op), ("sleeping", sleeping), ("facts", facts)];
+const SECTIONS: [(&str, fn()); 4] =
+    [("no-op", no_op), ("live", live), ("sleeping", sleeping), ("facts", facts)];
 
 const MESSAGES: u64 = 1 << 20;
 const CONCURRENCIES: [usize; 3] = [1, 2, 64];
@@ -24,6 +25,11 @@ fn no_op() {
         let cell = |rate: f64| format!("{:.2} ({:.0}%)", rate / 1e6, 100.0 * rate / by_hand);
         println!("| {tasks} | {:.2} | {} |", by_hand / 1e6, rates.map(cell).join(" | "));
     }
+}
+
+fn live() {
+    let [rate] = median_rates("live", [0]);
+    println!("A producer task and a worker of 16 pass {:.2}M messages a second.", rate / 1e6);
 }
 
 fn sleeping() {
@@ -41,9 +47,19 @@ fn facts() {
 
 fn measure(section: &str, number: usize) -> String {
     let run = async {
-        let queue = full_and_closed().await;
+        // The broker is leaked, so that no subject pays to free the window.
+        let broker = Box::leak(Box::new(Broker::memory()));
+        let queue = broker.create_queue("bench", roomy_config()).await.unwrap();
+        if section != "live" {
+            fill_and_close(queue.clone()).await;
+        }
         let began = Instant::now();
         let done = match (section, number % 3) {
+            ("live", _) => {
+                queue.update_config(|config| config.max_backlog_bytes(4 << 20)).await.unwrap();
+                tokio::spawn(fill_and_close(queue.clone()));
+                drain(Worker::new(queue, async |_| Ok(())).concurrency(16)).await
+            }
             ("no-op", 0) => by_hand(queue, CONCURRENCIES[number / 3]).await,
             ("no-op", subject) => {
                 let facts = queue.broker().create_fact_store("done", FactConfig::new()).await;
@@ -67,16 +83,12 @@ fn measure(section: &str, number: usize) -> String {
     runtime.block_on(run).to_string()
 }
 
-/// The broker is leaked, so that no subject pays to free the window.
-async fn full_and_closed() -> Queue {
-    let broker = Box::leak(Box::new(Broker::memory()));
-    let queue = broker.create_queue("bench", roomy_config()).await.unwrap();
+async fn fill_and_close(queue: Queue) {
     let mut producer = Producer::new(&Workload::STANDARD, 0);
     for _ in 0..MESSAGES {
-        queue.send(message(producer.next_input())).await.unwrap();
+        queue.send_wait(message(producer.next_input())).await.unwrap();
     }
     queue.close().await.unwrap();
-    queue
 }
 
 async fn by_hand(queue: Queue, tasks: usize) -> u64 {

@@ -1,4 +1,4 @@
-//! What it costs to look at every group.
+//! What it costs to count a queue, and to look at every group.
 
 use std::time::Instant;
 
@@ -13,12 +13,13 @@ fn row(groups: u32) -> String {
     for group in 0..groups {
         queue.send(Message::new("body").group(group.to_string())).unwrap();
     }
-    let calls: [&dyn Fn(); 3] = [
+    let calls: [&dyn Fn(); 4] = [
+        &|| (0..1000).for_each(|_| assert_eq!(queue.counts().unwrap().visible, u64::from(groups))),
         &|| assert_eq!(queue.stats().unwrap().groups, u64::from(groups)),
         &|| assert_eq!(queue.groups(GroupQuery::new().stuck_first()).unwrap().groups.len(), 100),
         &|| assert!(!broker.report().unwrap().to_prometheus().is_empty()),
     ];
-    let [stats, stuck, report] = calls.map(|call| {
+    let [counts, stats, stuck, report] = calls.map(|call| {
         let millis = |_| {
             let began = Instant::now();
             call();
@@ -26,12 +27,14 @@ fn row(groups: u32) -> String {
         };
         median((0..9).map(millis).collect())
     });
-    format!("| {groups} | {stats:.1} | {stuck:.1} | {report:.1} |")
+    format!("| {groups} | {counts:.3} | {stats:.1} | {stuck:.1} | {report:.1} |")
 }
 
-pub const ROWS: [fn() -> String; 2] = [|| row(10_000), || row(1_000_000)];
+pub const ROWS: [fn() -> String; 2] = [|| row(1000), || row(1_000_000)];
 
 pub fn report() {
-    println!("| Groups | `stats`, ms | The 100 most stuck | A report |\n|--:|--:|--:|--:|");
+    println!(
+        "| Groups | `counts`, µs | `stats`, ms | The 100 most stuck | A report |\n|--:|--:|--:|--:|--:|"
+    );
     laneq_benches::report::print_rows("monitoring", ROWS.len());
 }

@@ -11,15 +11,12 @@ use crate::chart;
 const ROUNDS: usize = 5;
 const SENDS: u64 = 2_000_000;
 
-const CASES: [(&str, Workload); 4] = [
+const CASES: [(&str, Workload); 5] = [
+    ("Thread to thread", Workload { runners: Runners::ProducerAndConsumer, ..Workload::STANDARD }),
+    ("Task to task", Workload { runners: Runners::Tasks(1), ..Workload::STANDARD }),
     ("1 thread", Workload::STANDARD),
-    ("2 threads", Workload { runners: Runners::Threads(2), ..Workload::STANDARD }),
     ("1 thread, batches of 10", Workload { batch: 10, ..Workload::STANDARD }),
-    // With a backlog, a thread mostly receives what the other sent.
-    (
-        "2 threads, 1,000 waiting",
-        Workload { runners: Runners::Threads(2), waiting: 1000, ..Workload::STANDARD },
-    ),
+    ("2 threads", Workload { runners: Runners::Threads(2), ..Workload::STANDARD }),
 ];
 
 /// Millions of messages a second, for each of `ALL`.
@@ -44,7 +41,7 @@ pub fn report() {
     let results = from_fn::<_, { CASES.len() }, _>(|case| (CASES[case].0, median_rates(case)));
     let baseline = ALL.iter().position(|contender| contender.name == Plain::NAME).unwrap();
     println!("| Million messages/s | {} |", CASES.map(|(name, _)| name).join(" | "));
-    println!("|---|--:|--:|--:|--:|");
+    println!("|---|{}", "--:|".repeat(CASES.len()));
     for (i, contender) in ALL.iter().enumerate() {
         let cells = results
             .map(|(_, rates)| format!("{:.2} ({:.1}x)", rates[i], rates[i] / rates[baseline]));

@@ -35,7 +35,9 @@ impl Producer {
             Groups::Uniform(_) => Arc::default(),
             Groups::Zipf(count) => zipf_samples(count, &mut random),
         };
-        let (group, id) = ("group-".to_owned(), format!("{number:08x}-0000-4000-8000-"));
+        let padding = "x".repeat(workload.name_padding);
+        let (group, id) =
+            (format!("{padding}group-"), format!("{padding}{number:08x}-0000-4000-8000-"));
         Self { workload: *workload, random, zipf, number, unique_sent: 0, group, id }
     }
 
@@ -52,8 +54,8 @@ impl Producer {
             Groups::Uniform(count) => self.random.u32(..count),
             Groups::Zipf(_) => self.zipf[key as usize % ZIPF_SAMPLES],
         };
-        set_suffix::<6>(&mut self.group, 6, group.into());
-        set_suffix::<12>(&mut self.id, 24, key);
+        set_suffix::<6>(&mut self.group, self.workload.name_padding + 6, group.into());
+        set_suffix::<12>(&mut self.id, self.workload.name_padding + 24, key);
 
         let mut body = vec![b'.'; self.workload.body_bytes];
         body[..8].copy_from_slice(&key.to_le_bytes());

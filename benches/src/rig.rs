@@ -1,5 +1,7 @@
 //! Runs a workload on a subject.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -32,7 +34,10 @@ impl<S: Subject> Rig<S> {
         for _ in 0..workload.waiting {
             subject.send(producer.next_input());
         }
-        let (Runners::Threads(count) | Runners::Tasks(count)) = workload.runners;
+        let count = match workload.runners {
+            Runners::Threads(count) | Runners::Tasks(count) => count,
+            Runners::ProducerAndConsumer => 1,
+        };
         let producers = (2..).take(count).map(|number| Producer::new(workload, number)).collect();
         Self { subject, workload: *workload, producers }
     }
@@ -55,6 +60,38 @@ impl<S: Subject> Rig<S> {
         let ended = runs.iter().map(|run| run.1).max().unwrap();
         self.producers.extend(runs.into_iter().map(|run| run.2));
         ended - began
+    }
+
+    fn between_threads(&mut self, sends: u64) -> Duration {
+        /// The consumer reports its progress in steps of this many, and may be ten steps behind.
+        const STEP: usize = 1000;
+        let (subject, batch, sends) = (&*self.subject, self.workload.batch, sends as usize);
+        let (mut producer, completed) = (self.producers.remove(0), AtomicUsize::new(0));
+        let began = Instant::now();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut total = 0;
+                while total < sends {
+                    let before = total;
+                    total += complete(subject, batch, batch);
+                    if total == before {
+                        // A consumer that parks would let a few messages gather too.
+                        (0..100).for_each(|_| std::hint::spin_loop());
+                    } else if total / STEP > before / STEP {
+                        completed.store(total, Relaxed);
+                    }
+                }
+            });
+            let (mut sent, mut allowed) = (0, 0);
+            while sent < sends {
+                while sent >= allowed {
+                    allowed = completed.load(Relaxed) + 10 * STEP;
+                }
+                sent += send(subject, &mut producer, batch.min(sends - sent), batch);
+            }
+        });
+        self.producers.push(producer);
+        began.elapsed()
     }
 
     fn on_tasks(&mut self, each: u64) -> Duration {
@@ -92,29 +129,37 @@ impl<S: Subject> Rig<S> {
     }
 }
 
+/// Returns how many were not duplicates.
+#[inline]
+fn send<S: Subject>(subject: &S, producer: &mut Producer, count: usize, batch: usize) -> usize {
+    match batch {
+        1 => subject.send(producer.next_input()).into(),
+        _ => subject.send_batch(producer, count),
+    }
+}
+
+/// Receives and acks up to `max` messages without waiting, and returns how many.
+#[inline]
+fn complete<S: Subject>(subject: &S, max: usize, batch: usize) -> usize {
+    match (max, batch) {
+        (0, _) => 0,
+        (_, 1) => subject.receive().map(|delivery| subject.ack(delivery)).iter().count(),
+        _ => subject.complete_batch(max),
+    }
+}
+
 /// Sends `sends` messages, and receives and acks as many as were not duplicates.
 #[inline]
 fn cycle<S: Subject>(subject: &S, producer: &mut Producer, sends: u64, batch: usize) {
-    let complete = |owed: usize| match (owed, batch) {
-        (0, _) => 0,
-        (_, 1) => subject.receive().map_or(0, |delivery| {
-            subject.ack(delivery);
-            1
-        }),
-        _ => subject.complete_batch(owed.min(batch)),
-    };
     let (mut unsent, mut owed) = (sends as usize, 0);
     while unsent > 0 || owed > 0 {
         // With few groups a thread can find them all in flight. It must not run ahead for ever.
         if unsent > 0 && owed < 1000 {
             let count = batch.min(unsent);
             unsent -= count;
-            owed += match batch {
-                1 => subject.send(producer.next_input()).into(),
-                _ => subject.send_batch(producer, count),
-            };
+            owed += send(subject, producer, count, batch);
         }
-        match complete(owed) {
+        match complete(subject, owed.min(batch), batch) {
             0 if owed >= 1000 || (unsent == 0 && owed > 0) => thread::yield_now(),
             completed => owed -= completed,
         }
@@ -133,6 +178,7 @@ impl<S: Subject> Timed for Rig<S> {
         let each = sends.div_ceil(runners);
         let elapsed = match self.workload.runners {
             Runners::Threads(_) => self.on_threads(each),
+            Runners::ProducerAndConsumer => self.between_threads(each),
             Runners::Tasks(_) => self.on_tasks(each),
         };
         elapsed.mul_f64(sends as f64 / (each * runners) as f64)

@@ -19,6 +19,8 @@ pub enum Dedup {
 pub enum Runners {
     /// Each thread sends, receives and acks in turn, and never waits.
     Threads(usize),
+    /// One thread sends, at most 10,000 ahead, and another receives and acks.
+    ProducerAndConsumer,
     /// This many producer tasks and as many consumer tasks, which wait, on all cores.
     Tasks(usize),
 }
@@ -28,6 +30,8 @@ pub struct Workload {
     pub groups: Groups,
     pub batch: usize,
     pub body_bytes: usize,
+    /// Bytes that are added to each group name, of 12, and to each ID, of 36.
+    pub name_padding: usize,
     pub dedup: Dedup,
     pub duplicate_percent: u32,
     pub runners: Runners,
@@ -44,6 +48,7 @@ impl Workload {
         groups: Groups::Uniform(1000),
         batch: 1,
         body_bytes: 100,
+        name_padding: 0,
         dedup: Dedup::Id,
         duplicate_percent: 0,
         runners: Runners::Threads(1),

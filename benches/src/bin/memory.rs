@@ -80,6 +80,13 @@ fn one_off_groups() -> (f64, f64) {
     (peak, allocated() - start)
 }
 
+fn per_empty_queue() -> f64 {
+    const QUEUES: u32 = 50_000;
+    let (broker, before) = (Broker::memory(), allocated());
+    (0..QUEUES).for_each(|n| drop(broker.create_queue(n.to_string(), roomy_config()).unwrap()));
+    (allocated() - before) / f64::from(QUEUES)
+}
+
 fn per_fact(key_bytes: usize, result_bytes: usize) -> f64 {
     let before = allocated();
     let facts = wait(laneq::Broker::memory().create_fact_store("done", FactConfig::new())).unwrap();
@@ -108,6 +115,7 @@ fn queues() {
     row::<LaneqQueue>(ID_BYTES);
     row::<LaneqLanes>(0);
     row::<Plain>(0);
+    println!("\nAn empty queue takes {:.0} bytes.", per_empty_queue());
     let (peak, after) = one_off_groups();
     println!(
         "\n10M one-off groups take {:.0} MB. Drained, with the window past, {:.2} MB is left.",

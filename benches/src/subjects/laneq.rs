@@ -108,6 +108,12 @@ impl Subject for LaneqLanes {
         read(leased.value())
     }
 
+    fn complete_batch(&self, max: usize) -> usize {
+        let batch = self.0.try_receive_batch(max);
+        batch.iter().for_each(|leased| _ = read(leased.value()));
+        self.0.ack_batch(&batch).all_ok().unwrap().len()
+    }
+
     async fn wait_and_complete(&self) {
         self.ack(self.0.receive_async().await.unwrap());
     }

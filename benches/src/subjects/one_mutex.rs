@@ -18,6 +18,10 @@ impl Subject for CoreBehindMutex {
     const NAME: &'static str = "laneq core, one mutex";
     type Delivery = Delivery;
 
+    fn supports(workload: &Workload) -> bool {
+        workload.name_padding == 0
+    }
+
     fn new(workload: &Workload) -> Self {
         Self(OneMutex::new(workload.window))
     }
