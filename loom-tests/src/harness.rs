@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicIsize;
 use std::time::Duration;
 
-use crate::cache_lock::use_caches;
 use crate::clock::{TimerHandle, TimerTarget};
 use crate::engine::{
     Arrival, DeadLetters, Engine, Grant, Outgoing, Pacer, Parts, Payload, Sender, TxnSend, View,
@@ -16,6 +15,7 @@ use crate::kinds::HoldReason;
 use crate::notebook::Notebook;
 use crate::rules::request::Request;
 use crate::rules::settings::Unit;
+use crate::spin_lock::use_caches;
 use crate::sys::sync::Ordering::Relaxed;
 use crate::sys::sync::{AtomicU64, Mutex, set_thread_number};
 use crate::sys::time::{Millis, Time};
@@ -173,8 +173,8 @@ impl Queue {
 
     fn offer(&self, group: &str, id: Option<&str>, value: Value) -> Result<Sent, SendError<Value>> {
         let key = self.engine.key_of(group, id).unwrap();
-        let Sender { cache, node } = self.engine.sender();
-        self.engine.send(cache, group, key, node.fill(1, value))
+        let Sender { cache, node } = self.engine.sender(key);
+        self.engine.send(cache, group, key, node.fill(1, value)).reply(&self.engine)
     }
 
     pub(crate) fn try_send(&self, group: &str, id: Option<&str>, number: u32) -> Result<Sent> {
@@ -184,9 +184,9 @@ impl Queue {
     /// Sends a message that no backlog has room for.
     pub(crate) fn send_oversized(&self, group: &str, id: &str) -> Error {
         let key = self.engine.key_of(group, Some(id)).unwrap();
-        let Sender { cache, node } = self.engine.sender();
+        let Sender { cache, node } = self.engine.sender(key);
         let node = node.fill(u32::MAX, Value::new(0, &self.alive));
-        self.engine.send(cache, group, key, node).unwrap_err().into()
+        self.engine.send(cache, group, key, node).reply(&self.engine).unwrap_err().into()
     }
 
     pub(crate) fn send(&self, group: &str, number: u32) {

@@ -2,77 +2,31 @@
 //!
 //! The link shares the value's allocation, and that allocation is what the lane goes on to keep.
 //!
-//! 1. Every pointer in the list came from `Arc::into_raw` in `push`, and owns that one reference.
+//! 1. Every pointer in the list came from `Box::into_raw` in `push`, and owns that box.
 //! 2. A node's link belongs to the pushing thread until its compare-and-swap succeeds, which
 //!    releases, and then to the thread whose swap takes the list, which acquires.
-//! 3. `push` takes a node that nobody else has, so no node is ever in a list twice.
 
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
 use std::ptr;
 
-use triomphe::{Arc, UniqueArc};
-
+use super::{Linked, Shared};
+use crate::sys::sync::AtomicPtr;
 use crate::sys::sync::Ordering::{Acquire, Relaxed, Release};
-use crate::sys::sync::{AtomicPtr, UnsafeCell};
 
-// With no weak count, freeing a node takes one atomic operation fewer.
-
-/// A value that can pass through an [`Inbox`].
-pub(crate) struct Linked<T> {
-    next: UnsafeCell<*mut Linked<T>>,
-    value: T,
-}
-
-// SAFETY: the link is never followed outside the inbox, so only `T` matters.
-unsafe impl<T: Send> Send for Linked<T> {}
-// SAFETY: by rule 2 the link is never shared, so only `T` matters.
-unsafe impl<T: Sync> Sync for Linked<T> {}
-
-impl<T> Linked<T> {
-    #[inline]
-    pub(crate) fn new(value: T) -> UniqueArc<Self> {
-        UniqueArc::new(Self::unlinked(value))
-    }
-
-    pub(crate) fn into_value(node: UniqueArc<Self>) -> T {
-        UniqueArc::into_inner(node).value
-    }
-
-    #[inline(always)]
-    pub(super) fn unlinked(value: T) -> Self {
-        Self { next: UnsafeCell::new(ptr::null_mut()), value }
-    }
-
-    /// Sets the link of `node` and returns the old one.
-    ///
-    /// # Safety
-    ///
-    /// `node` is alive by rule 1, and its link belongs to the caller by rule 2.
-    unsafe fn relink(node: *mut Self, next: *mut Self) -> *mut Self {
-        // SAFETY: the caller vouches for the node and for sole access to its link.
-        unsafe { (*node).next.with_mut(|link| link.replace(next)) }
-    }
-}
-
-impl<T> Deref for Linked<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
-
-impl<T> DerefMut for Linked<T> {
-    fn deref_mut(&mut self) -> &mut T {
-        &mut self.value
-    }
+/// Sets the link of `node` and returns the old one.
+///
+/// # Safety
+///
+/// `node` is alive by rule 1, and its link belongs to the caller by rule 2.
+unsafe fn relink<T>(node: *mut Linked<T>, next: *mut Linked<T>) -> *mut Linked<T> {
+    // SAFETY: the caller vouches for the node and for sole access to its link.
+    unsafe { (*node).next.with_mut(|link| link.replace(next)) }
 }
 
 pub(crate) struct Inbox<T> {
     newest: AtomicPtr<Linked<T>>,
-    /// Makes the inbox `Send` and `Sync` exactly when what it holds is.
-    nodes: PhantomData<Arc<Linked<T>>>,
+    /// Makes the inbox `Send` and `Sync` only if its nodes can pass between threads.
+    nodes: PhantomData<Shared<T>>,
 }
 
 impl<T> Inbox<T> {
@@ -81,12 +35,12 @@ impl<T> Inbox<T> {
     }
 
     #[inline]
-    pub(crate) fn push(&self, node: UniqueArc<Linked<T>>) {
-        let node = Arc::into_raw(node.shareable()).cast_mut();
+    pub(crate) fn push(&self, node: Box<Linked<T>>) {
+        let node = Box::into_raw(node);
         let mut newest = self.newest.load(Relaxed);
         loop {
-            // SAFETY: the node is ours alone and is not published yet (rules 1 to 3).
-            unsafe { Linked::relink(node, newest) };
+            // SAFETY: the node is ours alone and is not published yet (rules 1 and 2).
+            unsafe { relink(node, newest) };
             match self.newest.compare_exchange(newest, node, Release, Relaxed) {
                 Ok(_) => return,
                 Err(current) => newest = current,
@@ -101,19 +55,19 @@ impl<T> Inbox<T> {
 
     /// Takes everything pushed so far, oldest first.
     #[inline]
-    pub(crate) fn drain(&self, mut take: impl FnMut(Arc<Linked<T>>)) {
+    pub(crate) fn drain(&self, mut take: impl FnMut(Shared<T>)) {
         let mut newest = self.newest.swap(ptr::null_mut(), Acquire);
         let mut oldest = ptr::null_mut();
         while !newest.is_null() {
             // SAFETY: the swap made the whole list ours (rule 2).
-            let older = unsafe { Linked::relink(newest, oldest) };
+            let older = unsafe { relink(newest, oldest) };
             (oldest, newest) = (newest, older);
         }
         while !oldest.is_null() {
             // SAFETY: the list is still ours (rule 2), and the node is alive until the next line.
-            let newer = unsafe { Linked::relink(oldest, ptr::null_mut()) };
-            // SAFETY: this takes over the list's reference (rule 1), once (rule 3).
-            take(unsafe { Arc::from_raw(oldest) });
+            let newer = unsafe { relink(oldest, ptr::null_mut()) };
+            // SAFETY: this takes over the list's box (rule 1).
+            take(unsafe { Box::from_raw(oldest) }.shareable());
             oldest = newer;
         }
     }

@@ -263,7 +263,10 @@ impl Lease {
     /// Whether `word`, loaded before this call, is that receive's lease, and has not run out.
     #[inline]
     pub(crate) fn is_live(&self, word: Snapshot, receive_count: u32, now: Time) -> bool {
-        word.is_leased() && now < word.time() && self.is_generation(word, receive_count)
+        let leased = Snapshot::of_generation(receive_count).with_state(LeaseState::Leased);
+        word.0 & !(TIME_MASK | COUNTS) == leased.0
+            && word.0 & TIME_MASK > now.millis() << TIME_SHIFT
+            && self.receive_count() == receive_count
     }
 
     /// Applies `settlement` if that receive's lease is still live.

@@ -7,22 +7,25 @@
 //! 4. A set `DIRTY` bit holds one count in [`PendingPasses`], until the pass of rule 3 has ended.
 //! 5. The thread that sets `SENDING` is the lane's only sender until it clears the bit. It may take
 //!    ownership too if that is free, and never waits for it.
-//! 6. A sender that sets `RETIRED` was the last.
+//! 6. A sender that sets `RETIRED` is the last, and never clears `SENDING`.
+//! 7. Above those bits is the lane's weight, so that the usual send and ack change it as they leave.
+//!    Only a sender adds to it.
 
 use std::mem;
 
 use crate::sys::sizes::OWNER_PASSES_MAX;
-use crate::sys::sync::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::sys::sync::{AtomicU32, AtomicUsize, Backoff, UnsafeCell};
+use crate::sys::sync::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use crate::sys::sync::{AtomicU64, AtomicUsize, Backoff, UnsafeCell, fence_after_rmw};
 
-const OWNED: u32 = 0b0001;
-const DIRTY: u32 = 0b0010;
-const SENDING: u32 = 0b0100;
-const RETIRED: u32 = 0b1000;
+const OWNED: u64 = 0b0001;
+const DIRTY: u64 = 0b0010;
+const SENDING: u64 = 0b0100;
+const RETIRED: u64 = 0b1000;
+const WEIGHT_UNIT: u64 = 0b1_0000;
 
 #[repr(C)]
 pub(crate) struct Owned<T> {
-    state: AtomicU32,
+    state: AtomicU64,
     value: UnsafeCell<T>,
 }
 
@@ -31,12 +34,26 @@ unsafe impl<T: Send> Sync for Owned<T> {}
 
 impl<T> Owned<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self { state: AtomicU32::new(0), value: UnsafeCell::new(value) }
+        Self { state: AtomicU64::new(0), value: UnsafeCell::new(value) }
+    }
+
+    /// Only a sender can rely on it not to rise.
+    #[inline(always)]
+    pub(crate) fn weight(&self) -> u64 {
+        self.state.load(Acquire) / WEIGHT_UNIT
+    }
+
+    /// Ends with a full barrier, so the caller can go on to look for parked senders.
+    #[inline]
+    pub(crate) fn remove_weight(&self, weight: u64) {
+        self.state.fetch_sub(weight * WEIGHT_UNIT, SeqCst);
+        fence_after_rmw();
     }
 
     #[inline]
     pub(crate) fn try_own(&self) -> Option<OwnerGuard<'_, T>> {
-        (self.state.fetch_or(OWNED, Acquire) & OWNED == 0).then(|| OwnerGuard(self))
+        let before = self.state.fetch_or(OWNED, Acquire);
+        (before & OWNED == 0).then(|| OwnerGuard { owned: self, before })
     }
 
     /// Takes ownership, or else makes sure that the owner sees what this thread has done so far.
@@ -56,7 +73,7 @@ impl<T> Owned<T> {
         if before & DIRTY != 0 {
             pending_passes.end();
         }
-        (before & OWNED == 0).then(|| OwnerGuard(self))
+        (before & OWNED == 0).then(|| OwnerGuard { owned: self, before })
     }
 
     /// Waits for ownership about as long as a running owner keeps it.
@@ -87,26 +104,28 @@ impl<T> Owned<T> {
     /// Keeps other senders out and takes ownership, in one step, if the lane is wholly free.
     #[inline(always)]
     pub(crate) fn try_send_and_own(&self) -> Option<SenderGuard<'_, T>> {
-        let is_free = self.state.compare_exchange(0, SENDING | OWNED, Acquire, Relaxed).is_ok();
-        is_free.then(|| SenderGuard { owned: self, bits: SENDING | OWNED })
+        let (free, bits) = (self.state.load(Relaxed) & !(WEIGHT_UNIT - 1), SENDING | OWNED);
+        let is_free = self.state.compare_exchange(free, free | bits, Acquire, Relaxed).is_ok();
+        is_free.then(|| SenderGuard { owned: self, bits })
     }
 
     /// Waits for other senders. `None` if the lane has retired.
     #[inline]
     pub(crate) fn lock_senders(&self) -> Option<SenderGuard<'_, T>> {
-        let (backoff, mut state) = (Backoff::new(), 0);
-        while state & RETIRED == 0 {
+        let backoff = Backoff::new();
+        loop {
+            let mut state = self.state.fetch_or(SENDING, Acquire);
             if state & SENDING == 0 {
-                match self.state.compare_exchange(state, state | SENDING, Acquire, Relaxed) {
-                    Ok(_) => return Some(SenderGuard { owned: self, bits: SENDING }),
-                    Err(current) => state = current,
-                }
-            } else {
+                return Some(SenderGuard { owned: self, bits: SENDING });
+            }
+            while state & (SENDING | RETIRED) == SENDING {
                 backoff.snooze();
                 state = self.state.load(Relaxed);
             }
+            if state & RETIRED != 0 {
+                return None;
+            }
         }
-        None
     }
 }
 
@@ -115,13 +134,19 @@ impl<T> Owned<T> {
 pub(crate) struct SenderGuard<'a, T> {
     owned: &'a Owned<T>,
     /// The bits that this guard has set.
-    bits: u32,
+    bits: u64,
 }
 
 impl<T> SenderGuard<'_, T> {
     #[inline]
     fn is_owner(&self) -> bool {
         self.bits & OWNED != 0
+    }
+
+    /// Adds the weight of a message that an owner may see before this sender leaves.
+    #[inline]
+    pub(crate) fn add_weight(&self, weight: u64) {
+        self.owned.state.fetch_add(weight * WEIGHT_UNIT, Relaxed);
     }
 
     /// Takes ownership if it is free, and returns whether this sender has it.
@@ -147,18 +172,20 @@ impl<T> SenderGuard<'_, T> {
         ))
     }
 
-    /// Lets other senders in. Returns false if this one was the owner and other threads have left
-    /// work, which then waits for the next owner.
+    /// Adds `weight`, and lets other senders in. Returns false if this one was the owner and other
+    /// threads have left work, which then waits for the next owner.
     #[inline]
-    pub(crate) fn leave(self) -> bool {
-        let (before, was_owner) = (self.owned.state.fetch_sub(self.bits, Release), self.is_owner());
+    pub(crate) fn leave(self, weight: u64) -> bool {
+        let (change, was_owner) = ((weight * WEIGHT_UNIT).wrapping_sub(self.bits), self.is_owner());
+        let before = self.owned.state.fetch_add(change, Release);
         mem::forget(self);
         !was_owner || before & DIRTY == 0
     }
 
     /// Keeps senders out for good.
     pub(crate) fn retire(self) {
-        self.owned.state.fetch_or(RETIRED, Relaxed);
+        self.owned.state.fetch_add(RETIRED - (self.bits & OWNED), Release);
+        mem::forget(self);
     }
 }
 
@@ -170,24 +197,29 @@ impl<T> Drop for SenderGuard<'_, T> {
 
 /// Proof of ownership. End it with [`finish`](Self::finish).
 #[must_use]
-pub(crate) struct OwnerGuard<'a, T>(&'a Owned<T>);
+pub(crate) struct OwnerGuard<'a, T> {
+    owned: &'a Owned<T>,
+    /// The word as this owner found it, and so probably as it will leave it.
+    before: u64,
+}
 
 impl<T> OwnerGuard<'_, T> {
     #[inline(always)]
     pub(crate) fn with<R>(&mut self, access: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: an `OwnerGuard` exists only for the thread that set `OWNED` (rule 1), and
         // `&mut self` keeps that thread from making a second reference.
-        self.0.value.with_mut(
+        self.owned.value.with_mut(
             #[inline(always)]
             |value| access(unsafe { &mut *value }),
         )
     }
 
-    /// Releases ownership. Returns false if other threads have left work, which then waits for the
-    /// next owner.
+    /// Releases ownership, in one step with [`Owned::remove_weight`]. Returns false if other threads
+    /// have left work, which then waits for the next owner.
     #[inline]
-    pub(crate) fn leave(self) -> bool {
-        let before = self.0.state.fetch_sub(OWNED, Release);
+    pub(crate) fn leave(self, weight: u64) -> bool {
+        let before = self.owned.state.fetch_sub(weight * WEIGHT_UNIT + OWNED, SeqCst);
+        fence_after_rmw();
         // The bit is clear, and `drop` would clear that of the next owner.
         mem::forget(self);
         before & DIRTY == 0
@@ -195,9 +227,9 @@ impl<T> OwnerGuard<'_, T> {
 
     #[inline]
     fn release_if_clean(&self) -> bool {
-        let mut state = OWNED;
+        let mut state = self.before & !DIRTY | OWNED;
         while let Err(current) =
-            self.0.state.compare_exchange(state, state - OWNED, Release, Relaxed)
+            self.owned.state.compare_exchange(state, state - OWNED, Release, Relaxed)
         {
             if current & DIRTY != 0 {
                 return false;
@@ -224,7 +256,7 @@ impl<T> OwnerGuard<'_, T> {
                 mem::forget(self);
                 return;
             }
-            let before = self.0.state.fetch_sub(DIRTY, Acquire);
+            let before = self.owned.state.fetch_sub(DIRTY, Acquire);
             debug_assert!(before & DIRTY != 0, "only the owner clears the bit (rule 3)");
             self.with(|value| pass(value, number == OWNER_PASSES_MAX));
             pending_passes.end();
@@ -234,7 +266,7 @@ impl<T> OwnerGuard<'_, T> {
 
 impl<T> Drop for OwnerGuard<'_, T> {
     fn drop(&mut self) {
-        let before = self.0.state.fetch_and(!OWNED, Release);
+        let before = self.owned.state.fetch_and(!OWNED, Release);
         debug_assert!(before & OWNED != 0, "only the owner releases ownership (rule 1)");
     }
 }

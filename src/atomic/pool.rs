@@ -7,9 +7,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use triomphe::{Arc, UniqueArc};
-
-use super::Linked;
+use super::{Lent, Linked};
 use crate::sys::prefetch::Address;
 use crate::sys::sizes::{POOL_BUNDLE, POOL_BUNDLES_MAX};
 use crate::sys::sync::Mutex;
@@ -21,19 +19,23 @@ const NODE_BYTES_MAX: usize = 512;
 pub(crate) enum Spare<T> {
     Empty(EmptyNode<T>),
     /// The thread that fills it drops the old value, and so frees what it probably allocated.
-    Stale(UniqueArc<Linked<T>>),
+    Stale(Box<Linked<T>>),
 }
 
 impl<T> Spare<T> {
     /// Drops a reference to a node, and keeps the allocation if that was the last one. The value is
     /// dropped now unless it `can_wait`.
     #[inline(always)]
-    pub(crate) fn of(node: Arc<Linked<T>>, can_wait: impl FnOnce(&T) -> bool) -> Option<Self> {
+    pub(crate) fn of(node: Lent<T>, can_wait: impl FnOnce(&T) -> bool) -> Option<Self> {
         if size_of::<Linked<T>>() > NODE_BYTES_MAX {
             return None;
         }
-        let Ok(node) = Arc::try_unique(node) else { return None };
-        Some(if can_wait(&node) { Self::Stale(node) } else { Self::Empty(EmptyNode::of(node)) })
+        let node = node.into_unique()?;
+        Some(if can_wait(&node) {
+            Self::Stale(node)
+        } else {
+            Self::Empty(EmptyNode::of_out_of_line(node))
+        })
     }
 
     #[inline(always)]
@@ -55,18 +57,22 @@ impl<T> Spare<T> {
 }
 
 /// The allocation of a node, with no value in it.
-pub(crate) struct EmptyNode<T>(UniqueArc<MaybeUninit<Linked<T>>>);
+pub(crate) struct EmptyNode<T>(Box<MaybeUninit<Linked<T>>>);
 
 impl<T> EmptyNode<T> {
     pub(crate) fn allocate() -> Self {
-        Self(UniqueArc::new_uninit())
+        Self(Box::new_uninit())
+    }
+
+    #[inline(never)]
+    fn of_out_of_line(node: Box<Linked<T>>) -> Self {
+        Self::of(node)
     }
 
     #[inline(always)]
-    fn of(node: UniqueArc<Linked<T>>) -> Self {
-        // SAFETY: `UniqueArc` is a transparent pointer to a `repr(C)` count and value, and
-        // `MaybeUninit` keeps the value's layout.
-        let mut empty: UniqueArc<MaybeUninit<Linked<T>>> = unsafe { std::mem::transmute(node) };
+    fn of(node: Box<Linked<T>>) -> Self {
+        // SAFETY: the pointer comes from a box, and `MaybeUninit` keeps the value's layout.
+        let mut empty = unsafe { Box::<MaybeUninit<_>>::from_raw(Box::into_raw(node).cast()) };
         // SAFETY: the value is initialised, and the type now keeps it from being dropped again,
         // even if its destructor panics.
         unsafe { empty.assume_init_drop() };
@@ -74,10 +80,8 @@ impl<T> EmptyNode<T> {
     }
 
     #[inline(always)]
-    pub(crate) fn fill(mut self, value: T) -> UniqueArc<Linked<T>> {
-        self.0.write(Linked::unlinked(value));
-        // SAFETY: the line above has initialised it.
-        unsafe { UniqueArc::assume_init(self.0) }
+    pub(crate) fn fill(self, value: T) -> Box<Linked<T>> {
+        Box::write(self.0, Linked::unlinked(value))
     }
 }
 

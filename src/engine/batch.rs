@@ -7,7 +7,7 @@ use super::caches::{Contents, NodeSlot};
 use super::lane::Lane;
 use super::lane_table::LaneTable;
 use super::{Engine, Outgoing, Payload};
-use crate::atomic::{Linked, Spares};
+use crate::atomic::Spares;
 use crate::error::SendError;
 use crate::kinds::QueueKind;
 use crate::rules::admit::Route;
@@ -141,7 +141,7 @@ impl<P: Payload, M> Batch<'_, P, M> {
         let message = Outgoing { route, group, weight: node.weight, delay: None, origin: None };
         let sent = match self.stalled.check(group) {
             Ok(()) => self.engine.send_node(&message, node, now),
-            Err(error) => Err(SendError::new(error, Linked::into_value(node).payload)),
+            Err(error) => Err(SendError::new(error, node.into_value().payload)),
         };
         let hand_back = self.hand_back;
         self.report(

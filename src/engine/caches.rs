@@ -14,8 +14,9 @@ use super::lane::Lane;
 use super::lane_table::LaneTable;
 use super::timers::coarse_timer_after;
 use super::{Engine, Payload};
-use crate::atomic::{EmptyNode, Pool, Spare, Spares, TryLock, TryLockGuard};
-use crate::rules::message::{NewNode, Node, Stored};
+use crate::atomic::{EmptyNode, Pool, Spare, Spares, SpinGuard, SpinLock};
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::message::{LentNode, NewNode, Stored};
 use crate::sys::sizes::{CACHED_LANES_MAX, STRIPES};
 use crate::sys::sync::Ordering::SeqCst;
 use crate::sys::sync::{AtomicU64, LazyArray, own_stripe};
@@ -25,7 +26,7 @@ use crate::sys::time::Time;
 const NAME_BYTES_MAX: usize = 256;
 
 pub(super) struct Caches<P: Payload> {
-    by_thread: LazyArray<CachePadded<TryLock<Cache<P>>>, STRIPES>,
+    by_thread: LazyArray<CachePadded<SpinLock<Cache<P>>>, STRIPES>,
     pub(super) pool: CachePadded<Pool<Stored<P>>>,
     /// When the timer next ticks, or `NEVER`.
     due: AtomicU64,
@@ -67,7 +68,7 @@ pub(crate) struct Sender<'a, P: Payload> {
     pub(crate) node: NodeSlot<P>,
 }
 
-pub(crate) struct OwnCache<'a, P: Payload>(pub(super) Option<TryLockGuard<'a, Cache<P>>>);
+pub(crate) struct OwnCache<'a, P: Payload>(pub(super) Option<SpinGuard<'a, Cache<P>>>);
 
 pub(crate) struct NodeSlot<P>(pub(super) EmptyNode<Stored<P>>);
 
@@ -98,14 +99,13 @@ impl<P: Payload> Caches<P> {
         self.due.swap(Time::NEVER.micros(), SeqCst);
         let (has_retired, mut is_busy) = (self.has_retired.swap(false), false);
         for cache in self.by_thread.all() {
-            let mut guard = cache.lock();
-            let (cache, mut outdated) = (guard.get(), None);
+            let (mut cache, mut outdated) = (cache.lock(), None);
             is_busy |= cache.is_used;
             if !take(&mut cache.is_used) || has_retired || cache.added >= CACHED_LANES_MAX {
                 (cache.added, cache.is_outdated) = (0, true);
                 outdated = Some(take(&mut cache.contents));
             }
-            drop((guard, outdated));
+            drop((cache, outdated));
         }
         if is_busy {
             self.due.fetch_min(coarse_timer_after(now).micros(), SeqCst);
@@ -115,7 +115,7 @@ impl<P: Payload> Caches<P> {
 
     /// Empties the caches of a queue that has stopped.
     pub(super) fn clear(&self) {
-        self.by_thread.all().for_each(|cache| drop(take(cache.lock().get())));
+        self.by_thread.all().for_each(|cache| drop(take(&mut *cache.lock())));
         self.pool.clear();
     }
 }
@@ -123,10 +123,10 @@ impl<P: Payload> Caches<P> {
 impl<P: Payload> Engine<P> {
     /// This thread's cache, if it has one that is free.
     #[inline(always)]
-    pub(super) fn own_cache(&self) -> Option<TryLockGuard<'_, Cache<P>>> {
+    pub(super) fn own_cache(&self) -> Option<SpinGuard<'_, Cache<P>>> {
         let mut cache = self.caches.by_thread.get_or_create(own_stripe()?).try_lock()?;
-        if !cache.get().is_used {
-            cache.get().is_used = true;
+        if !cache.is_used {
+            cache.is_used = true;
             self.schedule_tick();
         }
         Some(cache)
@@ -150,12 +150,12 @@ impl<P: Payload> Engine<P> {
 
     fn take_contents(&self) -> Contents<P> {
         let Some(mut cache) = self.own_cache() else { return Contents::default() };
-        cache.get().is_outdated = false;
-        take(&mut cache.get().contents)
+        cache.is_outdated = false;
+        take(&mut cache.contents)
     }
 
     fn return_contents(&self, lent: Contents<P>) {
-        if let Some(cache) = self.own_cache().as_mut().map(TryLockGuard::get)
+        if let Some(cache) = self.own_cache().as_deref_mut()
             && !cache.is_outdated
             && self.check_alive().is_ok()
         {
@@ -165,12 +165,13 @@ impl<P: Payload> Engine<P> {
         }
     }
 
-    /// Begins a send.
+    /// Begins a send, and starts the cache miss of its `key`, which is its longest wait.
     #[inline(always)]
-    pub(crate) fn sender(&self) -> Sender<'_, P> {
+    pub(crate) fn sender(&self, key: Option<Fingerprint>) -> Sender<'_, P> {
+        self.window.prefetch(key);
         let mut cache = self.own_cache();
         let node = match &mut cache {
-            Some(cache) => cache.get().contents.spares.take(&self.caches.pool),
+            Some(cache) => cache.contents.spares.take(&self.caches.pool),
             None => EmptyNode::allocate(),
         };
         Sender { cache: OwnCache(cache), node: NodeSlot(node) }
@@ -178,28 +179,28 @@ impl<P: Payload> Engine<P> {
 
     #[inline(never)]
     pub(super) fn new_node(&self, weight: u32, payload: P) -> NewNode<P> {
-        self.sender().node.fill(weight, payload)
+        self.sender(None).node.fill(weight, payload)
     }
 
     /// Drops a reference to a node, and keeps its allocation if that was the last one.
     #[inline(always)]
-    pub(super) fn recycle(&self, node: Node<P>) {
+    pub(super) fn recycle(&self, node: LentNode<P>) {
         if let Some(spare) = Spare::of(node, |message| message.payload.can_drop_later())
             && let Some(mut cache) = self.own_cache()
         {
-            cache.get().contents.spares.put(spare, &self.caches.pool);
+            cache.contents.spares.put(spare, &self.caches.pool);
         }
     }
 
     #[inline(never)]
     pub(super) fn recycle_unsent(&self, node: NewNode<P>) {
-        self.recycle(node.shareable());
+        self.recycle(node.shareable().into());
     }
 
     /// Adds a lane to this thread's cache, in place of any retired lane of its name.
     pub(super) fn cache_lane(&self, lane: &Arc<Lane<P>>) {
         // A queue that has stopped has cleared its caches for good, or waits for this lock to.
-        if let Some(cache) = self.own_cache().as_mut().map(TryLockGuard::get)
+        if let Some(cache) = self.own_cache().as_deref_mut()
             && cache.added < CACHED_LANES_MAX
             && lane.name.len() <= NAME_BYTES_MAX
             && self.check_alive().is_ok()

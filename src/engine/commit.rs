@@ -94,7 +94,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
                 let lane = send.lane();
                 let added = added_weights.entry((engine.id, lane)).or_insert(0);
                 let part = engine.directory.part(lane);
-                let held = part.update(lane, |lane, _| lane.map_or(0, |lane| lane.rough_weight()));
+                let held = part.update(lane, |lane, _| lane.map_or(0, |lane| lane.core.weight()));
                 total_weight += u64::from(message.weight);
                 engine.check_disk(total_weight, has_ack)?;
                 engine.admit(message, held + *added)?;

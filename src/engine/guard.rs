@@ -14,7 +14,7 @@ use crate::kinds::HoldReason;
 use crate::rules::backlog::{Backlog, Head, Leased, Observer, Plainness, PoisonAction};
 use crate::rules::counters::{Counter, Tally};
 use crate::rules::events::Event;
-use crate::rules::message::Node;
+use crate::rules::message::{Node, Stored};
 use crate::rules::reserve::Reserve;
 use crate::rules::settings::Rules;
 use crate::sys::time::{Millis, Time};
@@ -40,14 +40,14 @@ struct Accounting<'a, P: Payload> {
 
 impl<P: Payload> Accounting<'_, P> {
     /// Returns false if the message had gone already.
-    fn remove(&mut self, message: &Node<P>, how: Counter) -> bool {
+    fn remove(&mut self, message: &Stored<P>, how: Counter) -> bool {
         let Some(before) = message.lease.remove() else { return false };
         self.state_ended(before);
         self.removed(message, how);
         true
     }
 
-    fn removed(&mut self, message: &Node<P>, how: Counter) {
+    fn removed(&mut self, message: &Stored<P>, how: Counter) {
         let (engine, moved) =
             (&self.lane.engine, matches!(how, Counter::DeadLettered | Counter::Redriven));
         engine.record(|recorder| recorder.removed(message.sequence, &message.payload, moved));
@@ -192,15 +192,17 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     }
 
     /// Tells the store of a change to a message of this lane.
-    pub(super) fn record(&mut self, message: &Node<P>) {
-        self.accounting.changed(message, self.core.backlog.hold_on(message));
+    pub(super) fn record(&mut self, message: &Stored<P>) {
+        self.lane().engine.record_state(message, self.core.backlog.hold_on(message));
     }
 
     /// Records an ack, a nack or an extension that this pass has made.
-    pub(super) fn note_settlement(&mut self, message: &Node<P>) {
+    pub(super) fn note_settlement(&mut self, message: &Stored<P>) {
         let (lane, now) = (self.lane(), self.now());
         let is_acked = message.lease.load().state() == LeaseState::Acked;
-        if !(is_acked && lane.engine.add_to_history(lane, message, now, self.accounting.effects)) {
+        let effects = &mut *self.accounting.effects;
+        let keep = |node| lane.engine.add_to_history(lane, node, now, effects);
+        if !(is_acked && self.core.backlog.find(message.sequence).is_some_and(keep)) {
             self.record(message);
         }
     }

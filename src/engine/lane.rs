@@ -9,24 +9,19 @@ use super::guard::LaneGuard;
 use super::ready::ReadyGeneration;
 use super::timers::{Slot, Target, coarse_timer_after};
 use super::{Engine, Payload};
-use crate::atomic::{Inbox, Owned, OwnerGuard, ReturnsStripe, SenderGuard};
+use crate::atomic::{Inbox, Owned, OwnerGuard, SenderGuard};
 use crate::rules::backlog::{Backlog, Plainness};
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::message::{NewNode, Stored};
 use crate::sys::prefetch::Address;
-use crate::sys::sync::Ordering::{Acquire, Relaxed, SeqCst};
-use crate::sys::sync::{AtomicU64, fence_after_rmw};
 use crate::sys::time::{Millis, Time};
 
 /// The fields keep this order, so that those that change share few cache lines. The reference count
 /// lies before them.
 #[repr(C)]
 pub(crate) struct Lane<P: Payload> {
-    /// Written only with the lane's senders locked.
-    weight_added: AtomicU64,
-    weight_removed: AtomicU64,
-    pub(super) generation: ReadyGeneration,
     pub(super) core: Owned<Core<P>>,
+    pub(super) generation: ReadyGeneration,
     pub(super) inbox: Inbox<Stored<P>>,
     pub(super) engine: Arc<Engine<P>>,
     pub(super) key: Fingerprint,
@@ -81,8 +76,6 @@ impl<P: Payload> Lane<P> {
                 retired: false,
             }),
             generation: ReadyGeneration::new(),
-            weight_added: AtomicU64::new(0),
-            weight_removed: AtomicU64::new(0),
         })
     }
 
@@ -100,35 +93,11 @@ impl<P: Payload> Lane<P> {
         start.prefetch(counts + std::mem::offset_of!(Self, key));
     }
 
-    /// The caller has the lane's senders locked.
-    #[inline]
-    pub(super) fn weight(&self) -> u64 {
-        self.weight_added.load(Relaxed) - self.weight_removed.load(Acquire)
-    }
-
-    /// Estimates the weight for a caller with no lock, who may see a removal and not yet the
-    /// arrival before it.
-    pub(super) fn rough_weight(&self) -> u64 {
-        self.weight_added.load(Relaxed).saturating_sub(self.weight_removed.load(Acquire))
-    }
-
-    /// The caller has the lane's senders locked.
-    #[inline]
-    pub(super) fn add_weight(&self, weight: u64) {
-        self.weight_added.store(self.weight_added.load(Relaxed) + weight, Relaxed);
-    }
-
     /// Frees the room of messages that have left. Follow it with [`Engine::notify_capacity`].
     #[inline]
     pub(super) fn remove_weight(&self, weight: u64) {
-        self.return_weight(self.engine.backlog_returns.stripe(), weight);
-    }
-
-    #[inline(always)]
-    pub(super) fn return_weight(&self, returns: ReturnsStripe<'_>, weight: u64) {
-        returns.add(weight);
-        self.weight_removed.fetch_add(weight, SeqCst);
-        fence_after_rmw();
+        self.engine.backlog_returns.stripe().add(weight);
+        self.core.remove_weight(weight);
     }
 
     /// Takes a message, and lets other senders in. Returns false if the caller must
@@ -144,6 +113,7 @@ impl<P: Payload> Lane<P> {
         now: Time,
         effects: &mut Effects<P>,
     ) -> bool {
+        sender.add_weight(message.weight.into());
         if !(self.inbox.is_empty() && sender.try_own()) {
             self.inbox.push(message);
             return false;
@@ -161,7 +131,7 @@ impl<P: Payload> Lane<P> {
                 LaneGuard::new(self, core, now, effects).end(false);
             }
         });
-        sender.leave()
+        sender.leave(0)
     }
 
     /// Returns once every send that has its sequence number has reached the lane.

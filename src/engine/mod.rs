@@ -69,7 +69,7 @@ pub(crate) use self::receive::Receiver;
 pub(crate) use self::recorder::Recorder;
 use self::scan::SharedScan;
 pub(crate) use self::scan::complete;
-pub(crate) use self::send::{Arrival, Outgoing};
+pub(crate) use self::send::{Arrival, Outcome, Outgoing};
 use self::timers::Timers;
 pub(crate) use self::view::{Grant, View};
 use self::waiters::{WaitFor, Waiters};

@@ -5,6 +5,7 @@
 //! changes nothing, and its caller takes the general path. The model tests compare both with one
 //! reference.
 
+use std::hint::cold_path;
 use std::sync::Arc;
 
 use crossbeam_utils::atomic::AtomicCell;
@@ -14,14 +15,15 @@ use super::caches::OwnCache;
 use super::counters::Stripe;
 use super::lane::Lane;
 use super::ready::{Entry, Offers, OneOffer};
+use super::send::Outcome;
 use super::waiters::WaitFor;
 use super::{CLOSED, Engine, Grant, PAUSED, Payload, View};
 use crate::atomic::ReturnsStripe;
 use crate::rules::backlog::Plainness;
 use crate::rules::counters::Counter;
-use crate::rules::events::{Logged, logs_receives};
+use crate::rules::events::logs_receives;
 use crate::rules::fingerprint::Fingerprint;
-use crate::rules::message::{NewNode, Node, Stored};
+use crate::rules::message::{LentNode, NewNode};
 use crate::rules::window::Key;
 use crate::sys::time::{Millis, Time};
 use crate::types::batch::Chunk;
@@ -47,7 +49,8 @@ impl<'a, P: Payload, O: Offers<P>> Sends<'a, P, O> {
         Self { engine, now, reserved: (0, 0), body_bytes: 0, offers, must_serve: false }
     }
 
-    /// Takes the node if the message is accepted.
+    /// Returns the message's sequence number, or its original's. It takes the node only if the
+    /// message is new.
     #[inline(always)]
     fn send(
         &mut self,
@@ -55,10 +58,10 @@ impl<'a, P: Payload, O: Offers<P>> Sends<'a, P, O> {
         key: Option<Fingerprint>,
         weight: u32,
         node: &mut Option<NewNode<P>>,
-    ) -> Option<Sent> {
+    ) -> Option<u64> {
         let (engine, now) = (self.engine, self.now);
         let Some(fingerprint) = key else {
-            return Some(engine.sent(self.append(lane, None, weight, node)?, false));
+            return self.append(lane, None, weight, node);
         };
         let mut locked = engine.window.lock(fingerprint);
         if engine.rules.has_former_keys(|| now) {
@@ -69,7 +72,8 @@ impl<'a, P: Payload, O: Offers<P>> Sends<'a, P, O> {
         if vacancy.is_none()
             && let Some(original) = shard.find(fingerprint, now)
         {
-            return Some(engine.report_duplicate(original));
+            engine.count_duplicates(1);
+            return Some(original);
         }
         let sequence = self.append(lane, key, weight, node)?;
         let key = Key { fingerprint, sequence, accepted_millis: now.millis_rounded_up() };
@@ -79,7 +83,7 @@ impl<'a, P: Payload, O: Offers<P>> Sends<'a, P, O> {
         ) {
             engine.remember(&mut locked, fingerprint, sequence, now);
         }
-        Some(engine.sent(sequence, false))
+        Some(sequence)
     }
 
     #[inline(always)]
@@ -97,7 +101,7 @@ impl<'a, P: Payload, O: Offers<P>> Sends<'a, P, O> {
             #[inline(always)]
             |core| {
                 let is_plain = core.plainness != Plainness::Unusual && bare.inbox.is_empty();
-                if !(is_plain && self.admit(bare.weight(), weight, key.is_some())) {
+                if !(is_plain && self.admit(bare.core.weight(), weight, key.is_some())) {
                     return None;
                 }
                 let (mut node, sequence) = (node.take()?, engine.next_sequence());
@@ -106,20 +110,26 @@ impl<'a, P: Payload, O: Offers<P>> Sends<'a, P, O> {
                 if engine.recorder().is_some() {
                     engine.record_arrival(&mut node, bare, key);
                 }
-                bare.add_weight(weight);
                 (core.recently_used, core.now) = (true, core.now.max(now));
                 let is_head = core.backlog.head().is_none();
                 core.backlog.push_undelayed(node.shareable());
                 if is_head {
                     self.offers.add(engine, Entry::new(lane, core));
                     // Only a thread that has stalled for a whole retention finds it over.
-                    self.must_serve = core.has_retention && !lane.retains_head(core, now);
+                    if core.has_retention && !lane.retains_head(core, now) {
+                        cold_path();
+                        self.must_serve = true;
+                    }
                 }
                 Some(sequence)
             },
         );
-        self.must_serve |= !sender.leave();
-        sequence.flatten()
+        let sequence = sequence.flatten();
+        if !sender.leave(if sequence.is_some() { weight } else { 0 }) {
+            cold_path();
+            self.must_serve = true;
+        }
+        sequence
     }
 
     /// Reserves room for a message and its key, or for neither. The general path gives the reason.
@@ -163,11 +173,11 @@ impl<P: Payload> Engine<P> {
         group: &str,
         key: Option<Fingerprint>,
         node: NewNode<P>,
-    ) -> Result<Sent, NewNode<P>> {
-        let Some(mut cache) = cache.0.filter(|_| !self.has_status(!PAUSED)) else {
+    ) -> Result<Outcome<P>, NewNode<P>> {
+        let Some(cache) = cache.0.filter(|_| !self.has_status(!PAUSED)) else {
             return Err(node);
         };
-        let (Some(lane), weight) = (cache.get().contents.lanes.find(group), node.weight) else {
+        let (Some(lane), weight) = (cache.contents.lanes.find(group), node.weight) else {
             return Err(node);
         };
         let (now, mut node, mut offer) = (self.now(), Some(node), OneOffer::default());
@@ -177,10 +187,10 @@ impl<P: Payload> Engine<P> {
         drop(cache);
         sends.finish(to_serve.as_ref());
         match (sent, node) {
-            (Some(sent), None) => Ok(sent),
-            (Some(sent), Some(duplicate)) => {
+            (Some(sequence), None) => Ok(Outcome::New(sequence)),
+            (Some(original), Some(duplicate)) => {
                 self.recycle_unsent(duplicate);
-                Ok(sent)
+                Ok(Outcome::Duplicate(original))
             }
             (None, node) => Err(node.expect("only an accepted message is taken")),
         }
@@ -212,8 +222,8 @@ impl<P: Payload> Engine<P> {
         for Prepared { node, key, weight, lane } in chunk {
             let Some(lane) = *lane else { break };
             let sent = sends.send(lane, *key, *weight, node);
-            if let Some(sent) = sent {
-                results.push(Ok(sent));
+            if let Some(sequence) = sent {
+                results.push(Ok(self.sent(sequence, node.is_some())));
             }
             if sends.must_serve || sent.is_none() {
                 to_serve = sends.must_serve.then_some(lane);
@@ -250,7 +260,7 @@ impl<P: Payload> Engine<P> {
     /// Whether leases of this length can be given by [`lease_plain`](Self::lease_plain).
     #[inline(always)]
     pub(super) fn leases_are_plain(&self, visibility: Millis) -> bool {
-        self.recorder().is_none() && visibility != Millis::ZERO
+        self.recorder().is_none() && visibility != Millis::ZERO && !logs_receives()
     }
 
     #[inline(always)]
@@ -294,15 +304,11 @@ impl<P: Payload> Engine<P> {
                 Some((node, receive_count, now, deadline))
             },
         );
-        let is_served = owner.leave();
+        let is_served = owner.leave(0);
         let Some((node, receive_count, received_at, deadline)) = leased else {
             return Err(Entry { lane, generation, head });
         };
-        let (lane, node) = if is_served && !logs_receives() {
-            (lane, node)
-        } else {
-            after_lease(lane, node, is_served)
-        };
+        let lane = if is_served { lane } else { served(lane) };
         let view = View { lane, node: node.into(), receive_count, attempts: 1 };
         Ok(Grant { view, received_at, deadline: AtomicCell::new(deadline) })
     }
@@ -323,18 +329,11 @@ pub(super) struct Terms<'a> {
     counters: Stripe<'a>,
 }
 
-/// Takes its arguments by value, so that they can stay in registers on the usual path.
+/// Takes the lane by value, so that it can stay in a register on the usual path.
 #[cold]
-fn after_lease<P: Payload>(
-    lane: Arc<Lane<P>>,
-    node: Node<P>,
-    is_served: bool,
-) -> (Arc<Lane<P>>, Node<P>) {
-    if !is_served {
-        lane.serve(lane.engine.now());
-    }
-    View::of(&lane, &node).log_received();
-    (lane, node)
+fn served<P: Payload>(lane: Arc<Lane<P>>) -> Arc<Lane<P>> {
+    lane.serve(lane.engine.now());
+    lane
 }
 
 /// What the acks of one call share.
@@ -357,15 +356,19 @@ impl<'a, P: Payload, O: Offers<P>> Acks<'a, P, O> {
     #[inline(always)]
     pub(super) fn ack(&mut self, grant: &Grant<P>, now: Time) -> bool {
         let (engine, View { lane, node, receive_count, .. }) = (self.engine, &grant.view);
-        let (bare, message): (&Lane<P>, &Stored<P>) = (lane, node);
+        let (bare, message): (&Lane<P>, &LentNode<P>) = (lane, node);
         if message.lease.settle(*receive_count, now, &Settlement::Ack).is_err() {
             return false;
         }
         self.counters.count_ack(now.micros_since(grant.received_at));
-        bare.return_weight(self.returns, message.weight.into());
-        let is_served = bare.core.try_own().is_some_and(
-            #[inline(always)]
-            |mut owner| {
+        let weight = message.weight.into();
+        self.returns.add(weight);
+        let is_served = match bare.core.try_own() {
+            None => {
+                bare.core.remove_weight(weight);
+                false
+            }
+            Some(mut owner) => {
                 let is_plain = owner.with(
                     #[inline(always)]
                     |core| {
@@ -386,9 +389,9 @@ impl<'a, P: Payload, O: Offers<P>> Acks<'a, P, O> {
                         true
                     },
                 );
-                owner.leave() && is_plain
-            },
-        );
+                owner.leave(weight) && is_plain
+            }
+        };
         if !is_served {
             grant.after_ack(self.offers.publish(engine), now);
         }

@@ -10,7 +10,7 @@ use super::lane::{Core, Lane};
 use super::waiters::WaitFor;
 use super::{Engine, Payload};
 use crate::atomic::{Fifo, Linked};
-use crate::rules::message::Stored;
+use crate::rules::message::{Node, Stored};
 use crate::sys::prefetch::Address;
 use crate::sys::sizes::STALE_ENTRIES_IGNORED;
 use crate::sys::sync::Ordering::Relaxed;
@@ -55,14 +55,14 @@ impl<P: Payload> Entry<P> {
     #[inline(always)]
     pub(super) fn new(lane: &Arc<Lane<P>>, core: &Core<P>) -> Self {
         debug_assert!(!lane.generation.is_queued(), "a lane has one live entry");
-        let head = Address(core.backlog.head().map_or(0, |head| head.heap_ptr().addr()));
+        let head = core.backlog.head().map_or(Address(0), Node::address);
         Self { generation: lane.generation.advance(), lane: lane.clone(), head }
     }
 
     #[inline(always)]
     pub(super) fn prefetch(&self) {
         Lane::prefetch(&self.lane);
-        self.head.prefetch(size_of::<(usize, Linked<Stored<P>>)>());
+        self.head.prefetch_whole::<Linked<Stored<P>>>();
     }
 
     #[inline]

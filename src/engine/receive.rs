@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::rules::backlog::Leased;
 use crate::rules::counters::Counter;
 use crate::rules::events::Logged;
+use crate::rules::message::LentNode;
 use crate::rules::request::Request;
 use crate::sys::sizes::BATCH_CHUNK;
 use crate::sys::sync::Ordering::SeqCst;
@@ -289,7 +290,7 @@ impl<P: Payload> Engine<P> {
         if redelivered {
             self.counters.add(Counter::Redelivered, 1);
         }
-        let view = View { lane, node: node.into(), receive_count, attempts };
+        let view = View { lane, node: LentNode::from(node).into(), receive_count, attempts };
         view.log_received();
         Grant { view, received_at, deadline: AtomicCell::new(deadline) }
     }

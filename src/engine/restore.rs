@@ -43,7 +43,9 @@ impl<P: Payload> Engine<P> {
         self.recovered.fetch_add(1);
         self.count_arrival(&node, now);
         let lane = self.restore_lane(header.lane.map(Fingerprint::from), header.group);
-        lane.add_weight(weight.into());
+        if let Some(sender) = lane.core.lock_senders() {
+            sender.add_weight(weight.into());
+        }
         lane.with_core(|core| core.backlog.restore(node.shareable(), touched, hold));
     }
 

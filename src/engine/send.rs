@@ -14,7 +14,7 @@ use super::timer_rounds::SENDS_PER_HELP;
 use super::waiters::WaitFor;
 use super::window::LockedShard;
 use super::{Admission, Engine, Payload};
-use crate::atomic::{Denied, Linked};
+use crate::atomic::Denied;
 use crate::error::{Error, Limit, Result, SendError};
 use crate::kinds::QueueKind;
 use crate::rules::admit::Route;
@@ -41,6 +41,44 @@ impl<'a> Outgoing<'a> {
     #[inline(always)]
     pub(crate) fn plain(group: &'a str, key: Option<Fingerprint>, weight: u32) -> Self {
         Self { route: Route { lane: None, key }, group, weight, delay: None, origin: None }
+    }
+}
+
+/// The result of a send, small enough to be returned in registers. A processor stalls when it copies
+/// a larger one that it has just written.
+pub(crate) enum Outcome<M> {
+    New(u64),
+    Duplicate(u64),
+    Refused(SendError<M>),
+}
+
+impl<M> Outcome<M> {
+    #[inline(always)]
+    pub(crate) fn map<N>(self, convert: impl FnOnce(M) -> N) -> Outcome<N> {
+        match self {
+            Self::New(sequence) => Outcome::New(sequence),
+            Self::Duplicate(original) => Outcome::Duplicate(original),
+            Self::Refused(refused) => Outcome::Refused(refused.map(convert)),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn reply<P: Payload>(self, engine: &Engine<P>) -> Result<Sent, SendError<M>> {
+        match self {
+            Self::New(sequence) => Ok(engine.sent(sequence, false)),
+            Self::Duplicate(original) => Ok(engine.sent(original, true)),
+            Self::Refused(refused) => Err(refused),
+        }
+    }
+}
+
+impl<M> From<Result<Sent, SendError<M>>> for Outcome<M> {
+    fn from(result: Result<Sent, SendError<M>>) -> Self {
+        match result {
+            Ok(sent) if sent.is_duplicate() => Self::Duplicate(sent.sequence()),
+            Ok(sent) => Self::New(sent.sequence()),
+            Err(refused) => Self::Refused(refused),
+        }
     }
 }
 
@@ -114,12 +152,11 @@ impl<P: Payload> Engine<P> {
         group: &str,
         key: Option<Fingerprint>,
         node: NewNode<P>,
-    ) -> Result<Sent, SendError<P>> {
-        self.window.prefetch(key);
+    ) -> Outcome<P> {
         match self.send_plain(cache, group, key, node) {
-            Ok(sent) => Ok(sent),
+            Ok(outcome) => outcome,
             Err(node) => {
-                self.send_node(&Outgoing::plain(group, key, node.weight), node, self.now())
+                self.send_node(&Outgoing::plain(group, key, node.weight), node, self.now()).into()
             }
         }
     }
@@ -154,9 +191,7 @@ impl<P: Payload> Engine<P> {
             self.senders.wake_one(WaitFor::WindowCapacity);
         }
         match (sent, node.take()) {
-            (Err(error), Some(node)) => {
-                Err(SendError::new(error, Linked::into_value(node).payload))
-            }
+            (Err(error), Some(node)) => Err(SendError::new(error, node.into_value().payload)),
             (Ok(sent), duplicate) => {
                 duplicate.into_iter().for_each(|node| self.recycle_unsent(node));
                 Ok(sent)
@@ -310,14 +345,13 @@ impl<P: Payload> Engine<P> {
             let lane = existing.unwrap_or_else(|| new.insert(Lane::new(self, key, message.group)));
             let retired = || Error::impossible("a lane in the directory had retired");
             let sender = lane.core.lock_senders().ok_or_else(retired)?;
-            admit(lane.weight())?;
+            admit(lane.core.weight())?;
             let mut node = node.take().ok_or_else(no_node)?;
             node.arrive(&self.rules, message.delay, message.origin, now);
             self.counters.add(Counter::SentBytes, node.payload.body_bytes());
             let sequence = self.next_sequence();
             node.sequence = sequence;
             self.record(|_| self.record_arrival(&mut node, lane, message.route.key));
-            lane.add_weight(message.weight.into());
             let to_notify = (!lane.accept(sender, node, now, effects)).then(|| lane.clone());
             *created = new;
             Ok::<_, Error>((sequence, to_notify))

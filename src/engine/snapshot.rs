@@ -70,7 +70,7 @@ impl<P: Payload> Engine<P> {
                 }
                 if counts.depth > snapshot.deepest.as_ref().map_or(0, |deepest| deepest.depth) {
                     let (name, depth) = (lane.name.to_string(), counts.depth);
-                    snapshot.deepest = Some(Deepest { name, depth, weight: lane.rough_weight() });
+                    snapshot.deepest = Some(Deepest { name, depth, weight: lane.core.weight() });
                 }
                 if is_standard && counts.in_flight > 0 && !lane.name.is_empty() {
                     *in_flight_by_label.entry(lane.name.clone()).or_default() += counts.in_flight;

@@ -8,7 +8,7 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use super::lane::Lane;
 use super::{Engine, Payload};
-use crate::rules::message::{Node, Stored};
+use crate::rules::message::{LentNode, Node, Stored};
 use crate::sys::time::Time;
 use crate::types::head_version::HeadVersion;
 use crate::types::id::MessageId;
@@ -23,20 +23,20 @@ pub(crate) struct View<P: Payload> {
 }
 
 /// A view's reference to its node, which only the view's destructor takes out.
-pub(super) struct ViewedNode<P>(ManuallyDrop<Option<Node<P>>>);
+pub(super) struct ViewedNode<P>(ManuallyDrop<Option<LentNode<P>>>);
 
-impl<P> From<Node<P>> for ViewedNode<P> {
+impl<P> From<LentNode<P>> for ViewedNode<P> {
     #[inline]
-    fn from(node: Node<P>) -> Self {
+    fn from(node: LentNode<P>) -> Self {
         Self(ManuallyDrop::new(Some(node)))
     }
 }
 
 impl<P> Deref for ViewedNode<P> {
-    type Target = Node<P>;
+    type Target = LentNode<P>;
 
     #[inline]
-    fn deref(&self) -> &Node<P> {
+    fn deref(&self) -> &LentNode<P> {
         self.0.as_ref().expect("the view has not been dropped")
     }
 }
@@ -55,7 +55,7 @@ impl<P: Payload> View<P> {
     pub(super) fn of(lane: &Arc<Lane<P>>, node: &Node<P>) -> Self {
         Self {
             lane: lane.clone(),
-            node: node.clone().into(),
+            node: LentNode::from(node.clone()).into(),
             receive_count: node.lease.receive_count(),
             attempts: node.attempts(node.lease.load()),
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_utils::atomic::AtomicCell;
 
-use crate::atomic::Budget;
+use crate::atomic::{Budget, SpinGuard, SpinLock};
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::window::{IndexPlace, Key, Shard};
 use crate::sys::prefetch::Address;
@@ -27,7 +27,7 @@ pub(super) struct Window {
 }
 
 struct Shards {
-    locks: [Mutex<Option<Box<Shard>>>; WINDOW_SHARDS],
+    locks: [SpinLock<Option<Box<Shard>>>; WINDOW_SHARDS],
     /// These are kept apart from the locks and seldom written, so they stay in every core's cache.
     places: [Place; WINDOW_SHARDS],
 }
@@ -35,7 +35,7 @@ struct Shards {
 impl Default for Shards {
     fn default() -> Self {
         Self {
-            locks: std::array::from_fn(|_| Mutex::default()),
+            locks: std::array::from_fn(|_| SpinLock::default()),
             places: std::array::from_fn(|_| Place::default()),
         }
     }
@@ -50,7 +50,7 @@ struct Place {
 }
 
 pub(super) struct LockedShard<'a> {
-    shard: MutexGuard<'a, Option<Box<Shard>>>,
+    shard: SpinGuard<'a, Option<Box<Shard>>>,
 }
 
 impl LockedShard<'_> {

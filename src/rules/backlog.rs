@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::deque::Deque;
-use super::message::{FailureReason, Node, Stored};
+use super::message::{FailureReason, LentNode, Node, Stored};
 use super::reserve::Reserve;
 use super::settings::Rules;
 use crate::atomic::{LeaseState, Snapshot};
@@ -125,7 +125,7 @@ impl<P> Backlog<P> {
     }
 
     /// The group's hold, if `message` is its head.
-    pub(crate) fn hold_on(&self, message: &Node<P>) -> Option<HoldReason> {
+    pub(crate) fn hold_on(&self, message: &Stored<P>) -> Option<HoldReason> {
         self.hold.filter(|_| self.head().is_some_and(|head| head.sequence == message.sequence))
     }
 
@@ -162,25 +162,25 @@ impl<P> Backlog<P> {
         &mut self,
         now: Time,
         deadline: Time,
-    ) -> Option<(Node<P>, u32)> {
-        let head = self.messages.front()?;
-        debug_assert!(!head.was_received() && !head.has_failed(), "the head is untouched");
-        (self.touched, self.earliest_deadline, self.head_promoted) = (1, deadline, false);
+    ) -> Option<(LentNode<P>, u32)> {
         if let Some(next) = self.messages.get(1) {
             next.prefetch();
         }
+        let head = self.messages.front_mut()?;
+        debug_assert!(!head.was_received() && !head.has_failed(), "the head is untouched");
+        (self.touched, self.earliest_deadline, self.head_promoted) = (1, deadline, false);
         let receive_count = head.start_lease(now, deadline, true);
-        Some((head.clone(), receive_count))
+        Some((head.lend(), receive_count))
     }
 
     /// Removes `acked`, and says so, if it is the head of a backlog that is `HeadTouched`. The
     /// caller's reference keeps the payload's destructor from running here.
     #[inline(always)]
-    pub(crate) fn pop_touched_head(&mut self, acked: &Stored<P>) -> bool {
-        let is_head = self.head().is_some_and(|head| std::ptr::eq(&***head, acked));
-        if is_head {
+    pub(crate) fn pop_touched_head(&mut self, acked: &LentNode<P>) -> bool {
+        let is_head = self.head().is_some_and(|head| acked.is(head));
+        if is_head && let Some(head) = self.messages.pop_front() {
             (self.touched, self.earliest_deadline) = (0, Time::NEVER);
-            self.messages.pop_front();
+            head.leave_to(acked);
         }
         is_head
     }

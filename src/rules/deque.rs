@@ -26,6 +26,11 @@ impl<T> Deque<T> {
     }
 
     #[inline]
+    pub(super) fn front_mut(&mut self) -> Option<&mut T> {
+        self.first.as_mut()
+    }
+
+    #[inline]
     pub(super) fn get(&self, index: usize) -> Option<&T> {
         index.checked_sub(1).map_or(self.front(), |index| self.rest.get(index))
     }

@@ -1,10 +1,9 @@
 //! One message in a lane.
 
 use crossbeam_utils::atomic::AtomicCell;
-use triomphe::{Arc, UniqueArc};
 
 use super::settings::Rules;
-use crate::atomic::{Lease, LeaseState, Linked, SavedLease, Snapshot};
+use crate::atomic::{Lease, LeaseState, Lent, Linked, SavedLease, Shared, Snapshot};
 use crate::kinds::{HoldReason, QueueKind};
 use crate::sys::prefetch::Address;
 use crate::sys::sync::Mutex;
@@ -13,9 +12,11 @@ use crate::types::head_version::HeadVersion;
 use crate::types::id::MessageId;
 
 /// The one allocation of a message, shared by its lane and its deliveries.
-pub(crate) type Node<P> = Arc<Linked<Stored<P>>>;
+pub(crate) type Node<P> = Shared<Stored<P>>;
+/// A delivery's reference to its node.
+pub(crate) type LentNode<P> = Lent<Stored<P>>;
 /// A node that is not in a lane yet.
-pub(crate) type NewNode<P> = UniqueArc<Linked<Stored<P>>>;
+pub(crate) type NewNode<P> = Box<Linked<Stored<P>>>;
 
 /// Only the lane's owner writes the cells. A delivery reads them after the receive that wrote them.
 pub(crate) struct Stored<P> {

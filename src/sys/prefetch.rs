@@ -12,6 +12,13 @@ impl Address {
         Self(std::ptr::from_ref(value).addr())
     }
 
+    /// As `prefetch`, and for the last line too, which a value that is not aligned may reach.
+    #[inline(always)]
+    pub(crate) fn prefetch_whole<T>(self) {
+        self.prefetch(size_of::<T>());
+        Self(self.0.wrapping_add(size_of::<T>() - 1)).prefetch(1);
+    }
+
     /// Asks for the cache lines at each multiple of 64 bytes within `bytes`, up to three.
     #[inline(always)]
     pub(crate) fn prefetch(self, bytes: usize) {

@@ -2,13 +2,12 @@
 //! are not ordered.
 
 use std::rc::Rc;
-
-use arrayvec::ArrayVec;
-use triomphe::Arc;
+use std::sync::Arc;
 
 use crate::explore::Bound::{Exhaustive, Preemptions};
 use crate::explore::{explore, race, race3};
 use crate::lock_free::Fifo;
+use arrayvec::ArrayVec;
 
 fn drain<T>(fifo: &Fifo<T>) -> Vec<T> {
     Vec::from_iter(std::iter::from_fn(|| fifo.pop()))

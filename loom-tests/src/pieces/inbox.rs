@@ -1,19 +1,15 @@
 //! The inbox. Loom itself fails any two accesses to a link that are not ordered.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use triomphe::Arc;
-
-use crate::atomic::{Inbox, Linked};
+use crate::atomic::{Inbox, Lent, Linked};
 use crate::explore::Bound::Exhaustive;
 use crate::explore::{explore, race, race3};
 
 fn drain(inbox: &Inbox<u32>) -> Vec<u32> {
     let mut values = Vec::new();
-    inbox.drain(|node| {
-        assert_eq!(Arc::strong_count(&node), 1);
-        values.push(**node);
-    });
+    inbox.drain(|node| values.push(Lent::from(node).into_unique().unwrap().into_value()));
     values
 }
 

@@ -5,6 +5,7 @@ mod fifo;
 mod group_commit;
 mod inbox;
 mod lease;
+mod node;
 mod owner;
 mod pool;
-mod try_lock;
+mod spin_lock;

@@ -83,7 +83,7 @@ fn one_sender_at_a_time_and_none_after_retirement() {
             sends.with_mut(|_| ());
             sender.try_own();
             sender.if_owner(|value| *value += 1);
-            assert!(sender.leave());
+            assert!(sender.leave(10));
         };
         let (quick, patient, ()) = race3(
             &lane,
@@ -97,7 +97,9 @@ fn one_sender_at_a_time_and_none_after_retirement() {
             },
         );
         assert!(lane.0.try_send_and_own().is_none() && lane.0.lock_senders().is_none());
-        quick.iter().chain(&patient).count()
+        let sends = quick.iter().chain(&patient).count();
+        assert_eq!(lane.0.weight(), 10 * sends as u64);
+        sends
     });
 }
 
@@ -121,7 +123,7 @@ fn leaving_reports_work_that_was_handed_off() {
             |mailbox| {
                 let Some(mut owner) = mailbox.core.try_own() else { return true };
                 owner.with(|passes_made| *passes_made += 1);
-                let clean = owner.leave();
+                let clean = owner.leave(0);
                 if !clean {
                     mailbox.serve(mailbox.core.own());
                 }

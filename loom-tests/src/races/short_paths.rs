@@ -127,7 +127,8 @@ fn a_cached_batch_against_deleting_the_queue() {
 
 #[test]
 fn try_receive_finds_a_lane_that_a_batch_has_yet_to_queue() {
-    explore(Preemptions(4), [1, 3], || {
+    // The second group comes first if the receive finds the first one owned, and puts it back.
+    explore(Preemptions(4), [1, 2, 3], || {
         let queue = cached(&["a", "b"]);
         let (_, first) = race(
             &queue,

@@ -1,6 +1,7 @@
 //! The library's `sync` facade, over loom's types.
 
 mod map;
+mod ref_count;
 
 use std::cell::Cell;
 
@@ -11,6 +12,7 @@ pub(crate) use loom::sync::atomic::{
 };
 
 pub(crate) use self::map::Map;
+pub(crate) use self::ref_count::{RefCount, explore_ref_counts};
 
 /// What the library runs everywhere but on x86.
 pub(crate) fn fence_after_rmw() {
@@ -26,6 +28,10 @@ pub(crate) fn own_stripe() -> Option<usize> {
 
 pub(crate) fn set_thread_number(number: usize) {
     THREAD_NUMBER.with(|cell| cell.set(number));
+}
+
+pub(crate) fn sleep_briefly() {
+    crate::explore::spin();
 }
 
 /// Yields to another thread, and runs out of patience after one try.

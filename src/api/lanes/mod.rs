@@ -160,9 +160,9 @@ impl<T: Send + Sync + 'static> Lanes<T> {
             Ok(key) => key,
             Err(error) => return Err(SendError::new(error, value)),
         };
-        let Sender { cache, node } = self.engine().sender();
+        let Sender { cache, node } = self.engine().sender(key);
         let sent = self.engine().send(cache, group, key, node.fill(1, Value(value)));
-        sent.map_err(|refused| refused.map(|value| value.0))
+        sent.map(|value| value.0).reply(self.engine())
     }
 
     /// Blocks the thread until a value is ready.

@@ -167,6 +167,12 @@ impl Ring {
         for (number, chunk) in self.closed.iter().chain([&self.open]).enumerate() {
             let removed = if number == 0 { self.removed as usize } else { 0 };
             let mut position = self.position(number, removed);
+            // Chunks lie apart, and are too short for the hardware to prefetch.
+            if let Some(next) = self.chunk(number + 1) {
+                next.keys
+                    .chunks(8)
+                    .for_each(|keys| Address::of(&keys[0]).prefetch(8 * size_of::<Packed>()));
+            }
             for packed in &chunk.keys[removed..] {
                 visit(position, packed.fingerprint);
                 position = position.wrapping_add(1);

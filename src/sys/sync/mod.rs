@@ -20,6 +20,8 @@ pub(crate) use std::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
 };
 
+pub(crate) type RefCount = AtomicUsize;
+
 /// A `SeqCst` fence, for use directly after a `SeqCst` read-modify-write.
 ///
 /// On x86 that instruction is a full barrier already, and a second one costs as much again.
@@ -30,6 +32,10 @@ pub(crate) fn fence_after_rmw() {
     } else {
         fence(Ordering::SeqCst);
     }
+}
+
+pub(crate) fn sleep_briefly() {
+    std::thread::sleep(Duration::from_micros(20));
 }
 
 /// `UnsafeCell` with loom's interface, which makes the extent of each access visible.

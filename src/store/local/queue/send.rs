@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 
-use crate::engine::{Batch, Outgoing, Sender, TxnSend};
+use crate::engine::{Batch, Outcome, Outgoing, Sender, TxnSend};
 use crate::error::{Result, SendError};
 use crate::rules::fingerprint::Fingerprint;
 use crate::store::local::LocalQueue;
@@ -82,6 +82,7 @@ impl LocalQueue {
         })
     }
 
+    #[inline(always)]
     fn add_to(&self, batch: &mut Batch<'_, Content, Message>, message: Message) {
         let group = message.group.as_ref().map_or("", Name::as_str);
         let Some((key, weight)) = self.plain_key(&message, group) else {
@@ -137,14 +138,19 @@ impl LocalQueue {
         Ok(TxnSend { engine: &self.engine, message: outgoing, payload: &message.content })
     }
 
+    #[inline(always)]
     fn send_now(&self, message: Message) -> Result<Sent, SendError<Message>> {
+        self.send_to_engine(message).reply(&self.engine)
+    }
+
+    fn send_to_engine(&self, message: Message) -> Outcome<Message> {
         let group = message.group.as_ref().map_or("", Name::as_str);
         let Some((key, weight)) = self.plain_key(&message, group) else {
-            return self.send_generally(message, true);
+            return self.send_generally(message, true).into();
         };
-        let Sender { cache, node } = self.engine.sender();
+        let Sender { cache, node } = self.engine.sender(key);
         let sent = self.engine.send(cache, group, key, node.fill(weight, message.content));
-        sent.map_err(|refused| refused.map(|content| hand_back(group, content)))
+        sent.map(|content| hand_back(group, content))
     }
 
     #[inline(never)]
