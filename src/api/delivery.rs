@@ -64,6 +64,12 @@ impl Delivery {
         dispatch!(&self.0.0, async |message| message.settle(Settlement::Ack))
     }
 
+    /// Acks if that takes no wait and nothing unusual, and says so. Otherwise it changes nothing.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn ack_at_once(&self) -> bool {
+        matches!(&self.0.0, crate::store::Backend::Local(message) if message.ack_at_once())
+    }
+
     /// Gives the message back at once, as a failed attempt. It keeps its place in its group.
     ///
     /// With no poison policy, a message that always fails then comes back in a busy loop.

@@ -18,7 +18,8 @@ impl<P: Payload> Engine<P> {
         send: impl Fn(M) -> Result<Sent, SendError<M>>,
     ) -> Result<Sent, SendError<M>> {
         let mut message = Some(message);
-        let (mut waiter, mut waiter_by_weight) = (self.senders.waiter(), self.senders.waiter());
+        let (mut waiter, mut waiter_by_weight) =
+            (self.senders.waiter(), self.senders_by_weight.waiter());
         poll_fn(|cx| {
             let mut parked_on = None;
             while let Some(attempt) = message.take() {
@@ -48,9 +49,9 @@ impl<P: Payload> Engine<P> {
                 }
             }
             match parked_on {
-                Some(WaitFor::Capacity) => self.senders.wake_lighter_than(None, weight),
+                Some(WaitFor::Capacity) => self.senders_by_weight.wake_lighter_than(None, weight),
                 Some(WaitFor::GroupCapacity(lane)) => {
-                    self.senders.wake_lighter_than(Some(lane), weight)
+                    self.senders_by_weight.wake_lighter_than(Some(lane), weight)
                 }
                 _ => {}
             }

@@ -174,6 +174,8 @@ pub(crate) struct Engine<P: Payload> {
     receivers: CachePadded<Waiters>,
     /// Senders that wait for room, and callers that wait for the queue to drain.
     senders: CachePadded<Waiters>,
+    /// A second place of some of those, kept apart so that acks need not look once the first is woken.
+    senders_by_weight: Waiters,
     history: Mutex<History<P>>,
     counters: Counters,
     gauges: CachePadded<Gauges>,
@@ -233,6 +235,7 @@ impl<P: Payload> Engine<P> {
                 timers: Timers::new(),
                 receivers: CachePadded::new(Waiters::new()),
                 senders: CachePadded::new(Waiters::new()),
+                senders_by_weight: Waiters::new(),
                 history: Mutex::new(History::new()),
                 counters: Counters::new(),
                 gauges: CachePadded::default(),

@@ -20,15 +20,23 @@ use crate::types::settlement::Settlement;
 impl<P: Payload> Grant<P> {
     #[inline(always)]
     pub(crate) fn ack(&self) -> Result<(), Refusal> {
-        let (engine, now) = (&**self.view.engine(), self.view.engine().now());
-        if engine.acks_are_plain() {
-            let mut acks = Acks::<P, OneOffer>::new(engine);
-            if acks.ack(self, now) {
-                acks.finish([self]);
-                return Ok(());
-            }
+        let now = self.view.engine().now();
+        if self.ack_plain(now) { Ok(()) } else { Ok(self.settle_at(&Settlement::Ack, now)?) }
+    }
+
+    /// Acks by the short path, and says so. Otherwise it changes nothing.
+    #[inline(always)]
+    pub(crate) fn ack_plain(&self, now: Time) -> bool {
+        let engine = &**self.view.engine();
+        if !engine.acks_are_plain() {
+            return false;
         }
-        Ok(self.settle_at(&Settlement::Ack, now)?)
+        let mut acks = Acks::<P, OneOffer>::new(engine);
+        let is_acked = acks.ack(self, now);
+        if is_acked {
+            acks.finish([self]);
+        }
+        is_acked
     }
 
     #[inline]

@@ -33,7 +33,7 @@ impl Future for Cooperate {
 
 #[cfg(feature = "tokio")]
 #[inline]
-fn spend_budget() -> bool {
+pub(crate) fn spend_budget() -> bool {
     let mut cx = Context::from_waker(std::task::Waker::noop());
     tokio::task::coop::poll_proceed(&mut cx).map(|unit| unit.made_progress()).is_ready()
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::sys::sync::Mutex;
+use crate::sys::sync::{Mutex, MutexGuard};
 use crate::types::message::Message;
 use crate::{Claim, Delivery, Envelope, Queue, Transaction};
 
@@ -33,10 +33,11 @@ pub struct Job(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub(super) delivery: Delivery,
     attempts: u32,
-    pub(super) claim: OnceLock<Claim>,
+    pub(super) claim: OnceLock<Box<Claim>>,
     /// When the lease or the claim ends, unless a renewal gets through.
     pub(super) held_until: Mutex<Instant>,
-    output: Mutex<Output>,
+    /// Most handlers have none, and then the ack needs no lock.
+    output: OnceLock<Box<Mutex<Output>>>,
     lost: AtomicBool,
     loss: Notify,
 }
@@ -64,17 +65,17 @@ impl Job {
     /// otherwise not at all. If `queue` is full, the worker waits for room, up to the time limit.
     /// The job's own message still takes its room meanwhile.
     pub fn send_on_ack(&self, queue: &Queue, message: Message) {
-        self.0.output.lock().sends.push((queue.clone(), message));
+        self.output().sends.push((queue.clone(), message));
     }
 
     /// With [facts](crate::Worker::facts), what the fact is completed with if the handler succeeds.
     pub fn set_result(&self, result: impl Into<Bytes>) {
-        self.0.output.lock().result = result.into();
+        self.output().result = result.into();
     }
 
     /// With [facts](crate::Worker::facts), the claim's [fencing token](Claim::token).
     pub fn token(&self) -> Option<u64> {
-        self.0.claim.get().map(Claim::token)
+        self.0.claim.get().map(|claim| claim.token())
     }
 
     /// With [facts](crate::Worker::facts), whether an earlier attempt may have done this work in
@@ -83,7 +84,7 @@ impl Job {
     /// That attempt may be only stalled. Shut it out with the [`token`](Self::token) first, and then
     /// look whether the work was done.
     pub fn earlier_outcome_unknown(&self) -> bool {
-        self.0.claim.get().is_some_and(Claim::earlier_outcome_unknown)
+        self.0.claim.get().is_some_and(|claim| claim.earlier_outcome_unknown())
     }
 
     /// Whether the lease or the claim was taken away or could not be extended in time, or the worker
@@ -120,9 +121,20 @@ impl Job {
         self.0.loss.notify_waiters();
     }
 
+    fn output(&self) -> MutexGuard<'_, Output> {
+        self.0.output.get_or_init(Box::default).lock()
+    }
+
+    /// Whether the job has no claim and no output.
+    pub(super) fn is_bare(&self) -> bool {
+        self.0.output.get().is_none() && self.0.claim.get().is_none()
+    }
+
     /// Returns the transaction that ends the job, or `None` if an ack alone will do.
     pub(super) fn transaction(&self, queue: &Queue) -> Option<Transaction> {
-        let Output { sends, result } = &*self.0.output.lock();
+        let output = self.0.output.get().map(|output| output.lock());
+        let none = Output::default();
+        let Output { sends, result } = output.as_deref().unwrap_or(&none);
         if sends.is_empty() && self.0.claim.get().is_none() {
             return None;
         }
@@ -137,7 +149,7 @@ impl Job {
     /// follow-ups has to run again, because they are sent only with an ack.
     pub(super) async fn complete_without_ack(&self) {
         let result = {
-            let Output { sends, result } = &*self.0.output.lock();
+            let Output { sends, result } = &*self.output();
             sends.is_empty().then(|| result.clone())
         };
         if let Some((claim, result)) = self.0.claim.get().zip(result) {

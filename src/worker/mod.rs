@@ -26,6 +26,7 @@ pub use self::job::Job;
 pub use self::report::WorkerReport;
 use self::supervisor::Supervisor;
 use crate::limits::{self, check_range};
+use crate::rules::request::Request;
 use crate::sys::time::Millis;
 use crate::{DedupScope, Error, FactStore, Queue, ReceiveOptions, Result};
 
@@ -113,6 +114,8 @@ struct Plan {
     queue: Queue,
     handler: Handler,
     options: ReceiveOptions,
+    /// The same options, checked, unless a gate or a prefetch comes before each receive.
+    request: Option<Request>,
     prefetch: usize,
     lease: Duration,
     claim_lock: Duration,
@@ -318,8 +321,11 @@ impl Worker {
         let lease = timeout.unwrap_or(limits::DURATION);
         let by_id = || key_by_id(config.get_dedup_scope());
         let claim_lock = timeout.unwrap_or(CLAIM_LOCK);
+        let options = ReceiveOptions::new().visibility_timeout(lease).one_group();
         let plan = Plan {
-            options: ReceiveOptions::new().visibility_timeout(lease).one_group(),
+            request: Some(options.request(1)?)
+                .filter(|_| self.gate.is_none() && self.prefetch == 1),
+            options,
             prefetch: if self.gate.is_some() { 1 } else { self.prefetch },
             term: if self.facts.is_some() { claim_lock } else { lease },
             counts_every_receive: config.get_count_every_receive(),

@@ -57,6 +57,10 @@ impl ShutdownWatch {
         self.on_handled.notify_waiters();
     }
 
+    pub(super) fn is_caught_up(&self) -> bool {
+        self.wake_ups.load(SeqCst) <= self.handled.load(SeqCst)
+    }
+
     /// Waits until the supervisor has acted on every wake-up so far.
     pub(super) async fn caught_up(&self) {
         let wake_ups = self.wake_ups.load(SeqCst);

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -15,9 +16,10 @@ use tracing::Instrument;
 
 use super::leases::{HeldLeases, is_loss, is_transient};
 use super::shutdown::ShutdownWatch;
-use super::{Failure, Job, Permit, Phase, Plan};
+use super::{Failure, Job, KeyOf, Permit, Phase, Plan};
+use crate::rules::request::Request;
 use crate::types::nack::Nack;
-use crate::{ClaimOutcome, Delivery, Error, LeaseEnd, Result};
+use crate::{ClaimOutcome, Delivery, Error, FactStore, LeaseEnd, Result};
 
 /// How long work that is in progress elsewhere is put back for.
 const IN_PROGRESS_DELAY: Duration = Duration::from_secs(1);
@@ -50,13 +52,15 @@ pub(super) struct Slot {
 impl Slot {
     /// Ends when the worker stops, or the queue is drained.
     pub(super) async fn run(self) -> Result<()> {
-        let (mut prefetched, mut yielded_at) = (None, Instant::now());
+        let (mut next, mut yield_at) = (None, Instant::now() + TIME_SLICE);
         loop {
-            if yielded_at.elapsed() >= TIME_SLICE {
+            // A job that was started at once has looked at the clock already.
+            let is_started = next.is_some() && self.plan.request.is_some();
+            if !is_started && Instant::now() >= yield_at {
                 yield_now().await;
-                yielded_at = Instant::now();
+                yield_at = Instant::now() + TIME_SLICE;
             }
-            let (job, stop_at, _permit) = match prefetched.take() {
+            let (job, stop_at, _permit) = match next.take() {
                 Some((job, stop_at)) => (job, stop_at, None),
                 None => match self.receive().await {
                     Err(Error::Drained) => return Ok(()),
@@ -76,7 +80,7 @@ impl Slot {
                 group = ?job.group(),
                 receive_count = job.receive_count(),
             );
-            prefetched = self.run_job(&job, stop_at).instrument(span).await?;
+            next = pin!(self.run_job(&job, stop_at, yield_at)).instrument(span).await?;
         }
     }
 
@@ -153,12 +157,59 @@ impl Slot {
         held.running.insert((job, now + self.plan.time_limit)).clone()
     }
 
-    /// Runs and settles a job, and returns the next of its group, if that was prefetched.
-    async fn run_job(&self, job: &Job, stop_at: Instant) -> Result<Option<(Job, Instant)>> {
-        let attempt = AssertUnwindSafe(self.attempt(job)).catch_unwind();
-        let attempt =
-            async { attempt.await.unwrap_or_else(|p| Ok(Outcome::Failed(Failure::of_panic(p)))) };
-        let mut outcome = attempt.or(async { Ok(self.cut_short(job, stop_at).await) }).await?;
+    /// Runs and settles a job, and returns the next if that needs no wait. What the usual job does
+    /// not need is boxed, so that its future is small.
+    async fn run_job(
+        &self,
+        job: &Job,
+        stop_at: Instant,
+        yield_at: Instant,
+    ) -> Result<Option<(Job, Instant)>> {
+        // The block drops a handler that is cut short, before its message is given back.
+        let attempted = {
+            let attempt = pin!(self.attempt(job));
+            let cut_short = async { Ok(Ok(Box::pin(self.cut_short(job, stop_at)).await)) };
+            AssertUnwindSafe(attempt).catch_unwind().or(cut_short).await
+        };
+        let outcome =
+            attempted.unwrap_or_else(|panic| Ok(Outcome::Failed(Failure::of_panic(panic))))?;
+        if matches!(outcome, Outcome::Succeeded)
+            && let Some(request) = self.plan.request.as_ref().filter(|_| job.is_bare())
+            && let Ok(mut held) = self.held.try_lock()
+            && !job.is_lost()
+            && job.0.delivery.ack_at_once()
+        {
+            held.report.succeeded += 1;
+            held.running = None;
+            return Ok(self.start_at_once(&mut held, request, yield_at));
+        }
+        Box::pin(self.finish(job, outcome, stop_at)).await
+    }
+
+    /// As `receive`, without letting go of the lock.
+    fn start_at_once(
+        &self,
+        held: &mut HeldLeases,
+        request: &Request,
+        yield_at: Instant,
+    ) -> Option<(Job, Instant)> {
+        let now = Instant::now();
+        if now >= yield_at || !self.shutdown.is_caught_up() || self.is_stopping() {
+            return None;
+        }
+        let delivery = self.plan.queue.receive_at_once(request)?;
+        held.renewed_at = now;
+        let attempts = delivery.attempts();
+        Some(self.start(held, delivery, attempts, now))
+    }
+
+    /// Settles a job, and returns the next of its group, if that was prefetched.
+    async fn finish(
+        &self,
+        job: &Job,
+        mut outcome: Outcome,
+        stop_at: Instant,
+    ) -> Result<Option<(Job, Instant)>> {
         let (mut ack_wait, mut waited_for) = (ACK_WAITS.0, Duration::ZERO);
         loop {
             let mut held = self.held.lock().await;
@@ -198,45 +249,55 @@ impl Slot {
     }
 
     async fn attempt(&self, job: &Job) -> Result<Outcome> {
-        if let Some((facts, key_of)) = &self.plan.facts {
-            let key = match key_of(job) {
-                Ok(key) => key,
-                Err(failure) => return Ok(Outcome::Failed(failure)),
-            };
-            let put_back = |reason| Failure::new(reason).after(IN_PROGRESS_DELAY).uncounted();
-            match facts.claim(key, self.plan.claim_lock).await {
-                Ok(ClaimOutcome::Claimed(claim)) => _ = job.0.claim.set(claim),
-                Ok(ClaimOutcome::Completed(_)) => return Ok(Outcome::Skipped),
-                Ok(ClaimOutcome::InProgress { .. }) => {
-                    let reason = "the same work is in progress elsewhere".to_owned();
-                    return Ok(Outcome::Released(put_back(reason)));
-                }
-                Err(cause) if is_transient(&cause) => {
-                    tracing::warn!(target: "laneq", %cause, "a job cannot start");
-                    return Ok(Outcome::Released(put_back(cause.to_string())));
-                }
-                Err(key @ Error::Invalid { .. }) => {
-                    return Ok(Outcome::Failed(Failure::permanent(key)));
-                }
-                Err(fatal) => {
-                    let mut held = self.held.lock().await;
-                    // The claim's error is the one to report, even if the nack fails too.
-                    _ = self.give_back(&mut held, job, Nack::new().uncounted()).await;
-                    return Err(fatal);
-                }
-            }
-            // A slow claim can outlast the lease.
-            if !self.held.lock().await.has_lease(&self.plan) {
-                return Ok(Outcome::Released(put_back("the lease was lost".to_owned())));
-            }
+        if let Some((facts, key_of)) = &self.plan.facts
+            && let Some(outcome) = Box::pin(self.claim(job, facts, key_of)).await?
+        {
+            return Ok(outcome);
         }
-        self.shutdown.caught_up().await;
+        if !self.shutdown.is_caught_up() {
+            self.shutdown.caught_up().await;
+        }
         if self.is_stopping() {
             let failure = Failure::new("the worker shut down before the job started");
             return Ok(Outcome::Released(failure.after(Duration::ZERO).uncounted()));
         }
         let handled = (self.plan.handler)(job.clone()).await;
         Ok(handled.map_or_else(Outcome::Failed, |()| Outcome::Succeeded))
+    }
+
+    /// Claims the job's key. Returns an outcome if the handler must not run.
+    async fn claim(&self, job: &Job, facts: &FactStore, key_of: &KeyOf) -> Result<Option<Outcome>> {
+        let key = match key_of(job) {
+            Ok(key) => key,
+            Err(failure) => return Ok(Some(Outcome::Failed(failure))),
+        };
+        let put_back = |reason| Failure::new(reason).after(IN_PROGRESS_DELAY).uncounted();
+        match facts.claim(key, self.plan.claim_lock).await {
+            Ok(ClaimOutcome::Claimed(claim)) => _ = job.0.claim.set(Box::new(claim)),
+            Ok(ClaimOutcome::Completed(_)) => return Ok(Some(Outcome::Skipped)),
+            Ok(ClaimOutcome::InProgress { .. }) => {
+                let reason = "the same work is in progress elsewhere".to_owned();
+                return Ok(Some(Outcome::Released(put_back(reason))));
+            }
+            Err(cause) if is_transient(&cause) => {
+                tracing::warn!(target: "laneq", %cause, "a job cannot start");
+                return Ok(Some(Outcome::Released(put_back(cause.to_string()))));
+            }
+            Err(key @ Error::Invalid { .. }) => {
+                return Ok(Some(Outcome::Failed(Failure::permanent(key))));
+            }
+            Err(fatal) => {
+                let mut held = self.held.lock().await;
+                // The claim's error is the one to report, even if the nack fails too.
+                _ = self.give_back(&mut held, job, Nack::new().uncounted()).await;
+                return Err(fatal);
+            }
+        }
+        // A slow claim can outlast the lease.
+        if !self.held.lock().await.has_lease(&self.plan) {
+            return Ok(Some(Outcome::Released(put_back("the lease was lost".to_owned()))));
+        }
+        Ok(None)
     }
 
     /// Waits for a reason to give up on a job. Meanwhile it marks the job as lost when its lease

@@ -71,7 +71,7 @@ impl ReceiveOptions {
     }
 
     #[inline]
-    pub(super) fn request(&self, max: usize) -> Result<Request> {
+    pub(crate) fn request(&self, max: usize) -> Result<Request> {
         check_range("batch size", max as u64, 1, u64::MAX)?;
         let visibility = |timeout| Millis::or_unlimited("visibility_timeout", timeout);
         let visibility = self.visibility_timeout.map(visibility).transpose()?;
@@ -155,6 +155,13 @@ impl Queue {
     pub async fn receive_with(&self, options: ReceiveOptions) -> Result<Option<Delivery>> {
         let (request, wait) = (options.request(1)?, options.checked_wait()?);
         dispatch!(&self.backend, async |queue| queue.receive_one(request, wait))
+    }
+
+    /// Receives if that takes no wait and nothing unusual. `None` proves nothing.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn receive_at_once(&self, request: &Request) -> Option<Delivery> {
+        let crate::store::Backend::Local(queue) = &self.backend else { return None };
+        queue.receive_at_once(request)
     }
 
     /// Waits for one message, and returns it with whatever else is ready, up to `max` in all.

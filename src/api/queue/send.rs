@@ -43,6 +43,7 @@ impl Queue {
     ///
     /// Dropping the future while it waits for room drops the message unsent. After that, the
     /// message may have been sent.
+    #[inline]
     pub async fn send_wait(&self, message: Message) -> Result<Sent, SendError<Message>> {
         dispatch!(&self.backend, async |queue| queue.send_wait(message))
     }

@@ -129,6 +129,11 @@ impl LocalMessage {
         async { settled.await.map_err(|refusal| *refusal) }
     }
 
+    #[cfg(feature = "tokio")]
+    pub(crate) fn ack_at_once(&self) -> bool {
+        self.grant.ack_plain(self.grant.view.engine().now())
+    }
+
     fn ack(&self) -> Result<(), Refusal> {
         self.grant.ack()
     }

@@ -45,6 +45,11 @@ impl LocalQueue {
         self.engine.take_one()
     }
 
+    #[cfg(feature = "tokio")]
+    pub(crate) fn receive_at_once<T: From<AnyMessage>>(&self, request: &Request) -> Option<T> {
+        crate::sys::coop::spend_budget().then(|| self.engine.take_one_as(request))?.map(wrap)
+    }
+
     pub(crate) async fn receive_one<T: From<AnyMessage>>(
         &self,
         request: Request,

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 
 use crate::engine::{Batch, Outcome, Outgoing, Sender, TxnSend};
-use crate::error::{Result, SendError};
+use crate::error::{Error, Result, SendError};
 use crate::rules::fingerprint::Fingerprint;
 use crate::store::local::LocalQueue;
 use crate::store::local::disk::Confirmed;
@@ -27,8 +27,22 @@ impl LocalQueue {
         }
     }
 
-    pub(crate) async fn send_wait(&self, message: Message) -> Result<Sent, SendError<Message>> {
+    /// The wait is boxed, so that the future of a send that finds room stays small.
+    #[inline]
+    pub(crate) async fn send_wait(&self, mut message: Message) -> Result<Sent, SendError<Message>> {
         cooperate().await;
+        if self.disk().is_none() {
+            message = match self.send_now(message) {
+                Err(refused) if matches!(refused.error(), Error::Full { .. }) => {
+                    refused.into_message()
+                }
+                sent => return sent,
+            };
+        }
+        Box::pin(self.send_when_room(message)).await
+    }
+
+    async fn send_when_room(&self, message: Message) -> Result<Sent, SendError<Message>> {
         let (weight, copy) = (message.weight(), self.disk().map(|_| message.clone()));
         let sent = self.engine.send_when_room(message, weight, |message| self.send_now(message));
         self.confirm_send(sent.await, copy).await
