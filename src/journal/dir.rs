@@ -294,6 +294,14 @@ impl Handle {
         written.map_err(failed("write", &self.path))
     }
 
+    /// Writes as much as fits without the reserve.
+    pub(super) fn write_if_room(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        match self.file.write_at(offset, bytes) {
+            Err(cause) if is_disk_full(cause.kind()) => Ok(()),
+            written => written.map_err(failed("write", &self.path)),
+        }
+    }
+
     pub(super) fn truncate(&mut self, length: u64) -> Result<()> {
         self.file.truncate(length).map_err(failed("trim", &self.path))
     }

@@ -92,6 +92,17 @@ impl Log {
         self.head.sync()
     }
 
+    /// As [`Appender::pad`].
+    pub(super) fn pad(&mut self, commit_bytes: u64) -> Result<()> {
+        self.head.pad(commit_bytes)
+    }
+
+    pub(super) fn close(&mut self, now: Time) -> Result<()> {
+        self.note_time(now);
+        self.head.remove_padding()?;
+        self.publish()
+    }
+
     /// Syncs, and returns the manifest of all that has been written.
     pub(super) fn snapshot(&mut self) -> Result<Manifest> {
         self.sync()?;
@@ -118,6 +129,7 @@ impl Log {
         if bytes < segment_bytes {
             return Ok(false);
         }
+        self.head.remove_padding()?;
         self.sync()?;
         self.head = begin_segment(&self.dir, &self.manifest, number, Some(bytes))?;
         self.sealed.push_back(bytes);

@@ -361,7 +361,7 @@ pub(super) fn replay(
 ) -> Result<Extent> {
     let mut extent = Extent::default();
     for number in manifest.segments() {
-        let mut reader = Reader::open(dir, manifest.salt, number)?;
+        let mut reader = Reader::measure(dir, manifest.salt, number)?;
         let preamble = reader.preamble(dir)?;
         let preamble = preamble
             .filter(|preamble| (preamble.salt, preamble.number) == (manifest.salt.0, number))

@@ -85,7 +85,7 @@ impl DamagedStore {
         let first = manifest.map(|manifest| manifest.first).or(numbers.first().copied());
         let (mut expected, mut previous_bytes) = (first.unwrap_or(0), None);
         for &number in numbers {
-            let mut reader = Reader::open(&self.dir, self.salt, number)?;
+            let mut reader = Reader::measure(&self.dir, self.salt, number)?;
             let preamble = reader.preamble(&self.dir)?;
             self.note_missing(expected..number, preamble.map_or(0, |p| p.previous_bytes));
             // A segment that was begun and not published is no part of the store.

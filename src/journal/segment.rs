@@ -1,4 +1,4 @@
-//! One file of the log: a preamble, then records.
+//! One file of the log: a preamble, then records, and perhaps padding.
 
 use bytes::{Buf, BufMut};
 
@@ -12,6 +12,9 @@ const MAGIC: &[u8; 8] = b"laneq-sg";
 pub(super) const PREAMBLE_BYTES: u64 = 36;
 pub(super) const BAD_RECORD: &str = "a record that was synced is missing or fails its checksum";
 const READ_AHEAD: u64 = 128 << 10;
+/// No commit ends with this byte. It is not zero, since damage often leaves zeros.
+const PADDING: u8 = 0xA5;
+const PADDING_BYTES_MAX: u64 = 256 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Preamble {
@@ -45,6 +48,8 @@ pub(super) struct Appender {
     pub(super) number: u32,
     pub(super) bytes: u64,
     pub(super) synced: u64,
+    /// Where the latest padding ends.
+    padded: u64,
 }
 
 impl Appender {
@@ -60,7 +65,14 @@ impl Appender {
         file.write_at(0, &bytes)?;
         file.sync()?;
         dir.sync()?;
-        Ok(Self { file, salt: Salt(salt), number, bytes: PREAMBLE_BYTES, synced: PREAMBLE_BYTES })
+        Ok(Self {
+            file,
+            salt: Salt(salt),
+            number,
+            bytes: PREAMBLE_BYTES,
+            synced: PREAMBLE_BYTES,
+            padded: 0,
+        })
     }
 
     /// Writes `records` as one commit, shows each to `visit`, and empties them.
@@ -78,6 +90,25 @@ impl Appender {
         self.file.write_at(self.bytes, records.bytes())?;
         self.bytes += records.bytes().len() as u64;
         records.clear();
+        Ok(())
+    }
+
+    /// Writes ahead of a commit that has lengthened the file, if eight more of its size then will
+    /// not. A sync that need not record a new length takes about half as long.
+    pub(super) fn pad(&mut self, commit_bytes: u64) -> Result<()> {
+        let length = (self.bytes / 4).min(PADDING_BYTES_MAX);
+        if self.bytes <= self.padded || !(1..=length / 8).contains(&commit_bytes) {
+            return Ok(());
+        }
+        self.padded = self.bytes + length;
+        self.file.write_if_room(self.bytes, &vec![PADDING; length as usize])
+    }
+
+    /// This need not be synced, because readers ignore padding.
+    pub(super) fn remove_padding(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.padded) > self.bytes {
+            self.file.truncate(self.bytes)?;
+        }
         Ok(())
     }
 
@@ -111,6 +142,22 @@ impl Reader {
         let mut file = dir.open(&segment_name(number), false)?;
         let bytes = file.length()?;
         Ok(Self { file, salt, number, bytes, buffer: Vec::new(), buffered_from: 0 })
+    }
+
+    /// As `open`, for a segment whose length is not known. Any padding is left out.
+    pub(super) fn measure(dir: &StoreDir, salt: Salt, number: u32) -> Result<Self> {
+        let (mut reader, mut block) = (Self::open(dir, salt, number)?, [PADDING; 4096]);
+        while reader.bytes > PREAMBLE_BYTES {
+            let length = (reader.bytes - PREAMBLE_BYTES).min(block.len() as u64);
+            let last = &mut block[..length as usize];
+            reader.file.read_at(reader.bytes - length, last)?;
+            let padding = last.iter().rev().take_while(|&&byte| byte == PADDING).count();
+            reader.bytes -= padding as u64;
+            if padding < last.len() {
+                break;
+            }
+        }
+        Ok(reader)
     }
 
     /// Returns `None` if the preamble is damaged.

@@ -197,8 +197,7 @@ impl Writer {
             self.answer_requests()?;
         }
         if self.batch.closes {
-            self.log.note_time(self.exit.host.now());
-            return self.log.publish();
+            return self.log.close(self.exit.host.now());
         }
         self.log.index.sweep();
         if self.retry_timer.poll(self.must_retry(), RETRY_DELAY, is_due) {
@@ -312,10 +311,13 @@ impl Writer {
     }
 
     fn commit(&mut self) -> Result<()> {
-        let started = Instant::now();
+        let (started, bytes_before) = (Instant::now(), self.log.bytes());
         self.write_batch()?;
         let syncs = std::mem::take(&mut self.batch.needs_sync) && self.tuning.sync_every.is_none();
         if syncs {
+            if !self.is_short_of_room() {
+                self.log.pad(self.log.bytes() - bytes_before)?;
+            }
             self.log.sync()?;
             self.sync_timer = Timer::default();
         }

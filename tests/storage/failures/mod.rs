@@ -13,6 +13,7 @@ mod interruption;
 mod misplaced_data;
 mod other_versions;
 mod overlaps;
+mod padding;
 mod receipts;
 mod second_opener;
 mod slow_commits;

@@ -23,3 +23,14 @@ fn a_transaction_has_its_sends_before_its_fact_and_its_fact_before_its_ack() {
         assert!(is_done || store.claim("k").earlier_outcome_unknown());
     }
 }
+
+#[test]
+fn padding_is_no_gap() {
+    let machine = Machine::new();
+    let store = machine.create(QueueConfig::fifo());
+    store.send("A1");
+    store.kill();
+    let (report, store) =
+        salvage(&machine.edited(&machine.head(), |bytes| bytes.extend([0xA5; 99])));
+    assert_eq!((gaps(&report), store.names()), (vec![], vec!["A1".to_owned()]));
+}

@@ -1,12 +1,10 @@
 //! Sending, singly and in batches.
 
-use std::pin::Pin;
-
 use crate::engine::{Batch, Outcome, Outgoing, Sender, TxnSend};
 use crate::error::{Error, Result, SendError};
 use crate::rules::fingerprint::Fingerprint;
 use crate::store::local::LocalQueue;
-use crate::store::local::disk::Confirmed;
+use crate::store::local::disk::{Confirmed, DiskStore};
 use crate::sys::coop::cooperate;
 use crate::types::batch::BatchResults;
 use crate::types::content::{Content, Name};
@@ -23,7 +21,7 @@ impl LocalQueue {
     ) -> impl Future<Output = Result<Sent, SendError<Message>>> {
         match self.disk() {
             None => Confirmed::now(self.send_now(message)),
-            Some(_) => Confirmed::Later(self.send_stored(message)),
+            Some(store) => self.send_stored(store, message),
         }
     }
 
@@ -43,26 +41,11 @@ impl LocalQueue {
     }
 
     async fn send_when_room(&self, message: Message) -> Result<Sent, SendError<Message>> {
-        let (weight, copy) = (message.weight(), self.disk().map(|_| message.clone()));
+        let (weight, copy) = (message.weight(), self.disk().map(|store| (store, message.clone())));
         let sent = self.engine.send_when_room(message, weight, |message| self.send_now(message));
-        self.confirm_send(sent.await, copy).await
-    }
-
-    /// Waits until a send is stored. If the store fails, the error hands back the `copy`.
-    #[inline]
-    async fn confirm_send(
-        &self,
-        sent: Result<Sent, SendError<Message>>,
-        copy: Option<Message>,
-    ) -> Result<Sent, SendError<Message>> {
-        let Some((message, store)) = copy.zip(self.disk()) else { return sent };
-        let sent = sent?;
-        store
-            .journal
-            .committed()
-            .await
-            .map(|()| sent)
-            .map_err(|error| SendError::new(error, message))
+        let sent = sent.await?;
+        let Some((store, copy)) = copy else { return Ok(sent) };
+        confirm_send(store, sent, copy).await
     }
 
     pub(crate) async fn send_batch(
@@ -185,14 +168,34 @@ impl LocalQueue {
         })
     }
 
-    /// Sends, and returns the wait for the store, whose error hands back a copy of the message.
+    /// Sends, and returns the wait for the store.
     #[inline(never)]
-    fn send_stored(
+    fn send_stored<'a>(
         &self,
+        store: &'a DiskStore,
         message: Message,
-    ) -> Pin<Box<dyn Future<Output = Result<Sent, SendError<Message>>> + Send + Sync + '_>> {
+    ) -> Confirmed<'a, Result<Sent, SendError<Message>>> {
         let copy = message.clone();
-        Box::pin(self.confirm_send(self.send_now(message), Some(copy)))
+        match self.send_now(message) {
+            Ok(sent) => Confirmed::Later(Box::pin(confirm_send(store, sent, copy))),
+            refused => Confirmed::now(refused),
+        }
+    }
+}
+
+/// Waits until a send is stored. If the store fails, the error hands back the `copy`.
+#[inline]
+#[expect(clippy::manual_async_fn, reason = "an `async fn` would hold the message twice")]
+fn confirm_send(
+    store: &DiskStore,
+    sent: Sent,
+    copy: Message,
+) -> impl Future<Output = Result<Sent, SendError<Message>>> {
+    async move {
+        match store.journal.committed().await {
+            Ok(()) => Ok(sent),
+            Err(error) => Err(SendError::new(error, copy)),
+        }
     }
 }
 

@@ -1,0 +1,90 @@
+//! The padding that the writer puts ahead of small commits, so that their syncs are quicker.
+
+use laneq::QueueConfig;
+
+use crate::harness::{Machine, Store, message};
+use crate::sim_disk::{Fate, Loss};
+
+const PADDING: u8 = 0xA5;
+
+fn is_padded(machine: &Machine) -> bool {
+    machine.read(&machine.head()).ends_with(&[PADDING; 64])
+}
+
+/// Sends until the segment is padded, and returns the names.
+fn send_until_padded(machine: &Machine, store: &Store) -> Vec<String> {
+    let mut names = Vec::new();
+    while !is_padded(machine) {
+        assert!(names.len() < 100, "there is no padding");
+        names.push(format!("A{}", names.len()));
+        store.send(names.last().unwrap());
+    }
+    names
+}
+
+#[test]
+fn the_next_commits_do_not_lengthen_the_file_and_a_close_removes_the_rest() {
+    let machine = Machine::new();
+    let store = machine.create(QueueConfig::fifo());
+    send_until_padded(&machine, &store);
+    let length = machine.read(&machine.head()).len();
+    _ = ["B1", "B2", "B3"].map(|name| store.send(name));
+    assert_eq!(machine.read(&machine.head()).len(), length);
+    store.close();
+    assert_ne!(machine.read(&machine.head()).last(), Some(&PADDING));
+}
+
+#[test]
+fn padding_is_no_torn_tail_but_zeros_are() {
+    let machine = Machine::new();
+    let store = machine.create(QueueConfig::fifo());
+    let names = send_until_padded(&machine, &store);
+    store.cut_power();
+    assert!(is_padded(&machine));
+    let zeroed = machine.edited(&machine.head(), |bytes| *bytes.last_mut().unwrap() = 0);
+
+    assert!(machine.verify().unwrap().torn_tail.is_none());
+    assert!(zeroed.verify().unwrap().torn_tail.is_some());
+    assert_eq!((machine.open().names(), zeroed.open().names()), (names.clone(), names));
+    assert!(machine.verify().unwrap().trimmed.is_empty());
+}
+
+/// The removal of the padding is not synced by itself.
+#[test]
+fn a_segment_that_has_been_sealed_may_keep_its_padding() {
+    let machine = Machine::new();
+    let store = machine.create(QueueConfig::fifo());
+    store.send("A1");
+    store.close();
+    let sealed = machine.head();
+    machine.open().close();
+    let padded = machine.edited(&sealed, |bytes| bytes.extend([PADDING; 10_000]));
+    assert_eq!(padded.open().names(), ["A1"]);
+}
+
+#[test]
+fn a_fault_at_any_call_around_padding_loses_nothing() {
+    let machine = Machine::new();
+    let store = machine.create(QueueConfig::fifo());
+    let sends = send_until_padded(&machine, &store).len() + 3;
+    // Returns the names that were reported as sent.
+    let work = |nth, fate| {
+        let machine = Machine::new();
+        let store = machine.create(QueueConfig::fifo());
+        let mut names = Vec::from_iter((0..sends).map(|number| format!("A{number}")));
+        names[..sends - 5].iter().for_each(|name| _ = store.send(name));
+        machine.trace_with_fault(nth, fate);
+        let send = |name: &&String| store.run(store.jobs().send(message(name))).is_ok();
+        let sent = sends - 5 + names[sends - 5..].iter().take_while(send).count();
+        names.truncate(sent);
+        (machine.fork(), names)
+    };
+    for nth in (0..).take_while(|&nth| work(nth, Fate::Fails).1.len() < sends) {
+        for (fate, seed) in [Fate::Fails, Fate::Dies].into_iter().cycle().zip(0..16) {
+            let (machine, names) = work(nth, fate);
+            machine.disk.cut_power(Loss::Random(seed));
+            let kept = machine.open().names();
+            assert!(kept.starts_with(&names) && kept.len() <= names.len() + 1, "{nth}, {seed}");
+        }
+    }
+}
