@@ -28,16 +28,14 @@ impl MessageId {
 
 impl fmt::Display for MessageId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { queue, sequence } = *self;
-        write!(
-            f,
-            "{:08x}-{:04x}-{:04x}-{:04x}-{:012x}",
-            queue >> 32,
-            (queue >> 16) & 0xffff,
-            queue & 0xffff,
-            sequence >> 48,
-            sequence & 0xffff_ffff_ffff,
-        )
+        // Five padded `{:x}`s take several times as long, and a server prints two IDs a message.
+        let (mut text, mut bits) =
+            ([b'-'; 36], u128::from(self.queue) << 64 | u128::from(self.sequence));
+        for place in (0..text.len()).rev().filter(|place| !matches!(place, 8 | 13 | 18 | 23)) {
+            text[place] = b"0123456789abcdef"[bits as usize & 15];
+            bits >>= 4;
+        }
+        f.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
     }
 }
 

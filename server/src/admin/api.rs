@@ -33,8 +33,8 @@ pub trait Operation: Serialize + DeserializeOwned {
 }
 
 /// The operations that change nothing, so that a lost reply leaves no doubt.
-pub const READ_ONLY: [&str; 5] =
-    [GetReport::NAME, GetSettings::NAME, Groups::NAME, Peek::NAME, History::NAME];
+pub const READ_ONLY: [&str; 6] =
+    [GetReport::NAME, ListQueues::NAME, GetSettings::NAME, Groups::NAME, Peek::NAME, History::NAME];
 
 macro_rules! operations {
     ($($(#[$doc:meta])* $name:literal $type:ident $fields:tt -> $reply:ty;)*) => {$(
@@ -53,6 +53,8 @@ macro_rules! operations {
 operations! {
     /// With `recent`, a report that was slow to make is used again for a while.
     "report" GetReport { pub queue: Option<String>, pub recent: bool } -> Report;
+    /// Lists every queue, or only `queue`. It reads no group, so it is quick at any size.
+    "queues" ListQueues { pub queue: Option<String> } -> QueueList;
     "settings" GetSettings { pub queue: String } -> Settings;
     /// `kind` is `fifo`, which is the default, or `standard`.
     "create" Create { pub queue: String, pub kind: Option<String>, pub settings: Changes } -> Settings;
@@ -156,6 +158,9 @@ replies! {
         pub remedy: String,
         pub suggested_timeout_seconds: Option<f64>,
     }
+    QueueList { pub queues: Vec<ListedQueue> }
+    ListedQueue { pub name: String, pub settings: Settings, pub stats: MessageCounts }
+    MessageCounts { pub visible: u64, pub in_flight: u64, pub delayed: u64 }
     Queue {
         pub name: String,
         pub settings: Settings,

@@ -1,6 +1,6 @@
-//! Creating, configuring and deleting a queue.
+//! Listing, creating, configuring and deleting a queue.
 
-use laneq::{Error, PoisonPolicy, QueueConfig};
+use laneq::{Error, MessageCounts, PoisonPolicy, Queue, QueueConfig};
 
 use super::api::{self, Changes, Code};
 use super::operations::{Perform, seconds};
@@ -8,6 +8,33 @@ use super::problem::Result;
 use super::{Admin, views};
 use crate::config::update_config;
 use crate::sqs::quote;
+
+impl Perform for api::ListQueues {
+    async fn perform(self, admin: &Admin) -> Result<api::QueueList> {
+        if let Some(name) = self.queue {
+            return Ok(api::QueueList {
+                queues: vec![listed(&admin.broker.queue(&name).await?).await?],
+            });
+        }
+        let mut queues = Vec::new();
+        for queue in admin.broker.list_queues().await? {
+            match listed(&queue).await {
+                Err(Error::QueueDeleted) => {}
+                listed => queues.push(listed?),
+            }
+        }
+        Ok(api::QueueList { queues })
+    }
+}
+
+async fn listed(queue: &Queue) -> laneq::Result<api::ListedQueue> {
+    let MessageCounts { visible, in_flight, delayed, .. } = queue.counts().await?;
+    Ok(api::ListedQueue {
+        name: queue.name().into(),
+        settings: views::settings(&queue.config().await?),
+        stats: api::MessageCounts { visible, in_flight, delayed },
+    })
+}
 
 impl Perform for api::GetSettings {
     async fn perform(self, admin: &Admin) -> Result<api::Settings> {

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use laneq::{Delivery, Envelope, Error, Queue, QueueKind, Receipt, ReceiveOptions};
+use laneq::{Delivery, Envelope, Error, MessageId, Queue, QueueKind, Receipt, ReceiveOptions};
 use serde::{Deserialize, Serialize};
 
 use super::actions::Operation;
 use super::message_attributes::{self as attributes, Attribute, Attributes, TRACE_HEADER};
 use super::names::public_name;
 use super::queue_attributes::{visibility_timeout, wait_time};
-use super::send::{body_digest, sequence_number};
+use super::send::{BodyDigest, sequence_number};
 use super::text::{
-    VISIBILITY_SECONDS, WAIT_SECONDS, check_id, first_forbidden, in_range, replace_forbidden,
-    seconds,
+    AsText, VISIBILITY_SECONDS, WAIT_SECONDS, check_id, first_forbidden, in_range,
+    replace_forbidden, seconds,
 };
 use super::{Call, Result, Service, epoch_millis};
 use crate::budget::Reservation;
@@ -47,10 +47,10 @@ pub(crate) struct Received {
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Message {
-    message_id: String,
-    receipt_handle: String,
+    message_id: AsText<MessageId>,
+    receipt_handle: AsText<Receipt>,
     #[serde(rename = "MD5OfBody")]
-    body_digest: String,
+    body_digest: BodyDigest,
     body: String,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     attributes: BTreeMap<&'static str, String>,
@@ -149,9 +149,9 @@ impl ReceiveMessage {
             attributes.retain(|name, _| asked().any(|asked| asked == name || asked == "All"));
         }
         Message {
-            message_id: message.id().to_string(),
-            receipt_handle: receipt.to_string(),
-            body_digest: body_digest(&body),
+            message_id: AsText(message.id()),
+            receipt_handle: AsText(receipt.clone()),
+            body_digest: BodyDigest::of(&body),
             body,
             attributes,
             attributes_digest: attributes::digest(&message_attributes),
@@ -179,7 +179,7 @@ fn system_attributes(
         ("SentTimestamp", Some(millis(message.sent_at()))),
         ("ApproximateFirstReceiveTimestamp", message.first_received_at().map(millis)),
         ("ApproximateReceiveCount", Some(message.receive_count().to_string())),
-        ("SequenceNumber", is_fifo.then(|| sequence_number(message.sequence()))),
+        ("SequenceNumber", is_fifo.then(|| sequence_number(message.sequence()).to_string())),
         ("MessageDeduplicationId", dedup_id),
         ("MessageGroupId", Some(message.group()).filter(|group| !group.is_empty()).map(text)),
         ("AWSTraceHeader", message.attribute(TRACE_HEADER).and_then(|h| h.as_text()).map(text)),

@@ -1,15 +1,15 @@
 //! `SendMessage` and `SendMessageBatch`.
 
-use laneq::{Message, QueueConfig, QueueKind, Sent};
+use laneq::{Message, MessageId, QueueConfig, QueueKind, Sent};
 use md5::{Digest, Md5};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::actions::Operation;
 use super::batch::{BatchReply, split_ids};
 use super::message_attributes::{self as attributes, Attributes, TRACE_HEADER};
 use super::queue_attributes::max_message_bytes;
 use super::text::{
-    ALLOWED_CHARACTERS, DELAY_SECONDS, MESSAGE_BYTES, check_id, first_forbidden, seconds,
+    ALLOWED_CHARACTERS, AsText, DELAY_SECONDS, MESSAGE_BYTES, check_id, first_forbidden, seconds,
 };
 use super::{Call, Code, Fault, Result, quote};
 
@@ -34,7 +34,7 @@ pub(crate) struct SendMessage {
 #[derive(Serialize)]
 struct Digests {
     #[serde(rename = "MD5OfMessageBody")]
-    body: String,
+    body: BodyDigest,
     #[serde(rename = "MD5OfMessageAttributes", skip_serializing_if = "Option::is_none")]
     attributes: Option<String>,
     #[serde(rename = "MD5OfMessageSystemAttributes", skip_serializing_if = "Option::is_none")]
@@ -44,27 +44,38 @@ struct Digests {
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct Accepted {
-    message_id: String,
+    message_id: AsText<MessageId>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    sequence_number: Option<String>,
+    sequence_number: Option<AsText<u128>>,
     #[serde(flatten)]
     digests: Digests,
 }
 
 impl Accepted {
     fn new(sent: Sent, kind: QueueKind, digests: Digests) -> Self {
-        let sequence_number = (kind == QueueKind::Fifo).then(|| sequence_number(sent.sequence()));
-        Self { message_id: sent.id().to_string(), sequence_number, digests }
+        let sequence_number =
+            (kind == QueueKind::Fifo).then(|| AsText(sequence_number(sent.sequence())));
+        Self { message_id: AsText(sent.id()), sequence_number, digests }
     }
 }
 
-/// Formats a sequence number with 20 digits, as SQS does, so that the numbers also sort as text.
-pub(super) fn sequence_number(sequence: u64) -> String {
-    (10_u128.pow(19) + u128::from(sequence)).to_string()
+/// Gives a sequence number 20 digits, as SQS does, so that the numbers also sort as text.
+pub(super) fn sequence_number(sequence: u64) -> u128 {
+    10_u128.pow(19) + u128::from(sequence)
 }
 
-pub(super) fn body_digest(body: &str) -> String {
-    hex::encode(Md5::digest(body))
+pub(super) struct BodyDigest(u128);
+
+impl BodyDigest {
+    pub(super) fn of(body: &str) -> Self {
+        Self(u128::from_be_bytes(Md5::digest(body).into()))
+    }
+}
+
+impl Serialize for BodyDigest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{:032x}", self.0))
+    }
 }
 
 impl Operation for SendMessage {
@@ -153,7 +164,7 @@ impl SendMessage {
         let user = self.message_attributes.unwrap_or_default();
         let system = self.message_system_attributes.unwrap_or_default();
         let digests = Digests {
-            body: body_digest(&body),
+            body: BodyDigest::of(&body),
             attributes: attributes::digest(&user),
             system_attributes: attributes::digest(&system),
         };

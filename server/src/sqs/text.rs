@@ -1,8 +1,11 @@
 //! SQS's rules for single parameters.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
+
+use serde::{Serialize, Serializer};
 
 use super::{Fault, Result};
 
@@ -17,6 +20,15 @@ pub(super) const ALLOWED_CHARACTERS: &str =
 /// SQS allows the characters that XML 1.0 can hold.
 fn is_allowed(character: char) -> bool {
     matches!(character, '\t' | '\n' | '\r' | ' '..='\u{FFFD}' | '\u{10000}'..)
+}
+
+/// A value that a reply shows as text, with no string made for it.
+pub(super) struct AsText<T>(pub(super) T);
+
+impl<T: Display> Serialize for AsText<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
 }
 
 pub(super) fn first_forbidden(text: &str) -> Option<char> {

@@ -23,8 +23,10 @@ pub(super) fn decode(target: Option<&HeaderValue>, body: &[u8]) -> Result<Reques
 }
 
 pub(super) fn reply(reply: &Reply) -> Vec<u8> {
-    let json = serde_json::to_vec(reply).ok().filter(|json| json != b"null");
-    json.unwrap_or_else(|| b"{}".into())
+    // This is as much as an allocator keeps at hand for each thread.
+    let mut json = Vec::with_capacity(1024);
+    let is_empty = serde_json::to_writer(&mut json, reply).is_err() || json == b"null";
+    if is_empty { b"{}".into() } else { json }
 }
 
 pub(super) fn refusal(fault: &Fault) -> Vec<u8> {

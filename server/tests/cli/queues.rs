@@ -20,13 +20,18 @@ fn queues_are_created_listed_and_counted(cli: &Cli) {
     assert_eq!(stats["settings"]["dead_letter_after"], 5);
     assert!(cli.ok("stats jobs").contains("2 visible, 1 in flight, 0 delayed\n"));
     assert_eq!(cli.json("queues")[0]["queues"][2]["name"], "死信");
+    let table = "QUEUE  KIND      VISIBLE  IN FLIGHT  DELAYED  DEAD LETTERS TO\n\
+                 jobs   fifo            2          1        0  死信\n\
+                 mail   standard        0          0        0\n\
+                 死信   fifo            0          0        0\n";
+    assert_eq!(cli.ok("queues"), table);
 
     cli.ok("purge jobs --yes");
     let table = "QUEUE  KIND      VISIBLE  IN FLIGHT  DELAYED  HELD  DEAD LETTERS TO\n\
                  jobs   fifo            0          0        0     0  死信\n\
                  mail   standard        0          0        0     0\n\
                  死信   fifo            0          0        0     0\n";
-    assert!(cli.ok("queues").starts_with(table), "{}", cli.ok("queues"));
+    assert!(cli.ok("stats").contains(table), "{}", cli.ok("stats"));
 }
 
 fn configure_changes_only_what_it_is_given(cli: &Cli) {

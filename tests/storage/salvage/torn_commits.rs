@@ -2,7 +2,7 @@
 
 use laneq::{FactConfig, QueueConfig};
 
-use super::salvage;
+use super::{gaps, salvage};
 use crate::harness::{Machine, Tail, message};
 
 #[test]

@@ -37,7 +37,7 @@ enum Command {
     Serve(Box<serve::Options>),
     /// Say what is wrong and what to do
     Doctor(On<doctor::Doctor>),
-    /// List the queues
+    /// List the queues and count their messages, quickly at any size
     Queues(On<queues::List>),
     /// Show the figures and settings of a queue
     Stats(On<stats::Stats>),

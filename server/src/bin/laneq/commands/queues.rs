@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use laneq_server::api::{self, Changes, Report};
+use laneq_server::api::{self, Changes};
 
 use super::stats::settings;
 use crate::Run;
@@ -11,7 +11,7 @@ use crate::exit::Exit;
 use crate::output::{Confirmation, Output};
 use crate::store::Access;
 use crate::table::Table;
-use crate::units::{OrNone, count, seconds_or_none, size, size_or_half, time};
+use crate::units::{OrNone, count, seconds_or_none, size, size_or_half};
 
 #[derive(Args)]
 pub(crate) struct List {}
@@ -22,49 +22,29 @@ impl Run for List {
     }
 
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
-        output.show(&client.call(api::GetReport::default()).await?, overview)?;
+        output.show(&client.call(api::ListQueues::default()).await?, table)?;
         Ok(Exit::Done)
     }
 }
 
-pub(super) fn overview(report: &Report) -> String {
-    let headings = [
-        "QUEUE",
-        "KIND",
-        ">VISIBLE",
-        ">IN FLIGHT",
-        ">DELAYED",
-        ">HELD",
-        ">OLDEST",
-        "STATE",
-        "DEAD LETTERS TO",
-    ];
-    let rows = report.queues.iter().map(|api::Queue { name, settings, stats, .. }| {
-        let states = [(stats.paused, "paused"), (stats.closed, "closed")];
-        let states = states.into_iter().filter_map(|(is_so, state)| is_so.then_some(state));
+pub(super) const NO_QUEUES: &str = "There are no queues. `laneq create NAME` makes one.";
+
+fn table(list: &api::QueueList) -> String {
+    let headings = ["QUEUE", "KIND", ">VISIBLE", ">IN FLIGHT", ">DELAYED", "DEAD LETTERS TO"];
+    let rows = list.queues.iter().map(|api::ListedQueue { name, settings, stats }| {
         [
             name.clone(),
             settings.kind.clone(),
             stats.visible.to_string(),
             stats.in_flight.to_string(),
             stats.delayed.to_string(),
-            stats.held_groups.to_string(),
-            stats.oldest_age_seconds.map(time).unwrap_or_default(),
-            Vec::from_iter(states).join(", "),
             settings.dead_letter_queue.clone().unwrap_or_default(),
         ]
     });
-    if report.queues.is_empty() {
-        "There are no queues. `laneq create NAME` makes one.".to_owned()
+    if list.queues.is_empty() {
+        NO_QUEUES.to_owned()
     } else {
-        Table::new(headings, rows).to_string() + &hint(report)
-    }
-}
-
-pub(super) fn hint(report: &Report) -> String {
-    match report.findings.len() as u64 {
-        0 => String::new(),
-        some => format!("\n`laneq doctor` finds {}.", count(some, "problem")),
+        Table::new(headings, rows).to_string()
     }
 }
 
@@ -250,7 +230,7 @@ async fn deletion(client: &Client, name: &str) -> Result<String> {
     if history > 0 {
         question += &format!(" and {history} in its history");
     }
-    let queues = client.call(api::GetReport::default()).await?.queues.into_iter();
+    let queues = client.call(api::ListQueues::default()).await?.queues.into_iter();
     let sources = queues.filter(|queue| queue.settings.dead_letter_queue.as_deref() == Some(name));
     let sources = Vec::from_iter(sources.map(|source| format!("{:?}", source.name)));
     Ok(match sources.len() {

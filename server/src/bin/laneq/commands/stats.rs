@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use clap::Args;
-use laneq_server::api::{self, Disk, Settings, Times};
+use laneq_server::api::{self, Disk, Report, Settings, Times};
 
-use super::queues::{hint, overview};
+use super::queues::NO_QUEUES;
 use crate::Run;
 use crate::client::Client;
 use crate::exit::Exit;
 use crate::output::{Output, escape};
 use crate::store::Access;
+use crate::table::Table;
 use crate::units::{bytes, count, time};
 
 #[derive(Args)]
@@ -33,6 +34,47 @@ impl Run for Stats {
             })?,
         }
         Ok(Exit::Done)
+    }
+}
+
+fn overview(report: &Report) -> String {
+    let headings = [
+        "QUEUE",
+        "KIND",
+        ">VISIBLE",
+        ">IN FLIGHT",
+        ">DELAYED",
+        ">HELD",
+        ">OLDEST",
+        "STATE",
+        "DEAD LETTERS TO",
+    ];
+    let rows = report.queues.iter().map(|api::Queue { name, settings, stats, .. }| {
+        let states = [(stats.paused, "paused"), (stats.closed, "closed")];
+        let states = states.into_iter().filter_map(|(is_so, state)| is_so.then_some(state));
+        [
+            name.clone(),
+            settings.kind.clone(),
+            stats.visible.to_string(),
+            stats.in_flight.to_string(),
+            stats.delayed.to_string(),
+            stats.held_groups.to_string(),
+            stats.oldest_age_seconds.map(time).unwrap_or_default(),
+            Vec::from_iter(states).join(", "),
+            settings.dead_letter_queue.clone().unwrap_or_default(),
+        ]
+    });
+    if report.queues.is_empty() {
+        NO_QUEUES.to_owned()
+    } else {
+        Table::new(headings, rows).to_string() + &hint(report)
+    }
+}
+
+fn hint(report: &Report) -> String {
+    match report.findings.len() as u64 {
+        0 => String::new(),
+        some => format!("\n`laneq doctor` finds {}.", count(some, "problem")),
     }
 }
 
