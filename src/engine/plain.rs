@@ -21,7 +21,7 @@ use super::{CLOSED, Engine, Grant, PAUSED, Payload, View};
 use crate::atomic::ReturnsStripe;
 use crate::rules::backlog::Plainness;
 use crate::rules::counters::Counter;
-use crate::rules::events::logs_receives;
+use crate::rules::events::{Logged, logs_receives};
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::message::{LentNode, NewNode};
 use crate::rules::window::Key;
@@ -260,7 +260,7 @@ impl<P: Payload> Engine<P> {
     /// Whether leases of this length can be given by [`lease_plain`](Self::lease_plain).
     #[inline(always)]
     pub(super) fn leases_are_plain(&self, visibility: Millis) -> bool {
-        self.recorder().is_none() && visibility != Millis::ZERO && !logs_receives()
+        self.recorder().is_none() && visibility != Millis::ZERO
     }
 
     #[inline(always)]
@@ -308,7 +308,11 @@ impl<P: Payload> Engine<P> {
         let Some((node, receive_count, received_at, deadline)) = leased else {
             return Err(Entry { lane, generation, head });
         };
-        let lane = if is_served { lane } else { served(lane) };
+        let (lane, node) = if is_served && !logs_receives() {
+            (lane, node)
+        } else {
+            after_lease(lane, node, is_served)
+        };
         let view = View { lane, node: node.into(), receive_count, attempts: 1 };
         Ok(Grant { view, received_at, deadline: AtomicCell::new(deadline) })
     }
@@ -329,11 +333,20 @@ pub(super) struct Terms<'a> {
     counters: Stripe<'a>,
 }
 
-/// Takes the lane by value, so that it can stay in a register on the usual path.
+/// Takes its arguments by value, so that they can stay in registers on the usual path.
 #[cold]
-fn served<P: Payload>(lane: Arc<Lane<P>>) -> Arc<Lane<P>> {
-    lane.serve(lane.engine.now());
-    lane
+fn after_lease<P: Payload>(
+    lane: Arc<Lane<P>>,
+    node: LentNode<P>,
+    is_served: bool,
+) -> (Arc<Lane<P>>, LentNode<P>) {
+    if !is_served {
+        lane.serve(lane.engine.now());
+    }
+    let receive_count = node.lease.receive_count();
+    let view = View { lane: lane.clone(), node: node.into(), receive_count, attempts: 1 };
+    view.log_received();
+    (lane, view.into_node())
 }
 
 /// What the acks of one call share.

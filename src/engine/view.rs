@@ -22,7 +22,7 @@ pub(crate) struct View<P: Payload> {
     pub(crate) attempts: u32,
 }
 
-/// A view's reference to its node, which only the view's destructor takes out.
+/// A view's reference to its node, which is taken out only as the view ends.
 pub(super) struct ViewedNode<P>(ManuallyDrop<Option<LentNode<P>>>);
 
 impl<P> From<LentNode<P>> for ViewedNode<P> {
@@ -59,6 +59,10 @@ impl<P: Payload> View<P> {
             receive_count: node.lease.receive_count(),
             attempts: node.attempts(node.lease.load()),
         }
+    }
+
+    pub(super) fn into_node(mut self) -> LentNode<P> {
+        self.node.0.take().expect("the view has not been dropped")
     }
 
     #[inline]

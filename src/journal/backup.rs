@@ -1,4 +1,4 @@
-//! Copies a running store. Segments never change, so it takes those of one moment as they are.
+//! Copies a running store. Committed bytes never change, so it takes those of one moment.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -339,7 +339,7 @@ pub(super) struct Extent {
     lengths: VecDeque<u64>,
     /// How much of the last segment is known to have been synced.
     synced: u64,
-    /// The length of the last segment's file, with any torn tail.
+    /// The length of the last segment with any torn tail, and without padding.
     last_file_bytes: u64,
     /// The bodies that fail their checksums, and that no later record has erased or replaced.
     damaged_bodies: BTreeMap<RecordKey, Error>,

@@ -104,10 +104,12 @@ impl Appender {
         self.file.write_if_room(self.bytes, &vec![PADDING; length as usize])
     }
 
-    /// This need not be synced, because readers ignore padding.
+    /// This is synced, because a truncation that half lands leaves zeros before the padding.
     pub(super) fn remove_padding(&mut self) -> Result<()> {
         if std::mem::take(&mut self.padded) > self.bytes {
             self.file.truncate(self.bytes)?;
+            self.file.sync()?;
+            self.synced = self.bytes;
         }
         Ok(())
     }

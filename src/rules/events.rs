@@ -71,7 +71,7 @@ macro_rules! warning {
 /// False only if no subscriber wants [`Event::Received`].
 #[inline(always)]
 pub(crate) fn logs_receives() -> bool {
-    tracing::event_enabled!(target: "laneq", tracing::Level::DEBUG)
+    tracing::level_enabled!(tracing::Level::DEBUG)
 }
 
 /// What can be logged about one message.

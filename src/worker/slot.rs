@@ -8,7 +8,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_lite::FutureExt;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::task::coop::unconstrained;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -17,7 +17,6 @@ use tracing::Instrument;
 use super::leases::{HeldLeases, is_loss, is_transient};
 use super::shutdown::ShutdownWatch;
 use super::{Failure, Job, KeyOf, Permit, Phase, Plan};
-use crate::rules::request::Request;
 use crate::types::nack::Nack;
 use crate::{ClaimOutcome, Delivery, Error, FactStore, LeaseEnd, Result};
 
@@ -40,6 +39,15 @@ enum Outcome {
     Failed(Failure),
     /// The job did not finish, through no fault of the message.
     Released(Failure),
+}
+
+/// How a job was settled.
+enum Ended<'a> {
+    /// The next job can start under the same lock.
+    AckedAtOnce(MutexGuard<'a, HeldLeases>),
+    Settled {
+        prefetched: Option<(Job, Instant)>,
+    },
 }
 
 pub(super) struct Slot {
@@ -80,7 +88,11 @@ impl Slot {
                 group = ?job.group(),
                 receive_count = job.receive_count(),
             );
-            next = pin!(self.run_job(&job, stop_at, yield_at)).instrument(span).await?;
+            let ended = pin!(self.run_job(&job, stop_at)).instrument(span).await?;
+            next = match ended {
+                Ended::AckedAtOnce(mut held) => self.start_at_once(&mut held, yield_at),
+                Ended::Settled { prefetched } => prefetched,
+            };
         }
     }
 
@@ -157,14 +169,8 @@ impl Slot {
         held.running.insert((job, now + self.plan.time_limit)).clone()
     }
 
-    /// Runs and settles a job, and returns the next if that needs no wait. What the usual job does
-    /// not need is boxed, so that its future is small.
-    async fn run_job(
-        &self,
-        job: &Job,
-        stop_at: Instant,
-        yield_at: Instant,
-    ) -> Result<Option<(Job, Instant)>> {
+    /// Runs and settles a job. What the usual job does not need is boxed, so that its future is small.
+    async fn run_job(&self, job: &Job, stop_at: Instant) -> Result<Ended<'_>> {
         // The block drops a handler that is cut short, before its message is given back.
         let attempted = {
             let attempt = pin!(self.attempt(job));
@@ -174,30 +180,26 @@ impl Slot {
         let outcome =
             attempted.unwrap_or_else(|panic| Ok(Outcome::Failed(Failure::of_panic(panic))))?;
         if matches!(outcome, Outcome::Succeeded)
-            && let Some(request) = self.plan.request.as_ref().filter(|_| job.is_bare())
+            && self.plan.request.is_some()
+            && job.is_bare()
             && let Ok(mut held) = self.held.try_lock()
             && !job.is_lost()
             && job.0.delivery.ack_at_once()
         {
             held.report.succeeded += 1;
             held.running = None;
-            return Ok(self.start_at_once(&mut held, request, yield_at));
+            return Ok(Ended::AckedAtOnce(held));
         }
-        Box::pin(self.finish(job, outcome, stop_at)).await
+        Ok(Ended::Settled { prefetched: Box::pin(self.finish(job, outcome, stop_at)).await? })
     }
 
     /// As `receive`, without letting go of the lock.
-    fn start_at_once(
-        &self,
-        held: &mut HeldLeases,
-        request: &Request,
-        yield_at: Instant,
-    ) -> Option<(Job, Instant)> {
+    fn start_at_once(&self, held: &mut HeldLeases, yield_at: Instant) -> Option<(Job, Instant)> {
         let now = Instant::now();
         if now >= yield_at || !self.shutdown.is_caught_up() || self.is_stopping() {
             return None;
         }
-        let delivery = self.plan.queue.receive_at_once(request)?;
+        let delivery = self.plan.queue.receive_at_once(self.plan.request.as_ref()?)?;
         held.renewed_at = now;
         let attempts = delivery.attempts();
         Some(self.start(held, delivery, attempts, now))

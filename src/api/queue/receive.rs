@@ -157,7 +157,7 @@ impl Queue {
         dispatch!(&self.backend, async |queue| queue.receive_one(request, wait))
     }
 
-    /// Receives if that takes no wait and nothing unusual. `None` proves nothing.
+    /// Receives from a queue in memory, without a wait. `None` proves nothing.
     #[cfg(feature = "tokio")]
     pub(crate) fn receive_at_once(&self, request: &Request) -> Option<Delivery> {
         let crate::store::Backend::Local(queue) = &self.backend else { return None };

@@ -49,17 +49,17 @@ fn padding_is_no_torn_tail_but_zeros_are() {
     assert!(machine.verify().unwrap().trimmed.is_empty());
 }
 
-/// The removal of the padding is not synced by itself.
 #[test]
-fn a_segment_that_has_been_sealed_may_keep_its_padding() {
-    let machine = Machine::new();
+fn a_sealed_segment_has_lost_its_padding_for_good() {
+    let machine = Machine::new().with(|settings| settings.segment_bytes(16 << 10));
     let store = machine.create(QueueConfig::fifo());
-    store.send("A1");
-    store.close();
-    let sealed = machine.head();
-    machine.open().close();
-    let padded = machine.edited(&sealed, |bytes| bytes.extend([PADDING; 10_000]));
-    assert_eq!(padded.open().names(), ["A1"]);
+    send_until_padded(&machine, &store);
+    let first = machine.head();
+    for number in (0..).take_while(|_| machine.head() == first) {
+        store.send(&format!("B{number}"));
+    }
+    store.cut_power();
+    assert_ne!(machine.read(&first).last(), Some(&PADDING));
 }
 
 #[test]
