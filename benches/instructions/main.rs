@@ -10,7 +10,7 @@ use laneq::{Broker, Message, Queue, QueueConfig, Worker};
 
 /// Each budget is 3% above the count on x86-64 Linux when it was set. Lower it after a gain.
 const CASES: [(&str, u64); 4] =
-    [("single", 2253), ("batch", 1814), ("worker", 5808), ("disk", 4145)];
+    [("single", 2253), ("batch", 1778), ("worker", 4210), ("disk", 4141)];
 const MESSAGES: u64 = 50_000;
 const BATCH: u64 = 100;
 

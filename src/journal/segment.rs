@@ -50,6 +50,7 @@ pub(super) struct Appender {
     pub(super) synced: u64,
     /// Where the latest padding ends.
     padded: u64,
+    padding: Vec<u8>,
 }
 
 impl Appender {
@@ -72,6 +73,7 @@ impl Appender {
             bytes: PREAMBLE_BYTES,
             synced: PREAMBLE_BYTES,
             padded: 0,
+            padding: Vec::new(),
         })
     }
 
@@ -101,7 +103,8 @@ impl Appender {
             return Ok(());
         }
         self.padded = self.bytes + length;
-        self.file.write_if_room(self.bytes, &vec![PADDING; length as usize])
+        self.padding.resize(length as usize, PADDING);
+        self.file.write_if_room(self.bytes, &self.padding)
     }
 
     /// This is synced, because a truncation that half lands leaves zeros before the padding.

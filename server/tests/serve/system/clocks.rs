@@ -89,6 +89,8 @@ fn an_idle_store_saves_a_step_that_it_has_seen() {
     std::thread::sleep(std::time::Duration::from_millis(1500));
     let before = manifest();
     set_clock(&home, "+5d");
-    assert!((0..1000).any(|_| depth(&server) == 0 && manifest() != before));
+    // A report reads the wall clock, and writes nothing.
+    let report = || Request::get("/metrics").to(server.address).ok().contains("laneq_");
+    assert!((0..1000).any(|_| report() && manifest() != before));
     stop(server);
 }
