@@ -18,6 +18,10 @@ use crate::types::batch::{BatchResults, Chunk, StalledGroups};
 use crate::types::content::Name;
 use crate::types::id::Sent;
 
+/// The keys whose misses are started together. Misses in the table of pages overlap only if the
+/// prefetches are close, but a whole chunk's would still be under way when its sends begin.
+const PREFETCH_STRIDE: usize = 8;
+
 pub(super) struct Prepared<'a, P: Payload> {
     /// A duplicate stays here until no lock is held, because dropping it runs the user's code.
     pub(super) node: Option<NewNode<P>>,
@@ -82,9 +86,18 @@ impl<P: Payload, M> Batch<'_, P, M> {
         if lane.is_none() {
             self.add_uncached(group);
         }
+        if self.chunk.len().is_multiple_of(PREFETCH_STRIDE) {
+            self.prefetch_last(PREFETCH_STRIDE);
+        }
         if self.chunk.is_full() {
             self.flush();
         }
+    }
+
+    #[inline(always)]
+    fn prefetch_last(&self, count: usize) {
+        let last = &self.chunk[self.chunk.len() - count..];
+        self.engine.window.prefetch(last.iter().filter_map(|prepared| prepared.key));
     }
 
     #[inline(never)]
@@ -109,8 +122,7 @@ impl<P: Payload, M> Batch<'_, P, M> {
 
     #[inline(never)]
     fn flush(&mut self) {
-        // Misses in the table of pages overlap only if the prefetches are close together.
-        self.engine.window.prefetch(self.chunk.iter().filter_map(|prepared| prepared.key));
+        self.prefetch_last(self.chunk.len() % PREFETCH_STRIDE);
         let (now, mut sent, mut uncached) = (self.engine.now(), 0, 0);
         while sent < self.chunk.len() {
             if self.stalled.is_empty() {
