@@ -67,16 +67,22 @@ struct Renewing {
 }
 
 impl Renewing {
+    /// The rig, and how many sends it has left. A used one is dropped before the next is filled.
+    fn rig(&mut self) -> (&mut dyn Timed, u64) {
+        if self.sends_left == 0 {
+            self.rig = None;
+            self.sends_left =
+                self.workload.keys * 100 / u64::from(100 - self.workload.duplicate_percent);
+        }
+        let rig = self.rig.get_or_insert_with(|| (self.contender.prepare)(&self.workload));
+        (rig.as_mut(), self.sends_left)
+    }
+
     fn time(&mut self, mut sends: u64) -> Duration {
         let mut elapsed = Duration::ZERO;
         while sends > 0 {
-            if self.sends_left == 0 {
-                self.rig = None;
-                self.sends_left =
-                    self.workload.keys * 100 / u64::from(100 - self.workload.duplicate_percent);
-            }
-            let rig = self.rig.get_or_insert_with(|| (self.contender.prepare)(&self.workload));
-            let part = sends.min(self.sends_left);
+            let (rig, sends_left) = self.rig();
+            let part = sends.min(sends_left);
             elapsed += rig.time(part);
             (sends, self.sends_left) = (sends - part, self.sends_left - part);
         }
@@ -91,9 +97,12 @@ fn matrix(criterion: &mut Criterion) {
         for contender in
             subjects::ALL.into_iter().filter(|contender| (contender.supports)(&workload))
         {
-            let mut rig = Renewing { contender, workload, rig: None, sends_left: 0 };
+            let mut renewing = Renewing { contender, workload, rig: None, sends_left: 0 };
             group.bench_function(contender.name, |bencher| {
-                bencher.iter_custom(|sends| rig.time(sends))
+                // Criterion sizes its samples by the wall time of `iter_custom`. If that included
+                // the first filling of the window, each sample would be one cold send.
+                renewing.rig();
+                bencher.iter_custom(|sends| renewing.time(sends));
             });
         }
     }
