@@ -33,6 +33,7 @@
 //! | Use queues from plain threads | [`blocking`] |
 //! | Pass Rust values between threads or tasks | [`Lanes`] |
 //! | Test timeouts without sleeping | [`ManualClock`] |
+//! | Poll a queue's depth cheaply | [`Queue::counts`] |
 //! | Find out why a group is stuck | [`Queue::group`] and [`Queue::groups`] |
 //! | Learn what is wrong, or export metrics | [`Broker::report`] |
 //!

@@ -68,7 +68,7 @@ use self::ready::ReadyQueue;
 pub(crate) use self::receive::Receiver;
 pub(crate) use self::recorder::Recorder;
 use self::scan::SharedScan;
-pub(crate) use self::scan::complete;
+pub(crate) use self::scan::{complete, end_slice_after};
 pub(crate) use self::send::{Arrival, Outcome, Outgoing};
 use self::timers::Timers;
 pub(crate) use self::view::{Grant, View};

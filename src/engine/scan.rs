@@ -15,9 +15,9 @@ use crate::sys::sync::Mutex;
 /// Reading this many lanes takes about a tenth of a millisecond.
 const LANES_PER_SLICE: usize = 256;
 
-/// Yields before each slice but the first. `lanes_read` is how many have been read so far.
-pub(super) async fn end_slice_after(lanes_read: usize) {
-    if lanes_read > 0 && lanes_read.is_multiple_of(LANES_PER_SLICE) {
+/// Yields before each slice but the first. `read` is how many lanes or queues have been read.
+pub(crate) async fn end_slice_after(read: usize) {
+    if read > 0 && read.is_multiple_of(LANES_PER_SLICE) {
         yield_now().await;
     }
 }

@@ -11,12 +11,14 @@ mod words;
 
 use std::time::SystemTime;
 
+use futures_lite::future::yield_now;
 use hashbrown::HashSet;
 
 use self::dead_letters::DeadLetters;
 pub use self::finding::{Finding, FindingKind};
 use crate::api::broker::Broker;
 use crate::api::queue::Queue;
+use crate::engine::end_slice_after;
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
 use crate::rules::snapshot::QueueSnapshot;
@@ -114,11 +116,16 @@ impl Broker {
     async fn report_on(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Report> {
         let (time, now) = (self.now()?, self.time()?);
         let (mut examined, mut names, mut targets) = (Vec::new(), HashSet::new(), HashSet::new());
-        for queue in self.list_queues().await? {
+        for (number, queue) in self.list_queues().await?.into_iter().enumerate() {
+            end_slice_after(number).await;
             let examine = async {
                 let config = queue.config().await?;
                 targets.extend(config.other_dead_letter_queue(queue.name()).map(str::to_owned));
                 if is_wanted(queue.name()) {
+                    // The scan of a small queue never yields, and there may be thousands of them.
+                    if !examined.is_empty() {
+                        yield_now().await;
+                    }
                     examined.push((queue.clone(), queue_report(&queue, config).await?));
                 }
                 Ok(names.insert(queue.name().to_owned()))
@@ -136,6 +143,7 @@ impl Broker {
                     && matches!(self.queue(target).await, Err(Error::QueueNotFound { .. }));
             }
             if targets.contains(queue.name()) {
+                yield_now().await;
                 // A sample that fails must not hide all else that is wrong.
                 let sample = DeadLetters::sample(&queue, &report.stats, time).await;
                 report.dead_letters = Some(sample.unwrap_or_default());
@@ -158,6 +166,7 @@ impl Broker {
 
 impl Queue {
     /// As [`Broker::report`], but it reads the groups only of this queue and its dead-letter queue.
+    /// Of the others it reads the settings, to learn whether any sends its dead letters here.
     ///
     /// # Errors
     ///

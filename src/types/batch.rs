@@ -17,7 +17,8 @@ impl<T, E> BatchResults<T, E> {
     ///
     /// # Errors
     ///
-    /// The error of the first entry that failed. Other entries may still have succeeded.
+    /// The error of the first entry that failed. Other entries may still have succeeded. Later
+    /// errors are dropped, with any messages that they hand back, so iterate to send those again.
     pub fn all_ok(self) -> Result<Vec<T>, E> {
         self.0.into_iter().collect()
     }

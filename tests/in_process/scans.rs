@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 
 use laneq::blocking::wait;
-use laneq::{GroupQuery, Message, PeekQuery, Queue, QueueConfig};
+use laneq::{Broker, GroupQuery, Message, PeekQuery, Queue, QueueConfig};
 
 use crate::support::{manual_queue, message, park, secs};
 
@@ -49,6 +49,15 @@ fn a_report_on_one_queue_reads_no_other() {
     assert_eq!(yields(empty.report()), 0);
     let names = wait(empty.report()).unwrap().queues.into_iter().map(|queue| queue.name);
     assert_eq!(Vec::from_iter(names), ["empty"]);
+}
+
+#[test]
+fn a_report_yields_among_many_small_queues() {
+    let broker = Broker::memory();
+    let create = |number| wait(broker.create_queue(format!("q{number}"), QueueConfig::fifo()));
+    let queues = Vec::from_iter((0..1000).map(|number| create(number).unwrap()));
+    assert!(yields(broker.report()) >= 999);
+    assert_eq!(yields(queues[0].report()), 3);
 }
 
 #[test]

@@ -80,11 +80,21 @@ fn one_off_groups() -> (f64, f64) {
     (peak, allocated() - start)
 }
 
-fn per_empty_queue() -> f64 {
+/// Bytes for a queue that is new, and for one that has passed a message and then been idle.
+fn per_empty_queue() -> (f64, f64) {
     const QUEUES: u32 = 50_000;
-    let (broker, before) = (Broker::memory(), allocated());
+    let clock = ManualClock::new();
+    let broker = Broker::from(laneq::Broker::builder().clock(&clock).memory());
+    let before = allocated();
+    let each = || (allocated() - before) / f64::from(QUEUES);
     (0..QUEUES).for_each(|n| drop(broker.create_queue(n.to_string(), roomy_config()).unwrap()));
-    (allocated() - before) / f64::from(QUEUES)
+    let new = each();
+    for queue in broker.list_queues().unwrap() {
+        queue.send(Message::new(body()).group("group").dedup_id("id")).unwrap();
+        queue.receive().unwrap().ack().unwrap();
+    }
+    clock.advance(2 * roomy_config().get_dedup_window());
+    (new, each())
 }
 
 fn per_fact(key_bytes: usize, result_bytes: usize) -> f64 {
@@ -115,7 +125,8 @@ fn queues() {
     row::<LaneqQueue>(ID_BYTES);
     row::<LaneqLanes>(0);
     row::<Plain>(0);
-    println!("\nAn empty queue takes {:.0} bytes.", per_empty_queue());
+    let (new, used) = per_empty_queue();
+    println!("\nAn empty queue takes {new:.0} bytes when new, and {used:.0} after one message.");
     let (peak, after) = one_off_groups();
     println!(
         "\n10M one-off groups take {:.0} MB. Drained, with the window past, {:.2} MB is left.",

@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use arrayvec::ArrayString;
 use laneq::{Broker, Bytes, Delivery, Lanes, Leased, Message, Queue, QueueConfig, ReceiveOptions};
 
 use super::{Subject, read};
@@ -106,6 +107,16 @@ impl Subject for LaneqLanes {
     fn ack(&self, leased: Leased<Bytes>) -> u64 {
         leased.ack().unwrap();
         read(leased.value())
+    }
+
+    fn send_batch(&self, producer: &mut Producer, count: usize) -> usize {
+        // The producer only lends its names, so they are copied, as a `Message` copies them.
+        let copy = |name: &str| ArrayString::<128>::from(name).unwrap();
+        let results = self.0.send_dedup_batch((0..count).map(|_| {
+            let Input { group, id, body } = producer.next_input();
+            (copy(group), copy(id.unwrap()), body)
+        }));
+        results.iter().filter(|sent| !sent.as_ref().unwrap().is_duplicate()).count()
     }
 
     fn complete_batch(&self, max: usize) -> usize {

@@ -32,7 +32,16 @@ impl<T: Send + Sync + 'static> Lanes<T> {
     /// As [`send`](Self::send) for each group and value, in order.
     ///
     /// Once a value is refused with [`Error::Full`], the later ones of its group are too, so that
-    /// sending them again keeps their order.
+    /// sending them again keeps their order. Up to 32 values are read before any of them is sent,
+    /// so `values` should not wait for its next item.
+    ///
+    /// ```
+    /// let lanes = laneq::Lanes::builder().capacity(1).build()?;
+    /// let results = lanes.send_batch([("a", 1), ("a", 2), ("a", 3)]);
+    /// let refused = results.into_iter().filter_map(Result::err);
+    /// assert_eq!(Vec::from_iter(refused.map(laneq::SendError::into_message)), [2, 3]);
+    /// # Ok::<(), laneq::Error>(())
+    /// ```
     pub fn send_batch<G: AsRef<str>>(
         &self,
         values: impl IntoIterator<Item = (G, T)>,

@@ -236,7 +236,7 @@ impl<T: Send + Sync + 'static> Lanes<T> {
         self.engine().counts()
     }
 
-    /// See [`Queue::stats`](crate::Queue::stats).
+    /// As [`Queue::stats`](crate::Queue::stats), but it blocks until it has read every group.
     pub fn stats(&self) -> Stats {
         complete(self.engine().stats())
     }
