@@ -12,6 +12,8 @@ use crate::error::{Error, Result};
 use crate::limits::{self, check_range, quote};
 use crate::rules::claim::check_result;
 use crate::store::TransactionParts;
+#[cfg(feature = "postgres")]
+use crate::store::postgres::{UserTransaction, not_on_postgres};
 use crate::types::id::Sent;
 use crate::types::message::Message;
 use crate::types::receipt::Receipt;
@@ -103,7 +105,8 @@ impl Transaction {
     /// With an ack, an effect in that database happens exactly once. With sends, a message goes out
     /// only if your change commits, and needs no outbox table.
     ///
-    /// Its groups stay locked until your transaction ends, so call it last.
+    /// Its groups stay locked until your transaction ends, so call it last. It waits for another
+    /// transaction's locks for your `lock_timeout`, or 60 seconds if you have none.
     ///
     /// ```no_run
     /// # async fn credit(queue: laneq::Queue, mut client: laneq::tokio_postgres::Client)
@@ -130,11 +133,43 @@ impl Transaction {
         &self,
         database: &mut tokio_postgres::Transaction<'_>,
     ) -> Result<Vec<Sent>> {
+        self.apply_in_any(UserTransaction::Native(database)).await
+    }
+
+    /// As [`apply_in`](Self::apply_in), in a transaction of [`sqlx`]. It needs the feature `sqlx`.
+    ///
+    /// ```no_run
+    /// # async fn order(queue: laneq::Queue, pool: sqlx::PgPool) -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut database = pool.begin().await?;
+    /// sqlx::query("INSERT INTO orders VALUES (7)").execute(&mut *database).await?;
+    /// let placed = laneq::Message::new("placed").group("order-7");
+    /// queue.broker().transaction().send(&queue, placed).apply_in_sqlx(&mut database).await?;
+    /// database.commit().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`apply_in`](Self::apply_in).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, roll back. A commit would fail, or have all or none of it.
+    #[cfg(feature = "sqlx")]
+    pub async fn apply_in_sqlx(
+        &self,
+        database: &mut sqlx::Transaction<'_, sqlx::Postgres>,
+    ) -> Result<Vec<Sent>> {
+        self.apply_in_any(UserTransaction::Sqlx(database)).await
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) async fn apply_in_any(
+        &self,
+        database: UserTransaction<'_, '_>,
+    ) -> Result<Vec<Sent>> {
         let parts = self.parts()?;
-        let Ok(store) = self.broker.backend().postgres() else {
-            let remedy = "use a broker from `Broker::connect`, or call `commit`";
-            return Err(Error::invalid("broker", "not on PostgreSQL", remedy));
-        };
+        let store = self.broker.backend().postgres().map_err(|_| not_on_postgres())?;
         store.apply_in(parts, database).await
     }
 

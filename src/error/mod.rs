@@ -139,8 +139,12 @@ pub enum Error {
         reason: HoldReason,
     },
 
-    /// A redrive moved what it could. The rest are still in the dead-letter queue, in order.
-    #[error("moved {moved} and left {remaining}; redrive again once this is fixed: {cause}")]
+    /// A redrive moved what it could. The rest are still in the dead-letter queue, in order. If the
+    /// cause is [`OutcomeUnknown`](Self::OutcomeUnknown), some of those may have moved too.
+    #[error(
+        "moved {moved} and left {remaining}; redrive again once this is fixed: {}",
+        reason(cause)
+    )]
     #[non_exhaustive]
     RedriveIncomplete {
         /// Messages that were moved.
@@ -152,10 +156,28 @@ pub enum Error {
         cause: Box<Error>,
     },
 
+    /// [`Queue::resume_held`](crate::Queue::resume_held) stopped early. If the cause is
+    /// [`OutcomeUnknown`](Self::OutcomeUnknown), more groups may have been resumed.
+    #[error(
+        "resumed {resumed} groups and left {remaining}; resume again once this is fixed: {}",
+        reason(cause)
+    )]
+    #[non_exhaustive]
+    ResumeIncomplete {
+        /// Groups that were resumed.
+        resumed: u64,
+        /// Groups that were held when the call began, and that it did not reach.
+        remaining: u64,
+        /// The error that stopped it.
+        #[source]
+        cause: Box<Error>,
+    },
+
     /// A replay into a queue stopped early.
     #[error(
         "replayed {sent} messages; go on with `ReplayQuery::after({last_sequence})` once this is \
-         fixed: {cause}"
+         fixed: {}",
+        reason(cause)
     )]
     #[non_exhaustive]
     ReplayIncomplete {
@@ -200,6 +222,11 @@ pub enum Error {
     #[error("the queue was deleted; get a new handle from `create_queue`")]
     QueueDeleted,
 
+    /// The settings that [`Queue::assume_config`](crate::Queue::assume_config) gave are out of date,
+    /// so the call did nothing.
+    #[error("the queue's settings have changed; read them again, and repeat the call")]
+    ConfigChanged,
+
     /// The broker was closed, or every handle to it and to its queues was dropped.
     #[error("the broker is closed; keep a handle to it or to a queue, and close it last")]
     BrokerClosed,
@@ -211,7 +238,7 @@ pub enum Error {
         "the change may or may not have been stored, so {}repeat it, a send with the same \
          deduplication ID: {}",
         if cause.is_outage() { "" } else { "reopen the store and " },
-        match &**cause { Self::Unavailable { cause, .. } => cause as &dyn fmt::Display, other => other },
+        reason(cause),
     )]
     #[non_exhaustive]
     OutcomeUnknown {
@@ -393,6 +420,14 @@ impl Error {
         cause: impl StdError + Send + Sync + 'static,
     ) -> Self {
         Self::System { action, cause: cause.to_string(), source: Source::of(cause) }
+    }
+}
+
+/// The cause of a call that has changed something, without any claim that nothing changed.
+fn reason(cause: &Error) -> &dyn fmt::Display {
+    match cause {
+        Error::Unavailable { cause, .. } => cause,
+        other => other,
     }
 }
 

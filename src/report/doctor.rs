@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::words::{bytes, count, time};
-use super::{DiskReport, Finding, FindingKind, QueueReport};
+use super::{DiskReport, Finding, FindingKind, OldSnapshot, QueueReport};
 use crate::error::Error;
 use crate::kinds::{HoldReason, QueueKind};
 use crate::limits::{self, quote};
@@ -24,14 +24,22 @@ const NEAR_LIMIT_PERCENT: u64 = 80;
 const DISK_FREE_PERCENT: u64 = 5;
 /// A file system that has this much free is not nearly full, however large it is.
 const AMPLE_DISK_BYTES: u64 = 10 << 30;
+/// A snapshot is old once it has lasted for both of these.
+const OLD_SNAPSHOT: Duration = Duration::from_secs(60);
+const OLD_SNAPSHOT_TRANSACTIONS: u64 = 10_000;
 const REASONS_SHOWN: usize = 3;
 
 pub(super) fn examine(
     queues: &[QueueReport],
     disk: Option<&DiskReport>,
+    snapshot: Option<OldSnapshot>,
     now: Time,
 ) -> Vec<Finding> {
-    let of_the_store = [disk.and_then(store_fault), disk.and_then(disk_near_limit)];
+    let of_the_store = [
+        disk.and_then(store_fault),
+        disk.and_then(disk_near_limit),
+        snapshot.and_then(old_snapshot),
+    ];
     let mut findings = Vec::from_iter(of_the_store.into_iter().flatten());
     for queue in queues {
         let found = [
@@ -110,6 +118,24 @@ fn disk_near_limit(disk: &DiskReport) -> Option<Finding> {
             FindingKind::DiskNearLimit,
             format!("The disk has {free} free of {capacity}, and the store takes {store}."),
             "Free some space or enlarge the disk. When it is full, sends are refused.",
+        )
+    })
+}
+
+fn old_snapshot(snapshot: OldSnapshot) -> Option<Finding> {
+    let OldSnapshot { process, application, transactions, age } = snapshot;
+    let is_old = age.is_none_or(|age| age >= OLD_SNAPSHOT);
+    (is_old && transactions >= OLD_SNAPSHOT_TRANSACTIONS).then(|| {
+        let age = age.map_or(String::new(), |age| format!("{} and ", time(age)));
+        finding(
+            FindingKind::OldSnapshot,
+            format!(
+                "The database session {process} ({}) has held one snapshot for {age}{}, so dead \
+                 rows pile up and calls slow down.",
+                quote(&application),
+                count(transactions, "transaction"),
+            ),
+            format!("Let it finish, or end it with pg_terminate_backend({process})."),
         )
     })
 }

@@ -69,10 +69,12 @@ pub enum FindingKind {
     FallingBehind,
     /// Most of the backlog is in one group, which more consumers cannot speed up.
     HotGroup,
+    /// A session of the PostgreSQL database keeps dead rows from being removed.
+    OldSnapshot,
 }
 
 impl FindingKind {
-    pub(super) const OF_THE_STORE: [Self; 3] =
+    pub(super) const OF_THE_DISK: [Self; 3] =
         [Self::DiskStalled, Self::StoreDamaged, Self::DiskNearLimit];
 
     pub(super) const OF_QUEUES: [Self; 13] = [
@@ -111,6 +113,7 @@ impl fmt::Display for FindingKind {
             Self::Paused => "paused",
             Self::FallingBehind => "falling_behind",
             Self::HotGroup => "hot_group",
+            Self::OldSnapshot => "old_snapshot",
         })
     }
 }

@@ -164,7 +164,9 @@ impl Report {
         let found: HashSet<_> = found.collect();
         let of_queues =
             self.queues.iter().flat_map(|q| FindingKind::OF_QUEUES.map(|k| (Some(&*q.name), k)));
-        let of_store = self.disk.iter().flat_map(|_| FindingKind::OF_THE_STORE.map(|k| (None, k)));
+        let of_store = self.disk.iter().flat_map(|_| FindingKind::OF_THE_DISK);
+        let of_store = of_store.chain(self.is_on_postgres.then_some(FindingKind::OldSnapshot));
+        let of_store = of_store.map(|kind| (None, kind));
         let values = of_store.chain(of_queues).map(|(queue, kind)| {
             let mut labels = labels(queue);
             labels.push(("kind", kind.to_string().into()));

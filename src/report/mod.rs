@@ -53,6 +53,7 @@ pub struct Report {
     pub queues: Vec<QueueReport>,
     /// The store, if the broker keeps one in a directory.
     pub disk: Option<DiskReport>,
+    is_on_postgres: bool,
 }
 
 /// One queue in a [`Report`].
@@ -95,6 +96,16 @@ pub struct DiskReport {
     fault: Option<Error>,
 }
 
+/// The session of a PostgreSQL database whose snapshot is the oldest.
+pub(crate) struct OldSnapshot {
+    pub(crate) process: i32,
+    pub(crate) application: String,
+    /// How many transactions have begun since.
+    pub(crate) transactions: u64,
+    /// `None` if the broker's role may not see it.
+    pub(crate) age: Option<std::time::Duration>,
+}
+
 /// # Monitoring
 impl Broker {
     /// The figures of every queue, and what they show to be wrong. It changes nothing.
@@ -119,7 +130,8 @@ impl Broker {
         for (number, queue) in self.list_queues().await?.into_iter().enumerate() {
             end_slice_after(number).await;
             let examine = async {
-                let config = queue.config().await?;
+                // The listing has just read the settings.
+                let (_, config) = queue.assume_config().await?;
                 targets.extend(config.other_dead_letter_queue(queue.name()).map(str::to_owned));
                 if is_wanted(queue.name()) {
                     // The scan of a small queue never yields, and there may be thousands of them.
@@ -150,8 +162,17 @@ impl Broker {
             }
             queues.push(report);
         }
-        let disk = self.disk_report();
-        Ok(Report { findings: doctor::examine(&queues, disk.as_ref(), now), time, queues, disk })
+        let (disk, snapshot) = (self.disk_report(), self.oldest_snapshot().await?);
+        let findings = doctor::examine(&queues, disk.as_ref(), snapshot, now);
+        Ok(Report { findings, time, queues, disk, is_on_postgres: self.is_shared() })
+    }
+
+    async fn oldest_snapshot(&self) -> Result<Option<OldSnapshot>> {
+        #[cfg(feature = "postgres")]
+        if let Ok(store) = self.backend().postgres() {
+            return store.oldest_snapshot().await;
+        }
+        Ok(None)
     }
 
     fn disk_report(&self) -> Option<DiskReport> {

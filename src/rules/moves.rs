@@ -83,6 +83,12 @@ impl RedriveProgress {
         }
     }
 
+    /// Notes that `cause` has ended the whole redrive, which was to move `wanted` messages.
+    #[allow(dead_code, reason = "only PostgreSQL uses all of it")]
+    pub(crate) fn interrupt(&mut self, wanted: u64, cause: Error) {
+        (self.remaining, self.first_obstacle) = (wanted.saturating_sub(self.moved), Some(cause));
+    }
+
     pub(crate) fn finish(self) -> Result<u64> {
         let Self { moved, remaining, first_obstacle } = self;
         match first_obstacle {

@@ -90,7 +90,7 @@ macro_rules! siblings {
 
 siblings! {
     AnyStore = local::LocalStore | std::sync::Arc<postgres::PgStore>;
-    AnyQueue = local::LocalQueue | std::sync::Arc<postgres::PgQueue>;
+    AnyQueue = local::LocalQueue | postgres::PgHandle;
     AnyFacts = local::LocalFacts | std::sync::Arc<postgres::PgFacts>;
     AnyMessage = local::LocalMessage | std::sync::Arc<postgres::PgMessage>;
     AnyReceiver = local::LocalReceiver | postgres::PgReceiver;

@@ -10,6 +10,8 @@ use bytes::Bytes;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+#[cfg(feature = "postgres")]
+use crate::store::postgres::{UserTransaction, not_on_postgres};
 use crate::sys::sync::{Mutex, MutexGuard};
 use crate::types::message::Message;
 use crate::{Claim, Delivery, Envelope, Queue, Transaction};
@@ -36,6 +38,9 @@ pub(super) struct Shared {
     pub(super) claim: OnceLock<Box<Claim>>,
     /// When the lease or the claim ends, unless a renewal gets through.
     pub(super) held_until: Mutex<Instant>,
+    /// The job's queue, if a handler could ack there in a transaction of its own.
+    #[cfg(feature = "postgres")]
+    pub(super) shared_queue: Option<Box<Queue>>,
     /// Most handlers have none, and then the ack needs no lock.
     output: OnceLock<Box<Mutex<Output>>>,
     lost: AtomicBool,
@@ -47,13 +52,30 @@ pub(super) struct Shared {
 struct Output {
     sends: Vec<(Queue, Message)>,
     result: Bytes,
+    /// If the handler has put the ack in a transaction of its own, how many of `sends` went with it.
+    sent_by_handler: Option<usize>,
 }
 
 impl Job {
-    pub(super) fn new(delivery: Delivery, attempts: u32, held_until: Instant) -> Self {
+    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
+    pub(super) fn new(
+        queue: &Queue,
+        delivery: Delivery,
+        attempts: u32,
+        held_until: Instant,
+    ) -> Self {
         let (claim, output, lost, loss) = Default::default();
-        let held_until = Mutex::new(held_until);
-        Self(Arc::new(Shared { delivery, attempts, claim, held_until, output, lost, loss }))
+        Self(Arc::new(Shared {
+            delivery,
+            attempts,
+            claim,
+            held_until: Mutex::new(held_until),
+            #[cfg(feature = "postgres")]
+            shared_queue: queue.broker().is_shared().then(|| Box::new(queue.clone())),
+            output,
+            lost,
+            loss,
+        }))
     }
 
     /// Which attempt this is, as the queue's poison policy counts them: 1 at first.
@@ -132,24 +154,34 @@ impl Job {
 
     /// Returns the transaction that ends the job, or `None` if an ack alone will do.
     pub(super) fn transaction(&self, queue: &Queue) -> Option<Transaction> {
-        let output = self.0.output.get().map(|output| output.lock());
-        let none = Output::default();
-        let Output { sends, result } = output.as_deref().unwrap_or(&none);
-        if sends.is_empty() && self.0.claim.get().is_none() {
-            return None;
-        }
+        (!self.is_bare()).then(|| self.transaction_of(queue, &self.output()))
+    }
+
+    fn transaction_of(&self, queue: &Queue, Output { sends, result, .. }: &Output) -> Transaction {
         let mut transaction = queue.broker().transaction().ack(queue, &self.0.delivery);
         if let Some(claim) = self.0.claim.get() {
             transaction = transaction.complete(claim, result.clone());
         }
-        Some(sends.iter().fold(transaction, |all, (to, message)| all.send(to, message.clone())))
+        with_sends(transaction, sends)
+    }
+
+    /// Whether the handler has put the ack in a transaction of its own, which may have committed.
+    pub(super) fn acks_itself(&self) -> bool {
+        self.0.output.get().is_some_and(|output| output.lock().sent_by_handler.is_some())
+    }
+
+    /// The follow-ups that the handler added after its own ack, if there are any.
+    pub(super) fn late_sends(&self, queue: &Queue) -> Option<Transaction> {
+        let Output { sends, sent_by_handler, .. } = &*self.output();
+        let late = sends.get((*sent_by_handler)?..).filter(|late| !late.is_empty())?;
+        Some(with_sends(queue.broker().transaction(), late))
     }
 
     /// Records work that ended after its lease, so that the next delivery skips it. A job with
     /// follow-ups has to run again, because they are sent only with an ack.
     pub(super) async fn complete_without_ack(&self) {
         let result = {
-            let Output { sends, result } = &*self.output();
+            let Output { sends, result, .. } = &*self.output();
             sends.is_empty().then(|| result.clone())
         };
         if let Some((claim, result)) = self.0.claim.get().zip(result) {
@@ -157,6 +189,74 @@ impl Job {
             _ = claim.complete(result).await;
         }
     }
+}
+
+/// # The ack in a transaction of your own
+#[cfg(feature = "postgres")]
+impl Job {
+    /// Acks the job inside your database transaction, with its fact and what it [sends on
+    /// ack](Self::send_on_ack), so that its effect in that database happens exactly once. It needs
+    /// the feature `postgres`, and a broker on the same database.
+    ///
+    /// Call it last, then commit, then return `Ok`. Until then the worker extends the lease as
+    /// ever. If you roll back and fail, the job backs off and runs again. If you return `Ok` with
+    /// no commit, the worker acks. A follow-up that is added after your commit is sent on its own.
+    ///
+    /// ```no_run
+    /// # use laneq::{Failure, Job, tokio_postgres::Client};
+    /// async fn credit(job: Job, client: &mut Client) -> Result<(), Failure> {
+    ///     let mut database = client.transaction().await?;
+    ///     database.execute("UPDATE accounts SET paid = paid + 1 WHERE id = $1", &[&job.group()]).await?;
+    ///     job.ack_in(&mut database).await?;
+    ///     Ok(database.commit().await?)
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`Transaction::apply_in`].
+    ///
+    /// # Cancel safety
+    ///
+    /// As [`Transaction::apply_in`].
+    pub async fn ack_in(
+        &self,
+        database: &mut tokio_postgres::Transaction<'_>,
+    ) -> crate::Result<()> {
+        self.ack_in_any(UserTransaction::Native(database)).await
+    }
+
+    /// As [`ack_in`](Self::ack_in), in a transaction of [`sqlx`]. It needs the feature `sqlx`.
+    ///
+    /// # Errors
+    ///
+    /// As [`Transaction::apply_in`].
+    ///
+    /// # Cancel safety
+    ///
+    /// As [`Transaction::apply_in_sqlx`].
+    #[cfg(feature = "sqlx")]
+    pub async fn ack_in_sqlx(
+        &self,
+        database: &mut sqlx::Transaction<'_, sqlx::Postgres>,
+    ) -> crate::Result<()> {
+        self.ack_in_any(UserTransaction::Sqlx(database)).await
+    }
+
+    async fn ack_in_any(&self, database: UserTransaction<'_, '_>) -> crate::Result<()> {
+        let queue = self.0.shared_queue.as_ref().ok_or_else(not_on_postgres)?;
+        let (transaction, sent) = {
+            let output = self.output();
+            (self.transaction_of(queue, &output), output.sends.len())
+        };
+        transaction.apply_in_any(database).await?;
+        self.output().sent_by_handler = Some(sent);
+        Ok(())
+    }
+}
+
+fn with_sends(transaction: Transaction, sends: &[(Queue, Message)]) -> Transaction {
+    sends.iter().fold(transaction, |all, (to, message)| all.send(to, message.clone()))
 }
 
 impl Deref for Job {

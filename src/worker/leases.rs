@@ -4,13 +4,14 @@
 //! late extension can undo the delay of a nack.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use futures_lite::future::zip;
 use tokio::time::Instant;
 
 use super::{Job, Plan, WorkerReport};
 use crate::types::nack::Nack;
-use crate::{Delivery, Error, Result};
+use crate::{Delivery, Error, LeaseEnd, Result};
 
 pub(super) struct HeldLeases {
     /// The running job, and the time at which its handler is stopped.
@@ -23,6 +24,8 @@ pub(super) struct HeldLeases {
     pub(super) lease_is_lost: bool,
     /// An ack of the running job got no reply.
     pub(super) may_be_acked: bool,
+    /// The running job's message has been acked, by its handler or by a call that got no reply.
+    pub(super) is_acked: bool,
     /// The error that lost the leases, if the queue or the broker has ended.
     pub(super) fatal: Option<Error>,
     pub(super) report: WorkerReport,
@@ -36,6 +39,7 @@ impl HeldLeases {
             renewed_at: Instant::now(),
             lease_is_lost: false,
             may_be_acked: false,
+            is_acked: false,
             fatal: None,
             report: WorkerReport::default(),
         }
@@ -46,6 +50,17 @@ impl HeldLeases {
     pub(super) fn has_lease(&mut self, plan: &Plan) -> bool {
         self.lease_is_lost |= self.renewed_at.elapsed() >= plan.lease;
         !self.lease_is_lost
+    }
+
+    /// Takes in the result of a call on the running job's lease. If the message has left while that
+    /// lease was live, an ack whose outcome the worker has not seen got through.
+    pub(super) fn finds_own_ack(&mut self, job: &Job, result: &Result<()>) -> bool {
+        let has_left = matches!(
+            result,
+            Err(Error::LeaseLost { cause: LeaseEnd::Removed, late_by: Duration::ZERO, .. })
+        );
+        self.is_acked |= has_left && (self.may_be_acked || job.acks_itself());
+        self.is_acked
     }
 
     pub(super) async fn renew(&mut self, plan: &Plan) {
@@ -65,7 +80,10 @@ impl HeldLeases {
         // this one runs.
         let claim = async {
             let Some(claim) = job.0.claim.get() else { return Ok(()) };
-            claim.extend(plan.claim_lock).await.map(drop)
+            match claim.extend(plan.claim_lock).await {
+                Err(Error::ClaimLost { completed: true, .. }) if job.acks_itself() => Ok(()),
+                extended => extended.map(drop),
+            }
         };
         let (is_extended, claim) = zip(leases, claim).await;
         if is_extended && claim.is_ok() {
@@ -83,7 +101,11 @@ impl HeldLeases {
         if extended.as_ref().is_err_and(Error::is_outage) {
             return false;
         }
-        let is_live = Vec::from_iter(extended.iter().flatten().map(Result::is_ok));
+        let results = extended.iter().flatten().enumerate();
+        let is_live =
+            Vec::from_iter(results.map(|(at, result)| {
+                result.is_ok() || (at == 0 && self.finds_own_ack(job, result))
+            }));
         (self.renewed_at, self.fatal) = (now, extended.err());
         self.lease_is_lost = is_live.first() != Some(&true);
         if is_live.contains(&false) {

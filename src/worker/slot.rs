@@ -18,7 +18,7 @@ use super::leases::{HeldLeases, is_loss, is_transient};
 use super::shutdown::ShutdownWatch;
 use super::{Failure, Job, KeyOf, Permit, Phase, Plan};
 use crate::types::nack::Nack;
-use crate::{ClaimOutcome, Delivery, Error, FactStore, LeaseEnd, Result};
+use crate::{ClaimOutcome, Delivery, Error, FactStore, Result};
 
 /// How long work that is in progress elsewhere is put back for.
 const IN_PROGRESS_DELAY: Duration = Duration::from_secs(1);
@@ -164,8 +164,8 @@ impl Slot {
         attempts: u32,
         now: Instant,
     ) -> (Job, Instant) {
-        let job = Job::new(delivery, attempts, held.renewed_at + self.plan.term);
-        (held.lease_is_lost, held.may_be_acked) = (false, false);
+        let job = Job::new(&self.plan.queue, delivery, attempts, held.renewed_at + self.plan.term);
+        (held.lease_is_lost, held.may_be_acked, held.is_acked) = (false, false, false);
         held.running.insert((job, now + self.plan.time_limit)).clone()
     }
 
@@ -401,19 +401,20 @@ impl Slot {
     }
 
     async fn ack(&self, held: &mut HeldLeases, job: &Job) -> Result<()> {
-        let acked = match job.transaction(&self.plan.queue) {
-            Some(transaction) => Box::pin(transaction.commit()).await.map(drop),
-            None => job.0.delivery.ack().await,
-        };
-        held.may_be_acked |= matches!(acked, Err(Error::OutcomeUnknown { .. }));
-        match acked {
-            // The message has left while its lease was live, so the earlier try got through.
-            Err(Error::LeaseLost { cause: LeaseEnd::Removed, late_by: Duration::ZERO, .. })
-                if held.may_be_acked =>
-            {
-                Ok(())
+        if !held.is_acked {
+            let acked = match job.transaction(&self.plan.queue) {
+                Some(transaction) => Box::pin(transaction.commit()).await.map(drop),
+                None => job.0.delivery.ack().await,
+            };
+            held.may_be_acked |= matches!(acked, Err(Error::OutcomeUnknown { .. }));
+            if !held.finds_own_ack(job, &acked) {
+                return acked;
             }
-            acked => acked,
+        }
+        // A commit of the worker's own had every follow-up.
+        match job.late_sends(&self.plan.queue).filter(|_| !held.may_be_acked) {
+            Some(sends) => Box::pin(sends.commit()).await.map(drop),
+            None => Ok(()),
         }
     }
 
@@ -445,7 +446,7 @@ impl Slot {
     async fn give_back(&self, held: &mut HeldLeases, job: &Job, nack: Nack) -> Result<bool> {
         held.running = None;
         held.release_prefetched(&self.plan).await;
-        if !held.has_lease(&self.plan) {
+        if held.is_acked || !held.has_lease(&self.plan) {
             return held.fatal.take().map_or(Ok(false), Err);
         }
         match job.0.delivery.nack_with(nack).await {

@@ -1,7 +1,9 @@
 //! A private PostgreSQL server on loopback, which ends with the process that started it.
 
 // Each test program uses a part of it.
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports)]
+
+mod pooler;
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
@@ -13,6 +15,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+
+pub use self::pooler::Pooler;
 
 /// PostgreSQL refuses to run as root.
 const NOBODY: u32 = 65534;
@@ -102,8 +106,7 @@ impl Cluster {
         undertaker.args(["-c", r#"read _; "$0" -D data stop -m immediate; rm -r "$PWD""#]);
         undertaker.arg(program("pg_ctl")).stdin(Stdio::piped()).process_group(0);
         let undertaker = undertaker.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        Self { port, home, as_nobody, undertaker }
+        Self { port: free_port(), home, as_nobody, undertaker }
     }
 
     pub fn url(&self) -> String {
@@ -174,8 +177,18 @@ impl Cluster {
     }
 }
 
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
 fn command(program: &Path, home: &Path, as_nobody: bool) -> Command {
     let mut command = Command::new(program);
+    // The developer's own `PG` variables are meant for another server.
+    for (name, _) in std::env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"PG") {
+            command.env_remove(name);
+        }
+    }
     command.current_dir(home).env("HOME", home).stdin(Stdio::null());
     if as_nobody {
         command.uid(NOBODY).gid(NOBODY);

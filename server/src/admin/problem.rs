@@ -60,6 +60,16 @@ pub(super) fn no_such_queue(name: &str) -> Problem {
     Code::NotFound.because(format!("there is no queue named {name}; `laneq queues` lists them"))
 }
 
+impl Problem {
+    /// What stopped a call that has changed something, with no claim that nothing changed.
+    fn reason(cause: &Error) -> String {
+        match cause {
+            Error::Unavailable { cause, .. } => cause.to_string(),
+            other => Self::from(other.clone()).message,
+        }
+    }
+}
+
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let code = match &error {
@@ -78,7 +88,7 @@ impl From<Error> for Problem {
                 return Code::Incomplete.because(format!(
                     "replayed {sent} messages; once this is fixed, go on with --after \
                      {last_sequence}: {}",
-                    Self::from(*cause.clone()).message
+                    Self::reason(cause)
                 ));
             }
             Error::RedriveIncomplete { moved, remaining, cause, .. } => {
@@ -86,11 +96,12 @@ impl From<Error> for Problem {
                     Error::QueueNotFound { name, .. } => {
                         format!("the source {} has gone; name a target with --to", quote(name))
                     }
-                    other => Self::from(other.clone()).message,
+                    other => Self::reason(other),
                 };
                 let message = format!("moved {moved} and left {remaining}: {cause}");
                 return Code::Incomplete.because(message);
             }
+            Error::ResumeIncomplete { .. } => Code::Incomplete,
             Error::Database { kind: ErrorKind::PermissionDenied, .. } => Code::Forbidden,
             Error::Database { kind: ErrorKind::NotFound, .. } => Code::NotFound,
             Error::Invalid { .. } | Error::WrongKind { .. } => Code::Invalid,

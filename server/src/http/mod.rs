@@ -104,6 +104,7 @@ impl Router {
             host: header(head, &HOST).filter(|host| is_host(host)).unwrap_or(&self.address),
             path: head.uri.path(),
             trace_header: header(head, &TRACE_ID),
+            uses_cache: false,
         };
         let action = request.action();
         tracing::debug!(action, request_id, "request");

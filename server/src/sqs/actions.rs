@@ -56,7 +56,7 @@ macro_rules! actions {
 
             /// Each action's future is boxed, or every long poll would be as large as the largest.
             /// Its type is erased so that the compiler does not inline all actions into this function.
-            pub(crate) async fn perform(self, call: &Call<'_>) -> Result<Reply> {
+            async fn perform_once(self, call: &Call<'_>) -> Result<Reply> {
                 let action: BoxFuture<'_, Result<Reply>> = match self {
                     $(Self::$action(input) => Box::pin(input.perform(call).map_ok(Reply::$action)),)*
                 };
@@ -72,6 +72,41 @@ actions! {
     DeleteMessage DeleteMessageBatch ChangeMessageVisibility ChangeMessageVisibilityBatch
     ListDeadLetterSourceQueues StartMessageMoveTask ListMessageMoveTasks CancelMessageMoveTask
     TagQueue UntagQueue ListQueueTags AddPermission RemovePermission
+}
+
+impl Request {
+    /// On a shared broker, a call on messages first goes by what this server knows of the queue. If
+    /// that may be why it was refused, which changed nothing, it is made again after a lookup.
+    pub(crate) async fn perform(self, call: &Call<'_>) -> Result<Reply> {
+        if call.service.broker.is_shared()
+            && let Some(first) = self.copy_if_on_messages()
+        {
+            let is_send = matches!(first, Self::SendMessage(_) | Self::SendMessageBatch(_));
+            match first.perform_once(&Call { uses_cache: true, ..*call }).await {
+                Err(fault) if fault.code == Code::QueueDoesNotExist => {}
+                Err(fault) if is_send && fault.code == Code::InvalidParameterValue => {}
+                reply => return reply,
+            }
+        }
+        self.perform_once(call).await
+    }
+
+    fn copy_if_on_messages(&self) -> Option<Self> {
+        Some(match self {
+            Self::SendMessage(input) => Self::SendMessage(input.clone()),
+            Self::SendMessageBatch(input) => Self::SendMessageBatch(input.clone()),
+            Self::ReceiveMessage(input) if !input.has_attempt_id() => {
+                Self::ReceiveMessage(input.clone())
+            }
+            Self::DeleteMessage(input) => Self::DeleteMessage(input.clone()),
+            Self::DeleteMessageBatch(input) => Self::DeleteMessageBatch(input.clone()),
+            Self::ChangeMessageVisibility(input) => Self::ChangeMessageVisibility(input.clone()),
+            Self::ChangeMessageVisibilityBatch(input) => {
+                Self::ChangeMessageVisibilityBatch(input.clone())
+            }
+            _ => return None,
+        })
+    }
 }
 
 fn unknown(action: &str) -> super::Fault {

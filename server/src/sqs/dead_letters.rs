@@ -136,9 +136,10 @@ impl Service {
     pub(super) async fn queues_with_configs(&self) -> laneq::Result<Vec<(Queue, QueueConfig)>> {
         let mut queues = Vec::new();
         for queue in self.broker.list_queues().await? {
-            match queue.config().await {
+            // The listing has just read the settings.
+            match queue.assume_config().await {
                 Err(laneq::Error::QueueDeleted) => {}
-                config => queues.push((queue, config?)),
+                assumed => queues.push((queue, assumed?.1)),
             }
         }
         Ok(queues)

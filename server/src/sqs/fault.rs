@@ -119,7 +119,10 @@ impl Fault {
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         match error {
-            Error::QueueNotFound { .. } | Error::QueueDeleted => Self::no_such_queue(),
+            // No client sees this for `ConfigChanged`, because its request is then made again.
+            Error::QueueNotFound { .. } | Error::QueueDeleted | Error::ConfigChanged => {
+                Self::no_such_queue()
+            }
             Error::Invalid { field: "receipt", .. } => Code::ReceiptHandleIsInvalid
                 .fault("The input is not a valid receipt handle for this queue."),
             Error::Invalid { .. } | Error::WrongKind { .. } => {

@@ -24,7 +24,7 @@ pub(super) const TRACE_HEADER: &str = "AWS.TraceHeader";
 /// Attributes by name. The digest needs them sorted bytewise.
 pub(super) type Attributes = BTreeMap<String, Attribute>;
 
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub(super) struct Attribute {
     data_type: Option<String>,
@@ -38,6 +38,7 @@ pub(super) struct Attribute {
     binary_list_values: Option<Vec<IgnoredAny>>,
 }
 
+#[derive(Clone)]
 struct Base64(Bytes);
 
 impl<'de> Deserialize<'de> for Base64 {

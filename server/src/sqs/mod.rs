@@ -11,6 +11,7 @@ mod dead_letters;
 mod fault;
 mod holds;
 mod in_flight;
+mod known_queues;
 mod listing;
 mod message_attributes;
 mod move_tasks;
@@ -38,6 +39,8 @@ pub(crate) use self::actions::{Reply, Request};
 use self::attempts::AttemptLocks;
 pub(crate) use self::fault::{Code, Fault, Result};
 use self::holds::Holds;
+use self::in_flight::InFlight;
+use self::known_queues::KnownQueues;
 use self::names::Aliases;
 pub(crate) use self::text::{quote, shorten};
 use crate::background::{in_task, off_thread};
@@ -61,6 +64,8 @@ pub(crate) struct Service {
     /// Holds receive attempts, cooldowns, and the step locks of move tasks.
     recent: FactStore,
     aliases: Aliases,
+    known_queues: KnownQueues,
+    in_flight: InFlight,
     holds: Holds,
     attempt_locks: AttemptLocks,
     move_tasks: move_tasks::Runners,
@@ -71,6 +76,7 @@ pub(crate) struct Service {
 }
 
 /// The context of one request.
+#[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     pub(crate) service: &'a Arc<Service>,
     pub(crate) reservation: &'a crate::budget::Reservation,
@@ -79,6 +85,8 @@ pub(crate) struct Call<'a> {
     pub(crate) host: &'a str,
     pub(crate) path: &'a str,
     pub(crate) trace_header: Option<&'a str>,
+    /// Whether the queue may be taken from [`KnownQueues`].
+    pub(crate) uses_cache: bool,
 }
 
 impl Service {

@@ -109,6 +109,7 @@ impl Service {
         // So a cooldown may be running already, which must not prevent the deletion.
         _ = self.start_cooldown(Cooldown::Deletion, &name_of(&queue)).await;
         self.holds.forget(queue.name());
+        self.in_flight.forget(queue.name());
         Ok(off_thread(async move { queue.broker().delete_queue(queue.name()).await }).await?)
     }
 }

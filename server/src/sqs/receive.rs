@@ -24,7 +24,7 @@ use crate::budget::Reservation;
 /// the attribute whether or not the client asked for it.
 const ENCODING: &str = "laneq.encoding";
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct ReceiveMessage {
     queue_url: Option<String>,
@@ -78,8 +78,8 @@ impl Operation for ReceiveMessage {
     type Reply = Received;
 
     async fn perform(mut self, call: &Call<'_>) -> Result<Received> {
-        let (service, queue) = (call.service, call.queue(self.queue_url.take()).await?);
-        let config = queue.config().await?;
+        let (service, (queue, config)) =
+            (call.service, call.queue_and_config(self.queue_url.take()).await?);
         let max =
             in_range("MaxNumberOfMessages", self.max_number_of_messages, 1..=10)?.unwrap_or(1);
         let timeout = seconds("VisibilityTimeout", self.visibility_timeout, VISIBILITY_SECONDS)?;
@@ -111,7 +111,7 @@ impl Service {
     ) -> Result<Vec<Leased>> {
         let ReceiveParams { reservation, mut max, timeout, wait } = params;
         if queue.kind() == QueueKind::Standard {
-            max = max.min(super::in_flight::room(queue).await?);
+            max = self.in_flight.room(queue, max).await?;
         }
         let options = ReceiveOptions::new().visibility_timeout(timeout).leading_run();
         let received = tokio::select! {
@@ -132,6 +132,10 @@ impl Service {
 }
 
 impl ReceiveMessage {
+    pub(super) fn has_attempt_id(&self) -> bool {
+        self.receive_request_attempt_id.is_some()
+    }
+
     fn show(&self, service: &Service, kind: QueueKind, (message, receipt): &Leased) -> Message {
         let patterns = self.message_attribute_names.as_deref().unwrap_or_default();
         let mut message_attributes = attributes::select(message, patterns);

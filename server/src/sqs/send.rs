@@ -16,7 +16,7 @@ use super::{Call, Code, Fault, Result, quote};
 const TRACE_HEADER_BYTES: usize = 4096;
 
 /// A request, or an entry of a batch, which has an ID in place of the URL.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct SendMessage {
     queue_url: Option<String>,
@@ -82,8 +82,7 @@ impl Operation for SendMessage {
     type Reply = Accepted;
 
     async fn perform(mut self, call: &Call<'_>) -> Result<Accepted> {
-        let queue = call.queue(self.queue_url.take()).await?;
-        let config = queue.config().await?;
+        let (queue, config) = call.queue_and_config(self.queue_url.take()).await?;
         self.check_has_ids(&config)?;
         let prepared = self.prepare(&config, call);
         let (message, digests) =
@@ -93,7 +92,7 @@ impl Operation for SendMessage {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct SendMessageBatch {
     queue_url: Option<String>,
@@ -104,8 +103,7 @@ impl Operation for SendMessageBatch {
     type Reply = BatchReply<Accepted>;
 
     async fn perform(self, call: &Call<'_>) -> Result<Self::Reply> {
-        let queue = call.queue(self.queue_url).await?;
-        let config = queue.config().await?;
+        let (queue, config) = call.queue_and_config(self.queue_url).await?;
         let (ids, entries) = split_ids(self.entries, |entry| &mut entry.id)?;
         let size: u64 = entries.iter().map(SendMessage::size).sum();
         if size > MESSAGE_BYTES {

@@ -12,7 +12,7 @@ use super::text::{VISIBILITY_SECONDS, required, seconds};
 use super::{Call, Code, Fault, Result, quote};
 
 /// A request, or an entry of a batch, which has an ID in place of the URL.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct DeleteMessage {
     queue_url: Option<String>,
@@ -40,7 +40,7 @@ impl Operation for DeleteMessage {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct DeleteMessageBatch {
     queue_url: Option<String>,
@@ -61,7 +61,7 @@ impl Operation for DeleteMessageBatch {
 }
 
 /// A request, or an entry of a batch, which has an ID in place of the URL.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct ChangeMessageVisibility {
     queue_url: Option<String>,
@@ -107,7 +107,7 @@ impl Operation for ChangeMessageVisibility {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub(crate) struct ChangeMessageVisibilityBatch {
     queue_url: Option<String>,

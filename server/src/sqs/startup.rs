@@ -52,6 +52,8 @@ impl Service {
             aliases,
             holds,
             attempt_locks,
+            known_queues: Default::default(),
+            in_flight: Default::default(),
             move_tasks: Default::default(),
             stopping,
             tasks,

@@ -64,9 +64,19 @@ impl BrokerBuilder {
         self
     }
 
-    /// The most connections for calls. One more listens for wake-ups. Default: 16.
+    /// Where to listen for other processes' messages, if the main URL leads to a pooler. It must
+    /// reach the same database directly, or through a pooler in session mode.
     ///
-    /// A call that waits for a message holds none, and calls on one queue share a few.
+    /// Behind a pooler and without it, receivers that wait are polled for four times a second.
+    pub fn listen_url(mut self, url: impl Into<String>) -> Self {
+        self.0.on_postgres.listen_url = Some(url.into());
+        self
+    }
+
+    /// The most connections for calls. One more listens, once a receiver has waited. Default: 16.
+    ///
+    /// A call that waits for a message holds none, and calls on one queue share a few. If the server
+    /// allows fewer, calls wait their turn for those.
     pub fn connections(mut self, count: usize) -> Self {
         self.0.on_postgres.connections = count;
         self

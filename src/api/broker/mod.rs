@@ -266,7 +266,7 @@ impl Broker {
     }
 
     /// Checks that the broker can do its work. The check does not wait for the disk, and on
-    /// PostgreSQL it makes a round trip.
+    /// PostgreSQL it makes a round trip, and fails if this broker's timers have stood for 5 seconds.
     ///
     /// # Errors
     ///

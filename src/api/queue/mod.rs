@@ -91,6 +91,29 @@ impl Queue {
         dispatch!(&self.backend, async |queue| queue.config())
     }
 
+    /// The settings as this process last saw them, and a handle that checks them. On PostgreSQL it
+    /// saves the round trips of [`config`](Self::config) before each call that depends on them.
+    ///
+    /// If another process had changed them, a send or a receive through that handle does nothing
+    /// and fails with [`Error::ConfigChanged`]. A second call of this method then has the new ones.
+    /// On the other stores the settings are always the latest, and the handle checks nothing.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the future changes nothing.
+    pub async fn assume_config(&self) -> Result<(Queue, QueueConfig)> {
+        #[cfg(feature = "postgres")]
+        if let crate::store::Backend::Postgres(queue) = &self.backend {
+            let (handle, config) = queue.assume_config()?;
+            return Ok((Self::new(handle, &self.broker), config));
+        }
+        Ok((self.clone(), self.config().await?))
+    }
+
     /// Changes some settings in one atomic step, and logs what changed. No change by another caller
     /// is lost, in this process or in another.
     ///

@@ -95,7 +95,8 @@ impl Queue {
     ///
     /// # Errors
     ///
-    /// Only the [common errors](Self#errors).
+    /// The [common errors](Self#errors). On PostgreSQL, one that comes after some holds have ended
+    /// is the cause of an [`Error::ResumeIncomplete`](crate::Error::ResumeIncomplete).
     ///
     /// # Cancel safety
     ///

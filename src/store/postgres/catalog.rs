@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use tokio_postgres::Row;
-
-use super::database::{Abort, Number, Query, TxnResult};
+use super::database::{Abort, Number, Query, Row, Timeout, TxnResult};
 use super::facts::PgFacts;
 use super::queue::{PgQueue, Version};
-use super::signals::Notification;
 use super::store::PgStore;
 use super::txn::Txn;
+use super::waiters::Notification;
 use crate::codec::{self, Identity};
 use crate::error::{Error, Result};
 use crate::sys::seed::queue_seed;
@@ -96,18 +94,21 @@ impl PgStore {
             return Err(queue_not_found(name));
         }
         // This wakes the waiters of other processes, which then find that the queue is gone.
-        self.announce(number, Notification { ready_groups: u32::MAX, ..Notification::ANYTHING });
+        self.announce(number, Notification::ready(u32::MAX));
         self.forget_queue(number);
         Ok(())
     }
 
     /// Returns the handle and the settings for a row of the catalog. All users in this process
     /// share one handle.
-    pub(super) fn adopt_queue(&self, row: &Row) -> TxnResult<(Arc<PgQueue>, Arc<Version>)> {
-        let number = row.try_get(0)?;
-        let saved =
-            codec::get_queue(row.try_get(2)?).ok_or_else(|| Abort::unreadable("catalog"))?;
-        let version = Arc::new(Version::new(self, row.try_get(1)?, saved.config, saved.paused));
+    pub(super) fn adopt_queue(
+        &self,
+        number: i32,
+        version: i64,
+        settings: &[u8],
+    ) -> TxnResult<(Arc<PgQueue>, Arc<Version>)> {
+        let saved = codec::get_queue(settings).ok_or_else(|| Abort::unreadable("catalog"))?;
+        let version = Arc::new(Version::new(self, version, saved.config, saved.paused));
         let store = self.this.upgrade().ok_or(Error::BrokerClosed)?;
         let seed = saved.identity.seed;
         let new = || PgQueue::new(store, number, saved.identity, version.clone());
@@ -177,10 +178,10 @@ impl PgStore {
     }
 
     fn adopt_facts(&self, row: &Row) -> TxnResult<Arc<PgFacts>> {
-        let saved = codec::get_fact_store(row.try_get(2)?);
+        let saved = codec::get_fact_store(row.get(2)?);
         let (identity, _) = saved.ok_or_else(|| Abort::unreadable("catalog"))?;
         let store = self.this.upgrade().ok_or(Error::BrokerClosed)?;
-        Ok(PgFacts::new(store, row.try_get(0)?, identity))
+        Ok(PgFacts::new(store, row.get(0)?, identity))
     }
 
     /// An estimate of the database's time, from the last transaction.
@@ -203,12 +204,16 @@ impl Txn<'_> {
 
     pub(super) async fn find_queue(&mut self, name: &str) -> TxnResult<Option<Arc<PgQueue>>> {
         let found = self.rows(Kind::Queue.find(name)).await?;
-        found.first().map(|row| Ok(self.store.adopt_queue(row)?.0)).transpose()
+        found.first().map(|row| self.handle_of(row)).transpose()
     }
 
     pub(super) async fn list_queues(&mut self) -> TxnResult<Vec<Arc<PgQueue>>> {
         let rows = self.rows(Kind::Queue.list()).await?;
-        rows.iter().map(|row| Ok(self.store.adopt_queue(row)?.0)).collect()
+        rows.iter().map(|row| self.handle_of(row)).collect()
+    }
+
+    fn handle_of(&self, row: &Row) -> TxnResult<Arc<PgQueue>> {
+        Ok(self.store.adopt_queue(row.get(0)?, row.get(1)?, row.get(2)?)?.0)
     }
 
     /// Checks the config of the queue `name` against the queue that it names.
@@ -239,7 +244,7 @@ impl Txn<'_> {
             kind == Kind::Queue,
         );
         let next = self.row(next).await?;
-        let (number, Number(count)): (i32, _) = (next.try_get(0)?, next.try_get(1)?);
+        let (number, Number(count)): (i32, _) = (next.get(0)?, next.get(1)?);
         let seed = queue_seed(self.store.seed, number as u64)?;
         Ok((number, Identity { name: name.into(), seed }, count as usize))
     }
@@ -260,12 +265,14 @@ impl Txn<'_> {
         self.lock_exclusively(number);
         let entry = query!("DELETE FROM laneq.catalog WHERE number = $1 RETURNING number", number);
         let existed = !self.rows(entry).await?.is_empty();
+        self.conn.timeout = Timeout::Rewrite;
         for rows in [
             "DELETE FROM laneq.groups WHERE owner = $1",
             "DELETE FROM laneq.messages WHERE owner = $1",
             "DELETE FROM laneq.keys WHERE owner = $1",
             "DELETE FROM laneq.history WHERE owner = $1",
             "DELETE FROM laneq.facts WHERE owner = $1",
+            "DELETE FROM laneq.floors WHERE owner = $1",
             // The counters go last, because a sweep that was under way may have changed them.
             "DELETE FROM laneq.counters WHERE owner = $1",
         ] {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::database::{Abort, TxnResult};
+use super::database::{Abort, Row, TxnResult};
 use super::store::PgStore;
 use super::txn::Txn;
 use crate::clock::time_suspended;
@@ -125,14 +125,14 @@ struct ClockRow {
 }
 
 impl ClockRow {
-    fn read(row: &tokio_postgres::Row) -> TxnResult<Self> {
-        let timeline = match row.try_get::<_, &[u8]>("timeline")? {
+    fn read(row: &Row) -> TxnResult<Self> {
+        let timeline = match row.get::<&[u8]>("timeline")? {
             [] => Some(SavedTimeline::starting_at(Time::ZERO)),
             bytes => SavedTimeline::decode(bytes),
         };
         let timeline = timeline.filter(|timeline| !timeline.periods.is_empty());
         let timeline = timeline.ok_or_else(|| Abort::unreadable("clock"))?;
-        Ok(Self { timeline, seen_at: row.try_get("seen_at")? })
+        Ok(Self { timeline, seen_at: row.get("seen_at")? })
     }
 }
 
@@ -144,7 +144,7 @@ impl PgStore {
         let synchronize = async |txn: &mut Txn<'_>| {
             let row = txn.row(query!("SELECT * FROM laneq.clock FOR UPDATE")).await?;
             let now = query!("SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::int8");
-            let server = txn.row(now).await?.try_get(0)?;
+            let server = txn.row(now).await?.get(0)?;
             let (sample, mut bytes) = (txn.sample(server), Vec::new());
             let (timeline, time) = clock.reconcile(ClockRow::read(&row)?, sample);
             timeline.encode(&mut bytes);
@@ -188,14 +188,15 @@ impl Txn<'_> {
     }
 
     /// Checks the columns of `laneq.clock` in `row`, and records that this process is connected.
-    pub(super) fn heartbeat(&mut self, row: &tokio_postgres::Row) -> TxnResult<()> {
+    pub(super) fn heartbeat(&mut self, row: &Row) -> TxnResult<()> {
         let Some(clock) = &self.store.timers.shared else { return Ok(()) };
         let row = ClockRow::read(row)?;
         if row.timeline != clock.timeline.save() {
             return Err(Abort::ClockChanged);
         }
         if row.seen_at.after(HEARTBEAT) <= self.now {
-            self.write(query!(
+            // A heartbeat that is lost does no harm, so it is not counted as a change.
+            self.conn.defer(query!(
                 "UPDATE laneq.clock SET seen_at = greatest(seen_at, $1)
                  WHERE ctid = (SELECT ctid FROM laneq.clock FOR UPDATE SKIP LOCKED)",
                 self.now,

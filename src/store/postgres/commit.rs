@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_lite::FutureExt;
 use tokio::time::sleep;
-use tokio_postgres::Transaction;
 
-use super::database::{Abort, Conn, TxnResult, explain};
+use super::database::{Abort, Conn, Timeout, TxnResult, UserTransaction};
 use super::facts::PgFacts;
 use super::queue::PgQueue;
+use super::retry::{LOCK_TIMEOUT, lock_timeout};
 use super::store::PgStore;
 use super::txn::{Effects, LockSet, Txn};
 use crate::error::{Error, Result};
@@ -29,6 +30,11 @@ const WATCH_DELAYS: (Duration, Duration) = (Duration::from_millis(2), Duration::
 /// The most tries in a user's transaction, whose snapshot may be too old for any to succeed.
 const TRIES: u32 = 8;
 
+pub(crate) fn not_on_postgres() -> Error {
+    let remedy = "use a broker from `Broker::connect`, or let laneq make the commit";
+    Error::invalid("broker", "not on PostgreSQL", remedy)
+}
+
 /// The parts of a transaction, copied for the store's thread.
 struct Commit {
     ack: Option<(Arc<PgQueue>, Receipt)>,
@@ -39,7 +45,7 @@ struct Commit {
 impl Commit {
     fn new(parts: TransactionParts<'_>) -> Result<Self> {
         fn copy<T: Clone>((queue, part): (&AnyQueue, &T)) -> Result<(Arc<PgQueue>, T)> {
-            Ok((queue.postgres()?.clone(), part.clone()))
+            Ok((Arc::clone(queue.postgres()?), part.clone()))
         }
         let fact = match parts.fact {
             Some((facts, claim, result)) => {
@@ -106,43 +112,48 @@ impl PgStore {
         self.transact(commit.owners(), async move |txn| commit.apply(txn).await).await?
     }
 
-    /// Each try is in a savepoint, so one that fails or is dropped leaves `transaction` as it was.
     pub(crate) async fn apply_in(
         &self,
         parts: TransactionParts<'_>,
-        transaction: &mut Transaction<'_>,
+        transaction: UserTransaction<'_, '_>,
     ) -> Result<Vec<Sent>> {
         self.check_open()?;
-        let commit = Commit::new(parts)?;
-        let mut learnt = LockSet::default();
-        let mut tries = 0;
+        let (commit, limit) = (Commit::new(parts)?, LOCK_TIMEOUT + Timeout::Usual.length());
+        let timed_out = async {
+            self.executor.sleep(limit).await;
+            let cause = format!("your connection has not answered in {limit:?}; close it");
+            Err(Error::unavailable(cause))
+        };
+        self.try_in_savepoints(&commit, transaction).or(timed_out).await
+    }
+
+    /// Each try is in a savepoint, so one that fails leaves `transaction` as it was.
+    async fn try_in_savepoints(
+        &self,
+        commit: &Commit,
+        mut transaction: UserTransaction<'_, '_>,
+    ) -> Result<Vec<Sent>> {
+        let (mut learnt, mut tries) = (LockSet::default(), 0);
         loop {
-            let savepoint = transaction.transaction().await.map_err(explain)?;
-            let mut txn =
-                Txn::new(self, Conn::lent(savepoint.client(), &self.schema.prefix), learnt);
-            let abort = match apply_and_write(&commit, &mut txn).await {
+            let conn = Conn::lent(transaction.savepoint().await?, &self.schema.prefix);
+            let mut txn = Txn::new(self, conn, learnt);
+            let abort = match apply_and_release(commit, &mut txn).await {
                 Ok((sent, id, effects)) => {
-                    drop(txn);
-                    savepoint.commit().await.map_err(explain)?;
                     self.after_transaction(id, effects);
                     return Ok(sent);
                 }
                 Err(abort) => abort,
             };
             learnt = txn.abort(&abort).await;
-            let rolled_back = savepoint.rollback().await;
             tries += 1;
-            let abort = if tries < TRIES || matches!(abort, Abort::Failed(_)) {
-                abort
-            } else {
-                Abort::old_snapshot()
-            };
-            if let Abort::Failed(error) = abort {
-                return Err(error);
-            }
-            rolled_back.map_err(explain)?;
-            if matches!(abort, Abort::ClockChanged) {
-                self.call(async |store| store.synchronize_clock().await).await?;
+            match abort {
+                Abort::Failed(error) => return Err(error),
+                Abort::Contended => return Err(lock_timeout()),
+                _ if tries == TRIES => return Err(Error::old_snapshot()),
+                Abort::Again => {}
+                Abort::ClockChanged => {
+                    self.call(async |store| store.synchronize_clock().await).await?
+                }
             }
         }
     }
@@ -166,18 +177,26 @@ impl PgStore {
     }
 
     async fn status_of(&self, transaction: &str) -> Option<String> {
-        let connection = self.connection().await.ok()?;
-        let status =
-            connection.prepare_cached("SELECT pg_xact_status($1::text::xid8)").await.ok()?;
-        connection.query_one(&status, &[&transaction]).await.ok()?.try_get(0).ok()
+        let connection = self.pool.get().await.ok()?;
+        let status = query!("SELECT pg_xact_status($1::xid8)", transaction.to_owned());
+        let status = connection.run_query(status).await.ok()?;
+        connection.put_back();
+        status.first()?.get(0).ok()
     }
 }
 
 /// Returns the results of the sends, the transaction's ID, and what must follow its commit.
-async fn apply_and_write(
+async fn apply_and_release(
     commit: &Commit,
     txn: &mut Txn<'_>,
 ) -> TxnResult<(Vec<Sent>, String, Effects)> {
+    // A lock timeout of the user's own is left as it is.
+    let start = query!(
+        "SELECT pg_current_xact_id()::text, CASE WHEN current_setting('lock_timeout') = '0'
+                THEN set_config('lock_timeout', $1, true) END IS NOT NULL",
+        LOCK_TIMEOUT.as_millis().to_string(),
+    );
+    let start = txn.row(start).await?;
     let sent = commit.apply(txn).await??;
     // Under an old snapshot, this fails if a queue or the fact store has been changed or deleted.
     txn.write(query!(
@@ -185,6 +204,10 @@ async fn apply_and_write(
          AND current_setting('transaction_isolation') <> 'read committed' FOR SHARE",
         commit.owners(),
     ));
-    let effects = txn.commit().await?;
-    Ok((sent, txn.row(query!("SELECT pg_current_xact_id()::text")).await?.try_get(0)?, effects))
+    let effects = txn.finish().await?;
+    if start.get(1)? {
+        txn.conn.defer_script("SET LOCAL lock_timeout = 0");
+    }
+    txn.commit().await?;
+    Ok((sent, start.get(0)?, effects))
 }

@@ -1,17 +1,18 @@
-//! Counters that many connections change at once. Each connection adds to rows of its own. A
-//! counter with a negative number is a watermark, which keeps a maximum and not a sum.
+//! Counters that many transactions change at once. Each adds a row of its own, so none waits for
+//! another. A counter with a negative number is a watermark, which keeps a maximum and not a sum.
 
 use std::collections::BTreeMap;
 
-use tokio_postgres::Row;
-
-use super::database::{Query, TxnResult};
+use super::database::{Fields, Param, Query, TxnResult};
 use crate::rules::counters::{Counter, Tally, Watermark, Watermarks};
 use crate::types::histogram::{Histogram, bucket_of};
 use crate::types::stats::Totals;
 
 /// The number of the handling time's first bucket.
 const FIRST_BUCKET: i16 = 100;
+
+/// The counters that limits apply to, in the order of their columns.
+const USAGE: [Counter; 3] = [Counter::Bytes, Counter::Keys, Counter::HistoryBytes];
 
 fn number_of_mark(mark: usize) -> i16 {
     -1 - mark as i16
@@ -22,20 +23,14 @@ fn number_of_mark(mark: usize) -> i16 {
 pub(super) struct Counts(BTreeMap<(i32, i16), i64>);
 
 impl Counts {
-    /// Reads the counters of `owners` that limits apply to.
-    pub(super) fn of_usage(owners: Vec<i32>) -> Query {
-        query!(
-            "SELECT owner, counter, sum(amount)::int8 FROM laneq.counters
-             WHERE owner = ANY ($1) AND counter BETWEEN 0 AND $2 GROUP BY owner, counter",
-            owners,
-            Counter::HistoryBytes as i16,
-        )
-    }
-
-    /// Takes in the rows of [`of_usage`](Self::of_usage).
-    pub(super) fn read(&mut self, rows: &[Row]) -> TxnResult<()> {
-        for row in rows {
-            self.0.insert((row.try_get(0)?, row.try_get(1)?), row.try_get(2)?);
+    /// Takes in what the routine `usage_of` has found.
+    pub(super) fn read_usage(&mut self, records: Vec<Fields<'_>>) -> TxnResult<()> {
+        for mut record in records {
+            let owner = record.take()?;
+            for counter in USAGE {
+                let amount: Option<i64> = record.take()?;
+                self.0.insert((owner, counter as i16), amount.unwrap_or(0));
+            }
         }
         Ok(())
     }
@@ -74,45 +69,38 @@ impl Counts {
     pub(super) fn clear_watermarks(owner: i32) -> Query {
         let watermarks = Watermark::OF_LEASES.map(|mark| number_of_mark(mark as usize)).to_vec();
         query!(
-            "DELETE FROM laneq.counters WHERE owner = $1 AND counter = ANY ($2)",
+            "UPDATE laneq.counters
+             SET amounts = ARRAY (SELECT CASE WHEN counter = ANY ($2) THEN 0 ELSE amount END
+                                  FROM unnest(counters, amounts) change (counter, amount))
+             WHERE owner = $1 AND counters && $2",
             owner,
             watermarks
         )
     }
 
-    /// Adds these changes to the rows of the connection that runs it.
-    pub(super) fn write(mut self) -> Option<Query> {
+    /// Drops the changes that cancel out, and returns the owners of the rest.
+    pub(super) fn changed_owners(&mut self) -> Vec<i32> {
         self.0.retain(|_, amount| *amount != 0);
-        (!self.0.is_empty()).then(|| {
-            query_rows!(
-                "INSERT INTO laneq.counters AS old (owner, counter, amount, backend)
-                 SELECT *, pg_backend_pid() FROM unnest($1::int4[], $2::int2[], $3::int8[])
-                 ON CONFLICT (owner, counter, backend)
-                 DO UPDATE SET amount = CASE WHEN old.counter < 0
-                     THEN greatest(old.amount, excluded.amount) ELSE old.amount + excluded.amount END",
-                self.0.iter(),
-                |count| [count.0.0, count.0.1, *count.1],
-            )
-        })
+        let mut owners = Vec::from_iter(self.0.keys().map(|&(owner, _)| owner));
+        owners.dedup();
+        owners
     }
 
-    /// Moves the rows of connections that have ended into those of the one that runs it.
-    pub(super) fn fold() -> Query {
-        query!(
-            "WITH ended AS (
-                 DELETE FROM laneq.counters WHERE ctid = ANY (ARRAY (
-                     SELECT ctid FROM laneq.counters
-                     WHERE backend <> ALL (ARRAY (SELECT pid FROM pg_stat_activity))
-                     LIMIT 10000 FOR UPDATE SKIP LOCKED))
-                 RETURNING owner, counter, amount)
-             INSERT INTO laneq.counters AS old (owner, counter, amount, backend)
-             SELECT owner, counter, CASE WHEN counter < 0 THEN max(amount) ELSE sum(amount) END,
-                    pg_backend_pid()
-             FROM ended JOIN laneq.catalog ON number = owner GROUP BY owner, counter
-             ON CONFLICT (owner, counter, backend)
-             DO UPDATE SET amount = CASE WHEN old.counter < 0
-                 THEN greatest(old.amount, excluded.amount) ELSE old.amount + excluded.amount END"
-        )
+    /// The last parameters of the routine `write`.
+    pub(super) fn into_params(mut self) -> Vec<Param> {
+        let (owners, mut end) = (self.changed_owners(), 0);
+        let mut params = columns!(owners.iter().copied(), |owner| [
+            owner,
+            {
+                end += self.0.range((owner, i16::MIN)..=(owner, i16::MAX)).count() as i32;
+                end
+            },
+            self.get(owner, USAGE[0]),
+            self.get(owner, USAGE[1]),
+            self.get(owner, USAGE[2]),
+        ]);
+        params.extend(columns!(self.0.iter(), |count| [count.0.1, *count.1]));
+        params
     }
 
     pub(super) fn value(&self, owner: i32, counter: Counter) -> u64 {

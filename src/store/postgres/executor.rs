@@ -3,6 +3,7 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures_channel::oneshot;
 use futures_lite::FutureExt;
@@ -74,6 +75,14 @@ impl Executor {
             task().await;
             drop(call);
         });
+    }
+
+    /// Waits in real time, for a caller that may have no runtime.
+    pub(super) async fn sleep(&self, length: Duration) {
+        let (mut wake, woken) = oneshot::channel::<()>();
+        self.spawn(async move || tokio::time::sleep(length).or(wake.cancellation()).await);
+        // The task wakes the caller by dropping its sender, so the result is always an error.
+        _ = woken.await;
     }
 
     /// Returns at a moment when no call is under way.

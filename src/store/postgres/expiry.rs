@@ -23,7 +23,7 @@ macro_rules! expiring {
     ($table:literal, $bytes:literal, $counters:expr) => {
         Expiring {
             sweep: expiring!(@delete $table, $bytes, concat!(
-                "ctid = ANY (ARRAY (SELECT ctid FROM ", $table, " WHERE expires_at <= $1
+                "ctid = ANY (ARRAY (SELECT ctid FROM ", $table, " WHERE expires_at BETWEEN $3 AND $1
                  ORDER BY expires_at LIMIT $2 FOR UPDATE SKIP LOCKED))"
             )),
             cut: expiring!(@delete $table, $bytes, "owner = $1 AND expires_at <= $2"),
@@ -49,9 +49,11 @@ pub(super) const HISTORY: Expiring = Expiring {
 pub(super) const FACTS: Expiring = expiring!("laneq.facts", "bytes", [None, Some(Counter::Bytes)]);
 
 impl Expiring {
-    /// Removes some of what has expired, whoever owns it, and says whether there may be more.
-    pub(super) async fn sweep(&self, txn: &mut Txn<'_>) -> TxnResult<bool> {
-        let sweep = query!(self.sweep, (self.now)(txn), Number(SWEEP_ROWS));
+    /// Removes some of what has expired `since`, whoever owns it, and says whether there may be more.
+    pub(super) async fn sweep(&self, txn: &mut Txn<'_>, since: Time) -> TxnResult<bool> {
+        let now = (self.now)(txn);
+        let since = since.shifted(now.offset_from(txn.now));
+        let sweep = query!(self.sweep, now, Number(SWEEP_ROWS), since);
         Ok(self.remove(txn, sweep).await? == SWEEP_ROWS)
     }
 
@@ -84,8 +86,7 @@ impl Expiring {
     async fn remove(&self, txn: &mut Txn<'_>, delete: super::database::Query) -> TxnResult<u64> {
         let mut removed = 0;
         for row in txn.rows(delete).await? {
-            let (owner, Number(rows), Number(bytes)) =
-                (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
+            let (owner, Number(rows), Number(bytes)) = (row.get(0)?, row.get(1)?, row.get(2)?);
             for (counter, amount) in self.counters.into_iter().zip([rows, bytes]) {
                 if let Some(counter) = counter {
                     txn.changes.counts.subtract(owner, counter, amount);

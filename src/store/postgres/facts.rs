@@ -2,14 +2,11 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use tokio_postgres::Row;
-
-use super::database::{Abort, Number, Query, TxnResult};
+use super::database::{Abort, Fields, Number, Timeout, TxnResult};
 use super::executor::Reply;
 use super::expiry::FACTS;
 use super::store::PgStore;
-use super::txn::{Txn, number_query};
+use super::txn::Txn;
 use crate::codec::{self, Identity};
 use crate::error::{Error, Limit, Result};
 use crate::rules::claim::{ClaimChange, ClaimId, Pending, Standing};
@@ -18,6 +15,7 @@ use crate::rules::fingerprint::{Fingerprint, Secret};
 use crate::sys::time::{Millis, Time};
 use crate::types::fact_config::{CLAIM_BYTES, FACT_BYTES, FactConfig, result_bytes};
 use crate::types::stats::FactStats;
+use bytes::Bytes;
 
 pub(crate) struct PgFacts {
     identity: Identity,
@@ -41,14 +39,14 @@ impl Record {
     }
 
     /// Returns `None` if the record has expired, and only waits to be swept.
-    fn read(row: &Row, now: Time) -> TxnResult<Option<Self>> {
-        let (Number(token), until) = (row.try_get("token")?, row.try_get("until")?);
-        let (owned, in_doubt) = (row.try_get("owned")?, row.try_get("in_doubt")?);
-        let record = match row.try_get::<_, Option<Vec<u8>>>("result")? {
+    fn read(fields: &mut Fields<'_>, now: Time) -> TxnResult<Option<Self>> {
+        let (Number(token), until) = (fields.take()?, fields.take()?);
+        let (owned, in_doubt) = (fields.take()?, fields.take()?);
+        let record = match fields.take::<Option<Vec<u8>>>()? {
             Some(result) => Self::Fact(until, result.into()),
             None => Self::Claim(Pending { token, until, owned, in_doubt }),
         };
-        Ok((now < row.try_get::<_, Time>("expires_at")?).then_some(record))
+        Ok((now < fields.take::<Time>()?).then_some(record))
     }
 }
 
@@ -94,48 +92,37 @@ impl PgFacts {
         Arc::new(Self { secret: Secret::from_seed(identity.seed).1, identity, number, store })
     }
 
-    /// Locks the fact store's settings, and runs the two queries. Returns the config, the second
-    /// query's row, and a new token if there is a first query.
-    async fn open(
-        &self,
-        txn: &mut Txn<'_>,
-        [first, second]: [Option<Query>; 2],
-    ) -> TxnResult<(FactConfig, Option<Row>, u64)> {
-        let (guard, usage) = txn.guard(vec![self.number]);
-        let settings = query!("SELECT settings FROM laneq.catalog WHERE number = $1", self.number);
-        let numbers = number_query(first.is_some().into());
-        let queries = [Some(guard), first, second, Some(settings), Some(usage), Some(numbers)];
-        let [_, _, mut found, settings, usage, numbers] = txn.exchange(queries).await?;
-        if found.len() > 1 {
-            return Err(Abort::old_snapshot());
-        }
-        let settings = settings.first().ok_or(Error::FactStoreDeleted)?.try_get(0)?;
+    /// Locks the fact store's settings, and reads a key. Unless it `locks` that too, the result must
+    /// not be [`set`](Pinned::set).
+    async fn open(&self, txn: &mut Txn<'_>, key: Fingerprint, locks: bool) -> TxnResult<Pinned> {
+        let open = "SELECT record_send(laneq.open_facts($1, $2, $3, $4))";
+        let open = query!(open, self.store.schema.lock, self.number, key, locks);
+        let row = txn.row(open.routine()).await?;
+        let mut found: Fields<'_> = row.get(0)?;
+        let (time, next_token) = (found.take()?, found.take::<Option<Number>>()?);
+        let settings = found.take::<Option<_>>()?.ok_or(Error::FactStoreDeleted)?;
         let saved = codec::get_fact_store(settings).ok_or_else(|| Abort::unreadable("catalog"))?;
         if saved.0.seed != self.identity.seed {
             return Err(Error::FactStoreDeleted.into());
         }
-        let numbers = numbers.first().ok_or_else(|| Abort::unreadable("numbers"))?;
-        let token = numbers.try_get::<_, Vec<Number>>(1)?.first().map_or(0, |token| token.0);
-        txn.observe(numbers.try_get(0)?)?;
-        txn.take_usage(&usage)?;
-        Ok((saved.1, found.pop(), token))
+        txn.observe(time)?;
+        txn.usage.read_usage(found.take_all()?)?;
+        let (Number(charged), record) = match &mut found.take_all::<Fields<'_>>()?[..] {
+            [] => Default::default(),
+            [fields] => (fields.take()?, Record::read(fields, txn.now)?),
+            _ => return Err(Error::old_snapshot().into()),
+        };
+        let next_token = next_token.unwrap_or_default().0;
+        Ok(Pinned { id: (self.number, key), config: saved.1, record, charged, next_token })
     }
 
-    fn read(&self, key: Fingerprint) -> Option<Query> {
-        Some(query!("SELECT * FROM laneq.facts WHERE owner = $1 AND key = $2", self.number, key))
+    /// Locks the fact store's settings, returns them, and sets `txn.now`.
+    async fn open_settings(&self, txn: &mut Txn<'_>) -> TxnResult<FactConfig> {
+        Ok(self.open(txn, 0_u128.into(), false).await?.config)
     }
 
     pub(super) async fn pin(&self, txn: &mut Txn<'_>, key: Fingerprint) -> TxnResult<Pinned> {
-        let lock = query!(
-            "INSERT INTO laneq.facts (owner, key) VALUES ($1, $2)
-             ON CONFLICT (owner, key) DO UPDATE SET token = 0 WHERE false",
-            self.number,
-            key,
-        );
-        let (config, row, next_token) = self.open(txn, [Some(lock), self.read(key)]).await?;
-        let row = row.ok_or_else(|| Abort::unreadable("facts"))?;
-        let (record, Number(charged)) = (Record::read(&row, txn.now)?, row.try_get("bytes")?);
-        Ok(Pinned { id: (self.number, key), config, record, charged, next_token })
+        self.open(txn, key, true).await
     }
 
     pub(crate) async fn claim(
@@ -202,8 +189,7 @@ impl PgFacts {
     pub(crate) async fn fact(self: &Arc<Self>, key: Fingerprint) -> Result<Option<(Time, Bytes)>> {
         let facts = self.clone();
         let read = self.store.transact([self.number], async move |txn| {
-            let (_, row, _) = facts.open(txn, [None, facts.read(key)]).await?;
-            Ok(match row.map(|row| Record::read(&row, txn.now)).transpose()?.flatten() {
+            Ok(match facts.open(txn, key, false).await?.record {
                 Some(Record::Fact(completed_at, result)) => Some((completed_at, result)),
                 _ => None,
             })
@@ -215,7 +201,8 @@ impl PgFacts {
         let facts = self.clone();
         let read = self.store.transact([self.number], async move |txn| {
             // Opening the store sets `txn.now`.
-            _ = facts.open(txn, [None, None]).await?;
+            _ = facts.open_settings(txn).await?;
+            txn.conn.timeout = Timeout::Scan;
             let counts = query!(
                 "SELECT count(result), count(*) FILTER (WHERE result IS NULL AND until > $2),
                         count(*), coalesce(sum(bytes), 0)::int8
@@ -224,7 +211,7 @@ impl PgFacts {
                 txn.now,
             );
             let row = txn.row(counts).await?;
-            let count = |column| row.try_get::<usize, Number>(column).map(|count| count.0);
+            let count = |column: usize| row.get::<Number>(column).map(|count| count.0);
             let (completed, in_progress, bytes) = (count(0)?, count(1)?, count(3)?);
             let unfinished = count(2)? - completed - in_progress;
             Ok(FactStats { completed, in_progress, unfinished, bytes })
@@ -234,9 +221,7 @@ impl PgFacts {
 
     pub(crate) async fn config(self: &Arc<Self>) -> Result<FactConfig> {
         let facts = self.clone();
-        self.store
-            .transact([self.number], async move |txn| Ok(facts.open(txn, [None, None]).await?.0))
-            .await
+        self.store.transact([self.number], async move |txn| facts.open_settings(txn).await).await
     }
 
     /// Applies what is set in a validated config, and returns the old one if that was different.
@@ -251,7 +236,8 @@ impl PgFacts {
         let (facts, given) = (self.clone(), given.clone());
         let change = self.store.transact([self.number], async move |txn| {
             txn.lock_exclusively(facts.number);
-            let (old, ..) = facts.open(txn, [None, None]).await?;
+            let old = facts.open_settings(txn).await?;
+            txn.conn.timeout = Timeout::Rewrite;
             let (new, mut settings) = (given.applied_to(&old), Vec::new());
             codec::put_fact_store(&mut settings, &facts.identity, &new);
             txn.save_settings(facts.number, settings);
@@ -310,10 +296,8 @@ impl Pinned {
         let expires_at = claim.until.after(self.config.span());
         txn.changes.counts.add(owner, Counter::Bytes, bytes);
         txn.changes.effects.note_expiry(expires_at);
-        txn.write(query!(
-            "UPDATE laneq.facts SET (token, until, owned, in_doubt, result, bytes, expires_at)
-                                  = ($3, $4, $5, $6, $7, $8, $9)
-             WHERE owner = $1 AND key = $2",
+        let set = query!(
+            "SELECT laneq.set_fact($1, $2, $3, $4, $5, $6, $7, $8, $9)",
             owner,
             key,
             Number(claim.token),
@@ -323,6 +307,7 @@ impl Pinned {
             result,
             Number(bytes),
             expires_at,
-        ));
+        );
+        txn.write(set.routine());
     }
 }

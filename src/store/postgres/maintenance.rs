@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use super::counters::Counts;
-use super::database::{Number, TxnResult};
-use super::executor::LocalFuture;
+use tokio::time::sleep;
+
+use super::database::{Abort, Number, TxnResult};
+use super::executor::{LocalFuture, Reply};
 use super::expiry::{FACTS, HISTORY, KEYS};
 use super::store::PgStore;
-use super::txn::{LockSet, Txn};
-use crate::error::Result;
+use super::txn::{Lane, LockSet, Txn};
+use crate::error::{Error, Result};
 use crate::rules::counters::Counter;
 use crate::rules::fingerprint::Fingerprint;
 use crate::sys::time::{Millis, Time};
@@ -21,8 +23,38 @@ const POLL: Millis = Millis::from_millis(1000);
 const RETRY: Millis = Millis::from_millis(20);
 /// The most groups that one transaction wakes.
 const GROUPS: u64 = 500;
-/// Counters are folded in about one round of this many.
-const FOLD_EVERY: u64 = 60;
+/// The whole schema is compacted in about one round of this many.
+const COMPACT_ALL_EVERY: u64 = 60;
+/// A search for all that is due passes every dead row that an old snapshot keeps. So the next waits
+/// this many times as long as the last took, up to a limit, and rounds in between look back only
+/// `RECENT`. That misses only what a transaction commits later than that after it fell due.
+const FULL_SCAN_PAUSE: u32 = 50;
+const LONGEST_FULL_SCAN_PAUSE: Duration = Duration::from_secs(60);
+const RECENT: Millis = Millis::from_millis(10_000);
+
+/// What the latest rounds have left for the next.
+pub(super) struct Rounds {
+    progressed_at: Instant,
+    failure: Option<Error>,
+    next_full_scan: Instant,
+    recent: Time,
+}
+
+impl Rounds {
+    pub(super) fn new() -> Self {
+        let now = Instant::now();
+        Self { progressed_at: now, failure: None, next_full_scan: now, recent: Time::ZERO }
+    }
+
+    /// How long ago a round last got somewhere, and why none has since, if that is known.
+    pub(super) fn last_progress(&self) -> (Duration, Option<Error>) {
+        (self.progressed_at.elapsed(), self.failure.clone())
+    }
+
+    fn note_progress(&mut self) {
+        (self.progressed_at, self.failure) = (Instant::now(), None);
+    }
+}
 
 /// When the next group is due, and when the next row expires.
 #[derive(Clone, Copy)]
@@ -44,50 +76,81 @@ struct Selection {
 }
 
 impl PgStore {
-    /// Does all that is due, and schedules the next round.
+    /// Starts a round every second, in real time, until the broker closes.
+    pub(super) async fn poll(&self) {
+        while self.timers.polls() {
+            sleep(Duration::from_micros(POLL.micros())).await;
+            self.pool.close_unneeded();
+            // A round handles its own errors.
+            _ = self.start_maintenance().await;
+        }
+    }
+
+    pub(super) fn start_maintenance(&self) -> Reply<()> {
+        self.call(async |store| {
+            store.run_maintenance().await;
+            Ok(())
+        })
+    }
+
+    /// Does all that is due, and schedules a round for what falls due before the next poll.
     pub(super) fn run_maintenance(&self) -> LocalFuture<'_, ()> {
         Box::pin(async move {
-            let deadlines = self.catch_up().await;
-            if let Err(cause) = &deadlines {
-                tracing::debug!(target: "laneq", %cause, "timers wait until the database is back");
-            }
-            let never =
-                Deadlines { now: self.timers.now(), group: Time::NEVER, expiry: Time::NEVER };
-            let Deadlines { now, group, expiry } = deadlines.unwrap_or(never);
-            // A test clock may be advanced by years, and nobody else acts on its queues meanwhile.
-            let next = group.min(if self.timers.is_real() { now.after(POLL) } else { expiry });
+            let Deadlines { now, group, expiry } = match self.catch_up().await {
+                Ok(deadlines) => deadlines,
+                Err(cause) => {
+                    tracing::debug!(target: "laneq", %cause, "timers wait until the database is back");
+                    self.rounds.lock().failure = Some(cause);
+                    return;
+                }
+            };
+            let mut rounds = self.rounds.lock();
+            rounds.note_progress();
+            rounds.recent = now.min(group).min(expiry).shifted(-RECENT.micros().cast_signed());
+            drop(rounds);
+            // On the real clock, the next poll is soon enough for what expires.
+            let next = if self.timers.is_real() { group } else { group.min(expiry) };
             self.timers.schedule_maintenance(if next <= now { now.after(RETRY) } else { next });
-            if self.timers.is_real() {
-                self.poll_queues();
-            }
         })
     }
 
     async fn catch_up(&self) -> Result<Deadlines> {
-        let deadlines = self.retry_transaction(&[], read_deadlines).await?;
+        let began = Instant::now();
+        let since = Some(self.rounds.lock())
+            .filter(|rounds| self.timers.is_real() && began < rounds.next_full_scan)
+            .map_or(Time::ZERO, |rounds| rounds.recent);
+        let read_deadlines = async |txn: &mut Txn<'_>| read_deadlines(txn, since).await;
+        let sweep = async |txn: &mut Txn<'_>| sweep(txn, since).await;
+
+        let deadlines = self.retry_transaction(&[], &read_deadlines).await?;
+        if since == Time::ZERO {
+            let pause = (began.elapsed() * FULL_SCAN_PAUSE).min(LONGEST_FULL_SCAN_PAUSE);
+            self.rounds.lock().next_full_scan = began + pause;
+        }
         let (mut wakes, mut sweeps) =
             (deadlines.group <= deadlines.now, deadlines.expiry <= deadlines.now);
         let was_due = wakes || sweeps;
         while (wakes || sweeps) && !self.is_closed() {
-            wakes = wakes && self.wake_due_groups().await?;
+            wakes = wakes && self.wake_due_groups(since).await?;
             sweeps = sweeps && self.try_transaction(&[], &sweep).await? == Some(true);
+            self.rounds.lock().note_progress();
         }
         self.report_empty_receives().await?;
-        if (deadlines.now.millis() / POLL.millis()).is_multiple_of(FOLD_EVERY) {
-            self.try_transaction(&[], &fold_counters).await?;
-        }
-        if was_due { self.retry_transaction(&[], read_deadlines).await } else { Ok(deadlines) }
+        let round = deadlines.now.millis() / POLL.millis();
+        self.compact_changed(round.is_multiple_of(COMPACT_ALL_EVERY)).await?;
+        if was_due { self.retry_transaction(&[], &read_deadlines).await } else { Ok(deadlines) }
     }
 
     /// Returns whether more groups may be due. A lock that another transaction holds, on a queue or
     /// on a dead letter's group, must not stop the timers of other groups.
-    async fn wake_due_groups(&self) -> Result<bool> {
+    async fn wake_due_groups(&self, oldest: Time) -> Result<bool> {
         let wake = async |selection: Selection| {
             let wake = async |txn: &mut Txn<'_>| wake_groups(txn, &selection).await;
-            self.try_transaction(&[], &wake).await
+            let woken = self.try_transaction(&[], &wake).await;
+            woken.inspect(|_| self.rounds.lock().note_progress())
         };
         let since = self.timers.now().shifted(-POLL.micros().cast_signed());
-        if let Some(unfinished) = wake(Selection::default()).await? {
+        if let Some(unfinished) = wake(Selection { since: oldest, ..Selection::default() }).await? {
             let Some(except) = unfinished else { return Ok(false) };
             // One queue can have a million groups due, and the timers of the others must not wait.
             wake(Selection { since, except, ..Selection::default() }).await?;
@@ -126,21 +189,31 @@ impl PgStore {
     }
 }
 
-async fn read_deadlines(txn: &mut Txn<'_>) -> TxnResult<Deadlines> {
+/// Reads the first deadlines from `since` on, and wakes any receiver that has missed a notification.
+async fn read_deadlines(txn: &mut Txn<'_>, since: Time) -> TxnResult<Deadlines> {
+    let timers = &txn.store.timers;
+    // A test clock may be advanced by years at once.
+    let until = if timers.is_real() { txn.now.after(POLL).after(POLL) } else { Time::NEVER };
     let next = query!(
         "SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::int8,
-                (SELECT min(due_at) FROM laneq.groups WHERE due_at IS NOT NULL),
-                least((SELECT min(expires_at) FROM laneq.keys),
-                      (SELECT min(expires_at) FROM laneq.history) + $1,
-                      (SELECT min(expires_at) FROM laneq.facts)),
+                (SELECT min(due_at) FROM laneq.groups WHERE due_at BETWEEN $2 AND $3),
+                least((SELECT min(expires_at) FROM laneq.keys WHERE expires_at BETWEEN $2 AND $3),
+                      (SELECT min(expires_at) FROM laneq.history
+                       WHERE expires_at BETWEEN $2 - $1 AND $3) + $1,
+                      (SELECT min(expires_at) FROM laneq.facts WHERE expires_at BETWEEN $2 AND $3)),
                 seen_at, timeline
          FROM laneq.clock",
         txn.downtime(),
+        since,
+        until,
     );
-    let next = txn.row(next).await?;
-    let time = |column| next.try_get::<_, Option<Time>>(column).map(|t| t.unwrap_or(Time::NEVER));
+    let awaited = timers.polls().then(|| txn.store.find_work_for_waiters()).flatten();
+    let [awaited, next] = txn.exchange([awaited, Some(next)]).await?;
+    let next = next.first().ok_or_else(|| Abort::unreadable("clock"))?;
+    let time = |column: usize| next.get::<Option<Time>>(column).map(|t| t.unwrap_or(Time::NEVER));
     txn.observe(time(0)?)?;
-    txn.heartbeat(&next)?;
+    txn.heartbeat(next)?;
+    txn.store.wake_found(&awaited)?;
     Ok(Deadlines { now: txn.now, group: time(1)?, expiry: time(2)? })
 }
 
@@ -151,17 +224,21 @@ async fn list_due_groups(txn: &mut Txn<'_>) -> TxnResult<Vec<(i32, Vec<Fingerpri
         txn.now,
         Number(GROUPS),
     );
-    txn.rows(due).await?.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
+    txn.rows(due).await?.iter().map(|row| Ok((row.get(0)?, row.get(1)?))).collect()
 }
 
 /// Applies the rules to due groups. If more may be due, it returns the queues that it has served.
 async fn wake_groups(txn: &mut Txn<'_>, selection: &Selection) -> TxnResult<Option<Vec<i32>>> {
     txn.open(LockSet::default()).await?;
     let due = query!(
-        "SELECT * FROM laneq.groups
+        concat!(
+            "SELECT",
+            packed_group!(),
+            "FROM laneq.groups
          WHERE due_at BETWEEN $5 AND $1 AND owner <> ALL ($6)
            AND coalesce(owner = $3, true) AND coalesce(lane = $4, true)
-         ORDER BY due_at, turn LIMIT $2 FOR UPDATE SKIP LOCKED",
+         ORDER BY due_at, turn LIMIT $2 FOR UPDATE SKIP LOCKED"
+        ),
         txn.now,
         Number(GROUPS),
         selection.queue,
@@ -170,20 +247,18 @@ async fn wake_groups(txn: &mut Txn<'_>, selection: &Selection) -> TxnResult<Opti
         selection.except.clone(),
     );
     let due = txn.rows(due).await?;
-    let due = txn.take_in(&due)?;
+    let due = due.iter().map(|row| Ok(txn.take_in(Lane::read(row)?)));
+    let due = due.collect::<TxnResult<Vec<_>>>()?;
     let queues = BTreeSet::from_iter(due.iter().map(|lane| lane.queue));
     txn.open_queues(queues.iter().copied()).await?;
     let is_finished = txn.advance().await?;
     Ok((!is_finished || due.len() as u64 == GROUPS).then(|| Vec::from_iter(queues)))
 }
 
-async fn fold_counters(txn: &mut Txn<'_>) -> TxnResult<()> {
-    txn.write(Counts::fold());
-    Ok(())
-}
-
 /// Removes some expired rows, and returns whether there may be more.
-async fn sweep(txn: &mut Txn<'_>) -> TxnResult<bool> {
+async fn sweep(txn: &mut Txn<'_>, since: Time) -> TxnResult<bool> {
     txn.open(LockSet::default()).await?;
-    Ok(KEYS.sweep(txn).await? | HISTORY.sweep(txn).await? | FACTS.sweep(txn).await?)
+    Ok(KEYS.sweep(txn, since).await?
+        | HISTORY.sweep(txn, since).await?
+        | FACTS.sweep(txn, since).await?)
 }

@@ -13,14 +13,18 @@
 
 #[macro_use]
 mod database;
+#[macro_use]
+mod txn;
 
 mod catalog;
 mod clock;
 mod commit;
+mod compaction;
 mod counters;
 mod executor;
 mod expiry;
 mod facts;
+mod health;
 mod maintenance;
 mod queue;
 mod retry;
@@ -29,8 +33,10 @@ mod shares;
 mod signals;
 mod store;
 mod timers;
-mod txn;
+mod waiters;
 
+pub(crate) use self::commit::not_on_postgres;
+pub(crate) use self::database::UserTransaction;
 pub(crate) use self::facts::PgFacts;
-pub(crate) use self::queue::{PgCursor, PgMessage, PgQueue, PgReceiver};
+pub(crate) use self::queue::{PgCursor, PgHandle, PgMessage, PgReceiver};
 pub(crate) use self::store::{PgSettings, PgStore};

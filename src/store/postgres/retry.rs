@@ -8,19 +8,30 @@ use std::time::{Duration, Instant};
 
 use tokio::time::{sleep, timeout};
 
-use super::database::{Abort, Conn, TxnResult};
+use super::database::{Abort, Conn, Pool, Timeout, TxnResult};
 use super::executor::LocalFuture;
 use super::store::PgStore;
 use super::txn::{LockSet, Txn};
 use crate::error::{Error, Result};
 
 /// How long a call goes on trying for a lock that another transaction keeps.
-const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 
 const LOCK_RETRY_DELAYS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
 
 /// A transaction that starts again this many times is treated as if it could not get a lock.
 const RESTARTS: usize = 50;
+
+/// A connection can have broken, or fallen silent, while it lay in the pool. So a transaction is
+/// tried on this many others, unless it has sat through more than one timeout.
+const RECONNECTIONS: usize = 2;
+const RECONNECT_WITHIN: Duration = Timeout::Usual.length().saturating_mul(2);
+
+pub(super) fn lock_timeout() -> Error {
+    Error::unavailable(
+        "another transaction has kept a lock for too long; find it in pg_stat_activity",
+    )
+}
 
 trait Body {
     fn run<'a>(&'a self, txn: &'a mut Txn<'_>) -> LocalFuture<'a, TxnResult<()>>;
@@ -72,10 +83,7 @@ impl PgStore {
                 sleep(delay).await;
                 delay = (delay * 2).min(LOCK_RETRY_DELAYS.1);
             }
-            let cause = format!(
-                "another transaction has kept a lock for {LOCK_TIMEOUT:?}; find it in pg_stat_activity"
-            );
-            Err(Error::unavailable(cause))
+            Err(lock_timeout())
         })
     }
 
@@ -86,19 +94,17 @@ impl PgStore {
         body: &'a dyn Body,
     ) -> LocalFuture<'a, Result<bool>> {
         Box::pin(async move {
-            let wait = self.pool.timeouts().wait.unwrap_or(LOCK_TIMEOUT);
-            let _shares = timeout(wait, self.shares.acquire(owners))
-                .await
-                .map_err(|_| Error::unavailable(format!("no connection came free in {wait:?}")))?;
-            // A connection can have broken while it lay in the pool.
-            let mut reconnections = self.pool.status().size + 1;
+            let shares = timeout(Pool::WAIT, self.shares.acquire(owners)).await;
+            let _shares = shares.map_err(|_| Pool::none_came_free())?;
+            let (began, mut reconnections) = (Instant::now(), RECONNECTIONS);
             let mut learnt = LockSet::default();
-            for _ in 0..RESTARTS + reconnections {
-                let conn = Conn::begin(self.connection().await?, &self.schema.prefix);
+            for _ in 0..RESTARTS {
+                let conn = Conn::begin(self.pool.get().await?, &self.schema.prefix);
                 let mut txn = Txn::new(self, conn, learnt);
                 let committed = async {
                     body.run(&mut txn).await?;
-                    txn.commit().await
+                    let effects = txn.finish().await?;
+                    txn.commit().await.map(|()| effects)
                 };
                 let abort = match committed.await {
                     Ok(effects) => {
@@ -112,7 +118,9 @@ impl PgStore {
                     Abort::Again => {}
                     Abort::ClockChanged => self.synchronize_clock().await?,
                     Abort::Contended => return Ok(false),
-                    Abort::Failed(Error::Unavailable { .. }) if reconnections > 0 => {
+                    Abort::Failed(Error::Unavailable { .. })
+                        if reconnections > 0 && began.elapsed() < RECONNECT_WITHIN =>
+                    {
                         reconnections -= 1
                     }
                     Abort::Failed(error) => return Err(error),

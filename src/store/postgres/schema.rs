@@ -2,13 +2,33 @@
 
 use std::path::PathBuf;
 
-use super::database::TxnResult;
+use super::database::{PLANNER_SETTINGS, Timeout, TxnResult};
 use super::txn::Txn;
 use crate::error::{Error, Result};
 use crate::limits::quote;
 
 /// Version `n` of the schema is the first `n` migrations. A released migration is never edited.
 const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+/// The functions hold no data, so they are replaced whole whenever their text differs, as it does
+/// once a schema has been renamed. A change to them needs a new version of the schema all the same.
+const ROUTINES: &str = include_str!("routines.sql");
+
+/// Each routine has the hash of them all as its comment, which also tells it from a user's function.
+const REPLACE_ROUTINES: &str = "DO $replace$
+    DECLARE
+        routine regprocedure;
+    BEGIN
+        FOR routine IN SELECT oid FROM pg_proc WHERE pronamespace = '$SCHEMA'::regnamespace
+                       AND obj_description(oid, 'pg_proc') LIKE 'laneq %' LOOP
+            EXECUTE format('DROP FUNCTION %s', routine);
+        END LOOP;
+        EXECUTE $routines$ $ROUTINES $routines$;
+        FOR routine IN SELECT oid FROM pg_proc WHERE pronamespace = '$SCHEMA'::regnamespace
+                       AND xmin = pg_current_xact_id()::xid LOOP
+            EXECUTE format('COMMENT ON FUNCTION %s IS %L; GRANT EXECUTE ON FUNCTION %1$s TO PUBLIC',
+                           routine, '$HASH');
+        END LOOP;
+    END $replace$";
 
 pub(super) struct Schema {
     /// The name of the schema, and of the channel for its notifications.
@@ -17,6 +37,8 @@ pub(super) struct Schema {
     pub(super) prefix: String,
     /// The first key of this schema's advisory locks. The second is a number of the catalog.
     pub(super) lock: i32,
+    /// A transaction that writes holds the advisory lock of this key plus a turn.
+    pub(super) floor_lock: i64,
 }
 
 impl Schema {
@@ -28,40 +50,57 @@ impl Schema {
             return Err(Error::invalid("schema", quote(name), "use 1 to 63 of a-z, 0-9 and _"));
         }
         let lock = bytes::Buf::get_i32(&mut &blake3::hash(name.as_bytes()).as_bytes()[..]);
-        Ok(Self { name: name.to_owned(), prefix: format!("\"{name}\"."), lock })
+        let floor_lock = i64::from(lock & 0x1fff | 0x4000) << 48;
+        Ok(Self { name: name.to_owned(), prefix: format!("\"{name}\"."), lock, floor_lock })
     }
 }
 
 /// Brings the schema up to date. If it already is, the role needs no right to change it.
 pub(super) async fn migrate(txn: &mut Txn<'_>, must_exist: bool) -> TxnResult<()> {
     let name = &txn.store.schema.name;
+    let settings = PLANNER_SETTINGS.map(|name| format!("SET {name} = off")).join(" ");
+    let settings = format!("{settings} SET plan_cache_mode = force_generic_plan");
+    let routines = ROUTINES.replace("$SETTINGS", &settings);
+    let hash = format!("laneq {}", blake3::hash(format!("{name} {routines}").as_bytes()));
     txn.lock_catalog();
     let exists = query!(
         "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1),
-                EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'migrations')",
+                EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'migrations'),
+                EXISTS (SELECT FROM pg_proc JOIN pg_namespace ON pg_namespace.oid = pronamespace
+                        WHERE proname = 'open' AND nspname = $1
+                          AND obj_description(pg_proc.oid, 'pg_proc') = $2)",
         name.clone(),
+        hash.clone(),
     );
     let exists = txn.row(exists).await?;
-    let (has_schema, has_tables): (bool, bool) = (exists.try_get(0)?, exists.try_get(1)?);
+    let (has_schema, has_tables): (bool, bool) = (exists.get(0)?, exists.get(1)?);
     if must_exist && !has_tables {
         return Err(Error::StoreNotFound { path: PathBuf::from(name) }.into());
     }
     if !has_schema {
-        txn.conn.run_script(&format!("CREATE SCHEMA \"{name}\"")).await?;
+        txn.conn.defer_script(&format!("CREATE SCHEMA \"{name}\""));
     }
     if !has_tables {
         let script = "CREATE TABLE laneq.migrations (
             version int4 PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())";
-        txn.conn.run_script(script).await?;
+        txn.conn.defer_script(script);
     }
     let version = txn.row(query!("SELECT coalesce(max(version), 0) FROM laneq.migrations")).await?;
-    let (version, supported) = (version.try_get::<_, i32>(0)? as u32, MIGRATIONS.len() as u32);
+    let (version, supported) = (version.get::<i32>(0)? as u32, MIGRATIONS.len() as u32);
     if version > supported {
         return Err(Error::NewerFormat { path: PathBuf::from(name), version, supported }.into());
     }
+    if version == supported && exists.get(2)? {
+        return Ok(());
+    }
+    // These statements can read and change whole tables.
+    txn.conn.timeout = Timeout::Rewrite;
+    txn.conn.defer_script("SET LOCAL enable_seqscan = on");
     for (next, script) in (1_i32..).zip(MIGRATIONS).skip(version as usize) {
-        txn.conn.run_script(script).await?;
+        txn.conn.defer_script(script);
         txn.write(query!("INSERT INTO laneq.migrations (version) VALUES ($1)", next));
     }
+    let replace = REPLACE_ROUTINES.replace("$SCHEMA", &format!("\"{name}\""));
+    txn.conn.defer_script(&replace.replace("$HASH", &hash).replace("$ROUTINES", &routines));
     Ok(())
 }

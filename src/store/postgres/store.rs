@@ -1,24 +1,29 @@
 //! One broker's connection to its schema, and how it runs a transaction there.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
-use deadpool_postgres::{HookError, Object, Pool, PoolError};
+use futures_lite::FutureExt;
 use hashbrown::HashMap;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::database::{Address, TxnResult, explain};
+use super::compaction::Uncompacted;
+use super::database::{Address, Pool, TxnResult};
 use super::executor::{Executor, Reply};
+use super::maintenance::Rounds;
 use super::queue::PgQueue;
 use super::schema::{self, Schema};
 use super::shares::Shares;
-use super::signals::{self, Outbox};
+use super::signals::Outbox;
 use super::timers::Timers;
 use super::txn::Txn;
+use super::waiters::Waiters;
 use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::limits::{self, check_range};
@@ -29,15 +34,26 @@ use crate::types::stats::Stats;
 const LINGER: Duration = Duration::from_secs(10);
 
 /// The settings that only a broker on PostgreSQL has.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct PgSettings {
     pub(crate) schema: String,
     pub(crate) connections: usize,
+    pub(crate) listen_url: Option<String>,
+}
+
+/// The URL is left out, because it can hold a password.
+impl fmt::Debug for PgSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PgSettings")
+            .field("schema", &self.schema)
+            .field("connections", &self.connections)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Default for PgSettings {
     fn default() -> Self {
-        Self { schema: "laneq".to_owned(), connections: 16 }
+        Self { schema: "laneq".to_owned(), connections: 16, listen_url: None }
     }
 }
 
@@ -45,15 +61,19 @@ pub(crate) struct PgStore {
     pub(super) this: Weak<Self>,
     pub(super) schema: Schema,
     pub(super) seed: Option<u64>,
-    pub(super) address: Address,
+    pub(super) listen_address: Option<Address>,
     pub(super) executor: Executor,
     pub(super) timers: Timers,
+    pub(super) rounds: Mutex<Rounds>,
+    pub(super) uncompacted: Uncompacted,
+    pub(super) waiters: Waiters,
     pub(super) outbox: Outbox,
     /// The queues that this process has used, by number.
     pub(super) queues: Mutex<HashMap<i32, Arc<PgQueue>>>,
     pub(super) pool: Pool,
     pub(super) shares: Shares,
     closed: AtomicBool,
+    closing: Notify,
 }
 
 impl PgStore {
@@ -67,20 +87,24 @@ impl PgStore {
         let most = limits::POSTGRES_CONNECTIONS as u64;
         check_range("connections", settings.connections as u64, 1, most)?;
         let (schema, address) = (Schema::new(&settings.schema)?, Address::parse(url)?);
-        let (pool, executor) = (address.pool(settings.connections)?, Executor::start()?);
-        let driver = clock.start()?;
+        let listen_address = settings.listen_url.as_deref().map(Address::parse).transpose()?;
+        let (outbox, executor, driver) = (Outbox::new()?, Executor::start()?, clock.start()?);
         Ok(Arc::new_cyclic(|this: &Weak<Self>| Self {
             this: this.clone(),
             schema,
             seed,
-            address,
+            listen_address,
             executor,
             timers: Timers::new(driver, this.clone()),
-            outbox: Outbox::default(),
+            rounds: Mutex::new(Rounds::new()),
+            uncompacted: Uncompacted::default(),
+            waiters: Waiters::default(),
+            outbox,
             queues: Mutex::default(),
-            pool,
+            pool: Pool::new(address, settings.connections),
             shares: Shares::new(settings.connections),
             closed: AtomicBool::new(false),
+            closing: Notify::new(),
         }))
     }
 
@@ -91,11 +115,31 @@ impl PgStore {
                 .retry_transaction(&[], async |txn| schema::migrate(txn, must_exist).await)
                 .await?;
             store.synchronize_clock().await?;
-            let listener = store.clone();
-            store.executor.spawn(async move || signals::listen(&listener).await);
+            // A mistake in this URL would otherwise show only as slow wake-ups.
+            if let Some(address) = &store.listen_address
+                && let Err(refusal) = address.connect().await
+                && !refusal.error.is_outage()
+            {
+                return Err(refusal.error);
+            }
             store.run_maintenance().await;
+            store.until_closed(async |store| store.poll().await);
+            store.until_closed(async |store| store.poll_for_capacity().await);
+            store.until_closed(async |store| store.listen().await);
+            store.until_closed(async |store| store.publish().await);
             Ok(())
         })
+    }
+
+    /// Runs a background task, and drops it when the broker closes.
+    fn until_closed(self: &Arc<Self>, task: impl AsyncFnOnce(&Self) + Send + 'static) {
+        let store = self.clone();
+        self.executor.spawn(async move || {
+            let closing = store.closing.notified();
+            if !store.is_closed() {
+                closing.or(task(&store)).await;
+            }
+        });
     }
 
     /// Runs `task` on the store's thread, even if the broker is closed.
@@ -132,15 +176,6 @@ impl PgStore {
         })
     }
 
-    pub(super) async fn connection(&self) -> Result<Object> {
-        self.pool.get().await.map_err(|error| match error {
-            PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)) => {
-                explain(error)
-            }
-            other => Error::unavailable(other.to_string()),
-        })
-    }
-
     pub(super) fn is_closed(&self) -> bool {
         self.closed.load(SeqCst)
     }
@@ -151,11 +186,6 @@ impl PgStore {
 
     pub(crate) fn wall_clock(&self) -> Result<SystemTime> {
         Ok(self.timeline().to_wall(self.now()?))
-    }
-
-    /// Any round trip shows that the database answers.
-    pub(crate) async fn check_health(&self) -> Result<()> {
-        self.list_fact_stores().await.map(drop)
     }
 
     /// Every commit is as durable as the server makes it, so there is nothing to wait for.
@@ -179,7 +209,7 @@ impl PgStore {
     fn refuse_calls(&self) {
         self.closed.store(true, SeqCst);
         self.timers.stop();
-        self.outbox.wake();
+        self.closing.notify_waiters();
         self.known_queues().iter().for_each(|queue| queue.notifier.wake_all());
     }
 
@@ -188,6 +218,7 @@ impl PgStore {
         self.refuse_calls();
         self.idle().await;
         let report = self.call(async |store| {
+            store.flush_outbox().await;
             let mut report = BTreeMap::new();
             for queue in store.retry_transaction(&[], async |txn| txn.list_queues().await).await? {
                 match queue.stats().await {
@@ -196,7 +227,7 @@ impl PgStore {
                 }
             }
             store.report_empty_receives().await?;
-            store.pool.retain(|_, _| false);
+            store.pool.close_idle();
             Ok(report)
         });
         report.await
@@ -208,8 +239,12 @@ impl PgStore {
         let store = self.clone();
         self.executor.spawn(async move || {
             // Calls that are still under way after this wait are cut short.
-            _ = timeout(LINGER, store.idle()).await;
-            store.pool.close();
+            let finish = async {
+                store.idle().await;
+                store.flush_outbox().await;
+            };
+            _ = timeout(LINGER, finish).await;
+            store.pool.close_idle();
             let queues = std::mem::take(&mut *store.queues.lock());
             drop(queues);
             store.executor.stop();

@@ -46,6 +46,11 @@ impl Timers {
         self.shared.is_some()
     }
 
+    /// Whether time passes by itself, so that other processes must be watched for what falls due.
+    pub(super) fn polls(&self) -> bool {
+        !matches!(self.driver, Driver::Manual(..))
+    }
+
     pub(super) fn local_now(&self) -> Time {
         self.handle.now()
     }
@@ -112,11 +117,7 @@ impl PgStore {
             return None;
         }
         *next = Time::NEVER;
-        let maintenance = async |store: &Arc<Self>| {
-            store.run_maintenance().await;
-            Ok(())
-        };
-        (!self.is_closed()).then(|| self.call(maintenance))
+        (!self.is_closed()).then(|| self.start_maintenance())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use laneq::Broker;
+use laneq::{Broker, BrokerBuilder};
 
 const DEFAULT_DIRECTORY: &str = "laneq-data";
 const DEFAULT_SCHEMA: &str = "laneq";
@@ -11,7 +11,14 @@ const DEFAULT_SCHEMA: &str = "laneq";
 pub(crate) enum Store {
     Memory,
     Directory(PathBuf),
-    Postgres { url: String, schema: String },
+    Postgres { url: String, schema: String, pool: Pool },
+}
+
+/// How a server uses its database's connections. Other commands have the library's defaults.
+#[derive(Default, PartialEq)]
+pub(crate) struct Pool {
+    pub(crate) connections: Option<usize>,
+    pub(crate) listen_url: Option<String>,
 }
 
 /// What a command does to a store that it opens.
@@ -50,9 +57,21 @@ impl Store {
             (false, None, Some(url)) if url.is_empty() => bail!("postgres is empty; give a URL"),
             (false, Some(data), _) if is_url(data) => bail!("data is a URL; give it to --postgres"),
             (false, Some(data), None) => Ok(Self::Directory(data.clone())),
-            (false, None, Some(url)) => Ok(Self::Postgres { url: url.clone(), schema }),
+            (false, None, Some(url)) => {
+                Ok(Self::Postgres { url: url.clone(), schema, pool: Pool::default() })
+            }
             (true, Some(_), _) => bail!("--memory and --data are both set; choose one"),
             _ => bail!("--postgres is set with --memory or --data; choose one"),
+        }
+    }
+
+    pub(crate) fn with_pool(self, pool: Pool) -> Result<Self> {
+        match self {
+            Self::Postgres { url, schema, .. } => Ok(Self::Postgres { url, schema, pool }),
+            other if pool == Pool::default() => Ok(other),
+            _ => bail!(
+                "--postgres-connections and --postgres-listen-url need --postgres; give the database's URL"
+            ),
         }
     }
 
@@ -74,7 +93,10 @@ impl Store {
                 let path = std::path::absolute(directory).unwrap_or_else(|_| directory.clone());
                 (broker, format!("in {path:?}"))
             }
-            Self::Postgres { url, schema } => {
+            Self::Postgres { url, schema, pool } => {
+                let builder =
+                    pool.connections.into_iter().fold(builder, BrokerBuilder::connections);
+                let builder = pool.listen_url.iter().fold(builder, BrokerBuilder::listen_url);
                 let broker = builder.schema(schema).connect(url).await?;
                 (broker, format!("in the PostgreSQL schema {schema:?}"))
             }

@@ -1,49 +1,127 @@
 //! One connection, used for one transaction.
 
-use deadpool_postgres::Object;
-use futures_lite::future::poll_once;
-use tokio_postgres::error::Severity;
-use tokio_postgres::types::ToSql;
-use tokio_postgres::{Client, Row, Statement};
+use std::mem::{replace, take};
+use std::time::Duration;
 
-use super::abort::{Abort, TxnResult, explain};
-use super::query::Query;
+use futures_lite::future::poll_once;
+use tokio_postgres::Client;
+use tokio_postgres::types::ToSql;
+
+use super::abort::{Abort, Failure, TxnResult};
+use super::connect::Session;
+use super::pool::Pooled;
+use super::query::{Param, Query};
+use super::row::Row;
+use super::savepoint::Savepoint;
 use crate::error::{Error, Result};
+
+/// A short wait for locks keeps one stuck group from holding up others. A process that has vanished
+/// must not keep its groups locked. The client has its own [`Timeout`], which allows for the size
+/// of the work, as an inherited `statement_timeout` cannot.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; \
+    SET LOCAL lock_timeout = '250ms'; SET LOCAL idle_in_transaction_session_timeout = '30s'";
+
+/// The tables fill and empty faster than they are analyzed, so plans must not follow statistics.
+pub(crate) const PLANNER_SETTINGS: [&str; 5] =
+    ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit"];
+
+/// How long a connection may be silent before it is given up.
+#[derive(Clone, Copy)]
+pub(crate) enum Timeout {
+    /// For statements that read or change only the rows that they are given.
+    Usual,
+    /// For those that read every group of a queue.
+    Scan,
+    /// For those that change every row of a queue or of the schema.
+    Rewrite,
+}
+
+impl Timeout {
+    pub(crate) const fn length(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Usual => 10,
+            Self::Scan => 120,
+            Self::Rewrite => 3600,
+        })
+    }
+}
+
+/// This is added to a timeout for each row that a statement is given.
+const TIME_PER_ROW: Duration = Duration::from_micros(500);
 
 /// A transaction's connection. It must end in [`commit`](Self::commit) or [`abort`](Self::abort).
 pub(crate) struct Conn<'a> {
-    connection: Connection<'a>,
+    /// `None` once the transaction has committed.
+    link: Option<Link<'a>>,
     /// The schema's name in quotes, followed by a dot.
     schema: &'a str,
     /// Statements whose results nobody needs. They go out ahead of the next exchange.
-    deferred: Vec<Query>,
+    deferred: Vec<Statement>,
+    /// The timeout of the statements that are not routines.
+    pub(crate) timeout: Timeout,
+    /// The timeout of the next exchange, which is that of its slowest statement.
+    next_timeout: Duration,
+    /// Whether a statement that is not a routine has to be preceded by the planner's settings.
+    lacks_planner_settings: bool,
 }
 
-enum Connection<'a> {
-    Pooled(Box<Object>),
+enum Link<'a> {
+    Pooled(Box<Pooled<'a>>),
     /// The user's connection, inside a transaction that the user ends.
-    Lent(&'a Client),
+    Lent(Savepoint<'a>),
 }
 
-/// An error, and whether the statement that met it was the last of its exchange.
-type QueryError = (tokio_postgres::Error, bool);
+pub(super) enum Statement {
+    /// Any number of commands, with no parameters and no results.
+    Script(String),
+    Query(String, Vec<Param>),
+}
+
+/// The rows of each statement, or a failure and the position of the statement that met it.
+pub(super) type Results = Result<Vec<Vec<Row>>, (Failure, usize)>;
 
 impl<'a> Conn<'a> {
-    pub(crate) fn begin(connection: Object, schema: &'a str) -> Self {
-        let deferred = vec![query!("BEGIN ISOLATION LEVEL READ COMMITTED")];
-        Self { connection: Connection::Pooled(connection.into()), schema, deferred }
+    pub(crate) fn begin(connection: Pooled<'a>, schema: &'a str) -> Self {
+        let mut conn = Self::new(Link::Pooled(connection.into()), schema);
+        conn.deferred.push(Statement::Script(BEGIN.into()));
+        conn
     }
 
-    pub(crate) fn lent(client: &'a Client, schema: &'a str) -> Self {
-        Self { connection: Connection::Lent(client), schema, deferred: Vec::new() }
+    pub(crate) fn lent(savepoint: Savepoint<'a>, schema: &'a str) -> Self {
+        Self::new(Link::Lent(savepoint), schema)
+    }
+
+    fn new(link: Link<'a>, schema: &'a str) -> Self {
+        Self {
+            lacks_planner_settings: matches!(link, Link::Pooled(_)),
+            link: Some(link),
+            schema,
+            deferred: Vec::new(),
+            timeout: Timeout::Usual,
+            next_timeout: Timeout::Usual.length(),
+        }
     }
 
     pub(crate) fn is_lent(&self) -> bool {
-        matches!(self.connection, Connection::Lent(_))
+        matches!(self.link, Some(Link::Lent(_)))
     }
 
     pub(crate) fn defer(&mut self, query: Query) {
-        self.deferred.push(query);
+        if !query.is_routine && take(&mut self.lacks_planner_settings) {
+            let settings = PLANNER_SETTINGS.map(|name| format!("SET LOCAL {name} = off"));
+            self.deferred.push(Statement::Script(settings.join("; ")));
+        }
+        let timeout = if query.is_routine { Timeout::Usual } else { self.timeout };
+        let timeout = timeout.length() + TIME_PER_ROW.mul_f64(query.rows() as f64);
+        self.next_timeout = self.next_timeout.max(timeout);
+        self.deferred
+            .push(Statement::Query(query.sql.replace("laneq.", self.schema), query.params));
+    }
+
+    /// Adds commands that have no parameters to the next exchange.
+    pub(crate) fn defer_script(&mut self, script: &str) {
+        self.next_timeout = self.next_timeout.max(self.timeout.length());
+        self.deferred.push(Statement::Script(script.replace("laneq.", self.schema)));
     }
 
     /// Runs `queries` in order, in one round trip, and returns the rows of each that is given.
@@ -51,94 +129,109 @@ impl<'a> Conn<'a> {
         &mut self,
         queries: [Option<Query>; N],
     ) -> TxnResult<[Vec<Row>; N]> {
-        let is_given = queries.each_ref().map(Option::is_some);
-        let skipped = self.deferred.len();
-        self.deferred.extend(queries.into_iter().flatten());
-        let prepared = self.prepare().await?;
-        let results = self.send(&prepared).await.map_err(|(error, _)| error)?;
-        let mut results = results.into_iter().skip(skipped);
-        Ok(is_given.map(|is_given| is_given.then(|| results.next()).flatten().unwrap_or_default()))
-    }
-
-    /// Runs a script that has no parameters.
-    pub(crate) async fn run_script(&mut self, script: &str) -> TxnResult<()> {
-        self.exchange([]).await?;
-        Ok(self.client().batch_execute(&script.replace("laneq.", self.schema)).await?)
+        let positions = queries.map(|query| {
+            self.defer(query?);
+            Some(self.deferred.len() - 1)
+        });
+        let mut results = self.send().await.map_err(|(failure, _)| failure)?;
+        Ok(positions.map(|at| at.and_then(|at| results.get_mut(at)).map(take).unwrap_or_default()))
     }
 
     /// Sends what is deferred, and unless the transaction is the user's, commits it.
     pub(crate) async fn commit(&mut self, has_changes: bool) -> TxnResult<()> {
-        if self.is_lent() {
-            return self.exchange([]).await.map(drop);
+        let (commit, is_own) = (self.deferred.len(), !self.is_lent());
+        self.deferred.extend(is_own.then(|| Statement::Script("COMMIT".into())));
+        if let Err((failure, at)) = self.send().await {
+            let is_rolled_back = failure.is_refusal() && (at < commit || failure.keeps_session);
+            return Err(if is_own && has_changes && !is_rolled_back {
+                Error::OutcomeUnknown { cause: Box::new(failure.into()) }.into()
+            } else {
+                failure.into()
+            });
         }
-        self.defer(query!("COMMIT"));
-        let prepared = self.prepare().await?;
-        match self.send(&prepared).await {
-            Ok(_) => Ok(()),
-            Err(failure) if has_changes && !proves_a_rollback(&failure) => {
-                Err(Error::OutcomeUnknown { cause: Box::new(explain(failure.0)) }.into())
-            }
-            Err((error, _)) => Err(error.into()),
+        match self.link.take() {
+            Some(Link::Pooled(pooled)) => pooled.put_back(),
+            Some(Link::Lent(savepoint)) => savepoint.release().await?,
+            None => {}
         }
+        Ok(())
     }
 
-    /// Rolls back. After an outage it closes the connection, whose server may no longer be the
-    /// primary.
+    /// Rolls back. A connection of the pool is closed after an outage, and if that fails.
     pub(crate) async fn abort(self, abort: &Abort) {
-        let Connection::Pooled(pooled) = self.connection else { return };
-        let is_outage = matches!(abort, Abort::Failed(error) if error.is_outage());
-        if is_outage || pooled.batch_execute("ROLLBACK").await.is_err() {
-            drop(Object::take(*pooled));
+        match self.link {
+            Some(Link::Pooled(pooled)) => {
+                if matches!(abort, Abort::Failed(error) if error.is_outage()) {
+                    pooled.close_after_outage();
+                } else if pooled.run_script("ROLLBACK").await.is_ok() {
+                    pooled.put_back();
+                }
+            }
+            Some(Link::Lent(savepoint)) => savepoint.roll_back().await,
+            None => {}
         }
     }
 
-    fn client(&self) -> &Client {
-        match &self.connection {
-            Connection::Pooled(pooled) => pooled,
-            Connection::Lent(client) => client,
+    async fn send(&mut self) -> Results {
+        let statements = take(&mut self.deferred);
+        let timeout = replace(&mut self.next_timeout, Timeout::Usual.length());
+        match &mut self.link {
+            Some(Link::Pooled(pooled)) => pooled.run(&statements, timeout).await,
+            Some(Link::Lent(savepoint)) => savepoint.run(&statements).await,
+            None => Ok(Vec::new()),
         }
-    }
-
-    async fn prepare(&mut self) -> TxnResult<Vec<(Statement, Query)>> {
-        let mut prepared = Vec::with_capacity(self.deferred.len());
-        for query in std::mem::take(&mut self.deferred) {
-            let sql = query.sql.replace("laneq.", self.schema);
-            let statement = match &self.connection {
-                Connection::Pooled(pooled) => pooled.prepare_cached(&sql).await?,
-                Connection::Lent(client) => client.prepare(&sql).await?,
-            };
-            prepared.push((statement, query));
-        }
-        Ok(prepared)
-    }
-
-    async fn send(&self, prepared: &[(Statement, Query)]) -> Result<Vec<Vec<Row>>, QueryError> {
-        let client = self.client();
-        let is_last = |index: usize| index + 1 == prepared.len();
-        let mut calls = Vec::with_capacity(prepared.len());
-        for (index, (statement, query)) in prepared.iter().enumerate() {
-            let mut call = Box::pin(async move {
-                let params = query.params.iter().map(|param| param as &(dyn ToSql + Sync));
-                client.query(statement, &Vec::from_iter(params)).await
-            });
-            // The first poll sends the statement. If that fails, no COMMIT must follow.
-            let early = poll_once(&mut call).await.transpose();
-            calls.push((early.map_err(|error| (error, is_last(index)))?, call));
-        }
-        let mut results = Vec::with_capacity(calls.len());
-        for (index, (early, call)) in calls.into_iter().enumerate() {
-            results.push(match early {
-                Some(rows) => rows,
-                None => call.await.map_err(|error| (error, is_last(index)))?,
-            });
-        }
-        Ok(results)
     }
 }
 
-/// Whether the server refused a statement before the COMMIT, or refused the COMMIT and kept the
-/// session.
-fn proves_a_rollback((error, is_commit): &QueryError) -> bool {
-    let refusal = error.as_db_error();
-    refusal.is_some_and(|refusal| !is_commit || refusal.parsed_severity() == Some(Severity::Error))
+impl Session {
+    /// Runs commands that have no parameters, outside any transaction.
+    pub(crate) async fn run_script(&self, script: &str) -> Result<()> {
+        self.run_alone(Statement::Script(script.into())).await.map(drop)
+    }
+
+    /// Runs a query that names no table, outside any transaction.
+    pub(crate) async fn run_query(&self, query: Query) -> Result<Vec<Row>> {
+        self.run_alone(Statement::Query(query.sql.into(), query.params)).await
+    }
+
+    async fn run_alone(&self, statement: Statement) -> Result<Vec<Row>> {
+        let results = self.run(&[statement], Timeout::Usual.length()).await;
+        Ok(results.map_err(|(failure, _)| failure)?.pop().unwrap_or_default())
+    }
+
+    async fn run(&self, statements: &[Statement], timeout: Duration) -> Results {
+        let results = self.unless_silent(timeout, pipeline(&self.client, statements)).await;
+        let results = results.unwrap_or_else(|| Err((Failure::silence(timeout), 0)));
+        results.map_err(|(failure, at)| (failure.at(&self.host), at))
+    }
+}
+
+/// Sends all of `statements` before it waits for any. They are unnamed, so the session keeps none.
+pub(super) async fn pipeline(client: &Client, statements: &[Statement]) -> Results {
+    let mut calls = Vec::with_capacity(statements.len());
+    for (at, statement) in statements.iter().enumerate() {
+        let mut call = Box::pin(async move {
+            let rows = match statement {
+                Statement::Script(script) => client.batch_execute(script).await.map(|()| vec![]),
+                Statement::Query(sql, params) => {
+                    let typed =
+                        params.iter().map(|one| (one as &(dyn ToSql + Sync), one.kind.clone()));
+                    client.query_typed(sql, &Vec::from_iter(typed)).await
+                }
+            };
+            Ok(Vec::from_iter(
+                rows.map_err(|error| (error.into(), at))?.into_iter().map(Row::Native),
+            ))
+        });
+        // The first poll sends the statement. If that fails, no COMMIT must follow.
+        calls.push((poll_once(&mut call).await.transpose()?, call));
+    }
+    let mut results = Vec::with_capacity(calls.len());
+    for (early, call) in calls {
+        results.push(match early {
+            Some(rows) => rows,
+            None => call.await?,
+        });
+    }
+    Ok(results)
 }

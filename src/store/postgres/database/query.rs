@@ -13,11 +13,89 @@ use crate::sys::time::Time;
 pub(crate) struct Query {
     pub(crate) sql: &'static str,
     pub(crate) params: Vec<Param>,
+    /// The statement only calls a function of `routines.sql`, which has its own plans.
+    pub(crate) is_routine: bool,
+}
+
+impl Query {
+    /// Empty arrays become null, which costs the server less.
+    pub(crate) fn routine(mut self) -> Self {
+        self.params.iter_mut().for_each(|param| param.is_null = param.length == 0);
+        Self { is_routine: true, ..self }
+    }
+
+    /// Appends the parameters of `more`.
+    pub(crate) fn with(mut self, more: Vec<Param>) -> Self {
+        self.params.extend(more);
+        self
+    }
+
+    /// The length of the longest array, which the statement's time grows with.
+    pub(super) fn rows(&self) -> usize {
+        self.params.iter().map(|param| param.length).max().unwrap_or(0)
+    }
 }
 
 /// A bound value. The driver logs parameters at debug level, so its `Debug` hides bodies and
 /// secrets.
-pub(crate) struct Param(pub(crate) Box<dyn ToSql + Send + Sync>);
+pub(crate) struct Param {
+    pub(super) kind: Type,
+    length: usize,
+    is_null: bool,
+    value: Box<dyn ToSql + Send + Sync>,
+}
+
+impl Param {
+    pub(crate) fn new<T: Typed>(value: T) -> Self {
+        Self { kind: T::TYPE, length: value.length(), is_null: false, value: Box::new(value) }
+    }
+}
+
+/// A value that names its SQL type, which saves the round trip that would ask the server for it.
+pub(crate) trait Typed: ToSql + Send + Sync + 'static {
+    const TYPE: Type;
+
+    fn length(&self) -> usize {
+        1
+    }
+}
+
+macro_rules! typed {
+    ($($rust:ty => $one:ident, $many:ident;)*) => {$(
+        impl Typed for $rust {
+            const TYPE: Type = Type::$one;
+        }
+
+        impl Typed for Option<$rust> {
+            const TYPE: Type = Type::$one;
+        }
+
+        typed!(@array $rust, $many);
+        typed!(@array Option<$rust>, $many);
+    )*};
+    (@array $element:ty, $kind:ident) => {
+        impl Typed for Vec<$element> {
+            const TYPE: Type = Type::$kind;
+
+            fn length(&self) -> usize {
+                self.len()
+            }
+        }
+    };
+}
+
+typed! {
+    bool => BOOL, BOOL_ARRAY;
+    i16 => INT2, INT2_ARRAY;
+    i32 => INT4, INT4_ARRAY;
+    i64 => INT8, INT8_ARRAY;
+    Number => INT8, INT8_ARRAY;
+    Time => INT8, INT8_ARRAY;
+    Fingerprint => UUID, UUID_ARRAY;
+    RowId => TID, TID_ARRAY;
+    String => TEXT, TEXT_ARRAY;
+    Vec<u8> => BYTEA, BYTEA_ARRAY;
+}
 
 impl fmt::Debug for Param {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -27,7 +105,7 @@ impl fmt::Debug for Param {
 
 impl ToSql for Param {
     fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Converted<IsNull> {
-        self.0.to_sql_checked(kind, out)
+        if self.is_null { Ok(IsNull::Yes) } else { self.value.to_sql_checked(kind, out) }
     }
 
     fn accepts(_: &Type) -> bool {
@@ -37,20 +115,37 @@ impl ToSql for Param {
     to_sql_checked!();
 }
 
+macro_rules! params {
+    ($($param:expr),* $(,)?) => {
+        vec![$($crate::store::postgres::database::Param::new($param)),*]
+    };
+}
+
+/// Parameters with one array for each column of `$rows`, to `unnest`.
+macro_rules! columns {
+    ($rows:expr, |$row:ident| [$($column:expr),* $(,)?]) => {
+        params![$($rows.map(|$row| $column).collect::<Vec<_>>()),*]
+    };
+}
+
 macro_rules! query {
     ($sql:expr $(, $param:expr)* $(,)?) => {
-        $crate::store::postgres::database::Query { sql: $sql, params: vec![$($crate::store::postgres::database::Param(Box::new($param))),*] }
+        $crate::store::postgres::database::Query {
+            sql: $sql,
+            params: params![$($param),*],
+            is_routine: false,
+        }
     };
 }
 
-/// A query with one array for each column of `$rows`, to `unnest`. Other parameters follow them.
+/// A query whose parameters are the [`columns!`] of `$rows`, and then any others.
 macro_rules! query_rows {
     ($sql:expr, $rows:expr, |$row:ident| [$($column:expr),* $(,)?] $(, $param:expr)* $(,)?) => {
-        query!($sql $(, $rows.map(|$row| $column).collect::<Vec<_>>())* $(, $param)*)
+        query!($sql).with(columns!($rows, |$row| [$($column),*])).with(params![$($param),*])
     };
 }
 
-type Converted<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+pub(super) type Converted<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// A `u64` as an `int8`. Nothing stored reaches 2^63, so a higher bound can be lowered to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -108,4 +203,26 @@ impl FromSql<'_> for Fingerprint {
     }
 
     accepts!(UUID);
+}
+
+/// A row's `ctid`. It finds the row with no index, for as long as the row is locked and unchanged.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RowId([u8; 6]);
+
+impl ToSql for RowId {
+    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Converted<IsNull> {
+        out.put_slice(&self.0);
+        Ok(IsNull::No)
+    }
+
+    accepts!(TID);
+    to_sql_checked!();
+}
+
+impl FromSql<'_> for RowId {
+    fn from_sql(_: &Type, raw: &[u8]) -> Converted<Self> {
+        Ok(Self(raw.try_into()?))
+    }
+
+    accepts!(TID);
 }

@@ -6,16 +6,17 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::PgQueue;
+use super::handle::Assumed;
 use super::receive::{Leases, Receive};
 use super::send::Sends;
 use super::settle::Settlements;
+use super::{PgQueue, Version};
 use crate::error::{Error, Result};
 use crate::store::postgres::database::TxnResult;
 use crate::store::postgres::executor::{Replier, Reply};
 use crate::store::postgres::txn::{LockSet, Txn};
 use crate::sys::sync::Mutex;
-use crate::sys::time::Time;
+use crate::sys::time::{Millis, Time};
 use crate::types::id::Sent;
 
 /// The most shared transactions on one queue. With several, one can commit while another runs.
@@ -29,7 +30,7 @@ pub(super) struct Batcher(Mutex<PendingCalls>);
 
 #[derive(Default)]
 struct PendingCalls {
-    calls: VecDeque<Call>,
+    calls: VecDeque<(Call, Assumed)>,
     running: usize,
 }
 
@@ -41,6 +42,8 @@ pub(super) enum Call {
 
 /// The results of a batch's calls, by kind and in the order of the calls.
 struct Answers {
+    /// The settings that the transaction found. A call that assumed others was left out.
+    version: Arc<Version>,
     sends: Vec<Vec<Result<Sent>>>,
     /// An extension's result is its new deadline.
     settlements: Vec<Vec<Result<Option<Time>>>>,
@@ -62,10 +65,14 @@ impl Call {
 }
 
 impl PgQueue {
-    pub(super) fn submit<T>(self: &Arc<Self>, call: impl FnOnce(Replier<T>) -> Call) -> Reply<T> {
+    pub(super) fn submit<T>(
+        self: &Arc<Self>,
+        assumed: Assumed,
+        call: impl FnOnce(Replier<T>) -> Call,
+    ) -> Reply<T> {
         let (replier, reply) = Reply::channel();
         let mut pending = self.batcher.0.lock();
-        pending.calls.push_back(call(replier));
+        pending.calls.push_back((call(replier), assumed));
         if pending.running < MAX_CONCURRENT_BATCHES {
             pending.running += 1;
             drop(pending);
@@ -79,13 +86,18 @@ impl PgQueue {
         while let Some(calls) = self.next_calls() {
             let apply = async |txn: &mut Txn<'_>| self.apply(&calls, txn).await;
             match self.store.try_transaction(&[self.number], &apply).await.transpose() {
+                Some(Err(outage @ Error::Unavailable { .. })) => {
+                    // The calls behind these must not each sit through a timeout in turn.
+                    let behind = std::mem::take(&mut self.batcher.0.lock().calls);
+                    self.answer(calls.into_iter().chain(behind).collect(), Err(outage));
+                }
                 Some(answers) => self.answer(calls, answers),
                 None => calls.into_iter().for_each(|call| self.serve_alone(call)),
             }
         }
     }
 
-    fn serve_alone(self: &Arc<Self>, call: Call) {
+    fn serve_alone(self: &Arc<Self>, call: (Call, Assumed)) {
         let (queue, calls) = (self.clone(), vec![call]);
         self.store.executor.spawn_call(async move || {
             let apply = async |txn: &mut Txn<'_>| queue.apply(&calls, txn).await;
@@ -95,18 +107,18 @@ impl PgQueue {
     }
 
     /// Returns `None` when no calls are pending, which ends the batcher's task.
-    fn next_calls(&self) -> Option<Vec<Call>> {
+    fn next_calls(&self) -> Option<Vec<(Call, Assumed)>> {
         let mut pending = self.batcher.0.lock();
         let (mut calls, mut messages, mut bytes, mut cancelled) = (Vec::new(), 0_usize, 0, 0);
         while messages < MOST_MESSAGES
             && bytes < MOST_BYTES
             && let Some(call) = pending.calls.pop_front()
         {
-            if matches!(&call, Call::Receive(_, replier) if replier.is_canceled()) {
+            if matches!(&call.0, Call::Receive(_, replier) if replier.is_canceled()) {
                 cancelled += 1;
                 continue;
             }
-            let size = call.size();
+            let size = call.0.size();
             (messages, bytes) = (messages.saturating_add(size.0), bytes + size.1);
             calls.push(call);
         }
@@ -117,10 +129,15 @@ impl PgQueue {
         (!calls.is_empty()).then_some(calls)
     }
 
-    async fn apply(self: &Arc<Self>, calls: &[Call], txn: &mut Txn<'_>) -> TxnResult<Answers> {
-        let (mut locks, mut groups) = (LockSet::default(), 0);
+    async fn apply(
+        self: &Arc<Self>,
+        calls: &[(Call, Assumed)],
+        txn: &mut Txn<'_>,
+    ) -> TxnResult<Answers> {
+        let mut locks = LockSet::default();
+        let version = locks.assume(self);
         let (mut sends, mut settlements, mut receives) = (Vec::new(), Vec::new(), Vec::new());
-        for call in calls {
+        for (call, _) in calls.iter().filter(|(_, assumed)| assumed.check(&version).is_ok()) {
             match call {
                 Call::Send(call, _) => sends.push((call, call.routes(self, &mut locks))),
                 Call::Settle(call, _) => {
@@ -128,25 +145,30 @@ impl PgQueue {
                     settlements.push(call);
                 }
                 Call::Receive(call, _) => {
-                    groups = call.groups().saturating_add(groups);
+                    call.add_claim(self, &mut locks.claim);
                     receives.push(call);
                 }
             }
         }
-        locks.ready = (groups > 0).then_some((self.number, groups));
+        locks.keeps_heads = settlements.is_empty();
+        locks.skips_usage = sends.is_empty()
+            && version.rules.history.load() == Millis::ZERO
+            && version.config.get_dead_letter_queue() != Some(&self.name);
         let ready = self.open(txn, locks).await?;
         let sends = sends.into_iter().map(|(call, routes)| call.apply(self, routes, txn)).collect();
         let settle = |call: &Settlements| call.apply(self, txn);
         let settlements = settlements.into_iter().map(settle).collect::<TxnResult<_>>()?;
-        Ok(Answers { sends, settlements, receives: self.lease(&receives, ready, txn).await? })
+        let receives = self.lease(&receives, ready, txn).await?;
+        Ok(Answers { version, sends, settlements, receives })
     }
 
-    fn answer(self: &Arc<Self>, calls: Vec<Call>, answers: Result<Answers>) {
-        let mut answers = answers.map(|Answers { sends, settlements, receives }| {
-            (sends.into_iter(), settlements.into_iter(), receives.into_iter())
+    fn answer(self: &Arc<Self>, calls: Vec<(Call, Assumed)>, answers: Result<Answers>) {
+        let mut answers = answers.map(|Answers { version, sends, settlements, receives }| {
+            (version, (sends.into_iter(), settlements.into_iter(), receives.into_iter()))
         });
-        for call in calls {
+        for (call, assumed) in calls {
             let answers = answers.as_mut().map_err(|error| error.clone());
+            let answers = answers.and_then(|(version, all)| assumed.check(version).map(|()| all));
             // A reply that cannot be sent means only that the caller was cancelled.
             match call {
                 Call::Send(_, replier) => {

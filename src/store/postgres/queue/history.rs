@@ -7,7 +7,7 @@ use super::PgQueue;
 use crate::error::Result;
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::history::PAGE_BYTES;
-use crate::store::postgres::database::{Number, TxnResult};
+use crate::store::postgres::database::{Number, Row, TxnResult};
 use crate::store::postgres::txn::read_content;
 use crate::sys::time::Time;
 use crate::types::id::MessageId;
@@ -67,7 +67,7 @@ impl PgQueue {
                 "AND expires_at > $8"
             );
             let row = txn.row(query_range!(count, all, txn.open_time())).await?;
-            let number = |column| row.try_get::<usize, Number>(column).map(|number| number.0);
+            let number = |column: usize| row.get::<Number>(column).map(|number| number.0);
             let (expected, after, last, last_serial) =
                 (number(0)?, number(1)?, number(2)?, number(3)?);
             Ok(PgCursor { expected, after, last, last_serial, ..all.clone() })
@@ -101,14 +101,14 @@ impl PgCursor {
                 Number(PAGE_MESSAGES),
                 Number(PAGE_BYTES)
             );
-            let replayed = |row: &tokio_postgres::Row| {
-                let Number(sequence) = row.try_get(0)?;
-                let (header, content) = read_content(row.try_get(2)?, sequence)?;
+            let replayed = |row: &Row| {
+                let Number(sequence) = row.get(0)?;
+                let (header, content) = read_content(row.get(2)?, sequence)?;
                 Ok(Replayed {
                     id: content.origin().map_or(MessageId::new(queue.id, sequence), |(id, _)| id),
                     sequence,
                     sent_at: queue.timeline().to_wall(header.sent_at),
-                    acked_at: queue.timeline().to_wall(row.try_get(1)?),
+                    acked_at: queue.timeline().to_wall(row.get(1)?),
                     group: header.group.into(),
                     content,
                 })

@@ -4,8 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use tokio_postgres::Row;
-
 use super::{PgMessage, PgQueue};
 use crate::error::Result;
 use crate::kinds::QueueKind;
@@ -15,23 +13,12 @@ use crate::rules::fingerprint::Fingerprint;
 use crate::rules::reserve::Reserve;
 use crate::store::AnyMessage;
 use crate::store::postgres::counters::Counts;
-use crate::store::postgres::database::{Abort, Number, Query, TxnResult};
+use crate::store::postgres::database::{Abort, Number, Query, Row, TxnResult};
 use crate::store::postgres::txn::{Entry, Lane, LaneId, Txn, get_entry, read_content};
 use crate::sys::time::{Millis, Time};
 use crate::types::group::{GroupCursor, GroupInfo, GroupPage, GroupQuery, MessageState};
 use crate::types::query::PeekQuery;
 use crate::types::stats::{MessageCounts, Stats, Totals};
-
-/// The columns `counters` and `amounts`.
-macro_rules! counters {
-    () => {
-        "(SELECT coalesce(array_agg(counter), '{}') AS counters,
-                 coalesce(array_agg(amount), '{}') AS amounts
-          FROM (SELECT counter,
-                       CASE WHEN counter < 0 THEN max(amount) ELSE sum(amount) END::int8 AS amount
-                FROM laneq.counters WHERE owner = $1 GROUP BY counter) sums) counts"
-    };
-}
 
 /// The delayed messages that are not in the front of their group. `$3` is null unless a delay of
 /// the whole queue can hide messages, which it does to those sent after that time.
@@ -45,7 +32,7 @@ macro_rules! delayed_behind {
     };
 }
 
-const COUNTS: &str = concat!("SELECT *, ", delayed_behind!(), " FROM ", counters!());
+const COUNTS: &str = concat!("SELECT *, ", delayed_behind!(), " FROM laneq.totals_of($1)");
 
 /// One statement, so that the figures are of one moment.
 const STATS: &str = concat!(
@@ -60,14 +47,13 @@ const STATS: &str = concat!(
                   count(*) FILTER (WHERE held) AS held_groups,
                   count(*) FILTER (WHERE paused) AS paused_groups,
                   min(head_sent_at) AS oldest
-           FROM laneq.groups WHERE owner = $1) lanes, ",
-    counters!()
+           FROM laneq.groups WHERE owner = $1) lanes, laneq.totals_of($1)"
 );
 
 impl PgQueue {
     pub(crate) async fn totals(self: &Arc<Self>) -> Result<Totals> {
         let read = self.transact_even_if_closed(async |queue, txn| {
-            let row = txn.row(query!(concat!("SELECT * FROM ", counters!()), queue.number)).await?;
+            let row = txn.row(query!("SELECT * FROM laneq.totals_of($1)", queue.number)).await?;
             Ok(queue.read_counters(&row)?.totals(queue.number))
         });
         read.await
@@ -77,8 +63,7 @@ impl PgQueue {
         let read = self.transact_even_if_closed(async |queue, txn| {
             let (number, hidden_since) = (queue.number, queue.hidden_since(txn)?);
             let row = txn.row(query!(COUNTS, number, txn.now, hidden_since)).await?;
-            let (counts, Number(behind)) =
-                (queue.read_counters(&row)?, row.try_get("delayed_behind")?);
+            let (counts, Number(behind)) = (queue.read_counters(&row)?, row.get("delayed_behind")?);
             Ok(MessageCounts::new(
                 counts.totals(number).messages(),
                 counts.value(number, Counter::InFlight),
@@ -96,7 +81,7 @@ impl PgQueue {
     }
 
     fn read_counters(&self, row: &Row) -> TxnResult<Counts> {
-        let mut counts = Counts::of(self.number, row.try_get("counters")?, row.try_get("amounts")?);
+        let mut counts = Counts::of(self.number, row.get("counters")?, row.get("amounts")?);
         counts.add(self.number, Counter::EmptyReceives, self.empty_receives.load(Relaxed));
         Ok(counts)
     }
@@ -110,8 +95,9 @@ impl PgQueue {
         let (number, now, hidden_since) = (self.number, txn.now, self.hidden_since(txn)?);
         let paused = txn.queue(number)?.version.is_paused;
         let row = txn.row(query!(STATS, number, now, hidden_since)).await?;
-        let count = |column| row.try_get::<_, Number>(column).map(|count| count.0);
-        let age = |column| row.try_get::<_, Option<Time>>(column).map(|t| t.map(|t| now.since(t)));
+        let count = |column: &'static str| row.get::<Number>(column).map(|count| count.0);
+        let age =
+            |column: &'static str| row.get::<Option<Time>>(column).map(|t| t.map(|t| now.since(t)));
         let (counts, in_flight) = (self.read_counters(&row)?, count("in_flight")?);
         let delayed = count("delayed")? + count("delayed_behind")?;
         let stats = Stats {
@@ -155,8 +141,12 @@ impl PgQueue {
             }
             let first = query.after.as_ref().map_or(0, |cursor| cursor.0.saturating_add(1));
             let page = query!(
-                "SELECT * FROM laneq.groups WHERE owner = $1 AND lane >= $2 AND NOT (ready AND $3)
-                 ORDER BY lane LIMIT $4",
+                concat!(
+                    "SELECT",
+                    packed_group!(),
+                    "FROM laneq.groups
+                 WHERE owner = $1 AND lane >= $2 AND NOT (ready AND $3) ORDER BY lane LIMIT $4"
+                ),
                 queue.number,
                 Fingerprint::from(first),
                 omits_ready,
@@ -165,8 +155,8 @@ impl PgQueue {
             let mut rows = txn.rows(page).await?;
             let has_more = rows.len() > query.limit;
             rows.truncate(query.limit);
-            let last = rows.last().filter(|_| has_more).map(LaneId::read).transpose()?;
-            let next = last.map(|last| GroupCursor(last.key.into()));
+            let last = rows.last().filter(|_| has_more).map(Lane::read).transpose()?;
+            let next = last.map(|(last, _)| GroupCursor(last.key.into()));
             Ok(GroupPage { groups: queue.describe_all(&rows, txn)?, next })
         });
         read.await
@@ -177,7 +167,7 @@ impl PgQueue {
     }
 
     fn describe(&self, row: &Row, txn: &Txn<'_>) -> TxnResult<Option<GroupInfo>> {
-        let (Lane { backlog, size, .. }, version) =
+        let ((_, Lane { backlog, size, .. }), version) =
             (Lane::read(row)?, &txn.queue(self.number)?.version);
         let front = backlog.describe(
             &size.name,
@@ -212,7 +202,7 @@ impl PgQueue {
                     if !reserve.grants(sent.weight) {
                         break;
                     }
-                    keys.push(row.try_get("lane")?);
+                    keys.push(row.get("lane")?);
                     sequences.push(Number(sent.sequence));
                     after = sent.sequence;
                 }
@@ -238,17 +228,16 @@ impl PgQueue {
         messages: &[Row],
         txn: &mut Txn<'_>,
     ) -> TxnResult<Vec<(AnyMessage, MessageState)>> {
-        let keys = messages.iter().map(|row| row.try_get("lane"));
+        let keys = messages.iter().map(|row| row.get("lane"));
         let keys: BTreeSet<Fingerprint> = keys.collect::<Result<_, _>>()?;
         let rows = txn.rows(read_lanes(self.number, keys.into_iter().collect())).await?;
-        let lanes = rows.iter().map(|row| Ok((LaneId::read(row)?, Lane::read(row)?)));
-        let lanes: BTreeMap<_, _> = lanes.collect::<TxnResult<_>>()?;
+        let lanes: BTreeMap<_, _> = rows.iter().map(Lane::read).collect::<TxnResult<_>>()?;
         let (rules, gone) = (&txn.queue(self.number)?.version.rules, Lane::empty());
         let mut page = Vec::with_capacity(messages.len());
         for row in messages {
-            let id = LaneId { queue: self.number, key: row.try_get("lane")? };
+            let id = LaneId { queue: self.number, key: row.get("lane")? };
             let sent = sent_entry(row)?;
-            let (header, content) = read_content(row.try_get("content")?, sent.sequence)?;
+            let (header, content) = read_content(row.get("content")?, sent.sequence)?;
             let backlog = &lanes.get(&id).unwrap_or(&gone).backlog;
             let entry = backlog.find(sent.sequence).unwrap_or(&sent);
             let message = Arc::new(PgMessage::new(self, id, header.group, entry, content)).into();
@@ -293,10 +282,15 @@ fn read_entries(
 }
 
 fn sent_entry(message: &Row) -> TxnResult<Entry> {
-    let sent = get_entry(&mut message.try_get("entry")?);
+    let sent = get_entry(&mut message.get("entry")?);
     Ok(sent.ok_or_else(|| Abort::unreadable("messages"))?.0)
 }
 
 fn read_lanes(queue: i32, keys: Vec<Fingerprint>) -> Query {
-    query!("SELECT * FROM laneq.groups WHERE owner = $1 AND lane = ANY ($2)", queue, keys)
+    let lanes = concat!(
+        "SELECT",
+        packed_group!(),
+        "FROM laneq.groups WHERE owner = $1 AND lane = ANY ($2)"
+    );
+    query!(lanes, queue, keys)
 }

@@ -1,6 +1,7 @@
 //! One queue of the schema, as this process sees it. Each file here is one family of its calls.
 
 mod batcher;
+mod handle;
 mod history;
 mod inspect;
 mod message;
@@ -17,14 +18,15 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use self::batcher::Batcher;
+pub(crate) use self::handle::PgHandle;
 pub(crate) use self::history::PgCursor;
 pub(crate) use self::message::PgMessage;
 pub(crate) use self::receive::PgReceiver;
-use super::database::TxnResult;
+use super::database::{Timeout, TxnResult};
 use super::executor::Reply;
-use super::signals::{Notification, Notifier};
 use super::store::PgStore;
 use super::txn::{LaneId, LockSet, Origin, Txn};
+use super::waiters::{Notification, Notifier};
 use crate::codec::Identity;
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
@@ -174,7 +176,8 @@ impl PgQueue {
         }
     }
 
-    /// Runs `body` in a transaction that has opened this queue, even if the broker is closed.
+    /// Runs `body` in a transaction that has opened this queue, even if the broker is closed. It is
+    /// given the time to read the whole queue.
     fn transact_even_if_closed<T: Send + 'static>(
         self: &Arc<Self>,
         body: impl AsyncFn(&Arc<Self>, &mut Txn<'_>) -> TxnResult<T> + Send + 'static,
@@ -182,6 +185,7 @@ impl PgQueue {
         let queue = self.clone();
         self.store.transact_even_if_closed([self.number], async move |txn| {
             queue.open(txn, LockSet::default()).await?;
+            txn.conn.timeout = Timeout::Scan;
             body(&queue, txn).await
         })
     }

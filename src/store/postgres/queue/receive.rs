@@ -9,16 +9,18 @@ use std::time::Duration;
 use futures_lite::FutureExt;
 
 use super::batcher::Call;
+use super::handle::Assumed;
 use super::settle::{OwnedLeaseRef, Settlements};
-use super::{PgMessage, PgQueue};
+use super::{PgHandle, PgMessage, PgQueue};
 use crate::error::{Error, Result};
+use crate::kinds::QueueKind;
 use crate::rules::backlog::Head;
 use crate::rules::counters::Counter;
 use crate::rules::events::Event;
 use crate::rules::request::Request;
 use crate::store::postgres::database::TxnResult;
 use crate::store::postgres::executor::Reply;
-use crate::store::postgres::txn::{Entry, LaneId, Txn};
+use crate::store::postgres::txn::{Claim, Entry, LaneId, Txn};
 use crate::store::{AnyMessage, PendingReceive};
 use crate::sys::time::Millis;
 
@@ -34,9 +36,16 @@ pub(super) struct Receive {
 }
 
 impl Receive {
-    /// The most groups that this receive can take from.
-    pub(super) fn groups(&self) -> u64 {
-        if self.request.one_group { 1 } else { self.request.max as u64 }
+    /// Adds the most groups and messages that this receive can take.
+    pub(super) fn add_claim(&self, queue: &PgQueue, claim: &mut Claim) {
+        let max = self.request.max as u64;
+        *claim = Claim {
+            queue: queue.number,
+            groups: claim.groups.saturating_add(if self.request.one_group { 1 } else { max }),
+            has_jumps: queue.kind == QueueKind::Standard,
+            run: claim.run.max(self.run(0) as u64),
+            messages: claim.messages.saturating_add(max),
+        };
     }
 
     /// The most messages that this receive takes from the next group, once it has `taken` some.
@@ -79,7 +88,7 @@ impl Leases {
         self.messages.sort_by_key(|message| message.sequence);
         let leases = self.messages.drain(..).map(|message| OwnedLeaseRef::from(message.receipt()));
         let undo = Settlements { settlement: None, leases: leases.collect() };
-        self.queue.submit(|replier| Call::Settle(undo, replier))
+        self.queue.submit(Assumed::default(), |replier| Call::Settle(undo, replier))
     }
 }
 
@@ -93,7 +102,7 @@ impl Drop for Leases {
 
 /// The receiving end of a stream.
 pub(crate) struct PgReceiver {
-    queue: Arc<PgQueue>,
+    queue: PgHandle,
     pending: Option<PendingReceive>,
 }
 
@@ -113,18 +122,18 @@ impl PgReceiver {
     }
 }
 
-impl PgQueue {
-    pub(crate) async fn receive_next<T: From<AnyMessage>>(self: &Arc<Self>) -> Result<T> {
+impl PgHandle {
+    pub(crate) async fn receive_next<T: From<AnyMessage>>(&self) -> Result<T> {
         let found = self.receive_one(Request::ONE, Millis::UNLIMITED).await?;
         found.ok_or_else(|| Error::impossible("a receive with no timeout timed out"))
     }
 
-    pub(crate) async fn try_receive<T: From<AnyMessage>>(self: &Arc<Self>) -> Result<Option<T>> {
+    pub(crate) async fn try_receive<T: From<AnyMessage>>(&self) -> Result<Option<T>> {
         self.receive_one(Request::ONE, Millis::ZERO).await
     }
 
     pub(crate) async fn receive_one<T: From<AnyMessage>>(
-        self: &Arc<Self>,
+        &self,
         request: Request,
         wait: Millis,
     ) -> Result<Option<T>> {
@@ -132,28 +141,29 @@ impl PgQueue {
     }
 
     pub(crate) async fn receive_many<T: From<AnyMessage>>(
-        self: &Arc<Self>,
+        &self,
         request: Request,
         wait: Millis,
     ) -> Result<Vec<T>> {
         self.receive(request, wait, true).await
     }
 
-    pub(crate) fn receiver(self: &Arc<Self>) -> PgReceiver {
+    pub(crate) fn receiver(&self) -> PgReceiver {
         PgReceiver { queue: self.clone(), pending: None }
     }
 
     /// Returns at least one message, unless `wait` passes first. With `is_dependable`, the caller
     /// is sure to poll or drop the future after each wake-up, which a stream is not.
     async fn receive<T: From<AnyMessage>>(
-        self: &Arc<Self>,
+        &self,
         request: Request,
         wait: Millis,
         is_dependable: bool,
     ) -> Result<Vec<T>> {
         let timers = &self.store.timers;
         let give_up_at = timers.local_now().after(wait);
-        let mut was_woken = false;
+        // A change of the settings does not end a receive that has begun to wait.
+        let (mut assumed, mut was_woken) = (self.assumed, false);
         loop {
             let mut notified = std::pin::pin!(self.notifier.for_message(is_dependable));
             notified.as_mut().enable();
@@ -162,7 +172,7 @@ impl PgQueue {
             let groups = if request.leading_run { 1 } else { request.max.min(u16::MAX.into()) };
             self.store.outbox.withdraw(self.number, groups as u32);
             let is_last_try = give_up_at <= timers.local_now();
-            let mut leases = self.whole_leases(&request).await?;
+            let mut leases = self.whole_leases(&request, std::mem::take(&mut assumed)).await?;
             if !leases.messages.is_empty() {
                 // One wake-up can stand for any number of groups, so wake the next receiver.
                 self.notifier.wake_receivers(was_woken.into());
@@ -184,19 +194,22 @@ impl PgQueue {
                 self.empty_receives.fetch_add(1, Relaxed);
                 return Ok(Vec::new());
             }
-            notified.or(timers.sleep_until(give_up_at)).await;
+            self.wait_for_message(notified.or(timers.sleep_until(give_up_at))).await;
             was_woken = true;
         }
     }
+}
 
+impl PgQueue {
     /// Receives once, and again for as long as a slow commit or a late poll cuts the leases short.
-    async fn whole_leases(self: &Arc<Self>, request: &Request) -> Result<Leases> {
+    async fn whole_leases(self: &Arc<Self>, request: &Request, assumed: Assumed) -> Result<Leases> {
         let (mut own_allowance, mut is_retry) = (Millis::ZERO, false);
         loop {
             let allowance = Millis::from_millis(self.commit_allowance.load(Relaxed));
             let allowance = allowance.max(own_allowance);
             let receive = Receive { request: request.clone(), allowance };
-            let mut leases = self.submit(|replier| Call::Receive(receive, replier)).await?;
+            let mut leases =
+                self.submit(assumed, |replier| Call::Receive(receive, replier)).await?;
             let used = leases.time_used().unwrap_or_default();
             if used <= Duration::from_micros(allowance.micros()) + LONGEST_SHORTFALL {
                 return Ok(leases);
@@ -212,9 +225,8 @@ impl PgQueue {
     /// Waits until a group is ready, and leases nothing.
     pub(crate) async fn ready(self: &Arc<Self>) -> Result<()> {
         let has_ready_group = async |queue: &Arc<Self>, txn: &mut Txn<'_>| {
-            let ready = "SELECT FROM laneq.groups WHERE owner = $1 AND ready ORDER BY turn LIMIT 1";
-            Ok(!txn.queue(queue.number)?.version.is_paused
-                && !txn.rows(query!(ready, queue.number)).await?.is_empty())
+            let ready = query!("SELECT laneq.has_ready($1)", queue.number).routine();
+            Ok(!txn.queue(queue.number)?.version.is_paused && txn.row(ready).await?.get(0)?)
         };
         loop {
             // The caller may never receive, so it must not be the only one to be woken.
@@ -227,7 +239,7 @@ impl PgQueue {
             } else if self.is_drained().await? {
                 return Err(Error::Drained);
             }
-            notified.await;
+            self.wait_for_message(notified).await;
         }
     }
 
@@ -255,6 +267,7 @@ impl PgQueue {
             if self.is_drained().await? {
                 return Ok(());
             }
+            self.poll_until_drained();
             capacity.await;
         }
     }

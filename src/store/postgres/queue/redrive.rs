@@ -6,12 +6,12 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::PgQueue;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::kinds::QueueKind;
 use crate::rules::counters::Counter;
 use crate::rules::moves::{RedriveProgress, check_movable, source_of};
 use crate::store::postgres::database::{Number, TxnResult};
-use crate::store::postgres::txn::{Arrival, Entry, LaneId, LockSet, Target, Txn, number_query};
+use crate::store::postgres::txn::{Arrival, Entry, LaneId, LockSet, Target, Txn};
 use crate::types::query::Redrive;
 
 /// The most that one transaction moves, except that it always tries one message.
@@ -31,45 +31,55 @@ struct Slice {
 impl PgQueue {
     /// Groups go oldest first, each in order and only up to its first refusal.
     pub(crate) async fn redrive(self: &Arc<Self>, redrive: Redrive) -> Result<u64> {
-        let Redrive { group, target, limit } = redrive;
+        let Redrive { group, target, limit: most } = redrive;
         if let Some(target) = &target {
             self.store.queue(target).await?;
         }
         self.check_alive()?;
-        let (mut lanes, newest) = self.list_for_redrive(group).await?;
+        let (mut lanes, listed, newest) = self.list_for_redrive(group).await?;
         let mut total = RedriveProgress::default();
-        while !lanes.is_empty() && total.moved < limit {
-            let limit = (limit - total.moved).min(MESSAGES);
+        while !lanes.is_empty() && total.moved < most {
+            let limit = (most - total.moved).min(MESSAGES);
             let first = lanes.iter().take(limit as usize).copied().collect();
             let slice =
                 Slice { queue: self.clone(), target: target.clone(), lanes: first, newest, limit };
-            let (progress, finished) =
-                self.store.transact([self.number], async move |txn| slice.apply(txn).await).await?;
+            let applied =
+                self.store.transact([self.number], async move |txn| slice.apply(txn).await);
+            let (progress, finished) = match applied.await {
+                Ok(applied) => applied,
+                Err(cause) if total.moved == 0 => return Err(cause),
+                Err(cause) => {
+                    total.interrupt(listed.min(most), cause);
+                    break;
+                }
+            };
             lanes.drain(..finished);
             total.add(progress);
         }
         total.finish()
     }
 
+    /// Returns the groups, the number of their messages, and a number above all of those messages'.
     async fn list_for_redrive(
         self: &Arc<Self>,
         group: Option<String>,
-    ) -> Result<(VecDeque<LaneId>, u64)> {
+    ) -> Result<(VecDeque<LaneId>, u64, u64)> {
         let only = group.as_ref().filter(|_| self.kind == QueueKind::Fifo);
         let only = only.map(|group| self.checked_lane(group)).transpose()?;
         let list = self.transact_even_if_closed(async move |queue, txn| {
-            let newest: Vec<Number> = txn.row(number_query(1)).await?.try_get(1)?;
-            let newest = newest.first().ok_or_else(|| Error::impossible("no number was drawn"))?.0;
-            if let Some(only) = only {
-                return Ok((VecDeque::from([only]), newest));
-            }
+            let newest = txn.reserve_sequences(1).await?;
             let lanes = query!(
-                "SELECT owner, lane FROM laneq.groups
-                 WHERE owner = $1 AND depth > 0 AND coalesce(name = $2, true) ORDER BY head",
+                "SELECT owner, lane, depth FROM laneq.groups
+                 WHERE owner = $1 AND depth > 0 AND coalesce(name = $2, true)
+                   AND ($3 IS NULL OR lane = $3) ORDER BY head",
                 queue.number,
                 group.clone().map(String::into_bytes),
+                only.map(|id| id.key),
             );
-            Ok((txn.rows(lanes).await?.iter().map(LaneId::read).collect::<TxnResult<_>>()?, newest))
+            let rows = txn.rows(lanes).await?;
+            let depths = rows.iter().map(|row| Ok(row.get::<Number>("depth")?.0));
+            let listed = depths.sum::<TxnResult<u64>>()?;
+            Ok((rows.iter().map(LaneId::read).collect::<TxnResult<_>>()?, listed, newest))
         });
         list.await
     }
@@ -162,6 +172,6 @@ impl Slice {
             Number(first),
             Number(self.newest),
         );
-        Ok(txn.row(count).await?.try_get::<_, Number>(0)?.0)
+        Ok(txn.row(count).await?.get::<Number>(0)?.0)
     }
 }

@@ -60,14 +60,20 @@ impl PgQueue {
             txn.rows(query!(held, queue.number)).await?.iter().map(LaneId::read).collect()
         });
         let (held, mut resumed): (Vec<LaneId>, _) = (list.await?, 0);
-        for ids in held.chunks(GROUPS) {
+        for (done, ids) in (0..).step_by(GROUPS).zip(held.chunks(GROUPS)) {
             let (queue, ids) = (self.clone(), ids.to_vec());
             let resume = self.store.transact([self.number], async move |txn| {
                 queue.open(txn, LockSet::lanes(ids.clone())).await?;
                 let release = |&id: &LaneId| Ok(u64::from(txn.guard_of(id)?.release_hold()));
                 ids.iter().map(release).sum::<TxnResult<u64>>()
             });
-            resumed += resume.await?;
+            resumed += resume.await.map_err(|cause| match resumed {
+                0 => cause,
+                _ => {
+                    let remaining = (held.len() - done) as u64;
+                    Error::ResumeIncomplete { resumed, remaining, cause: cause.into() }
+                }
+            })?;
         }
         Ok(resumed)
     }

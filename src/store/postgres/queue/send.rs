@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::PgQueue;
 use super::batcher::Call;
+use super::{PgHandle, PgQueue};
 use crate::error::{Error, Result, SendError};
 use crate::kinds::QueueKind;
 use crate::store::postgres::txn::{LockSet, Target, Txn};
@@ -45,20 +45,18 @@ impl Sends {
     }
 }
 
-impl PgQueue {
+impl PgHandle {
     async fn submit_sends(
-        self: &Arc<Self>,
+        &self,
         messages: Arc<[Message]>,
         is_replay: bool,
     ) -> Result<Vec<Result<Sent>>> {
         self.check_alive()?;
-        self.submit(|replier| Call::Send(Sends { messages, is_replay }, replier)).await
+        let sends = Sends { messages, is_replay };
+        self.submit(self.assumed, |replier| Call::Send(sends, replier)).await
     }
 
-    pub(crate) async fn send(
-        self: &Arc<Self>,
-        message: Message,
-    ) -> Result<Sent, SendError<Message>> {
+    pub(crate) async fn send(&self, message: Message) -> Result<Sent, SendError<Message>> {
         let results = self.submit_sends(Arc::new([message.clone()]), false).await;
         let result = results.and_then(|mut one| {
             one.pop().unwrap_or_else(|| Err(Error::impossible("a send got no answer")))
@@ -66,10 +64,7 @@ impl PgQueue {
         result.map_err(|error| SendError::new(error, message))
     }
 
-    pub(crate) async fn send_wait(
-        self: &Arc<Self>,
-        mut message: Message,
-    ) -> Result<Sent, SendError<Message>> {
+    pub(crate) async fn send_wait(&self, mut message: Message) -> Result<Sent, SendError<Message>> {
         loop {
             let capacity = self.notifier.for_capacity();
             match self.send(message).await {
@@ -78,18 +73,21 @@ impl PgQueue {
                 }
                 result => return result,
             }
+            self.poll_for_capacity();
             capacity.await;
         }
     }
 
     pub(crate) async fn send_batch(
-        self: &Arc<Self>,
+        &self,
         messages: impl IntoIterator<Item = Message>,
     ) -> Result<BatchResults<Sent, SendError<Message>>> {
         let messages = Arc::from_iter(messages);
         let results = match self.submit_sends(messages.clone(), false).await {
             Ok(results) => results,
-            Err(unknown @ Error::OutcomeUnknown { .. }) => return Err(unknown),
+            Err(whole @ (Error::OutcomeUnknown { .. } | Error::ConfigChanged)) => {
+                return Err(whole);
+            }
             Err(refusal) => vec![Err(refusal); messages.len()],
         };
         let hand_back = |(result, message): (Result<Sent>, &Message)| {
@@ -100,7 +98,7 @@ impl PgQueue {
 
     /// Sends `messages` in order with no deduplication, and waits for capacity. Returns how many
     /// are known to be sent, and what stopped the rest.
-    pub(crate) async fn resend(self: &Arc<Self>, messages: Vec<Message>) -> (usize, Result<()>) {
+    pub(crate) async fn resend(&self, messages: Vec<Message>) -> (usize, Result<()>) {
         let mut sent = 0;
         while sent < messages.len() {
             let capacity = self.notifier.for_capacity();
@@ -113,6 +111,7 @@ impl PgQueue {
                 }
             }
             if sent < messages.len() {
+                self.poll_for_capacity();
                 capacity.await;
             }
         }

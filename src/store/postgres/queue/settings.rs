@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::rules::counters::Counter;
 use crate::rules::events::log_changes;
 use crate::store::postgres::counters::Counts;
-use crate::store::postgres::database::{Number, TxnResult};
+use crate::store::postgres::database::{Number, Timeout, TxnResult};
 use crate::store::postgres::expiry::{HISTORY, KEYS};
 use crate::store::postgres::txn::{LockSet, Txn};
 use crate::types::config::QueueConfig;
@@ -37,11 +37,7 @@ impl PgQueue {
             if self.replace_config(old.clone(), new.clone()).await? {
                 log_changes(&self.name, &old.changes(&new));
                 // A round of maintenance applies the new rules to the groups.
-                let apply = self.store.call(async |store| {
-                    store.run_maintenance().await;
-                    Ok(())
-                });
-                return Ok(apply.await?);
+                return Ok(self.store.start_maintenance().await?);
             }
         }
     }
@@ -106,14 +102,10 @@ impl PgQueue {
             );
             let purged = txn.row(empty).await?;
             txn.write(query!("DELETE FROM laneq.messages WHERE owner = $1", number));
-            let (Number(count), Number(weight)) = (purged.try_get(0)?, purged.try_get(1)?);
+            let (Number(count), Number(weight)) = (purged.get(0)?, purged.get(1)?);
             txn.changes.count_removal(number, Counter::Purged, count, weight);
             for (column, counter) in [(2, Counter::InFlight), (3, Counter::DelayedInFront)] {
-                txn.changes.counts.subtract(
-                    number,
-                    counter,
-                    purged.try_get::<_, Number>(column)?.0,
-                );
+                txn.changes.counts.subtract(number, counter, purged.get::<Number>(column)?.0);
             }
             Ok(count)
         });
@@ -130,6 +122,7 @@ impl PgQueue {
             txn.lock_exclusively(queue.number);
             queue.open(txn, LockSet::default()).await?;
             let version = txn.queue(queue.number)?.version.clone();
+            txn.conn.timeout = Timeout::Rewrite;
             body(&queue, &version, txn).await
         });
         change.await

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::batcher::Call;
+use super::handle::Assumed;
 use super::{PgMessage, PgQueue};
 use crate::error::{Error, Result};
 use crate::rules::counters::{Counter, Tally};
@@ -116,7 +117,9 @@ impl PgQueue {
     ) -> Result<BatchResults<()>> {
         self.check_alive()?;
         let settlements = Settlements { settlement: Some(settlement), leases };
-        self.submit(|replier| Call::Settle(settlements, replier)).await.map(BatchResults)
+        self.submit(Assumed::default(), |replier| Call::Settle(settlements, replier))
+            .await
+            .map(BatchResults)
     }
 
     pub(crate) async fn find_delivery(self: &Arc<Self>, receipt: &Receipt) -> Result<AnyMessage> {

@@ -44,12 +44,12 @@ impl PgQueue {
         txn: &mut Txn<'_>,
     ) -> TxnResult<Vec<GroupInfo>> {
         let rows = txn.rows(query!(
-            "SELECT * FROM laneq.groups WHERE owner = $1 AND NOT (ready AND $2)
+            concat!("SELECT", packed_group!(), "FROM laneq.groups WHERE owner = $1 AND NOT (ready AND $2)
              ORDER BY CASE WHEN held THEN 0 WHEN paused THEN 1 WHEN head_failed THEN 2
                            WHEN ready THEN 5 WHEN in_flight = 0 THEN 4
                            WHEN get_byte(front, 23 + 20 * get_byte(front, 20)) = 2 THEN 3 ELSE 4 END,
                       head_sent_at, lane
-             LIMIT $3",
+             LIMIT $3"),
             self.number,
             omits_ready,
             Number(limit as u64),
@@ -64,23 +64,26 @@ impl PgQueue {
         snapshot: &mut QueueSnapshot,
         txn: &mut Txn<'_>,
     ) -> TxnResult<()> {
-        let deepest = "SELECT * FROM laneq.groups WHERE owner = $1 ORDER BY depth DESC LIMIT 1";
-        let oldest = "SELECT oldest.*, visible_at
-            FROM (SELECT * FROM laneq.groups
+        let deepest = concat!(
+            "SELECT",
+            packed_group!(),
+            "FROM laneq.groups WHERE owner = $1 ORDER BY depth DESC LIMIT 1"
+        );
+        let oldest = concat!("SELECT packed, visible_at FROM (SELECT owner, lane, head,", packed_group!(), "FROM laneq.groups
                   WHERE owner = $1 AND (ready OR (in_flight > 0 AND depth > in_flight AND NOT paused))
                   ORDER BY head_sent_at LIMIT 100) oldest
-            JOIN laneq.messages USING (owner, lane) WHERE sequence = head";
+            JOIN laneq.messages USING (owner, lane) WHERE sequence = head");
         let oldest = (!snapshot.stats.paused).then(|| query!(oldest, self.number));
         let [deepest, oldest] = txn.exchange([Some(query!(deepest, self.number)), oldest]).await?;
-        if let Some(Lane { size, .. }) = deepest.first().map(Lane::read).transpose()? {
+        if let Some((_, Lane { size, .. })) = deepest.first().map(Lane::read).transpose()? {
             snapshot.deepest =
                 Some(Deepest { name: size.name, depth: size.depth, weight: size.weight });
         }
         let rules = &txn.queue(self.number)?.version.rules;
         for row in &oldest {
-            let Lane { backlog, size, .. } = Lane::read(row)?;
+            let (_, Lane { backlog, size, .. }) = Lane::read(row)?;
             let counts = GroupCounts { depth: size.depth, ..backlog.counts(rules, txn.now) };
-            let delayed_until = row.try_get::<_, Option<Time>>("visible_at")?.unwrap_or_default();
+            let delayed_until = row.get::<Option<Time>>("visible_at")?.unwrap_or_default();
             let wait = backlog.head_has_waited(rules, counts, delayed_until, txn.now);
             snapshot.longest_wait = snapshot.longest_wait.max(wait);
         }
@@ -110,12 +113,12 @@ impl PgQueue {
             Number(least),
         ));
         let row = row.await?;
-        let count = |column: usize| row.try_get(column).map(|Number(count)| count);
+        let count = |column: usize| row.get(column).map(|Number(count)| count);
         let quiet = Stats {
             visible: count(1)?,
             in_flight: count(2)?,
             delayed: count(3)?,
-            oldest_age: row.try_get::<_, Option<Time>>(4)?.map(|sent_at| txn.now.since(sent_at)),
+            oldest_age: row.get::<Option<Time>>(4)?.map(|sent_at| txn.now.since(sent_at)),
             ..Stats::default()
         };
         Ok(Some(NoisyGroups { noisy_groups: count(0)?, quiet }))

@@ -71,7 +71,7 @@ impl Txn<'_> {
                 |lane| [lane.0.queue, lane.0.key, Number(lane.1), Number(lane.2)],
             );
             for (row, (id, _, count)) in self.rows(read).await?.iter().zip(lacking) {
-                let (entries, lane): (Vec<&[u8]>, _) = (row.try_get(0)?, self.guard_of(id)?.lane);
+                let (entries, lane): (Vec<&[u8]>, _) = (row.get(0)?, self.guard_of(id)?.lane);
                 let is_whole = entries.len() as u64 == count
                     && entries.into_iter().all(|mut entry| lane.extend_front(&mut entry).is_some());
                 if !is_whole {

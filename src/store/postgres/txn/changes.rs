@@ -9,7 +9,7 @@ use super::{Effects, LaneId, Txn};
 use crate::rules::counters::Counter;
 use crate::rules::fingerprint::Fingerprint;
 use crate::store::postgres::counters::Counts;
-use crate::store::postgres::database::{Number, TxnResult};
+use crate::store::postgres::database::{Number, RowId, TxnResult};
 use crate::store::postgres::queue::{PgMessage, PgQueue};
 use crate::sys::time::Time;
 use crate::types::content::OVERHEAD_BYTES;
@@ -84,8 +84,20 @@ impl Changes {
     }
 }
 
+/// What one call of the routine `write` does.
+#[derive(Default)]
+struct Writes<'a> {
+    arrivals: &'a mut [NewMessage],
+    deleted: Vec<(LaneId, u64)>,
+    groups: Vec<NewGroup>,
+    emptied: Vec<RowId>,
+    keys: BTreeMap<(i32, Fingerprint), (u64, Time)>,
+    counts: Counts,
+}
+
 /// A row of `groups` to write.
 struct NewGroup {
+    row_id: Option<RowId>,
     id: LaneId,
     name: Vec<u8>,
     columns: Columns,
@@ -95,73 +107,105 @@ struct NewGroup {
 }
 
 impl Txn<'_> {
-    pub(super) fn write_arrivals(&mut self) {
-        let mut arrivals = take(&mut self.changes.arrivals);
-        let mut bytes = 0;
+    /// Writes the messages that have come and gone so far.
+    pub(super) fn write_messages(&mut self) {
+        if !self.changes.arrivals.is_empty() || !self.changes.deleted.is_empty() {
+            self.write_with_messages(Writes::default());
+        }
+        self.write_history();
+    }
+
+    fn write_with_messages(&mut self, rest: Writes<'_>) {
+        let (mut arrivals, mut bytes) = (take(&mut self.changes.arrivals), 0);
         let has_room = |one: &NewMessage, _: &NewMessage| {
             bytes += one.content.len();
             bytes < INSERT_BYTES || take(&mut bytes) == 0
         };
-        for rows in arrivals.chunk_by_mut(has_room) {
-            self.write(query_rows!(
-                "INSERT INTO laneq.messages (owner, lane, sequence, sent_at, visible_at, entry, content)
-                 SELECT * FROM unnest($1::int4[], $2::uuid[], $3::int8[], $4::int8[], $5::int8[],
-                                      $6::bytea[], $7::bytea[])",
-                rows.iter_mut(),
-                |row| [
-                    row.id.queue,
-                    row.id.key,
-                    Number(row.sequence),
-                    row.sent_at,
-                    row.visible_at,
-                    take(&mut row.entry),
-                    take(&mut row.content),
-                ],
-            ));
+        let mut chunks = Vec::from_iter(arrivals.chunk_by_mut(has_room));
+        let arrivals = chunks.pop().unwrap_or_default();
+        for arrivals in chunks {
+            self.call_write(Writes { arrivals, ..Writes::default() });
         }
+        let deleted = take(&mut self.changes.deleted);
+        self.call_write(Writes { arrivals, deleted, ..rest });
     }
 
-    pub(super) fn write_removals(&mut self) {
-        let (deleted, acked) = (take(&mut self.changes.deleted), take(&mut self.changes.acked));
-        if !deleted.is_empty() {
-            self.write(query_rows!(
-                "DELETE FROM laneq.messages
-                 USING unnest($1::int4[], $2::uuid[], $3::int8[]) gone (queue, key, number)
-                 WHERE owner = queue AND lane = key AND sequence = number",
-                deleted.iter(),
-                |message| [message.0.queue, message.0.key, Number(message.1)],
-            ));
+    fn call_write(&mut self, writes: Writes<'_>) {
+        let Writes { arrivals, deleted, mut groups, emptied, keys, counts } = writes;
+        let write = query!(
+            "SELECT laneq.write($1,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12,$13,$14,$15,$16,$17,$18,$19,\
+             $20,$21,$22,$23,$24,$25,$26,$27,$28,$29,$30,$31,$32,$33,$34,$35,$36,$37,$38,$39,$40,\
+             $41,$42,$43)",
+            self.store.schema.floor_lock,
+            !self.conn.is_lent(),
+        );
+        let write = write
+            .with(columns!(arrivals.iter_mut(), |row| [
+                row.id.queue,
+                row.id.key,
+                Number(row.sequence),
+                row.sent_at,
+                row.visible_at,
+                take(&mut row.entry),
+                take(&mut row.content),
+            ]))
+            .with(columns!(deleted.iter(), |gone| [gone.0.queue, gone.0.key, Number(gone.1)]))
+            .with(columns!(groups.iter_mut(), |group| [
+                group.row_id,
+                group.id.queue,
+                group.id.key,
+                group.columns.depth,
+                group.columns.weight,
+                group.columns.head,
+                group.columns.head_sent_at,
+                group.columns.front_end,
+                group.ready_order,
+                group.jump,
+                group.columns.due_at,
+                group.columns.in_flight,
+                group.columns.delayed,
+                group.columns.held,
+                group.columns.paused,
+                group.columns.ready,
+                group.columns.head_failed,
+                take(&mut group.name),
+                take(&mut group.columns.front),
+            ]))
+            .with(params![emptied])
+            .with(columns!(keys.iter(), |key| [key.0.0, key.0.1, Number(key.1.0), key.1.1]))
+            .with(counts.into_params());
+        self.write(write.routine());
+    }
+
+    fn write_history(&mut self) {
+        let acked = take(&mut self.changes.acked);
+        if acked.is_empty() {
+            return;
         }
-        if !acked.is_empty() {
-            let downtime = self.downtime();
-            self.write(query_rows!(
-                "WITH acked AS (
-                     DELETE FROM laneq.messages
-                     USING unnest($1::int4[], $2::uuid[], $3::int8[], $4::uuid[], $5::int8[],
-                                  $6::int8[]) gone (queue, key, number, label, bytes, expires_at)
-                     WHERE owner = queue AND lane = key AND sequence = number
-                     RETURNING owner, sequence, label, bytes, expires_at, content)
-                 INSERT INTO laneq.history
-                     (owner, sequence, label, bytes, expires_at, content, acked_at, serial)
-                 SELECT *, $7::int8, nextval('laneq.numbers') FROM acked",
-                acked.iter(),
-                |acked| [
-                    acked.message.0.queue,
-                    acked.message.0.key,
-                    Number(acked.message.1),
-                    acked.label,
-                    Number(acked.weight),
-                    acked.expires_at.shifted(-downtime),
-                ],
-                self.now,
-            ));
-        }
+        let downtime = self.downtime();
+        let archive = query_rows!(
+            "SELECT laneq.archive($1, $2, $3, $4, $5, $6, $7)",
+            acked.iter(),
+            |acked| [
+                acked.message.0.queue,
+                acked.message.0.key,
+                Number(acked.message.1),
+                acked.label,
+                Number(acked.weight),
+                acked.expires_at.shifted(-downtime),
+            ],
+            self.now,
+        );
+        self.write(archive.routine());
     }
 
     /// Each transaction makes room only for its own acks, since others may see the same excess.
     pub(super) async fn trim_histories(&mut self) -> TxnResult<()> {
         for (number, queue) in self.queues.clone() {
             let added = self.changes.counts.value(number, Counter::HistoryBytes);
+            if added == 0 {
+                continue;
+            }
             let without = self.used(number, Counter::HistoryBytes).saturating_sub(added);
             self.trim_history(&queue.handle, queue.version.rules.max_history.load().max(without))
                 .await?;
@@ -193,8 +237,8 @@ impl Txn<'_> {
             for row in &evicted {
                 let counts = &mut self.changes.counts;
                 counts.subtract(number, Counter::History, 1);
-                counts.subtract(number, Counter::HistoryBytes, row.try_get::<_, Number>(0)?.0);
-                if now < row.try_get::<_, Time>(1)? {
+                counts.subtract(number, Counter::HistoryBytes, row.get::<Number>(0)?.0);
+                if now < row.get::<Time>(1)? {
                     counts.add(number, Counter::HistoryEvicted, 1);
                     self.changes.effects.note_full_history(queue);
                 }
@@ -206,88 +250,39 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// Writes the groups, the keys and the counters. Returns what to do once that has committed.
+    /// Writes all that has not been written. Returns what to do once that has committed.
     pub(super) fn write_the_rest(&mut self) -> Effects {
-        let (mut changed, emptied) = self.changed_groups();
-        if !changed.is_empty() {
-            self.write(query_rows!(
-                "INSERT INTO laneq.groups
-                 SELECT owner, lane, depth, weight, head, head_sent_at, front_end,
-                        coalesce(turn, nextval('laneq.turns') + jump), due_at, in_flight, delayed,
-                        held, paused, ready, head_failed, name, front
-                 FROM unnest($1::int4[], $2::uuid[], $3::int8[], $4::int8[], $5::int8[], $6::int8[],
-                             $7::int8[], $8::int8[], $9::int8[], $10::int8[], $11::int8[],
-                             $12::int8[], $13::bool[], $14::bool[], $15::bool[], $16::bool[],
-                             $17::bytea[], $18::bytea[])
-                     new (owner, lane, depth, weight, head, head_sent_at, front_end, turn, jump,
-                          due_at, in_flight, delayed, held, paused, ready, head_failed, name, front)
-                 ON CONFLICT (owner, lane) DO UPDATE
-                 SET (depth, weight, head, head_sent_at, front_end, turn, due_at, in_flight,
-                      delayed, held, paused, ready, head_failed, name, front)
-                   = (excluded.depth, excluded.weight, excluded.head, excluded.head_sent_at,
-                      excluded.front_end, excluded.turn, excluded.due_at, excluded.in_flight,
-                      excluded.delayed, excluded.held, excluded.paused, excluded.ready,
-                      excluded.head_failed, excluded.name, excluded.front)",
-                changed.iter_mut(),
-                |group| [
-                    group.id.queue,
-                    group.id.key,
-                    group.columns.depth,
-                    group.columns.weight,
-                    group.columns.head,
-                    group.columns.head_sent_at,
-                    group.columns.front_end,
-                    group.ready_order,
-                    group.jump,
-                    group.columns.due_at,
-                    group.columns.in_flight,
-                    group.columns.delayed,
-                    group.columns.held,
-                    group.columns.paused,
-                    group.columns.ready,
-                    group.columns.head_failed,
-                    take(&mut group.name),
-                    take(&mut group.columns.front),
-                ],
-            ));
-        }
-        if !emptied.is_empty() {
-            self.write(query_rows!(
-                "DELETE FROM laneq.groups USING unnest($1::int4[], $2::uuid[]) emptied (queue, key)
-                 WHERE owner = queue AND lane = key",
-                emptied.iter(),
-                |id| [id.queue, id.key],
-            ));
-        }
+        self.write_history();
+        let (groups, emptied) = self.changed_groups();
         let Changes { counts, effects, new_keys, .. } = &mut self.changes;
-        let (counts, effects, new_keys) = (take(counts), take(effects), take(new_keys));
-        if !new_keys.is_empty() {
-            self.write(query_rows!(
-                "INSERT INTO laneq.keys (owner, key, sequence, expires_at)
-                 SELECT * FROM unnest($1::int4[], $2::uuid[], $3::int8[], $4::int8[])",
-                new_keys.iter(),
-                |key| [key.0.0, key.0.1, Number(key.1.0), key.1.1],
-            ));
+        let (mut counts, mut effects, keys) = (take(counts), take(effects), take(new_keys));
+        let owners = counts.changed_owners();
+        for &owner in &owners {
+            effects.note_counted(owner, counts.value(owner, Counter::Received));
         }
-        counts.write().into_iter().for_each(|counts| self.write(counts));
+        // A message or a key that comes or goes is always counted. The call is made after any other
+        // change too, because it makes the commit synchronous.
+        if self.has_written || !(owners.is_empty() && groups.is_empty() && emptied.is_empty()) {
+            self.write_with_messages(Writes { groups, emptied, keys, counts, ..Writes::default() });
+        }
         effects
     }
 
     /// Returns the rows to write, in their ready order, and the groups to delete.
-    fn changed_groups(&mut self) -> (Vec<NewGroup>, Vec<LaneId>) {
+    fn changed_groups(&mut self) -> (Vec<NewGroup>, Vec<RowId>) {
         let mut lanes = Vec::from_iter(&self.lanes);
         lanes.sort_by_key(|(_, lane)| lane.mark);
         let (mut changed, mut emptied) = (Vec::new(), Vec::new());
         for (&id, lane) in lanes {
             let Some(queue) = self.queues.get(&id.queue) else {
-                emptied.push(id);
+                emptied.extend(lane.row_id);
                 continue;
             };
             let (rules, counts) = (&queue.version.rules, &mut self.changes.counts);
             counts.subtract(id.queue, Counter::InFlight, lane.stored.in_flight.0);
             counts.subtract(id.queue, Counter::DelayedInFront, lane.stored.delayed.0);
             if lane.is_empty() {
-                emptied.push(id);
+                emptied.extend(lane.row_id);
                 continue;
             }
             let columns = lane.columns(rules, self.now);
@@ -304,7 +299,14 @@ impl Txn<'_> {
                 let jump = if lane.backlog.jumps_the_queue(rules) { JUMP } else { 0 };
                 let (name, ready_order) =
                     (lane.size.name.clone().into(), keeps_place.then_some(lane.ready_order));
-                changed.push(NewGroup { id, name, columns, ready_order, jump });
+                changed.push(NewGroup {
+                    row_id: lane.row_id,
+                    id,
+                    name,
+                    columns,
+                    ready_order,
+                    jump,
+                });
             }
         }
         (changed, emptied)

@@ -7,14 +7,16 @@ use hashbrown::HashMap;
 use super::Entry;
 use crate::rules::events::{Event, LogThrottle, Logged};
 use crate::store::postgres::queue::PgQueue;
-use crate::store::postgres::signals::Notification;
 use crate::store::postgres::store::PgStore;
+use crate::store::postgres::waiters::Notification;
 use crate::sys::time::Time;
 use crate::types::id::MessageId;
 
 #[derive(Default)]
 pub(crate) struct Effects {
     notifications: HashMap<i32, Notification>,
+    /// The owners that have a new row of counters, each with the messages that it has leased.
+    counted: Vec<(i32, u64)>,
     due: Option<Time>,
     expiry: Option<Time>,
     events: Vec<(LoggedMessage, Event)>,
@@ -35,6 +37,10 @@ impl Effects {
 
     pub(crate) fn note_capacity(&mut self, queue: i32) {
         self.notifications.entry(queue).or_default().has_more_capacity = true;
+    }
+
+    pub(super) fn note_counted(&mut self, owner: i32, leased: u64) {
+        self.counted.push((owner, leased));
     }
 
     pub(super) fn note_due(&mut self, due: Time) {
@@ -65,6 +71,7 @@ impl Effects {
     }
 
     pub(crate) fn run(self, store: &PgStore) {
+        store.note_dead_rows(&self.counted);
         // On the real clock, the next poll is soon enough for what expires.
         let expiry = self.expiry.filter(|_| !store.timers.is_real());
         self.due.into_iter().chain(expiry).for_each(|due| store.timers.schedule_maintenance(due));

@@ -3,17 +3,15 @@
 //! The row holds the *front* of the group: its head, and every message that has been received. The
 //! others are as they were sent, and are read only when the front runs out.
 
-use tokio_postgres::Row;
-
 use super::entry::{Entry, Origin, get_entry, put_entry};
 use crate::rules::backlog::{Backlog, Head};
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::settings::Rules;
-use crate::store::postgres::database::{Abort, Number, TxnResult};
+use crate::store::postgres::database::{Abort, Fields, Number, Row, RowId, TxnResult};
 use crate::sys::time::Time;
 use crate::types::group::MessageState;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct LaneId {
     pub(crate) queue: i32,
     /// The fingerprint of the group's name, or on a standard queue the sequence number of its
@@ -23,7 +21,7 @@ pub(crate) struct LaneId {
 
 impl LaneId {
     pub(crate) fn read(row: &Row) -> TxnResult<Self> {
-        Ok(Self { queue: row.try_get("owner")?, key: row.try_get("lane")? })
+        Ok(Self { queue: row.get("owner")?, key: row.get("lane")? })
     }
 }
 
@@ -46,7 +44,16 @@ pub(crate) struct Columns {
     pub(super) front: Vec<u8>,
 }
 
+/// The column `packed`, which [`Lane::read`] takes from a query on `groups`.
+macro_rules! packed_group {
+    () => {
+        " record_send(ROW(groups.ctid, groups.*)) AS packed "
+    };
+}
+
 pub(crate) struct Lane {
+    /// `None` if the group has no row yet.
+    pub(super) row_id: Option<RowId>,
     pub(crate) backlog: Backlog<Origin>,
     pub(crate) size: Size,
     pub(super) stored: Columns,
@@ -71,6 +78,7 @@ pub(crate) struct Size {
 impl Lane {
     pub(crate) fn empty() -> Self {
         Self {
+            row_id: None,
             backlog: Backlog::new(),
             size: Size { name: String::new(), depth: 0, weight: 0 },
             stored: Columns::default(),
@@ -83,37 +91,45 @@ impl Lane {
         }
     }
 
-    pub(crate) fn read(row: &Row) -> TxnResult<Self> {
+    pub(crate) fn read(row: &Row) -> TxnResult<(LaneId, Self)> {
+        Self::unpack(&mut row.get("packed")?)
+    }
+
+    /// Takes a row's `ctid`, and then its columns in the table's order.
+    pub(super) fn unpack(fields: &mut Fields<'_>) -> TxnResult<(LaneId, Self)> {
+        let (row_id, id) = (fields.take()?, LaneId { queue: fields.take()?, key: fields.take()? });
+        let (ready_order, name);
         let stored = Columns {
-            depth: row.try_get("depth")?,
-            weight: row.try_get("weight")?,
-            head: row.try_get("head")?,
-            head_sent_at: row.try_get("head_sent_at")?,
-            front_end: row.try_get("front_end")?,
-            due_at: row.try_get("due_at")?,
-            in_flight: row.try_get("in_flight")?,
-            delayed: row.try_get("delayed")?,
-            held: row.try_get("held")?,
-            paused: row.try_get("paused")?,
-            ready: row.try_get("ready")?,
-            head_failed: row.try_get("head_failed")?,
-            front: row.try_get("front")?,
+            depth: fields.take()?,
+            weight: fields.take()?,
+            head: fields.take()?,
+            head_sent_at: fields.take()?,
+            front_end: fields.take()?,
+            due_at: {
+                ready_order = fields.take()?;
+                fields.take()?
+            },
+            in_flight: fields.take()?,
+            delayed: fields.take()?,
+            held: fields.take()?,
+            paused: fields.take()?,
+            ready: fields.take()?,
+            head_failed: fields.take()?,
+            front: {
+                name = fields.take()?;
+                fields.take()?
+            },
         };
         let unreadable = || Abort::unreadable("groups");
-        let name = String::from_utf8(row.try_get("name")?).map_err(|_| unreadable())?;
+        let name = String::from_utf8(name).map_err(|_| unreadable())?;
         let size = Size { name, depth: stored.depth.0, weight: stored.weight.0 };
-        let mut lane = Self {
-            size,
-            unread: stored.depth.0,
-            ready_order: row.try_get("turn")?,
-            ..Self::empty()
-        };
+        let mut lane = Self { row_id, size, unread: stored.depth.0, ready_order, ..Self::empty() };
         lane.backlog.paused = stored.paused;
         let mut front = &stored.front[..];
         while !front.is_empty() {
             lane.extend_front(&mut front).ok_or_else(unreadable)?;
         }
-        Ok(Self { stored, ..lane })
+        Ok((id, Self { stored, ..lane }))
     }
 
     /// Decodes the entry of the group's first unread message, and adds it to the backlog.

@@ -1,17 +1,17 @@
-//! The opening of a transaction: all its locks and reads, in one round trip.
+//! The opening of a transaction: all its locks and reads, in one call of the routine `open`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tokio_postgres::Row;
-
-use super::{BoxFuture, LaneId, Opened, Txn};
+use super::{BoxFuture, Lane, LaneId, Opened, Txn};
 use crate::rules::counters::Counter;
 use crate::rules::fingerprint::Fingerprint;
-use crate::store::postgres::counters::Counts;
-use crate::store::postgres::database::{Abort, Number, Query, TxnResult};
+use crate::store::postgres::database::{Abort, Fields, Number, Query, TxnResult};
 use crate::store::postgres::queue::{PgQueue, Version};
 use crate::sys::time::Time;
+
+/// The most content that a receive reads before it knows which messages it takes.
+const READ_AHEAD_BYTES: u64 = 16 << 20;
 
 #[derive(Default)]
 pub(crate) struct LockSet {
@@ -21,8 +21,23 @@ pub(crate) struct LockSet {
     pub(crate) lanes: BTreeSet<LaneId>,
     pub(crate) keys: BTreeSet<(i32, Fingerprint)>,
     pub(crate) sequences: u64,
-    /// Up to this many ready groups of a queue, among those that nobody has locked.
-    pub(crate) ready: Option<(i32, u64)>,
+    pub(crate) claim: Claim,
+    /// No head is expected to leave, so the messages behind the heads of `lanes` are not read.
+    pub(crate) keeps_heads: bool,
+    /// Nothing is added to the queue or its history, so what counts against its limits is not read.
+    pub(crate) skips_usage: bool,
+}
+
+/// The ready groups to take from a queue, among those that nobody has locked.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Claim {
+    pub(crate) queue: i32,
+    pub(crate) groups: u64,
+    /// Whether the queue is of the kind whose groups can jump the line.
+    pub(crate) has_jumps: bool,
+    /// The most messages to read from one group, and from them all.
+    pub(crate) run: u64,
+    pub(crate) messages: u64,
 }
 
 impl LockSet {
@@ -48,26 +63,17 @@ impl Txn<'_> {
         Box::pin(async move {
             locks.lanes.extend(&self.learnt.lanes);
             locks.lanes.iter().for_each(|lane| _ = locks.queues.entry(lane.queue).or_default());
+            // The groups that an earlier try has asked for are where its dead letters go.
+            locks.skips_usage &= self.learnt.lanes.is_empty();
             let known = self.known_versions(locks.queues.keys().copied());
-            let [guard, catalog, usage] = self.queue_queries(&known);
-            let [lock, read] = lane_queries(&locks.lanes, self.conn.is_lent());
-            let claim = locks.ready.map(|(queue, count)| {
-                query!(
-                    "SELECT * FROM laneq.groups WHERE owner = $1 AND ready
-                 ORDER BY turn LIMIT $2 FOR UPDATE SKIP LOCKED",
-                    queue,
-                    Number(count),
-                )
-            });
-            let (keys, numbers) = (key_query(&locks.keys), Some(number_query(locks.sequences)));
-            let [_, _, lanes, ready, keys, catalog, usage, numbers] =
-                self.exchange([guard, lock, read, claim, keys, catalog, usage, numbers]).await?;
-
-            let server_time = self.take_numbers(&numbers)?;
-            self.observe(server_time)?;
-            self.take_queues(known, &catalog, &usage)?;
-            self.take_in(&lanes)?;
-            let ready = self.take_in(&ready)?;
+            let row = self.row(self.open_query(&locks, &known)).await?;
+            let mut found: Fields<'_> = row.get(0)?;
+            self.observe(found.take()?)?;
+            self.sequences = found.take_all()?.into_iter().map(|Number(number)| number).collect();
+            self.take_queues(known, &mut found)?;
+            self.take_locked(found.take_all()?)?;
+            let ready = self.take_claimed(found.take_all()?)?;
+            self.take_followers(found.take_all()?)?;
             for (number, assumed) in locks.queues {
                 if let (Some(assumed), Ok(opened)) = (assumed, self.queue(number))
                     && assumed.number != opened.version.number
@@ -75,7 +81,7 @@ impl Txn<'_> {
                     return Err(Abort::Again);
                 }
             }
-            self.take_keys(&keys).await?;
+            self.take_keys(found.take_all()?).await?;
             Ok(ready)
         })
     }
@@ -88,9 +94,10 @@ impl Txn<'_> {
         let numbers = numbers.into_iter().filter(|number| !self.queues.contains_key(number));
         let known = self.known_versions(numbers);
         if !known.is_empty() {
-            let queries = self.queue_queries(&known);
-            let [_, catalog, usage] = self.exchange(queries).await?;
-            self.take_queues(known, &catalog, &usage)?;
+            let row = self.row(self.open_query(&LockSet::default(), &known)).await?;
+            let mut found: Fields<'_> = row.get(0)?;
+            let (_time, _numbers) = (found.take::<Time>()?, found.take_all::<Number>()?);
+            self.take_queues(known, &mut found)?;
         }
         Ok(())
     }
@@ -102,24 +109,12 @@ impl Txn<'_> {
         if missing.is_empty() { Ok(()) } else { Err(Abort::Again) }
     }
 
-    /// Takes `count` sequence numbers, in place of any that are left.
-    pub(crate) async fn reserve_sequences(&mut self, count: usize) -> TxnResult<()> {
-        let numbers = self.rows(number_query(count as u64)).await?;
-        self.take_numbers(&numbers).map(drop)
-    }
-
-    /// The queries that keep `owners` from changing, and read what counts against their limits.
-    pub(crate) fn guard(&self, owners: Vec<i32>) -> (Query, Query) {
-        let guard = query!(
-            "SELECT pg_advisory_xact_lock_shared($1, owner) FROM unnest($2::int4[]) owner",
-            self.store.schema.lock,
-            owners.clone(),
-        );
-        (guard, Counts::of_usage(owners))
-    }
-
-    pub(crate) fn take_usage(&mut self, rows: &[Row]) -> TxnResult<()> {
-        self.usage.read(rows)
+    /// Takes `count` sequence numbers, in place of any that are left. Returns the last.
+    pub(crate) async fn reserve_sequences(&mut self, count: usize) -> TxnResult<u64> {
+        let numbers = "SELECT ARRAY (SELECT nextval('laneq.numbers') FROM generate_series(1, $1))";
+        let numbers: Vec<Number> = self.row(query!(numbers, Number(count as u64))).await?.get(0)?;
+        self.sequences = numbers.iter().map(|number| number.0).collect();
+        Ok(self.sequences.back().copied().unwrap_or(0))
     }
 
     fn known_versions(&self, numbers: impl Iterator<Item = i32>) -> BTreeMap<i32, Option<Opened>> {
@@ -129,57 +124,89 @@ impl Txn<'_> {
         numbers.map(|number| (number, handles.get(&number).map(known))).collect()
     }
 
-    fn queue_queries(&self, known: &BTreeMap<i32, Option<Opened>>) -> [Option<Query>; 3] {
-        if known.is_empty() {
-            return [None, None, None];
-        }
-        let (guard, usage) = self.guard(known.keys().copied().collect());
-        let catalog = query_rows!(
-            "SELECT number, version, CASE WHEN version <> known THEN settings END
-             FROM unnest($1::int4[], $2::int8[]) queue (number, known)
-             JOIN laneq.catalog USING (number)",
-            known.iter(),
-            |queue| [*queue.0, queue.1.as_ref().map_or(0, |known| known.version.number)],
+    fn open_query(&self, locks: &LockSet, known: &BTreeMap<i32, Option<Opened>>) -> Query {
+        let Claim { queue, groups, has_jumps, run, messages } = locks.claim;
+        let version = |known: &Option<Opened>| known.as_ref().map_or(0, |one| one.version.number);
+        let open = query!(
+            "SELECT record_send(laneq.open($1,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12,$13,$14,$15,$16,$17))",
+            self.store.schema.lock,
+            i32::try_from(locks.sequences).unwrap_or(i32::MAX),
+            !locks.skips_usage,
+            !locks.keeps_heads,
+            self.conn.is_lent(),
         );
-        [guard, catalog, usage].map(Some)
+        open.with(columns!(known.iter(), |queue| [*queue.0, version(queue.1)]))
+            .with(columns!(locks.lanes.iter(), |id| [id.queue, id.key]))
+            .with(columns!(locks.keys.iter(), |key| [key.0, key.1]))
+            .with(params![queue, Number(groups), has_jumps, Number(run), Number(messages)])
+            .with(params![Number(READ_AHEAD_BYTES / messages.max(1))])
+            .routine()
     }
 
+    /// Takes the queues that have changed since `known`, and then the usage of all.
     fn take_queues(
         &mut self,
         mut known: BTreeMap<i32, Option<Opened>>,
-        catalog: &[Row],
-        usage: &[Row],
+        found: &mut Fields<'_>,
     ) -> TxnResult<()> {
-        for row in catalog {
-            let (number, version): (i32, i64) = (row.try_get(0)?, row.try_get(1)?);
-            let opened = match known.remove(&number).flatten() {
-                Some(known) if known.version.number == version => known,
-                _ => self
-                    .store
-                    .adopt_queue(row)
-                    .map(|(handle, version)| Opened { handle, version })?,
-            };
-            self.queues.insert(number, opened);
+        for mut changed in found.take_all::<Fields<'_>>()? {
+            let number = changed.take()?;
+            if let (Some(version), Some(settings)) = (changed.take()?, changed.take()?) {
+                let (handle, version) = self.store.adopt_queue(number, version, settings)?;
+                known.insert(number, Some(Opened { handle, version }));
+                continue;
+            }
+            known.remove(&number);
+            if !self.conn.is_lent() {
+                self.store.forget_queue(number);
+            }
         }
-        if !self.conn.is_lent() {
-            known.into_keys().for_each(|deleted| self.store.forget_queue(deleted));
-        }
-        self.take_usage(usage)
+        self.queues.extend(known.into_iter().filter_map(|(number, one)| Some((number, one?))));
+        self.usage.read_usage(found.take_all()?)
     }
 
-    /// Returns the database's time.
-    fn take_numbers(&mut self, rows: &[Row]) -> TxnResult<Time> {
-        let row = rows.first().ok_or_else(|| Abort::unreadable("numbers"))?;
-        self.sequences = row.try_get::<_, Vec<Number>>(1)?.iter().map(|number| number.0).collect();
-        Ok(row.try_get(0)?)
+    /// Each group is followed by the entry of the message behind its front.
+    fn take_locked(&mut self, groups: Vec<Fields<'_>>) -> TxnResult<()> {
+        for mut group in groups {
+            let (id, mut lane) = Lane::unpack(&mut group)?;
+            if let Some(mut next) = group.take()? {
+                lane.extend_front(&mut next).ok_or_else(|| Abort::unreadable("messages"))?;
+            }
+            self.take_in((id, lane));
+        }
+        Ok(())
     }
 
-    async fn take_keys(&mut self, rows: &[Row]) -> TxnResult<()> {
+    /// Each group is followed by the content of its head.
+    fn take_claimed(&mut self, groups: Vec<Fields<'_>>) -> TxnResult<Vec<LaneId>> {
+        let take = |mut group: Fields<'_>| {
+            let (id, lane) = Lane::unpack(&mut group)?;
+            let content = group.take::<Option<_>>()?;
+            self.read_ahead.extend(content.map(|content| ((id, lane.stored.head.0), content)));
+            Ok(self.take_in((id, lane)))
+        };
+        groups.into_iter().map(take).collect()
+    }
+
+    fn take_followers(&mut self, messages: Vec<Fields<'_>>) -> TxnResult<()> {
+        for mut message in messages {
+            let id = LaneId { queue: message.take()?, key: message.take()? };
+            let (Number(sequence), mut entry) = (message.take()?, message.take()?);
+            if let Some(lane) = self.lanes.get_mut(&id).filter(|lane| lane.last_read < sequence) {
+                lane.extend_front(&mut entry).ok_or_else(|| Abort::unreadable("messages"))?;
+            }
+            let content = message.take::<Option<_>>()?;
+            self.read_ahead.extend(content.map(|content| ((id, sequence), content)));
+        }
+        Ok(())
+    }
+
+    async fn take_keys(&mut self, rows: Vec<Fields<'_>>) -> TxnResult<()> {
         let mut expired = Vec::new();
-        for row in rows {
-            let key: (i32, Fingerprint) = (row.try_get(0)?, row.try_get(1)?);
-            if self.now < row.try_get::<_, Time>(3)? {
-                self.keys.insert(key, row.try_get::<_, Number>(2)?.0);
+        for mut row in rows {
+            let (key, Number(sequence)) = ((row.take()?, row.take()?), row.take()?);
+            if self.now < row.take::<Time>()? {
+                self.keys.insert(key, sequence);
             } else {
                 expired.push(key);
             }
@@ -196,47 +223,8 @@ impl Txn<'_> {
             self.now,
         );
         for row in self.rows(delete).await? {
-            self.changes.counts.subtract(row.try_get(0)?, Counter::Keys, 1);
+            self.changes.counts.subtract(row.get(0)?, Counter::Keys, 1);
         }
         Ok(())
     }
-}
-
-/// The first query locks each row, or makes an empty one. The second reads the rows, because only a
-/// later statement is sure to see their latest state.
-fn lane_queries(lanes: &BTreeSet<LaneId>, is_lent: bool) -> [Option<Query>; 2] {
-    macro_rules! read {
-        () => {
-            "SELECT groups.* FROM unnest($1::int4[], $2::uuid[]) wanted (owner, lane)
-             JOIN laneq.groups USING (owner, lane)"
-        };
-    }
-    [
-        "INSERT INTO laneq.groups (owner, lane) SELECT * FROM unnest($1::int4[], $2::uuid[])
-         ON CONFLICT (owner, lane) DO UPDATE SET depth = 0 WHERE false",
-        // A user's old snapshot can show a row that has since been deleted. Locking that fails.
-        if is_lent { concat!(read!(), " FOR UPDATE OF groups") } else { read!() },
-    ]
-    .map(|sql| (!lanes.is_empty()).then(|| query_rows!(sql, lanes.iter(), |id| [id.queue, id.key])))
-}
-
-fn key_query(keys: &BTreeSet<(i32, Fingerprint)>) -> Option<Query> {
-    (!keys.is_empty()).then(|| {
-        query_rows!(
-            "SELECT owner, key, sequence, expires_at
-             FROM unnest($1::int4[], $2::uuid[]) wanted (owner, key)
-             JOIN laneq.keys USING (owner, key)",
-            keys.iter(),
-            |key| [key.0, key.1],
-        )
-    })
-}
-
-/// The query for the server's time and `count` rising numbers.
-pub(crate) fn number_query(count: u64) -> Query {
-    query!(
-        "SELECT (extract(epoch FROM clock_timestamp()) * 1e6)::int8,
-                ARRAY (SELECT nextval('laneq.numbers') FROM generate_series(1, $1::int8))",
-        Number(count),
-    )
 }

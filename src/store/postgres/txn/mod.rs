@@ -5,24 +5,22 @@
 //! fact, new keys. It takes any other group with `SKIP LOCKED`, or starts again with that group
 //! among its first locks.
 
+#[macro_use]
+mod lane;
+
 mod advance;
 mod changes;
 mod effects;
 mod enqueue;
 mod entry;
 mod guard;
-mod lane;
 mod locks;
 mod moves;
 
-use std::collections::btree_map::Entry::Vacant;
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-
-use hashbrown::HashMap;
-use tokio_postgres::Row;
 
 use self::changes::Changes;
 pub(super) use self::effects::Effects;
@@ -30,17 +28,18 @@ pub(super) use self::enqueue::{Arrival, Target};
 pub(super) use self::entry::{Entry, Origin, get_entry};
 pub(super) use self::guard::LaneGuard;
 pub(super) use self::lane::{Lane, LaneId};
-pub(super) use self::locks::{LockSet, number_query};
+pub(super) use self::locks::{Claim, LockSet};
 pub(super) use self::moves::read_content;
 use super::clock::Sample;
 use super::counters::Counts;
-use super::database::{Abort, Conn, Query, TxnResult};
+use super::database::{Abort, Conn, Query, Row, TxnResult};
 use super::queue::{PgQueue, Version};
 use super::store::PgStore;
 use crate::error::{Error, Result};
 use crate::rules::counters::Counter;
 use crate::rules::fingerprint::Fingerprint;
 use crate::sys::time::Time;
+use hashbrown::HashMap;
 
 /// The large steps of a transaction are boxed, so that their callers do not each compile them.
 type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -59,7 +58,9 @@ pub(super) struct Txn<'a> {
     /// Unused sequence numbers. They are taken after the lock of every group that they may go to.
     sequences: VecDeque<u64>,
     /// The counters that limits apply to, as they were before this transaction's changes.
-    usage: Counts,
+    pub(super) usage: Counts,
+    /// The content of messages that [`open`](Self::open) has read ahead, still encoded.
+    read_ahead: HashMap<(LaneId, u64), Vec<u8>>,
     /// The locks that earlier attempts found that they needed.
     learnt: LockSet,
     /// When the last exchange began, on this process's clock.
@@ -87,6 +88,7 @@ impl<'a> Txn<'a> {
             keys: HashMap::new(),
             sequences: VecDeque::new(),
             usage: Counts::default(),
+            read_ahead: HashMap::new(),
             learnt,
             sent_at: Time::ZERO,
             last_mark: 0,
@@ -99,7 +101,7 @@ impl<'a> Txn<'a> {
         &mut self,
         queries: [Option<Query>; N],
     ) -> TxnResult<[Vec<Row>; N]> {
-        self.write_arrivals();
+        self.write_messages();
         self.sent_at = self.store.timers.local_now();
         self.conn.exchange(queries).await
     }
@@ -137,18 +139,11 @@ impl<'a> Txn<'a> {
         used.max(0).cast_unsigned()
     }
 
-    /// Takes in rows of groups that have just been locked, and keeps their order.
-    pub(super) fn take_in(&mut self, rows: &[Row]) -> TxnResult<Vec<LaneId>> {
-        let mut ids = Vec::with_capacity(rows.len());
-        for row in rows {
-            let id = LaneId::read(row)?;
-            if let Vacant(place) = self.lanes.entry(id) {
-                place.insert(Lane::read(row)?);
-            }
-            self.mark(id);
-            ids.push(id);
-        }
-        Ok(ids)
+    /// Takes in a group that has just been locked, unless the transaction has it already.
+    pub(super) fn take_in(&mut self, (id, lane): (LaneId, Lane)) -> LaneId {
+        self.lanes.entry(id).or_insert(lane);
+        self.mark(id);
+        id
     }
 
     /// Of the groups that this transaction makes ready, the one marked first is served first.
@@ -157,15 +152,15 @@ impl<'a> Txn<'a> {
         self.lanes.entry(id).and_modify(|lane| lane.mark = self.last_mark);
     }
 
-    /// Applies the rules to every group that it has locked, writes, and commits.
-    pub(super) async fn commit(&mut self) -> TxnResult<Effects> {
+    /// Applies the rules to every group that it has locked, and adds the writes to the next exchange.
+    pub(super) async fn finish(&mut self) -> TxnResult<Effects> {
         self.advance().await?;
-        self.write_arrivals();
-        self.write_removals();
         self.trim_histories().await?;
-        let effects = self.write_the_rest();
-        self.conn.commit(self.has_written).await?;
-        Ok(effects)
+        Ok(self.write_the_rest())
+    }
+
+    pub(super) async fn commit(&mut self) -> TxnResult<()> {
+        self.conn.commit(self.has_written).await
     }
 
     /// Rolls back, and returns the locks that the next attempt must take too.

@@ -26,22 +26,27 @@ pub(crate) fn read_content(value: &[u8], sequence: u64) -> TxnResult<(MessageHea
 impl Txn<'_> {
     /// Reads the content of each of `messages`, in order. Their groups must be locked.
     pub(crate) async fn contents(&mut self, messages: &[(LaneId, u64)]) -> TxnResult<Vec<Content>> {
-        if messages.is_empty() {
-            return Ok(Vec::new());
+        let unread = messages.iter().filter(|message| !self.read_ahead.contains_key(*message));
+        let (unread, mut rows) = (Vec::from_iter(unread), Vec::new());
+        if !unread.is_empty() {
+            let read = query_rows!(
+                "SELECT (SELECT content FROM laneq.messages
+                         WHERE owner = queue AND lane = key AND sequence = number)
+                 FROM unnest($1::int4[], $2::uuid[], $3::int8[]) wanted (queue, key, number)",
+                unread.iter(),
+                |message| [message.0.queue, message.0.key, Number(message.1)],
+            );
+            rows = self.rows(read).await?;
         }
-        let read = query_rows!(
-            "SELECT (SELECT content FROM laneq.messages
-                     WHERE owner = queue AND lane = key AND sequence = number)
-             FROM unnest($1::int4[], $2::uuid[], $3::int8[]) wanted (queue, key, number)",
-            messages.iter(),
-            |message| [message.0.queue, message.0.key, Number(message.1)],
-        );
-        let rows = self.rows(read).await?;
-        let read = |(row, &(_, sequence)): (&tokio_postgres::Row, _)| {
-            let value = row.try_get::<_, Option<&[u8]>>(0)?.unwrap_or_default();
-            Ok(read_content(value, sequence)?.1)
+        let mut rows = rows.iter();
+        let read = |message: &(LaneId, u64)| {
+            let value = match self.read_ahead.get(message) {
+                Some(value) => Some(&value[..]),
+                None => rows.next().map(|row| row.get(0)).transpose()?.flatten(),
+            };
+            Ok(read_content(value.unwrap_or_default(), message.1)?.1)
         };
-        rows.iter().zip(messages).map(read).collect()
+        messages.iter().map(read).collect()
     }
 
     /// Opens the queue `name`, to move a message there from `source`. `found` saves looking twice.

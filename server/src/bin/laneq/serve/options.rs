@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tracing::level_filters::LevelFilter;
 
 use super::config_file::DeclaredQueue;
-use crate::store::Store;
+use crate::store::{Pool, Store};
 use crate::units::size;
 
 #[derive(Args, Deserialize)]
@@ -36,6 +36,14 @@ pub(crate) struct Options {
     /// The schema that holds the queues there [default: laneq]
     #[arg(long, env = "LANEQ_POSTGRES_SCHEMA", value_name = "NAME")]
     pub(super) postgres_schema: Option<String>,
+
+    /// The most connections to it for requests. One more listens for messages [default: 16]
+    #[arg(long, env = "LANEQ_POSTGRES_CONNECTIONS", value_name = "COUNT")]
+    pub(super) postgres_connections: Option<usize>,
+
+    /// A direct URL to listen for messages on, if --postgres leads to a pooler [default: poll]
+    #[arg(long, env = "LANEQ_POSTGRES_LISTEN_URL", value_name = "URL", hide_env_values = true)]
+    pub(super) postgres_listen_url: Option<String>,
 
     /// The region in ARNs [default: us-east-1]
     #[arg(long, env = "LANEQ_REGION")]
@@ -156,7 +164,10 @@ impl Options {
 
     pub(super) fn store(&self) -> anyhow::Result<Store> {
         let (url, schema) = (self.postgres.as_ref(), self.postgres_schema.as_ref());
-        Store::choose(self.memory == Some(true), self.data.as_ref(), url, schema)
+        let (connections, listen_url) =
+            (self.postgres_connections, self.postgres_listen_url.clone());
+        let store = Store::choose(self.memory == Some(true), self.data.as_ref(), url, schema)?;
+        store.with_pool(Pool { connections, listen_url })
     }
 
     /// Takes from `file` whatever is not set here.
@@ -170,6 +181,8 @@ impl Options {
             memory: if chooses_store { self.memory } else { self.memory.or(file.memory) },
             postgres: if chooses_store { self.postgres } else { file.postgres },
             postgres_schema: self.postgres_schema.or(file.postgres_schema),
+            postgres_connections: self.postgres_connections.or(file.postgres_connections),
+            postgres_listen_url: self.postgres_listen_url.or(file.postgres_listen_url),
             region: self.region.or(file.region),
             account: self.account.or(file.account),
             config: self.config,

@@ -3,14 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use deadpool::managed::QueueMode;
-use deadpool_postgres::{Hook, HookError, Manager, Pool, Runtime};
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 use tokio_postgres::config::TargetSessionAttrs;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::tls::{self, Trust};
+mod tls;
+use self::tls::Trust;
 use crate::error::{Error, Result};
 
 /// How long a connection may take to open. The wait for a pooled one is a multiple of this.
@@ -18,15 +17,31 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a server may be silent at the level of TCP before it is given up.
 const DEAD_PEER_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A plan made while the tables were empty must still use the indexes once they are not. A short
-/// wait for locks keeps one stuck group from holding up others. A process that has vanished must
-/// not keep its groups locked.
-const SESSION: &str = "
-    SET enable_seqscan = off; SET enable_bitmapscan = off;
-    SET enable_hashjoin = off; SET enable_mergejoin = off;
-    SET jit = off; SET plan_cache_mode = force_generic_plan;
-    SET lock_timeout = '250ms'; SET idle_in_transaction_session_timeout = '30s'";
-
+pub(crate) struct Refusal {
+    pub(crate) error: Error,
+    pub(crate) is_full: bool,
+}
+pub(crate) struct Session {
+    pub(crate) client: tokio_postgres::Client,
+    pub(crate) host: std::sync::Arc<str>,
+    pub(crate) is_pooled: bool,
+    pub(crate) notifications: tokio::sync::mpsc::UnboundedReceiver<String>,
+    task: tokio::task::JoinHandle<()>,
+}
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.task.abort()
+    }
+}
+impl Session {
+    pub(crate) async fn unless_silent<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        tokio::time::timeout(limit, work).await.ok()
+    }
+}
 /// A parsed URL. It has no `Debug`, because it holds the password.
 pub(crate) struct Address {
     pub(crate) config: Config,
@@ -56,22 +71,23 @@ impl Address {
         Ok(Self { config, tls: tls::connector(trust)? })
     }
 
-    pub(crate) fn pool(&self, connections: usize) -> Result<Pool> {
-        let set_up = Hook::async_fn(|client: &mut deadpool_postgres::ClientWrapper, _| {
-            Box::pin(async { client.batch_execute(SESSION).await.map_err(HookError::Backend) })
+    pub(crate) async fn connect(&self) -> Result<Session, Refusal> {
+        let (client, mut connection) =
+            self.config.connect(self.tls.clone()).await.map_err(|e| Refusal {
+                is_full: e.code().is_some_and(|c| c.code() == "53300"),
+                error: super::explain(e),
+            })?;
+        let (sender, notifications) = tokio::sync::mpsc::unbounded_channel();
+        let task = tokio::spawn(async move {
+            while let Some(Ok(message)) =
+                std::future::poll_fn(|cx| connection.poll_message(cx)).await
+            {
+                if let tokio_postgres::AsyncMessage::Notification(n) = message {
+                    _ = sender.send(n.payload().to_owned());
+                }
+            }
         });
-        // The timeout must leave time to try every host of the URL.
-        let hosts = self.config.get_hosts().len().max(1) as u32;
-        let each = self.config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-        Pool::builder(Manager::new(self.config.clone(), self.tls.clone()))
-            .max_size(connections)
-            .queue_mode(QueueMode::Lifo)
-            .wait_timeout(Some(3 * CONNECT_TIMEOUT))
-            .create_timeout(Some(each.saturating_mul(hosts + 1)))
-            .runtime(Runtime::Tokio1)
-            .post_create(set_up)
-            .build()
-            .map_err(|cause| Error::refused_by_system("make a pool of connections", cause))
+        Ok(Session { client, host: "host".into(), is_pooled: false, notifications, task })
     }
 }
 

@@ -1,0 +1,313 @@
+-- The reads and writes that calls on messages and facts make. They hold none of a queue's rules.
+--
+-- They are functions so that each is one round trip, and so that the server keeps their plans
+-- although the client prepares nothing. `$SETTINGS` stands for the planner's settings. An empty
+-- array is passed as null. `record_send` packs a row into one value, so that a function can return
+-- rows of several shapes. Lookups are subqueries and not joins, because the plan of a join that was
+-- made for an empty table would scan a full one.
+
+CREATE FUNCTION laneq.floor_of(int4) RETURNS SETOF laneq.floors LANGUAGE sql STABLE AS $$
+    SELECT * FROM laneq.floors WHERE owner = $1 ORDER BY counters DESC, ready DESC LIMIT 1
+$$;
+
+CREATE FUNCTION laneq.counters_of(int4) RETURNS SETOF laneq.counters LANGUAGE sql STABLE AS $$
+    SELECT * FROM laneq.counters
+    WHERE owner = $1 AND turn >= coalesce((SELECT counters FROM laneq.floor_of($1)), 0)
+$$;
+
+-- A counter with a negative number is a maximum, and any other is a sum.
+CREATE FUNCTION laneq.totals_of(int4) RETURNS TABLE (counters int2[], amounts int8[])
+LANGUAGE sql STABLE AS $$
+    SELECT coalesce(array_agg(counter), '{}'), coalesce(array_agg(amount), '{}')
+    FROM (SELECT counter, CASE WHEN counter < 0 THEN max(amount) ELSE sum(amount) END::int8 amount
+          FROM laneq.counters_of($1), unnest(counters, amounts) change (counter, amount)
+          GROUP BY counter) totals
+$$;
+
+-- The counters that limits apply to.
+CREATE FUNCTION laneq.usage_of(int4) RETURNS SETOF bytea LANGUAGE sql STABLE AS $$
+    SELECT record_send(ROW($1, sum(bytes)::int8, sum(keys)::int8, sum(history_bytes)::int8))
+    FROM laneq.counters_of($1)
+$$;
+
+-- A queue's ready groups: those that have jumped the line, and so have negative turns, or the rest.
+CREATE FUNCTION laneq.ready_groups(queue int4, jumped bool) RETURNS TABLE (turn int8)
+LANGUAGE sql STABLE AS $$
+    SELECT turn FROM laneq.groups
+    WHERE owner = queue AND ready AND CASE WHEN jumped THEN turn < 0
+        ELSE turn >= coalesce((SELECT ready FROM laneq.floor_of(queue)), 0) END
+    ORDER BY turn
+$$;
+
+CREATE FUNCTION laneq.has_ready(queue int4) RETURNS bool LANGUAGE plpgsql $SETTINGS AS $$
+BEGIN
+    RETURN coalesce((SELECT turn FROM laneq.ready_groups(queue, false) LIMIT 1),
+                    (SELECT turn FROM laneq.ready_groups(queue, true) LIMIT 1)) IS NOT NULL;
+END $$;
+
+-- Takes a transaction's locks, and reads what it is likely to need.
+CREATE FUNCTION laneq.open(
+    queue_lock int4, number_count int4, reads_usage bool, reads_next bool, is_lent bool,
+    queues int4[], versions int8[],
+    lane_owners int4[], lane_keys uuid[],
+    key_owners int4[], key_hashes uuid[],
+    claim_from int4, claim_count int8, has_jumps bool, run int8, message_count int8, largest int8,
+    OUT server_time int8, OUT numbers int8[], OUT changed bytea[], OUT usage bytea[],
+    OUT locked bytea[], OUT claimed bytea[], OUT followers bytea[], OUT found_keys bytea[]
+) LANGUAGE plpgsql $SETTINGS AS $$
+DECLARE
+    queue int4;
+    place int4 := 0;
+    latest int8;
+    claimed_keys uuid[];
+    claimed_heads int8[];
+    claimed_depths int8[];
+BEGIN
+    FOREACH queue IN ARRAY coalesce(queues, '{}') LOOP
+        -- This lock keeps the queue from being changed or deleted.
+        PERFORM pg_advisory_xact_lock_shared(queue_lock, queue);
+        SELECT version INTO latest FROM laneq.catalog WHERE number = queue;
+        place := place + 1;
+        IF latest IS DISTINCT FROM versions[place] THEN
+            changed := changed || record_send(
+                ROW(queue, latest, (SELECT settings FROM laneq.catalog WHERE number = queue)));
+        END IF;
+    END LOOP;
+
+    IF lane_keys IS NOT NULL THEN
+        -- This locks each row, or makes an empty one. Only a later statement is sure to see them.
+        INSERT INTO laneq.groups (owner, lane) SELECT unnest(lane_owners), unnest(lane_keys)
+        ON CONFLICT (owner, lane) DO UPDATE SET depth = 0 WHERE false;
+        IF is_lent THEN
+            -- A user's old snapshot can show a row that has since been deleted. Locking that fails.
+            PERFORM FROM unnest(lane_owners, lane_keys) wanted (number, key), LATERAL (
+                SELECT FROM laneq.groups WHERE owner = number AND lane = key FOR UPDATE) one;
+        END IF;
+        SELECT array_agg((
+            SELECT record_send(ROW(ctid, groups.*, CASE WHEN reads_next AND depth > 1 THEN (
+                SELECT entry FROM laneq.messages
+                WHERE owner = number AND lane = key AND sequence > front_end
+                ORDER BY sequence LIMIT 1) END))
+            FROM laneq.groups WHERE owner = number AND lane = key))
+        INTO locked FROM (SELECT unnest(lane_owners) number, unnest(lane_keys) AS key) wanted;
+    END IF;
+
+    IF has_jumps THEN
+        SELECT array_agg(record_send(ROW(taken.*, NULL::bytea))), claim_count - count(*)
+        INTO claimed, claim_count
+        FROM (SELECT ctid, * FROM laneq.groups WHERE owner = claim_from AND ready AND turn < 0
+              ORDER BY turn LIMIT claim_count FOR UPDATE SKIP LOCKED) taken;
+    END IF;
+    IF claim_count > 0 THEN
+        SELECT claimed || array_agg(record_send(ROW(taken.*, (
+                   SELECT content FROM laneq.messages
+                   WHERE owner = claim_from AND lane = taken.lane AND sequence = head
+                     AND octet_length(content) <= largest)))),
+               array_agg(lane), array_agg(head), array_agg(depth)
+        INTO claimed, claimed_keys, claimed_heads, claimed_depths
+        FROM (SELECT ctid, * FROM laneq.groups
+              WHERE owner = claim_from AND ready
+                AND turn >= coalesce((SELECT ready FROM laneq.floor_of(claim_from)), 0)
+              ORDER BY turn LIMIT claim_count FOR UPDATE SKIP LOCKED) taken;
+        -- The messages behind the heads are read until there are `message_count` in all.
+        IF run > 1 AND 1 < ANY (claimed_depths) THEN
+            SELECT array_agg(record_send(ROW(claim_from, key, sequence, entry,
+                                             CASE WHEN octet_length(content) <= largest THEN content END)))
+            INTO followers
+            FROM (SELECT *, sum(least(depth, run)) OVER (ROWS UNBOUNDED PRECEDING)::int8 through
+                  FROM unnest(claimed_keys, claimed_heads, claimed_depths) one (key, head, depth)) taken,
+                 LATERAL (SELECT * FROM laneq.messages
+                          WHERE owner = claim_from AND lane = key AND sequence > head ORDER BY sequence
+                          LIMIT greatest(0, least(depth, run) - 1 - greatest(0, through - message_count))
+                         ) follower;
+        END IF;
+    END IF;
+
+    IF key_hashes IS NOT NULL THEN
+        SELECT array_remove(array_agg((
+            SELECT record_send(keys) FROM laneq.keys WHERE owner = number AND key = hash)), NULL)
+        INTO found_keys FROM (SELECT unnest(key_owners) number, unnest(key_hashes) hash) wanted;
+    END IF;
+    IF reads_usage THEN
+        FOREACH queue IN ARRAY coalesce(queues, '{}') LOOP
+            SELECT usage || one INTO usage FROM laneq.usage_of(queue) one;
+        END LOOP;
+    END IF;
+
+    -- The numbers and the time are taken last, so that they rise in the order of the locks.
+    FOR nth IN 1 .. number_count LOOP
+        numbers[nth] := nextval('laneq.numbers');
+    END LOOP;
+    server_time := date_part('epoch', clock_timestamp()) * 1000000;
+END $$;
+
+-- Writes what a transaction has changed. A group with no `row_id` is new, and one with no `turn`
+-- goes to the back of the line, plus its `jump`. The counters of an owner end at its `count_ends`.
+CREATE FUNCTION laneq.write(
+    floor_lock int8, is_own bool,
+    new_owners int4[], new_lanes uuid[], new_sequences int8[], new_sent_at int8[],
+    new_visible_at int8[], new_entries bytea[], new_contents bytea[],
+    gone_owners int4[], gone_lanes uuid[], gone_sequences int8[],
+    row_ids tid[], owners int4[], lanes uuid[], depths int8[], weights int8[], heads int8[],
+    heads_sent_at int8[], front_ends int8[], turns int8[], jumps int8[], dues_at int8[],
+    in_flights int8[], delayeds int8[], are_held bool[], are_paused bool[], are_ready bool[],
+    have_failed bool[], names bytea[], fronts bytea[],
+    emptied tid[],
+    key_owners int4[], key_hashes uuid[], key_sequences int8[], key_expiries int8[],
+    count_owners int4[], count_ends int4[], count_bytes int8[], count_keys int8[],
+    count_history int8[], count_numbers int2[], count_amounts int8[]
+) RETURNS void LANGUAGE plpgsql $SETTINGS AS $$
+DECLARE
+    first int4 := 1;
+BEGIN
+    IF is_own AND current_setting('synchronous_commit') = 'off' THEN
+        SET LOCAL synchronous_commit = on;
+    END IF;
+    -- This lock tells `compact` that higher turns than the one in its key may yet be committed.
+    PERFORM pg_advisory_xact_lock_shared(floor_lock + nextval('laneq.turns'));
+
+    IF new_owners IS NOT NULL THEN
+        INSERT INTO laneq.messages
+        SELECT unnest(new_owners), unnest(new_lanes), unnest(new_sequences), unnest(new_sent_at),
+               unnest(new_visible_at), unnest(new_entries), unnest(new_contents);
+    END IF;
+    IF gone_owners IS NOT NULL THEN
+        DELETE FROM laneq.messages WHERE ctid = ANY (ARRAY (
+            SELECT (SELECT ctid FROM laneq.messages
+                    WHERE owner = queue AND lane = key AND sequence = number)
+            FROM (SELECT unnest(gone_owners) queue, unnest(gone_lanes) AS key,
+                         unnest(gone_sequences) number) gone));
+    END IF;
+
+    IF array_remove(row_ids, NULL) <> '{}' THEN
+        UPDATE laneq.groups
+        SET (depth, weight, head, head_sent_at, front_end, turn, due_at, in_flight, delayed, held,
+             paused, ready, head_failed, name, front)
+          = (new.depth, new.weight, new.head, new.head_sent_at, new.front_end,
+             coalesce(new.turn, nextval('laneq.turns') + new.jump), new.due_at, new.in_flight,
+             new.delayed, new.held, new.paused, new.ready, new.head_failed, new.name, new.front)
+        FROM (SELECT unnest(row_ids) row_id, unnest(depths) depth, unnest(weights) weight,
+                     unnest(heads) head, unnest(heads_sent_at) head_sent_at,
+                     unnest(front_ends) front_end, unnest(turns) turn, unnest(jumps) jump,
+                     unnest(dues_at) due_at, unnest(in_flights) in_flight, unnest(delayeds) delayed,
+                     unnest(are_held) held, unnest(are_paused) paused, unnest(are_ready) ready,
+                     unnest(have_failed) head_failed, unnest(names) AS name, unnest(fronts) front) new
+        WHERE groups.ctid = new.row_id;
+    END IF;
+    IF array_position(row_ids, NULL) > 0 THEN
+        INSERT INTO laneq.groups
+        SELECT owner, lane, depth, weight, head, head_sent_at, front_end,
+               coalesce(turn, nextval('laneq.turns') + jump), due_at, in_flight, delayed, held,
+               paused, ready, head_failed, name, front
+        FROM unnest(row_ids, owners, lanes, depths, weights, heads, heads_sent_at, front_ends, turns,
+                    jumps, dues_at, in_flights, delayeds, are_held, are_paused, are_ready,
+                    have_failed, names, fronts)
+             new (row_id, owner, lane, depth, weight, head, head_sent_at, front_end, turn, jump,
+                  due_at, in_flight, delayed, held, paused, ready, head_failed, name, front)
+        WHERE row_id IS NULL;
+    END IF;
+    IF emptied IS NOT NULL THEN
+        DELETE FROM laneq.groups WHERE ctid = ANY (emptied);
+    END IF;
+
+    IF key_owners IS NOT NULL THEN
+        INSERT INTO laneq.keys
+        SELECT unnest(key_owners), unnest(key_hashes), unnest(key_sequences), unnest(key_expiries);
+    END IF;
+    FOR nth IN 1 .. coalesce(cardinality(count_owners), 0) LOOP
+        INSERT INTO laneq.counters
+        VALUES (count_owners[nth], nextval('laneq.turns'), count_bytes[nth], count_keys[nth],
+                count_history[nth], count_numbers[first:count_ends[nth]],
+                count_amounts[first:count_ends[nth]]);
+        first := count_ends[nth] + 1;
+    END LOOP;
+END $$;
+
+-- Moves acked messages to the history.
+CREATE FUNCTION laneq.archive(
+    owners int4[], lanes uuid[], sequences int8[], labels uuid[], weights int8[], expiries int8[],
+    now int8
+) RETURNS void LANGUAGE plpgsql $SETTINGS AS $$
+BEGIN
+    FOR nth IN 1 .. cardinality(owners) LOOP
+        WITH acked AS (
+            DELETE FROM laneq.messages
+            WHERE owner = owners[nth] AND lane = lanes[nth] AND sequence = sequences[nth]
+            RETURNING owner, sequence, content)
+        INSERT INTO laneq.history
+        SELECT owner, labels[nth], sequence, nextval('laneq.numbers'), now, expiries[nth],
+               weights[nth], content
+        FROM acked;
+    END LOOP;
+END $$;
+
+-- Keeps a fact store from being changed or deleted, and reads one key. If it `locks`, it makes an
+-- empty row for a key that has none, and takes a token.
+CREATE FUNCTION laneq.open_facts(
+    store_lock int4, store int4, hash uuid, locks bool,
+    OUT server_time int8, OUT next_token int8, OUT saved bytea, OUT usage bytea[], OUT records bytea[]
+) LANGUAGE plpgsql $SETTINGS AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(store_lock, store);
+    IF locks THEN
+        INSERT INTO laneq.facts (owner, key) VALUES (store, hash)
+        ON CONFLICT (owner, key) DO UPDATE SET token = 0 WHERE false;
+        next_token := nextval('laneq.numbers');
+        usage := ARRAY (SELECT * FROM laneq.usage_of(store));
+    END IF;
+    SELECT settings, ARRAY (
+        SELECT record_send(ROW(bytes, token, until, owned, in_doubt, result, expires_at))
+        FROM laneq.facts WHERE owner = store AND key = hash)
+    INTO saved, records FROM laneq.catalog WHERE number = store;
+    server_time := date_part('epoch', clock_timestamp()) * 1000000;
+END $$;
+
+CREATE FUNCTION laneq.set_fact(int4, uuid, int8, int8, bool, bool, bytea, int8, int8) RETURNS void
+LANGUAGE plpgsql $SETTINGS AS $$
+BEGIN
+    UPDATE laneq.facts SET (token, until, owned, in_doubt, result, bytes, expires_at)
+                         = ($3, $4, $5, $6, $7, $8, $9)
+    WHERE owner = $1 AND key = $2;
+END $$;
+
+-- Folds the counters of each of `owners` into one row, and raises its floors.
+CREATE FUNCTION laneq.compact(queue_lock int4, floor_lock int8, owners int4[]) RETURNS void
+LANGUAGE plpgsql $SETTINGS AS $$
+DECLARE
+    one int4;
+    horizon int8 := nextval('laneq.turns');
+    lowest int8;
+BEGIN
+    -- After this, every turn up to the horizon has been committed or never will be.
+    SELECT least(horizon, min(key) - floor_lock) INTO horizon
+    FROM (SELECT classid::int8 << 32 | objid::int8 AS key FROM pg_locks
+          WHERE locktype = 'advisory' AND objsubid = 1
+            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())) held
+    WHERE key BETWEEN floor_lock AND floor_lock + horizon;
+
+    FOREACH one IN ARRAY owners LOOP
+        CONTINUE WHEN NOT pg_try_advisory_xact_lock_shared(queue_lock, one);
+        CONTINUE WHEN NOT pg_try_advisory_xact_lock(queue_lock, -one);
+        -- A sweep can add to the counters of a queue while that is being deleted.
+        IF NOT EXISTS (SELECT FROM laneq.catalog WHERE number = one) THEN
+            DELETE FROM laneq.counters WHERE owner = one;
+            CONTINUE;
+        END IF;
+        lowest := greatest(horizon, (SELECT counters FROM laneq.floor_of(one)));
+        WITH folded AS (
+            DELETE FROM laneq.counters
+            WHERE owner = one AND turn >= coalesce((SELECT counters FROM laneq.floor_of(one)), 0)
+            RETURNING bytes, keys, history_bytes)
+        INSERT INTO laneq.counters
+        SELECT one, lowest, sums.*, totals.*
+        FROM (SELECT sum(bytes), sum(keys), sum(history_bytes) FROM folded HAVING count(*) > 0) sums,
+             laneq.totals_of(one) totals;
+        WITH lower AS (
+            DELETE FROM laneq.floors
+            WHERE owner = one AND counters >= (SELECT counters FROM laneq.floor_of(one))
+            RETURNING owner)
+        INSERT INTO laneq.floors
+        SELECT one, lowest, least(lowest, (SELECT turn FROM laneq.ready_groups(one, false) LIMIT 1))
+        FROM (SELECT count(*) FROM lower) deleted_first;
+    END LOOP;
+END $$;
