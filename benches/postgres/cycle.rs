@@ -12,6 +12,7 @@ use laneq_benches::{Producer, Workload};
 use tokio::task::JoinSet;
 
 use crate::bare::{self, Bare};
+use crate::cluster::proxy::Proxy;
 use crate::cluster::{Cluster, new_schema};
 
 const CALLERS: usize = 32;
@@ -39,18 +40,18 @@ enum Caller {
 }
 
 impl Caller {
-    async fn all(server: &Cluster, subject: Subject) -> Vec<Self> {
-        let (url, schema, mut callers) = (server.url(), new_schema(), Vec::new());
+    async fn all(server: &Cluster, url: &str, subject: Subject) -> Vec<Self> {
+        let (schema, mut callers) = (new_schema(), Vec::new());
         let Subject::Laneq(brokers) = subject else {
             server.sql(&bare::table_in(&schema));
             for _ in 0..CALLERS {
-                callers.push(Self::Bare(Bare::connect(&url, &schema).await));
+                callers.push(Self::Bare(Bare::connect(url, &schema).await));
             }
             return callers;
         };
         for _ in 0..brokers {
             let builder = Broker::builder().schema(&schema).connections(CALLERS / brokers);
-            let broker = builder.connect(&url).await.unwrap();
+            let broker = builder.connect(url).await.unwrap();
             let queue = broker.create_queue("bench", roomy_config()).await.unwrap();
             callers.extend((0..CALLERS / brokers).map(|_| Self::Laneq(queue.clone())));
         }
@@ -81,10 +82,16 @@ impl Caller {
 }
 
 /// Messages a second, in each of `periods` that follow a warm-up.
-async fn rates(server: &Cluster, subject: Subject, batch: usize, periods: &[Duration]) -> Vec<f64> {
+async fn rates(
+    server: &Cluster,
+    url: &str,
+    subject: Subject,
+    batch: usize,
+    periods: &[Duration],
+) -> Vec<f64> {
     server.sql("CHECKPOINT");
     let (done, mut tasks) = (Arc::new(AtomicU64::new(0)), JoinSet::new());
-    for (number, caller) in (0..).zip(Caller::all(server, subject).await) {
+    for (number, caller) in (0..).zip(Caller::all(server, url, subject).await) {
         let (mut producer, done) = (Producer::new(&Workload::STANDARD, number), done.clone());
         tasks.spawn(async move {
             loop {
@@ -106,29 +113,39 @@ async fn rates(server: &Cluster, subject: Subject, batch: usize, periods: &[Dura
 }
 
 pub fn report() {
+    crate::on_a_new_server(async |server| print_table(server, &server.url()).await);
+}
+
+pub fn report_delayed() {
     crate::on_a_new_server(async |server| {
-        let mut runs = [[(); 2]; SUBJECTS.len()].map(|cases| cases.map(|()| Vec::new()));
-        for _ in 0..ROUNDS {
-            for (column, batch) in [1, 10].into_iter().enumerate() {
-                for (row, (_, subject)) in SUBJECTS.into_iter().enumerate() {
-                    runs[row][column].extend(rates(server, subject, batch, &[RUN]).await);
-                }
+        let proxy = Proxy::with_delay(server.port, Duration::from_millis(1));
+        print_table(server, &proxy.url()).await;
+    });
+}
+
+async fn print_table(server: &Cluster, url: &str) {
+    let mut runs = vec![[Vec::new(), Vec::new()]; SUBJECTS.len()];
+    for _ in 0..ROUNDS {
+        for (column, batch) in [1, 10].into_iter().enumerate() {
+            for (row, &(_, subject)) in SUBJECTS.iter().enumerate() {
+                runs[row][column].extend(rates(server, url, subject, batch, &[RUN]).await);
             }
         }
-        let medians = runs.map(|cases| cases.map(median));
-        println!("| Messages/s, {CALLERS} callers | Singly | In batches of 10 |\n|---|--:|--:|");
-        for ((name, _), rates) in SUBJECTS.iter().zip(medians) {
-            let cell =
-                |i: usize| format!("{:.0} ({:.0}%)", rates[i], 100.0 * rates[i] / medians[0][i]);
-            println!("| {name} | {} | {} |", cell(0), cell(1));
-        }
-    });
+    }
+    let medians = Vec::from_iter(runs.into_iter().map(|cases| cases.map(median)));
+    println!("| Messages/s, {CALLERS} callers | Singly | In batches of 10 |\n|---|--:|--:|");
+    for ((name, _), rates) in SUBJECTS.iter().zip(&medians) {
+        let cell = |i: usize| format!("{:.0} ({:.0}%)", rates[i], 100.0 * rates[i] / medians[0][i]);
+        println!("| {name} | {} | {} |", cell(0), cell(1));
+    }
 }
 
 /// Twice the deduplication window, so that keys expire as fast as they come for half of it.
 pub fn report_soak() {
     crate::on_a_new_server(async |server| {
-        let rates = rates(server, Subject::Laneq(1), 1, &[Duration::from_secs(60); 10]).await;
+        let rates =
+            rates(server, &server.url(), Subject::Laneq(1), 1, &[Duration::from_secs(60); 10])
+                .await;
         let row = |cells: Vec<String>| cells.join(" | ");
         println!("| Minute | {} |", row((1..=10).map(|minute| minute.to_string()).collect()));
         println!("|---|{}", "--:|".repeat(10));

@@ -8,6 +8,7 @@ mod bare;
 mod cluster;
 mod cycle;
 mod depth;
+mod snapshot;
 
 use std::process::ExitCode;
 
@@ -15,13 +16,25 @@ use laneq_benches::report;
 
 use self::cluster::Cluster;
 
-const SECTIONS: [(&str, fn()); 3] =
-    [("cycle", cycle::report), ("depth", depth::report), ("soak", cycle::report_soak)];
+const SECTIONS: [(&str, fn()); 5] = [
+    ("cycle", cycle::report),
+    ("delay", cycle::report_delayed),
+    ("depth", depth::report),
+    ("snapshot", snapshot::report),
+    ("soak", cycle::report_soak),
+];
+
+fn new_server() -> Cluster {
+    let parent = std::env::var_os("LANEQ_BENCH_DIR").map_or(std::env::temp_dir(), Into::into);
+    Cluster::start_in(&parent, "")
+}
+
+fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_multi_thread().enable_all().build().unwrap()
+}
 
 fn on_a_new_server(section: impl AsyncFnOnce(&Cluster)) {
-    let parent = std::env::var_os("LANEQ_BENCH_DIR").map_or(std::env::temp_dir(), Into::into);
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().unwrap();
-    runtime.block_on(section(&Cluster::start_in(&parent, "")));
+    runtime().block_on(section(&new_server()));
 }
 
 fn main() -> ExitCode {

@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod pooler;
+pub mod proxy;
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;

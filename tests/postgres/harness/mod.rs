@@ -1,13 +1,11 @@
 //! What every case needs.
 
-mod proxy;
-
 pub use std::time::Duration;
 
 pub use laneq::*;
 use tokio_postgres::{Client, NoTls};
 
-pub use self::proxy::{Cut, Proxy};
+pub(crate) use crate::cluster::proxy::{Cut, Proxy};
 pub(crate) use crate::cluster::{self, Cluster};
 
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;
