@@ -48,8 +48,10 @@ pub const WORKER_PREFETCH: usize = 10_000;
 pub const POSTGRES_BODY_BYTES: u64 = 128 << 20;
 /// The most connections in the pool of one broker.
 pub const POSTGRES_CONNECTIONS: usize = 10_000;
-/// The largest file of certificates that a connection to PostgreSQL reads.
+/// The largest file of certificates, or of a key, that a connection to PostgreSQL reads.
 pub const CERTIFICATE_FILE_BYTES: u64 = 1 << 20;
+/// The largest password file or service file that a connection to PostgreSQL reads.
+pub const POSTGRES_FILE_BYTES: u64 = 1 << 20;
 /// The longest timeout, delay, wait, window or retention period: 3,650 days.
 pub const DURATION: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
 /// The values of [`BrokerBuilder::segment_bytes`](crate::BrokerBuilder::segment_bytes).

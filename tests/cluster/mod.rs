@@ -160,10 +160,21 @@ impl Cluster {
         self.run("psql", &["-XAtq", "-v", "ON_ERROR_STOP=1", "-d", &self.url(), "-c", script])
     }
 
-    /// Runs a program as the server's user, beside its data directory.
-    pub fn run(&self, name: &str, arguments: &[&str]) -> String {
+    /// A program that will run as the server's user, beside its data directory.
+    pub fn command(&self, name: &str) -> Command {
         let path = Some(program(name)).filter(|path| path.exists()).unwrap_or(name.into());
-        let output = command(&path, &self.home, self.as_nobody).args(arguments).output();
+        command(&path, &self.home, self.as_nobody)
+    }
+
+    /// Puts `rules`, which are lines of `pg_hba.conf`, ahead of the usual ones.
+    pub fn admit(&self, rules: &str) {
+        fs::write(self.file("data/pg_hba.conf"), format!("{rules}\n{ACCESS}")).unwrap();
+        self.control(&["reload"]);
+    }
+
+    /// Runs a [`command`](Self::command) that must succeed, and returns its output.
+    pub fn run(&self, name: &str, arguments: &[&str]) -> String {
+        let output = self.command(name).args(arguments).output();
         let output = output.unwrap_or_else(|cause| {
             panic!("cannot run {name}: {cause}; install PostgreSQL, or set LANEQ_POSTGRES_BIN")
         });

@@ -22,8 +22,8 @@ pub struct Pooler {
 }
 
 impl Pooler {
-    /// It pools by transaction and trusts `laneq`, unless `settings`, which are lines of the section
-    /// `[pgbouncer]`, say otherwise.
+    /// It pools by transaction and trusts `laneq`, unless `settings`, which are lines of the
+    /// section `[pgbouncer]`, say otherwise.
     pub fn start(server: &Cluster, settings: &str) -> Self {
         let port = free_port();
         let file = |extension: &str| server.file(&format!("pooler-{port}.{extension}"));

@@ -1,35 +1,10 @@
-//! URLs, passwords, TLS, rights and migrations.
+//! Schemas, rights and migrations.
 
 use std::sync::Barrier;
 
 use laneq::blocking::wait;
 
 use crate::harness::*;
-
-async fn refusal(url: &str) -> Error {
-    Broker::builder().schema(cluster::new_schema()).connect(url).await.unwrap_err()
-}
-
-async fn no_error_shows_the_password() -> Outcome {
-    let (server, port) = (cluster::shared(), cluster::shared().port);
-    server.sql("CREATE ROLE guarded LOGIN SUPERUSER PASSWORD 'hunter2'");
-    let url = format!("postgres://guarded:hunter2@127.0.0.1:{port}/postgres");
-    let broker = Schema::new().broker_at(&url).await?;
-    assert!(!format!("{broker:?}").contains("hunter2"));
-    for (url, expected) in [
-        (url.replace("hunter2", "hunter2x"), "password authentication failed"),
-        (format!("{url}_none"), "does not exist"),
-        (format!("{url}?hunter2=1"), "invalid PostgreSQL URL"),
-        ("postgres://guarded:hunter2/postgres".to_owned(), "invalid PostgreSQL URL"),
-        ("mysql://guarded:hunter2@127.0.0.1/postgres".to_owned(), "invalid PostgreSQL URL"),
-    ] {
-        let error = refusal(&url).await;
-        let shown = format!("{error} {error:?}");
-        assert!(shown.contains(expected) && !shown.contains("hunter2"), "{shown}");
-        assert!(!error.is_outage(), "{shown}");
-    }
-    Ok(())
-}
 
 async fn only_a_plain_name_can_be_a_schema() -> Outcome {
     for name in ["", "Jobs", "a\"; DROP TABLE x; --", "a'b", "é", &"x".repeat(64)] {
@@ -92,41 +67,6 @@ async fn a_role_needs_only_to_read_and_write_a_schema_that_is_up_to_date() -> Ou
     Ok(())
 }
 
-async fn tls_is_used_and_a_certificate_is_checked_if_the_url_says_so() -> Outcome {
-    let server = Cluster::start("fsync = off");
-    let url = |parameters: &str| format!("{}?{parameters}", server.url());
-    assert!(refusal(&url("sslmode=require")).await.to_string().contains("TLS"));
-    for name in ["own", "other"] {
-        let make = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN={name} \
-             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
-             -keyout {name}.key -out {name}.pem"
-        );
-        server.run("openssl", &Vec::from_iter(make.split_whitespace()));
-    }
-    server.configure("ssl = on\nssl_cert_file = '../own.pem'\nssl_key_file = '../own.key'");
-    server.control(&["restart", "-l", "log"]);
-    let trusting =
-        |name: &str| format!("sslmode=verify-full&sslrootcert={}", server.file(name).display());
-
-    for parameters in ["", "sslmode=require", &trusting("own.pem")] {
-        let _broker = Schema::new().broker_at(&url(parameters)).await?;
-        let plain = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
-                     WHERE application_name = 'laneq'";
-        assert_eq!(server.sql(plain), "t");
-    }
-    for (url, expected) in [
-        (url("sslmode=verify-full"), "certificate"),
-        (url(&trusting("other.pem")), "certificate"),
-        (url(&trusting("own.pem")).replace("127.0.0.1", "localhost"), "not valid for name"),
-        (url(&trusting("missing.pem")), "invalid sslrootcert"),
-    ] {
-        let error = refusal(&url).await;
-        assert!(error.to_string().contains(expected) && !error.is_outage(), "{error}");
-    }
-    Ok(())
-}
-
 async fn dropping_the_last_handle_closes_every_connection() -> Outcome {
     let url = format!("{}?application_name=dropped", cluster::shared().url());
     let queue =
@@ -158,11 +98,9 @@ async fn plain_threads_can_connect() -> Outcome {
 
 cases! {
     plain_threads_can_connect,
-    no_error_shows_the_password,
     only_a_plain_name_can_be_a_schema,
     many_processes_can_start_at_once_on_a_new_schema,
     a_newer_schema_is_refused_by_name,
     a_role_needs_only_to_read_and_write_a_schema_that_is_up_to_date,
-    tls_is_used_and_a_certificate_is_checked_if_the_url_says_so,
     dropping_the_last_handle_closes_every_connection,
 }

@@ -8,6 +8,7 @@
 #[macro_use]
 mod harness;
 
+mod certificates;
 mod clocks;
 #[path = "../cluster/mod.rs"]
 mod cluster;
@@ -15,6 +16,10 @@ mod connecting;
 mod faults;
 mod outages;
 mod own_transactions;
+mod refusals;
 mod sample;
 mod sharing;
 mod stalls;
+mod tls;
+mod urls;
+mod variables;

@@ -87,9 +87,9 @@ impl Counts {
     }
 
     /// The last parameters of the routine `write`.
-    pub(super) fn into_params(mut self) -> Vec<Param> {
+    pub(super) fn into_params(mut self) -> impl Iterator<Item = Param> {
         let (owners, mut end) = (self.changed_owners(), 0);
-        let mut params = columns!(owners.iter().copied(), |owner| [
+        let params = columns!(owners.iter().copied(), |owner| [
             owner,
             {
                 end += self.0.range((owner, i16::MIN)..=(owner, i16::MAX)).count() as i32;
@@ -99,8 +99,7 @@ impl Counts {
             self.get(owner, USAGE[1]),
             self.get(owner, USAGE[2]),
         ]);
-        params.extend(columns!(self.0.iter(), |count| [count.0.1, *count.1]));
-        params
+        params.into_iter().chain(columns!(self.0.iter(), |count| [count.0.1, *count.1]))
     }
 
     pub(super) fn value(&self, owner: i32, counter: Counter) -> u64 {

@@ -235,7 +235,7 @@ async fn wake_groups(txn: &mut Txn<'_>, selection: &Selection) -> TxnResult<Opti
             "SELECT",
             packed_group!(),
             "FROM laneq.groups
-         WHERE due_at BETWEEN $5 AND $1 AND owner <> ALL ($6)
+         WHERE due_at BETWEEN $5 AND $1 AND coalesce(owner <> ALL ($6), true)
            AND coalesce(owner = $3, true) AND coalesce(lane = $4, true)
          ORDER BY due_at, turn LIMIT $2 FOR UPDATE SKIP LOCKED"
         ),

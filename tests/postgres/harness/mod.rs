@@ -1,5 +1,7 @@
 //! What every case needs.
 
+pub mod logins;
+
 pub use std::time::Duration;
 
 pub use laneq::*;

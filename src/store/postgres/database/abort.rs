@@ -103,7 +103,7 @@ impl From<tokio_postgres::Error> for Failure {
 }
 
 /// Converts a failure that changed nothing.
-pub(crate) fn explain(error: tokio_postgres::Error) -> Error {
+pub(super) fn explain(error: tokio_postgres::Error) -> Error {
     Failure::from(error).into()
 }
 

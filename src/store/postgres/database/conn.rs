@@ -1,16 +1,17 @@
 //! One connection, used for one transaction.
 
+use std::borrow::Cow;
 use std::mem::{replace, take};
 use std::time::Duration;
 
+use futures_lite::StreamExt;
 use futures_lite::future::poll_once;
 use tokio_postgres::Client;
-use tokio_postgres::types::ToSql;
 
 use super::abort::{Abort, Failure, TxnResult};
 use super::connect::Session;
 use super::pool::Pooled;
-use super::query::{Param, Query};
+use super::query::Query;
 use super::row::Row;
 use super::savepoint::Savepoint;
 use crate::error::{Error, Result};
@@ -66,15 +67,16 @@ pub(crate) struct Conn<'a> {
 }
 
 enum Link<'a> {
-    Pooled(Box<Pooled<'a>>),
+    Pooled(Pooled<'a>),
     /// The user's connection, inside a transaction that the user ends.
     Lent(Savepoint<'a>),
 }
 
 pub(super) enum Statement {
     /// Any number of commands, with no parameters and no results.
-    Script(String),
-    Query(String, Vec<Param>),
+    Script(Cow<'static, str>),
+    /// It is sent as an unnamed statement, which the session does not keep, unless it is prepared.
+    Query(Query, Option<tokio_postgres::Statement>),
 }
 
 /// The rows of each statement, or a failure and the position of the statement that met it.
@@ -82,7 +84,7 @@ pub(super) type Results = Result<Vec<Vec<Row>>, (Failure, usize)>;
 
 impl<'a> Conn<'a> {
     pub(crate) fn begin(connection: Pooled<'a>, schema: &'a str) -> Self {
-        let mut conn = Self::new(Link::Pooled(connection.into()), schema);
+        let mut conn = Self::new(Link::Pooled(connection), schema);
         conn.deferred.push(Statement::Script(BEGIN.into()));
         conn
     }
@@ -109,19 +111,18 @@ impl<'a> Conn<'a> {
     pub(crate) fn defer(&mut self, query: Query) {
         if !query.is_routine && take(&mut self.lacks_planner_settings) {
             let settings = PLANNER_SETTINGS.map(|name| format!("SET LOCAL {name} = off"));
-            self.deferred.push(Statement::Script(settings.join("; ")));
+            self.deferred.push(Statement::Script(settings.join("; ").into()));
         }
         let timeout = if query.is_routine { Timeout::Usual } else { self.timeout };
         let timeout = timeout.length() + TIME_PER_ROW.mul_f64(query.rows() as f64);
         self.next_timeout = self.next_timeout.max(timeout);
-        self.deferred
-            .push(Statement::Query(query.sql.replace("laneq.", self.schema), query.params));
+        self.deferred.push(Statement::Query(query, None));
     }
 
     /// Adds commands that have no parameters to the next exchange.
     pub(crate) fn defer_script(&mut self, script: &str) {
         self.next_timeout = self.next_timeout.max(self.timeout.length());
-        self.deferred.push(Statement::Script(script.replace("laneq.", self.schema)));
+        self.deferred.push(Statement::Script(script.replace("laneq.", self.schema).into()));
     }
 
     /// Runs `queries` in order, in one round trip, and returns the rows of each that is given.
@@ -133,12 +134,14 @@ impl<'a> Conn<'a> {
             self.defer(query?);
             Some(self.deferred.len() - 1)
         });
+        self.prepare().await?;
         let mut results = self.send().await.map_err(|(failure, _)| failure)?;
         Ok(positions.map(|at| at.and_then(|at| results.get_mut(at)).map(take).unwrap_or_default()))
     }
 
     /// Sends what is deferred, and unless the transaction is the user's, commits it.
     pub(crate) async fn commit(&mut self, has_changes: bool) -> TxnResult<()> {
+        self.prepare().await?;
         let (commit, is_own) = (self.deferred.len(), !self.is_lent());
         self.deferred.extend(is_own.then(|| Statement::Script("COMMIT".into())));
         if let Err((failure, at)) = self.send().await {
@@ -172,12 +175,23 @@ impl<'a> Conn<'a> {
         }
     }
 
+    /// Only routines are prepared. Other statements are rare, and are planned for their values.
+    async fn prepare(&mut self) -> Result<(), Failure> {
+        let Some(Link::Pooled(pooled)) = &mut self.link else { return Ok(()) };
+        for statement in &mut self.deferred {
+            if let Statement::Query(query @ Query { is_routine: true, .. }, prepared) = statement {
+                *prepared = pooled.prepare(query, self.schema).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn send(&mut self) -> Results {
         let statements = take(&mut self.deferred);
         let timeout = replace(&mut self.next_timeout, Timeout::Usual.length());
         match &mut self.link {
-            Some(Link::Pooled(pooled)) => pooled.run(&statements, timeout).await,
-            Some(Link::Lent(savepoint)) => savepoint.run(&statements).await,
+            Some(Link::Pooled(pooled)) => pooled.run(&statements, self.schema, timeout).await,
+            Some(Link::Lent(savepoint)) => savepoint.run(&statements, self.schema).await,
             None => Ok(Vec::new()),
         }
     }
@@ -186,42 +200,49 @@ impl<'a> Conn<'a> {
 impl Session {
     /// Runs commands that have no parameters, outside any transaction.
     pub(crate) async fn run_script(&self, script: &str) -> Result<()> {
-        self.run_alone(Statement::Script(script.into())).await.map(drop)
+        self.run_alone(Statement::Script(script.to_owned().into())).await.map(drop)
     }
 
     /// Runs a query that names no table, outside any transaction.
     pub(crate) async fn run_query(&self, query: Query) -> Result<Vec<Row>> {
-        self.run_alone(Statement::Query(query.sql.into(), query.params)).await
+        self.run_alone(Statement::Query(query, None)).await
     }
 
     async fn run_alone(&self, statement: Statement) -> Result<Vec<Row>> {
-        let results = self.run(&[statement], Timeout::Usual.length()).await;
+        let results = self.run(&[statement], "", Timeout::Usual.length()).await;
         Ok(results.map_err(|(failure, _)| failure)?.pop().unwrap_or_default())
     }
 
-    async fn run(&self, statements: &[Statement], timeout: Duration) -> Results {
-        let results = self.unless_silent(timeout, pipeline(&self.client, statements)).await;
+    async fn run(&self, statements: &[Statement], schema: &str, timeout: Duration) -> Results {
+        let results = self.unless_silent(timeout, pipeline(&self.client, statements, schema)).await;
         let results = results.unwrap_or_else(|| Err((Failure::silence(timeout), 0)));
         results.map_err(|(failure, at)| (failure.at(&self.host), at))
     }
 }
 
-/// Sends all of `statements` before it waits for any. They are unnamed, so the session keeps none.
-pub(super) async fn pipeline(client: &Client, statements: &[Statement]) -> Results {
+impl Statement {
+    async fn run(&self, client: &Client, schema: &str) -> Result<Vec<Row>, tokio_postgres::Error> {
+        let (query, prepared) = match self {
+            Self::Script(script) => return client.batch_execute(script).await.map(|()| Vec::new()),
+            Self::Query(query, prepared) => (query, prepared),
+        };
+        let rows = match prepared {
+            Some(prepared) => client.query_raw(prepared, &query.params).await?,
+            None => {
+                let typed = query.params.iter().map(|param| (param, param.kind.clone()));
+                client.query_typed_raw(&query.text(schema), Vec::from_iter(typed)).await?
+            }
+        };
+        rows.map(|row| row.map(Row::Native)).try_collect().await
+    }
+}
+
+/// Sends all of `statements` before it waits for any.
+pub(super) async fn pipeline(client: &Client, statements: &[Statement], schema: &str) -> Results {
     let mut calls = Vec::with_capacity(statements.len());
     for (at, statement) in statements.iter().enumerate() {
         let mut call = Box::pin(async move {
-            let rows = match statement {
-                Statement::Script(script) => client.batch_execute(script).await.map(|()| vec![]),
-                Statement::Query(sql, params) => {
-                    let typed =
-                        params.iter().map(|one| (one as &(dyn ToSql + Sync), one.kind.clone()));
-                    client.query_typed(sql, &Vec::from_iter(typed)).await
-                }
-            };
-            Ok(Vec::from_iter(
-                rows.map_err(|error| (error.into(), at))?.into_iter().map(Row::Native),
-            ))
+            statement.run(client, schema).await.map_err(|error| (error.into(), at))
         });
         // The first poll sends the statement. If that fails, no COMMIT must follow.
         calls.push((poll_once(&mut call).await.transpose()?, call));

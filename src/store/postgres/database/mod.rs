@@ -1,7 +1,7 @@
 //! Connections to the database, statements, and what their failures mean.
 //!
-//! Nothing here outlasts a transaction: no setting, no lock and no prepared statement. So a pooler
-//! may give each transaction another session, and the sessions to other applications in between.
+//! No setting and no lock outlasts a transaction, and behind a pooler no prepared statement does. So
+//! a pooler may give each transaction another session, and the sessions to others in between.
 
 #[macro_use]
 mod query;
@@ -15,7 +15,7 @@ mod savepoint;
 #[cfg(feature = "sqlx")]
 mod with_sqlx;
 
-pub(super) use self::abort::{Abort, TxnResult, explain};
+pub(super) use self::abort::{Abort, TxnResult};
 pub(super) use self::conn::{Conn, PLANNER_SETTINGS, Timeout};
 pub(super) use self::connect::{Address, Session};
 pub(super) use self::pool::Pool;

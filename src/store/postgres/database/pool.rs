@@ -9,8 +9,12 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout_at};
+use tokio_postgres::Statement;
 
+use super::abort::Failure;
+use super::conn::Timeout;
 use super::connect::{Address, Session};
+use super::query::Query;
 use crate::error::{Error, Result};
 use crate::sys::sync::Mutex;
 
@@ -23,14 +27,20 @@ pub(crate) struct Pool {
     pub(crate) address: Address,
     places: Arc<Semaphore>,
     /// The last is the most recently used, and is the next to be taken.
-    idle: Mutex<Vec<(Session, Instant)>>,
+    idle: Mutex<Vec<(Box<Connection>, Instant)>>,
     is_behind_pooler: AtomicBool,
+}
+
+struct Connection {
+    session: Session,
+    /// The calls of routines that are prepared there, by their text.
+    prepared: Vec<(&'static str, Statement)>,
 }
 
 /// A connection that is closed when it is dropped, unless it is [put back](Self::put_back).
 pub(crate) struct Pooled<'a> {
     pool: &'a Pool,
-    session: Session,
+    connection: Box<Connection>,
     _place: OwnedSemaphorePermit,
 }
 
@@ -52,14 +62,14 @@ impl Pool {
         while Instant::now() < give_up_at
             && let Ok(Ok(place)) = timeout_at(give_up_at, self.places.clone().acquire_owned()).await
         {
-            let session = match self.take_idle() {
-                Some(session) => Ok(session),
-                None => Box::pin(self.address.connect()).await,
-            };
-            match session {
+            if let Some(connection) = self.take_idle() {
+                return Ok(Pooled { pool: self, connection, _place: place });
+            }
+            match Box::pin(self.address.connect()).await {
                 Ok(session) => {
                     self.is_behind_pooler.store(session.is_pooled, Relaxed);
-                    return Ok(Pooled { pool: self, session, _place: place });
+                    let connection = Box::new(Connection { session, prepared: Vec::new() });
+                    return Ok(Pooled { pool: self, connection, _place: place });
                 }
                 // With this place gone, callers wait in turn for the connections that work.
                 Err(refusal) if refusal.is_full => {
@@ -76,9 +86,11 @@ impl Pool {
         Err(refused.unwrap_or_else(Self::none_came_free))
     }
 
-    fn take_idle(&self) -> Option<Session> {
+    fn take_idle(&self) -> Option<Box<Connection>> {
         let mut idle = self.idle.lock();
-        std::iter::from_fn(|| idle.pop()).map(|(one, _)| one).find(|one| !one.client.is_closed())
+        std::iter::from_fn(|| idle.pop())
+            .map(|(one, _)| one)
+            .find(|one| !one.session.client.is_closed())
     }
 
     pub(crate) fn is_behind_pooler(&self) -> bool {
@@ -95,9 +107,31 @@ impl Pool {
 }
 
 impl Pooled<'_> {
+    /// Returns `None` behind a pooler, where the next transaction may have another session.
+    pub(super) async fn prepare(
+        &mut self,
+        query: &Query,
+        schema: &str,
+    ) -> Result<Option<Statement>, Failure> {
+        let Connection { session, prepared } = &mut *self.connection;
+        if session.is_pooled {
+            return Ok(None);
+        } else if let Some((_, statement)) = prepared.iter().find(|(sql, _)| *sql == query.sql) {
+            return Ok(Some(statement.clone()));
+        }
+        let types = Vec::from_iter(query.params.iter().map(|param| param.kind.clone()));
+        let (sql, timeout) = (query.text(schema), Timeout::Usual.length());
+        let statement =
+            session.unless_silent(timeout, session.client.prepare_typed(&sql, &types)).await;
+        let statement = statement.map_or(Err(Failure::silence(timeout)), |answer| Ok(answer?));
+        let statement = statement.map_err(|failure| failure.at(&session.host))?;
+        prepared.push((query.sql, statement.clone()));
+        Ok(Some(statement))
+    }
+
     /// The connection must be outside any transaction.
     pub(crate) fn put_back(self) {
-        self.pool.idle.lock().push((self.session, Instant::now()));
+        self.pool.idle.lock().push((self.connection, Instant::now()));
     }
 
     /// Closes the idle connections too, because what broke or silenced this one has probably done
@@ -111,6 +145,6 @@ impl Deref for Pooled<'_> {
     type Target = Session;
 
     fn deref(&self) -> &Session {
-        &self.session
+        &self.connection.session
     }
 }

@@ -18,16 +18,17 @@ pub(crate) struct Query {
 }
 
 impl Query {
-    /// Empty arrays become null, which costs the server less.
-    pub(crate) fn routine(mut self) -> Self {
-        self.params.iter_mut().for_each(|param| param.is_null = param.length == 0);
+    pub(crate) fn routine(self) -> Self {
         Self { is_routine: true, ..self }
     }
 
-    /// Appends the parameters of `more`.
-    pub(crate) fn with(mut self, more: Vec<Param>) -> Self {
+    pub(crate) fn with(mut self, more: impl IntoIterator<Item = Param>) -> Self {
         self.params.extend(more);
         self
+    }
+
+    pub(super) fn text(&self, schema: &str) -> String {
+        self.sql.replace("laneq.", schema)
     }
 
     /// The length of the longest array, which the statement's time grows with.
@@ -41,13 +42,14 @@ impl Query {
 pub(crate) struct Param {
     pub(super) kind: Type,
     length: usize,
-    is_null: bool,
-    value: Box<dyn ToSql + Send + Sync>,
+    /// An empty array is sent as null, which costs both sides less.
+    value: Option<Box<dyn ToSql + Send + Sync>>,
 }
 
 impl Param {
     pub(crate) fn new<T: Typed>(value: T) -> Self {
-        Self { kind: T::TYPE, length: value.length(), is_null: false, value: Box::new(value) }
+        let length = value.length();
+        Self { kind: T::TYPE, length, value: (length > 0).then(|| Box::new(value) as _) }
     }
 }
 
@@ -105,7 +107,7 @@ impl fmt::Debug for Param {
 
 impl ToSql for Param {
     fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Converted<IsNull> {
-        if self.is_null { Ok(IsNull::Yes) } else { self.value.to_sql_checked(kind, out) }
+        self.value.as_ref().map_or(Ok(IsNull::Yes), |value| value.to_sql_checked(kind, out))
     }
 
     fn accepts(_: &Type) -> bool {
@@ -117,7 +119,7 @@ impl ToSql for Param {
 
 macro_rules! params {
     ($($param:expr),* $(,)?) => {
-        vec![$($crate::store::postgres::database::Param::new($param)),*]
+        [$($crate::store::postgres::database::Param::new($param)),*]
     };
 }
 
@@ -132,7 +134,7 @@ macro_rules! query {
     ($sql:expr $(, $param:expr)* $(,)?) => {
         $crate::store::postgres::database::Query {
             sql: $sql,
-            params: params![$($param),*],
+            params: params![$($param),*].into(),
             is_routine: false,
         }
     };

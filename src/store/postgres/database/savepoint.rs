@@ -37,11 +37,11 @@ impl UserTransaction<'_, '_> {
 }
 
 impl Savepoint<'_> {
-    pub(super) async fn run(&mut self, statements: &[Statement]) -> Results {
+    pub(super) async fn run(&mut self, statements: &[Statement], schema: &str) -> Results {
         match self {
-            Self::Native(savepoint) => pipeline(savepoint.client(), statements).await,
+            Self::Native(savepoint) => pipeline(savepoint.client(), statements, schema).await,
             #[cfg(feature = "sqlx")]
-            Self::Sqlx(connection) => with_sqlx::run(connection, statements).await,
+            Self::Sqlx(connection) => with_sqlx::run(connection, statements, schema).await,
         }
     }
 

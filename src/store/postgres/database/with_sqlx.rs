@@ -28,16 +28,20 @@ pub(super) async fn run_script(connection: &mut PgConnection, script: &str) -> R
     Ok(connection.execute(sqlx::raw_sql(AssertSqlSafe(script))).await.map(drop)?)
 }
 
-pub(super) async fn run(connection: &mut PgConnection, statements: &[Statement]) -> Results {
+pub(super) async fn run(
+    connection: &mut PgConnection,
+    statements: &[Statement],
+    schema: &str,
+) -> Results {
     let mut results = Vec::with_capacity(statements.len());
     for (at, statement) in statements.iter().enumerate() {
         let rows = match statement {
             Statement::Script(script) => run_script(connection, script).await.map(|()| Vec::new()),
-            Statement::Query(sql, params) => {
+            Statement::Query(query, _) => {
                 // The user may be behind a pooler, where a named statement would outlast its turn.
-                let query = sqlx::query(AssertSqlSafe(sql.as_str())).persistent(false);
-                let query = params.iter().fold(query, |query, param| query.bind(param));
-                connection.fetch_all(query).await.map_err(Failure::from)
+                let unnamed = sqlx::query(AssertSqlSafe(query.text(schema))).persistent(false);
+                let bound = query.params.iter().fold(unnamed, |bound, param| bound.bind(param));
+                connection.fetch_all(bound).await.map_err(Failure::from)
             }
         };
         results.push(rows.map_err(|failure| (failure, at))?.into_iter().map(Row::Sqlx).collect());
