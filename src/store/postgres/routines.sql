@@ -45,81 +45,90 @@ BEGIN
                     (SELECT turn FROM laneq.ready_groups(queue, true) LIMIT 1)) IS NOT NULL;
 END $$;
 
--- Takes a transaction's locks, and reads what it is likely to need.
+-- Takes a transaction's locks, and reads what it is likely to need. Each statement takes a new
+-- snapshot, so it sees what was committed under the locks that the earlier ones waited for.
 CREATE FUNCTION laneq.open(
-    queue_lock int4, number_count int4, reads_usage bool, reads_next bool, is_lent bool,
+    queue_lock int4, number_count int4, reads_usage bool, reads_next bool, makes_rows bool,
     queues int4[], versions int8[],
     lane_owners int4[], lane_keys uuid[],
     key_owners int4[], key_hashes uuid[],
     claim_from int4, claim_count int8, has_jumps bool, run int8, message_count int8, largest int8,
     OUT server_time int8, OUT numbers int8[], OUT changed bytea[], OUT usage bytea[],
-    OUT locked bytea[], OUT claimed bytea[], OUT followers bytea[], OUT found_keys bytea[]
+    OUT made bytea[], OUT locked bytea[], OUT claimed bytea[], OUT followers bytea[],
+    OUT found_keys bytea[]
 ) LANGUAGE plpgsql $SETTINGS AS $$
 DECLARE
-    queue int4;
-    place int4 := 0;
     latest int8;
-    claimed_keys uuid[];
-    claimed_heads int8[];
-    claimed_depths int8[];
+    made_keys uuid[];
+    deep laneq.groups[];
 BEGIN
-    FOREACH queue IN ARRAY coalesce(queues, '{}') LOOP
-        -- This lock keeps the queue from being changed or deleted.
-        PERFORM pg_advisory_xact_lock_shared(queue_lock, queue);
-        SELECT version INTO latest FROM laneq.catalog WHERE number = queue;
-        place := place + 1;
-        IF latest IS DISTINCT FROM versions[place] THEN
-            changed := changed || record_send(
-                ROW(queue, latest, (SELECT settings FROM laneq.catalog WHERE number = queue)));
+    FOR nth IN 1 .. coalesce(cardinality(queues), 0) LOOP
+        -- This lock keeps the queue from being changed or deleted. A condition is the cheapest call.
+        IF pg_advisory_xact_lock_shared(queue_lock, queues[nth]) IS NOT NULL THEN
+            SELECT version INTO latest FROM laneq.catalog WHERE number = queues[nth];
+        END IF;
+        IF latest IS DISTINCT FROM versions[nth] THEN
+            changed := changed || record_send(ROW(
+                queues[nth], latest, (SELECT settings FROM laneq.catalog WHERE number = queues[nth])));
         END IF;
     END LOOP;
 
-    IF lane_keys IS NOT NULL THEN
-        -- This locks each row, or makes an empty one. Only a later statement is sure to see them.
-        INSERT INTO laneq.groups (owner, lane) SELECT unnest(lane_owners), unnest(lane_keys)
-        ON CONFLICT (owner, lane) DO UPDATE SET depth = 0 WHERE false;
-        IF is_lent THEN
-            -- A user's old snapshot can show a row that has since been deleted. Locking that fails.
-            PERFORM FROM unnest(lane_owners, lane_keys) wanted (number, key), LATERAL (
-                SELECT FROM laneq.groups WHERE owner = number AND lane = key FOR UPDATE) one;
-        END IF;
-        SELECT array_agg((
-            SELECT record_send(ROW(ctid, groups.*, CASE WHEN reads_next AND depth > 1 THEN (
-                SELECT entry FROM laneq.messages
-                WHERE owner = number AND lane = key AND sequence > front_end
-                ORDER BY sequence LIMIT 1) END))
-            FROM laneq.groups WHERE owner = number AND lane = key))
-        INTO locked FROM (SELECT unnest(lane_owners) number, unnest(lane_keys) AS key) wanted;
+    IF makes_rows THEN
+        -- This locks each row, or makes an empty one.
+        WITH new AS (
+            INSERT INTO laneq.groups (owner, lane) SELECT unnest(lane_owners), unnest(lane_keys)
+            ON CONFLICT (owner, lane) DO UPDATE SET depth = 0 WHERE false RETURNING ctid, owner, lane)
+        SELECT array_agg(record_send(new)), array_agg(lane) INTO made, made_keys FROM new;
+    END IF;
+    IF cardinality(lane_keys) > coalesce(cardinality(made), 0) THEN
+        -- The key of a lane is never that of another queue's.
+        SELECT array_agg(record_send(ROW(row_id, whole))),
+               array_agg(whole) FILTER (WHERE reads_next AND (whole).depth > 1)
+        INTO locked, deep
+        FROM (SELECT unnest(lane_owners) number, unnest(lane_keys) AS key) wanted, LATERAL (
+            SELECT ctid row_id, groups whole FROM laneq.groups
+            WHERE owner = number AND lane = key FOR UPDATE) one
+        WHERE key NOT IN (SELECT unnest(made_keys));
+    END IF;
+    IF deep IS NOT NULL THEN
+        followers := ARRAY (
+            SELECT record_send(ROW(one.owner, one.lane, sequence, entry, NULL::bytea))
+            FROM unnest(deep) one, LATERAL (
+                SELECT sequence, entry FROM laneq.messages
+                WHERE owner = one.owner AND lane = one.lane AND sequence > front_end
+                ORDER BY sequence LIMIT 1) follower);
     END IF;
 
     IF has_jumps THEN
-        SELECT array_agg(record_send(ROW(taken.*, NULL::bytea))), claim_count - count(*)
+        SELECT array_agg(record_send(ROW(ctid, whole, NULL::bytea))), claim_count - count(*)
         INTO claimed, claim_count
-        FROM (SELECT ctid, * FROM laneq.groups WHERE owner = claim_from AND ready AND turn < 0
+        FROM (SELECT ctid, groups whole FROM laneq.groups
+              WHERE owner = claim_from AND ready AND turn < 0
               ORDER BY turn LIMIT claim_count FOR UPDATE SKIP LOCKED) taken;
     END IF;
     IF claim_count > 0 THEN
-        SELECT claimed || array_agg(record_send(ROW(taken.*, (
+        SELECT claimed || array_agg(record_send(ROW(ctid, whole, (
                    SELECT content FROM laneq.messages
                    WHERE owner = claim_from AND lane = taken.lane AND sequence = head
                      AND octet_length(content) <= largest)))),
-               array_agg(lane), array_agg(head), array_agg(depth)
-        INTO claimed, claimed_keys, claimed_heads, claimed_depths
-        FROM (SELECT ctid, * FROM laneq.groups
+               array_agg(whole) FILTER (WHERE run > 1)
+        INTO claimed, deep
+        FROM (SELECT ctid, lane, head, groups whole FROM laneq.groups
               WHERE owner = claim_from AND ready
                 AND turn >= coalesce((SELECT ready FROM laneq.floor_of(claim_from)), 0)
               ORDER BY turn LIMIT claim_count FOR UPDATE SKIP LOCKED) taken;
         -- The messages behind the heads are read until there are `message_count` in all.
-        IF run > 1 AND 1 < ANY (claimed_depths) THEN
-            SELECT array_agg(record_send(ROW(claim_from, key, sequence, entry,
-                                             CASE WHEN octet_length(content) <= largest THEN content END)))
-            INTO followers
-            FROM (SELECT *, sum(least(depth, run)) OVER (ROWS UNBOUNDED PRECEDING)::int8 through
-                  FROM unnest(claimed_keys, claimed_heads, claimed_depths) one (key, head, depth)) taken,
-                 LATERAL (SELECT * FROM laneq.messages
-                          WHERE owner = claim_from AND lane = key AND sequence > head ORDER BY sequence
-                          LIMIT greatest(0, least(depth, run) - 1 - greatest(0, through - message_count))
-                         ) follower;
+        IF deep IS NOT NULL THEN
+            followers := followers || ARRAY (
+                SELECT record_send(ROW(claim_from, taken.lane, sequence, entry,
+                                       CASE WHEN octet_length(content) <= largest THEN content END))
+                FROM (SELECT lane, head, least(depth, run) wanted,
+                             sum(least(depth, run)) OVER (ROWS UNBOUNDED PRECEDING)::int8 through
+                      FROM unnest(deep)) taken, LATERAL (
+                    SELECT * FROM laneq.messages
+                    WHERE owner = claim_from AND lane = taken.lane AND sequence > head
+                    ORDER BY sequence
+                    LIMIT greatest(0, wanted - 1 - greatest(0, through - message_count))) follower);
         END IF;
     END IF;
 
@@ -129,8 +138,8 @@ BEGIN
         INTO found_keys FROM (SELECT unnest(key_owners) number, unnest(key_hashes) hash) wanted;
     END IF;
     IF reads_usage THEN
-        FOREACH queue IN ARRAY coalesce(queues, '{}') LOOP
-            SELECT usage || one INTO usage FROM laneq.usage_of(queue) one;
+        FOR nth IN 1 .. coalesce(cardinality(queues), 0) LOOP
+            SELECT usage || one INTO usage FROM laneq.usage_of(queues[nth]) one;
         END LOOP;
     END IF;
 
@@ -160,11 +169,11 @@ CREATE FUNCTION laneq.write(
 DECLARE
     first int4 := 1;
 BEGIN
-    IF is_own AND current_setting('synchronous_commit') = 'off' THEN
+    -- The lock tells `compact` that higher turns than the one in its key may yet be committed.
+    IF pg_advisory_xact_lock_shared(floor_lock + nextval('laneq.turns')) IS NULL THEN
+    ELSIF is_own AND current_setting('synchronous_commit') = 'off' THEN
         SET LOCAL synchronous_commit = on;
     END IF;
-    -- This lock tells `compact` that higher turns than the one in its key may yet be committed.
-    PERFORM pg_advisory_xact_lock_shared(floor_lock + nextval('laneq.turns'));
 
     IF new_owners IS NOT NULL THEN
         INSERT INTO laneq.messages

@@ -90,6 +90,13 @@ impl<'a> Fields<'a> {
         Ok(self.take::<Option<_>>()?.unwrap_or_default())
     }
 
+    /// Takes a field that is a whole row of a table.
+    pub(crate) fn take_record(&mut self) -> TxnResult<Self> {
+        let record =
+            self.next_cell().and_then(|Cell(_, value)| Cell(Type::BYTEA.oid(), value).decode());
+        record.ok_or_else(unexpected)
+    }
+
     fn next_cell(&mut self) -> Option<Cell<'a>> {
         let (oid, length) = (self.0.try_get_u32().ok()?, self.0.try_get_i32().ok()?);
         let Ok(length) = usize::try_from(length) else { return Some(Cell(oid, None)) };

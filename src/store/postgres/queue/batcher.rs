@@ -1,10 +1,12 @@
 //! Sends, settlements and receives that overlap in this process share a transaction.
 //!
-//! No call is delayed to fill a batch: a transaction takes the calls that arrived while earlier
-//! ones ran. If a shared transaction cannot get a lock, each of its calls is retried alone.
+//! A transaction takes the calls that arrived while earlier ones ran. If a shared transaction cannot
+//! get a lock, each of its calls is retried alone.
 
 use std::collections::VecDeque;
+use std::mem::{replace, take};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::handle::Assumed;
 use super::receive::{Leases, Receive};
@@ -15,15 +17,18 @@ use crate::error::{Error, Result};
 use crate::store::postgres::database::TxnResult;
 use crate::store::postgres::executor::{Replier, Reply};
 use crate::store::postgres::txn::{LockSet, Txn};
-use crate::sys::sync::Mutex;
+use crate::sys::sync::{Mutex, MutexGuard};
 use crate::sys::time::{Millis, Time};
 use crate::types::id::Sent;
 
-/// The most shared transactions on one queue. With several, one can commit while another runs.
-const MAX_CONCURRENT_BATCHES: usize = 3;
+/// The most shared transactions on one queue. With two, one can commit while the other runs, and
+/// more would only wait for each other's groups.
+const MAX_CONCURRENT_BATCHES: usize = 2;
 /// A transaction takes no more calls once it has this many messages, or bytes to send.
-const MOST_MESSAGES: usize = 200;
+const MOST_MESSAGES: usize = 1000;
 const MOST_BYTES: usize = 16 << 20;
+/// The longest wait for the callers of one transaction to make their next calls.
+const LONGEST_LINGER: Duration = Duration::from_micros(500);
 
 #[derive(Default)]
 pub(super) struct Batcher(Mutex<PendingCalls>);
@@ -32,6 +37,8 @@ pub(super) struct Batcher(Mutex<PendingCalls>);
 struct PendingCalls {
     calls: VecDeque<(Call, Assumed)>,
     running: usize,
+    /// One of the running tasks is about to take the calls, so no other does.
+    is_lingering: bool,
 }
 
 pub(super) enum Call {
@@ -73,28 +80,51 @@ impl PgQueue {
         let (replier, reply) = Reply::channel();
         let mut pending = self.batcher.0.lock();
         pending.calls.push_back((call(replier), assumed));
-        if pending.running < MAX_CONCURRENT_BATCHES {
+        self.start_if_free(pending);
+        reply
+    }
+
+    fn start_if_free(self: &Arc<Self>, mut pending: MutexGuard<'_, PendingCalls>) {
+        if !pending.calls.is_empty()
+            && !pending.is_lingering
+            && pending.running < MAX_CONCURRENT_BATCHES
+        {
             pending.running += 1;
             drop(pending);
             let queue = self.clone();
             self.store.executor.spawn_call(async move || queue.serve().await);
         }
-        reply
     }
 
     async fn serve(self: Arc<Self>) {
         while let Some(calls) = self.next_calls() {
+            let (began, callers) = (Instant::now(), calls.len());
             let apply = async |txn: &mut Txn<'_>| self.apply(&calls, txn).await;
             match self.store.try_transaction(&[self.number], &apply).await.transpose() {
                 Some(Err(outage @ Error::Unavailable { .. })) => {
                     // The calls behind these must not each sit through a timeout in turn.
-                    let behind = std::mem::take(&mut self.batcher.0.lock().calls);
+                    let behind = take(&mut self.batcher.0.lock().calls);
                     self.answer(calls.into_iter().chain(behind).collect(), Err(outage));
                 }
                 Some(answers) => self.answer(calls, answers),
                 None => calls.into_iter().for_each(|call| self.serve_alone(call)),
             }
+            self.linger(callers, (began.elapsed() / 4).min(LONGEST_LINGER)).await;
         }
+    }
+
+    /// Waits until as many calls are pending as have just been answered. Otherwise the first caller
+    /// to come back would get a transaction to itself. A timer cannot wait so briefly, so it yields.
+    async fn linger(&self, callers: usize, limit: Duration) {
+        if callers < 2 || replace(&mut self.batcher.0.lock().is_lingering, true) {
+            return;
+        }
+        let began = Instant::now();
+        while self.batcher.0.lock().calls.len() < callers && began.elapsed() < limit {
+            std::thread::yield_now();
+            tokio::task::yield_now().await;
+        }
+        self.batcher.0.lock().is_lingering = false;
     }
 
     fn serve_alone(self: &Arc<Self>, call: (Call, Assumed)) {
@@ -107,10 +137,11 @@ impl PgQueue {
     }
 
     /// Returns `None` when no calls are pending, which ends the batcher's task.
-    fn next_calls(&self) -> Option<Vec<(Call, Assumed)>> {
+    fn next_calls(self: &Arc<Self>) -> Option<Vec<(Call, Assumed)>> {
         let mut pending = self.batcher.0.lock();
         let (mut calls, mut messages, mut bytes, mut cancelled) = (Vec::new(), 0_usize, 0, 0);
-        while messages < MOST_MESSAGES
+        while !pending.is_lingering
+            && messages < MOST_MESSAGES
             && bytes < MOST_BYTES
             && let Some(call) = pending.calls.pop_front()
         {
@@ -123,7 +154,7 @@ impl PgQueue {
             calls.push(call);
         }
         pending.running -= usize::from(calls.is_empty());
-        drop(pending);
+        self.start_if_free(pending);
         // Each cancelled receive may have used up a wake-up, so pass those on.
         self.notifier.wake_receivers(cancelled);
         (!calls.is_empty()).then_some(calls)
@@ -151,6 +182,7 @@ impl PgQueue {
             }
         }
         locks.keeps_heads = settlements.is_empty();
+        locks.adds_no_rows = sends.is_empty();
         locks.skips_usage = sends.is_empty()
             && version.rules.history.load() == Millis::ZERO
             && version.config.get_dead_letter_queue() != Some(&self.name);

@@ -16,11 +16,11 @@ impl Txn<'_> {
         Box::pin(async move {
             let (mut read, mut read_size) = (0, 1);
             loop {
-                let mut ids = Vec::from_iter(self.lanes.keys().copied());
-                ids.retain(|id| self.queues.contains_key(&id.queue));
-                ids.sort_by_key(|id| self.lanes.get(id).map(|lane| lane.mark));
+                let mut ids = Vec::from_iter(self.lanes.iter().map(|(&id, lane)| (lane.mark, id)));
+                ids.retain(|(_, id)| self.queues.contains_key(&id.queue));
+                ids.sort_unstable();
                 let (mut exhausted, mut dead_letters) = (Vec::new(), Vec::new());
-                for id in ids {
+                for (_, id) in ids {
                     let mut guard = self.guard_of(id)?;
                     match guard.advance() {
                         Head::Empty if guard.lane.unread > 0 => exhausted.push((id, read_size)),

@@ -271,7 +271,7 @@ impl Txn<'_> {
     /// Returns the rows to write, in their ready order, and the groups to delete.
     fn changed_groups(&mut self) -> (Vec<NewGroup>, Vec<RowId>) {
         let mut lanes = Vec::from_iter(&self.lanes);
-        lanes.sort_by_key(|(_, lane)| lane.mark);
+        lanes.sort_unstable_by_key(|&(&id, lane)| (lane.mark, id));
         let (mut changed, mut emptied) = (Vec::new(), Vec::new());
         for (&id, lane) in lanes {
             let Some(queue) = self.queues.get(&id.queue) else {

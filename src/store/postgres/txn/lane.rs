@@ -47,7 +47,7 @@ pub(crate) struct Columns {
 /// The column `packed`, which [`Lane::read`] takes from a query on `groups`.
 macro_rules! packed_group {
     () => {
-        " record_send(ROW(groups.ctid, groups.*)) AS packed "
+        " record_send(ROW(groups.ctid, groups)) AS packed "
     };
 }
 
@@ -95,9 +95,10 @@ impl Lane {
         Self::unpack(&mut row.get("packed")?)
     }
 
-    /// Takes a row's `ctid`, and then its columns in the table's order.
-    pub(super) fn unpack(fields: &mut Fields<'_>) -> TxnResult<(LaneId, Self)> {
-        let (row_id, id) = (fields.take()?, LaneId { queue: fields.take()?, key: fields.take()? });
+    /// Takes a row's `ctid`, and then the row.
+    pub(super) fn unpack(packed: &mut Fields<'_>) -> TxnResult<(LaneId, Self)> {
+        let (row_id, mut fields) = (packed.take()?, packed.take_record()?);
+        let id = LaneId { queue: fields.take()?, key: fields.take()? };
         let (ready_order, name);
         let stored = Columns {
             depth: fields.take()?,

@@ -24,6 +24,8 @@ pub(crate) struct LockSet {
     pub(crate) claim: Claim,
     /// No head is expected to leave, so the messages behind the heads of `lanes` are not read.
     pub(crate) keeps_heads: bool,
+    /// Nothing is added to `lanes`, so one that has no row needs no lock.
+    pub(crate) adds_no_rows: bool,
     /// Nothing is added to the queue or its history, so what counts against its limits is not read.
     pub(crate) skips_usage: bool,
 }
@@ -65,13 +67,15 @@ impl Txn<'_> {
             locks.lanes.iter().for_each(|lane| _ = locks.queues.entry(lane.queue).or_default());
             // The groups that an earlier try has asked for are where its dead letters go.
             locks.skips_usage &= self.learnt.lanes.is_empty();
+            // A user's old snapshot can miss a row, which only an attempt to make it reveals.
+            locks.adds_no_rows &= self.learnt.lanes.is_empty() && !self.conn.is_lent();
             let known = self.known_versions(locks.queues.keys().copied());
             let row = self.row(self.open_query(&locks, &known)).await?;
             let mut found: Fields<'_> = row.get(0)?;
             self.observe(found.take()?)?;
             self.sequences = found.take_all()?.into_iter().map(|Number(number)| number).collect();
             self.take_queues(known, &mut found)?;
-            self.take_locked(found.take_all()?)?;
+            self.take_locked(&locks.lanes, &mut found)?;
             let ready = self.take_claimed(found.take_all()?)?;
             self.take_followers(found.take_all()?)?;
             for (number, assumed) in locks.queues {
@@ -133,7 +137,7 @@ impl Txn<'_> {
             i32::try_from(locks.sequences).unwrap_or(i32::MAX),
             !locks.skips_usage,
             !locks.keeps_heads,
-            self.conn.is_lent(),
+            !locks.adds_no_rows && !locks.lanes.is_empty(),
         );
         open.with(columns!(known.iter(), |queue| [*queue.0, version(queue.1)]))
             .with(columns!(locks.lanes.iter(), |id| [id.queue, id.key]))
@@ -165,14 +169,20 @@ impl Txn<'_> {
         self.usage.read_usage(found.take_all()?)
     }
 
-    /// Each group is followed by the entry of the message behind its front.
-    fn take_locked(&mut self, groups: Vec<Fields<'_>>) -> TxnResult<()> {
-        for mut group in groups {
-            let (id, mut lane) = Lane::unpack(&mut group)?;
-            if let Some(mut next) = group.take()? {
-                lane.extend_front(&mut next).ok_or_else(|| Abort::unreadable("messages"))?;
-            }
-            self.take_in((id, lane));
+    /// Takes the rows that have been made, and then those that were there.
+    fn take_locked(&mut self, lanes: &BTreeSet<LaneId>, found: &mut Fields<'_>) -> TxnResult<()> {
+        self.lanes.reserve(lanes.len());
+        for mut made in found.take_all::<Fields<'_>>()? {
+            let (row_id, id) = (made.take()?, LaneId { queue: made.take()?, key: made.take()? });
+            self.lanes.insert(id, Lane { row_id, ..Lane::empty() });
+        }
+        for mut group in found.take_all()? {
+            let (id, lane) = Lane::unpack(&mut group)?;
+            self.lanes.insert(id, lane);
+        }
+        for &id in lanes {
+            self.last_mark += 1;
+            self.lanes.entry(id).or_insert_with(Lane::empty).mark = self.last_mark;
         }
         Ok(())
     }

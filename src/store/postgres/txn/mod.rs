@@ -52,7 +52,7 @@ pub(super) struct Txn<'a> {
     pub(super) changes: Changes,
     queues: BTreeMap<i32, Opened>,
     /// The groups that this transaction has locked.
-    lanes: BTreeMap<LaneId, Lane>,
+    lanes: HashMap<LaneId, Lane>,
     /// The live keys among those that were asked for, with the sequence numbers of their sends.
     keys: HashMap<(i32, Fingerprint), u64>,
     /// Unused sequence numbers. They are taken after the lock of every group that they may go to.
@@ -84,7 +84,7 @@ impl<'a> Txn<'a> {
             now: store.timers.now(),
             changes: Changes::default(),
             queues: BTreeMap::new(),
-            lanes: BTreeMap::new(),
+            lanes: HashMap::new(),
             keys: HashMap::new(),
             sequences: VecDeque::new(),
             usage: Counts::default(),
