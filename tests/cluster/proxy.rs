@@ -88,6 +88,7 @@ impl Proxy {
     }
 
     /// How often a client has sent something after it heard from the server, since the last call.
+    /// Notifications are left out, because no call waits for them.
     pub fn take_round_trips(&self) -> u64 {
         std::mem::take(&mut self.state.lock().unwrap().round_trips)
     }
@@ -104,12 +105,11 @@ impl Connection {
         let mut buffer = vec![0; 1 << 16];
         while let Ok(length @ 1..) = (&self.client).read(&mut buffer) {
             let request = &buffer[..length];
-            let is_marked = |(marker, _): &mut (&str, Cut)| {
-                request.windows(marker.len()).any(|window| window == marker.as_bytes())
-            };
+            let has = |text: &str| request.windows(text.len()).any(|part| part == text.as_bytes());
             let mut state = state.lock().unwrap();
-            state.round_trips += u64::from(self.has_replied.swap(false, SeqCst));
-            let cut = state.trap.take_if(is_marked).map(|(_, cut)| cut);
+            state.round_trips +=
+                u64::from(self.has_replied.swap(false, SeqCst) && !has("pg_notify"));
+            let cut = state.trap.take_if(|(marker, _)| has(marker)).map(|(_, cut)| cut);
             match cut {
                 Some(Cut::Silently) => state.silence_all(),
                 Some(_) => self.client.shutdown(Shutdown::Both).unwrap(),
