@@ -62,6 +62,7 @@ DECLARE
     made_keys uuid[];
     deep laneq.groups[];
 BEGIN
+    -- This tells whether the routines are up to date: $HASH
     FOR nth IN 1 .. coalesce(cardinality(queues), 0) LOOP
         -- This lock keeps the queue from being changed or deleted. A condition is the cheapest call.
         IF pg_advisory_xact_lock_shared(queue_lock, queues[nth]) IS NOT NULL THEN

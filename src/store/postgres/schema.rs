@@ -13,20 +13,18 @@ const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("m
 /// once a schema has been renamed. A change to them needs a new version of the schema all the same.
 const ROUTINES: &str = include_str!("routines.sql");
 
-/// Each routine has the hash of them all as its comment, which also tells it from a user's function.
+/// `$NAMES` lists the routines. Each is dropped whatever its parameters were, and is made anew.
 const REPLACE_ROUTINES: &str = "DO $replace$
     DECLARE
-        routine regprocedure;
+        routines CURSOR FOR SELECT oid::regprocedure FROM pg_proc
+            WHERE pronamespace = '$SCHEMA'::regnamespace AND proname = ANY ('{$NAMES}');
     BEGIN
-        FOR routine IN SELECT oid FROM pg_proc WHERE pronamespace = '$SCHEMA'::regnamespace
-                       AND obj_description(oid, 'pg_proc') LIKE 'laneq %' LOOP
-            EXECUTE format('DROP FUNCTION %s', routine);
+        FOR one IN routines LOOP
+            EXECUTE format('DROP FUNCTION %s', one.oid);
         END LOOP;
         EXECUTE $routines$ $ROUTINES $routines$;
-        FOR routine IN SELECT oid FROM pg_proc WHERE pronamespace = '$SCHEMA'::regnamespace
-                       AND xmin = pg_current_xact_id()::xid LOOP
-            EXECUTE format('COMMENT ON FUNCTION %s IS %L; GRANT EXECUTE ON FUNCTION %1$s TO PUBLIC',
-                           routine, '$HASH');
+        FOR one IN routines LOOP
+            EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', one.oid);
         END LOOP;
     END $replace$";
 
@@ -61,14 +59,14 @@ pub(super) async fn migrate(txn: &mut Txn<'_>, must_exist: bool) -> TxnResult<()
     let settings = PLANNER_SETTINGS.map(|name| format!("SET {name} = off")).join(" ");
     let settings = format!("{settings} SET plan_cache_mode = force_generic_plan");
     let routines = ROUTINES.replace("$SETTINGS", &settings);
-    let hash = format!("laneq {}", blake3::hash(format!("{name} {routines}").as_bytes()));
+    let hash = blake3::hash(format!("{name} {routines}").as_bytes()).to_string();
     txn.lock_catalog();
     let exists = query!(
         "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = $1),
                 EXISTS (SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'migrations'),
                 EXISTS (SELECT FROM pg_proc JOIN pg_namespace ON pg_namespace.oid = pronamespace
                         WHERE proname = 'open' AND nspname = $1
-                          AND obj_description(pg_proc.oid, 'pg_proc') = $2)",
+                          AND strpos(prosrc, $2) > 0)",
         name.clone(),
         hash.clone(),
     );
@@ -100,7 +98,11 @@ pub(super) async fn migrate(txn: &mut Txn<'_>, must_exist: bool) -> TxnResult<()
         txn.conn.defer_script(script);
         txn.write(query!("INSERT INTO laneq.migrations (version) VALUES ($1)", next));
     }
-    let replace = REPLACE_ROUTINES.replace("$SCHEMA", &format!("\"{name}\""));
-    txn.conn.defer_script(&replace.replace("$HASH", &hash).replace("$ROUTINES", &routines));
-    Ok(())
+    let names = routines.split("CREATE FUNCTION laneq.").skip(1);
+    let names = Vec::from_iter(names.filter_map(|routine| routine.split('(').next())).join(",");
+    let replace =
+        REPLACE_ROUTINES.replace("$SCHEMA", &format!("\"{name}\"")).replace("$NAMES", &names);
+    txn.conn.defer_script(&replace.replace("$ROUTINES", &routines.replace("$HASH", &hash)));
+    // The commit prepares a call of a routine, which must exist by then.
+    txn.exchange([]).await.map(drop)
 }
