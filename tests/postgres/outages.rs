@@ -14,16 +14,13 @@ async fn behind_a_proxy() -> Result<(Proxy, Queue)> {
 
 async fn a_connection_that_breaks_before_the_commit_costs_the_caller_nothing() -> Outcome {
     let (proxy, queue) = behind_a_proxy().await?;
-    // As a statement is prepared, and as one runs.
-    for (marker, name) in
-        [("ON CONFLICT (owner, lane) DO UPDATE SET depth = 0", "A1"), ("unnest", "A2")]
-    {
+    // As a transaction begins, and as a new connection prepares its second statement.
+    for (marker, name) in [("BEGIN", "A1"), (".write(", "A2")] {
         proxy.cut_at(marker, Cut::BeforeRequest);
         queue.send(message(name).dedup_id(name)).await?;
-        queue.stats().await?;
+        assert!(proxy.has_cut());
         proxy.cut_all();
     }
-    assert!(proxy.has_cut());
     assert_eq!(contents(&queue).await?, "A1 A2");
     Ok(())
 }
@@ -125,7 +122,108 @@ async fn a_worker_rides_out_a_restart_and_repeats_no_job() -> Outcome {
     Ok(())
 }
 
+/// From the `nth` update of a group on, each fails as in an outage.
+fn fail_from(schema: &Schema, nth: u32) {
+    cluster::shared().sql(&format!(
+        "CREATE SEQUENCE {0}.writes;
+         CREATE FUNCTION {0}.fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             IF nextval('{0}.writes') >= {nth} THEN RAISE 'out of disk' USING ERRCODE = '53100'; END IF;
+             RETURN NULL; END $$;
+         CREATE TRIGGER fail AFTER UPDATE ON {0}.groups FOR EACH ROW EXECUTE FUNCTION {0}.fail()",
+        schema.name
+    ));
+}
+
+async fn a_redrive_or_a_resume_that_stops_partway_says_how_far_it_got() -> Outcome {
+    let groups = || (0..1200).map(|group| Message::new("").group(group.to_string()));
+    let schema = Schema::new();
+    let queue = schema.queue(QueueConfig::fifo()).await?;
+    let target = queue.broker().create_queue("target", QueueConfig::fifo()).await?;
+    queue.send_batch(groups()).await?.all_ok()?;
+    fail_from(&schema, 501);
+    let error = queue.redrive(Redrive::all().to("target")).await.unwrap_err();
+    assert!(
+        matches!(error, Error::RedriveIncomplete { moved: 500, remaining: 700, .. }),
+        "{error}"
+    );
+    assert!(!error.to_string().contains("nothing changed"), "{error}");
+    assert_eq!((queue.stats().await?.visible, target.stats().await?.visible), (700, 500));
+
+    let schema = Schema::new();
+    let queue = schema.queue(QueueConfig::fifo().hold_after(1)).await?;
+    queue.send_batch(groups()).await?.all_ok()?;
+    queue.nack_batch(queue.receive_batch(1200).await?, Nack::new()).await?.all_ok()?;
+    fail_from(&schema, 1001);
+    let error = queue.resume_held().await.unwrap_err();
+    assert!(
+        matches!(error, Error::ResumeIncomplete { resumed: 1000, remaining: 200, .. }),
+        "{error}"
+    );
+    assert!(!error.to_string().contains("nothing changed"), "{error}");
+    assert_eq!(queue.stats().await?.held_groups, 200);
+    Ok(())
+}
+
+async fn a_role_with_few_connections_is_waited_for() -> Outcome {
+    let (schema, server) = (Schema::new(), cluster::shared());
+    server.sql(
+        "CREATE ROLE five LOGIN CONNECTION LIMIT 5; GRANT CREATE ON DATABASE postgres TO five",
+    );
+    let broker = schema.broker_at(&server.url().replace("laneq@", "five@")).await?;
+    let mut callers = tokio::task::JoinSet::new();
+    for name in 0..20 {
+        let queue = broker.create_queue(name.to_string(), QueueConfig::fifo()).await?;
+        callers.spawn(async move {
+            for _ in 0..10 {
+                queue.send(message("A1")).await?;
+                queue.receive().await?.ack().await?;
+            }
+            queue.totals().await.map(|totals| totals.acked)
+        });
+    }
+    assert_eq!(callers.join_all().await.into_iter().sum::<Result<u64>>()?, 200);
+    let log = std::fs::read_to_string(server.file("log"))?;
+    assert!(log.contains("too many connections for role \"five\""));
+    Ok(())
+}
+
+async fn a_roles_own_defaults_weaken_no_commit_and_stop_no_statement() -> Outcome {
+    let (schema, server) = (Schema::new(), cluster::shared());
+    server.sql(
+        "CREATE ROLE hasty LOGIN SUPERUSER; ALTER ROLE hasty SET synchronous_commit = off;
+         ALTER ROLE hasty SET statement_timeout = '300ms';
+         ALTER ROLE hasty SET default_transaction_isolation = serializable",
+    );
+    let broker = schema.broker_at(&server.url().replace("laneq@", "hasty@")).await?;
+    let tables = ["catalog", "messages", "facts"].map(|table| {
+        format!(
+            "CREATE CONSTRAINT TRIGGER note AFTER INSERT ON {0}.{table} INITIALLY DEFERRED
+             FOR EACH ROW EXECUTE FUNCTION {0}.note()",
+            schema.name
+        )
+    });
+    server.sql(&format!(
+        "CREATE TABLE {0}.noted (setting text);
+         CREATE FUNCTION {0}.note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             INSERT INTO {0}.noted SELECT current_setting('synchronous_commit') FROM pg_sleep(0.35);
+             RETURN NULL; END $$;
+         CREATE TRIGGER slow AFTER INSERT ON {0}.keys EXECUTE FUNCTION {0}.note(); {1}",
+        schema.name,
+        tables.join(";"),
+    ));
+    let queue = broker.create_queue("jobs", QueueConfig::fifo()).await?;
+    queue.send(message("A1").dedup_id("x")).await?;
+    let facts = broker.create_fact_store("done", FactConfig::new()).await?;
+    drop(facts.claim("k", Duration::from_secs(1)).await?);
+    let noted = format!("SELECT string_agg(setting, ' ') FROM {}.noted", schema.name);
+    assert_eq!(server.sql(&noted), "on on on on on");
+    Ok(())
+}
+
 cases! {
+    a_redrive_or_a_resume_that_stops_partway_says_how_far_it_got,
+    a_role_with_few_connections_is_waited_for,
+    a_roles_own_defaults_weaken_no_commit_and_stop_no_statement,
     a_connection_that_breaks_before_the_commit_costs_the_caller_nothing,
     a_commit_with_no_reply_is_unknown_and_safe_to_repeat,
     a_worker_counts_a_commit_whose_reply_was_lost_as_a_success,

@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind::{self, NotFound, Other, PermissionDenied};
 
-use crate::cluster::Pooler;
 use crate::harness::logins::*;
 use crate::harness::*;
 

@@ -41,11 +41,22 @@ async fn a_schema_of_version_1_opens_whole() -> Outcome {
         write(&schema, &Cluster::start(""), &file).await?;
     }
     server.sql(&std::fs::read_to_string(file)?);
+    server.sql(
+        "CREATE ROLE granted LOGIN; GRANT USAGE ON SCHEMA sample TO granted;
+         GRANT USAGE ON ALL SEQUENCES IN SCHEMA sample TO granted;
+         GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA sample TO granted",
+    );
 
-    let broker = schema.broker().await?;
+    // The owner migrates, and a role that could use version 1 needs no new grant.
+    drop(schema.broker().await?);
+    let broker = schema.broker_at(&server.url().replace("laneq@", "granted@")).await?;
     assert_eq!(server.sql("SELECT max(version) FROM sample.migrations"), "2");
     let (queue, facts) = (broker.queue("jobs").await?, broker.fact_store("done").await?);
     assert_eq!((queue.config().await?, contents(&queue).await?), (config(), "B1 F1 F2".into()));
+    let (stats, counts) = (queue.stats().await?, queue.counts().await?);
+    let weights = server.sql("SELECT sum(weight) FROM sample.groups WHERE name <> 'D'");
+    assert_eq!((stats.backlog.to_string(), stats.window_keys, stats.history), (weights, 1, 1));
+    assert_eq!((counts.visible, counts.in_flight, counts.delayed), (0, 1, 2));
     assert!(queue.send(message("A1").dedup_id("x")).await?.is_duplicate());
     for (name, blocked) in
         [("B", Blocked::BackingOff), ("F", Blocked::InFlight), ("P", Blocked::Paused)]
@@ -96,7 +107,30 @@ async fn the_content_keys_of_version_1_last_through_the_migration() -> Outcome {
     Ok(())
 }
 
+async fn a_schema_that_is_renamed_or_restored_goes_on() -> Outcome {
+    let (mut schema, server) = (Schema::new(), cluster::shared());
+    schema.queue(QueueConfig::fifo()).await?.send(message("A1")).await?;
+    let (old, new) = (schema.name, cluster::new_schema());
+    server.sql(&format!(
+        "CREATE FUNCTION {old}.own() RETURNS int4 LANGUAGE sql AS 'SELECT 7';
+         ALTER SCHEMA {old} RENAME TO {new}"
+    ));
+    schema.name = new.clone();
+    schema.queue(QueueConfig::fifo()).await?.send(message("A2")).await?;
+
+    let (url, file) = (server.url(), format!("{new}.sql"));
+    server.run("pg_dump", &["-d", &url, "-n", &new, "--no-comments", "-f", &file]);
+    server.sql(&format!("DROP SCHEMA {new} CASCADE"));
+    server.run("psql", &["-Xq", "-v", "ON_ERROR_STOP=1", "-d", &url, "-f", &file]);
+    let queue = schema.queue(QueueConfig::fifo()).await?;
+    queue.receive().await?.ack().await?;
+    assert_eq!((contents(&queue).await?, queue.totals().await?.sent), ("A2".into(), 2));
+    assert_eq!(server.sql(&format!("SELECT {new}.own()")), "7");
+    Ok(())
+}
+
 cases! {
+    a_schema_that_is_renamed_or_restored_goes_on,
     the_content_keys_of_version_1_last_through_the_migration,
     a_schema_of_version_1_opens_whole,
 }

@@ -35,7 +35,7 @@ async fn a_change_of_settings_and_a_deletion_reach_every_process() -> Outcome {
     let receiver = waiting_receiver(&there).await;
     here.broker().delete_queue("jobs").await?;
     assert_eq!(receiver.await.unwrap_err(), Error::QueueDeleted);
-    let tables = ["catalog", "groups", "messages", "keys", "counters"];
+    let tables = ["catalog", "groups", "messages", "keys", "counters", "floors"];
     let rows = tables.map(|table| format!("(SELECT count(*) FROM {}.{table})", schema.name));
     assert_eq!(cluster::shared().sql(&format!("SELECT {}", rows.join(" + "))), "0");
     Ok(())
@@ -201,7 +201,63 @@ async fn a_receive_reads_no_backlog() -> Outcome {
     Ok(())
 }
 
+async fn a_broker_on_tokios_clock_ends_the_lease_of_one_that_died() -> Outcome {
+    let (name, url, clock) =
+        (cluster::new_schema(), cluster::shared().url(), TokioClock::current()?);
+    let connect = || Broker::builder().schema(&name).clock(clock.clone()).connect(&url);
+    let (dying, survivor) = (connect().await?, connect().await?);
+    let config = QueueConfig::fifo().visibility_timeout(Duration::from_millis(500));
+    let queue = dying.create_queue("jobs", config).await?;
+    queue.send(message("A1")).await?;
+    drop(queue.receive().await?);
+    dying.close().await?;
+    assert_eq!(survivor.queue("jobs").await?.receive().await?.receive_count(), 2);
+    Ok(())
+}
+
+async fn an_ack_in_another_process_makes_room_and_drains_a_closed_queue() -> Outcome {
+    let (schema, config) = (Schema::new(), QueueConfig::standard().max_backlog_bytes(1024));
+    let (here, there) = (schema.queue(config.clone()).await?, schema.queue(config).await?);
+    let large = || Message::new(vec![0; 600]);
+    here.send(large()).await?;
+    let sender = here.clone();
+    let sender = tokio::spawn(async move { sender.send_wait(large()).await });
+    tokio::time::sleep(Duration::from_millis(100)).await;
+    there.receive().await?.ack().await?;
+    sender.await??;
+
+    let last = there.receive().await?;
+    here.close().await?;
+    let receiver = waiting_receiver(&here).await;
+    last.ack().await?;
+    assert_eq!(receiver.await.unwrap_err(), Error::Drained);
+    Ok(())
+}
+
+async fn a_call_that_assumes_old_settings_does_nothing() -> Outcome {
+    let schema = Schema::new();
+    let (here, there) =
+        (schema.queue(QueueConfig::fifo()).await?, schema.queue(QueueConfig::fifo()).await?);
+    here.send(message("A1")).await?;
+    there.update_config(|config| config.hold_after(3)).await?;
+    let (stale, config) = here.assume_config().await?;
+    assert_eq!(config, QueueConfig::fifo());
+    assert_eq!(stale.send(message("B1")).await.unwrap_err().error(), &Error::ConfigChanged);
+    assert_eq!(stale.send_batch([message("B1")]).await.unwrap_err(), Error::ConfigChanged);
+    assert_eq!(stale.try_receive().await.unwrap_err(), Error::ConfigChanged);
+    let (current, config) = here.assume_config().await?;
+    assert_eq!(config, QueueConfig::fifo().hold_after(3));
+    assert_eq!(
+        (current.receive().await?.receive_count(), contents(&here).await?),
+        (1, "A1".into())
+    );
+    Ok(())
+}
+
 cases! {
+    a_broker_on_tokios_clock_ends_the_lease_of_one_that_died,
+    an_ack_in_another_process_makes_room_and_drains_a_closed_queue,
+    a_call_that_assumes_old_settings_does_nothing,
     an_update_keeps_what_another_process_changes_meanwhile,
     a_send_an_ack_and_a_resume_wake_a_receiver_in_another_process,
     a_change_of_settings_and_a_deletion_reach_every_process,

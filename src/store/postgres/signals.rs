@@ -84,7 +84,11 @@ impl PgStore {
             self.outbox.has_pending.notified().await;
             sleep(GAP).await;
             // A call is waited for when the broker closes.
-            _ = self.call(async |store| Ok(store.flush_outbox().await)).await;
+            let flush = self.call(async |store| {
+                store.flush_outbox().await;
+                Ok(())
+            });
+            _ = flush.await;
         }
     }
 

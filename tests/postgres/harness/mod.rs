@@ -8,7 +8,7 @@ pub use laneq::*;
 use tokio_postgres::{Client, NoTls};
 
 pub(crate) use crate::cluster::proxy::{Cut, Proxy};
-pub(crate) use crate::cluster::{self, Cluster};
+pub(crate) use crate::cluster::{self, Cluster, Pooler};
 
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 
@@ -88,4 +88,11 @@ pub async fn waiting_receiver(queue: &Queue) -> impl Future<Output = Result<Deli
         simulation::quiesce(queue.broker()).await;
     }
     receive
+}
+
+/// Returns once `holds` does. Only [`PATIENCE`] ends the wait for one that never does.
+pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+    while !holds().await {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
 }
