@@ -51,7 +51,8 @@
 //! | `tokio` | On | `Worker`, `TokioClock`, and yielding to other tokio tasks |
 //! | `serde` | Off | Bodies as typed JSON, and `MessageId` as text |
 //! | `metrics` | Off | `Report::record_metrics`, for the `metrics` crate |
-//! | `postgres` | Off | `Broker::connect` and `Transaction::apply_in` |
+//! | `postgres` | Off | `Broker::connect`, `Transaction::apply_in` and `Job::ack_in` |
+//! | `sqlx` | Off | The last two for a transaction of sqlx |
 //!
 //! # Logging
 //!

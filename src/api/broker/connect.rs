@@ -10,9 +10,10 @@ impl Broker {
     /// A broker that keeps its queues in PostgreSQL 13 or later, where any number of processes
     /// share them. It needs the feature `postgres`, and no particular executor.
     ///
-    /// It makes or migrates its [schema](BrokerBuilder::schema). `url` is as libpq takes it, and can
-    /// list several hosts, of which the one that takes writes is used. Add `sslmode=verify-full` to
-    /// have the server's certificate checked, and `sslrootcert=FILE` for an authority of your own.
+    /// It makes or migrates its [schema](BrokerBuilder::schema). `url` is as libpq takes it, with
+    /// the `PG` variables and `.pgpass`. It can lead to a pooler, or list several hosts, of which the
+    /// one that takes writes is used. Add `sslmode=verify-full` to have the server's certificate
+    /// checked, and `sslrootcert=FILE` for an authority of your own.
     ///
     /// ```no_run
     /// # laneq::blocking::wait(async {
