@@ -106,7 +106,7 @@ impl Transaction {
     /// only if your change commits, and needs no outbox table.
     ///
     /// Its groups stay locked until your transaction ends, so call it last. It waits for another
-    /// transaction's locks for your `lock_timeout`, or 60 seconds if you have none.
+    /// transaction's locks for your `lock_timeout`, or else 60 seconds, and for 70 seconds in all.
     ///
     /// ```no_run
     /// # async fn credit(queue: laneq::Queue, mut client: laneq::tokio_postgres::Client)

@@ -200,7 +200,11 @@ impl Job {
     ///
     /// Call it last, then commit, then return `Ok`. Until then the worker extends the lease as
     /// ever. If you roll back and fail, the job backs off and runs again. If you return `Ok` with
-    /// no commit, the worker acks. A follow-up that is added after your commit is sent on its own.
+    /// no commit, the worker acks. A follow-up that is added after your commit is sent on its own,
+    /// so a fault can lose or repeat it.
+    ///
+    /// An extension of the lease conflicts with a transaction above `READ COMMITTED` that began
+    /// before it. Do slow work before you begin such a transaction.
     ///
     /// ```no_run
     /// # use laneq::{Failure, Job, tokio_postgres::Client};

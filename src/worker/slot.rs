@@ -411,8 +411,7 @@ impl Slot {
                 return acked;
             }
         }
-        // A commit of the worker's own had every follow-up.
-        match job.late_sends(&self.plan.queue).filter(|_| !held.may_be_acked) {
+        match job.late_sends(&self.plan.queue) {
             Some(sends) => Box::pin(sends.commit()).await.map(drop),
             None => Ok(()),
         }

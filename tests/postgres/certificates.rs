@@ -152,6 +152,7 @@ async fn a_chain_with_any_flaw_is_refused() -> Outcome {
         check("odd", "", Refused("critical extension")).await;
         check("root", "1.2.3.4=critical,ASN1:NULL", Refused("critical extension")).await;
         check("root", "extendedKeyUsage=clientAuth", Refused("not meant for a server")).await;
+        check("root", "keyUsage=cRLSign", Refused("not meant for a server")).await;
         check("bound", "", Refused("name")).await;
         check("bound", "subjectAltName=DNS:db.test", Refused("name constraints")).await;
         expiry.await;

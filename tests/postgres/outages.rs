@@ -187,6 +187,24 @@ async fn a_role_with_few_connections_is_waited_for() -> Outcome {
     Ok(())
 }
 
+async fn the_listener_gives_its_connection_up_to_calls() -> Outcome {
+    let (schema, server) = (Schema::new(), cluster::shared());
+    server
+        .sql("CREATE ROLE two LOGIN CONNECTION LIMIT 2; GRANT CREATE ON DATABASE postgres TO two");
+    let builder = Broker::builder().schema(&schema.name).clock(&schema.clock).connections(1);
+    let broker = builder.connect(server.url().replace("laneq@", "two@")).await?;
+    let queue = broker.create_queue("jobs", QueueConfig::fifo()).await?;
+    let receiver = waiting_receiver(&queue).await;
+    let sessions = "FROM pg_stat_activity WHERE usename = 'two' AND query";
+    eventually(async || server.sql(&format!("SELECT count(*) {sessions} LIKE 'LISTEN%'")) == "1")
+        .await;
+    server.sql("ALTER ROLE two CONNECTION LIMIT 1");
+    server.sql(&format!("SELECT pg_terminate_backend(pid) {sessions} NOT LIKE 'LISTEN%'"));
+    queue.send(message("A1")).await?;
+    assert_eq!(receiver.await?.body(), "A1");
+    Ok(())
+}
+
 async fn a_roles_own_defaults_weaken_no_commit_and_stop_no_statement() -> Outcome {
     let (schema, server) = (Schema::new(), cluster::shared());
     server.sql(
@@ -223,6 +241,7 @@ async fn a_roles_own_defaults_weaken_no_commit_and_stop_no_statement() -> Outcom
 cases! {
     a_redrive_or_a_resume_that_stops_partway_says_how_far_it_got,
     a_role_with_few_connections_is_waited_for,
+    the_listener_gives_its_connection_up_to_calls,
     a_roles_own_defaults_weaken_no_commit_and_stop_no_statement,
     a_connection_that_breaks_before_the_commit_costs_the_caller_nothing,
     a_commit_with_no_reply_is_unknown_and_safe_to_repeat,

@@ -1,6 +1,6 @@
 //! An ack, a fact and sends inside the user's own transaction.
 
-use futures_lite::future::poll_once;
+use futures_lite::future::{poll_once, zip};
 use tokio_postgres::{Client, IsolationLevel};
 
 use crate::harness::*;
@@ -205,7 +205,48 @@ async fn a_transaction_on_another_database_is_refused() -> Outcome {
     Ok(())
 }
 
+async fn many_calls_in_one_transaction_take_no_more_locks_than_one() -> Outcome {
+    let Shop { queue, mut client, .. } = Shop::open().await?;
+    let (mut database, mut locks) = (client.transaction().await?, Vec::new());
+    let count =
+        "SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'advisory'";
+    for _ in 0..20 {
+        queue.broker().transaction().send(&queue, message("A1")).apply_in(&mut database).await?;
+        locks.push(database.query_one(count, &[]).await?.get::<_, i64>(0));
+    }
+    database.commit().await?;
+    assert_eq!((locks, queue.stats().await?.visible), (vec![2; 20], 20));
+    Ok(())
+}
+
+async fn a_group_that_is_made_while_a_repeated_ack_waits_is_received_with_it() -> Outcome {
+    let Shop { schema, queue, client } = Shop::open().await?;
+    let other = schema.queue(QueueConfig::fifo()).await?;
+    // Groups are locked in the order of their keys, so each of the two is the one to wait for once.
+    for (gone, kept) in [("A1", "B1"), ("B1", "A1")] {
+        queue.send_batch([gone, kept].map(message)).await?.all_ok()?;
+        let receipts = Vec::from_iter(queue.receive_batch(2).await?.iter().map(Delivery::receipt));
+        queue.ack(&receipts[0]).await?;
+        client
+            .batch_execute(&format!("BEGIN; SELECT FROM {}.groups FOR UPDATE", schema.name))
+            .await?;
+        let options = ReceiveOptions::new().leading_run();
+        let calls = zip(queue.ack_batch(&receipts), queue.receive_batch_with(5, options));
+        let meanwhile = async {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            other.send_batch([gone, gone].map(message)).await.unwrap().all_ok().unwrap();
+            client.batch_execute("ROLLBACK").await.unwrap();
+        };
+        let ((acked, received), ()) = zip(calls, meanwhile).await;
+        acked?.all_ok()?;
+        assert_eq!(queue.ack_batch(received?).await?.all_ok()?.len(), 2);
+    }
+    Ok(())
+}
+
 cases! {
+    many_calls_in_one_transaction_take_no_more_locks_than_one,
+    a_group_that_is_made_while_a_repeated_ack_waits_is_received_with_it,
     all_of_it_commits_or_rolls_back_with_the_users_sql,
     its_commit_wakes_receivers_in_every_process,
     a_refusal_changes_nothing_and_leaves_the_transaction_usable,

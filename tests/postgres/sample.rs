@@ -112,7 +112,7 @@ async fn a_schema_that_is_renamed_or_restored_goes_on() -> Outcome {
     schema.queue(QueueConfig::fifo()).await?.send(message("A1")).await?;
     let (old, new) = (schema.name, cluster::new_schema());
     server.sql(&format!(
-        "CREATE FUNCTION {old}.own() RETURNS int4 LANGUAGE sql AS 'SELECT 7';
+        "CREATE FUNCTION {old}.open() RETURNS int4 LANGUAGE sql AS 'SELECT 7';
          ALTER SCHEMA {old} RENAME TO {new}"
     ));
     schema.name = new.clone();
@@ -125,11 +125,35 @@ async fn a_schema_that_is_renamed_or_restored_goes_on() -> Outcome {
     let queue = schema.queue(QueueConfig::fifo()).await?;
     queue.receive().await?.ack().await?;
     assert_eq!((contents(&queue).await?, queue.totals().await?.sent), ("A2".into(), 2));
-    assert_eq!(server.sql(&format!("SELECT {new}.own()")), "7");
+    assert_eq!(server.sql(&format!("SELECT {new}.open()")), "7");
+    Ok(())
+}
+
+async fn a_migration_by_an_administrator_leaves_the_schema_to_its_owner() -> Outcome {
+    let (schema, server) =
+        (Schema { name: "sample".into(), ..Schema::new() }, Cluster::start("fsync = off"));
+    let dump =
+        std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("stores/schema-1.sql"))?;
+    server.sql("CREATE ROLE app LOGIN; GRANT CREATE ON DATABASE postgres TO app");
+    server.sql(&format!("SET ROLE app; {dump}"));
+    // A publication refuses changes to a table whose rows it cannot identify.
+    server.sql("CREATE PUBLICATION everything FOR ALL TABLES");
+    drop(schema.broker_at(&server.url()).await?);
+    let owners = "SELECT string_agg(DISTINCT owner::regrole::text, ' ')
+                  FROM (SELECT relowner FROM pg_class WHERE relnamespace = 'sample'::regnamespace
+                        UNION SELECT proowner FROM pg_proc WHERE pronamespace = 'sample'::regnamespace
+                       ) objects (owner)";
+    assert_eq!(server.sql(owners), "app");
+    let broker =
+        Broker::builder().schema("sample").connect(server.url().replace("laneq@", "app@")).await?;
+    let queue = broker.queue("jobs").await?;
+    queue.send(message("Z1")).await?;
+    assert_eq!(queue.totals().await?.sent, 6);
     Ok(())
 }
 
 cases! {
+    a_migration_by_an_administrator_leaves_the_schema_to_its_owner,
     a_schema_that_is_renamed_or_restored_goes_on,
     the_content_keys_of_version_1_last_through_the_migration,
     a_schema_of_version_1_opens_whole,

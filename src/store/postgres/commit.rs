@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_lite::FutureExt;
+use hashbrown::HashMap;
 use tokio::time::sleep;
 
 use super::database::{Abort, Conn, Timeout, TxnResult, UserTransaction};
@@ -19,6 +20,7 @@ use crate::rules::claim::{ClaimChange, ClaimId};
 use crate::rules::counters::Counter;
 use crate::rules::settle::Intent;
 use crate::store::{AnyQueue, TransactionParts};
+use crate::sys::sync::Mutex;
 use crate::types::id::Sent;
 use crate::types::message::Message;
 use crate::types::receipt::Receipt;
@@ -29,6 +31,10 @@ const WATCH_DELAYS: (Duration, Duration) = (Duration::from_millis(2), Duration::
 
 /// The most tries in a user's transaction, whose snapshot may be too old for any to succeed.
 const TRIES: u32 = 8;
+
+/// What must follow each of the users' transactions that have not ended, by their IDs.
+#[derive(Default)]
+pub(super) struct Watched(pub(super) Mutex<HashMap<String, Vec<Effects>>>);
 
 pub(crate) fn not_on_postgres() -> Error {
     let remedy = "use a broker from `Broker::connect`, or let laneq make the commit";
@@ -121,7 +127,9 @@ impl PgStore {
         let (commit, limit) = (Commit::new(parts)?, LOCK_TIMEOUT + Timeout::Usual.length());
         let timed_out = async {
             self.executor.sleep(limit).await;
-            let cause = format!("your connection has not answered in {limit:?}; close it");
+            let cause = format!(
+                "your connection has been silent, or waiting for locks, for {limit:?}; close it"
+            );
             Err(Error::unavailable(cause))
         };
         self.try_in_savepoints(&commit, transaction).or(timed_out).await
@@ -162,6 +170,13 @@ impl PgStore {
     /// would serialize all such commits.
     fn after_transaction(&self, id: String, effects: Effects) {
         let Some(store) = self.this.upgrade() else { return };
+        let mut watched = self.watched.0.lock();
+        let all = watched.entry(id.clone()).or_default();
+        all.push(effects);
+        if all.len() > 1 {
+            return;
+        }
+        drop(watched);
         self.executor.spawn(async move || {
             let mut delay = WATCH_DELAYS.0;
             let has_committed = loop {
@@ -172,7 +187,10 @@ impl PgStore {
                     status => break status == Some("committed"),
                 }
             };
-            if has_committed { effects } else { effects.without_events() }.run(&store);
+            let all = store.watched.0.lock().remove(&id);
+            for effects in all.into_iter().flatten() {
+                if has_committed { effects } else { effects.without_events() }.run(&store);
+            }
         });
     }
 
@@ -190,7 +208,7 @@ async fn apply_and_release(
     commit: &Commit,
     txn: &mut Txn<'_>,
 ) -> TxnResult<(Vec<Sent>, String, Effects)> {
-    // A lock timeout of the user's own is left as it is.
+    // A lock timeout of the user's own is left as it is. The caller's timeout ends a longer one.
     let start = query!(
         "SELECT pg_current_xact_id()::text, CASE WHEN current_setting('lock_timeout') = '0'
                 THEN set_config('lock_timeout', $1, true) END IS NOT NULL",

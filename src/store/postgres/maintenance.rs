@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
-use super::database::{Abort, Number, TxnResult};
+use super::database::{Abort, Number, Timeout, TxnResult};
 use super::executor::{LocalFuture, Reply};
 use super::expiry::{FACTS, HISTORY, KEYS};
 use super::store::PgStore;
@@ -29,7 +29,7 @@ const COMPACT_ALL_EVERY: u64 = 60;
 /// this many times as long as the last took, up to a limit, and rounds in between look back only
 /// `RECENT`. That misses only what a transaction commits later than that after it fell due.
 const FULL_SCAN_PAUSE: u32 = 50;
-const LONGEST_FULL_SCAN_PAUSE: Duration = Duration::from_secs(60);
+const LONGEST_FULL_SCAN_PAUSE: Duration = Duration::from_secs(600);
 const RECENT: Millis = Millis::from_millis(10_000);
 
 /// What the latest rounds have left for the next.
@@ -37,18 +37,34 @@ pub(super) struct Rounds {
     progressed_at: Instant,
     failure: Option<Error>,
     next_full_scan: Instant,
-    recent: Time,
+    /// The timeout of a full scan is raised after one that was slow.
+    full_scan_timeout: Timeout,
+    /// Nothing older was due at the last round that succeeded.
+    recent: Option<Time>,
 }
 
 impl Rounds {
     pub(super) fn new() -> Self {
         let now = Instant::now();
-        Self { progressed_at: now, failure: None, next_full_scan: now, recent: Time::ZERO }
+        Self {
+            progressed_at: now,
+            failure: None,
+            next_full_scan: now,
+            full_scan_timeout: Timeout::Usual,
+            recent: None,
+        }
     }
 
     /// How long ago a round last got somewhere, and why none has since, if that is known.
     pub(super) fn last_progress(&self) -> (Duration, Option<Error>) {
         (self.progressed_at.elapsed(), self.failure.clone())
+    }
+
+    fn note_full_scan(&mut self, took: Duration) {
+        let is_slow = took > Timeout::Usual.length() / 2;
+        self.full_scan_timeout = if is_slow { Timeout::Scan } else { Timeout::Usual };
+        self.next_full_scan =
+            Instant::now() + (took * FULL_SCAN_PAUSE).min(LONGEST_FULL_SCAN_PAUSE);
     }
 
     fn note_progress(&mut self) {
@@ -106,7 +122,7 @@ impl PgStore {
             };
             let mut rounds = self.rounds.lock();
             rounds.note_progress();
-            rounds.recent = now.min(group).min(expiry).shifted(-RECENT.micros().cast_signed());
+            rounds.recent = Some(now.min(group).min(expiry));
             drop(rounds);
             // On the real clock, the next poll is soon enough for what expires.
             let next = if self.timers.is_real() { group } else { group.min(expiry) };
@@ -114,19 +130,29 @@ impl PgStore {
         })
     }
 
+    fn start_of_scans(&self) -> (Time, Timeout) {
+        let rounds = self.rounds.lock();
+        if !self.timers.is_real() || rounds.next_full_scan <= Instant::now() {
+            return (Time::ZERO, rounds.full_scan_timeout);
+        }
+        let recent = rounds.recent.unwrap_or_else(|| self.timers.now());
+        (recent.shifted(-RECENT.micros().cast_signed()), Timeout::Usual)
+    }
+
     async fn catch_up(&self) -> Result<Deadlines> {
-        let began = Instant::now();
-        let since = Some(self.rounds.lock())
-            .filter(|rounds| self.timers.is_real() && began < rounds.next_full_scan)
-            .map_or(Time::ZERO, |rounds| rounds.recent);
-        let read_deadlines = async |txn: &mut Txn<'_>| read_deadlines(txn, since).await;
+        let (since, timeout) = self.start_of_scans();
+        let read_deadlines = async |txn: &mut Txn<'_>| {
+            txn.conn.timeout = timeout;
+            read_deadlines(txn, since).await
+        };
         let sweep = async |txn: &mut Txn<'_>| sweep(txn, since).await;
 
-        let deadlines = self.retry_transaction(&[], &read_deadlines).await?;
+        let began = Instant::now();
+        let deadlines = self.retry_transaction(&[], &read_deadlines).await;
         if since == Time::ZERO {
-            let pause = (began.elapsed() * FULL_SCAN_PAUSE).min(LONGEST_FULL_SCAN_PAUSE);
-            self.rounds.lock().next_full_scan = began + pause;
+            self.rounds.lock().note_full_scan(began.elapsed());
         }
+        let deadlines = deadlines?;
         let (mut wakes, mut sweeps) =
             (deadlines.group <= deadlines.now, deadlines.expiry <= deadlines.now);
         let was_due = wakes || sweeps;

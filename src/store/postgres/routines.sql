@@ -62,9 +62,9 @@ DECLARE
     made_keys uuid[];
     deep laneq.groups[];
 BEGIN
-    -- This tells whether the routines are up to date: $HASH
     FOR nth IN 1 .. coalesce(cardinality(queues), 0) LOOP
-        -- This lock keeps the queue from being changed or deleted. A condition is the cheapest call.
+        -- This lock keeps the queue from being changed or deleted. It is taken in a condition,
+        -- which is always true, because `PERFORM` would start a whole query.
         IF pg_advisory_xact_lock_shared(queue_lock, queues[nth]) IS NOT NULL THEN
             SELECT version INTO latest FROM laneq.catalog WHERE number = queues[nth];
         END IF;
@@ -82,7 +82,7 @@ BEGIN
         SELECT array_agg(record_send(new)), array_agg(lane) INTO made, made_keys FROM new;
     END IF;
     IF cardinality(lane_keys) > coalesce(cardinality(made), 0) THEN
-        -- The key of a lane is never that of another queue's.
+        -- Lanes of two queues never share a key, so the key alone tells the rows that were made.
         SELECT array_agg(record_send(ROW(row_id, whole))),
                array_agg(whole) FILTER (WHERE reads_next AND (whole).depth > 1)
         INTO locked, deep
@@ -169,10 +169,17 @@ CREATE FUNCTION laneq.write(
 ) RETURNS void LANGUAGE plpgsql $SETTINGS AS $$
 DECLARE
     first int4 := 1;
+    has_lock text := CASE WHEN NOT is_own THEN 'laneq_floor.of_' || 'laneq.turns'::regclass::oid END;
+    ignored text;
 BEGIN
-    -- The lock tells `compact` that higher turns than the one in its key may yet be committed.
-    IF pg_advisory_xact_lock_shared(floor_lock + nextval('laneq.turns')) IS NULL THEN
-    ELSIF is_own AND current_setting('synchronous_commit') = 'off' THEN
+    -- This lock tells `compact` that higher turns than the one in its key may yet be committed. A
+    -- user's transaction can make any number of calls, so a setting notes that it has one.
+    IF is_own OR current_setting(has_lock, true) IS DISTINCT FROM 'on' THEN
+        ignored := pg_advisory_xact_lock_shared(floor_lock + nextval('laneq.turns'));
+    END IF;
+    IF NOT is_own THEN
+        ignored := set_config(has_lock, 'on', true);
+    ELSIF current_setting('synchronous_commit') = 'off' THEN
         SET LOCAL synchronous_commit = on;
     END IF;
 

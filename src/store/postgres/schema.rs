@@ -13,11 +13,14 @@ const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("m
 /// once a schema has been renamed. A change to them needs a new version of the schema all the same.
 const ROUTINES: &str = include_str!("routines.sql");
 
-/// `$NAMES` lists the routines. Each is dropped whatever its parameters were, and is made anew.
+/// The body of each routine begins with this and the hash of them all, which tells it from a user's
+/// function, and from that of another version.
+const MARK: &str = "-- laneq routine";
+
 const REPLACE_ROUTINES: &str = "DO $replace$
     DECLARE
         routines CURSOR FOR SELECT oid::regprocedure FROM pg_proc
-            WHERE pronamespace = '$SCHEMA'::regnamespace AND proname = ANY ('{$NAMES}');
+            WHERE pronamespace = '$SCHEMA'::regnamespace AND starts_with(prosrc, '$MARK');
     BEGIN
         FOR one IN routines LOOP
             EXECUTE format('DROP FUNCTION %s', one.oid);
@@ -91,6 +94,13 @@ pub(super) async fn migrate(txn: &mut Txn<'_>, must_exist: bool) -> TxnResult<()
     if version == supported && exists.get(2)? {
         return Ok(());
     }
+    // What an administrator's connection adds must belong to the owner of the rest.
+    txn.conn.defer(query!(
+        "SELECT set_config('role', tableowner, true) FROM pg_tables
+         WHERE schemaname = $1 AND tablename = 'migrations' AND tableowner <> current_user
+           AND pg_has_role(tableowner, 'MEMBER') AND has_schema_privilege(tableowner, $1, 'CREATE')",
+        name.clone(),
+    ));
     // These statements can read and change whole tables.
     txn.conn.timeout = Timeout::Rewrite;
     txn.conn.defer_script("SET LOCAL enable_seqscan = on");
@@ -98,11 +108,10 @@ pub(super) async fn migrate(txn: &mut Txn<'_>, must_exist: bool) -> TxnResult<()
         txn.conn.defer_script(script);
         txn.write(query!("INSERT INTO laneq.migrations (version) VALUES ($1)", next));
     }
-    let names = routines.split("CREATE FUNCTION laneq.").skip(1);
-    let names = Vec::from_iter(names.filter_map(|routine| routine.split('(').next())).join(",");
     let replace =
-        REPLACE_ROUTINES.replace("$SCHEMA", &format!("\"{name}\"")).replace("$NAMES", &names);
-    txn.conn.defer_script(&replace.replace("$ROUTINES", &routines.replace("$HASH", &hash)));
+        REPLACE_ROUTINES.replace("$SCHEMA", &format!("\"{name}\"")).replace("$MARK", MARK);
+    let routines = routines.replace("AS $$", &format!("AS $${MARK} {hash}"));
+    txn.conn.defer_script(&replace.replace("$ROUTINES", &routines));
     // The commit prepares a call of a routine, which must exist by then.
     txn.exchange([]).await.map(drop)
 }

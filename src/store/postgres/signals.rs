@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_lite::FutureExt;
 use hashbrown::HashMap;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::database::Session;
 use super::store::PgStore;
@@ -25,7 +25,10 @@ const GAP: Duration = Duration::from_millis(2);
 const LISTEN_LINGER: Duration = Duration::from_secs(1);
 /// The listener tests its connection after this many of those periods.
 const PING_EVERY: u32 = 10;
-const RECONNECT_DELAY: Duration = Duration::from_secs(2);
+/// This is longer than the pool's own pause, so that calls get a connection that comes free.
+const RECONNECT_DELAY: Duration = Duration::from_secs(5);
+/// The connection is closed once it has not listened for this long.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The ready groups that have yet to be announced to the other processes, by queue.
 pub(super) struct Outbox {
@@ -114,19 +117,31 @@ impl PgStore {
     pub(super) async fn listen(&self) {
         loop {
             self.until_a_receiver_waits().await;
-            let polling = async {
-                loop {
-                    sleep(FAST_POLL).await;
-                    self.until_a_receiver_waits().await;
-                    // The maintenance round logs an outage.
-                    _ = self.try_transaction(&[], &poll_waiters).await;
-                }
+            let mut session = self.connect_listener().or(self.poll_for_waiters()).await;
+            let starved = async {
+                self.pool.starved().await;
+                Err(Error::unavailable("calls need the connection"))
             };
-            let mut session = self.connect_listener().or(polling).await;
-            if let Err(cause) = self.listen_on(&mut session).await {
+            let listened = self.listen_on(&mut session).or(starved).await;
+            drop(session);
+            if let Err(cause) = listened {
                 tracing::debug!(target: "laneq", %cause, "wake-ups are polled for until this is over");
-                sleep(FAST_POLL).await;
+                sleep(RECONNECT_DELAY).or(self.poll_for_waiters()).await;
             }
+        }
+    }
+
+    /// Never returns.
+    async fn poll_for_waiters<T>(&self) -> T {
+        let poll = async |txn: &mut Txn<'_>| {
+            let [found] = txn.exchange([self.find_work_for_waiters()]).await?;
+            self.wake_found(&found)
+        };
+        loop {
+            sleep(FAST_POLL).await;
+            self.until_a_receiver_waits().await;
+            // The maintenance round logs an outage.
+            _ = self.try_transaction(&[], &poll).await;
         }
     }
 
@@ -165,7 +180,9 @@ impl PgStore {
                 }
             }
             session.run_script("UNLISTEN *").await?;
-            self.until_a_receiver_waits().await;
+            if timeout(IDLE_TIMEOUT, self.until_a_receiver_waits()).await.is_err() {
+                return Ok(());
+            }
         }
     }
 
@@ -179,9 +196,4 @@ impl PgStore {
         }
         Ok(())
     }
-}
-
-async fn poll_waiters(txn: &mut Txn<'_>) -> super::database::TxnResult<()> {
-    let [found] = txn.exchange([txn.store.find_work_for_waiters()]).await?;
-    txn.store.wake_found(&found)
 }

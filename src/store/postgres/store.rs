@@ -13,6 +13,7 @@ use hashbrown::HashMap;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use super::commit::Watched;
 use super::compaction::Uncompacted;
 use super::database::{Address, Pool, TxnResult};
 use super::executor::{Executor, Reply};
@@ -67,6 +68,7 @@ pub(crate) struct PgStore {
     pub(super) rounds: Mutex<Rounds>,
     pub(super) uncompacted: Uncompacted,
     pub(super) waiters: Waiters,
+    pub(super) watched: Watched,
     pub(super) outbox: Outbox,
     /// The queues that this process has used, by number.
     pub(super) queues: Mutex<HashMap<i32, Arc<PgQueue>>>,
@@ -99,6 +101,7 @@ impl PgStore {
             rounds: Mutex::new(Rounds::new()),
             uncompacted: Uncompacted::default(),
             waiters: Waiters::default(),
+            watched: Watched::default(),
             outbox,
             queues: Mutex::default(),
             pool: Pool::new(address, settings.connections),
@@ -246,7 +249,8 @@ impl PgStore {
             _ = timeout(LINGER, finish).await;
             store.pool.close_idle();
             let queues = std::mem::take(&mut *store.queues.lock());
-            drop(queues);
+            let watched = std::mem::take(&mut *store.watched.0.lock());
+            drop((queues, watched));
             store.executor.stop();
         });
     }

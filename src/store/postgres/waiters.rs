@@ -97,7 +97,7 @@ impl PgQueue {
         self.notifier.waiting.fetch_add(1, SeqCst);
         let _waiting = Waiting(&self.notifier.waiting);
         waiters.has_receiver_begun.store(true, SeqCst);
-        waiters.receiver_began.notify_one();
+        waiters.receiver_began.notify_waiters();
         self.poll_until_drained();
         wake_up.await;
     }
@@ -136,8 +136,9 @@ impl PgStore {
     }
 
     pub(super) async fn until_a_receiver_waits(&self) {
-        while self.awaited_queues().is_empty() {
-            self.waiters.receiver_began.notified().await;
+        let began = self.waiters.receiver_began.notified();
+        if self.awaited_queues().is_empty() {
+            began.await;
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_postgres::Statement;
 
@@ -29,12 +29,16 @@ pub(crate) struct Pool {
     /// The last is the most recently used, and is the next to be taken.
     idle: Mutex<Vec<(Box<Connection>, Instant)>>,
     is_behind_pooler: AtomicBool,
+    /// Each open connection holds a clone.
+    open: Arc<()>,
+    starved: Notify,
 }
 
 struct Connection {
     session: Session,
     /// The calls of routines that are prepared there, by their text.
     prepared: Vec<(&'static str, Statement)>,
+    _open: Arc<()>,
 }
 
 /// A connection that is closed when it is dropped, unless it is [put back](Self::put_back).
@@ -49,8 +53,15 @@ impl Pool {
     pub(crate) const WAIT: Duration = Duration::from_secs(30);
 
     pub(crate) fn new(address: Address, size: usize) -> Self {
-        let (idle, is_behind_pooler) = Default::default();
-        Self { address, places: Arc::new(Semaphore::new(size)), idle, is_behind_pooler }
+        let (idle, is_behind_pooler, open, starved) = Default::default();
+        Self {
+            address,
+            places: Arc::new(Semaphore::new(size)),
+            idle,
+            is_behind_pooler,
+            open,
+            starved,
+        }
     }
 
     pub(crate) fn none_came_free() -> Error {
@@ -68,13 +79,20 @@ impl Pool {
             match Box::pin(self.address.connect()).await {
                 Ok(session) => {
                     self.is_behind_pooler.store(session.is_pooled, Relaxed);
-                    let connection = Box::new(Connection { session, prepared: Vec::new() });
+                    let connection = Box::new(Connection {
+                        session,
+                        prepared: Vec::new(),
+                        _open: self.open.clone(),
+                    });
                     return Ok(Pooled { pool: self, connection, _place: place });
                 }
                 // With this place gone, callers wait in turn for the connections that work.
                 Err(refusal) if refusal.is_full => {
                     tracing::debug!(target: "laneq", cause = %refusal.error, "the pool cannot grow");
                     refused = Some(refusal.error);
+                    if Arc::strong_count(&self.open) == 1 {
+                        self.starved.notify_waiters();
+                    }
                     tokio::spawn(async move {
                         sleep(REFUSAL_PAUSE).await;
                         drop(place);
@@ -91,6 +109,11 @@ impl Pool {
         std::iter::from_fn(|| idle.pop())
             .map(|(one, _)| one)
             .find(|one| !one.session.client.is_closed())
+    }
+
+    /// Returns when the pool has no connection, and the server has none to give it.
+    pub(crate) async fn starved(&self) {
+        self.starved.notified().await;
     }
 
     pub(crate) fn is_behind_pooler(&self) -> bool {
@@ -113,7 +136,7 @@ impl Pooled<'_> {
         query: &Query,
         schema: &str,
     ) -> Result<Option<Statement>, Failure> {
-        let Connection { session, prepared } = &mut *self.connection;
+        let Connection { session, prepared, .. } = &mut *self.connection;
         if session.is_pooled {
             return Ok(None);
         } else if let Some((_, statement)) = prepared.iter().find(|(sql, _)| *sql == query.sql) {

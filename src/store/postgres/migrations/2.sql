@@ -8,6 +8,8 @@ CREATE TABLE laneq.clock (
     -- Empty while the two are the same.
     timeline bytea NOT NULL DEFAULT ''
 ) WITH (fillfactor = 20, vacuum_truncate = false);
+-- With no key and no such identity, a publication of all tables would refuse its updates.
+ALTER TABLE laneq.clock REPLICA IDENTITY FULL;
 
 -- Version 1 did not record when it was last used, so the latest send or ack stands in for that.
 INSERT INTO laneq.clock (seen_at)
@@ -59,7 +61,7 @@ DO $$
 DECLARE
     granted record;
 BEGIN
-    FOR granted IN SELECT * FROM aclexplode((SELECT relacl FROM pg_class
+    FOR granted IN SELECT * FROM aclexplode((SELECT coalesce(relacl, acldefault('r', relowner)) FROM pg_class
                                              WHERE oid = 'laneq.groups'::regclass)) LOOP
         EXECUTE format('GRANT %s ON laneq.clock, laneq.counters, laneq.floors TO %s',
                        granted.privilege_type, coalesce(nullif(granted.grantee, 0)::regrole::text, 'PUBLIC'));

@@ -141,7 +141,10 @@ impl<'a> Txn<'a> {
 
     /// Takes in a group that has just been locked, unless the transaction has it already.
     pub(super) fn take_in(&mut self, (id, lane): (LaneId, Lane)) -> LaneId {
-        self.lanes.entry(id).or_insert(lane);
+        // A group that had no row to lock can have been made since, and claimed.
+        if self.lanes.get(&id).is_none_or(|known| known.row_id.is_none()) {
+            self.lanes.insert(id, lane);
+        }
         self.mark(id);
         id
     }

@@ -67,6 +67,7 @@ impl Chain<'_> {
                 Some(&check),
             )
             .map_err(|error| own_fault.take().unwrap_or_else(|| translate(error)))?;
+        Certificate::parse(self.server)?.check_as_server(now)?;
         Ok(Verified { has_name_constraints: has_name_constraints.get() })
     }
 
