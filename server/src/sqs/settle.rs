@@ -21,13 +21,10 @@ pub(crate) struct DeleteMessage {
 }
 
 impl DeleteMessage {
-    /// An expired handle gets `expiry_code`.
-    async fn apply(self, queue: &Queue, expiry_code: Code) -> Result<()> {
+    /// Returns the handle's text, and its receipt.
+    fn handle(self) -> Result<(String, Receipt)> {
         let text = required("ReceiptHandle", self.receipt_handle)?;
-        queue.ack(parse_handle(&text)?).await.map_err(|error| match error {
-            Error::LeaseLost { .. } => expired(&text, expiry_code),
-            error => error.into(),
-        })
+        parse_handle(&text).map(|receipt| (text, receipt))
     }
 }
 
@@ -36,7 +33,8 @@ impl Operation for DeleteMessage {
 
     async fn perform(mut self, call: &Call<'_>) -> Result<()> {
         let queue = call.queue(self.queue_url.take()).await?;
-        self.apply(&queue, Code::InvalidParameterValue).await
+        let (text, receipt) = self.handle()?;
+        queue.ack(receipt).await.map_err(|error| refusal(error, &text, Code::InvalidParameterValue))
     }
 }
 
@@ -53,10 +51,16 @@ impl Operation for DeleteMessageBatch {
     async fn perform(self, call: &Call<'_>) -> Result<Self::Reply> {
         let queue = call.queue(self.queue_url).await?;
         let (ids, entries) = split_ids(self.entries, |entry| &mut entry.id)?;
-        // The deletes run concurrently, so that they share one sync to disk.
-        let calls =
-            entries.into_iter().map(|entry| entry.apply(&queue, Code::ReceiptHandleIsInvalid));
-        BatchReply::new(ids, join_all(calls).await)
+        let handles = Vec::from_iter(entries.into_iter().map(DeleteMessage::handle));
+        let receipts = Vec::from_iter(handles.iter().flatten().map(|(_, receipt)| receipt.clone()));
+        let mut acks = queue.ack_batch(receipts).await?.into_iter();
+        let results = handles.into_iter().filter_map(|handle| match handle {
+            Ok((text, _)) => Some(
+                acks.next()?.map_err(|error| refusal(error, &text, Code::ReceiptHandleIsInvalid)),
+            ),
+            Err(fault) => Some(Err(fault)),
+        });
+        BatchReply::new(ids, results)
     }
 }
 
@@ -92,8 +96,7 @@ impl ChangeMessageVisibility {
                     "Message does not exist or is not available for visibility timeout change";
                 Fault::invalid("ReceiptHandle", quote(&text), reason)
             }
-            Error::LeaseLost { .. } => expired(&text, expiry_code),
-            error => error.into(),
+            error => refusal(error, &text, expiry_code),
         })
     }
 }
@@ -137,10 +140,14 @@ pub(super) fn parse_handle(text: &str) -> Result<Receipt> {
     })
 }
 
-fn expired(handle: &str, code: Code) -> Fault {
-    Fault {
-        code,
-        ..Fault::invalid("ReceiptHandle", quote(handle), "The receipt handle has expired")
+/// An expired handle gets `expiry_code`.
+fn refusal(error: Error, handle: &str, expiry_code: Code) -> Fault {
+    match error {
+        Error::LeaseLost { .. } => Fault {
+            code: expiry_code,
+            ..Fault::invalid("ReceiptHandle", quote(handle), "The receipt handle has expired")
+        },
+        error => error.into(),
     }
 }
 
