@@ -36,9 +36,14 @@ impl Service {
     /// Each receive calls this in place of a timer, so that a queue that nobody polls costs
     /// nothing.
     pub(super) async fn free_held_if_due(&self, queue: &Queue, config: &QueueConfig) -> Result<()> {
-        let has_redrive_policy =
-            matches!(config.get_poison_policy(), PoisonPolicy::DeadLetterAfter(_));
-        if has_redrive_policy && self.holds.start_if_due(queue.name(), self.monotonic_time()?) {
+        let has_redrive_policy = |config: &QueueConfig| {
+            matches!(config.get_poison_policy(), PoisonPolicy::DeadLetterAfter(_))
+        };
+        if has_redrive_policy(config)
+            && self.holds.start_if_due(queue.name(), self.monotonic_time()?)
+            // `config` can be out of date, and the groups may now be held on purpose.
+            && has_redrive_policy(&queue.config().await?)
+        {
             free_held(queue.clone()).await?;
         }
         Ok(())

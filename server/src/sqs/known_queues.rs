@@ -15,32 +15,37 @@ const MOST_KNOWN: usize = 10_000;
 #[derive(Default)]
 pub(super) struct KnownQueues(Mutex<HashMap<String, Queue>>);
 
-impl KnownQueues {
-    pub(super) fn get(&self, name: &str) -> Option<Queue> {
-        lock(&self.0).get(name).cloned()
-    }
-
-    pub(super) fn update(&self, name: &str, queue: Option<&Queue>) {
-        let mut known = lock(&self.0);
-        if known.len() >= MOST_KNOWN {
-            known.clear();
-        }
-        match queue {
-            Some(queue) => known.insert(name.to_owned(), queue.clone()),
-            None => known.remove(name),
-        };
-    }
-}
-
 impl Call<'_> {
+    /// Looks the queue up, unless it is known and this call may go by that.
+    pub(super) async fn find(&self, name: &str) -> Result<Option<Queue>> {
+        let KnownQueues(known) = &self.service.known_queues;
+        if self.uses_cache
+            && let Some(queue) = lock(known).get(name)
+        {
+            return Ok(Some(queue.clone()));
+        }
+        let found = self.service.find(name).await?;
+        if self.service.broker.is_shared() {
+            let mut known = lock(known);
+            known.remove(name);
+            if known.len() >= MOST_KNOWN {
+                known.clear();
+            }
+            known.extend(found.clone().map(|queue| (name.to_owned(), queue)));
+        }
+        Ok(found)
+    }
+
     /// As [`queue`](Self::queue), with the queue's settings.
     pub(super) async fn queue_and_config(
         &self,
         url: Option<String>,
     ) -> Result<(Queue, QueueConfig)> {
         let queue = self.queue(url).await?;
-        let (checking, config) = queue.assume_config().await?;
-        // Without the cache, the lookup has just read the settings.
-        Ok((if self.uses_cache { checking } else { queue }, config))
+        if self.uses_cache {
+            return Ok(queue.assume_config().await?);
+        }
+        let config = queue.config().await?;
+        Ok((queue, config))
     }
 }

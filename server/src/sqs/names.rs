@@ -109,15 +109,7 @@ impl Call<'_> {
         if let Some(account) = segments.next().filter(|segment| is_account(segment)) {
             self.service.check_account(account)?;
         }
-        if let Some(known) = self.uses_cache.then(|| self.service.known_queues.get(name)).flatten()
-        {
-            return Ok(known);
-        }
-        let found = self.service.find(name).await?;
-        if self.service.broker.is_shared() {
-            self.service.known_queues.update(name, found.as_ref());
-        }
-        found.ok_or_else(Fault::no_such_queue)
+        self.find(name).await?.ok_or_else(Fault::no_such_queue)
     }
 
     pub(super) fn url(&self, name: &str) -> String {
