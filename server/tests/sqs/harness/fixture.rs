@@ -31,13 +31,18 @@ struct Run {
 
 impl Fixture {
     pub fn run(protocol: Protocol, store: Store, case: fn(&Self)) {
+        let t = Self::start(protocol, store);
+        case(&t);
+        t.stop();
+    }
+
+    pub fn start(protocol: Protocol, store: Store) -> Self {
         // With one thread, the server takes requests up in the order in which they arrive.
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(1).enable_all().build().unwrap();
         let t = Self { run: None.into(), runtime, protocol, clock: ManualClock::new(), store };
         t.serve(Server::new(), t.store.open(&t.clock));
-        case(&t);
-        t.stop();
+        t
     }
 
     fn serve(&self, settings: Server, broker: Broker) {

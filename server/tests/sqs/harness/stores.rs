@@ -12,6 +12,8 @@ pub enum Store {
     Disk(TempDir),
     /// A schema of a private server.
     Postgres(String),
+    /// A new schema at this URL, on one connection.
+    OneConnection(String),
 }
 
 impl Store {
@@ -34,6 +36,9 @@ impl Store {
             Self::Disk(directory) => wait(builder.open(directory)).unwrap(),
             Self::Postgres(schema) => {
                 wait(builder.schema(schema).connect(cluster::shared().url())).unwrap()
+            }
+            Self::OneConnection(url) => {
+                wait(builder.schema(cluster::new_schema()).connections(1).connect(url)).unwrap()
             }
         }
     }
