@@ -91,6 +91,8 @@ fn a_mistake_is_named_with_its_place() {
         ("config = 'c.toml'", "unknown field `config`"),
         ("account = 123456789012", "line 1: expected a string"),
         ("request-timeout = '5'", "line 1: expected a whole number, without quotes"),
+        ("postgres-connections = '5'", "line 1: expected a whole number, without quotes"),
+        ("postgres-connections = 5", "need --postgres"),
         ("strict = true\nstrict = false", "line 2: duplicate key"),
         ("log-level = 'loud'", "expected error, warn, info or debug"),
         ("data = ''", "data is empty"),

@@ -171,6 +171,7 @@ fn a_flag_overrides_a_variable_and_both_override_the_file() {
         assert_eq!(arn(&home.serve(line)), format!("arn:aws:sqs:{region}:000000000000:q"));
     }
     home.write("m.toml", "memory = true");
+    home.write("p.toml", "postgres = 'host=127.0.0.1 port=1'\npostgres-connections = 4");
     for (line, store) in [
         ("--config c.toml LANEQ_MEMORY=1", "in memory"),
         ("--config c.toml LANEQ_MEMORY=0", "from-file"),
@@ -178,6 +179,11 @@ fn a_flag_overrides_a_variable_and_both_override_the_file() {
         ("--config m.toml LANEQ_DATA=from-variable", "from-variable"),
         ("LANEQ_DATA=from-variable --memory", "in memory"),
         ("LANEQ_MEMORY=1 --data from-flag", "from-flag"),
+        ("--config p.toml --memory", "in memory"),
+        (
+            "LANEQ_POSTGRES=postgres://127.0.0.1:1 LANEQ_POSTGRES_CONNECTIONS=4 --memory",
+            "in memory",
+        ),
     ] {
         let server = home.serve(line);
         assert!(server.greeting.contains(store), "{line}: {server:?}");
@@ -193,6 +199,11 @@ fn a_bad_setting_is_named_and_leaves_no_directory() {
         ("LANEQ_MEMORY=1 LANEQ_DATA=d", "choose one"),
         ("--memory --postgres postgres://h", "choose one"),
         ("--postgres-schema s", "without --postgres"),
+        ("--postgres-connections 4", "need --postgres"),
+        ("--memory LANEQ_POSTGRES_CONNECTIONS=4", "need --postgres"),
+        ("--postgres-listen-url postgres://127.0.0.1:1", "need --postgres"),
+        ("--postgres postgres://127.0.0.1:1 --postgres-connections 0", "invalid connections"),
+        ("--postgres postgres://127.0.0.1:1 LANEQ_POSTGRES_LISTEN_URL=", "listen-url is empty"),
         ("--data postgres://u:p@h/d", "data is a URL"),
         ("--config postgres://u:p@h/d", "config is a URL"),
         ("LANEQ_MEMORY=maybe", "--memory"),

@@ -67,6 +67,10 @@ impl Store {
 
     pub(crate) fn with_pool(self, pool: Pool) -> Result<Self> {
         match self {
+            // To libpq's rules, an empty URL means the default server.
+            Self::Postgres { .. } if pool.listen_url.as_deref() == Some("") => {
+                bail!("postgres-listen-url is empty; give a URL")
+            }
             Self::Postgres { url, schema, .. } => Ok(Self::Postgres { url, schema, pool }),
             other if pool == Pool::default() => Ok(other),
             _ => bail!(

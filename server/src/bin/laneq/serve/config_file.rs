@@ -74,7 +74,7 @@ fn describe(error: &toml::de::Error, text: &str, path: &Path) -> anyhow::Error {
     let cause =
         message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "));
     let cause = match cause {
-        Some((_, "u32" | "u64")) => "expected a whole number, without quotes".to_owned(),
+        Some((_, "u32" | "u64" | "usize")) => "expected a whole number, without quotes".to_owned(),
         Some((_, expected)) => format!("expected {expected}"),
         None => message.to_owned(),
     };

@@ -157,7 +157,10 @@ impl Options {
         if ["memory", "data", "postgres"].into_iter().any(is_flag) {
             self.memory = self.memory.filter(|_| is_flag("memory"));
             self.data = self.data.filter(|_| is_flag("data"));
-            self.postgres = self.postgres.filter(|_| is_flag("postgres"));
+            if self.postgres.take_if(|_| !is_flag("postgres")).is_some() {
+                self.postgres_connections.take_if(|_| !is_flag("postgres_connections"));
+                self.postgres_listen_url.take_if(|_| !is_flag("postgres_listen_url"));
+            }
         }
         self
     }
@@ -171,9 +174,13 @@ impl Options {
     }
 
     /// Takes from `file` whatever is not set here.
-    pub(super) fn or(self, file: Self) -> Self {
+    pub(super) fn or(self, mut file: Self) -> Self {
         let chooses_store =
             self.memory == Some(true) || self.data.is_some() || self.postgres.is_some();
+        if chooses_store && self.postgres.is_none() {
+            // The file's database is overridden, and so is all that it says of the connections.
+            (file.postgres_connections, file.postgres_listen_url) = (None, None);
+        }
         let either = |own: Vec<String>, file| if own.is_empty() { file } else { own };
         Self {
             listen: self.listen.or(file.listen),
