@@ -3,12 +3,17 @@
 //! Every server here is on loopback. Timeouts and signals follow real time, so some tests wait.
 
 mod client;
+#[cfg(unix)]
+#[path = "../../../tests/cluster/mod.rs"]
+mod cluster;
 mod servers;
 
 mod admin;
 mod browsers;
 mod config_file;
 mod crashes;
+#[cfg(unix)]
+mod database;
 mod limits;
 mod logs;
 mod long_polls;

@@ -15,6 +15,7 @@ pub(crate) use self::options::Options;
 use crate::store::{self, Access, Store};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:9324";
+const DATABASE_CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) fn run(options: Options) -> Result<()> {
     let options = match options.config.clone() {
@@ -82,10 +83,12 @@ async fn serve(server: Server, store: Store) -> Result<()> {
     stop_signal.await;
     tracing::info!("shutting down");
     running.shutdown().await;
-    let messages = match broker.close().await {
+    let limit = if broker.is_shared() { DATABASE_CLOSE_TIMEOUT } else { Duration::MAX };
+    let messages = match tokio::time::timeout(limit, broker.close()).await {
         // All that was acknowledged is in the database. Only the count is missing.
-        Err(error) if error.is_outage() => None,
-        report => Some(report?.messages()),
+        Err(_elapsed) => None,
+        Ok(Err(error)) if error.is_outage() => None,
+        Ok(report) => Some(report?.messages()),
     };
     tracing::info!(messages, kept = !matches!(store, Store::Memory), "stopped");
     Ok(())
