@@ -9,6 +9,7 @@
 mod harness;
 
 mod access;
+mod bench;
 #[cfg(unix)]
 #[path = "../../../tests/cluster/mod.rs"]
 mod cluster;

@@ -9,7 +9,8 @@ mod verifier;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use clap::{Args, value_parser};
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, ValueEnum, value_parser};
 
 use self::load::Rates;
 use self::subject::Subject;
@@ -55,6 +56,12 @@ pub(crate) struct Options {
     /// Where to put the temporary stores. Choose the disk that you would use
     #[arg(long, default_value = ".", value_name = "DIR")]
     scratch: PathBuf,
+
+    /// Also measure on this database. The schema laneq_bench is made there and left with no queue,
+    /// so run one benchmark at a time. LANEQ_POSTGRES is not read
+    #[arg(long, value_name = "URL", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(required_if_eq_any = [("only", "engine-postgres"), ("only", "server-postgres")])]
+    postgres: Option<String>,
 }
 
 fn seconds(text: &str) -> Result<f64, &'static str> {
@@ -65,7 +72,12 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let Options { connections, batch, groups, body_bytes, .. } = *options;
     ensure!(batch * body_bytes <= 1 << 20, "a batch can hold 1 MiB; lower --batch or --body-bytes");
     let options = Options { connections: connections.min(groups), ..options.clone() };
-    let subjects = if options.only.is_empty() { Subject::ALL.into() } else { options.only.clone() };
+    let mut subjects = options.only.clone();
+    if subjects.is_empty() {
+        let is_possible =
+            |subject: &&Subject| options.postgres.is_some() || !subject.is_on_postgres();
+        subjects.extend(Subject::value_variants().iter().filter(is_possible));
+    }
     let backlogs =
         |subject| {
             [0, options.backlog]

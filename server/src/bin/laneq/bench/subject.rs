@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use laneq::{Broker, QueueConfig};
+use laneq::{Broker, Error, QueueConfig};
 use laneq_server::Server;
 use tokio::runtime::Runtime;
 
@@ -14,6 +14,8 @@ use super::{Options, no_op};
 
 /// High enough that a workload never meets a limit before the machine's.
 const LIMIT_BYTES: u64 = 1 << 40;
+/// The name is fixed because a broker cannot drop its schema, and random ones would pile up.
+const SCHEMA: &str = "laneq_bench";
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(super) enum Subject {
@@ -21,24 +23,30 @@ pub(super) enum Subject {
     Engine,
     /// The library, on disk
     EngineDisk,
+    /// The library, on the database of --postgres
+    EnginePostgres,
     /// An HTTP server that reads each request and answers `{}`
     NoOp,
     /// `laneq serve --memory`
     Server,
     /// `laneq serve`
     ServerDisk,
+    /// `laneq serve --postgres`
+    ServerPostgres,
 }
 
 impl Subject {
-    pub(super) const ALL: [Self; 5] =
-        [Self::Engine, Self::EngineDisk, Self::NoOp, Self::Server, Self::ServerDisk];
+    pub(super) fn is_on_postgres(self) -> bool {
+        matches!(self, Self::EnginePostgres | Self::ServerPostgres)
+    }
 
     pub(super) fn baseline(self) -> Option<Self> {
         match self {
-            Self::Engine | Self::NoOp => None,
+            Self::Engine | Self::EnginePostgres | Self::NoOp => None,
             Self::EngineDisk => Some(Self::Engine),
             Self::Server => Some(Self::NoOp),
             Self::ServerDisk => Some(Self::Server),
+            Self::ServerPostgres => Some(Self::EnginePostgres),
         }
     }
 
@@ -53,25 +61,54 @@ impl Subject {
             .then(|| tempfile::Builder::new().prefix("laneq-bench-").tempdir_in(&options.scratch))
             .transpose()
             .context("could not make a temporary store; choose another --scratch")?;
-        let broker = match &scratch {
-            Some(directory) => server_side.block_on(Broker::open(directory))?,
-            None => Broker::memory(),
+        let url = options.postgres.as_ref().filter(|_| self.is_on_postgres());
+        let broker = match (&scratch, url) {
+            (Some(directory), _) => server_side.block_on(Broker::open(directory))?,
+            (_, Some(url)) => {
+                server_side.block_on(Broker::builder().schema(SCHEMA).connect(url))?
+            }
+            (None, None) => Broker::memory(),
         };
-        let rates = if matches!(self, Self::Engine | Self::EngineDisk) {
+        // A run that was killed has left its queue in the database.
+        server_side.block_on(delete_shared_queue(&broker))?;
+        let rates = self.load(&broker, options, &server_side, &client_side);
+        let deleted = server_side.block_on(delete_shared_queue(&broker));
+        let closed = server_side.block_on(broker.close());
+        let rates = rates.with_context(|| format!("{self} failed"))?;
+        deleted.and(closed)?;
+        Ok(rates)
+    }
+
+    fn load(
+        self,
+        broker: &Broker,
+        options: &Options,
+        server_side: &Runtime,
+        client_side: &Runtime,
+    ) -> Result<Rates> {
+        if matches!(self, Self::Engine | Self::EngineDisk | Self::EnginePostgres) {
             let config =
                 QueueConfig::fifo().max_backlog_bytes(LIMIT_BYTES).max_window_bytes(LIMIT_BYTES);
             let queue = client_side.block_on(broker.create_queue(QUEUE, config))?;
-            client_side.block_on(load::run(options, async || Ok(Embedded(queue.clone()))))
-        } else {
-            let server = Server::new().max_backlog_bytes(LIMIT_BYTES).max_window_bytes(LIMIT_BYTES);
-            let server = server_side.block_on(server.queue(QUEUE, []).start(broker.clone()))?;
-            let rates = client_side
-                .block_on(load::run(options, async || Http::connect(server.address()).await));
-            server_side.block_on(server.shutdown());
-            rates
-        };
-        server_side.block_on(broker.close())?;
-        rates.with_context(|| format!("{self} failed"))
+            return client_side.block_on(load::run(options, async || Ok(Embedded(queue.clone()))));
+        }
+        let server = Server::new().max_backlog_bytes(LIMIT_BYTES).max_window_bytes(LIMIT_BYTES);
+        let server = server_side.block_on(server.queue(QUEUE, []).start(broker.clone()))?;
+        let rates = client_side
+            .block_on(load::run(options, async || Http::connect(server.address()).await));
+        server_side.block_on(server.shutdown());
+        rates
+    }
+}
+
+/// The other stores are temporary, and take their queue with them.
+async fn delete_shared_queue(broker: &Broker) -> laneq::Result<()> {
+    if !broker.is_shared() {
+        return Ok(());
+    }
+    match broker.delete_queue(QUEUE).await {
+        Err(Error::QueueNotFound { .. }) => Ok(()),
+        deleted => deleted,
     }
 }
 
