@@ -45,7 +45,10 @@ async fn a_silent_host_is_passed_over_and_then_left_alone() -> Outcome {
     let (server, port) = (cluster::shared(), silent.local_addr()?.port());
     let hosts = format!("postgres://laneq@127.0.0.1:{port},127.0.0.1:{}/postgres", server.port);
     let url = format!("{hosts}?connect_timeout=2&application_name=patient");
-    let _broker = Schema::new().broker_at(&url).await?;
+    let broker = Schema::new().broker_at(&url).await?;
+    // A receiver that waits makes the broker open a second connection.
+    let _receiver =
+        waiting_receiver(&broker.create_queue("jobs", QueueConfig::fifo()).await?).await;
     let open = "SELECT count(*) > 1 FROM pg_stat_activity WHERE application_name = 'patient'";
     while server.sql(open) != "t" {
         tokio::task::yield_now().await;

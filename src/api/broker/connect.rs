@@ -68,7 +68,7 @@ impl BrokerBuilder {
     /// Where to listen for other processes' messages, if the main URL leads to a pooler. It must
     /// reach the same database directly, or through a pooler in session mode.
     ///
-    /// Behind a pooler and without it, receivers that wait are polled for four times a second.
+    /// Behind a pooler and without it, receivers that wait are polled for three times a second.
     pub fn listen_url(mut self, url: impl Into<String>) -> Self {
         self.0.on_postgres.listen_url = Some(url.into());
         self

@@ -15,12 +15,14 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::database::Session;
 use super::store::PgStore;
 use super::txn::Txn;
-use super::waiters::{FAST_POLL, Notification};
+use super::waiters::Notification;
 use crate::error::{Error, Result};
 use crate::sys::sync::Mutex;
 
 /// A notification is delayed this long, in case a local receive takes the messages first.
 const GAP: Duration = Duration::from_millis(2);
+/// The time between two checks for messages, while the process cannot listen.
+const MESSAGE_POLL: Duration = Duration::from_millis(333);
 /// A process stops listening once no receiver has waited for this long.
 const LISTEN_LINGER: Duration = Duration::from_secs(1);
 /// The listener tests its connection after this many of those periods.
@@ -138,7 +140,7 @@ impl PgStore {
             self.wake_found(&found)
         };
         loop {
-            sleep(FAST_POLL).await;
+            sleep(MESSAGE_POLL).await;
             self.until_a_receiver_waits().await;
             // The maintenance round logs an outage.
             _ = self.try_transaction(&[], &poll).await;

@@ -15,8 +15,8 @@ use super::queue::PgQueue;
 use super::store::PgStore;
 use crate::sys::sync::Mutex;
 
-/// The time between two checks for what no other process will announce.
-pub(super) const FAST_POLL: Duration = Duration::from_millis(250);
+/// The time between two tries of a sender that waits for room.
+const CAPACITY_POLL: Duration = Duration::from_millis(250);
 /// A receiver that finds a message wakes the next, so more than this need not be woken at once.
 const MOST_WOKEN: u32 = 64;
 
@@ -169,7 +169,7 @@ impl PgStore {
     pub(super) async fn poll_for_capacity(&self) {
         loop {
             self.waiters.sender_began.notified().await;
-            sleep(FAST_POLL).await;
+            sleep(CAPACITY_POLL).await;
             let queues = std::mem::take(&mut *self.waiters.need_capacity.lock());
             for queue in queues {
                 self.on_notify(queue, Notification { ready_groups: 0, has_more_capacity: true });
