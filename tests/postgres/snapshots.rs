@@ -81,6 +81,50 @@ async fn a_group_that_is_locked_or_waits_holds_the_floor_down() -> Outcome {
     Ok(())
 }
 
+async fn busy_groups_get_new_keys_and_keep_all_their_state() -> Outcome {
+    let (schema, server) = (Schema::new(), Cluster::start("fsync = off"));
+    let queue = async || {
+        schema.broker_at(&server.url()).await?.create_queue("jobs", QueueConfig::fifo()).await
+    };
+    let (idle, mut holder) = (queue().await?, client(&server.url()).await?);
+    idle.send_batch(["F1", "F2"].map(message)).await?.all_ok()?;
+    let in_flight = idle.receive().await?;
+    idle.pause_group("P").await?;
+    let builder =
+        holder.build_transaction().isolation_level(tokio_postgres::IsolationLevel::RepeatableRead);
+    let mut old = builder.start().await?;
+    old.batch_execute("SELECT 1").await?;
+
+    let epoch = || server.sql(&format!("SELECT epoch FROM {}.catalog", schema.name));
+    let mut processes = tokio::task::JoinSet::new();
+    for name in ["A1", "B1"] {
+        let queue = queue().await?;
+        processes.spawn(async move {
+            for _ in 0..400 {
+                queue.send(message(name)).await?;
+                queue.receive().await?.ack().await?;
+            }
+            simulation::quiesce(queue.broker()).await;
+            Ok::<(), Error>(())
+        });
+    }
+    processes.join_all().await.into_iter().collect::<Result<()>>()?;
+    assert_ne!(epoch(), "0");
+
+    // The old snapshot shows the old keys, under which this would make a second row for a group.
+    let send = idle.broker().transaction().send(&idle, message("Z1"));
+    assert!(send.apply_in(&mut old).await.unwrap_err().is_outage());
+    old.commit().await?;
+    idle.send_batch(["F3", "P1"].map(message)).await?.all_ok()?;
+    assert!(idle.try_receive().await?.is_none());
+    in_flight.ack().await?;
+    assert_eq!(idle.receive().await?.body(), "F2");
+    assert_eq!((idle.purge().await?, idle.totals().await?.acked), (3, 801));
+    idle.send(message("P2")).await?;
+    assert_eq!((idle.try_receive().await?.is_none(), idle.stats().await?.groups), (true, 1));
+    Ok(())
+}
+
 async fn the_doctor_names_an_old_snapshot() -> Outcome {
     let (schema, server) = (Schema::new(), Cluster::start("fsync = off"));
     // This role cannot see when another's transaction began, so the case need not wait a minute.
@@ -109,5 +153,6 @@ cases! {
     a_receive_passes_few_of_the_dead_rows_that_an_old_snapshot_keeps,
     a_send_that_commits_long_after_its_turn_is_received_and_counted,
     a_group_that_is_locked_or_waits_holds_the_floor_down,
+    busy_groups_get_new_keys_and_keep_all_their_state,
     the_doctor_names_an_old_snapshot,
 }

@@ -215,13 +215,14 @@ async fn apply_and_release(
         LOCK_TIMEOUT.as_millis().to_string(),
     );
     let start = txn.row(start).await?;
-    let sent = commit.apply(txn).await??;
-    // Under an old snapshot, this fails if a queue or the fact store has been changed or deleted.
+    // Under an old snapshot, this fails if a queue or the fact store has been changed or deleted, or
+    // has begun a new epoch.
     txn.write(query!(
         "SELECT FROM laneq.catalog WHERE number = ANY ($1)
          AND current_setting('transaction_isolation') <> 'read committed' FOR SHARE",
         commit.owners(),
     ));
+    let sent = commit.apply(txn).await??;
     let effects = txn.finish().await?;
     if start.get(1)? {
         txn.conn.defer_script("SET LOCAL lock_timeout = 0");

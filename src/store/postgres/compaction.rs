@@ -1,7 +1,7 @@
 //! Keeps scans short while an old snapshot, such as that of `pg_dump`, keeps dead rows in place.
 //!
 //! The counters and the line of ready groups are read from a floor, which the routine `compact`
-//! raises past their dead rows. This file decides when to call it.
+//! raises past their dead rows. Groups get new keys from `begin_epoch`. This file calls the two.
 
 use hashbrown::HashMap;
 
@@ -9,6 +9,7 @@ use super::database::TxnResult;
 use super::store::PgStore;
 use super::txn::Txn;
 use crate::error::Result;
+use crate::kinds::QueueKind;
 use crate::sys::sync::Mutex;
 
 /// An owner is compacted once this process has put this much weight above its floors.
@@ -53,11 +54,28 @@ impl PgStore {
                 let (lock, floor_lock) = (self.schema.lock, self.schema.floor_lock);
                 let compact = "SELECT laneq.compact($1, $2, $3)";
                 txn.conn.defer(query!(compact, lock, floor_lock, owners.to_vec()).routine());
-                Ok(())
+                let due = "SELECT queue FROM unnest($1) queue WHERE laneq.needs_new_epoch(queue)";
+                let due = txn.rows(query!(due, self.fifo_queues_among(owners)).routine()).await?;
+                due.iter().map(|row| row.get(0)).collect::<TxnResult<Vec<i32>>>()
             };
-            self.try_transaction(&[], &compact).await?;
+            for queue in self.try_transaction(&[], &compact).await?.unwrap_or_default() {
+                let begin = async |txn: &mut Txn<'_>| {
+                    let begin = "SELECT laneq.begin_epoch($1, $2)";
+                    txn.conn.defer(query!(begin, self.schema.lock, queue).routine());
+                    Ok(())
+                };
+                self.try_transaction(&[], &begin).await?;
+            }
         }
         Ok(())
+    }
+
+    /// A standard queue never uses a key twice, so it needs no new epoch.
+    fn fifo_queues_among(&self, owners: &[i32]) -> Vec<i32> {
+        let queues = self.queues.lock();
+        let is_fifo =
+            |owner: &i32| queues.get(owner).is_some_and(|one| one.kind == QueueKind::Fifo);
+        owners.iter().copied().filter(is_fifo).collect()
     }
 }
 

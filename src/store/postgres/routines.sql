@@ -47,10 +47,11 @@ END $$;
 
 -- Takes a transaction's locks, and reads what it is likely to need. Each statement takes a new
 -- snapshot, so it sees what was committed under the locks that the earlier ones waited for.
+-- `lane_queues` are positions in `queues`.
 CREATE FUNCTION laneq.open(
     queue_lock int4, number_count int4, reads_usage bool, reads_next bool, makes_rows bool,
     queues int4[], versions int8[],
-    lane_owners int4[], lane_keys uuid[],
+    lane_queues int4[], lane_keys uuid[],
     key_owners int4[], key_hashes uuid[],
     claim_from int4, claim_count int8, has_jumps bool, run int8, message_count int8, largest int8,
     OUT server_time int8, OUT numbers int8[], OUT changed bytea[], OUT usage bytea[],
@@ -59,6 +60,8 @@ CREATE FUNCTION laneq.open(
 ) LANGUAGE plpgsql $SETTINGS AS $$
 DECLARE
     latest int8;
+    its_epoch int8;
+    epochs int8[];
     made_keys uuid[];
     deep laneq.groups[];
 BEGIN
@@ -66,8 +69,9 @@ BEGIN
         -- This lock keeps the queue from being changed or deleted. It is taken in a condition,
         -- which is always true, because `PERFORM` would start a whole query.
         IF pg_advisory_xact_lock_shared(queue_lock, queues[nth]) IS NOT NULL THEN
-            SELECT version INTO latest FROM laneq.catalog WHERE number = queues[nth];
+            SELECT version, epoch INTO latest, its_epoch FROM laneq.catalog WHERE number = queues[nth];
         END IF;
+        epochs[nth] := coalesce(its_epoch, 0);
         IF latest IS DISTINCT FROM versions[nth] THEN
             changed := changed || record_send(ROW(
                 queues[nth], latest, (SELECT settings FROM laneq.catalog WHERE number = queues[nth])));
@@ -77,8 +81,11 @@ BEGIN
     IF makes_rows THEN
         -- This locks each row, or makes an empty one.
         WITH new AS (
-            INSERT INTO laneq.groups (owner, lane) SELECT unnest(lane_owners), unnest(lane_keys)
-            ON CONFLICT (owner, lane) DO UPDATE SET depth = 0 WHERE false RETURNING ctid, owner, lane)
+            INSERT INTO laneq.groups (owner, lane, epoch)
+            SELECT queues[place], key, epochs[place]
+            FROM (SELECT unnest(lane_queues) place, unnest(lane_keys) AS key) wanted
+            ON CONFLICT (owner, lane, epoch) DO UPDATE SET depth = 0 WHERE false
+            RETURNING ctid, owner, lane)
         SELECT array_agg(record_send(new)), array_agg(lane) INTO made, made_keys FROM new;
     END IF;
     IF cardinality(lane_keys) > coalesce(cardinality(made), 0) THEN
@@ -86,9 +93,9 @@ BEGIN
         SELECT array_agg(record_send(ROW(row_id, whole))),
                array_agg(whole) FILTER (WHERE reads_next AND (whole).depth > 1)
         INTO locked, deep
-        FROM (SELECT unnest(lane_owners) number, unnest(lane_keys) AS key) wanted, LATERAL (
+        FROM (SELECT unnest(lane_queues) place, unnest(lane_keys) AS key) wanted, LATERAL (
             SELECT ctid row_id, groups whole FROM laneq.groups
-            WHERE owner = number AND lane = key FOR UPDATE) one
+            WHERE owner = queues[place] AND lane = key AND epoch = epochs[place] FOR UPDATE) one
         WHERE key NOT IN (SELECT unnest(made_keys));
     END IF;
     IF deep IS NOT NULL THEN
@@ -215,7 +222,8 @@ BEGIN
         INSERT INTO laneq.groups
         SELECT owner, lane, depth, weight, head, head_sent_at, front_end,
                coalesce(turn, nextval('laneq.turns') + jump), due_at, in_flight, delayed, held,
-               paused, ready, head_failed, name, front
+               paused, ready, head_failed, name, front,
+               (SELECT epoch FROM laneq.catalog WHERE number = owner)
         FROM unnest(row_ids, owners, lanes, depths, weights, heads, heads_sent_at, front_ends, turns,
                     jumps, dues_at, in_flights, delayeds, are_held, are_paused, are_ready,
                     have_failed, names, fronts)
@@ -327,4 +335,33 @@ BEGIN
         SELECT one, lowest, least(lowest, (SELECT turn FROM laneq.ready_groups(one, false) LIMIT 1))
         FROM (SELECT count(*) FROM lower) deleted_first;
     END LOOP;
+END $$;
+
+-- Whether a queue's groups have, on average, left many dead rows in this epoch that cannot be
+-- removed. The epoch is the turn at which it began. A queue of very many groups is left as it is.
+CREATE FUNCTION laneq.needs_new_epoch(queue int4) RETURNS bool LANGUAGE plpgsql $SETTINGS AS $$
+DECLARE
+    began int8 := (SELECT epoch FROM laneq.catalog WHERE number = queue);
+    most_groups int8 := least((nextval('laneq.turns') - began) / 200, 10000);
+BEGIN
+    RETURN coalesce(most_groups >= 10, false)
+        AND EXISTS (SELECT FROM pg_stat_activity
+                    WHERE coalesce(datname = current_database(), true) AND usesysid IS NOT NULL
+                      AND greatest(age(backend_xmin), age(backend_xid)) > 500)
+        AND NOT EXISTS (SELECT FROM laneq.groups WHERE owner = queue AND epoch = began
+                        OFFSET most_groups);
+END $$;
+
+-- Gives a queue's groups new keys. Its calls wait meanwhile, so it soon gives up on the lock.
+CREATE FUNCTION laneq.begin_epoch(queue_lock int4, queue int4) RETURNS void
+LANGUAGE plpgsql $SETTINGS SET lock_timeout = '50ms' AS $$
+DECLARE
+    old_epoch int8;
+    new_epoch int8;
+BEGIN
+    PERFORM pg_advisory_xact_lock(queue_lock, queue);
+    SELECT epoch, nextval('laneq.turns') INTO old_epoch, new_epoch
+    FROM laneq.catalog WHERE number = queue;
+    UPDATE laneq.catalog SET epoch = new_epoch WHERE number = queue;
+    UPDATE laneq.groups SET epoch = new_epoch WHERE owner = queue AND epoch = old_epoch;
 END $$;

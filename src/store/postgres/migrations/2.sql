@@ -56,6 +56,12 @@ CREATE UNLOGGED TABLE laneq.floors (
     PRIMARY KEY (owner, counters, ready)
 ) WITH (vacuum_truncate = false);
 
+-- Every row of a queue's groups has the queue's `epoch`. A lookup passes all the dead rows with its
+-- key, so `begin_epoch` leaves them behind while an old snapshot keeps them.
+ALTER TABLE laneq.catalog ADD COLUMN epoch int8 NOT NULL DEFAULT 0;
+ALTER TABLE laneq.groups ADD COLUMN epoch int8 NOT NULL DEFAULT 0,
+    DROP CONSTRAINT groups_pkey, ADD PRIMARY KEY (owner, lane, epoch);
+
 -- Whoever could use the schema's tables can use the new ones.
 DO $$
 DECLARE

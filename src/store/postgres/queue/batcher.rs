@@ -28,7 +28,7 @@ const MAX_CONCURRENT_BATCHES: usize = 2;
 const MOST_MESSAGES: usize = 1000;
 const MOST_BYTES: usize = 16 << 20;
 /// The longest wait for the callers of one transaction to make their next calls.
-const LONGEST_LINGER: Duration = Duration::from_micros(500);
+const LONGEST_LINGER: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub(super) struct Batcher(Mutex<PendingCalls>);
@@ -114,7 +114,7 @@ impl PgQueue {
     }
 
     /// Waits until as many calls are pending as have just been answered. Otherwise the first caller
-    /// to come back would get a transaction to itself. A timer cannot wait so briefly, so it yields.
+    /// to come back would get a transaction to itself. A timer is too coarse, so it yields.
     async fn linger(&self, callers: usize, limit: Duration) {
         if callers < 2 || replace(&mut self.batcher.0.lock().is_lingering, true) {
             return;

@@ -92,9 +92,9 @@ impl PgQueue {
             // A paused group stays paused, and keeps nothing else.
             let empty = query!(
                 "WITH gone AS (DELETE FROM laneq.groups WHERE owner = $1
-                               RETURNING lane, name, paused, depth, weight, in_flight, delayed),
-                 kept AS (INSERT INTO laneq.groups (owner, lane, name, paused)
-                          SELECT $1, lane, name, paused FROM gone WHERE paused)
+                               RETURNING lane, epoch, name, paused, depth, weight, in_flight, delayed),
+                 kept AS (INSERT INTO laneq.groups (owner, lane, epoch, name, paused)
+                          SELECT $1, lane, epoch, name, paused FROM gone WHERE paused)
                  SELECT coalesce(sum(depth), 0)::int8, coalesce(sum(weight), 0)::int8,
                         coalesce(sum(in_flight), 0)::int8, coalesce(sum(delayed), 0)::int8
                  FROM gone",

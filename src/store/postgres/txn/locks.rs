@@ -131,6 +131,7 @@ impl Txn<'_> {
     fn open_query(&self, locks: &LockSet, known: &BTreeMap<i32, Option<Opened>>) -> Query {
         let Claim { queue, groups, has_jumps, run, messages } = locks.claim;
         let version = |known: &Option<Opened>| known.as_ref().map_or(0, |one| one.version.number);
+        let position = |queue| known.range(..=queue).count() as i32;
         let open = query!(
             "SELECT record_send(laneq.open($1,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12,$13,$14,$15,$16,$17))",
             self.store.schema.lock,
@@ -140,7 +141,7 @@ impl Txn<'_> {
             !locks.adds_no_rows && !locks.lanes.is_empty(),
         );
         open.with(columns!(known.iter(), |queue| [*queue.0, version(queue.1)]))
-            .with(columns!(locks.lanes.iter(), |id| [id.queue, id.key]))
+            .with(columns!(locks.lanes.iter(), |id| [position(id.queue), id.key]))
             .with(columns!(locks.keys.iter(), |key| [key.0, key.1]))
             .with(params![queue, Number(groups), has_jumps, Number(run), Number(messages)])
             .with(params![Number(READ_AHEAD_BYTES / messages.max(1))])
