@@ -102,6 +102,35 @@ async fn a_direct_url_is_listened_on_and_one_that_is_wrong_is_refused() -> Outco
     assert!(!format!("{wrong:?}").contains("_none"));
     let error = wrong.connect(pooler.url()).await.unwrap_err();
     assert!(error.to_string().contains("does not exist") && !error.is_outage(), "{error}");
+    server.sql("CREATE DATABASE postgres_elsewhere");
+    let rotating = Pooler::start(server, "server_round_robin = 1\nmin_pool_size = 3");
+    for (url, cause) in [
+        (format!("{}_elsewhere", server.url()), "another database"),
+        (pooler.url(), "transaction mode"),
+        (rotating.url(), "transaction mode"),
+    ] {
+        let error = builder().listen_url(url).connect(pooler.url()).await.unwrap_err();
+        assert!(error.to_string().contains(cause) && !error.is_outage(), "{error}");
+    }
+    let by_session = Pooler::start(server, "pool_mode = session");
+    builder().listen_url(by_session.url()).connect(pooler.url()).await?;
+    Ok(())
+}
+
+async fn a_pooler_in_session_mode_may_have_fewer_sessions_than_the_pool() -> Outcome {
+    let pooler = Pooler::start(cluster::shared(), "pool_mode = session\ndefault_pool_size = 2");
+    let broker = Schema::new().broker_at(&format!("{}?connect_timeout=1", pooler.url())).await?;
+    let mut callers = tokio::task::JoinSet::new();
+    for name in 0..12 {
+        let queue = broker.create_queue(name.to_string(), QueueConfig::fifo()).await?;
+        callers.spawn(async move {
+            for _ in 0..50 {
+                queue.send(message("A1")).await?;
+            }
+            queue.totals().await.map(|totals| totals.sent)
+        });
+    }
+    assert_eq!(callers.join_all().await.into_iter().sum::<Result<u64>>()?, 600);
     Ok(())
 }
 
@@ -118,5 +147,6 @@ cases! {
     callers_that_change_sessions_keep_every_group_in_order,
     a_crash_loses_no_send_even_if_commits_are_asynchronous_by_default,
     a_direct_url_is_listened_on_and_one_that_is_wrong_is_refused,
+    a_pooler_in_session_mode_may_have_fewer_sessions_than_the_pool,
     statement_mode_is_refused_at_the_start,
 }

@@ -66,8 +66,11 @@ async fn a_lack_of_connections_passes() -> Outcome {
             break client;
         }
     };
-    for url in [server.url().replace("laneq@", "rationed@"), pooler.url()] {
-        let error = refusal(&url).await;
+    // Each waits for a connection to come free before it gives up.
+    let (direct, pooled) = (server.url().replace("laneq@", "rationed@"), pooler.url());
+    for error in
+        <[Error; 2]>::from(futures_lite::future::zip(refusal(&direct), refusal(&pooled)).await)
+    {
         assert!(matches!(error, Error::Unavailable { .. }), "{error}");
         assert!(error.to_string().contains("use fewer connections"), "{error}");
     }

@@ -234,6 +234,17 @@ async fn an_ack_in_another_process_makes_room_and_drains_a_closed_queue() -> Out
     Ok(())
 }
 
+async fn a_sync_waits_for_the_wake_ups_of_other_processes() -> Outcome {
+    let (schema, proxy) = (Schema::new(), Proxy::to(cluster::shared().port));
+    let queue =
+        schema.broker_at(&proxy.url()).await?.create_queue("jobs", QueueConfig::fifo()).await?;
+    proxy.cut_at("pg_notify", Cut::BeforeReply);
+    queue.send(message("A1")).await?;
+    queue.broker().sync().await?;
+    assert!(proxy.has_cut());
+    Ok(())
+}
+
 async fn a_call_that_assumes_old_settings_does_nothing() -> Outcome {
     let schema = Schema::new();
     let (here, there) =
@@ -257,6 +268,7 @@ async fn a_call_that_assumes_old_settings_does_nothing() -> Outcome {
 cases! {
     a_broker_on_tokios_clock_ends_the_lease_of_one_that_died,
     an_ack_in_another_process_makes_room_and_drains_a_closed_queue,
+    a_sync_waits_for_the_wake_ups_of_other_processes,
     a_call_that_assumes_old_settings_does_nothing,
     an_update_keeps_what_another_process_changes_meanwhile,
     a_send_an_ack_and_a_resume_wake_a_receiver_in_another_process,

@@ -281,7 +281,8 @@ impl Broker {
     }
 
     /// Returns once every change so far would survive a power cut, receives included. It is for a
-    /// store that [syncs at intervals](BrokerBuilder::sync_every). Elsewhere it does nothing.
+    /// store that [syncs at intervals](BrokerBuilder::sync_every). On PostgreSQL it sends the
+    /// wake-ups for other processes, which a program that exits at once would not.
     ///
     /// # Errors
     ///

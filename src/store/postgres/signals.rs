@@ -12,7 +12,8 @@ use hashbrown::HashMap;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::database::Session;
+use super::database::{Address, Session};
+use super::executor::Reply;
 use super::store::PgStore;
 use super::txn::Txn;
 use super::waiters::Notification;
@@ -36,6 +37,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) struct Outbox {
     pending: Mutex<HashMap<i32, u32>>,
     has_pending: Notify,
+    flushing: tokio::sync::Mutex<()>,
     /// This begins each payload, so that a process can ignore its own.
     sender: String,
 }
@@ -47,6 +49,7 @@ impl Outbox {
         Ok(Self {
             pending: Mutex::default(),
             has_pending: Notify::new(),
+            flushing: tokio::sync::Mutex::new(()),
             sender: random.to_string(),
         })
     }
@@ -88,16 +91,21 @@ impl PgStore {
         loop {
             self.outbox.has_pending.notified().await;
             sleep(GAP).await;
-            // A call is waited for when the broker closes.
-            let flush = self.call(async |store| {
-                store.flush_outbox().await;
-                Ok(())
-            });
-            _ = flush.await;
+            // A flush handles its own errors.
+            _ = self.start_flush().await;
         }
     }
 
+    /// The flush is a call, so a broker that closes waits for it.
+    pub(super) fn start_flush(&self) -> Reply<()> {
+        self.call(async |store| {
+            store.flush_outbox().await;
+            Ok(())
+        })
+    }
+
     pub(super) async fn flush_outbox(&self) {
+        let _one_at_a_time = self.outbox.flushing.lock().await;
         let payloads = self.outbox.take_payloads();
         if payloads.is_empty() {
             return;
@@ -147,11 +155,46 @@ impl PgStore {
         }
     }
 
-    /// A pooler would deliver notifications to whichever client had the session, and nothing tells
-    /// one in session mode from one in transaction mode. So only a URL given for it is trusted.
+    /// Refuses a `listen_url` that could not work, which would otherwise show only as slow wake-ups.
+    pub(super) async fn check_listen_address(&self) -> Result<()> {
+        let Some(address) = &self.listen_address else { return Ok(()) };
+        match self.probe(address).await {
+            Ok(None) => Ok(()),
+            Ok(Some(remedy)) => Err(Error::invalid("listen_url", "(not shown)", remedy)),
+            Err(cause) if cause.is_outage() => {
+                tracing::warn!(target: "laneq", %cause, "wake-ups are polled for until listen_url works");
+                Ok(())
+            }
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    /// Returns what is wrong with listening at `address`.
+    async fn probe(&self, address: &Address) -> Result<Option<&'static str>> {
+        let connect = async || address.connect().await.map_err(|refusal| refusal.error);
+        let (own, listener) = (self.pool.get().await?, connect().await?);
+        let ((database, _), (listeners, process)) =
+            (identify(&own).await?, identify(&listener).await?);
+        own.put_back();
+        if database != listeners {
+            return Ok(Some(
+                "it leads to another database or server, so give that of the main URL",
+            ));
+        }
+        // In transaction mode a client changes sessions, or another client gets its session.
+        let shares_sessions = listener.is_pooled
+            && (identify(&listener).await?.1 != process
+                || identify(&connect().await?).await?.1 == process
+                || identify(&listener).await?.1 != process);
+        Ok(shares_sessions
+            .then_some("it leads to a pooler in transaction mode, so give a direct URL"))
+    }
+
+    /// A pooler in transaction mode would deliver notifications to whichever client had the session.
+    /// No test is sure to tell one from a pooler in session mode, so only `listen_url` may lead to one.
     async fn connect_listener(&self) -> Session {
         loop {
-            let direct = (!self.pool.is_behind_pooler()).then_some(&self.pool.address);
+            let direct = (!self.pool.is_behind_pooler()).then_some(&*self.pool.address);
             if let Some(address) = self.listen_address.as_ref().or(direct) {
                 match address.connect().await {
                     Ok(session) if session.is_pooled && self.listen_address.is_none() => {}
@@ -198,4 +241,15 @@ impl PgStore {
         }
         Ok(())
     }
+}
+
+/// Returns what tells a session's database from any other, and the ID of its process.
+async fn identify(session: &Session) -> Result<(String, i32)> {
+    let identity = query!(
+        "SELECT current_database() || ' ' || extract(epoch FROM pg_postmaster_start_time()),
+                pg_backend_pid()"
+    );
+    let row = session.run_query(identity).await?.pop();
+    let identity = row.and_then(|row| row.get(0).ok().zip(row.get(1).ok()));
+    identity.ok_or_else(|| Error::impossible("a query returned no row"))
 }

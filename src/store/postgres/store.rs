@@ -118,13 +118,7 @@ impl PgStore {
                 .retry_transaction(&[], async |txn| schema::migrate(txn, must_exist).await)
                 .await?;
             store.synchronize_clock().await?;
-            // A mistake in this URL would otherwise show only as slow wake-ups.
-            if let Some(address) = &store.listen_address
-                && let Err(refusal) = address.connect().await
-                && !refusal.error.is_outage()
-            {
-                return Err(refusal.error);
-            }
+            store.check_listen_address().await?;
             store.run_maintenance().await;
             store.until_closed(async |store| store.poll().await);
             store.until_closed(async |store| store.poll_for_capacity().await);
@@ -191,9 +185,10 @@ impl PgStore {
         Ok(self.timeline().to_wall(self.now()?))
     }
 
-    /// Every commit is as durable as the server makes it, so there is nothing to wait for.
+    /// Every commit is durable already, so this waits only until other processes have been told.
     pub(crate) async fn sync(&self) -> Result<()> {
-        self.check_open()
+        self.check_open()?;
+        self.start_flush().await
     }
 
     pub(crate) async fn backup(&self, _directory: &Path) -> Result<()> {

@@ -103,11 +103,12 @@ impl Client {
 
     pub(crate) async fn close(self) -> Result<()> {
         match self.transport {
-            // A PostgreSQL broker is not closed, because that would count every queue, and all
-            // changes are committed already.
-            Transport::Local(_, broker) if !broker.is_shared() => {
-                broker.close().await.map(drop).map_err(exit::refused)
+            // A PostgreSQL broker is not closed, because that would count every queue. Its changes
+            // are committed already, and a sync wakes the receivers of other processes.
+            Transport::Local(_, broker) if broker.is_shared() => {
+                broker.sync().await.map_err(exit::refused)
             }
+            Transport::Local(_, broker) => broker.close().await.map(drop).map_err(exit::refused),
             _ => Ok(()),
         }
     }

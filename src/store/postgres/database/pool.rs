@@ -1,51 +1,66 @@
-//! The connections for calls. The pool opens them as they are needed, and makes do with fewer if
-//! the server has no more to give.
+//! The connections for calls. The pool opens them in the background as they are needed, so a call
+//! takes whichever is free first, and a server or a pooler with no more to give stops nobody.
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
 use tokio_postgres::Statement;
 
 use super::abort::Failure;
 use super::conn::Timeout;
-use super::connect::{Address, Session};
+use super::connect::{Address, Refusal, Session};
 use super::query::Query;
 use crate::error::{Error, Result};
 use crate::sys::sync::Mutex;
 
-/// How long a place in the pool stays unused after the server has refused a connection for it.
+/// How long the pool does not try to grow after it has failed to.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(2);
 /// A connection that is unused for this long is closed, since other processes may need its place.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) struct Pool {
-    pub(crate) address: Address,
-    places: Arc<Semaphore>,
-    /// The last is the most recently used, and is the next to be taken.
-    idle: Mutex<Vec<(Box<Connection>, Instant)>>,
-    is_behind_pooler: AtomicBool,
-    /// Each open connection holds a clone.
-    open: Arc<()>,
+    pub(crate) address: Arc<Address>,
+    size: usize,
+    /// Callers wait here in order, and only the first watches the pool.
+    line: tokio::sync::Mutex<()>,
+    state: Arc<Mutex<State>>,
+    /// Each connection's [`Place`] holds a clone, so the count of clones is that of connections.
+    changed: Arc<Notify>,
     starved: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// The last is the most recently used, and is the next to be taken.
+    idle: Vec<(Box<Connection>, Instant)>,
+    is_connecting: bool,
+    /// How the last try to connect failed, if it did.
+    refused: Option<(Instant, Refusal)>,
+    is_behind_pooler: bool,
 }
 
 struct Connection {
     session: Session,
     /// The calls of routines that are prepared there, by their text.
     prepared: Vec<(&'static str, Statement)>,
-    _open: Arc<()>,
+    _place: Place,
+}
+
+struct Place(Arc<Notify>);
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.notify_one();
+    }
 }
 
 /// A connection that is closed when it is dropped, unless it is [put back](Self::put_back).
 pub(crate) struct Pooled<'a> {
     pool: &'a Pool,
     connection: Box<Connection>,
-    _place: OwnedSemaphorePermit,
 }
 
 impl Pool {
@@ -53,15 +68,8 @@ impl Pool {
     pub(crate) const WAIT: Duration = Duration::from_secs(30);
 
     pub(crate) fn new(address: Address, size: usize) -> Self {
-        let (idle, is_behind_pooler, open, starved) = Default::default();
-        Self {
-            address,
-            places: Arc::new(Semaphore::new(size)),
-            idle,
-            is_behind_pooler,
-            open,
-            starved,
-        }
+        let (line, state, changed, starved) = Default::default();
+        Self { address: Arc::new(address), size, line, state, changed, starved }
     }
 
     pub(crate) fn none_came_free() -> Error {
@@ -69,46 +77,67 @@ impl Pool {
     }
 
     pub(crate) async fn get(&self) -> Result<Pooled<'_>> {
-        let (give_up_at, mut refused) = (Instant::now() + Self::WAIT, None);
-        while Instant::now() < give_up_at
-            && let Ok(Ok(place)) = timeout_at(give_up_at, self.places.clone().acquire_owned()).await
-        {
-            if let Some(connection) = self.take_idle() {
-                return Ok(Pooled { pool: self, connection, _place: place });
+        let (began, _first) = (Instant::now(), self.line.lock().await);
+        loop {
+            if let Some(connection) = self.take_or_grow(began)? {
+                return Ok(Pooled { pool: self, connection });
             }
-            match Box::pin(self.address.connect()).await {
-                Ok(session) => {
-                    self.is_behind_pooler.store(session.is_pooled, Relaxed);
-                    let connection = Box::new(Connection {
-                        session,
-                        prepared: Vec::new(),
-                        _open: self.open.clone(),
-                    });
-                    return Ok(Pooled { pool: self, connection, _place: place });
-                }
-                // With this place gone, callers wait in turn for the connections that work.
-                Err(refusal) if refusal.is_full => {
-                    tracing::debug!(target: "laneq", cause = %refusal.error, "the pool cannot grow");
-                    refused = Some(refusal.error);
-                    if Arc::strong_count(&self.open) == 1 {
-                        self.starved.notify_waiters();
-                    }
-                    tokio::spawn(async move {
-                        sleep(REFUSAL_PAUSE).await;
-                        drop(place);
-                    });
-                }
-                Err(refusal) => return Err(refusal.error),
-            }
+            // The timeout is for the end of a pause, or of the caller's wait.
+            _ = timeout(REFUSAL_PAUSE / 4, self.changed.notified()).await;
         }
-        Err(refused.unwrap_or_else(Self::none_came_free))
     }
 
-    fn take_idle(&self) -> Option<Box<Connection>> {
-        let mut idle = self.idle.lock();
-        std::iter::from_fn(|| idle.pop())
-            .map(|(one, _)| one)
-            .find(|one| !one.session.client.is_closed())
+    /// Returns `None` if the caller, who `began` to wait then, must go on waiting.
+    fn take_or_grow(&self, began: Instant) -> Result<Option<Box<Connection>>> {
+        let mut state = self.state.lock();
+        while let Some((connection, _)) = state.idle.pop() {
+            if !connection.session.client.is_closed() {
+                return Ok(Some(connection));
+            }
+        }
+        let places = Arc::strong_count(&self.changed) - 1;
+        let has_none = places == usize::from(state.is_connecting);
+        // The first connection has the time that the URL allows its hosts.
+        let is_late = began.elapsed() > Self::WAIT && !(has_none && state.is_connecting);
+        let mut may_grow = places < self.size && !state.is_connecting;
+        if let Some((at, Refusal { error, is_full })) = &state.refused {
+            let is_outage = has_none && !is_full;
+            if is_late || (is_outage && *at >= began) {
+                return Err(error.clone());
+            } else if has_none && *is_full {
+                self.starved.notify_waiters();
+            }
+            may_grow &= is_outage || at.elapsed() > REFUSAL_PAUSE;
+        } else if is_late {
+            return Err(Self::none_came_free());
+        }
+        if may_grow {
+            state.is_connecting = true;
+            self.connect();
+        }
+        Ok(None)
+    }
+
+    fn connect(&self) {
+        let (address, state) = (self.address.clone(), self.state.clone());
+        let place = Place(self.changed.clone());
+        tokio::spawn(async move {
+            let connected = address.connect().await;
+            let mut state = state.lock();
+            (state.is_connecting, state.refused) = (false, None);
+            match connected {
+                Ok(session) => {
+                    place.0.notify_one();
+                    state.is_behind_pooler = session.is_pooled;
+                    let connection = Connection { session, prepared: Vec::new(), _place: place };
+                    state.idle.push((Box::new(connection), Instant::now()));
+                }
+                Err(refusal) => {
+                    tracing::debug!(target: "laneq", cause = %refusal.error, "the pool cannot grow");
+                    state.refused = Some((Instant::now(), refusal));
+                }
+            }
+        });
     }
 
     /// Returns when the pool has no connection, and the server has none to give it.
@@ -117,15 +146,15 @@ impl Pool {
     }
 
     pub(crate) fn is_behind_pooler(&self) -> bool {
-        self.is_behind_pooler.load(Relaxed)
+        self.state.lock().is_behind_pooler
     }
 
     pub(crate) fn close_idle(&self) {
-        self.idle.lock().clear();
+        self.state.lock().idle.clear();
     }
 
     pub(crate) fn close_unneeded(&self) {
-        self.idle.lock().retain(|(_, since)| since.elapsed() < IDLE_TIMEOUT);
+        self.state.lock().idle.retain(|(_, since)| since.elapsed() < IDLE_TIMEOUT);
     }
 }
 
@@ -154,7 +183,8 @@ impl Pooled<'_> {
 
     /// The connection must be outside any transaction.
     pub(crate) fn put_back(self) {
-        self.pool.idle.lock().push((self.connection, Instant::now()));
+        self.pool.state.lock().idle.push((self.connection, Instant::now()));
+        self.pool.changed.notify_one();
     }
 
     /// Closes the idle connections too, because what broke or silenced this one has probably done

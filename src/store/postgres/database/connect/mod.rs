@@ -13,4 +13,5 @@ mod tls;
 mod wire;
 
 pub(crate) use self::address::Address;
+pub(crate) use self::refusal::Refusal;
 pub(crate) use self::session::Session;

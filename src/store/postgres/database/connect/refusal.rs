@@ -36,8 +36,10 @@ enum Class {
 type Verdict = (Class, &'static str);
 
 const FULL: Verdict = (Class::Full, "use fewer connections, or raise that limit");
-const WRONG_LOGIN: Verdict =
-    (Class::Everywhere(ErrorKind::PermissionDenied), "check the user and the password");
+const WRONG_LOGIN: Verdict = (
+    Class::Everywhere(ErrorKind::PermissionDenied),
+    "check the user and the password, in the URL, PGPASSWORD or the password file",
+);
 const NO_DATABASE: Verdict =
     (Class::Everywhere(ErrorKind::NotFound), "check the database's name, or create it");
 const NOT_ADMITTED: Verdict = (

@@ -20,7 +20,9 @@ pub(super) type Algorithms = [&'static dyn SignatureVerificationAlgorithm];
 /// Why the server's certificate is refused, with the remedy.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
-    #[error("no trusted authority has signed it; name the authority's certificate in sslrootcert")]
+    #[error(
+        "no trusted authority has signed it; make sslrootcert a file that has its authority's certificate"
+    )]
     UnknownIssuer,
     #[error("it does not name this host; use a name that it has, or sslmode=verify-ca")]
     WrongName,
