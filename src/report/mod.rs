@@ -21,7 +21,7 @@ use crate::api::queue::Queue;
 use crate::engine::end_slice_after;
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
-use crate::rules::snapshot::QueueSnapshot;
+use crate::rules::snapshot::{OldSnapshot, QueueSnapshot};
 use crate::types::config::QueueConfig;
 use crate::types::group::GroupInfo;
 use crate::types::histogram::Histogram;
@@ -94,16 +94,6 @@ pub struct DiskReport {
     pub is_full: bool,
     /// A stall, a missing file, or what compaction cannot read.
     fault: Option<Error>,
-}
-
-/// The session of a PostgreSQL database whose snapshot is the oldest.
-pub(crate) struct OldSnapshot {
-    pub(crate) process: i32,
-    pub(crate) application: String,
-    /// How many transactions have begun since.
-    pub(crate) transactions: u64,
-    /// `None` if the broker's role may not see it.
-    pub(crate) age: Option<std::time::Duration>,
 }
 
 /// # Monitoring

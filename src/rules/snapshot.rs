@@ -37,6 +37,16 @@ pub(crate) struct Deepest {
     pub(crate) weight: u64,
 }
 
+/// The session of a PostgreSQL database whose snapshot is the oldest.
+pub(crate) struct OldSnapshot {
+    pub(crate) process: i32,
+    pub(crate) application: String,
+    /// How many transactions have begun since.
+    pub(crate) transactions: u64,
+    /// `None` if the broker's role may not see it.
+    pub(crate) age: Option<Duration>,
+}
+
 /// SQS's view of a standard queue, in which a group that has much of the work in flight is noisy.
 #[derive(Clone, Debug)]
 pub(crate) struct NoisyGroups {

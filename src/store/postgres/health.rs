@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::database::Number;
 use super::store::PgStore;
 use crate::error::{Error, Result};
-use crate::report::OldSnapshot;
+use crate::rules::snapshot::OldSnapshot;
 
 /// A round of maintenance gets somewhere once a second, so this is several that have not.
 const TIMERS_STALLED: Duration = Duration::from_secs(5);
