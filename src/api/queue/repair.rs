@@ -96,7 +96,7 @@ impl Queue {
     /// # Errors
     ///
     /// The [common errors](Self#errors). On PostgreSQL, one that comes after some holds have ended
-    /// is the cause of an [`Error::ResumeIncomplete`](crate::Error::ResumeIncomplete).
+    /// is the cause of an [`Error::ResumeIncomplete`].
     ///
     /// # Cancel safety
     ///
