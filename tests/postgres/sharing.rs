@@ -178,14 +178,9 @@ async fn a_receive_reads_no_backlog() -> Outcome {
     let queue = async || {
         schema.broker_at(&server.url()).await?.create_queue("jobs", QueueConfig::fifo()).await
     };
-    // A server process reports its reads as it ends.
-    let rows_read = |queue: Queue| {
-        drop(queue);
-        while server.sql("SELECT count(*) FROM pg_stat_activity WHERE usename = 'laneq' AND datname = 'postgres'") != "1" {}
-        let sum = "SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)
-                        + (SELECT sum(idx_tup_fetch) FROM pg_stat_user_indexes)";
-        server.sql(sum).parse::<u64>().unwrap()
-    };
+    let sum = "SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)
+                    + (SELECT sum(idx_tup_fetch) FROM pg_stat_user_indexes)";
+    let rows_read = |queue| reads_so_far(&server, queue, sum);
     let filled = queue().await?;
     filled.send_batch(std::iter::repeat_n(message("A1"), 20_000)).await?.all_ok()?;
     filled.send_batch((0..5000).map(|n| Message::new("").group(n.to_string()))).await?.all_ok()?;

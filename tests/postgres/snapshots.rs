@@ -27,16 +27,9 @@ async fn a_receive_passes_few_of_the_dead_rows_that_an_old_snapshot_keeps() -> O
     };
     let holder = client(&server.url()).await?;
     holder.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT txid_current()").await?;
-    // A server process reports its reads as it ends.
-    let entries_read = |queue: Queue| {
-        drop(queue);
-        while server.sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'laneq'")
-            != "0"
-        {}
-        let sum = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes
-                   WHERE indexrelname IN ('groups_ready', 'counters_pkey')";
-        server.sql(sum).parse::<u64>().unwrap()
-    };
+    let sum = "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes
+               WHERE indexrelname IN ('groups_ready', 'counters_pkey')";
+    let entries_read = |queue| reads_so_far(&server, queue, sum);
     let busy = queue().await?;
     churn(&busy, 100).await?;
     let before = entries_read(busy);

@@ -96,3 +96,13 @@ pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
+
+/// Drops the last broker on `server`, and then runs `sum`, which is a query of the statistics.
+pub fn reads_so_far(server: &Cluster, last: Queue, sum: &str) -> u64 {
+    drop(last);
+    // A server process reports its reads as it ends, and before version 15 they show only later.
+    let open = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'laneq'";
+    while server.sql(open) != "0" {}
+    server.sql("SELECT pg_sleep(1) WHERE current_setting('server_version_num')::int4 < 150000");
+    server.sql(sum).parse().unwrap()
+}
