@@ -49,6 +49,8 @@ use crate::types::query::{PeekQuery, Redrive};
 use crate::types::receipt::Receipt;
 use crate::types::replayed::Replayed;
 use crate::types::stats::{FactStats, MessageCounts, Stats, Totals};
+use crate::types::status::{MessageInfo, MessageQuery};
+use crate::types::tenant::{TenantConfig, TenantInfo, TenantQuery};
 use crate::{
     AsReceipt, CloseReport, Envelope, Fact, Peeked, QueueConfig, ReceiveOptions, ReplayQuery,
     Report, Result, SalvageReport, SendError,
@@ -282,12 +284,20 @@ impl Queue {
         fn peek_within(query: PeekQuery, reserve: impl Fn(u64) -> bool + Send + Sync + 'static)
             -> Result<Vec<Peeked>>;
 
+        fn status(message: impl Into<MessageQuery>) -> Result<MessageInfo>;
+        fn cancel(message: impl Into<MessageQuery>) -> Result<bool>;
+
+        fn set_tenant(name: impl AsRef<str>, config: impl Into<Option<TenantConfig>>) -> Result<()>;
+        fn tenant(name: impl AsRef<str>) -> Result<TenantInfo>;
+        fn tenants(query: TenantQuery) -> Result<Vec<TenantInfo>>;
+
         fn pause() -> Result<()>;
         fn resume() -> Result<()>;
         fn pause_group(group: impl AsRef<str>) -> Result<()>;
         fn resume_group(group: impl AsRef<str>) -> Result<bool>;
         fn resume_group_if(group: impl AsRef<str>, head: impl Into<HeadVersion>) -> Result<bool>;
         fn resume_held() -> Result<u64>;
+        fn retry_now(group: impl AsRef<str>) -> Result<bool>;
         fn revoke_lease(group: impl AsRef<str>) -> Result<u64>;
         fn revoke_lease_if(group: impl AsRef<str>, head: impl Into<HeadVersion>) -> Result<u64>;
         fn dead_letter_head(group: impl AsRef<str>) -> Result<MessageId>;

@@ -29,6 +29,8 @@
 //! | Share queues between processes and hosts | `Broker::connect` |
 //! | Run a handler for each message, with retries | `Worker` |
 //! | Do work once, however often it is asked for | [`FactStore`] and [`Transaction`] |
+//! | Share a queue fairly between customers | [`Message::tenant`] and [`Queue::set_tenant`] |
+//! | Follow or cancel one message | [`Queue::status`] and [`Queue::cancel`] |
 //! | Go through acked messages again | [`Queue::replay`] |
 //! | Use queues from plain threads | [`blocking`] |
 //! | Pass Rust values between threads or tasks | [`Lanes`] |
@@ -138,6 +140,8 @@ pub use crate::types::query::{PeekQuery, Redrive};
 pub use crate::types::receipt::Receipt;
 pub use crate::types::replayed::Replayed;
 pub use crate::types::stats::{FactStats, MessageCounts, Stats, Totals};
+pub use crate::types::status::{MessageInfo, MessageQuery, Status};
+pub use crate::types::tenant::{TenantConfig, TenantInfo, TenantQuery};
 #[cfg(feature = "tokio")]
 pub use crate::worker::{Backoff, Failure, Job, Worker, WorkerReport};
 

@@ -20,6 +20,12 @@ pub const LABEL_NAME_BYTES: usize = 1024;
 pub const LABEL_BYTES: usize = 1 << 20;
 /// The longest group name, in bytes of UTF-8.
 pub const GROUP_BYTES: usize = 1024;
+/// The longest tenant name, in bytes of UTF-8.
+pub const TENANT_BYTES: usize = GROUP_BYTES;
+/// The highest weight of a tenant.
+pub const TENANT_WEIGHT: u32 = 1000;
+/// The most tenants of one queue that have settings of their own.
+pub const TENANT_CONFIGS: usize = 1_000_000;
 /// The longest deduplication ID, in bytes of UTF-8.
 pub const DEDUP_ID_BYTES: usize = 1024;
 /// The highest value of [`QueueConfig::max_body_bytes`](crate::QueueConfig::max_body_bytes).

@@ -55,6 +55,8 @@ impl Clone for Value {
     }
 }
 
+impl crate::rules::message::Carried for Value {}
+
 impl Payload for Value {
     type Recorder = dyn crate::engine::Recorder<Self>;
 

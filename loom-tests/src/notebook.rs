@@ -96,6 +96,7 @@ impl<P> Recorder<P> for Notebook {
     }
 
     fn group_paused(&self, _: &str, _: bool) {}
+    fn tenant_configured(&self, _: &str, _: Option<&crate::types::tenant::TenantConfig>) {}
     fn configured(&self, _: &QueueConfig, _: bool, _: Time) {}
     fn keys_forgotten(&self, _: u64) {}
     fn keys_freed(&self, _: u64) {}

@@ -58,6 +58,11 @@ impl Envelope {
         self.content().dedup_id()
     }
 
+    /// The [tenant](crate::Message::tenant) that it was sent with.
+    pub fn tenant(&self) -> Option<&str> {
+        self.content().tenant()
+    }
+
     /// One attribute.
     pub fn attribute(&self, name: &str) -> Option<&AttributeValue> {
         self.content().attribute(name)
@@ -84,7 +89,8 @@ impl Envelope {
         dispatch!(&self.0, |message| message.attempts())
     }
 
-    /// When it was sent. In a FIFO dead-letter queue, when it arrived there.
+    /// When it was sent, or if it was scheduled, when it joined its group. In a FIFO dead-letter
+    /// queue, when it arrived there.
     pub fn sent_at(&self) -> SystemTime {
         self.timeline().to_wall(dispatch!(&self.0, |message| message.sent_at()))
     }

@@ -40,7 +40,7 @@ pub(crate) enum LeaseState {
     /// Visible again, because its lease ran out at the word's time.
     Expired,
     Acked,
-    /// Purged, dead-lettered, redriven or past its retention.
+    /// Purged, cancelled, superseded, dead-lettered, redriven or expired.
     Removed,
     /// The holder rejected the message, so it is poison whatever its attempts.
     Rejected,
@@ -314,6 +314,13 @@ impl Lease {
             _ => None,
         })
         .ok()
+    }
+
+    /// Ends a delay or a backoff, and keeps the attempts. Owner only.
+    pub(crate) fn end_delay(&self) -> Option<Snapshot> {
+        let can_wait =
+            |word: Snapshot| matches!(word.state(), LeaseState::Fresh | LeaseState::Waiting);
+        self.update(|word| can_wait(word).then(|| word.released(Time::ZERO, true))).ok()
     }
 
     /// Makes the lease, if there is one, count as an attempt. Returns whether that is a change.

@@ -2,24 +2,26 @@
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::{Input, put_text, put_time};
+use super::options::{get_options, put_options};
+use super::{Input, put_id, put_text, put_time};
 use crate::limits;
 use crate::rules::message::MessageHeader;
 use crate::types::attribute::AttributeValue;
 use crate::types::content::{BodyOnDisk, Content, StoredDeadLetter};
-use crate::types::id::MessageId;
 use crate::types::message::Message;
 
 const HAS_LANE: u8 = 1;
 const IS_DEAD_LETTER: u8 = 2;
 const BODY_IS_APART: u8 = 4;
+const HAS_OPTIONS: u8 = 8;
 
 pub(crate) fn put_message(out: &mut Vec<u8>, header: MessageHeader<'_>, content: &Content) {
     let flag = |is_set: bool, bit: u8| if is_set { bit } else { 0 };
     out.put_u8(
         flag(header.lane.is_some(), HAS_LANE)
             | flag(content.dead_letter().is_some(), IS_DEAD_LETTER)
-            | flag(content.body_on_disk().is_some(), BODY_IS_APART),
+            | flag(content.body_on_disk().is_some(), BODY_IS_APART)
+            | flag(content.options.is_some(), HAS_OPTIONS),
     );
     put_time(out, header.sent_at);
     put_text(out, header.group);
@@ -35,6 +37,7 @@ pub(crate) fn put_message(out: &mut Vec<u8>, header: MessageHeader<'_>, content:
     if let Some(letter) = content.dead_letter() {
         put_dead_letter(out, letter);
     }
+    content.options.iter().for_each(|options| put_options(out, options));
     match content.body_on_disk() {
         Some(place) => put_place(out, place),
         None => out.put_slice(&content.body),
@@ -43,8 +46,9 @@ pub(crate) fn put_message(out: &mut Vec<u8>, header: MessageHeader<'_>, content:
 
 pub(crate) fn get_message(value: &[u8], sequence: u64) -> Option<(MessageHeader<'_>, Content)> {
     let mut input = Input(value);
-    let flags =
-        input.u8().filter(|flags| flags & !(HAS_LANE | IS_DEAD_LETTER | BODY_IS_APART) == 0)?;
+    let flags = input
+        .u8()
+        .filter(|flags| flags & !(HAS_LANE | IS_DEAD_LETTER | BODY_IS_APART | HAS_OPTIONS) == 0)?;
     let (sent_at, group) = (input.time()?, input.text(limits::GROUP_BYTES)?);
     let mut message = match input.text(limits::DEDUP_ID_BYTES)? {
         "" => Message::new(Bytes::new()),
@@ -62,6 +66,9 @@ pub(crate) fn get_message(value: &[u8], sequence: u64) -> Option<(MessageHeader<
     let mut content = message.content;
     if flags & IS_DEAD_LETTER != 0 {
         content = content.with_dead_letter(Some(get_dead_letter(&mut input)?));
+    }
+    if flags & HAS_OPTIONS != 0 {
+        content.options = Some(get_options(&mut input)?).into();
     }
     if flags & BODY_IS_APART != 0 {
         let place = get_place(&mut input)?;
@@ -113,9 +120,7 @@ fn get_attribute(input: &mut Input<'_>) -> Option<AttributeValue> {
 
 fn put_dead_letter(out: &mut Vec<u8>, letter: &StoredDeadLetter) {
     let StoredDeadLetter { source, receive_count, reason, sent_at, moved_at, id } = letter;
-    let (queue, sequence) = id.parts();
-    out.put_u64_le(queue);
-    out.put_u64_le(sequence);
+    put_id(out, *id);
     put_text(out, source);
     out.put_u32_le(*receive_count);
     put_time(out, *sent_at);
@@ -126,7 +131,7 @@ fn put_dead_letter(out: &mut Vec<u8>, letter: &StoredDeadLetter) {
 
 fn get_dead_letter(input: &mut Input<'_>) -> Option<StoredDeadLetter> {
     Some(StoredDeadLetter {
-        id: MessageId::new(input.u64()?, input.u64()?),
+        id: input.id()?,
         source: input.text(limits::QUEUE_NAME_BYTES)?.to_owned(),
         receive_count: input.u32()?,
         sent_at: input.time()?,

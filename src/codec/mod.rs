@@ -6,22 +6,23 @@ mod acked;
 mod delivery_state;
 mod facts;
 mod message;
+mod options;
 mod queue;
+mod tenant;
 
 use bytes::{Buf, BufMut};
 
-pub(crate) use self::acked::get_summary;
-pub(crate) use self::acked::{get_acked, put_acked};
+pub(crate) use self::acked::{SavedSummary, get_acked, get_summary, put_acked, summary_part};
 pub(crate) use self::delivery_state::{get_state, put_state};
 pub(crate) use self::facts::{get_claim, get_fact_store, put_claim, put_fact_store};
 pub(crate) use self::message::{get_message, put_message};
 pub(crate) use self::queue::{Identity, SavedQueue, get_queue, put_queue};
+pub(crate) use self::tenant::{get_tenant, put_tenant};
 use crate::kinds::QueueKind;
 use crate::limits;
 use crate::sys::time::Time;
+use crate::types::id::MessageId;
 
-/// The length of the summary that begins the value of an `Acked` record.
-pub(crate) const ACKED_SUMMARY_BYTES: usize = 44;
 pub(crate) const UNREADABLE: &str = "a record passes its checksum but makes no sense";
 
 pub(crate) fn put_order(out: &mut Vec<u8>, heads: &[u64]) {
@@ -69,6 +70,12 @@ fn put_time(out: &mut Vec<u8>, time: Time) {
     out.put_u64_le(time.micros());
 }
 
+fn put_id(out: &mut Vec<u8>, id: MessageId) {
+    let (queue, sequence) = id.parts();
+    out.put_u64_le(queue);
+    out.put_u64_le(sequence);
+}
+
 /// The bytes of a value that have not been read yet.
 struct Input<'a>(&'a [u8]);
 
@@ -111,6 +118,10 @@ impl<'a> Input<'a> {
         Some(Time::from_micros(self.u64()?)).filter(|&time| time <= Time::NEVER)
     }
 
+    fn id(&mut self) -> Option<MessageId> {
+        Some(MessageId::new(self.u64()?, self.u64()?))
+    }
+
     /// Returns `value` if nothing is left over.
     fn end<T>(self, value: T) -> Option<T> {
         self.0.is_empty().then_some(value)
@@ -136,6 +147,7 @@ mod tests {
     use crate::types::config::{PoisonPolicy, QueueConfig};
     use crate::types::fact_config::FactConfig;
     use crate::types::message::Message;
+    use crate::types::tenant::TenantConfig;
 
     const AT: Time = Time::from_millis(1234);
 
@@ -179,12 +191,12 @@ mod tests {
         let summary = Summary { acked_at: Time::from_millis(2000), group: 6.into(), weight: 70 };
         let value = encoded(|out| put_acked(out, summary, header, &content));
 
-        let (summary, place) = get_summary(&value).unwrap();
+        let SavedSummary { summary, body, id } = get_summary(&value).unwrap();
         assert_eq!(
             (summary.acked_at.millis(), summary.group, summary.weight),
             (2000, 6.into(), 70)
         );
-        assert!(place.is_none());
+        assert!(body.is_none() && id.is_none());
         let (header, read) = get_acked(&value, 9).unwrap();
         assert_eq!((header.sent_at, header.group, header.lane), (AT, "a", Some(5)));
         assert_eq!((&read.body[..], read.dedup_id()), (&b"body"[..], Some("id")));
@@ -193,6 +205,40 @@ mod tests {
         refuses_every_prefix(&value[..value.len() - "body".len()], |cut| {
             get_acked(cut, 9).is_some()
         });
+    }
+
+    #[test]
+    fn options_read_back_and_a_summary_has_the_id_of_a_message_that_joined() {
+        let (id, length) = (MessageId::new(1, 2), std::time::Duration::from_secs(9));
+        let message = Message::new("").tenant("acme").expires_after(length).supersede();
+        let scheduled = message.enqueue_at(AT.to_system()).content;
+        let header = MessageHeader { sequence: 9, sent_at: AT, group: "a", lane: None };
+        let summary = Summary { acked_at: AT, group: 6.into(), weight: 70 };
+        for (content, time, sent_as) in
+            [(scheduled.joined(id), None, Some(id)), (scheduled, Some(AT.to_system()), None)]
+        {
+            let value = encoded(|out| put_acked(out, summary, header, &content));
+            let saved = get_summary(summary_part(&value)).unwrap();
+            assert_eq!((saved.id, saved.summary.weight), (sent_as, 70));
+            let read = get_acked(&value, 9).unwrap().1.options.clone();
+            let read = read.as_ref().unwrap();
+            assert_eq!(
+                (read.tenant(), read.expires_after, read.supersedes),
+                (Some("acme"), Some(length), true)
+            );
+            assert_eq!((read.enqueue_at, read.sent_as), (time, sent_as));
+            refuses_every_prefix(&value, |cut| get_acked(cut, 9).is_some());
+        }
+    }
+
+    #[test]
+    fn a_tenant_reads_back() {
+        let limited = TenantConfig::new().weight(2).max_in_flight(3).max_backlog_bytes(4);
+        for config in [TenantConfig::new(), limited.rate(5, std::time::Duration::from_secs(6))] {
+            let value = encoded(|out| put_tenant(out, "acme", &config));
+            assert_eq!(get_tenant(&value), Some(("acme", config)));
+            refuses_every_prefix(&value, |cut| get_tenant(cut).is_some());
+        }
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::BufMut;
 
+use super::tenant::{get_tenant_config, put_tenant_config};
 use super::{Input, put_one_of, put_text};
 use crate::kinds::QueueKind;
 use crate::limits;
@@ -18,6 +19,8 @@ const GROUP_SCOPE: u8 = 1;
 const BLAKE3: u8 = 2;
 const SHA_256: u8 = 4;
 const FORMER_KEYS: u8 = 8;
+/// This bit of the same byte says that the settings which format 1 lacks come before the labels.
+const HAS_MORE: u8 = 16;
 
 /// In format 1, this label is the only sign that an SQS client created the queue.
 const CREATED_BY_SQS: &str = "sqs.CreatedTimestamp";
@@ -49,7 +52,7 @@ pub(crate) fn put_queue(
     put_duration(out, Some(config.get_delay()));
     put_duration(out, config.get_retention());
     put_duration(out, Some(config.get_dedup_window()));
-    out.put_u8(key_bits(config));
+    out.put_u8(key_bits(config) | HAS_MORE);
     out.put_u8(config.get_content_dedup().into());
     out.put_u8(config.get_require_dedup_id().into());
     let (policy, attempts) = match config.get_poison_policy() {
@@ -67,6 +70,8 @@ pub(crate) fn put_queue(
     put_text(out, config.get_dead_letter_queue().unwrap_or_default());
     put_duration(out, Some(config.get_keep_history()));
     out.put_u64_le(config.get_max_history_bytes());
+    out.put_u8(config.get_dead_letter_expired().into());
+    put_tenant_config(out, config.get_tenant_defaults());
     for (name, value) in config.labels() {
         put_text(out, name);
         out.put_u32_le(value.len() as u32);
@@ -107,11 +112,16 @@ pub(crate) fn get_queue(value: &[u8]) -> Option<SavedQueue> {
     };
     let mut config =
         config.keep_history(get_duration(&mut input)??).max_history_bytes(input.u64()?);
+    if key_bits & HAS_MORE != 0 {
+        config = config
+            .dead_letter_expired(input.flag()?)
+            .tenant_defaults(get_tenant_config(&mut input)?);
+    }
     while !input.0.is_empty() {
         let (name, length) = (input.text(limits::LABEL_NAME_BYTES)?, input.u32()?);
         config = config.label(name, str::from_utf8(input.bytes(length as usize)?).ok()?);
     }
-    let config = with_key_bits(config.read_back(), key_bits)?;
+    let config = with_key_bits(config.read_back(), key_bits & !HAS_MORE)?;
     config.validate().ok()?;
     Some(SavedQueue { identity, config, paused })
 }

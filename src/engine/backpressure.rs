@@ -30,6 +30,9 @@ impl<P: Payload> Engine<P> {
                 let Some(wait_for) = self.what_to_wait_for(refused.error()) else {
                     return Poll::Ready(Err(refused));
                 };
+                if let Error::Full { limit: Limit::TenantBacklog(tenant), .. } = refused.error() {
+                    self.note_waiter_for_tenant(tenant);
+                }
                 message = Some(refused.into_message());
                 if parked_on.replace(wait_for) == Some(wait_for) {
                     break;
@@ -65,6 +68,7 @@ impl<P: Payload> Engine<P> {
         Some(match limit {
             Limit::Backlog => WaitFor::Capacity,
             Limit::GroupBacklog(group) => WaitFor::GroupCapacity(self.lane_key(group).ok()?),
+            Limit::TenantBacklog(tenant) => WaitFor::GroupCapacity(self.key_of_tenant(tenant)),
             Limit::Window => WaitFor::WindowCapacity,
             Limit::Disk => WaitFor::DiskCapacity,
             Limit::Facts => return None,
@@ -89,6 +93,9 @@ impl<P: Payload> Engine<P> {
             Waiters::wake_all([&self.receivers, &self.senders]);
         } else if self.senders.wake_one(WaitFor::Capacity) {
             self.senders.wake_one(WaitFor::GroupCapacity(lane));
+            if self.has_status(super::LIMITED) {
+                self.wake_senders_of_tenants();
+            }
         }
     }
 }

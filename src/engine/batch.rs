@@ -78,7 +78,7 @@ impl<P: Payload, M> Batch<'_, P, M> {
         NodeSlot(self.spares.take(&self.engine.caches.pool))
     }
 
-    /// Adds a valid message that has no delay.
+    /// Adds a valid message that is plain and has no delay.
     #[inline(always)]
     pub(crate) fn add(&mut self, group: &str, key: Option<Fingerprint>, node: NewNode<P>) {
         let lane = self.lanes.find(group);

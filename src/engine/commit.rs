@@ -84,7 +84,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
         let (mut new_keys, mut added_weights) = (HashMap::new(), HashMap::new());
         let mut total_weight = 0;
         for (index, send) in self.sends.iter().enumerate() {
-            let TxnSend { engine, message, .. } = send;
+            let TxnSend { engine, message, payload } = send;
             engine.check_alive()?;
             let keys = send.keys(self.possible_keys.get(&index));
             let original = self.shards.find(engine, keys, now).map(Plan::DuplicateOfSequence);
@@ -97,7 +97,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
                 let held = part.update(lane, |lane, _| lane.map_or(0, |lane| lane.core.weight()));
                 total_weight += u64::from(message.weight);
                 engine.check_disk(total_weight, has_ack)?;
-                engine.admit(message, held + *added)?;
+                engine.admit(message, payload, held + *added)?;
                 *added += u64::from(message.weight);
                 new_keys.extend(message.route.key.map(|key| ((engine.id, key), index)));
             }
@@ -129,7 +129,7 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
         arrivals: &mut Vec<Arrival<P>>,
     ) -> u64 {
         let TxnSend { engine, message, payload } = *send;
-        let not_deleted = |_| engine.check_not_deleted();
+        let not_deleted = |_: &P, _| engine.check_not_deleted();
         let Ok(arrival) = engine.enqueue_if(&message, payload.clone(), now, not_deleted) else {
             // It is as if the message had arrived just before its queue was deleted.
             return engine.admission.last_sequence.fetch_add(1, Relaxed) + 1;
@@ -144,7 +144,11 @@ impl<'a, P: Payload + Clone> Reservation<'a, P> {
     fn end(self) {
         drop(self.shards);
         for (send, _) in self.sends.iter().zip(self.plans).filter(|(_, p)| matches!(p, Plan::New)) {
-            let TxnSend { engine, message, .. } = send;
+            let TxnSend { engine, message, payload } = send;
+            engine.remove_from_tenant(
+                engine.rules.tenant_of(*payload, message.group),
+                message.weight,
+            );
             engine.admission.keys.give_back(message.route.key.is_some().into());
             engine.admission.backlog.give_back(message.weight.into());
             engine.notify_capacity(send.lane());

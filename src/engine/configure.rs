@@ -46,6 +46,8 @@ impl<P: Payload> Engine<P> {
         self.keys_freed(self.window.reset(window, now, &self.admission.keys));
         self.rules.apply(&new);
         self.limit_former_keys();
+        let tenants_change = old.get_tenant_defaults() != new.get_tenant_defaults();
+        let is_first_limit = tenants_change && self.set_tenant_defaults(new.get_tenant_defaults());
         *config = new.clone();
         drop(config);
 
@@ -55,6 +57,9 @@ impl<P: Payload> Engine<P> {
         fence(SeqCst);
         self.arm_timer(self.window_due());
         Waiters::wake_all([&self.senders]);
+        if tenants_change {
+            self.after_tenants_changed(is_first_limit);
+        }
         if had_history || !old.get_keep_history().is_zero() {
             self.trim_history(now, pacer);
         }

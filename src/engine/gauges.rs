@@ -1,4 +1,4 @@
-//! How many messages are in flight and delayed, known without a look at any lane.
+//! How many messages are in flight, delayed and scheduled, known without a look at any lane.
 //!
 //! A receive, an ack and an expiry have their counters already, so the short paths add nothing
 //! here. Every other change of a lease word reports the word that it ended, or began.
@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::{Engine, Payload};
 use crate::atomic::{LeaseState, Snapshot};
 use crate::rules::counters::Counter;
-use crate::rules::message::Stored;
+use crate::rules::message::{Carried, Stored};
 use crate::sys::time::Time;
 use crate::types::stats::MessageCounts;
 
@@ -19,6 +19,7 @@ use crate::types::stats::MessageCounts;
 pub(super) struct Gauges {
     /// The leases, less those that follow from the counters.
     leases: AtomicI64,
+    scheduled: AtomicI64,
     delays: Mutex<Delays>,
 }
 
@@ -43,6 +44,16 @@ impl Gauges {
     #[inline]
     pub(super) fn end(&self, word: Snapshot, now: Time) {
         self.add(word, -1, now);
+    }
+
+    /// Reports that a message, whose word was this, has left other than by an ack.
+    #[inline]
+    pub(super) fn leave(&self, message: &Stored<impl Carried>, word: Snapshot, now: Time) {
+        if message.is_scheduled() { self.add_scheduled(-1) } else { self.end(word, now) }
+    }
+
+    pub(super) fn add_scheduled(&self, count: i64) {
+        self.scheduled.fetch_add(count, Relaxed);
     }
 
     /// Reports a settlement. The caller counts an ack too, which stands for the end of a lease.
@@ -109,12 +120,16 @@ impl<P: Payload> Engine<P> {
             self.counters.sum(Counter::Received).wrapping_sub(totals.acked + totals.leases_expired);
         let in_flight = by_counters.cast_signed() + self.gauges.leases.load(Relaxed);
         let delayed = self.gauges.delayed(self.now());
-        MessageCounts::new(totals.messages(), in_flight.max(0).unsigned_abs(), delayed)
+        let scheduled = self.gauges.scheduled.load(Relaxed).max(0).unsigned_abs();
+        MessageCounts::new(totals.messages(), in_flight.max(0).unsigned_abs(), delayed, scheduled)
     }
 
     /// Counts a message that joins the backlog of a lane that the caller owns.
     #[inline]
     pub(super) fn count_arrival(&self, message: &Stored<P>, now: Time) {
+        if message.is_scheduled() {
+            return self.gauges.add_scheduled(1);
+        }
         self.gauges.begin(message.lease.load(), now);
         self.follow_queue_delay(message, now);
     }

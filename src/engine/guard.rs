@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::effects::Effects;
 use super::lane::{Core, Lane};
 use super::timers::Slot;
-use super::{Arrival, Payload, Recorder, View};
+use super::{Arrival, LIMITED, Payload, Recorder, View};
 use crate::atomic::{LeaseState, Snapshot};
 use crate::error::Result;
 use crate::kinds::HoldReason;
@@ -17,6 +17,7 @@ use crate::rules::events::Event;
 use crate::rules::message::{Node, Stored};
 use crate::rules::reserve::Reserve;
 use crate::rules::settings::Rules;
+use crate::sys::sizes::SLICE;
 use crate::sys::time::{Millis, Time};
 use crate::types::head_version::HeadVersion;
 use crate::types::id::MessageId;
@@ -28,6 +29,8 @@ pub(super) struct LaneGuard<'a, P: Payload> {
     is_coarse_timer: bool,
     /// This pass has leased the head, so it ends with no need to look at it again.
     leased: bool,
+    /// Its tenant reached a limit after the lane was popped, so the lane goes back to the front.
+    was_passed_over: bool,
 }
 
 /// Updates the counters at once, so that nobody sees a change before its count, and defers
@@ -42,7 +45,7 @@ impl<P: Payload> Accounting<'_, P> {
     /// Returns false if the message had gone already.
     fn remove(&mut self, message: &Stored<P>, how: Counter) -> bool {
         let Some(before) = message.lease.remove() else { return false };
-        self.state_ended(before);
+        self.lane.engine.gauges.leave(message, before, self.now);
         self.removed(message, how);
         true
     }
@@ -52,7 +55,7 @@ impl<P: Payload> Accounting<'_, P> {
             (&self.lane.engine, matches!(how, Counter::DeadLettered | Counter::Redriven));
         engine.record(|recorder| recorder.removed(message.sequence, &message.payload, moved));
         engine.counters.add(how, 1);
-        self.lane.remove_weight(message.weight.into());
+        self.lane.free_room_of(message);
         self.effects.free_room(self.lane.key);
     }
 }
@@ -69,9 +72,11 @@ impl<P: Payload> Observer<P> for Accounting<'_, P> {
     }
 
     #[cold]
-    fn retention_ended(&mut self, message: &Node<P>) {
-        self.removed(message, Counter::ExpiredByRetention);
-        self.effects.expire_by_retention();
+    fn expired(&mut self, message: &Node<P>, how: Counter) {
+        self.removed(message, how);
+        if how == Counter::ExpiredByRetention {
+            self.effects.expire_by_retention();
+        }
     }
 
     #[inline]
@@ -98,6 +103,7 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
             core,
             is_coarse_timer: false,
             leased: false,
+            was_passed_over: false,
         }
     }
 
@@ -121,27 +127,48 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         &mut self.core.backlog
     }
 
-    /// Takes in new messages and applies the rules. The result is never `Poisoned`.
+    /// Takes in new messages and applies the rules. The result asks nothing more of the caller.
     pub(super) fn advance(&mut self) -> Head {
         if !self.lane().inbox.is_empty() {
             self.drain_inbox();
         }
-        loop {
+        for _ in 0..=SLICE {
             match self.core.backlog.advance(self.rules(), self.core.now, &mut self.accounting) {
                 Head::Poisoned(action) => self.apply_poison_policy(action),
+                Head::Expired(sequence) => self.dead_letter_expired(sequence),
+                Head::Due(sequence) => self.join(sequence),
                 head => return head,
             }
         }
+        Head::Unfinished
     }
 
     #[cold]
-    fn drain_inbox(&mut self) {
-        let lane = self.lane();
-        lane.inbox.drain(|message| {
-            lane.engine.count_arrival(&message, self.core.now);
-            self.core.backlog.push(message);
-        });
+    pub(super) fn drain_inbox(&mut self) {
+        self.lane().inbox.drain(|message| self.take_in(message));
         self.core.recently_used = true;
+    }
+
+    pub(super) fn take_in(&mut self, message: Node<P>) {
+        self.lane().engine.count_arrival(&message, self.core.now);
+        let superseded = self.core.backlog.superseded_by(&message);
+        self.core.backlog.push(message);
+        if let Some(superseded) = superseded {
+            self.remove(&superseded, Counter::Superseded);
+        }
+    }
+
+    /// Removes a message from anywhere in the group. Returns false if it had gone already.
+    pub(super) fn remove(&mut self, message: &Stored<P>, how: Counter) -> bool {
+        let is_removed = self.accounting.remove(message, how);
+        if is_removed {
+            self.unlink(message);
+        }
+        is_removed
+    }
+
+    pub(super) fn unlink(&mut self, message: &Stored<P>) {
+        self.core.backlog.unlink(message, &mut self.accounting);
     }
 
     /// Leases up to `max` messages, if the group is ready. It must be the last step of a pass.
@@ -158,11 +185,19 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         if self.advance() == Head::Ready {
             self.follow_queue_delay();
             let (engine, now) = (&self.lane().engine, self.now());
-            let count =
-                self.core.backlog.lease_run(&engine.rules, now, deadline, max, reserve, |leased| {
+            let mut lease = |core: &mut Core<P>, max| {
+                core.backlog.lease_run(&engine.rules, now, deadline, max, reserve, |leased| {
                     engine.record(|_| engine.record_receive(&leased.node));
                     take(leased);
-                });
+                })
+            };
+            let count = if engine.has_status(LIMITED) {
+                self.lane().lease_within_limits(self.core, self.accounting.effects, max, &mut lease)
+            } else {
+                Some(lease(self.core, max))
+            };
+            self.was_passed_over = count.is_none();
+            let count = count.unwrap_or(0);
             engine.count_receives(engine.counters.stripe(), self.core, count);
             self.leased = count > 0 && now < deadline;
         }
@@ -211,6 +246,10 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         self.core.backlog.release_hold(&mut self.accounting)
     }
 
+    pub(super) fn retry_now(&mut self) -> bool {
+        self.core.backlog.retry_now(self.rules(), self.core.now, &mut self.accounting)
+    }
+
     pub(super) fn revoke_leases(&mut self) -> u64 {
         self.core.backlog.revoke_leases(&mut self.accounting)
     }
@@ -233,21 +272,42 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     pub(super) fn dead_letter_head(&mut self) -> Result<(), HoldReason> {
         debug_assert!(self.core.backlog.head().is_some(), "there is no head to dead-letter");
         let Some(head) = self.head() else { return Ok(()) };
+        self.dead_letter(head).inspect_err(|&reason| self.hold(reason))
+    }
+
+    /// A message behind the head that is refused stays, and is tried again when it is the head.
+    #[cold]
+    fn dead_letter_expired(&mut self, sequence: u64) {
+        let Some(message) = self.core.backlog.find(sequence) else { return };
+        if let Some(before) = message.lease.revoke() {
+            self.accounting.state_ended(before);
+        }
+        // An ack may have won against the revocation.
+        if message.lease.load().is_final() {
+            return;
+        }
+        if self.core.backlog.head().is_some_and(|head| head.sequence == sequence) {
+            _ = self.dead_letter_head();
+        } else {
+            _ = self.dead_letter(View::of(self.lane(), message));
+        }
+    }
+
+    fn dead_letter(&mut self, message: View<P>) -> Result<(), HoldReason> {
         let engine = &self.lane().engine;
         let (dead_letters, _atomic_batch) = (engine.dead_letters.as_deref(), engine.atomic_batch());
         let arrival = dead_letters
             .zip(self.rules().dead_letter_queue())
             .ok_or(HoldReason::DeadLetterQueueGone)
-            .and_then(|(mover, target)| mover.accept(&target, &head, self.now()))
-            .inspect_err(|&reason| self.hold(reason))?;
-        self.moved_out(&head, arrival, Counter::DeadLettered);
-        self.accounting.effects.log(head, Event::DeadLettered);
+            .and_then(|(mover, target)| mover.accept(&target, &message, self.now()))?;
+        self.moved_out(&message, arrival, Counter::DeadLettered);
+        self.accounting.effects.log(message, Event::DeadLettered);
         Ok(())
     }
 
     /// Removes a message, not in flight, of which another lane has just taken a copy.
     pub(super) fn moved_out(&mut self, message: &View<P>, arrival: Arrival<P>, how: Counter) {
-        self.accounting.remove(&message.node, how);
+        self.remove(&message.node, how);
         self.accounting.effects.finish_later(arrival);
     }
 
@@ -279,14 +339,15 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     pub(super) fn on_coarse_timer(&mut self) -> bool {
         self.core.coarse_timer_at = Time::NEVER;
         self.is_coarse_timer = true;
-        if self.advance() == Head::Empty && !self.core.backlog.paused && !self.core.recently_used {
+        let is_empty = self.advance() == Head::Empty && self.core.backlog.is_empty();
+        if is_empty && !self.core.backlog.paused && !self.core.recently_used {
             self.retire();
         }
         self.core.retired
     }
 
     fn retire(&mut self) {
-        debug_assert!(self.core.backlog.head().is_none(), "only an empty lane can retire");
+        debug_assert!(self.core.backlog.is_empty(), "only an empty lane can retire");
         let lane = self.lane();
         if !self.core.retired && lane.engine.directory.remove_if_inbox_empty(lane) {
             self.core.retired = true;
@@ -331,8 +392,11 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     pub(super) fn end(mut self, unfinished: bool) {
         let head = if self.leased { Head::Blocked } else { self.advance() };
         let (lane, rules) = (self.lane(), self.rules());
+        if self.core.charge.is_some() || lane.engine.has_status(LIMITED) {
+            lane.charge_tenant(self.core, self.accounting.effects);
+        }
         let is_settled = !(unfinished || head == Head::Unfinished || self.core.retired);
-        self.core.plainness = if is_settled {
+        self.core.plainness = if is_settled && self.core.charge.is_none() {
             self.core.backlog.plainness(rules, self.now())
         } else {
             Plainness::Unusual
@@ -345,14 +409,17 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
             return;
         }
         let unfinished = unfinished || head == Head::Unfinished;
+        if self.core.backlog.take_tenant_change() {
+            self.leave_ready_queue();
+        }
         if head == Head::Ready || unfinished {
-            let jumps = self.core.backlog.jumps_the_queue(self.rules());
+            let jumps = self.was_passed_over || self.core.backlog.jumps_the_queue(self.rules());
             let is_new = lane.engine.ready.offer(lane, self.core, jumps);
             self.accounting.effects.readied += u32::from(is_new);
         } else {
             self.leave_ready_queue();
         }
-        if head == Head::Empty && !unfinished {
+        if head == Head::Empty && !unfinished && self.core.backlog.is_empty() {
             return lane.reclaim_later(self.core, Time::ZERO);
         }
         let now = self.now();

@@ -17,6 +17,7 @@ use crate::rules::message::Node;
 use crate::rules::window::SWEEP_SLACK;
 use crate::sys::sizes::SLICE;
 use crate::sys::time::{Millis, Time};
+use crate::types::id::MessageId;
 
 /// The group and the content of an acked message, which stay in memory if there is no store.
 pub(crate) struct Kept<P> {
@@ -34,13 +35,23 @@ pub(crate) struct Acked<P> {
 pub(super) struct History<P> {
     by_sequence: BTreeMap<u64, Acked<P>>,
     by_time: BTreeSet<(Time, u64)>,
+    /// The messages whose sequence numbers do not give their IDs, both ways.
+    sequences: BTreeMap<MessageId, u64>,
+    ids: BTreeMap<u64, MessageId>,
     last_serial: u64,
     pub(super) weight: u64,
 }
 
 impl<P> History<P> {
     pub(super) fn new() -> Self {
-        Self { by_sequence: BTreeMap::new(), by_time: BTreeSet::new(), last_serial: 0, weight: 0 }
+        Self {
+            by_sequence: BTreeMap::new(),
+            by_time: BTreeSet::new(),
+            sequences: BTreeMap::new(),
+            ids: BTreeMap::new(),
+            last_serial: 0,
+            weight: 0,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -51,7 +62,15 @@ impl<P> History<P> {
         self.by_time.first().map(|&(acked_at, _)| acked_at)
     }
 
-    pub(super) fn insert(&mut self, sequence: u64, summary: Summary, kept: Option<Arc<Kept<P>>>) {
+    pub(super) fn insert(
+        &mut self,
+        sequence: u64,
+        summary: Summary,
+        id: Option<MessageId>,
+        kept: Option<Arc<Kept<P>>>,
+    ) {
+        self.sequences.extend(id.map(|id| (id, sequence)));
+        self.ids.extend(id.map(|id| (sequence, id)));
         self.last_serial += 1;
         self.weight += u64::from(summary.weight);
         self.by_time.insert((summary.acked_at, sequence));
@@ -61,6 +80,7 @@ impl<P> History<P> {
     fn pop_oldest(&mut self) -> Option<(u64, Acked<P>)> {
         let (_, sequence) = self.by_time.pop_first()?;
         let acked = self.by_sequence.remove(&sequence)?;
+        self.ids.remove(&sequence).inspect(|id| _ = self.sequences.remove(id));
         self.weight -= u64::from(acked.summary.weight);
         Some((sequence, acked))
     }
@@ -139,7 +159,8 @@ impl<P: Payload> Engine<P> {
         let header = self.header(node, lane.key, &lane.name);
         self.record(|recorder| recorder.added_to_history(header, &node.payload, summary));
         let kept = || Arc::new(Kept { group: lane.name.clone(), node: node.clone() });
-        history.insert(node.sequence, summary, self.recorder().is_none().then(kept));
+        let id = node.payload.origin().map(|(id, _)| id);
+        history.insert(node.sequence, summary, id, self.recorder().is_none().then(kept));
         while history.weight > self.rules.max_history.load() {
             self.drop_oldest(&mut history, acked_at, effects);
         }
@@ -202,6 +223,20 @@ impl<P: Payload> Engine<P> {
     /// Drops what the timers have not got to yet, for a call that is about to read the history.
     pub(super) fn trim_history_now(&self) {
         self.trim_history(self.now(), &mut Pacer::new(&|| self.record(Recorder::catch_up)));
+    }
+
+    /// Whether the history has the message `id`, in that group if one is given.
+    pub(crate) fn history_has(&self, id: MessageId, group: Option<&str>) -> bool {
+        let (now, history) = (self.now(), self.history.lock());
+        let own = Some(id.parts().1)
+            .filter(|own| id.parts().0 == self.id && !history.ids.contains_key(own));
+        let sequence = history.sequences.get(&id).copied().or(own);
+        sequence.and_then(|sequence| history.by_sequence.get(&sequence)).is_some_and(|acked| {
+            now < self.history_ends(acked.summary.acked_at)
+                && group.is_none_or(|group| {
+                    self.secret.fingerprint(group.as_bytes()) == acked.summary.group
+                })
+        })
     }
 
     /// Begins a replay of what was acked in `times`, with a sequence number above `after`.

@@ -10,13 +10,17 @@ use super::{CLOSED, Engine, PAUSED, Payload, View};
 use crate::error::Result;
 use crate::limits::check_range;
 use crate::rules::backlog::GroupCounts;
-use crate::rules::message::Stored;
-use crate::types::group::{GroupCursor, GroupInfo, GroupPage, GroupQuery, MessageState};
+use crate::rules::counters::Counter;
+use crate::rules::message::{Node, Stored};
+use crate::types::group::{Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, MessageState};
 use crate::types::stats::{Stats, Totals};
 
 impl<P: Payload> Engine<P> {
     pub(crate) fn totals(&self) -> Totals {
-        let sent = self.last_sequence() - (u64::from(self.epoch) << 32);
+        let joins = self.joins.lock();
+        let numbered = self.last_sequence() - (u64::from(self.epoch) << 32);
+        let sent = numbered - self.counters.sum(Counter::Joined);
+        drop(joins);
         self.counters.totals(self.recovered.load(), sent)
     }
 
@@ -80,10 +84,10 @@ impl<P: Payload> Engine<P> {
     }
 
     async fn most_stuck(&self, query: &GroupQuery) -> Vec<GroupInfo> {
-        let (mut stuck, is_paused) = (MostStuck::new(query.limit), self.has_status(PAUSED));
+        let mut stuck = MostStuck::new(query.limit);
         self.scan(|lane| {
             lane.with_lane(|guard| {
-                let blocked = guard.core.backlog.blocked(&self.rules, is_paused, guard.now());
+                let blocked = self.blocked(guard);
                 if blocked.is_some() || !query.blocked_only {
                     stuck.offer(guard, blocked);
                 }
@@ -94,8 +98,12 @@ impl<P: Payload> Engine<P> {
     }
 
     /// Lanes read the timeline of their rules, which does not look at the wall clock by itself.
-    fn check_wall_clock(&self) {
+    pub(super) fn check_wall_clock(&self) {
         self.timeline();
+    }
+
+    pub(super) fn blocked(&self, guard: &LaneGuard<'_, P>) -> Option<Blocked> {
+        guard.core.backlog.blocked(&self.rules, self.blocked_from_outside(guard), guard.now())
     }
 
     pub(super) fn describe(&self, guard: &LaneGuard<'_, P>) -> Option<GroupInfo> {
@@ -103,7 +111,7 @@ impl<P: Payload> Engine<P> {
         guard.core.backlog.describe(
             &guard.lane().name,
             &self.rules,
-            self.has_status(PAUSED),
+            self.blocked_from_outside(guard),
             id_of,
             guard.now(),
         )
@@ -124,19 +132,21 @@ impl<P: Payload> Engine<P> {
                 continue;
             }
             let newest_kept = oldest.keys().next_back().filter(|_| oldest.len() == limit).copied();
-            let found: Vec<_> = lane.with_lane(|guard| {
+            let found = lane.with_lane(|guard| {
                 let backlog = &guard.core.backlog;
-                backlog
-                    .after(after)
-                    .take_while(|node| newest_kept.is_none_or(|newest| node.sequence < newest))
-                    .filter_map(|node| {
-                        let state = backlog.state_of(node, &self.rules, guard.now())?;
-                        Some((node.sequence, (View::of(&lane, node), state)))
-                    })
-                    .take(limit)
-                    .collect()
+                let first = |nodes: &mut dyn Iterator<Item = &Node<P>>| -> Vec<_> {
+                    nodes
+                        .take_while(|node| newest_kept.is_none_or(|newest| node.sequence < newest))
+                        .filter_map(|node| {
+                            let state = backlog.state_of(node, &self.rules, guard.now())?;
+                            Some((node.sequence, (View::of(&lane, node), state)))
+                        })
+                        .take(limit)
+                        .collect()
+                };
+                [first(&mut backlog.after(after)), first(&mut backlog.scheduled_after(after))]
             });
-            oldest.extend(found);
+            oldest.extend(found.into_iter().flatten());
             while oldest.len() > limit {
                 oldest.pop_last();
             }
@@ -152,6 +162,7 @@ impl<P: Payload> LaneGuard<'_, P> {
         stats.visible += counts.depth - counts.in_flight - counts.delayed;
         stats.in_flight += counts.in_flight;
         stats.delayed += counts.delayed;
+        stats.scheduled += counts.scheduled;
         stats.groups += u64::from(counts.depth > 0 || backlog.paused);
         stats.in_flight_groups += u64::from(counts.in_flight > 0);
         stats.held_groups += u64::from(backlog.hold.is_some());

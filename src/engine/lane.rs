@@ -7,6 +7,7 @@ use crossbeam_utils::atomic::AtomicCell;
 use super::effects::Effects;
 use super::guard::LaneGuard;
 use super::ready::ReadyGeneration;
+use super::tenants::Charge;
 use super::timers::{Slot, Target, coarse_timer_after};
 use super::{Engine, Payload};
 use crate::atomic::{Inbox, Owned, OwnerGuard, SenderGuard};
@@ -53,6 +54,7 @@ pub(super) struct Core<P> {
     pub(super) recently_used: bool,
     /// The lane has left the directory, for good.
     pub(super) retired: bool,
+    pub(super) charge: Option<Box<Charge>>,
 }
 
 impl<P: Payload> Lane<P> {
@@ -74,6 +76,7 @@ impl<P: Payload> Lane<P> {
                 rank: 0,
                 recently_used: false,
                 retired: false,
+                charge: None,
             }),
             generation: ReadyGeneration::new(),
         })
@@ -93,6 +96,13 @@ impl<P: Payload> Lane<P> {
         start.prefetch(counts + std::mem::offset_of!(Self, key));
     }
 
+    /// Frees the room of a message that has left, as [`remove_weight`](Self::remove_weight) does.
+    #[inline]
+    pub(super) fn free_room_of(&self, message: &Stored<P>) {
+        self.engine.remove_from_tenant(self.tenant_of(message), message.weight);
+        self.remove_weight(message.weight.into());
+    }
+
     /// Frees the room of messages that have left. Follow it with [`Engine::notify_capacity`].
     #[inline]
     pub(super) fn remove_weight(&self, weight: u64) {
@@ -103,8 +113,8 @@ impl<P: Payload> Lane<P> {
     /// Takes a message, and lets other senders in. Returns false if the caller must
     /// [`notify`](Self::notify) the lane once it has unlocked the directory.
     ///
-    /// A lane that nobody owns skips the inbox. Serving other threads could dead-letter, which
-    /// locks a directory entry, so that is left to `notify`.
+    /// A lane that nobody owns skips the inbox. A pass that could dead-letter, which locks a
+    /// directory entry, or have a message join, which locks the senders, is left to `notify`.
     #[inline]
     pub(super) fn accept(
         self: &Arc<Self>,
@@ -114,24 +124,27 @@ impl<P: Payload> Lane<P> {
         effects: &mut Effects<P>,
     ) -> bool {
         sender.add_weight(message.weight.into());
-        if !(self.inbox.is_empty() && sender.try_own()) {
+        if !(message.payload.is_plain() && self.inbox.is_empty() && sender.try_own()) {
             self.inbox.push(message);
             return false;
         }
-        sender.if_owner(|core| {
+        let needs_pass = sender.if_owner(|core| {
             core.recently_used = true;
-            let is_head = core.backlog.head().is_none();
+            let (is_head, is_alone) = (core.backlog.head().is_none(), core.backlog.is_empty());
             self.engine.count_arrival(&message, now);
+            let is_indexed = message.payload.origin().is_some();
             core.backlog.push(message.shareable());
-            if core.backlog.delayed_until() > now {
+            if is_head || is_indexed || core.backlog.delayed_until() > now {
                 core.plainness = Plainness::Unusual;
             }
-            if is_head {
-                // A new message has had no attempts, so this pass cannot dead-letter.
+            // A new message has had no attempts, so only its retention could move it.
+            let can_pass = is_alone && !self.engine.rules.dead_letter_expired.load();
+            if can_pass {
                 LaneGuard::new(self, core, now, effects).end(false);
             }
+            is_head && !can_pass
         });
-        sender.leave(0)
+        sender.leave(0) && needs_pass != Some(true)
     }
 
     /// Returns once every send that has its sequence number has reached the lane.

@@ -7,8 +7,8 @@
 //! ```
 //!
 //! Locks nest in this order only: the config, a thread's [`caches`], window shards, a lane's
-//! ownership, a directory shard or the [`history`], a lane's senders, and the [`recorder`]'s own
-//! lock. Nothing waits for ownership while it holds a directory shard or owns another lane. Wakers,
+//! ownership, a directory shard or the [`history`], a lane's senders, the [`tenants`], and the
+//! [`recorder`]'s own lock. Nothing waits for ownership while it holds a directory shard or owns another lane. Wakers,
 //! log subscribers and destructors of payloads run last, as [`effects`], with nothing held.
 
 mod backpressure;
@@ -40,7 +40,9 @@ mod restore;
 mod scan;
 mod send;
 mod settle;
+mod single;
 mod snapshot;
+mod tenants;
 mod timer_rounds;
 mod timers;
 mod view;
@@ -70,6 +72,7 @@ pub(crate) use self::recorder::Recorder;
 use self::scan::SharedScan;
 pub(crate) use self::scan::{complete, end_slice_after};
 pub(crate) use self::send::{Arrival, Outcome, Outgoing};
+pub(crate) use self::single::Search;
 use self::timers::Timers;
 pub(crate) use self::view::{Grant, View};
 use self::waiters::{WaitFor, Waiters};
@@ -80,6 +83,7 @@ use crate::error::{Error, Result};
 use crate::kinds::{HoldReason, QueueKind};
 use crate::rules::events::LogThrottle;
 use crate::rules::fingerprint::Secret;
+use crate::rules::message::Carried;
 use crate::rules::settings::{Rules, Unit};
 use crate::rules::snapshot::QueueSnapshot;
 use crate::sys::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -89,16 +93,17 @@ use crate::sys::timeline::Timeline;
 use crate::types::config::QueueConfig;
 use crate::types::id::MessageId;
 use crate::types::stats::Stats;
+use crate::types::tenant::TenantConfig;
 
 /// What a message carries.
-pub(crate) trait Payload: Send + Sync + Sized + 'static {
+pub(crate) trait Payload: Carried + Send + Sync + Sized + 'static {
     /// The store's recorder. A payload that is never stored names `dyn Recorder<Self>`.
     type Recorder: Recorder<Self> + ?Sized;
 
-    /// The ID and the receive count that the message had in the queue it came from, if it keeps
-    /// them here.
-    fn origin(&self) -> Option<(MessageId, u32)> {
-        None
+    /// The payload of the scheduled message `id`, once it has joined its group. Only a payload that
+    /// has [options](Carried::options) can be scheduled.
+    fn joined(&self, id: MessageId) -> Self {
+        unreachable!("the message {id} was scheduled, and its payload has no options")
     }
 
     /// The deduplication ID and the body, if the queue's scope or content hash can change.
@@ -142,6 +147,8 @@ const BROKER_CLOSED: u32 = 0b1000;
 const READ_ONLY: u32 = 0b1_0000;
 /// Nothing may refer to a lane any longer.
 const DISMANTLED: u32 = 0b10_0000;
+/// Some tenant has a limit.
+const LIMITED: u32 = 0b100_0000;
 
 /// Lanes point back to their engine, so that a delivery needs no shared reference count.
 /// [`dismantle`](Self::dismantle) must be called to break those cycles.
@@ -165,6 +172,8 @@ pub(crate) struct Engine<P: Payload> {
     first_rank: AtomicCell<u32>,
     admission: CachePadded<Admission>,
     backlog_returns: Returns,
+    /// A join takes a sequence number and is no send. This keeps the totals from seeing half of that.
+    joins: Mutex<()>,
     window: Window,
     directory: Directory<P>,
     caches: Caches<P>,
@@ -203,7 +212,8 @@ impl<P: Payload> Engine<P> {
         let mut rules = Rules::new(&config, unit);
         let (id, secret) = Secret::from_seed(seed);
         let backlog = Budget::new();
-        Arc::new_cyclic(|engine| {
+        let tenant_defaults = config.get_tenant_defaults().clone();
+        let engine = Arc::new_cyclic(|engine| {
             let timer_handle = attach(engine.clone());
             rules.timeline = timer_handle.timeline().clone();
             Self {
@@ -222,6 +232,7 @@ impl<P: Payload> Engine<P> {
                 recovered: AtomicCell::new(0),
                 first_rank: AtomicCell::new(0),
                 backlog_returns: backlog.returns(),
+                joins: Mutex::new(()),
                 admission: CachePadded::new(Admission {
                     last_sequence: AtomicU64::new(u64::from(epoch) << 32),
                     backlog,
@@ -243,7 +254,11 @@ impl<P: Payload> Engine<P> {
                 snapshot_scan: SharedScan::new(),
                 log: LogThrottle::default(),
             }
-        })
+        });
+        if tenant_defaults != TenantConfig::new() {
+            engine.set_tenant_defaults(&tenant_defaults);
+        }
+        engine
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -14,7 +14,7 @@ use super::batch::Prepared;
 use super::caches::OwnCache;
 use super::counters::Stripe;
 use super::lane::Lane;
-use super::ready::{Entry, Offers, OneOffer};
+use super::ready::{Entry, ManyOffers, Offers, OneOffer};
 use super::send::Outcome;
 use super::waiters::WaitFor;
 use super::{CLOSED, Engine, Grant, PAUSED, Payload, View};
@@ -26,7 +26,6 @@ use crate::rules::fingerprint::Fingerprint;
 use crate::rules::message::{LentNode, NewNode};
 use crate::rules::window::Key;
 use crate::sys::time::{Millis, Time};
-use crate::types::batch::Chunk;
 use crate::types::id::Sent;
 use crate::types::settlement::Settlement;
 
@@ -106,6 +105,7 @@ impl<'a, P: Payload, O: Offers<P>> Sends<'a, P, O> {
                 }
                 let (mut node, sequence) = (node.take()?, engine.next_sequence());
                 (node.sequence, node.sent_at) = (sequence, now);
+                node.payload.tenant().inspect(|tenant| engine.add_to_tenant(tenant, node.weight));
                 self.body_bytes += node.payload.body_bytes();
                 if engine.recorder().is_some() {
                     engine.record_arrival(&mut node, bare, key);
@@ -114,7 +114,7 @@ impl<'a, P: Payload, O: Offers<P>> Sends<'a, P, O> {
                 let is_head = core.backlog.head().is_none();
                 core.backlog.push_undelayed(node.shareable());
                 if is_head {
-                    self.offers.add(engine, Entry::new(lane, core));
+                    self.offers.add(engine, lane, core);
                     // Only a thread that has stalled for a whole retention finds it over.
                     if core.has_retention && !lane.retains_head(core, now) {
                         cold_path();
@@ -164,7 +164,7 @@ impl<'a, P: Payload, O: Offers<P>> Sends<'a, P, O> {
 }
 
 impl<P: Payload> Engine<P> {
-    /// Sends a message with no delay to a lane that this thread has cached. Otherwise it returns
+    /// Sends a plain message with no delay to a lane that this thread has cached. Otherwise it returns
     /// the message's node.
     #[inline(always)]
     pub(super) fn send_plain(
@@ -212,7 +212,7 @@ impl<P: Payload> Engine<P> {
         if weight == 0 || self.has_status(!PAUSED) {
             return 0;
         }
-        let (before, mut offers, mut to_serve) = (results.len(), Chunk::new(), None);
+        let (before, mut offers, mut to_serve) = (results.len(), ManyOffers::default(), None);
         let mut sends = Sends::new(self, now, &mut offers);
         // Duplicates will not use their part. So room is reserved ahead only below half of each
         // limit, where it is unlikely to turn another sender away. `give_back` wakes any such.
@@ -375,6 +375,10 @@ impl<'a, P: Payload, O: Offers<P>> Acks<'a, P, O> {
         }
         self.counters.count_ack(now.micros_since(grant.received_at));
         let weight = message.weight.into();
+        engine.remove_from_tenant(
+            engine.rules.tenant_of(&message.payload, &bare.name),
+            message.weight,
+        );
         self.returns.add(weight);
         let is_served = match bare.core.try_own() {
             None => {
@@ -397,7 +401,7 @@ impl<'a, P: Payload, O: Offers<P>> Acks<'a, P, O> {
                             core.plainness = Plainness::Unusual;
                             return false;
                         } else {
-                            self.offers.add(engine, Entry::new(lane, core));
+                            self.offers.add(engine, lane, core);
                         }
                         true
                     },

@@ -6,11 +6,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::guard::LaneGuard;
 use super::lane::Lane;
 use super::{BROKER_CLOSED, DELETED, DISMANTLED, Engine, Pacer, Payload, Recorder};
 use crate::error::Result;
 use crate::rules::counters::Counter;
 use crate::rules::message::Node;
+use crate::types::options::sent_as;
 
 /// A purge that has begun.
 #[must_use = "its messages stay until it is finished"]
@@ -70,10 +72,12 @@ impl<P: Payload> Engine<P> {
 
     fn purge_lane(&self, lane: &Arc<Lane<P>>, through: u64, pacer: &mut Pacer<'_>) -> u64 {
         lane.wait_for_sender();
-        let messages = lane.with_lane(|guard| guard.take_through(through));
+        let (messages, joined) =
+            lane.with_lane(|guard| (guard.take_through(through), guard.purge_joined(through)));
         let (count, now, mut weight) = (messages.len() as u64, self.now(), 0);
         for message in &messages {
-            self.gauges.end(message.lease.load(), now);
+            self.gauges.leave(message, message.lease.load(), now);
+            self.remove_from_tenant(lane.tenant_of(message), message.weight);
             weight += u64::from(message.weight);
         }
         self.counters.add(Counter::Purged, count);
@@ -81,7 +85,7 @@ impl<P: Payload> Engine<P> {
         self.record_removals(&messages, pacer);
         self.notify_capacity(lane.key);
         pacer.drop_messages(messages);
-        count
+        count + joined
     }
 
     fn record_removals(&self, messages: &VecDeque<Node<P>>, pacer: &mut Pacer<'_>) {
@@ -114,6 +118,17 @@ impl<P: Payload> Engine<P> {
         self.forget_keys(u64::MAX);
         self.unlink_lanes();
         messages
+    }
+}
+
+impl<P: Payload> LaneGuard<'_, P> {
+    /// Removes the scheduled messages that a purge covers, and that have joined the group since it
+    /// began. Returns how many.
+    fn purge_joined(&mut self, through: u64) -> u64 {
+        let is_covered =
+            |node: &&Node<P>| sent_as(node.payload.options(), node.sequence) <= through;
+        let joined = Vec::from_iter(self.core.backlog.after(through).filter(is_covered).cloned());
+        joined.iter().filter(|node| self.remove(node, Counter::Purged)).count() as u64
     }
 }
 

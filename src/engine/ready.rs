@@ -1,12 +1,13 @@
 //! The lanes that have a message to deliver, in the order in which they became ready.
 //!
 //! An entry cannot be taken out of the middle. A lane that stops being ready changes its generation
-//! instead, which makes the entry stale.
+//! instead, which makes the entry stale. The lanes of named [tenants](super::tenants) are kept apart.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicIsize;
 
 use super::lane::{Core, Lane};
+use super::tenants::Tenants;
 use super::waiters::WaitFor;
 use super::{Engine, Payload};
 use crate::atomic::{Fifo, Linked};
@@ -16,6 +17,7 @@ use crate::sys::sizes::STALE_ENTRIES_IGNORED;
 use crate::sys::sync::Ordering::Relaxed;
 use crate::sys::sync::{AtomicU32, fence_after_rmw};
 use crate::types::batch::Chunk;
+use crate::types::tenant::SHARED_TENANT;
 
 /// Odd while the lane has a live entry. Only the lane's owner writes it.
 pub(super) struct ReadyGeneration(AtomicU32);
@@ -66,31 +68,42 @@ impl<P: Payload> Entry<P> {
     }
 
     #[inline]
-    fn is_live(&self) -> bool {
+    pub(super) fn is_live(&self) -> bool {
         self.lane.generation.is(self.generation)
     }
 }
 
 pub(super) struct ReadyQueue<P: Payload> {
     entries: Fifo<Entry<P>>,
-    /// Lanes whose lease expired, which are served first. Only standard queues use it.
+    /// Lanes that are served first: on a standard queue those whose lease expired, and any that a
+    /// limit has passed over.
     urgent: Fifo<Entry<P>>,
     /// The number of stale entries. It decides only when to tidy, so it may be briefly off, or
     /// negative.
-    stale: AtomicIsize,
+    pub(super) stale: AtomicIsize,
+    pub(super) tenants: Tenants<P>,
 }
 
 impl<P: Payload> ReadyQueue<P> {
     pub(super) fn new() -> Self {
-        Self { entries: Fifo::new(), urgent: Fifo::new(), stale: AtomicIsize::new(0) }
+        Self {
+            entries: Fifo::new(),
+            urgent: Fifo::new(),
+            stale: AtomicIsize::new(0),
+            tenants: Tenants::new(),
+        }
     }
 
-    /// Queues a lane that the caller owns. Returns false if it was queued already.
+    /// Queues a lane that the caller owns. Returns whether that gives a receive more to take.
     #[inline]
     pub(super) fn offer(&self, lane: &Arc<Lane<P>>, core: &Core<P>, urgent: bool) -> bool {
         let queue = if urgent { &self.urgent } else { &self.entries };
         if lane.generation.is_queued() {
             return false;
+        }
+        let tenant = lane.tenant(core);
+        if tenant != SHARED_TENANT {
+            return self.push_for_tenant(tenant, Entry::new(lane, core), urgent);
         }
         queue.push(Entry::new(lane, core));
         // The push is a `SeqCst` compare-and-swap. The caller goes on to look for waiters.
@@ -110,6 +123,18 @@ impl<P: Payload> ReadyQueue<P> {
 
     #[inline(always)]
     pub(super) fn pop(&self) -> Option<Entry<P>> {
+        if self.tenants.are_quiet() { self.pop_shared() } else { self.pop_one_in_turn() }
+    }
+
+    #[inline(never)]
+    fn pop_one_in_turn(&self) -> Option<Entry<P>> {
+        let mut found = None;
+        self.pop_in_turn(1, &mut |entry| found = Some(entry));
+        found
+    }
+
+    #[inline(always)]
+    pub(super) fn pop_shared(&self) -> Option<Entry<P>> {
         if self.urgent.len() == 0 { self.entries.pop() } else { self.pop_urgent() }
     }
 
@@ -121,7 +146,9 @@ impl<P: Payload> ReadyQueue<P> {
     /// Gives `take` the next entries: at least one unless the queue is empty, and at most `max`.
     #[inline(always)]
     pub(super) fn pop_up_to(&self, max: usize, mut take: impl FnMut(Entry<P>)) {
-        if self.urgent.len() == 0 {
+        if !self.tenants.are_quiet() {
+            self.pop_in_turn(max, &mut take);
+        } else if self.urgent.len() == 0 {
             self.entries.pop_up_to(max, take);
         } else if let Some(entry) = self.pop_urgent() {
             take(entry);
@@ -141,12 +168,15 @@ impl<P: Payload> ReadyQueue<P> {
     }
 
     pub(super) fn put_back(&self, entry: Entry<P>) {
-        self.entries.push(entry);
+        if let Some(entry) = self.put_back_in_turn(entry) {
+            self.entries.push(entry);
+        }
     }
 
+    /// How many entries a receive can take, which leaves out those of tenants at a limit.
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.entries.len() + self.urgent.len()
+        self.tenants.available(self.entries.len() + self.urgent.len())
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -155,11 +185,13 @@ impl<P: Payload> ReadyQueue<P> {
 
     pub(super) fn is_untidy(&self) -> bool {
         let stale = self.stale.load(Relaxed).max(0).unsigned_abs();
-        stale > STALE_ENTRIES_IGNORED && stale > self.len() / 2
+        stale > STALE_ENTRIES_IGNORED
+            && stale > (self.entries.len() + self.urgent.len() + self.work_of_tidying_tenants()) / 2
     }
 
     /// Drops the stale entries, which would otherwise pile up while nobody receives.
     pub(super) fn tidy(&self) {
+        self.tidy_tenants();
         for queue in [&self.urgent, &self.entries] {
             for entry in std::iter::from_fn(|| queue.pop()).take(queue.len()) {
                 if entry.is_live() {
@@ -173,19 +205,32 @@ impl<P: Payload> ReadyQueue<P> {
 
     /// Empties the queue. The generations stay as they are, so no lane joins again.
     pub(super) fn take_live(&self) -> impl Iterator<Item = Arc<Lane<P>>> {
-        std::iter::from_fn(|| self.pop()).filter(Entry::is_live).map(|entry| entry.lane)
+        let entries = std::iter::from_fn(|| self.pop_shared()).chain(self.take_lanes_of_tenants());
+        entries.filter(Entry::is_live).map(|entry| entry.lane)
     }
 
     pub(super) fn clear(&self) {
-        while self.pop().is_some() {}
+        while self.pop_shared().is_some() {}
+        self.forget_tenants();
     }
 }
 
 /// Where a call puts the lanes that it makes ready. It must [`publish`](Self::publish) before it
 /// queues a lane in any other way, or runs the user's code.
 pub(super) trait Offers<P: Payload>: Default {
-    /// Adds a lane that the caller owns, and that is not queued.
-    fn add(&mut self, engine: &Engine<P>, entry: Entry<P>);
+    /// Adds a FIFO lane that the caller owns, and that is not queued.
+    #[inline(always)]
+    fn add(&mut self, engine: &Engine<P>, lane: &Arc<Lane<P>>, core: &Core<P>) {
+        let entry = Entry::new(lane, core);
+        match core.backlog.head().and_then(|head| head.payload.tenant()) {
+            None => self.add_shared(engine, entry),
+            Some(tenant) => self.note_queued(engine.ready.push_for_tenant(tenant, entry, false)),
+        }
+    }
+
+    fn add_shared(&mut self, engine: &Engine<P>, entry: Entry<P>);
+
+    fn note_queued(&mut self, can_be_taken: bool);
 
     /// Makes sure that the lanes are queued, and returns how many receivers the caller must wake.
     #[must_use]
@@ -200,10 +245,15 @@ pub(super) struct OneOffer {
 
 impl<P: Payload> Offers<P> for OneOffer {
     #[inline(always)]
-    fn add(&mut self, engine: &Engine<P>, entry: Entry<P>) {
+    fn add_shared(&mut self, engine: &Engine<P>, entry: Entry<P>) {
         engine.ready.entries.push(entry);
         fence_after_rmw();
         self.has_queued = true;
+    }
+
+    #[inline(always)]
+    fn note_queued(&mut self, can_be_taken: bool) {
+        self.has_queued = can_be_taken;
     }
 
     #[inline(always)]
@@ -212,26 +262,43 @@ impl<P: Payload> Offers<P> for OneOffer {
     }
 }
 
-/// The lanes of a chunk are queued together. Until then they count as a pending pass.
-impl<P: Payload> Offers<P> for Chunk<Entry<P>> {
+/// Queues the shared tenant's lanes of a chunk together. Until then they count as a pending pass.
+pub(super) struct ManyOffers<P: Payload> {
+    shared: Chunk<Entry<P>>,
+    queued: u32,
+}
+
+impl<P: Payload> Default for ManyOffers<P> {
     #[inline(always)]
-    fn add(&mut self, engine: &Engine<P>, entry: Entry<P>) {
-        if self.is_empty() {
+    fn default() -> Self {
+        Self { shared: Chunk::new(), queued: 0 }
+    }
+}
+
+impl<P: Payload> Offers<P> for ManyOffers<P> {
+    #[inline(always)]
+    fn add_shared(&mut self, engine: &Engine<P>, entry: Entry<P>) {
+        if self.shared.is_empty() {
             engine.pending_passes.begin();
         }
-        self.push(entry);
+        self.shared.push(entry);
+    }
+
+    #[inline(always)]
+    fn note_queued(&mut self, can_be_taken: bool) {
+        self.queued += u32::from(can_be_taken);
     }
 
     #[inline(never)]
     fn publish(&mut self, engine: &Engine<P>) -> u32 {
-        let count = self.len() as u32;
+        let count = self.shared.len() as u32;
         if count > 0 {
-            engine.ready.entries.push_all(self);
+            engine.ready.entries.push_all(&mut self.shared);
             fence_after_rmw();
             engine.pending_passes.end();
             engine.unlink_lanes_if_dismantled();
         }
-        count
+        count + std::mem::take(&mut self.queued)
     }
 }
 

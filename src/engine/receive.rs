@@ -12,7 +12,7 @@ use super::lane::{Core, Lane};
 use super::ready::Entry;
 use super::timers::{Slot, Target};
 use super::waiters::{WaitFor, WaiterKey};
-use super::{CLOSED, Engine, Grant, PAUSED, Payload, View};
+use super::{CLOSED, Engine, Grant, LIMITED, PAUSED, Payload, View};
 use crate::error::{Error, Result};
 use crate::rules::backlog::Leased;
 use crate::rules::counters::Counter;
@@ -186,7 +186,8 @@ impl<P: Payload> Engine<P> {
         }
         let visibility = request.visibility.unwrap_or_else(|| self.rules.visibility.load());
         // Entries can be popped ahead only if each will be used, since none can go back in place.
-        let is_simple = !request.leading_run && request.reserve.is_unlimited();
+        let is_simple =
+            !request.leading_run && request.reserve.is_unlimited() && !self.has_status(LIMITED);
         let is_plain = is_simple && self.leases_are_plain(visibility);
         let (mut terms, mut taken) = (None, 0);
         // A lane whose lease is very short comes round again. One batch must not chase it.

@@ -1,4 +1,4 @@
-//! An operator's tools: pause, resume, revoke, and dead-letter or purge a head.
+//! An operator's tools: pause, resume, retry, revoke, and dead-letter or purge a head.
 
 use std::sync::Arc;
 
@@ -86,6 +86,11 @@ impl<P: Payload> Engine<P> {
     pub(crate) fn revoke_leases(&self, group: &str, only: Option<HeadVersion>) -> Result<u64> {
         let _atomic_batch = self.atomic_batch();
         self.repair(group, only, |guard| guard.revoke_leases())
+    }
+
+    pub(crate) fn retry_now(&self, group: &str) -> Result<bool> {
+        let _atomic_batch = self.atomic_batch();
+        self.repair(group, None, |guard| guard.retry_now())
     }
 
     pub(crate) fn dead_letter_head(

@@ -15,6 +15,7 @@ use crate::rules::message::{DeliveryState, MessageHeader, Stored};
 use crate::rules::window::Key;
 use crate::sys::sync::Ordering::Relaxed;
 use crate::sys::time::{Millis, Time};
+use crate::types::id::MessageId;
 
 /// The restored groups of a queue, in order.
 pub(crate) struct RestoredLanes<P: Payload>(Vec<Arc<Lane<P>>>);
@@ -33,13 +34,14 @@ impl<P: Payload> Engine<P> {
         let mut node = Stored::with_state(header.sent_at, weight, delivery_state, payload);
         node.sequence = header.sequence;
         let word = node.lease.load();
-        if word.state() == LeaseState::Waiting && !node.was_received() {
+        if word.state() == LeaseState::Waiting && !node.was_received() && !node.is_scheduled() {
             self.rules.note_delay(Millis::rounded_up(word.time().since(header.sent_at)));
         }
         // On a standard queue, the receipt of a receive that a power cut lost can still lease it.
         let touched = node.was_received() || self.kind() == QueueKind::Standard;
         // With no limit, an open budget denies nothing.
         let _ = self.admission.backlog.take(weight.into(), u64::MAX);
+        self.add_to_tenant(self.rules.tenant_of(&node.payload, header.group), weight);
         self.recovered.fetch_add(1);
         self.count_arrival(&node, now);
         let lane = self.restore_lane(header.lane.map(Fingerprint::from), header.group);
@@ -49,8 +51,8 @@ impl<P: Payload> Engine<P> {
         lane.with_core(|core| core.backlog.restore(node.shareable(), touched, hold));
     }
 
-    pub(crate) fn restore_acked(&self, sequence: u64, summary: Summary) {
-        self.history.lock().insert(sequence, summary, None);
+    pub(crate) fn restore_acked(&self, sequence: u64, summary: Summary, id: Option<MessageId>) {
+        self.history.lock().insert(sequence, summary, id, None);
     }
 
     pub(crate) fn restore_paused_group(self: &Arc<Self>, group: &str) {
@@ -102,6 +104,7 @@ impl<P: Payload> Engine<P> {
                 let has_expired =
                     word.state() == LeaseState::Expired || (word.is_leased() && word.time() <= now);
                 // The lane's first pass withdraws the entry if the lane is not ready.
+                core.backlog.take_tenant_change();
                 self.ready.offer(lane, core, is_standard && has_expired);
             });
         }

@@ -122,7 +122,10 @@ impl<P: Payload> Engine<P> {
         message: &Message,
         uses_window: bool,
     ) -> Result<(Route, Option<Millis>)> {
-        self.rules.route_message(self.secret, message, uses_window)
+        self.rules.route_message(self.secret, message, uses_window, || {
+            self.check_wall_clock();
+            self.now()
+        })
     }
 
     /// Routes a message that bypasses the window.
@@ -144,7 +147,7 @@ impl<P: Payload> Engine<P> {
         Ok(self.lane_of(self.route_without_key(Some(group))?, group))
     }
 
-    /// Sends a valid message that has no delay.
+    /// Sends a valid message that is plain and has no delay.
     #[inline(always)]
     pub(crate) fn send(
         self: &Arc<Self>,
@@ -166,7 +169,23 @@ impl<P: Payload> Engine<P> {
         message: &Outgoing<'_>,
         payload: P,
     ) -> Result<Sent, SendError<P>> {
-        self.send_node(message, self.new_node(message.weight, payload), self.now())
+        let (node, now) = (self.new_node(message.weight, payload), self.now());
+        let is_due = |time| self.rules.timeline.to_broker_time(time) <= now;
+        let acts_on_arrival = node.payload.options().is_some_and(|options| {
+            (options.supersedes && self.recorder().is_some())
+                || options.enqueue_at.is_some_and(is_due)
+        });
+        if !acts_on_arrival || self.kind() == QueueKind::Standard {
+            return self.send_node(message, node, now);
+        }
+        // The send waits for its lane. Otherwise a crash could keep the message that it replaces,
+        // or the sender's next message could join before one that is due already.
+        let _atomic_batch = self.atomic_batch();
+        let sent = self.send_node(message, node, now)?;
+        self.directory
+            .get(self.lane_of(message.route, message.group))
+            .inspect(|lane| lane.with_lane(|_| ()));
+        Ok(sent)
     }
 
     /// The general path of a send.
@@ -217,7 +236,7 @@ impl<P: Payload> Engine<P> {
         if let Some(original) = shard.as_ref().and_then(|(shard, key)| shard.find(*key, now)) {
             return Ok(self.report_duplicate(original));
         }
-        let admit = |group_weight| self.admit_send(message, group_weight);
+        let admit = |payload: &P, group_weight| self.admit_send(message, payload, group_weight);
         let sequence = self.add_to_lane(message, lane, node, now, admit, &mut effects)?;
         if let Some((shard, key)) = &mut shard {
             self.remember(shard, *key, sequence, now);
@@ -242,7 +261,7 @@ impl<P: Payload> Engine<P> {
         if let Some(original) = shards.find(self, &keys, now) {
             return Ok(self.report_duplicate(original));
         }
-        let admit = |group_weight| self.admit_send(message, group_weight);
+        let admit = |payload: &P, group_weight| self.admit_send(message, payload, group_weight);
         let arrival = self.enqueue_node(message, node, now, &admit)?;
         let sequence = arrival.sequence;
         shards.remember(self, message, sequence, now);
@@ -258,9 +277,9 @@ impl<P: Payload> Engine<P> {
 
     /// A send needs room on the disk too. A move between queues frees as much as it takes.
     #[inline(always)]
-    fn admit_send(&self, message: &Outgoing<'_>, group_weight: u64) -> Result<()> {
+    fn admit_send(&self, message: &Outgoing<'_>, payload: &P, group_weight: u64) -> Result<()> {
         self.check_disk(message.weight.into(), false)?;
-        self.admit(message, group_weight)
+        self.admit(message, payload, group_weight)
     }
 
     #[inline]
@@ -295,7 +314,7 @@ impl<P: Payload> Engine<P> {
         payload: P,
         now: Time,
     ) -> Result<Arrival<P>> {
-        let admit = |group_weight| self.admit(message, group_weight);
+        let admit = |payload: &P, group_weight| self.admit(message, payload, group_weight);
         self.enqueue_if(message, payload, now, admit)
     }
 
@@ -305,7 +324,7 @@ impl<P: Payload> Engine<P> {
         message: &Outgoing<'_>,
         payload: P,
         now: Time,
-        admit: impl Fn(u64) -> Result<()>,
+        admit: impl Fn(&P, u64) -> Result<()>,
     ) -> Result<Arrival<P>> {
         let node = self.new_node(message.weight, payload);
         self.enqueue_node(message, &mut Some(node), now, &admit)
@@ -316,7 +335,7 @@ impl<P: Payload> Engine<P> {
         message: &Outgoing<'_>,
         node: &mut Option<NewNode<P>>,
         now: Time,
-        admit: &dyn Fn(u64) -> Result<()>,
+        admit: &dyn Fn(&P, u64) -> Result<()>,
     ) -> Result<Arrival<P>> {
         let (lane, mut effects) = (self.lane_of(message.route, message.group), Effects::new());
         let sequence = self.add_to_lane(message, lane, node, now, admit, &mut effects)?;
@@ -332,7 +351,7 @@ impl<P: Payload> Engine<P> {
         key: Fingerprint,
         node: &mut Option<NewNode<P>>,
         now: Time,
-        admit: impl FnOnce(u64) -> Result<()>,
+        admit: impl FnOnce(&P, u64) -> Result<()>,
         effects: &mut Effects<P>,
     ) -> Result<u64> {
         let (sequence, to_notify) = self.directory.part(key).update(key, |existing, created| {
@@ -345,7 +364,7 @@ impl<P: Payload> Engine<P> {
             let lane = existing.unwrap_or_else(|| new.insert(Lane::new(self, key, message.group)));
             let retired = || Error::impossible("a lane in the directory had retired");
             let sender = lane.core.lock_senders().ok_or_else(retired)?;
-            admit(lane.core.weight())?;
+            admit(&node.as_ref().ok_or_else(no_node)?.payload, lane.core.weight())?;
             let mut node = node.take().ok_or_else(no_node)?;
             node.arrive(&self.rules, message.delay, message.origin, now);
             self.counters.add(Counter::SentBytes, node.payload.body_bytes());
@@ -368,9 +387,27 @@ impl<P: Payload> Engine<P> {
         self.admission.last_sequence.fetch_add(1, Relaxed) + 1
     }
 
+    /// As `next_sequence`, for a scheduled message that joins its group.
+    pub(super) fn next_sequence_of_join(&self) -> u64 {
+        let _joins = self.joins.lock();
+        self.counters.add(Counter::Joined, 1);
+        self.next_sequence()
+    }
+
     /// Reserves room for a message and its key, or for neither.
     #[inline(always)]
-    pub(super) fn admit(&self, message: &Outgoing<'_>, group_weight: u64) -> Result<()> {
+    pub(super) fn admit(
+        &self,
+        message: &Outgoing<'_>,
+        payload: &P,
+        group_weight: u64,
+    ) -> Result<()> {
+        let tenant = self.rules.tenant_of(payload, message.group);
+        self.admit_for_tenant(tenant, message.weight, || self.admit_to_queue(message, group_weight))
+    }
+
+    #[inline(always)]
+    fn admit_to_queue(&self, message: &Outgoing<'_>, group_weight: u64) -> Result<()> {
         let Admission { keys, backlog, .. } = &*self.admission;
         let (has_key, mut is_closed) = (message.route.key.is_some(), false);
         let take_key = |max| !has_key || keys.take(1, max).is_ok();
@@ -389,7 +426,7 @@ impl<P: Payload> Engine<P> {
 
     /// A closed queue says so in place of being `full`, since waiting would not cure that.
     #[cold]
-    fn closed_or_full(&self, full: Error, is_closed: bool) -> Error {
+    pub(super) fn closed_or_full(&self, full: Error, is_closed: bool) -> Error {
         if is_closed || self.has_status(super::CLOSED) {
             return self.check_alive().err().unwrap_or(Error::QueueClosed);
         }

@@ -5,7 +5,7 @@ use crossbeam_utils::atomic::AtomicCell;
 use super::effects::Effects;
 use super::guard::LaneGuard;
 use super::plain::Acks;
-use super::ready::OneOffer;
+use super::ready::{ManyOffers, OneOffer};
 use super::{Engine, Grant, Payload, View};
 use crate::atomic::{Lease, Snapshot};
 use crate::error::{Refusal, Result};
@@ -13,7 +13,6 @@ use crate::rules::counters::{Counter, Tally};
 use crate::rules::events::Logged;
 use crate::rules::settle::{Intent, LateCall, Verdict, check_issuer};
 use crate::sys::time::Time;
-use crate::types::batch::Chunk;
 use crate::types::receipt::Receipt;
 use crate::types::settlement::Settlement;
 
@@ -125,7 +124,7 @@ impl<P: Payload> Grant<P> {
         match *settlement {
             Settlement::Ack => {
                 lane.engine.counters.add(Counter::Acked, 1);
-                lane.remove_weight(self.view.node.weight.into());
+                lane.free_room_of(&self.view.node);
                 self.after_ack(0, now);
             }
             Settlement::Nack { .. } | Settlement::Reject { .. } => lane.serve(now),
@@ -194,7 +193,7 @@ impl<P: Payload> Engine<P> {
         other: impl Fn(&L) -> Result<()>,
         results: &mut Vec<Result<()>>,
     ) {
-        let (now, mut acks) = (self.now(), Acks::<P, Chunk<_>>::new(self));
+        let (now, mut acks) = (self.now(), Acks::<P, ManyOffers<P>>::new(self));
         let is_plain = matches!(settlement, Settlement::Ack) && self.acks_are_plain();
         let own = |lease| grant(lease).filter(|grant| std::ptr::eq(&**grant.view.engine(), self));
         let mut rest = chunk;

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::guard::LaneGuard;
-use super::{Engine, PAUSED, Payload};
+use super::{Engine, Payload};
 use crate::kinds::QueueKind;
 use crate::rules::fingerprint::Fingerprint;
-use crate::rules::snapshot::{Deepest, NoisyGroups, QueueSnapshot, STUCK_GROUPS};
+use crate::rules::snapshot::{Deepest, LimitedTenant, NoisyGroups, QueueSnapshot, STUCK_GROUPS};
 use crate::sys::time::Time;
 use crate::types::group::{Blocked, GroupInfo};
 use crate::types::stats::Stats;
+use crate::types::tenant::TenantInfo;
 
 /// Keeps the `limit` groups that are most stuck.
 pub(super) struct MostStuck {
@@ -52,21 +53,30 @@ impl<P: Payload> Engine<P> {
     async fn take_snapshot(self: Arc<Self>) -> QueueSnapshot {
         let (mut snapshot, mut stuck) = (QueueSnapshot::default(), MostStuck::new(STUCK_GROUPS));
         let mut in_flight_by_label = HashMap::<Box<str>, u64>::new();
-        let (is_standard, is_paused) =
-            (self.kind() == QueueKind::Standard, self.has_status(PAUSED));
+        let (is_standard, mut limited) = (self.kind() == QueueKind::Standard, None);
         let stats = self
             .stats_and(|guard, counts| {
                 let (lane, backlog) = (guard.lane(), &guard.core.backlog);
-                let blocked = backlog.blocked(&self.rules, is_paused, guard.now());
+                let blocked = self.blocked(guard);
                 stuck.offer(guard, blocked);
-                if matches!(blocked, None | Some(Blocked::InFlight)) {
-                    let wait = backlog.head_has_waited(
+                let wait = || {
+                    backlog.head_has_waited(
                         &self.rules,
                         counts,
                         backlog.delayed_until(),
                         guard.now(),
-                    );
-                    snapshot.longest_wait = snapshot.longest_wait.max(wait);
+                    )
+                };
+                match blocked {
+                    None | Some(Blocked::InFlight) => {
+                        snapshot.longest_wait = snapshot.longest_wait.max(wait())
+                    }
+                    Some(Blocked::TenantLimited)
+                        if limited.as_ref().is_none_or(|(longest, _)| wait() > *longest) =>
+                    {
+                        limited = Some((wait(), lane.tenant(guard.core).to_owned()));
+                    }
+                    _ => {}
                 }
                 if counts.depth > snapshot.deepest.as_ref().map_or(0, |deepest| deepest.depth) {
                     let (name, depth) = (lane.name.to_string(), counts.depth);
@@ -83,6 +93,10 @@ impl<P: Payload> Engine<P> {
             } else {
                 None
             },
+            limited_tenant: limited.map(|(longest_wait, name)| {
+                let TenantInfo { config, depth, .. } = self.tenant_in_brief(&name);
+                LimitedTenant { name, config, depth, longest_wait }
+            }),
             stats,
             handling_time: self.counters.handling_time(),
             watermarks: self.counters.watermarks(),

@@ -54,14 +54,17 @@ impl<P: Payload> Engine<P> {
         self.gauges.delayed(now);
         let history = if self.keeps_history() { self.trim_history_once(now) } else { Time::NEVER };
         let lanes = self.fire_coarse_timers(now).min(self.fire_exact(now));
-        next.due = lanes.min(self.window_due()).min(history).min(self.caches.due());
+        let tenants = self.fire_tenant_timers(now);
+        next.due = lanes.min(tenants).min(self.window_due()).min(history).min(self.caches.due());
         true
     }
 
-    /// The steps of one round. Each lane can drop a slice of messages, so those count too, or the
+    /// The steps of one round. Each lane can drop or move a slice of messages, so those count too, or the
     /// timers of other queues could wait for a million removals.
     fn round_steps(&self) -> impl Iterator<Item = usize> {
-        let dropped = || self.counters.own(Counter::ExpiredByRetention);
+        const WORK: [Counter; 4] =
+            [Counter::ExpiredByRetention, Counter::Expired, Counter::DeadLettered, Counter::Joined];
+        let dropped = || WORK.into_iter().map(|counter| self.counters.own(counter)).sum::<u64>();
         let before = dropped();
         (0..SLICE).take_while(move |_| dropped() - before < SLICE as u64)
     }

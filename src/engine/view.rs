@@ -9,6 +9,7 @@ use crossbeam_utils::atomic::AtomicCell;
 use super::lane::Lane;
 use super::{Engine, Payload};
 use crate::rules::message::{LentNode, Node, Stored};
+use crate::rules::settings::Rules;
 use crate::sys::time::Time;
 use crate::types::head_version::HeadVersion;
 use crate::types::id::MessageId;
@@ -73,6 +74,10 @@ impl<P: Payload> View<P> {
     #[inline]
     pub(crate) fn payload(&self) -> &P {
         &self.node.payload
+    }
+
+    pub(crate) fn rules(&self) -> &Rules {
+        &self.engine().rules
     }
 
     pub(crate) fn stored(&self) -> &Stored<P> {

@@ -11,6 +11,8 @@ pub enum Limit {
     Backlog,
     /// The backlog of the named group. Other groups can still be sent to.
     GroupBacklog(String),
+    /// The backlog of the named tenant. Other tenants can still send.
+    TenantBacklog(String),
     /// The memory of the deduplication window.
     Window,
     /// The memory of a fact store.
@@ -29,6 +31,9 @@ impl Limit {
                 "see whether the group is blocked, wait with `send_wait`, or raise \
                  `max_group_bytes` (on `Lanes`, `group_capacity`)"
             }
+            Self::TenantBacklog(_) => {
+                "ack its messages, wait with `send_wait`, or raise the tenant's `max_backlog_bytes`"
+            }
             Self::Disk => "ack or purge messages, or free some space on that disk",
             Self::Facts => "raise `FactConfig::max_bytes`, or shorten its `retention`",
             Self::Window => {
@@ -43,6 +48,7 @@ impl fmt::Display for Limit {
         match self {
             Self::Backlog => f.write_str("the queue's backlog"),
             Self::GroupBacklog(group) => write!(f, "the backlog of group {group:?}"),
+            Self::TenantBacklog(tenant) => write!(f, "the backlog of tenant {tenant:?}"),
             Self::Window => f.write_str("the deduplication window"),
             Self::Disk => f.write_str("the store's disk"),
             Self::Facts => f.write_str("the fact store"),
@@ -60,7 +66,7 @@ pub enum LeaseEnd {
     Released,
     /// The message has been received again since.
     Superseded,
-    /// The message has left the queue: acked, dead-lettered, purged or past its retention.
+    /// The message has left the queue: acked, dead-lettered, purged, cancelled or expired.
     Removed,
 }
 

@@ -202,7 +202,7 @@ pub enum Error {
         missed: u64,
     },
 
-    /// A message could not be moved, because a receiver has it.
+    /// A message could not be moved or cancelled, because a receiver has it.
     #[error("a message of group {group:?} is in flight; settle it, or revoke its lease")]
     #[non_exhaustive]
     InFlight {

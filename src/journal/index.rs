@@ -79,7 +79,11 @@ impl<V> Index<V> {
         }
         match record_key.kind {
             Kind::Message => self.erase(RecordKey { kind: Kind::State, ..record_key }),
-            Kind::Queue => self.erase_through(record_key.queue, Kind::Message),
+            Kind::Queue => {
+                self.unswept.push(Kind::Tenant.all_of(record_key.queue));
+                self.sweep();
+                self.erase_through(record_key.queue, Kind::Message);
+            }
             Kind::FactStore => self.erase_through(record_key.queue, Kind::Result),
             _ => {}
         }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use bytes::{Buf, BufMut};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::codec::ACKED_SUMMARY_BYTES;
+use crate::codec::summary_part;
 
 pub(super) const HEADER_BYTES: usize = 25;
 const ERASES: u8 = 0x80;
@@ -37,14 +37,16 @@ pub(crate) enum Kind {
     Result,
     /// A purge or a deletion that has begun. An open finishes it.
     Purge,
+    /// The settings of a tenant.
+    Tenant,
 }
 
 impl Kind {
     fn from_byte(byte: u8) -> Option<Self> {
         use Kind::*;
-        const ALL: [Kind; 14] = [
+        const ALL: [Kind; 15] = [
             Queue, Window, Pause, State, Message, Body, Keys, Order, Commit, Acked, FactStore,
-            Claim, Result, Purge,
+            Claim, Result, Purge, Tenant,
         ];
         ALL.get(usize::from(byte).checked_sub(1)?).copied()
     }
@@ -53,7 +55,7 @@ impl Kind {
     pub(super) fn loaded_part(self, value: &[u8]) -> &[u8] {
         match self {
             Self::Body => &[],
-            Self::Acked => value.get(..ACKED_SUMMARY_BYTES).unwrap_or(value),
+            Self::Acked => summary_part(value),
             _ => value,
         }
     }

@@ -1,6 +1,9 @@
 //! What a send must pass: validation, routing and the limits.
 
+use std::time::Duration;
+
 use super::fingerprint::{Fingerprint, Secret};
+use super::message::Carried;
 use super::settings::Rules;
 use crate::error::{Error, Limit, Result};
 use crate::kinds::QueueKind;
@@ -8,6 +11,7 @@ use crate::limits::{self, check_name, is_name, quote};
 use crate::sys::time::{Millis, Time};
 use crate::types::config::ContentHash;
 use crate::types::message::Message;
+use crate::types::options::Options;
 
 /// The lane that a message goes to, and the key that it is deduplicated by.
 #[derive(Clone, Copy)]
@@ -25,8 +29,12 @@ impl Rules {
         secret: Secret,
         message: &Message,
         uses_window: bool,
+        now: impl FnOnce() -> Time,
     ) -> Result<(Route, Option<Millis>)> {
         message.content.validate(self.max_body.load())?;
+        if let Some(options) = message.content.options().filter(|options| !options.is_plain()) {
+            self.check_options(options, message.delay.is_some(), now())?;
+        }
         let delay = message.delay.map(|delay| Millis::checked("delay", delay)).transpose()?;
         let route = if uses_window {
             self.route(secret, message.get_group(), message.get_dedup_id(), Some(message.body()))
@@ -34,6 +42,31 @@ impl Rules {
             self.route_without_key(message.get_group())
         };
         Ok((route?, delay))
+    }
+
+    /// Checks what depends on the queue, the time or the rest of the message.
+    fn check_options(&self, options: &Options, has_delay: bool, now: Time) -> Result<()> {
+        if options.supersedes && self.kind == QueueKind::Standard {
+            let remedy =
+                "a standard queue has no last message of a group, so leave it out or use FIFO";
+            return Err(Error::invalid("supersede", "set on a standard queue", remedy));
+        }
+        let Some(time) = options.enqueue_at else { return Ok(()) };
+        if has_delay {
+            let remedy = "use `enqueue_at` to block nothing, or `delay` to block the group";
+            return Err(Error::invalid("enqueue_at", "set together with `delay`", remedy));
+        }
+        let ahead = time.duration_since(self.timeline.to_wall(now)).unwrap_or_default();
+        if ahead > limits::DURATION {
+            let days = |length: Duration| length.as_secs() / (24 * 60 * 60);
+            let remedy = format!("use a time within {} days", days(limits::DURATION));
+            return Err(Error::invalid(
+                "enqueue_at",
+                format!("{} days ahead", days(ahead)),
+                remedy,
+            ));
+        }
+        Ok(())
     }
 
     /// The key that [`route`](Self::route) would give, in the usual case: a valid group and ID, and
@@ -131,6 +164,21 @@ impl Rules {
         } else {
             Ok(None)
         }
+    }
+
+    /// The key of the sends with a valid `id`, if the window could have one and it can be told.
+    pub(crate) fn key_to_find(
+        &self,
+        secret: Secret,
+        group: Option<&str>,
+        id: &str,
+    ) -> Option<Fingerprint> {
+        let scope = if self.group_scope.load() {
+            secret.within(secret.fingerprint(group?.as_bytes()))
+        } else {
+            secret
+        };
+        self.key_of(scope, Some(id), None).ok()?
     }
 
     /// Whether a send must look for its [`possible_keys`](Self::possible_keys) too.

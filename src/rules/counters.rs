@@ -35,10 +35,15 @@ pub(crate) enum Counter {
     /// The sums of two columns of PostgreSQL's groups.
     InFlight = 21,
     DelayedInFront = 22,
+    Cancelled = 23,
+    Superseded = 24,
+    Expired = 25,
+    /// Scheduled messages that have joined their groups.
+    Joined = 26,
 }
 
 impl Counter {
-    pub(crate) const COUNT: usize = Self::DelayedInFront as usize + 1;
+    pub(crate) const COUNT: usize = Self::Joined as usize + 1;
 }
 
 /// A highest value in microseconds, which tells present trouble from past. A change of the
@@ -105,6 +110,9 @@ impl Totals {
             dead_lettered: value(Counter::DeadLettered),
             redriven: value(Counter::Redriven),
             purged: value(Counter::Purged),
+            cancelled: value(Counter::Cancelled),
+            superseded: value(Counter::Superseded),
+            expired: value(Counter::Expired),
             expired_by_retention: value(Counter::ExpiredByRetention),
             history_evicted: value(Counter::HistoryEvicted),
             empty_receives: value(Counter::EmptyReceives),

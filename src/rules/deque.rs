@@ -4,39 +4,39 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-pub(super) struct Deque<T> {
+pub(crate) struct Deque<T> {
     /// `None` only if `rest` is empty.
     first: Option<T>,
     rest: VecDeque<T>,
 }
 
 impl<T> Deque<T> {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { first: None, rest: VecDeque::new() }
     }
 
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         usize::from(self.first.is_some()) + self.rest.len()
     }
 
     #[inline]
-    pub(super) fn front(&self) -> Option<&T> {
+    pub(crate) fn front(&self) -> Option<&T> {
         self.first.as_ref()
     }
 
     #[inline]
-    pub(super) fn front_mut(&mut self) -> Option<&mut T> {
+    pub(crate) fn front_mut(&mut self) -> Option<&mut T> {
         self.first.as_mut()
     }
 
     #[inline]
-    pub(super) fn get(&self, index: usize) -> Option<&T> {
+    pub(crate) fn get(&self, index: usize) -> Option<&T> {
         index.checked_sub(1).map_or(self.front(), |index| self.rest.get(index))
     }
 
     #[inline(always)]
-    pub(super) fn push_back(&mut self, value: T) {
+    pub(crate) fn push_back(&mut self, value: T) {
         match &mut self.first {
             none @ None => *none = Some(value),
             Some(_) => self.rest.push_back(value),
@@ -44,7 +44,7 @@ impl<T> Deque<T> {
     }
 
     #[inline(always)]
-    pub(super) fn pop_front(&mut self) -> Option<T> {
+    pub(crate) fn pop_front(&mut self) -> Option<T> {
         let second = if self.rest.is_empty() { None } else { self.pop_second() };
         std::mem::replace(&mut self.first, second)
     }
@@ -58,23 +58,87 @@ impl<T> Deque<T> {
     }
 
     /// The values in `range`, which must lie within the deque.
-    pub(super) fn range(&self, range: Range<usize>) -> impl DoubleEndedIterator<Item = &T> {
+    pub(crate) fn range(&self, range: Range<usize>) -> impl DoubleEndedIterator<Item = &T> {
         let first = self.first.iter().filter(move |_| range.start == 0 && range.end > 0);
         first.chain(self.rest.range(range.start.saturating_sub(1)..range.end.saturating_sub(1)))
     }
 
-    pub(super) fn partition_point(&self, is_before: impl Fn(&T) -> bool) -> usize {
-        self.front()
-            .filter(|first| is_before(first))
-            .map_or(0, |_| 1 + self.rest.partition_point(is_before))
+    /// How many values have a key of at most `key`. The keys must rise.
+    ///
+    /// Each probe of a deep deque misses the cache. Keys tend to be evenly spread, so the first
+    /// probes interpolate, and only the later ones bisect.
+    pub(crate) fn count_through(&self, key: u64, key_of: impl Fn(&T) -> u64) -> usize {
+        const INTERPOLATIONS: usize = 10;
+        let probe = |index| (index, self.get(index).map_or(u64::MAX, &key_of));
+        let mut low = probe(0);
+        if self.first.is_none() || key <= low.1 {
+            return usize::from(self.first.is_some() && key == low.1);
+        }
+        let mut high = probe(self.len() - 1);
+        if key >= high.1 {
+            return self.len();
+        }
+        let mut probes = 0;
+        while low.1 < key && high.0 - low.0 > 1 {
+            let span = high.0 - low.0;
+            let share = (key - low.1) as f64 / (high.1 - low.1) as f64;
+            let step =
+                if probes < INTERPOLATIONS { share * span as f64 + 0.5 } else { span as f64 / 2. };
+            let middle = probe(low.0 + (step as usize).clamp(1, span - 1));
+            (low, high) = if middle.1 <= key { (middle, high) } else { (low, middle) };
+            probes += 1;
+        }
+        low.0 + 1
+    }
+
+    /// Takes out a value other than the first, and moves those between it and the nearer end.
+    pub(crate) fn remove(&mut self, index: usize) -> Option<T> {
+        self.rest.remove(index.checked_sub(1)?)
+    }
+
+    /// Takes out the values that `is_unwanted` picks by index and value, and gives them to `take`.
+    pub(crate) fn extract(
+        &mut self,
+        mut is_unwanted: impl FnMut(usize, &T) -> bool,
+        mut take: impl FnMut(T),
+    ) {
+        let Self { first, rest } = std::mem::replace(self, Self::new());
+        for (index, value) in first.into_iter().chain(rest).enumerate() {
+            if is_unwanted(index, &value) { take(value) } else { self.push_back(value) }
+        }
     }
 
     /// Takes the first `count` values, which is at least one, and copies only the others.
-    pub(super) fn take_front(&mut self, count: usize) -> VecDeque<T> {
+    pub(crate) fn take_front(&mut self, count: usize) -> VecDeque<T> {
         let mut later = self.rest.split_off(count - 1);
         let first = std::mem::replace(&mut self.first, later.pop_front());
         let mut taken = std::mem::replace(&mut self.rest, later);
         first.into_iter().for_each(|first| taken.push_front(first));
         taken
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_is_right_however_the_keys_are_spread() {
+        let spreads: [fn(u64) -> u64; 3] = [|n| 3 * n + 1, |n| 1 << n, |n| n + n / 59 * (1 << 60)];
+        for (spread, length) in spreads.into_iter().flat_map(|one| [0, 1, 2, 60].map(|n| (one, n)))
+        {
+            let (keys, mut deque) = (Vec::from_iter((0..length).map(spread)), Deque::new());
+            keys.iter().for_each(|&key| deque.push_back(key));
+            for key in keys
+                .iter()
+                .flat_map(|key| [key.saturating_sub(1), *key, key + 1])
+                .chain([0, u64::MAX])
+            {
+                assert_eq!(
+                    deque.count_through(key, |&key| key),
+                    keys.partition_point(|&k| k <= key)
+                );
+            }
+        }
     }
 }

@@ -2,14 +2,17 @@
 
 use crossbeam_utils::atomic::AtomicCell;
 
+use super::counters::Counter;
 use super::settings::Rules;
 use crate::atomic::{Lease, LeaseState, Lent, Linked, SavedLease, Shared, Snapshot};
 use crate::kinds::{HoldReason, QueueKind};
 use crate::sys::prefetch::Address;
 use crate::sys::sync::Mutex;
 use crate::sys::time::{Millis, Time};
+use crate::types::content::Content;
 use crate::types::head_version::HeadVersion;
 use crate::types::id::MessageId;
+use crate::types::options::Options;
 
 /// The one allocation of a message, shared by its lane and its deliveries.
 pub(crate) type Node<P> = Shared<Stored<P>>;
@@ -17,6 +20,45 @@ pub(crate) type Node<P> = Shared<Stored<P>>;
 pub(crate) type LentNode<P> = Lent<Stored<P>>;
 /// A node that is not in a lane yet.
 pub(crate) type NewNode<P> = Box<Linked<Stored<P>>>;
+
+/// What the rules read of a message's payload.
+pub(crate) trait Carried {
+    /// The ID and the receive count that the message had before it came to its place in this queue,
+    /// if it keeps them here.
+    #[inline(always)]
+    fn origin(&self) -> Option<(MessageId, u32)> {
+        None
+    }
+
+    #[inline(always)]
+    fn options(&self) -> Option<&Options> {
+        None
+    }
+
+    /// The tenant that the message names.
+    #[inline(always)]
+    fn tenant(&self) -> Option<&str> {
+        self.options()?.tenant()
+    }
+
+    /// Whether a lane's short paths can serve the message.
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        self.options().is_none_or(Options::is_plain)
+    }
+}
+
+impl Carried for Content {
+    #[inline(always)]
+    fn origin(&self) -> Option<(MessageId, u32)> {
+        Content::origin(self)
+    }
+
+    #[inline(always)]
+    fn options(&self) -> Option<&Options> {
+        self.options.as_deref()
+    }
+}
 
 /// Only the lane's owner writes the cells. A delivery reads them after the receive that wrote them.
 pub(crate) struct Stored<P> {
@@ -120,28 +162,6 @@ impl<P> Stored<P> {
         Self::new(Time::ZERO, weight, Lease::new(None, 0), payload)
     }
 
-    /// Makes this a message that is sent now, or with an `origin`, moved here.
-    #[inline]
-    pub(crate) fn arrive(
-        &mut self,
-        rules: &Rules,
-        delay: Option<Millis>,
-        origin: Option<&DeadLetterOrigin>,
-        now: Time,
-    ) {
-        // On a standard queue the delay is fixed now. On FIFO it follows later changes.
-        let fixed_delay = || (rules.kind == QueueKind::Standard).then(|| rules.delay.load());
-        let visible_at = delay.or_else(fixed_delay).map(|delay| {
-            rules.note_delay(delay);
-            now.after_delay(delay)
-        });
-        self.sent_at = origin.map_or(now, |origin| origin.sent_at);
-        self.lease = Lease::new(visible_at, origin.map_or(0, |origin| origin.receive_count));
-        if let Some(origin) = origin {
-            self.first_received_at.store(origin.first_received_at);
-        }
-    }
-
     pub(crate) fn with_state(
         sent_at: Time,
         weight: u32,
@@ -237,6 +257,80 @@ impl<P> Stored<P> {
             FailureReason::Nacked(reason) => reason.to_string(),
             FailureReason::Interrupted => "the broker stopped while it was in flight".to_owned(),
         })
+    }
+}
+
+impl<P: Carried> Stored<P> {
+    /// Makes this a message that is sent now, or with an `origin`, moved here.
+    #[inline]
+    pub(crate) fn arrive(
+        &mut self,
+        rules: &Rules,
+        delay: Option<Millis>,
+        origin: Option<&DeadLetterOrigin>,
+        now: Time,
+    ) {
+        // On a standard queue the delay is fixed now. On FIFO it follows later changes.
+        let fixed_delay = || (rules.kind == QueueKind::Standard).then(|| rules.delay.load());
+        let visible_at = match self.payload.options().and_then(|options| options.enqueue_at) {
+            Some(time) => {
+                Some(Time::from_millis(rules.timeline.to_broker_time(time).millis_rounded_up()))
+            }
+            None => delay.or_else(fixed_delay).map(|delay| {
+                rules.note_delay(delay);
+                now.after_delay(delay)
+            }),
+        };
+        self.sent_at = origin.map_or(now, |origin| origin.sent_at);
+        self.lease = Lease::new(visible_at, origin.map_or(0, |origin| origin.receive_count));
+        if let Some(origin) = origin {
+            self.first_received_at.store(origin.first_received_at);
+        }
+    }
+
+    /// The node that takes the place of this scheduled message as it joins its group. `payload`
+    /// has the [joined](Options::joined) options, and the caller gives the sequence number.
+    pub(crate) fn joined(&self, payload: P, now: Time) -> NewNode<P> {
+        Self::node(now, self.weight, Lease::new(Some(Time::ZERO), 0), payload)
+    }
+
+    /// Whether the message is outside its group. Its lease word then says until when.
+    #[inline]
+    pub(crate) fn is_scheduled(&self) -> bool {
+        self.payload.options().is_some_and(|options| options.enqueue_at.is_some())
+    }
+
+    /// Whether `next`, which joins the group right behind this message, replaces it.
+    pub(crate) fn is_superseded_by(&self, next: &Self) -> bool {
+        let supersedes =
+            |one: &Self| one.payload.options().is_some_and(|options| options.supersedes);
+        supersedes(next) && !next.is_scheduled() && supersedes(self) && !self.was_received()
+    }
+
+    /// The message's own `expires_after`, or `UNLIMITED`.
+    #[inline]
+    pub(crate) fn time_to_live(&self) -> Millis {
+        let length = self.payload.options().and_then(|options| options.expires_after);
+        length.map_or(Millis::UNLIMITED, Millis::rounded_up)
+    }
+
+    /// The end of the message's own `expires_after`, if it is in its group.
+    #[inline]
+    pub(crate) fn expires_at(&self, rules: &Rules) -> Time {
+        match self.time_to_live() {
+            Millis::UNLIMITED => Time::NEVER,
+            length => rules.timeline.after_open_for(self.sent_at, length),
+        }
+    }
+
+    /// How the message is to be counted, if its time in the queue is over.
+    #[inline(always)]
+    pub(crate) fn expiry(&self, word: Snapshot, rules: &Rules, now: Time) -> Option<Counter> {
+        if self.expires_at(rules) <= now && !word.is_leased() {
+            Some(Counter::Expired)
+        } else {
+            (self.retained_until(rules) <= now).then_some(Counter::ExpiredByRetention)
+        }
     }
 }
 

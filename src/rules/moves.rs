@@ -1,37 +1,58 @@
 //! The rules for a dead letter and a redrive, which every store shares.
 
-use super::message::{DeadLetterOrigin, Stored};
+use super::counters::Counter;
+use super::message::{Carried, DeadLetterOrigin, Stored};
+use super::settings::Rules;
 use crate::atomic::Snapshot;
 use crate::error::{Error, Result};
 use crate::kinds::{HoldReason, QueueKind};
+use crate::limits;
 use crate::sys::time::Time;
 use crate::types::content::{Content, StoredDeadLetter};
 use crate::types::id::MessageId;
 
 /// What a message takes along from `source` to its dead-letter queue.
-pub(crate) fn dead_letter_of<P>(
+pub(crate) fn dead_letter_of<P: Carried>(
     message: &Stored<P>,
     id: MessageId,
     source: &str,
-    kind: QueueKind,
+    rules: &Rules,
     now: Time,
 ) -> (StoredDeadLetter, DeadLetterOrigin) {
     let receive_count = message.lease.receive_count();
+    let expiry = message.expiry(message.lease.load(), rules, now);
+    let expiry = expiry.filter(|_| rules.dead_letter_expired.load());
     let dead_letter = StoredDeadLetter {
         source: source.to_owned(),
         receive_count,
-        reason: message.last_error(),
+        reason: reason(expiry, message.last_error()),
         sent_at: message.sent_at,
         moved_at: now,
         id,
     };
     let origin = DeadLetterOrigin {
-        // As in SQS, the retention period starts again only on a FIFO queue.
-        sent_at: if kind == QueueKind::Fifo { now } else { message.sent_at },
+        // As in SQS, the retention period starts again only on a FIFO queue. A message that has
+        // expired is an exception, or it could expire again on arrival.
+        sent_at: if rules.kind == QueueKind::Fifo || expiry.is_some() {
+            now
+        } else {
+            message.sent_at
+        },
         first_received_at: message.first_received_at.load(),
         receive_count,
     };
     (dead_letter, origin)
+}
+
+fn reason(expiry: Option<Counter>, last_error: Option<String>) -> Option<String> {
+    let mut reason = match expiry {
+        None => return last_error,
+        Some(Counter::Expired) => "it expired".to_owned(),
+        Some(_) => "its retention ended".to_owned(),
+    };
+    reason.extend(last_error.map(|error| format!("; its last error was: {error}")));
+    reason.truncate(reason.floor_char_boundary(limits::REASON_BYTES));
+    Some(reason)
 }
 
 /// Why a group is held after its dead-letter queue gave this refusal.
@@ -51,7 +72,7 @@ pub(crate) fn source_of(content: &Content) -> Result<&str> {
     })
 }
 
-/// Refuses to redrive a message that a receiver has. A final `word` means that its receiver acked it
+/// Refuses to redrive or cancel a message that a receiver has. A final `word` means that its receiver acked it
 /// an instant ago.
 pub(crate) fn check_movable(word: Snapshot, group: &str) -> Result<()> {
     if word.is_leased() || word.is_final() {

@@ -52,6 +52,7 @@ pub(crate) struct Rules {
     /// Zero means no limit.
     max_attempts: AtomicCell<u32>,
     dead_letter_poison: AtomicCell<bool>,
+    pub(crate) dead_letter_expired: AtomicCell<bool>,
     /// The name has a lock of its own, because a lane's owner must not wait for the config's.
     dead_letter_queue: Mutex<Option<Arc<str>>>,
     pub(crate) count_every_receive: AtomicCell<bool>,
@@ -84,6 +85,7 @@ impl Rules {
             require_id: AtomicCell::default(),
             max_attempts: AtomicCell::default(),
             dead_letter_poison: AtomicCell::default(),
+            dead_letter_expired: AtomicCell::default(),
             dead_letter_queue: Mutex::default(),
             count_every_receive: AtomicCell::default(),
             max_body: AtomicCell::default(),
@@ -114,6 +116,7 @@ impl Rules {
         self.require_id.store(config.get_require_dedup_id());
         *self.dead_letter_queue.lock() = config.get_dead_letter_queue().map(Arc::from);
         self.dead_letter_poison.store(matches!(policy, PoisonPolicy::DeadLetterAfter(_)));
+        self.dead_letter_expired.store(config.get_dead_letter_expired());
         self.max_attempts.store(policy.max_attempts().unwrap_or(0));
         self.count_every_receive.store(config.get_count_every_receive());
         self.max_body.store(config.get_max_body_bytes());

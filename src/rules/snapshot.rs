@@ -1,10 +1,10 @@
-//! What inspection and a report say of a group, and how stuck it is.
+//! What inspection and a report say of a group or a message, and how stuck a group is.
 
 use std::time::Duration;
 
 use super::backlog::{Backlog, GroupCounts};
 use super::counters::Watermarks;
-use super::message::Stored;
+use super::message::{Carried, Stored};
 use super::settings::Rules;
 use crate::atomic::LeaseState;
 use crate::sys::time::Time;
@@ -12,6 +12,8 @@ use crate::types::group::{Blocked, GroupInfo, HeadInfo, MessageState};
 use crate::types::histogram::Histogram;
 use crate::types::id::MessageId;
 use crate::types::stats::Stats;
+use crate::types::status::{MessageInfo, Status};
+use crate::types::tenant::TenantConfig;
 
 /// How many of the most stuck groups a snapshot lists.
 pub(crate) const STUCK_GROUPS: usize = 100;
@@ -26,6 +28,8 @@ pub(crate) struct QueueSnapshot {
     pub(crate) deepest: Option<Deepest>,
     /// The longest that the head of a group with work to do has waited for a consumer.
     pub(crate) longest_wait: Duration,
+    /// Of the tenants that are at a limit, the one whose ready work has waited longest.
+    pub(crate) limited_tenant: Option<LimitedTenant>,
     /// Only a standard queue has noisy groups.
     pub(crate) noisy_groups: Option<NoisyGroups>,
 }
@@ -35,6 +39,15 @@ pub(crate) struct Deepest {
     pub(crate) name: String,
     pub(crate) depth: u64,
     pub(crate) weight: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct LimitedTenant {
+    pub(crate) name: String,
+    pub(crate) config: TenantConfig,
+    pub(crate) depth: u64,
+    /// The longest that the head of one of its groups has waited for the limit alone.
+    pub(crate) longest_wait: Duration,
 }
 
 /// The session of a PostgreSQL database whose snapshot is the oldest.
@@ -55,13 +68,21 @@ pub(crate) struct NoisyGroups {
     pub(crate) quiet: Stats,
 }
 
+impl Blocked {
+    /// What blocks a group that is itself ready.
+    pub(crate) fn from_outside(queue_is_paused: bool, tenant_is_limited: bool) -> Option<Self> {
+        let limited = tenant_is_limited.then_some(Self::TenantLimited);
+        queue_is_paused.then_some(Self::QueuePaused).or(limited)
+    }
+}
+
 impl NoisyGroups {
     pub(crate) fn least_in_flight(whole_queue: &Stats) -> u64 {
         (whole_queue.in_flight / 10 + 1).max(30)
     }
 }
 
-impl<P> Backlog<P> {
+impl<P: Carried> Backlog<P> {
     /// How long a head that is ready or in flight has waited for a consumer. Its delays and earlier
     /// attempts do not count.
     ///
@@ -101,15 +122,16 @@ impl<P> Backlog<P> {
             _ if self.head().is_some_and(|head| head.has_failed()) => 2,
             Some(Blocked::InFlight) => 3,
             Some(Blocked::BackingOff | Blocked::Delayed) => 4,
-            Some(Blocked::QueuePaused) | None => 5,
+            Some(Blocked::QueuePaused | Blocked::TenantLimited) | None => 5,
         }
     }
 
-    /// Why a receive would get nothing from a group that has messages or is paused.
+    /// Why a receive would get nothing from a group that has messages or is paused. `outside` is
+    /// what would block it if it were ready.
     pub(crate) fn blocked(
         &self,
         rules: &Rules,
-        queue_is_paused: bool,
+        outside: Option<Blocked>,
         now: Time,
     ) -> Option<Blocked> {
         match (self.hold, self.head().and_then(|head| self.state_of(head, rules, now))) {
@@ -121,7 +143,7 @@ impl<P> Backlog<P> {
                 Some(Blocked::BackingOff)
             }
             (_, Some(MessageState::Delayed)) => Some(Blocked::Delayed),
-            _ => queue_is_paused.then_some(Blocked::QueuePaused),
+            _ => outside,
         }
     }
 
@@ -130,7 +152,7 @@ impl<P> Backlog<P> {
         &self,
         name: &str,
         rules: &Rules,
-        queue_is_paused: bool,
+        outside: Option<Blocked>,
         id_of: impl FnOnce(&Stored<P>) -> MessageId,
         now: Time,
     ) -> Option<GroupInfo> {
@@ -138,7 +160,7 @@ impl<P> Backlog<P> {
             return None;
         }
         let state = self.head().and_then(|head| self.state_of(head, rules, now));
-        let blocked = self.blocked(rules, queue_is_paused, now);
+        let blocked = self.blocked(rules, outside, now);
         let head = self.head().map(|head| {
             let (word, in_flight) = (head.lease.load(), state == Some(MessageState::InFlight));
             let waits = in_flight || state == Some(MessageState::Delayed);
@@ -147,6 +169,7 @@ impl<P> Backlog<P> {
             HeadInfo {
                 id,
                 version: head.head_version(id),
+                tenant: head.payload.tenant().map(str::to_owned),
                 age: timeline.age(head.sent_at, now),
                 receive_count: head.lease.receive_count(),
                 attempts: head.attempts(word),
@@ -157,5 +180,31 @@ impl<P> Backlog<P> {
         });
         let GroupCounts { depth, in_flight, .. } = self.counts(rules, now);
         Some(GroupInfo { name: name.into(), depth, in_flight, blocked, paused: self.paused, head })
+    }
+
+    /// The status of a message of this group, or `None` if it has left. The caller adds its ID, its
+    /// group and how many are ahead.
+    pub(crate) fn describe_message(
+        &self,
+        message: &Stored<P>,
+        rules: &Rules,
+        now: Time,
+    ) -> Option<MessageInfo> {
+        let status = match self.state_of(message, rules, now)? {
+            MessageState::Scheduled => Status::Scheduled,
+            MessageState::Visible => Status::Waiting,
+            MessageState::InFlight => Status::InFlight,
+            MessageState::Delayed if message.was_received() => Status::BackingOff,
+            MessageState::Delayed => Status::Delayed,
+            MessageState::Held(reason) => Status::Held(reason),
+        };
+        let until = message.visible_at(message.lease.load(), rules).finite();
+        let until = until.filter(|_| !matches!(status, Status::Waiting | Status::Held(_)));
+        Some(MessageInfo {
+            until: until.map(|until| rules.timeline.to_wall(until)),
+            receive_count: message.lease.receive_count(),
+            last_error: message.last_error(),
+            ..MessageInfo::new(status, None)
+        })
     }
 }

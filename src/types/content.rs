@@ -1,10 +1,14 @@
 //! The part of a message that a queue keeps.
 
+use std::borrow::Borrow;
+use std::hash::{Hash, Hasher};
+
 use arrayvec::ArrayString;
 use bytes::Bytes;
 
 use super::attribute::{AttributeValue, Attributes};
 use super::id::MessageId;
+use super::options::Options;
 use crate::error::{Error, Result};
 use crate::rare::Rare;
 use crate::sys::time::Time;
@@ -34,11 +38,35 @@ impl Name {
     }
 }
 
+impl Borrow<str> for Name {
+    #[inline]
+    fn borrow(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl Hash for Name {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
+    }
+}
+
+impl PartialEq for Name {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for Name {}
+
 /// The payload of a [`Queue`](crate::Queue)'s engine.
 #[derive(Clone)]
 pub(crate) struct Content {
     pub(crate) body: Bytes,
     pub(crate) dedup_id: Option<Name>,
+    pub(crate) options: Rare<Options>,
     extras: Rare<Extras>,
 }
 
@@ -73,9 +101,18 @@ pub(crate) struct BodyOnDisk {
 }
 
 impl Content {
-    /// The ID and the receive count that a dead letter had in its source.
+    /// The ID and the receive count of a dead letter, or of a scheduled message that has joined its
+    /// group. Its present sequence number does not give its ID.
+    #[inline]
     pub(crate) fn origin(&self) -> Option<(MessageId, u32)> {
-        self.dead_letter().map(|letter| (letter.id, letter.receive_count))
+        let joined = || Some((self.options.as_ref()?.sent_as?, 0));
+        self.dead_letter().map(|letter| (letter.id, letter.receive_count)).or_else(joined)
+    }
+
+    /// The content of the scheduled message `id`, once it has joined its group.
+    pub(crate) fn joined(&self, id: MessageId) -> Self {
+        let options = self.options.as_ref().map(|options| options.joined(id));
+        Self { options: options.into(), ..self.clone() }
     }
 
     #[inline]
@@ -85,7 +122,7 @@ impl Content {
 
     #[inline]
     pub(crate) fn new(body: Bytes) -> Self {
-        Self { body, dedup_id: None, extras: Rare::NONE }
+        Self { body, dedup_id: None, options: Rare::NONE, extras: Rare::NONE }
     }
 
     pub(crate) fn set_attribute(&mut self, name: &str, value: AttributeValue) {
@@ -95,6 +132,11 @@ impl Content {
     #[inline]
     pub(crate) fn dedup_id(&self) -> Option<&str> {
         self.dedup_id.as_ref().map(Name::as_str)
+    }
+
+    #[inline]
+    pub(crate) fn tenant(&self) -> Option<&str> {
+        self.options.as_ref()?.tenant()
     }
 
     pub(crate) fn attribute(&self, name: &str) -> Option<&AttributeValue> {
@@ -126,7 +168,8 @@ impl Content {
         self.body = body;
     }
 
-    /// Copies the content, with `dead_letter` in place of its dead-letter record.
+    /// Copies the content, with `dead_letter` in place of its dead-letter record. Of its options,
+    /// the copy keeps only the tenant.
     pub(crate) fn with_dead_letter(&self, dead_letter: Option<StoredDeadLetter>) -> Self {
         let attributes = self.extras.as_ref().map(|extras| extras.attributes.clone());
         let extras = Extras {
@@ -138,13 +181,14 @@ impl Content {
             || extras.body_on_disk.is_some()
             || self.attributes().next().is_some();
         let extras = needed.then_some(extras).into();
-        Self { body: self.body.clone(), dedup_id: self.dedup_id.clone(), extras }
+        let options = self.options.as_ref().and_then(|options| options.copied()).into();
+        Self { body: self.body.clone(), dedup_id: self.dedup_id.clone(), options, extras }
     }
 
     /// Whether it is valid at a glance: a body within the limit, and perhaps an ID.
     #[inline(always)]
     pub(crate) fn is_bare(&self, max_body_bytes: u64) -> bool {
-        self.extras.is_none() && self.body.len() as u64 <= max_body_bytes
+        self.extras.is_none() && self.options.is_none() && self.body.len() as u64 <= max_body_bytes
     }
 
     #[inline]
@@ -153,6 +197,7 @@ impl Content {
             let remedy = format!("use at most {max_body_bytes} bytes, or raise `max_body_bytes`");
             return Err(Error::invalid("body", format!("{} bytes", self.body.len()), remedy));
         }
+        self.options.as_ref().map_or(Ok(()), |options| options.validate())?;
         self.extras.as_ref().map_or(Ok(()), |extras| extras.attributes.validate())
     }
 
@@ -165,7 +210,8 @@ impl Content {
             let body = extras.body_on_disk.map_or(0, |body| body.bytes as usize);
             extras.attributes.weight() + reason.map_or(0, String::len) + body
         });
-        self.bare_weight(group, self.dedup_id().unwrap_or_default()).wrapping_add(extras as u32)
+        let rest = extras + self.options.as_ref().map_or(0, |options| options.weight());
+        self.bare_weight(group, self.dedup_id().unwrap_or_default()).wrapping_add(rest as u32)
     }
 
     /// The weight of a message that [is bare](Self::is_bare), for a caller that has read its ID.

@@ -36,6 +36,8 @@ pub struct HeadInfo {
     pub id: MessageId,
     /// The version to give to an `_if` repair, so that it acts only on this head and this lease.
     pub version: HeadVersion,
+    /// The [tenant](crate::Message::tenant) that it was sent with, which the group belongs to.
+    pub tenant: Option<String>,
     /// The time since it was sent.
     pub age: Duration,
     /// How often it has been received.
@@ -66,6 +68,9 @@ pub enum Blocked {
     Delayed,
     /// The whole queue was paused.
     QueuePaused,
+    /// Its tenant is at its [`max_in_flight`](crate::TenantConfig::max_in_flight) or its
+    /// [`rate`](crate::TenantConfig::rate).
+    TenantLimited,
 }
 
 impl fmt::Display for Blocked {
@@ -77,6 +82,7 @@ impl fmt::Display for Blocked {
             Self::BackingOff => "its head is waiting to be retried",
             Self::Delayed => "its head is delayed",
             Self::QueuePaused => "the queue is paused",
+            Self::TenantLimited => "its tenant is at a limit",
         })
     }
 }
@@ -182,4 +188,6 @@ pub enum MessageState {
     Delayed,
     /// It is the head of a held group.
     Held(HoldReason),
+    /// It waits outside its group for its [`enqueue_at`](crate::Message::enqueue_at).
+    Scheduled,
 }

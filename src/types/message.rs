@@ -1,12 +1,13 @@
 //! A message to send.
 
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 
 use super::attribute::AttributeValue;
 use super::content::{Content, Name};
+use super::options::Options;
 
 /// A message to send. It is checked against the [`limits`](crate::limits) when it is sent.
 ///
@@ -53,6 +54,53 @@ impl Message {
         self
     }
 
+    /// Whose work it is. [Tenants](crate::TenantConfig) take turns, so one with many groups cannot
+    /// crowd out the others. A FIFO group belongs to the tenant of its head.
+    ///
+    /// On a standard queue the default is the group. Messages with no tenant share one.
+    #[inline]
+    pub fn tenant(mut self, tenant: impl AsRef<str>) -> Self {
+        self.options().tenant = Some(Name::new(tenant.as_ref()));
+        self
+    }
+
+    /// Keeps it outside its group until `time`, so that, unlike a [`delay`](Self::delay), it blocks
+    /// nothing. It cannot have both.
+    ///
+    /// It is deduplicated, given its ID and counted against the limits at the send. At `time` it
+    /// joins the end of its group with a new sequence number and no delay, and its retention
+    /// begins. Those that are due together join in the order of their sends.
+    pub fn enqueue_at(mut self, time: SystemTime) -> Self {
+        self.options().enqueue_at = Some(time);
+        self
+    }
+
+    /// Removes it once `length` has passed since it joined its group and it is not in flight. It is
+    /// [counted](crate::Totals::expired), or
+    /// [dead-lettered](crate::QueueConfig::dead_letter_expired).
+    ///
+    /// As with retention, the time for which the store is closed does not count, so that a wrong
+    /// clock at a restart removes nothing.
+    pub fn expires_after(mut self, length: Duration) -> Self {
+        self.options().expires_after = Some(length);
+        self
+    }
+
+    /// Replaces the last message of its group, if that was also sent so and has never been
+    /// received. A busy group then does its current work and after it only the latest.
+    ///
+    /// The message that is replaced is [counted](crate::Totals::superseded), and its key stays in
+    /// the window. The limits must have room for both. It needs a FIFO queue.
+    pub fn supersede(mut self) -> Self {
+        self.options().supersedes = true;
+        self
+    }
+
+    #[inline]
+    fn options(&mut self) -> &mut Options {
+        self.content.options.get_or_insert_default()
+    }
+
     /// Sets an attribute, replacing any of the same name. Content deduplication ignores them.
     pub fn attribute(mut self, name: impl AsRef<str>, value: impl Into<AttributeValue>) -> Self {
         self.content.set_attribute(name.as_ref(), value.into());
@@ -79,6 +127,11 @@ impl Message {
     /// The value of [`delay`](Self::delay).
     pub fn get_delay(&self) -> Option<Duration> {
         self.delay
+    }
+
+    /// The value of [`tenant`](Self::tenant).
+    pub fn get_tenant(&self) -> Option<&str> {
+        self.content.tenant()
     }
 
     /// The value of one [`attribute`](Self::attribute).

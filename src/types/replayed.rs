@@ -58,6 +58,11 @@ impl Replayed {
         self.content.dedup_id()
     }
 
+    /// The [tenant](crate::Message::tenant) that it was sent with.
+    pub fn tenant(&self) -> Option<&str> {
+        self.content.tenant()
+    }
+
     /// One attribute.
     pub fn attribute(&self, name: &str) -> Option<&AttributeValue> {
         self.content.attribute(name)
@@ -68,7 +73,7 @@ impl Replayed {
         self.content.attributes()
     }
 
-    /// A message to send, with the same body, group, deduplication ID and attributes.
+    /// A message to send, with the same body, group, tenant, deduplication ID and attributes.
     pub fn into_message(self) -> Message {
         let content = self.content.with_dead_letter(None);
         let message = Message { group: None, delay: None, content };

@@ -9,12 +9,14 @@ use std::time::Duration;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Messages that are neither in flight nor delayed, including those of a blocked group.
+    /// Messages that are not in flight, delayed or scheduled, including those of a blocked group.
     pub visible: u64,
     /// Messages with a live lease.
     pub in_flight: u64,
     /// Messages waiting out a send delay or a nack delay.
     pub delayed: u64,
+    /// Messages that wait outside their groups for their [`enqueue_at`](crate::Message::enqueue_at).
+    pub scheduled: u64,
     /// Groups that have messages or are paused. On a standard queue each message is a group.
     pub groups: u64,
     /// Groups with a message in flight.
@@ -44,9 +46,9 @@ pub struct Stats {
 }
 
 impl Stats {
-    /// All the messages in the queue: visible, in flight and delayed.
+    /// All the messages in the queue: visible, in flight, delayed and scheduled.
     pub fn messages(&self) -> u64 {
-        self.visible + self.in_flight + self.delayed
+        self.visible + self.in_flight + self.delayed + self.scheduled
     }
 }
 
@@ -57,30 +59,34 @@ impl Stats {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MessageCounts {
-    /// Messages that are neither in flight nor delayed, including those of a blocked group.
+    /// Messages that are not in flight, delayed or scheduled, including those of a blocked group.
     pub visible: u64,
     /// Messages with a live lease.
     pub in_flight: u64,
     /// Messages waiting out a send delay or a nack delay.
     pub delayed: u64,
+    /// Messages that wait outside their groups for their [`enqueue_at`](crate::Message::enqueue_at).
+    pub scheduled: u64,
 }
 
 impl MessageCounts {
-    /// The three may have been read at different moments.
-    pub(crate) fn new(messages: u64, in_flight: u64, delayed: u64) -> Self {
-        Self { visible: messages.saturating_sub(in_flight + delayed), in_flight, delayed }
+    /// The figures may have been read at different moments.
+    pub(crate) fn new(messages: u64, in_flight: u64, delayed: u64, scheduled: u64) -> Self {
+        let visible = messages.saturating_sub(in_flight + delayed + scheduled);
+        Self { visible, in_flight, delayed, scheduled }
     }
 
-    /// All the messages in the queue: visible, in flight and delayed.
+    /// All the messages in the queue: visible, in flight, delayed and scheduled.
     pub fn messages(&self) -> u64 {
-        self.visible + self.in_flight + self.delayed
+        self.visible + self.in_flight + self.delayed + self.scheduled
     }
 }
 
 /// What a queue has done since this broker created or opened it.
 ///
 /// Every message is accounted for: `recovered` and `sent` add up to `acked`, `dead_lettered`,
-/// `redriven`, `purged`, `expired_by_retention` and the messages still in the queue.
+/// `redriven`, `purged`, `cancelled`, `superseded`, `expired`, `expired_by_retention` and the
+/// messages still in the queue.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Totals {
@@ -108,6 +114,12 @@ pub struct Totals {
     pub redriven: u64,
     /// Messages removed by a purge.
     pub purged: u64,
+    /// Messages removed by [`cancel`](crate::Queue::cancel).
+    pub cancelled: u64,
+    /// Messages replaced by a later one that was sent to [`supersede`](crate::Message::supersede).
+    pub superseded: u64,
+    /// Messages removed by their own [`expires_after`](crate::Message::expires_after).
+    pub expired: u64,
     /// Messages removed by the retention period.
     pub expired_by_retention: u64,
     /// Acked messages that left the history before their time, to keep it within its limit.
@@ -120,7 +132,8 @@ impl Totals {
     /// The messages that are still in the queue.
     pub(crate) fn messages(&self) -> u64 {
         let moved = self.dead_lettered + self.redriven;
-        let left = self.acked + moved + self.purged + self.expired_by_retention;
+        let withdrawn = self.purged + self.cancelled + self.superseded;
+        let left = self.acked + moved + withdrawn + self.expired + self.expired_by_retention;
         (self.recovered + self.sent).saturating_sub(left)
     }
 }

@@ -60,6 +60,8 @@ impl<T: Send + Sync + 'static> Drop for Inner<T> {
 
 struct Value<T>(T);
 
+impl<T> crate::rules::message::Carried for Value<T> {}
+
 impl<T: Send + Sync + 'static> Payload for Value<T> {
     type Recorder = dyn crate::engine::Recorder<Self>;
 }

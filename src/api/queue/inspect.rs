@@ -24,8 +24,8 @@ use crate::types::stats::{MessageCounts, Stats, Totals};
 /// when it is dropped. One group is read in one go, with all its delayed or peeked messages.
 /// Concurrent calls of `stats`, or of a report, share one reading.
 impl Queue {
-    /// How many messages are visible, in flight and delayed. It reads counters and no group, so an
-    /// autoscaler can poll it. On PostgreSQL its time grows with the messages that have a send
+    /// How many messages are visible, in flight, delayed and scheduled. It reads counters and no
+    /// group, so an autoscaler can poll it. On PostgreSQL its time grows with the messages that have a send
     /// delay.
     ///
     /// # Errors

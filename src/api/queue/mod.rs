@@ -8,7 +8,9 @@ mod repair;
 mod replay;
 mod send;
 mod settle;
+mod single;
 mod stream;
+mod tenants;
 
 use std::fmt;
 

@@ -105,6 +105,23 @@ impl Queue {
         dispatch!(&self.backend, async |queue| queue.resume_held())
     }
 
+    /// Ends the backoff or the delay of a group's head, and returns whether it had one. The head
+    /// keeps its attempts. Messages that were received with it end their backoff too.
+    ///
+    /// A group that is held needs [`resume_group`](Self::resume_group).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WrongKind`] on a standard queue, [`Error::Invalid`] for the name, and the [common
+    /// errors](Self#errors).
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, the change happens wholly or not at all.
+    pub async fn retry_now(&self, group: impl AsRef<str>) -> Result<bool> {
+        dispatch!(&self.backend, async |queue| queue.retry_now(group.as_ref()))
+    }
+
     /// Ends a group's leases at no cost to their messages, and returns how many there were.
     ///
     /// # Errors

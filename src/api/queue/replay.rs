@@ -113,8 +113,8 @@ impl Queue {
     /// Sends acked messages to `target`, which may be this queue or in another broker, and returns
     /// how many. It waits for room there, so the range may be far larger than the target's limits.
     ///
-    /// Each is a new message with its old body, group, deduplication ID and attributes, and none
-    /// is dropped as a duplicate.
+    /// Each is a new message with its old body, group, tenant, deduplication ID and attributes,
+    /// and none is dropped as a duplicate.
     ///
     /// # Errors
     ///

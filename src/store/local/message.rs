@@ -19,8 +19,8 @@ const SMALL_BODY_BYTES: u64 = 1024;
 impl Payload for Content {
     type Recorder = QueueRecorder;
 
-    fn origin(&self) -> Option<(MessageId, u32)> {
-        Content::origin(self)
+    fn joined(&self, id: MessageId) -> Self {
+        Content::joined(self, id)
     }
 
     fn id_and_body(&self) -> Option<(Option<&str>, &[u8])> {

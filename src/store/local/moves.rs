@@ -26,7 +26,7 @@ impl DeadLetters<Content> for DeadLetterMover {
         let target = target.ok_or(HoldReason::DeadLetterQueueGone)?;
         let source = message.engine();
         let (dead_letter, origin) =
-            dead_letter_of(message.stored(), message.id(), source.name(), source.kind(), now);
+            dead_letter_of(message.stored(), message.id(), source.name(), message.rules(), now);
         copy(message, &target, Some((dead_letter, &origin)), now)
             .map_err(|error| hold_reason(&error))
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 pub use self::content_hash::ContentHash;
 use self::update::{Explicit, Setting};
 use super::labels::Labels;
+use super::tenant::TenantConfig;
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
 use crate::limits::{self, check_name, check_range, quote};
@@ -100,7 +101,9 @@ pub struct QueueConfig {
     require_dedup_id: bool,
     poison_policy: PoisonPolicy,
     dead_letter_queue: Option<String>,
+    dead_letter_expired: bool,
     count_every_receive: bool,
+    tenant_defaults: TenantConfig,
     max_body_bytes: u64,
     max_backlog_bytes: u64,
     max_group_bytes: Option<u64>,
@@ -129,7 +132,9 @@ impl QueueConfig {
             require_dedup_id: false,
             poison_policy: PoisonPolicy::Retry,
             dead_letter_queue: None,
+            dead_letter_expired: false,
             count_every_receive: false,
+            tenant_defaults: TenantConfig::new(),
             max_body_bytes: 1 << 20,
             max_backlog_bytes: 1 << 30,
             max_group_bytes: None,
@@ -241,6 +246,23 @@ impl QueueConfig {
         self.with_explicit(Setting::DeadLetterQueue)
     }
 
+    /// Moves a message to the [dead-letter queue](Self::dead_letter_queue) at the end of its
+    /// [`expires_after`](crate::Message::expires_after) or its [retention](Self::retention), in
+    /// place of removing it. Default: off.
+    ///
+    /// A message that the dead-letter queue refuses stays, and holds its group once it is the head.
+    pub fn dead_letter_expired(mut self, enabled: bool) -> Self {
+        self.dead_letter_expired = enabled;
+        self.with_explicit(Setting::DeadLetterExpired)
+    }
+
+    /// The settings of each tenant that has [none of its own](crate::Queue::set_tenant), including
+    /// the one that messages with no tenant share. Default: a weight of 1, and no limit.
+    pub fn tenant_defaults(mut self, config: TenantConfig) -> Self {
+        self.tenant_defaults = config;
+        self.with_explicit(Setting::TenantDefaults)
+    }
+
     /// Counts a failure against every message of a leading run, as Amazon SQS does. By default it
     /// counts only against the one at the head, because the others were never started.
     pub fn count_every_receive(mut self, enabled: bool) -> Self {
@@ -256,8 +278,9 @@ impl QueueConfig {
 
     /// The most that the queue holds, in flight included. Default: 1 GiB.
     ///
-    /// A message counts as its body, group, ID and attributes, plus 200 bytes, 64 for each
-    /// attribute, and the reason of a dead letter.
+    /// A message counts as its body, group, ID, tenant and attributes, plus 200 bytes, 64 for each
+    /// attribute, and the reason of a dead letter. It counts 128 more if it has a tenant, is
+    /// scheduled, expires or supersedes.
     pub fn max_backlog_bytes(mut self, bytes: u64) -> Self {
         self.max_backlog_bytes = bytes;
         self.with_explicit(Setting::MaxBacklogBytes)
@@ -329,8 +352,10 @@ impl QueueConfig {
         match (&self.dead_letter_queue, self.poison_policy) {
             (Some(name), _) => check_name("dead_letter_queue", name, limits::QUEUE_NAME_BYTES)?,
             (None, PoisonPolicy::DeadLetterAfter(_)) => return Err(no_dead_letter_queue()),
+            (None, _) if self.dead_letter_expired => return Err(no_dead_letter_queue()),
             (None, _) => {}
         }
+        self.tenant_defaults.validate()?;
         self.labels.validate()?;
         self.validate_kind()
     }
@@ -409,6 +434,7 @@ impl QueueConfig {
         get_content_hash => content_hash: ContentHash,
         get_require_dedup_id => require_dedup_id: bool,
         get_poison_policy => poison_policy: PoisonPolicy,
+        get_dead_letter_expired => dead_letter_expired: bool,
         get_count_every_receive => count_every_receive: bool,
         get_max_body_bytes => max_body_bytes: u64,
         get_max_backlog_bytes => max_backlog_bytes: u64,
@@ -425,6 +451,11 @@ impl QueueConfig {
     /// The value of [`dead_letter_queue`](Self::dead_letter_queue).
     pub fn get_dead_letter_queue(&self) -> Option<&str> {
         self.dead_letter_queue.as_deref()
+    }
+
+    /// The value of [`tenant_defaults`](Self::tenant_defaults).
+    pub fn get_tenant_defaults(&self) -> &TenantConfig {
+        &self.tenant_defaults
     }
 
     /// The value of one [`label`](Self::label).

@@ -87,7 +87,9 @@ settings! {
     require_dedup_id: RequireDedupId,
     poison_policy: PoisonPolicy,
     dead_letter_queue: DeadLetterQueue,
+    dead_letter_expired: DeadLetterExpired,
     count_every_receive: CountEveryReceive,
+    tenant_defaults: TenantDefaults,
     max_body_bytes: MaxBodyBytes,
     max_backlog_bytes: MaxBacklogBytes,
     max_group_bytes: MaxGroupBytes,
@@ -161,7 +163,7 @@ impl QueueConfig {
     /// Whether the change to `new` can change what the first message of a group does next.
     pub(crate) fn affects_heads(&self, new: &Self) -> bool {
         let head_rules = |config: &Self| (config.delay, config.retention, config.poison_policy);
-        head_rules(self) != head_rules(new)
+        head_rules(self) != head_rules(new) || self.dead_letter_expired != new.dead_letter_expired
     }
 
     /// Whether the same send can have another key under `new`.

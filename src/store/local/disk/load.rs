@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{DiskStore, FactRecorder, QueueRecorder, finish_purges};
-use crate::codec::{self, SavedQueue, UNREADABLE};
+use crate::codec::{self, SavedQueue, SavedSummary, UNREADABLE};
 use crate::engine::{Engine, Recorder};
 use crate::error::{Error, Result};
 use crate::journal::{Contents, Kind, LoggedKeys};
@@ -130,6 +130,12 @@ impl Loader<'_> {
             engine.recorder().ok_or_else(no_recorder)?.restore_pause(group, entry.record_key.item);
             engine.restore_paused_group(group);
         }
+        for entry in contents.entries(number, Kind::Tenant) {
+            let tenant = codec::get_tenant(entry.value);
+            let (name, config) = tenant.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
+            engine.recorder().ok_or_else(no_recorder)?.restore_tenant(name, entry.record_key.item);
+            engine.restore_tenant(name, config)?;
+        }
         load_history(contents, number, &engine)?;
         Ok(Some(Loaded { number, order: codec::get_order(contents.order(number)), engine }))
     }
@@ -174,13 +180,13 @@ fn no_recorder() -> Error {
 
 fn load_history(contents: &Contents, number: u32, engine: &Engine<Content>) -> Result<()> {
     for entry in contents.entries(number, Kind::Acked) {
-        let (summary, body) =
+        let SavedSummary { summary, body, id } =
             codec::get_summary(entry.value).ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
         if body.is_some_and(|body| !contents.has(body.record_key())) {
             return Err(contents.reject(&entry, NO_BODY));
         }
         engine.recorder().ok_or_else(no_recorder)?.note_acked_body(entry.record_key.item, body);
-        engine.restore_acked(entry.record_key.item, summary);
+        engine.restore_acked(entry.record_key.item, summary, id);
     }
     Ok(())
 }

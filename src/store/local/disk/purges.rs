@@ -3,6 +3,7 @@
 use crate::codec::{self, SavedPurge};
 use crate::error::Result;
 use crate::journal::{Contents, Kind, RecordKey};
+use crate::types::options::sent_as;
 
 /// Erases all that the recorded purges cover. If one cannot be decoded, this finishes the others
 /// and then fails.
@@ -21,10 +22,11 @@ pub(crate) fn finish_purges(contents: &mut Contents) -> Result<()> {
 
 /// A body comes before the record that names it, so that a crash between the two leaves no orphan.
 fn list_covered(contents: &Contents, queue: u32, purge: &SavedPurge<'_>, all: &mut Vec<RecordKey>) {
-    let messages = contents.entries(queue, Kind::Message);
-    for entry in messages.take_while(|entry| entry.record_key.item <= purge.through) {
+    for entry in contents.entries(queue, Kind::Message) {
         let Some((header, content)) = codec::get_message(entry.value, 0) else { continue };
-        if purge.group.is_none_or(|group| group == header.group) {
+        let is_covered =
+            sent_as(content.options.as_deref(), entry.record_key.item) <= purge.through;
+        if is_covered && purge.group.is_none_or(|group| group == header.group) {
             all.extend(content.body_on_disk().map(|body| body.record_key()));
             all.push(entry.record_key);
         }
@@ -32,7 +34,7 @@ fn list_covered(contents: &Contents, queue: u32, purge: &SavedPurge<'_>, all: &m
     if purge.deletes {
         for entry in contents.entries(queue, Kind::Acked) {
             all.extend(
-                codec::get_summary(entry.value).and_then(|(_, body)| Some(body?.record_key())),
+                codec::get_summary(entry.value).and_then(|saved| Some(saved.body?.record_key())),
             );
             all.push(entry.record_key);
         }

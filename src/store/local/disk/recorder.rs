@@ -18,6 +18,7 @@ use crate::sys::sync::Mutex;
 use crate::sys::time::{Millis, Time};
 use crate::types::config::QueueConfig;
 use crate::types::content::{BodyOnDisk, Content};
+use crate::types::tenant::TenantConfig;
 
 pub(crate) struct QueueRecorder {
     pub(super) store: Arc<DiskStore>,
@@ -25,7 +26,8 @@ pub(crate) struct QueueRecorder {
     pub(super) number: u32,
     identity: Identity,
     key_rule: Mutex<KeyRule>,
-    pauses: Mutex<Pauses>,
+    pauses: Mutex<Items>,
+    tenants: Mutex<Items>,
     purges: Mutex<Purges>,
     /// The bodies in the history that have records of their own, by sequence number.
     acked_bodies: Mutex<BTreeMap<u64, BodyOnDisk>>,
@@ -33,11 +35,24 @@ pub(crate) struct QueueRecorder {
     deleted: AtomicBool,
 }
 
-/// The item of each paused group's record.
+/// The item of the record of each paused group, or of each tenant.
 #[derive(Default)]
-struct Pauses {
-    items: BTreeMap<Box<str>, u64>,
-    next_item: u64,
+struct Items {
+    by_name: BTreeMap<Box<str>, u64>,
+    next: u64,
+}
+
+impl Items {
+    fn restore(&mut self, name: &str, item: u64) {
+        self.by_name.insert(name.into(), item);
+        self.next = self.next.max(item.saturating_add(1));
+    }
+
+    fn find_or_add(&mut self, name: &str) -> u64 {
+        let item = self.by_name.get(name).copied().unwrap_or(self.next);
+        self.restore(name, item);
+        item
+    }
 }
 
 #[derive(Default)]
@@ -56,6 +71,7 @@ impl QueueRecorder {
             identity,
             key_rule: Mutex::default(),
             pauses: Mutex::default(),
+            tenants: Mutex::default(),
             purges: Mutex::default(),
             acked_bodies: Mutex::default(),
             deleted: AtomicBool::new(false),
@@ -67,9 +83,11 @@ impl QueueRecorder {
     }
 
     pub(crate) fn restore_pause(&self, group: &str, item: u64) {
-        let mut pauses = self.pauses.lock();
-        pauses.items.insert(group.into(), item);
-        pauses.next_item = pauses.next_item.max(item.saturating_add(1));
+        self.pauses.lock().restore(group, item);
+    }
+
+    pub(crate) fn restore_tenant(&self, tenant: &str, item: u64) {
+        self.tenants.lock().restore(tenant, item);
     }
 
     pub(crate) fn note_acked_body(&self, sequence: u64, body: Option<BodyOnDisk>) {
@@ -181,14 +199,24 @@ impl Recorder<Content> for QueueRecorder {
     }
 
     fn group_paused(&self, group: &str, paused: bool) {
-        let Pauses { items, next_item } = &mut *self.pauses.lock();
+        let mut items = self.pauses.lock();
         if paused {
-            let record_key = Kind::Pause.of(self.number, *next_item);
-            items.insert(group.into(), *next_item);
-            *next_item = next_item.saturating_add(1);
+            let record_key = Kind::Pause.of(self.number, items.find_or_add(group));
             self.write(|records| records.put(record_key, |out| out.extend(group.as_bytes())));
-        } else if let Some(item) = items.remove(group) {
+        } else if let Some(item) = items.by_name.remove(group) {
             self.write(|records| records.erase(Kind::Pause.of(self.number, item)));
+        }
+    }
+
+    fn tenant_configured(&self, tenant: &str, config: Option<&TenantConfig>) {
+        let mut items = self.tenants.lock();
+        if let Some(config) = config {
+            let record_key = Kind::Tenant.of(self.number, items.find_or_add(tenant));
+            self.write(|records| {
+                records.put(record_key, |out| codec::put_tenant(out, tenant, config))
+            });
+        } else if let Some(item) = items.by_name.remove(tenant) {
+            self.write(|records| records.erase(Kind::Tenant.of(self.number, item)));
         }
     }
 

@@ -7,6 +7,8 @@ mod repair;
 mod replay;
 mod send;
 mod settle;
+mod single;
+mod tenants;
 
 use std::sync::Arc;
 

@@ -36,6 +36,10 @@ impl LocalQueue {
         self.confirm(self.engine.revoke_leases(group, only)).await
     }
 
+    pub(crate) async fn retry_now(&self, group: &str) -> Result<bool> {
+        self.confirm(self.engine.retry_now(group)).await
+    }
+
     pub(crate) async fn dead_letter_head(
         &self,
         group: &str,

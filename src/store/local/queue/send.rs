@@ -3,6 +3,7 @@
 use crate::engine::{Batch, Outcome, Outgoing, Sender, TxnSend};
 use crate::error::{Error, Result, SendError};
 use crate::rules::fingerprint::Fingerprint;
+use crate::rules::message::Carried;
 use crate::store::local::LocalQueue;
 use crate::store::local::disk::{Confirmed, DiskStore};
 use crate::sys::coop::cooperate;
@@ -95,7 +96,7 @@ impl LocalQueue {
         batch.add_alone(group.as_str(), message, |message| self.send_generally(message, true));
     }
 
-    /// The key, if any, and the weight of a message that is valid and has no delay.
+    /// The key, if any, and the weight of a message that is valid and plain, and has no delay.
     #[inline(always)]
     fn plain_key(&self, message: &Message, group: &str) -> Option<(Option<Fingerprint>, u32)> {
         if message.delay.is_some() {
@@ -103,6 +104,7 @@ impl LocalQueue {
         }
         match self.engine.usual_key(group, &message.content) {
             Some((key, weight)) => Some((Some(key), weight)),
+            None if !message.content.is_plain() => None,
             None => self
                 .engine
                 .route_message(message, true)

@@ -68,6 +68,7 @@ impl PgQueue {
                 counts.totals(number).messages(),
                 counts.value(number, Counter::InFlight),
                 counts.value(number, Counter::DelayedInFront) + behind,
+                0,
             ))
         });
         read.await
@@ -104,6 +105,7 @@ impl PgQueue {
             visible: count("depth")?.saturating_sub(in_flight + delayed),
             in_flight,
             delayed,
+            scheduled: 0,
             groups: count("groups")?,
             in_flight_groups: count("in_flight_groups")?,
             held_groups: count("held_groups")?,
@@ -172,7 +174,7 @@ impl PgQueue {
         let front = backlog.describe(
             &size.name,
             &version.rules,
-            version.is_paused,
+            crate::types::group::Blocked::from_outside(version.is_paused, false),
             |head| self.id_of(head),
             txn.now,
         );

@@ -12,6 +12,7 @@ mod send;
 mod settings;
 mod settle;
 mod snapshot;
+mod unfinished;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;

@@ -77,7 +77,8 @@ impl LockSet {
             let remedy = format!("use at most {most} bytes on PostgreSQL");
             return Err(Error::invalid("body", format!("{bytes} bytes"), remedy));
         }
-        let (checked, delay) = rules.route_message(queue.secret, message, uses_window)?;
+        let (checked, delay) =
+            rules.route_message(queue.secret, message, uses_window, || queue.store.timers.now())?;
         let (group, id) = (message.get_group().unwrap_or_default(), message.get_dedup_id());
         let mut target = Target { key: checked.key, ..Target::to(queue, group, delay) };
         if target.key.is_some() && rules.has_former_keys(|| queue.store.timers.now()) {

@@ -11,6 +11,12 @@ use crate::types::id::MessageId;
 /// The ID and the receive count that a dead letter came with.
 pub(crate) type Origin = Option<(MessageId, u32)>;
 
+impl crate::rules::message::Carried for Origin {
+    fn origin(&self) -> Origin {
+        *self
+    }
+}
+
 pub(crate) type Entry = Node<Origin>;
 
 /// Appends an entry to `out`. Only a head has its group's `hold`. The query in `most_stuck` depends

@@ -163,8 +163,8 @@ impl Observer<Origin> for Accounting<'_> {
         self.log(entry, Event::LeaseExpired);
     }
 
-    fn retention_ended(&mut self, entry: &Entry) {
-        self.removed(entry, Counter::ExpiredByRetention);
+    fn expired(&mut self, entry: &Entry, how: Counter) {
+        self.removed(entry, how);
         self.changes
             .counts
             .tally(self.id.queue)

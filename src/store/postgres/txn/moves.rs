@@ -96,9 +96,9 @@ impl Txn<'_> {
 
         let mut outcomes = Vec::with_capacity(heads.len());
         for (((id, head, group), route), content) in heads.into_iter().zip(routes).zip(contents) {
-            let source = &self.queue(id.queue)?.handle;
+            let super::Opened { handle: source, version } = self.queue(id.queue)?;
             let (letter, origin) =
-                dead_letter_of(&head, source.id_of(&head), &source.name, source.kind, self.now);
+                dead_letter_of(&head, source.id_of(&head), &source.name, &version.rules, self.now);
             let content = content.with_dead_letter(Some(letter));
             let arrival = Arrival { group: &group, content: &content, origin: Some(&origin) };
             let moved = route.and_then(|route| self.enqueue(route, arrival));

@@ -3,7 +3,7 @@
 mod facts;
 mod report;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::report::{Gap, LostMessage, SalvageReport};
 use crate::codec::{self, Identity, SavedQueue};
@@ -114,6 +114,15 @@ impl Salvager {
             for (item, group) in (0..).zip(BTreeSet::from_iter(groups)) {
                 records.put(Kind::Pause.of(number, item), |out| out.extend(group.as_bytes()));
             }
+            // Tenants are merged in the same way, and the later settings stay.
+            let tenants = contents.entries(number, Kind::Tenant);
+            let tenants =
+                BTreeMap::from_iter(tenants.filter_map(|entry| codec::get_tenant(entry.value)));
+            for (item, (name, config)) in (0..).zip(tenants) {
+                records.put(Kind::Tenant.of(number, item), |out| {
+                    codec::put_tenant(out, name, &config)
+                });
+            }
         })
     }
 
@@ -157,7 +166,7 @@ impl Salvager {
             let (value, sequence) = (self.damaged.fetch(entry.record_key)?, entry.record_key.item);
             let value =
                 value.ok_or_else(|| Error::impossible("an indexed record has no location"))?;
-            if let Some((summary, _)) = codec::get_summary(&value)
+            if let Some(codec::SavedSummary { summary, .. }) = codec::get_summary(&value)
                 && let Some((header, mut content)) = codec::get_acked(&value, sequence)
                 && save_body(&self.damaged, &mut self.target, queue, sequence, &mut content)?
             {

@@ -1,13 +1,19 @@
 //! The rules of one group, as plain sequential code. The caller passes the time in.
 
+mod index;
+mod single;
+
 use std::collections::VecDeque;
 
+use self::index::Index;
+use super::counters::Counter;
 use super::deque::Deque;
-use super::message::{FailureReason, LentNode, Node, Stored};
+use super::message::{Carried, FailureReason, LentNode, Node, Stored};
 use super::reserve::Reserve;
 use super::settings::Rules;
 use crate::atomic::{LeaseState, Snapshot};
 use crate::kinds::{HoldReason, QueueKind};
+use crate::rare::Rare;
 use crate::sys::sizes::SLICE;
 use crate::sys::time::{Millis, Time};
 use crate::types::group::MessageState;
@@ -21,12 +27,18 @@ pub(crate) enum Head {
     /// The head was rejected, or has used up its attempts. The caller acts on it, and advances
     /// again.
     Poisoned(PoisonAction),
+    /// The message with this sequence number has expired, and is for the dead-letter queue. The
+    /// caller moves it, or if it is the head holds the group, and advances again.
+    Expired(u64),
+    /// The scheduled message with this sequence number is due. The caller has it join the group, and
+    /// advances again.
+    Due(u64),
     /// There is more to remove than one call may do.
     Unfinished,
 }
 
-/// Whether a backlog is in one of its two usual states, in which nothing is delayed, held or
-/// paused. There a send, a receive or an ack needs no pass of [`Backlog::advance`].
+/// Whether a backlog is in one of its two usual states, in which nothing is delayed, held,
+/// paused or indexed. There a send, a receive or an ack needs no pass of [`Backlog::advance`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Plainness {
     /// No message has been leased, so only its retention can keep a head from being ready.
@@ -47,7 +59,8 @@ pub(crate) enum PoisonAction {
 pub(crate) trait Observer<P> {
     fn changed(&mut self, message: &Node<P>, hold: Option<HoldReason>);
     fn lease_expired(&mut self, message: &Node<P>);
-    fn retention_ended(&mut self, message: &Node<P>);
+    /// A message has been removed at the end of its retention or its own time, as `how` says.
+    fn expired(&mut self, message: &Node<P>, how: Counter);
     /// The backlog no longer needs a message that has been accounted for.
     fn discard(&mut self, message: Node<P>);
     /// A lease or a delay, if this word had one, has been cut short.
@@ -67,6 +80,8 @@ pub(crate) struct GroupCounts {
     pub(crate) depth: u64,
     pub(crate) in_flight: u64,
     pub(crate) delayed: u64,
+    /// These are outside the group, and no part of its depth.
+    pub(crate) scheduled: u64,
 }
 
 pub(crate) struct Backlog<P> {
@@ -80,11 +95,14 @@ pub(crate) struct Backlog<P> {
     touched: usize,
     /// The last message to leave was acked, so the holder of the next one has started on it.
     head_promoted: bool,
+    /// The group may belong to another tenant than it did.
+    has_changed_tenant: bool,
+    index: Rare<Index<P>>,
     pub(crate) hold: Option<HoldReason>,
     pub(crate) paused: bool,
 }
 
-impl<P> Backlog<P> {
+impl<P: Carried> Backlog<P> {
     pub(crate) fn new() -> Self {
         Self {
             messages: Deque::new(),
@@ -92,18 +110,29 @@ impl<P> Backlog<P> {
             delayed_until: Time::ZERO,
             touched: 0,
             head_promoted: false,
+            has_changed_tenant: false,
+            index: Rare::NONE,
             hold: None,
             paused: false,
         }
     }
 
+    /// Appends a message, or keeps it aside if it is scheduled. The caller removes the one that it
+    /// [supersedes](Self::superseded_by).
     #[inline]
     pub(crate) fn push(&mut self, message: Node<P>) {
+        if message.is_scheduled() {
+            return self.index().schedule(message);
+        } else if self.head().is_none() {
+            self.has_changed_tenant |= message.payload.tenant().is_some();
+        } else if Index::covers(&message) {
+            self.index().add(&message);
+        }
         self.delayed_until = self.delayed_until.max(message.lease.load().time());
         self.messages.push_back(message);
     }
 
-    /// As `push`, for a message that is known to have no delay.
+    /// As `push`, for a message that is known to be plain and to have no delay.
     #[inline(always)]
     pub(crate) fn push_undelayed(&mut self, message: Node<P>) {
         self.messages.push_back(message);
@@ -112,7 +141,9 @@ impl<P> Backlog<P> {
     /// Appends a message that a store has kept. With `touched`, it may have been leased.
     pub(crate) fn restore(&mut self, message: Node<P>, touched: bool, hold: Option<HoldReason>) {
         let word = message.lease.load();
-        if word.is_leased() {
+        if message.is_scheduled() {
+            return self.push(message);
+        } else if word.is_leased() {
             self.note_deadline(word.time());
         }
         if self.head().is_none() {
@@ -134,6 +165,24 @@ impl<P> Backlog<P> {
         self.messages.front()
     }
 
+    /// Whether it has no message, not even a scheduled one.
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.head().is_none() && self.scheduled_count() == 0
+    }
+
+    /// Whether the group's tenant may have changed since the last call.
+    #[inline]
+    pub(crate) fn take_tenant_change(&mut self) -> bool {
+        std::mem::take(&mut self.has_changed_tenant)
+    }
+
+    /// How many messages have a live lease.
+    pub(crate) fn leases(&self) -> u64 {
+        let touched = self.messages.range(0..self.touched);
+        touched.filter(|message| message.lease.load().is_leased()).count() as u64
+    }
+
     pub(crate) fn delayed_until(&self) -> Time {
         self.delayed_until
     }
@@ -149,6 +198,11 @@ impl<P> Backlog<P> {
         let is_delayed = self.delayed_until > now || rules.delay.load() != Millis::ZERO;
         match self.touched {
             _ if is_delayed || self.hold.is_some() || self.paused => Plainness::Unusual,
+            _ if self.index.is_some()
+                || self.head().is_some_and(|head| head.time_to_live() != Millis::UNLIMITED) =>
+            {
+                Plainness::Unusual
+            }
             0 => Plainness::Untouched,
             1 => Plainness::HeadTouched,
             _ => Plainness::Unusual,
@@ -185,28 +239,36 @@ impl<P> Backlog<P> {
         is_head
     }
 
-    /// Applies everything that has happened up to `now`: acks, expired leases and retention.
+    /// Applies everything that has happened up to `now`: acks, expired leases and expired messages.
     #[inline(always)]
     pub(crate) fn advance(&mut self, rules: &Rules, now: Time, to: &mut impl Observer<P>) -> Head {
         if self.earliest_deadline <= now {
             self.expire_leases(now, to);
         }
+        if self.index.is_some()
+            && let Some(work) = self.apply_deadlines(rules, now, to)
+        {
+            return work;
+        }
         for _ in 0..SLICE {
             let Some(head) = self.messages.front() else { return Head::Empty };
             let word = head.lease.load();
             if word.is_final() {
-                self.head_promoted = word.state() == LeaseState::Acked;
-                if let Some(head) = self.pop_head() {
+                if let Some(head) = self.pop_head(word) {
                     to.discard(head);
                 }
                 continue;
             }
-            if head.retained_until(rules) <= now {
-                if let Some(before) = head.lease.remove() {
-                    to.state_ended(before);
-                    to.retention_ended(head);
+            if let Some(how) = head.expiry(word, rules, now) {
+                if !rules.dead_letter_expired.load() {
+                    if let Some(before) = head.lease.remove() {
+                        to.state_ended(before);
+                        to.expired(head, how);
+                    }
+                    continue;
+                } else if !self.is_refused() {
+                    return Head::Expired(head.sequence);
                 }
-                continue;
             }
             if self.hold == Some(HoldReason::ReadFailed) && word.time() <= now {
                 self.hold = None;
@@ -228,14 +290,31 @@ impl<P> Backlog<P> {
         Head::Unfinished
     }
 
+    /// Whether the group is held because its dead-letter queue would not take its head.
+    fn is_refused(&self) -> bool {
+        matches!(self.hold, Some(HoldReason::DeadLetterQueueFull | HoldReason::DeadLetterQueueGone))
+    }
+
+    /// Takes out a head that has the final `word`.
     #[inline(always)]
-    fn pop_head(&mut self) -> Option<Node<P>> {
+    fn pop_head(&mut self, word: Snapshot) -> Option<Node<P>> {
         self.hold = None;
         self.touched = self.touched.saturating_sub(1);
         if self.touched == 0 {
             self.earliest_deadline = Time::NEVER;
         }
-        self.messages.pop_front()
+        let head = self.messages.pop_front()?;
+        if self.index.is_none() || !self.unindex_head(&head) {
+            self.head_promoted = word.state() == LeaseState::Acked;
+        }
+        self.note_new_head(&head);
+        Some(head)
+    }
+
+    #[inline(always)]
+    fn note_new_head(&mut self, former: &Stored<P>) {
+        let tenant = self.head().and_then(|head| head.payload.tenant());
+        self.has_changed_tenant |= tenant != former.payload.tenant();
     }
 
     #[cold]
@@ -279,14 +358,16 @@ impl<P> Backlog<P> {
     /// When time alone may next change something.
     #[inline]
     pub(crate) fn next_change(&self, rules: &Rules, now: Time) -> Time {
-        let Some(head) = self.head() else { return Time::NEVER };
-        let visible_at = head.visible_at(head.lease.load(), rules);
-        let delay_ends = if visible_at > now { visible_at } else { Time::NEVER };
-        self.earliest_deadline.min(delay_ends).min(head.retained_until(rules))
+        let indexed = self.index.as_ref().map_or(Time::NEVER, |index| index.next_deadline());
+        let Some(head) = self.head() else { return indexed };
+        let if_ahead = |time: Time| if time > now { time } else { Time::NEVER };
+        let delay_ends = if_ahead(head.visible_at(head.lease.load(), rules));
+        let expires = if_ahead(head.expires_at(rules)).min(if_ahead(head.retained_until(rules)));
+        self.earliest_deadline.min(delay_ends).min(expires).min(indexed)
     }
 
-    /// Leases up to `max` visible messages from the front, stopping at the first that is not.
-    /// The head must be `Ready`. Returns how many it leased.
+    /// Leases up to `max` visible messages from the front, stopping at the first that is not,
+    /// or is another tenant's. The head must be `Ready`. Returns how many it leased.
     #[inline(always)]
     pub(crate) fn lease_run(
         &mut self,
@@ -304,6 +385,9 @@ impl<P> Backlog<P> {
                 continue;
             }
             let is_visible = !word.is_leased() && node.visible_at(word, rules) <= now;
+            if leased > 0 && !self.continues_run(node, word, rules, now) {
+                break;
+            }
             if !is_visible || node.is_poison(word, rules) || !reserve.grants(node.weight) {
                 break;
             }
@@ -321,6 +405,11 @@ impl<P> Backlog<P> {
             }
         }
         leased
+    }
+
+    fn continues_run(&self, node: &Stored<P>, word: Snapshot, rules: &Rules, now: Time) -> bool {
+        self.head().is_some_and(|head| head.payload.tenant() == node.payload.tenant())
+            && node.expiry(word, rules, now).is_none()
     }
 
     /// Ends a hold, and gives the head all its attempts again.
@@ -349,18 +438,30 @@ impl<P> Backlog<P> {
     }
 
     /// Takes the messages up to a sequence number, in time that does not depend on how many they
-    /// are. The caller accounts for those that it gets.
+    /// are, unless they are indexed. The caller accounts for those that it gets.
     pub(crate) fn take_through(
         &mut self,
         sequence: u64,
         to: &mut impl Observer<P>,
     ) -> VecDeque<Node<P>> {
+        if self.index.is_none() {
+            return self.take_front(sequence, to);
+        }
+        self.drop_tombstones(to);
+        let mut messages = self.take_front(sequence, to);
+        messages.extend(self.index().take_through(sequence));
+        self.tidy_index();
+        messages
+    }
+
+    fn take_front(&mut self, sequence: u64, to: &mut impl Observer<P>) -> VecDeque<Node<P>> {
         let count = self.count_through(sequence);
         if count == 0 {
             return VecDeque::new();
         }
         let (mut messages, touched) = (self.messages.take_front(count), self.touched.min(count));
         (self.touched, self.head_promoted, self.hold) = (self.touched - touched, false, None);
+        messages.front().inspect(|former| self.note_new_head(former));
         if self.head().is_none() {
             (self.earliest_deadline, self.delayed_until) = (Time::NEVER, Time::ZERO);
         }
@@ -376,27 +477,30 @@ impl<P> Backlog<P> {
         messages
     }
 
+    /// The message of the group with this sequence number, which may have left.
     pub(crate) fn find(&self, sequence: u64) -> Option<&Node<P>> {
-        self.after(sequence.checked_sub(1)?).next().filter(|node| node.sequence == sequence)
+        let last = self.messages.get(self.count_through(sequence).checked_sub(1)?);
+        last.filter(|node| node.sequence == sequence)
     }
 
-    /// The messages with a higher sequence number, including any acked out of order.
+    /// The messages with a higher sequence number, including any that have left out of order.
     pub(crate) fn after(&self, sequence: u64) -> impl Iterator<Item = &Node<P>> {
         self.messages.range(self.count_through(sequence)..self.messages.len())
     }
 
     pub(crate) fn count_after(&self, sequence: u64) -> usize {
-        self.messages.len() - self.count_through(sequence)
+        let tombstones = self.tombstones_through(u64::MAX) - self.tombstones_through(sequence);
+        self.messages.len() - self.count_through(sequence) - tombstones
     }
 
     fn count_through(&self, sequence: u64) -> usize {
-        self.messages.partition_point(|node| node.sequence <= sequence)
+        self.messages.count_through(sequence, |node| node.sequence)
     }
 
-    /// `None` for a message that has been acked.
+    /// `None` for a message that has left.
     pub(crate) fn state_of(
         &self,
-        node: &Node<P>,
+        node: &Stored<P>,
         rules: &Rules,
         now: Time,
     ) -> Option<MessageState> {
@@ -404,6 +508,7 @@ impl<P> Backlog<P> {
         Some(match self.hold_on(node) {
             _ if word.is_final() => return None,
             _ if word.is_leased() => MessageState::InFlight,
+            _ if node.is_scheduled() => MessageState::Scheduled,
             Some(reason) => MessageState::Held(reason),
             _ if node.visible_at(word, rules) > now => MessageState::Delayed,
             _ => MessageState::Visible,
@@ -419,14 +524,15 @@ impl<P> Backlog<P> {
         };
         let young = self.messages.range(self.touched..self.messages.len()).rev();
         let young = young.take_while(|node| node.sent_at.after_delay(longest_delay) > now);
+        let depth = (self.messages.len() - self.tombstones_through(u64::MAX)) as u64;
         let mut counts =
-            GroupCounts { depth: self.messages.len() as u64, ..GroupCounts::default() };
+            GroupCounts { depth, scheduled: self.scheduled_count(), ..GroupCounts::default() };
         for node in self.messages.range(0..self.touched).chain(young) {
             match self.state_of(node, rules, now) {
-                None => counts.depth -= 1,
+                None => counts.depth -= u64::from(!self.is_tombstone(node)),
                 Some(MessageState::InFlight) => counts.in_flight += 1,
                 Some(MessageState::Delayed) => counts.delayed += 1,
-                Some(MessageState::Visible | MessageState::Held(_)) => {}
+                Some(_) => {}
             }
         }
         counts
@@ -443,6 +549,8 @@ mod tests {
 
     const DEADLINE: Time = Time::from_millis(30);
 
+    impl Carried for () {}
+
     /// Lists the messages whose lease has expired.
     #[derive(Default)]
     struct Expired(Vec<u64>);
@@ -452,7 +560,7 @@ mod tests {
         fn lease_expired(&mut self, message: &Node<()>) {
             self.0.push(message.sequence);
         }
-        fn retention_ended(&mut self, _: &Node<()>) {}
+        fn expired(&mut self, _: &Node<()>, _: Counter) {}
         fn discard(&mut self, _: Node<()>) {}
     }
 

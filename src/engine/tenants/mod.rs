@@ -1,0 +1,340 @@
+//! Tenants: fair turns between their ready lanes, and their limits.
+//!
+//! All that is known of them is sequential, behind one lock. A message with no tenant, in a queue
+//! where no tenant has a limit, never takes that lock.
+//!
+//! While any tenant has a limit the queue's status is `LIMITED`, which turns the short paths off.
+//! A lane then leases with the lock held, so the limits are exact. The owner's next pass after an
+//! ack, a nack or an expiry gives the lease back.
+
+mod inspect;
+mod limits;
+mod turns;
+
+use std::sync::atomic::AtomicIsize;
+
+use self::turns::Turns;
+use super::effects::Effects;
+use super::lane::{Core, Lane};
+use super::ready::Entry;
+use super::waiters::{WaitFor, Waiters};
+use super::{Engine, LIMITED, Payload, Recorder};
+use crate::error::Result;
+use crate::rules::fingerprint::Fingerprint;
+use crate::rules::message::Stored;
+use crate::sys::sync::Ordering::{Relaxed, SeqCst};
+use crate::sys::sync::{AtomicUsize, Mutex, fence, fence_after_rmw};
+use crate::sys::time::Time;
+use crate::types::content::Name;
+use crate::types::tenant::{SHARED_TENANT, TenantConfig};
+
+const SHARED_TAKES_TURNS: usize = 0b01;
+const SHARED_IS_LIMITED: usize = 0b10;
+const AVAILABLE_UNIT: usize = 0b100;
+
+pub(super) struct Tenants<P: Payload> {
+    /// What a receive must know before it locks: two flags, and how many entries it can take.
+    summary: AtomicUsize,
+    turns: Mutex<Turns<P>>,
+}
+
+/// The leases of a lane that its tenant has counted.
+pub(super) struct Charge {
+    tenant: Name,
+    leases: u64,
+}
+
+impl<P: Payload> Tenants<P> {
+    pub(super) fn new() -> Self {
+        Self { summary: AtomicUsize::new(0), turns: Mutex::new(Turns::new()) }
+    }
+
+    /// Whether the shared tenant's lanes can be popped without a look at the others.
+    #[inline(always)]
+    pub(super) fn are_quiet(&self) -> bool {
+        self.summary.load(Relaxed) == 0
+    }
+
+    /// How many entries a receive can take, where the shared tenant has `shared`.
+    #[inline]
+    pub(super) fn available(&self, shared: usize) -> usize {
+        let summary = self.summary.load(Relaxed);
+        summary / AVAILABLE_UNIT + if summary & SHARED_IS_LIMITED == 0 { shared } else { 0 }
+    }
+
+    /// Changes the turns, and publishes the result. If a receive can now take more, it ends with a
+    /// full barrier, so the caller can go on to look for waiters.
+    #[inline]
+    fn edit<R>(&self, stale: &AtomicIsize, change: impl FnOnce(&mut Turns<P>) -> R) -> R {
+        let mut turns = self.turns.lock();
+        let (before, result) = (Self::summary_of(&turns), change(&mut turns));
+        let after = Self::summary_of(&turns);
+        if after > before || before & !after & SHARED_IS_LIMITED != 0 {
+            self.summary.swap(after, SeqCst);
+            fence_after_rmw();
+        } else if after != before {
+            self.summary.store(after, Relaxed);
+        }
+        if turns.dropped > 0 {
+            stale.fetch_sub(std::mem::take(&mut turns.dropped).cast_signed(), Relaxed);
+        }
+        result
+    }
+
+    #[inline]
+    fn summary_of(turns: &Turns<P>) -> usize {
+        turns.available * AVAILABLE_UNIT
+            + usize::from(turns.shared_takes_turns) * SHARED_TAKES_TURNS
+            + usize::from(turns.shared_is_limited) * SHARED_IS_LIMITED
+    }
+}
+
+/// The named tenants' part of the ready queue.
+impl<P: Payload> super::ready::ReadyQueue<P> {
+    #[inline]
+    fn edit_turns<R>(&self, change: impl FnOnce(&mut Turns<P>) -> R) -> R {
+        self.tenants.edit(&self.stale, change)
+    }
+
+    /// Returns whether a receive can take the lane now.
+    #[inline(never)]
+    pub(super) fn push_for_tenant(&self, tenant: &str, entry: Entry<P>, is_urgent: bool) -> bool {
+        self.edit_turns(|turns| turns.push(tenant, entry, is_urgent))
+    }
+
+    /// Gives `take` up to `max` entries, in the order of the tenants' turns.
+    #[inline(never)]
+    pub(super) fn pop_in_turn(&self, max: usize, take: &mut dyn FnMut(Entry<P>)) {
+        self.edit_turns(|turns| {
+            std::iter::from_fn(|| turns.pop(|| self.pop_shared())).take(max).for_each(take);
+        });
+    }
+
+    /// Hands the entry back if it must be the shared tenant's.
+    pub(super) fn put_back_in_turn(&self, entry: Entry<P>) -> Option<Entry<P>> {
+        self.edit_turns(|turns| {
+            if turns.is_unused() {
+                return Some(entry);
+            }
+            turns.put_back(entry);
+            None
+        })
+    }
+
+    /// About the number of tenants and their live entries, or more.
+    pub(super) fn work_of_tidying_tenants(&self) -> usize {
+        let turns = self.tenants.turns.lock();
+        turns.tenants.len() + turns.named.messages as usize
+    }
+
+    pub(super) fn tidy_tenants(&self) {
+        self.edit_turns(Turns::tidy);
+    }
+
+    pub(super) fn take_lanes_of_tenants(&self) -> Vec<Entry<P>> {
+        self.edit_turns(Turns::take_lanes)
+    }
+
+    pub(super) fn forget_tenants(&self) {
+        drop(self.edit_turns(|turns| std::mem::replace(turns, Turns::new())));
+    }
+}
+
+impl<P: Payload> Lane<P> {
+    #[inline(always)]
+    pub(super) fn tenant_of<'a>(&'a self, message: &'a Stored<P>) -> &'a str {
+        self.engine.rules.tenant_of(&message.payload, &self.name)
+    }
+
+    /// The tenant that the lane belongs to, which is that of its head.
+    #[inline]
+    pub(super) fn tenant<'a>(&'a self, core: &'a Core<P>) -> &'a str {
+        core.backlog.head().map_or(SHARED_TENANT, |head| self.tenant_of(head))
+    }
+
+    /// Brings the tenant's count of this lane's leases up to date.
+    #[cold]
+    pub(super) fn charge_tenant(&self, core: &mut Core<P>, effects: &mut Effects<P>) {
+        let leases = if self.engine.has_status(LIMITED) { core.backlog.leases() } else { 0 };
+        let charged = core.charge.as_ref().map(|charge| (charge.tenant.as_str(), charge.leases));
+        let wanted = (leases > 0).then(|| (self.tenant(core), leases));
+        if charged == wanted {
+            return;
+        }
+        let (has_freed, timer) = self.engine.ready.edit_turns(|turns| {
+            // The new count comes first, so that a tenant that is at its limit does not leave it.
+            let changes = wanted.map(|(tenant, leases)| (tenant, leases.cast_signed()));
+            let changes = changes
+                .into_iter()
+                .chain(charged.map(|(tenant, leases)| (tenant, -leases.cast_signed())));
+            let count = |(tenant, change)| turns.count_leases(tenant, change, 0, core.now);
+            (changes.map(count).filter(|&has_freed| has_freed).count() > 0, turns.next_timer())
+        });
+        core.charge =
+            wanted.map(|(tenant, leases)| Box::new(Charge { tenant: Name::new(tenant), leases }));
+        effects.readied += u32::from(has_freed);
+        self.engine.arm_timer(timer);
+    }
+
+    /// Has `lease` take up to `max` messages, as far as the tenant's limits allow, and returns how
+    /// many it took. `None` if they allow none.
+    #[cold]
+    pub(super) fn lease_within_limits(
+        &self,
+        core: &mut Core<P>,
+        effects: &mut Effects<P>,
+        max: usize,
+        lease: &mut dyn FnMut(&mut Core<P>, usize) -> usize,
+    ) -> Option<usize> {
+        self.charge_tenant(core, effects);
+        let (tenant, now) = (Name::new(self.tenant(core)), core.now);
+        let (leased, timer) = self.engine.ready.edit_turns(|turns| {
+            let allowed = turns.allowance(tenant.as_str(), now).min(max as u64) as usize;
+            let leased = (allowed > 0).then(|| lease(core, allowed));
+            let count = leased.unwrap_or(0) as u64;
+            effects.readied +=
+                u32::from(turns.count_leases(tenant.as_str(), count.cast_signed(), count, now));
+            (leased, turns.next_timer())
+        });
+        if let Some(count @ 1..) = leased {
+            core.charge.get_or_insert_with(|| Box::new(Charge { tenant, leases: 0 })).leases +=
+                count as u64;
+        }
+        self.engine.arm_timer(timer);
+        leased
+    }
+}
+
+impl<P: Payload> Engine<P> {
+    /// Counts a message for its tenant, whose limit does not apply.
+    #[inline(always)]
+    pub(super) fn add_to_tenant(&self, tenant: &str, weight: u32) {
+        if tenant != SHARED_TENANT {
+            self.add_to_named_tenant(tenant, weight);
+        }
+    }
+
+    #[inline(never)]
+    fn add_to_named_tenant(&self, tenant: &str, weight: u32) {
+        self.ready.tenants.turns.lock().add_message(tenant, weight.into());
+    }
+
+    /// Must come before the message's room in the queue is given back.
+    #[inline(always)]
+    pub(super) fn remove_from_tenant(&self, tenant: &str, weight: u32) {
+        if tenant != SHARED_TENANT {
+            self.remove_from_named_tenant(tenant, weight);
+        }
+    }
+
+    #[inline(never)]
+    fn remove_from_named_tenant(&self, tenant: &str, weight: u32) {
+        self.ready.edit_turns(|turns| turns.remove_message(tenant, weight.into()));
+    }
+
+    /// Counts a message for its tenant, if that has room and `admit` then finds it in the queue.
+    #[inline(always)]
+    pub(super) fn admit_for_tenant(
+        &self,
+        tenant: &str,
+        weight: u32,
+        admit: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if tenant == SHARED_TENANT && !self.has_status(LIMITED) {
+            return admit();
+        }
+        let mut turns = self.ready.tenants.turns.lock();
+        let holds = || match tenant {
+            SHARED_TENANT => self.admission.backlog.used().saturating_sub(turns.named.bytes),
+            _ => turns.bytes_of(tenant),
+        };
+        let has_room = turns.config_of(tenant).admit(tenant, weight, holds);
+        has_room.map_err(|full| self.closed_or_full(full, false))?;
+        admit()?;
+        if tenant != SHARED_TENANT {
+            turns.add_message(tenant, weight.into());
+        }
+        Ok(())
+    }
+
+    /// Sends wait for a tenant's room as for a group's, under a key that no group has.
+    pub(super) fn key_of_tenant(&self, tenant: &str) -> Fingerprint {
+        self.secret.within(Fingerprint::from(1)).fingerprint(tenant.as_bytes())
+    }
+
+    /// Must come between a send's parking and its next try.
+    pub(super) fn note_waiter_for_tenant(&self, tenant: &str) {
+        self.ready.tenants.turns.lock().note_waiter(tenant);
+    }
+
+    /// Nothing counts the shared tenant's messages one by one, so its waiter is always woken.
+    #[cold]
+    pub(super) fn wake_senders_of_tenants(&self) {
+        let freed = std::mem::take(&mut self.ready.tenants.turns.lock().freed);
+        for tenant in freed.iter().map(Name::as_str).chain([SHARED_TENANT]) {
+            self.senders.wake_one(WaitFor::GroupCapacity(self.key_of_tenant(tenant)));
+        }
+    }
+
+    /// Returns when to call again.
+    pub(super) fn fire_tenant_timers(&self, now: Time) -> Time {
+        let (has_freed, next) =
+            self.ready.edit_turns(|turns| (turns.fire_timers(now), turns.next_timer()));
+        self.wake_receivers(has_freed.into());
+        next
+    }
+
+    /// Gives a tenant settings of its own, which have been validated, or takes them away.
+    pub(crate) fn set_tenant(&self, name: &str, config: Option<TenantConfig>) -> Result<()> {
+        self.check_alive()?;
+        let is_first_limit = self.configure_tenants(|turns, now| {
+            turns.set_config(name, config.clone(), now)?;
+            self.record(|recorder| recorder.tenant_configured(name, config.as_ref()));
+            Ok(())
+        })?;
+        self.after_tenants_changed(is_first_limit);
+        Ok(())
+    }
+
+    pub(crate) fn restore_tenant(&self, name: &str, config: TenantConfig) -> Result<()> {
+        self.configure_tenants(|turns, now| turns.set_config(name, Some(config), now)).map(drop)
+    }
+
+    /// Returns what to give to [`after_tenants_changed`](Self::after_tenants_changed).
+    pub(super) fn set_tenant_defaults(&self, defaults: &TenantConfig) -> bool {
+        let set = |turns: &mut Turns<P>, now| {
+            turns.set_defaults(defaults, now);
+            Ok(())
+        };
+        self.configure_tenants(set).unwrap_or(false)
+    }
+
+    /// Returns whether the queue has become `LIMITED`.
+    fn configure_tenants(
+        &self,
+        change: impl FnOnce(&mut Turns<P>, Time) -> Result<()>,
+    ) -> Result<bool> {
+        let now = self.now();
+        self.ready.edit_turns(|turns| {
+            change(turns, now)?;
+            if turns.has_limits() {
+                return Ok(self.status.fetch_or(LIMITED, SeqCst) & LIMITED == 0);
+            }
+            self.status.fetch_and(!LIMITED, SeqCst);
+            Ok(false)
+        })
+    }
+
+    /// The caller holds nothing.
+    pub(super) fn after_tenants_changed(&self, is_first_limit: bool) {
+        if is_first_limit {
+            // Nothing has counted the leases that began before, and a pass of each lane does.
+            self.directory.for_each(|lane| lane.with_lane_no_catch_up(|_| ()));
+        }
+        let timer = self.ready.tenants.turns.lock().next_timer();
+        self.arm_timer(timer);
+        fence(SeqCst);
+        self.wake_receivers((!self.ready.is_empty()).into());
+        Waiters::wake_all([&self.senders]);
+    }
+}

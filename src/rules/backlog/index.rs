@@ -1,0 +1,89 @@
+//! What a group keeps about the messages that need more than their place in line. Most groups have
+//! none, and so no index. A message that arrives as the head needs no entry, because each pass looks
+//! at the head.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+
+use crate::rules::message::{Carried, Node, Stored};
+use crate::sys::time::{Millis, Time};
+use crate::types::id::MessageId;
+
+pub(super) struct Index<P> {
+    /// The messages that are outside the group, by sequence number.
+    pub(super) scheduled: BTreeMap<u64, Node<P>>,
+    /// When a scheduled message is due, or the earliest that another can expire. An entry outlives
+    /// its message, until it is due or such entries are many.
+    pub(super) deadlines: BinaryHeap<Reverse<(Time, u64)>>,
+    /// The messages that were in flight when they were to expire.
+    pub(super) overdue: Vec<u64>,
+    /// The sequence numbers of the messages whose IDs do not give them.
+    pub(super) by_id: BTreeMap<MessageId, u64>,
+    /// The messages that have been removed from the middle and still have their places, in order.
+    pub(super) tombstones: VecDeque<u64>,
+    pub(super) tombstone_weight: u64,
+}
+
+impl<P> Default for Index<P> {
+    fn default() -> Self {
+        Self {
+            scheduled: BTreeMap::new(),
+            deadlines: BinaryHeap::new(),
+            overdue: Vec::new(),
+            by_id: BTreeMap::new(),
+            tombstones: VecDeque::new(),
+            tombstone_weight: 0,
+        }
+    }
+}
+
+impl<P: Carried> Index<P> {
+    #[inline]
+    pub(super) fn covers(message: &Stored<P>) -> bool {
+        message.payload.origin().is_some() || message.time_to_live() != Millis::UNLIMITED
+    }
+
+    #[cold]
+    pub(super) fn add(&mut self, message: &Stored<P>) {
+        self.by_id.extend(message.payload.origin().map(|(id, _)| (id, message.sequence)));
+        if message.time_to_live() != Millis::UNLIMITED {
+            let earliest = message.sent_at.after(message.time_to_live());
+            self.deadlines.push(Reverse((earliest, message.sequence)));
+        }
+    }
+
+    #[cold]
+    pub(super) fn schedule(&mut self, message: Node<P>) {
+        self.deadlines.push(Reverse((message.lease.load().time(), message.sequence)));
+        self.scheduled.insert(message.sequence, message);
+    }
+
+    /// A group that is its own dead-letter queue can have a later message with the same ID.
+    pub(super) fn forget_id(&mut self, message: &Stored<P>) {
+        if let Some((id, _)) = message.payload.origin()
+            && self.by_id.get(&id) == Some(&message.sequence)
+        {
+            self.by_id.remove(&id);
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Time {
+        self.deadlines.peek().map_or(Time::NEVER, |&Reverse((time, _))| time)
+    }
+
+    /// Forgets the messages up to a sequence number, and returns those that are scheduled.
+    pub(super) fn take_through(&mut self, through: u64) -> impl Iterator<Item = Node<P>> + use<P> {
+        self.deadlines.retain(|&Reverse((_, sequence))| sequence > through);
+        self.by_id.retain(|_, sequence| *sequence > through);
+        let later = through.checked_add(1).map(|first| self.scheduled.split_off(&first));
+        std::mem::replace(&mut self.scheduled, later.unwrap_or_default()).into_values()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.scheduled.is_empty()
+            && self.deadlines.is_empty()
+            && self.overdue.is_empty()
+            && self.by_id.is_empty()
+            && self.tombstones.is_empty()
+    }
+}
