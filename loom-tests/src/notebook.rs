@@ -6,6 +6,7 @@ use crate::engine::Recorder;
 use crate::error::Error;
 use crate::rules::history::Summary;
 use crate::rules::message::{DeliveryState, MessageHeader};
+use crate::rules::tenant::SavedTenant;
 use crate::rules::window::Key;
 use crate::sys::sync::Mutex;
 use crate::sys::time::Time;
@@ -96,7 +97,8 @@ impl<P> Recorder<P> for Notebook {
     }
 
     fn group_paused(&self, _: &str, _: bool) {}
-    fn tenant_configured(&self, _: &str, _: Option<&crate::types::tenant::TenantConfig>) {}
+    fn tenant_configured(&self, _: &str, _: &SavedTenant) {}
+    fn tenant_served(&self, _: &str, _: &SavedTenant) {}
     fn configured(&self, _: &QueueConfig, _: bool, _: Time) {}
     fn keys_forgotten(&self, _: u64) {}
     fn keys_freed(&self, _: u64) {}

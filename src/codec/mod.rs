@@ -144,6 +144,7 @@ mod tests {
     use crate::rules::claim::Pending;
     use crate::rules::history::Summary;
     use crate::rules::message::{DeliveryState, FailureReason, MessageHeader};
+    use crate::rules::tenant::{Deliveries, RateLog, SavedTenant};
     use crate::types::config::{PoisonPolicy, QueueConfig};
     use crate::types::fact_config::FactConfig;
     use crate::types::message::Message;
@@ -234,9 +235,11 @@ mod tests {
     #[test]
     fn a_tenant_reads_back() {
         let limited = TenantConfig::new().weight(2).max_in_flight(3).max_backlog_bytes(4);
-        for config in [TenantConfig::new(), limited.rate(5, std::time::Duration::from_secs(6))] {
-            let value = encoded(|out| put_tenant(out, "acme", &config));
-            assert_eq!(get_tenant(&value), Some(("acme", config)));
+        let own_config = Some(limited.rate(5, std::time::Duration::from_secs(6)));
+        let rate_log = RateLog(vec![Deliveries { first: Time::ZERO, last: AT, count: 7 }]);
+        for tenant in [SavedTenant::default(), SavedTenant { own_config, rate_log }] {
+            let value = encoded(|out| put_tenant(out, "acme", &tenant));
+            assert_eq!(get_tenant(&value), Some(("acme", tenant)));
             refuses_every_prefix(&value, |cut| get_tenant(cut).is_some());
         }
     }

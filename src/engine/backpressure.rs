@@ -30,9 +30,6 @@ impl<P: Payload> Engine<P> {
                 let Some(wait_for) = self.what_to_wait_for(refused.error()) else {
                     return Poll::Ready(Err(refused));
                 };
-                if let Error::Full { limit: Limit::TenantBacklog(tenant), .. } = refused.error() {
-                    self.note_waiter_for_tenant(tenant);
-                }
                 message = Some(refused.into_message());
                 if parked_on.replace(wait_for) == Some(wait_for) {
                     break;

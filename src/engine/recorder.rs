@@ -11,11 +11,11 @@ use crate::kinds::{HoldReason, QueueKind};
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::history::Summary;
 use crate::rules::message::{DeliveryState, MessageHeader, Stored};
+use crate::rules::tenant::SavedTenant;
 use crate::rules::window::Key;
 use crate::sys::sync::Ordering::Relaxed;
 use crate::sys::time::Time;
 use crate::types::config::QueueConfig;
-use crate::types::tenant::TenantConfig;
 
 /// A recorder is called with locks held, so it never waits for a disk, and never calls the engine.
 pub(crate) trait Recorder<P>: Send + Sync {
@@ -39,8 +39,9 @@ pub(crate) trait Recorder<P>: Send + Sync {
     fn added_to_history(&self, header: MessageHeader<'_>, payload: &P, summary: Summary);
     fn removed_from_history(&self, sequence: u64);
     fn group_paused(&self, group: &str, paused: bool);
-    /// `None` takes away the tenant's own settings.
-    fn tenant_configured(&self, tenant: &str, config: Option<&TenantConfig>);
+    fn tenant_configured(&self, name: &str, tenant: &SavedTenant);
+    /// Only the tenant's rate log has changed, which need be no more durable than a receive.
+    fn tenant_served(&self, name: &str, tenant: &SavedTenant);
     fn configured(&self, config: &QueueConfig, paused: bool, now: Time);
     /// The keys of the sends up to this sequence number no longer count.
     fn keys_forgotten(&self, through: u64);

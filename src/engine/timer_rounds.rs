@@ -54,8 +54,8 @@ impl<P: Payload> Engine<P> {
         self.gauges.delayed(now);
         let history = if self.keeps_history() { self.trim_history_once(now) } else { Time::NEVER };
         let lanes = self.fire_coarse_timers(now).min(self.fire_exact(now));
-        let tenants = self.fire_tenant_timers(now);
-        next.due = lanes.min(tenants).min(self.window_due()).min(history).min(self.caches.due());
+        self.fire_tenant_timers(now);
+        next.due = lanes.min(self.window_due()).min(history).min(self.caches.due());
         true
     }
 

@@ -72,6 +72,13 @@ pub(crate) fn check_room_for_config(name: &str, count: usize) -> Result<()> {
     Err(Error::invalid("tenant", quote(name), remedy))
 }
 
+/// What a store keeps of a tenant, beside its messages. It keeps nothing for the default value.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SavedTenant {
+    pub(crate) own_config: Option<TenantConfig>,
+    pub(crate) rate_log: RateLog,
+}
+
 /// A tenant's deliveries within the period of its rate, oldest first.
 ///
 /// A token bucket would let twice the rate through in one period. Here, deliveries that are close

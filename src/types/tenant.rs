@@ -48,8 +48,7 @@ impl TenantConfig {
 
     /// At most `deliveries`, first or repeated, in any stretch of time as long as `period`.
     ///
-    /// They may come all at once. To spread them, name a shorter period. In memory and on disk, the
-    /// count starts anew with the broker.
+    /// They may come all at once. To spread them, name a shorter period.
     pub fn rate(mut self, deliveries: u32, period: Duration) -> Self {
         self.rate = Some((deliveries, period));
         self

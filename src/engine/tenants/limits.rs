@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::turns::{Size, Tenant, Turn, Turns};
 use crate::engine::Payload;
 use crate::error::Result;
-use crate::rules::tenant::{RateLog, check_room_for_config};
+use crate::rules::tenant::{RateLog, SavedTenant, check_room_for_config};
 use crate::sys::sizes::SLICE;
 use crate::sys::time::Time;
 use crate::types::content::Name;
@@ -60,6 +60,19 @@ impl<P: Payload> Turns<P> {
         Ok(())
     }
 
+    pub(super) fn restore(&mut self, name: &str, saved: SavedTenant, now: Time) -> Result<()> {
+        self.tenant(name).rare.get_or_insert_default().rate_log = saved.rate_log;
+        self.set_config(name, saved.own_config, now)
+    }
+
+    pub(super) fn save(&self, name: &str) -> SavedTenant {
+        let rare = self.tenants.get(name).and_then(|tenant| tenant.rare.as_deref());
+        rare.map_or_else(SavedTenant::default, |rare| SavedTenant {
+            own_config: rare.own_config.clone(),
+            rate_log: rare.rate_log.clone(),
+        })
+    }
+
     pub(super) fn allowance(&self, name: &str, now: Time) -> u64 {
         let rare = self.tenants.get(name).and_then(|tenant| tenant.rare.as_deref());
         let (in_flight, empty) = (rare.map_or(0, |rare| rare.in_flight), RateLog::default());
@@ -79,6 +92,9 @@ impl<P: Payload> Turns<P> {
         let rare = self.tenant(name).rare.get_or_insert_default();
         rare.in_flight = rare.in_flight.saturating_add_signed(change);
         rare.rate_log.add(&config, deliveries, now);
+        if deliveries > 0 && config.get_rate().is_some() {
+            self.unrecorded.push(Name::new(name));
+        }
         self.refresh(name, now)
     }
 
@@ -87,7 +103,11 @@ impl<P: Payload> Turns<P> {
         let (config, is_limited) = (self.config_of(name).clone(), self.allowance(name, now) == 0);
         let Some(tenant) = self.tenants.get_mut(name) else { return false };
         if let Some(rare) = &mut tenant.rare {
+            let had_log = !rare.rate_log.0.is_empty();
             rare.rate_log.forget_old(&config, now);
+            if had_log && rare.rate_log.0.is_empty() {
+                self.unrecorded.push(Name::new(name));
+            }
             let due = rare.rate_log.next_change(&config);
             if due < rare.timer {
                 rare.timer = due;
@@ -110,6 +130,13 @@ impl<P: Payload> Turns<P> {
         }
         self.forget_if_idle(name);
         is_freed && lanes > 0
+    }
+
+    pub(super) fn forget_timers(&mut self) {
+        for Reverse((_, name)) in std::mem::take(&mut self.timers) {
+            let rare = self.tenants.get_mut(&*name).and_then(|tenant| tenant.rare.as_mut());
+            rare.into_iter().for_each(|rare| rare.timer = Time::NEVER);
+        }
     }
 
     pub(super) fn next_timer(&self) -> Time {
@@ -135,9 +162,9 @@ impl<P: Payload> Turns<P> {
     }
 
     /// Has [`freed`](Self::freed) list the tenant when one of its messages next leaves.
-    pub(super) fn note_waiter(&mut self, name: &str) {
+    pub(super) fn note_refusal(&mut self, name: &str) {
         if let Some(tenant) = self.tenants.get_mut(name) {
-            tenant.rare.get_or_insert_default().has_waiter = true;
+            tenant.rare.get_or_insert_default().has_refused = true;
         }
     }
 

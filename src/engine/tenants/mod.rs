@@ -22,6 +22,7 @@ use super::{Engine, LIMITED, Payload, Recorder};
 use crate::error::Result;
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::message::Stored;
+use crate::rules::tenant::SavedTenant;
 use crate::sys::sync::Ordering::{Relaxed, SeqCst};
 use crate::sys::sync::{AtomicUsize, Mutex, fence, fence_after_rmw};
 use crate::sys::time::Time;
@@ -161,19 +162,18 @@ impl<P: Payload> Lane<P> {
         if charged == wanted {
             return;
         }
-        let (has_freed, timer) = self.engine.ready.edit_turns(|turns| {
+        let has_freed = self.engine.edit_limits(|turns| {
             // The new count comes first, so that a tenant that is at its limit does not leave it.
             let changes = wanted.map(|(tenant, leases)| (tenant, leases.cast_signed()));
             let changes = changes
                 .into_iter()
                 .chain(charged.map(|(tenant, leases)| (tenant, -leases.cast_signed())));
             let count = |(tenant, change)| turns.count_leases(tenant, change, 0, core.now);
-            (changes.map(count).filter(|&has_freed| has_freed).count() > 0, turns.next_timer())
+            changes.map(count).filter(|&has_freed| has_freed).count() > 0
         });
         core.charge =
             wanted.map(|(tenant, leases)| Box::new(Charge { tenant: Name::new(tenant), leases }));
         effects.readied += u32::from(has_freed);
-        self.engine.arm_timer(timer);
     }
 
     /// Has `lease` take up to `max` messages, as far as the tenant's limits allow, and returns how
@@ -188,19 +188,18 @@ impl<P: Payload> Lane<P> {
     ) -> Option<usize> {
         self.charge_tenant(core, effects);
         let (tenant, now) = (Name::new(self.tenant(core)), core.now);
-        let (leased, timer) = self.engine.ready.edit_turns(|turns| {
+        let leased = self.engine.edit_limits(|turns| {
             let allowed = turns.allowance(tenant.as_str(), now).min(max as u64) as usize;
             let leased = (allowed > 0).then(|| lease(core, allowed));
             let count = leased.unwrap_or(0) as u64;
             effects.readied +=
                 u32::from(turns.count_leases(tenant.as_str(), count.cast_signed(), count, now));
-            (leased, turns.next_timer())
+            leased
         });
         if let Some(count @ 1..) = leased {
             core.charge.get_or_insert_with(|| Box::new(Charge { tenant, leases: 0 })).leases +=
                 count as u64;
         }
-        self.engine.arm_timer(timer);
         leased
     }
 }
@@ -229,7 +228,9 @@ impl<P: Payload> Engine<P> {
 
     #[inline(never)]
     fn remove_from_named_tenant(&self, tenant: &str, weight: u32) {
-        self.ready.edit_turns(|turns| turns.remove_message(tenant, weight.into()));
+        self.ready.edit_turns(|turns| {
+            turns.remove_message(tenant, weight.into(), || !self.senders.is_empty())
+        });
     }
 
     /// Counts a message for its tenant, if that has room and `admit` then finds it in the queue.
@@ -249,7 +250,10 @@ impl<P: Payload> Engine<P> {
             _ => turns.bytes_of(tenant),
         };
         let has_room = turns.config_of(tenant).admit(tenant, weight, holds);
-        has_room.map_err(|full| self.closed_or_full(full, false))?;
+        if let Err(full) = has_room {
+            turns.note_refusal(tenant);
+            return Err(self.closed_or_full(full, false));
+        }
         admit()?;
         if tenant != SHARED_TENANT {
             turns.add_message(tenant, weight.into());
@@ -262,11 +266,6 @@ impl<P: Payload> Engine<P> {
         self.secret.within(Fingerprint::from(1)).fingerprint(tenant.as_bytes())
     }
 
-    /// Must come between a send's parking and its next try.
-    pub(super) fn note_waiter_for_tenant(&self, tenant: &str) {
-        self.ready.tenants.turns.lock().note_waiter(tenant);
-    }
-
     /// Nothing counts the shared tenant's messages one by one, so its waiter is always woken.
     #[cold]
     pub(super) fn wake_senders_of_tenants(&self) {
@@ -276,28 +275,42 @@ impl<P: Payload> Engine<P> {
         }
     }
 
-    /// Returns when to call again.
-    pub(super) fn fire_tenant_timers(&self, now: Time) -> Time {
-        let (has_freed, next) =
-            self.ready.edit_turns(|turns| (turns.fire_timers(now), turns.next_timer()));
-        self.wake_receivers(has_freed.into());
-        next
+    /// Changes what tenants are allowed, tells the store of their rate logs, and sets the timer.
+    fn edit_limits<R>(&self, change: impl FnOnce(&mut Turns<P>) -> R) -> R {
+        let (result, due) = self.ready.edit_turns(|turns| {
+            let result = change(turns);
+            while let Some(name) = turns.unrecorded.pop() {
+                self.record(|recorder| {
+                    recorder.tenant_served(name.as_str(), &turns.save(name.as_str()))
+                });
+            }
+            (result, turns.next_timer())
+        });
+        due.finite().inspect(|&due| self.arm_timer(due));
+        result
+    }
+
+    /// A queue that is not `LIMITED` has no rate logs, and so no such timers.
+    pub(super) fn fire_tenant_timers(&self, now: Time) {
+        if self.has_status(LIMITED) && self.edit_limits(|turns| turns.fire_timers(now)) {
+            self.wake_receivers(1);
+        }
     }
 
     /// Gives a tenant settings of its own, which have been validated, or takes them away.
     pub(crate) fn set_tenant(&self, name: &str, config: Option<TenantConfig>) -> Result<()> {
         self.check_alive()?;
         let is_first_limit = self.configure_tenants(|turns, now| {
-            turns.set_config(name, config.clone(), now)?;
-            self.record(|recorder| recorder.tenant_configured(name, config.as_ref()));
+            turns.set_config(name, config, now)?;
+            self.record(|recorder| recorder.tenant_configured(name, &turns.save(name)));
             Ok(())
         })?;
         self.after_tenants_changed(is_first_limit);
         Ok(())
     }
 
-    pub(crate) fn restore_tenant(&self, name: &str, config: TenantConfig) -> Result<()> {
-        self.configure_tenants(|turns, now| turns.set_config(name, Some(config), now)).map(drop)
+    pub(crate) fn restore_tenant(&self, name: &str, saved: SavedTenant) -> Result<()> {
+        self.configure_tenants(|turns, now| turns.restore(name, saved, now)).map(drop)
     }
 
     /// Returns what to give to [`after_tenants_changed`](Self::after_tenants_changed).
@@ -315,12 +328,13 @@ impl<P: Payload> Engine<P> {
         change: impl FnOnce(&mut Turns<P>, Time) -> Result<()>,
     ) -> Result<bool> {
         let now = self.now();
-        self.ready.edit_turns(|turns| {
+        self.edit_limits(|turns| {
             change(turns, now)?;
             if turns.has_limits() {
                 return Ok(self.status.fetch_or(LIMITED, SeqCst) & LIMITED == 0);
             }
             self.status.fetch_and(!LIMITED, SeqCst);
+            turns.forget_timers();
             Ok(false)
         })
     }
@@ -331,8 +345,6 @@ impl<P: Payload> Engine<P> {
             // Nothing has counted the leases that began before, and a pass of each lane does.
             self.directory.for_each(|lane| lane.with_lane_no_catch_up(|_| ()));
         }
-        let timer = self.ready.tenants.turns.lock().next_timer();
-        self.arm_timer(timer);
         fence(SeqCst);
         self.wake_receivers((!self.ready.is_empty()).into());
         Waiters::wake_all([&self.senders]);

@@ -50,8 +50,8 @@ pub(super) struct Rare<P: Payload> {
     pub(super) in_flight: u64,
     pub(super) rate_log: RateLog,
     pub(super) timer: Time,
-    /// A send waits for room in this tenant's backlog.
-    pub(super) has_waiter: bool,
+    /// A send has been refused room in this tenant's backlog, and may be waiting.
+    pub(super) has_refused: bool,
 }
 
 impl<P: Payload> Default for Tenant<P> {
@@ -69,7 +69,7 @@ impl<P: Payload> Default for Rare<P> {
             in_flight: 0,
             rate_log: RateLog::default(),
             timer: Time::NEVER,
-            has_waiter: false,
+            has_refused: false,
         }
     }
 }
@@ -128,6 +128,8 @@ pub(super) struct Turns<P: Payload> {
     pub(super) dropped: usize,
     /// The tenants that have freed room that a send waits for.
     pub(super) freed: Vec<Name>,
+    /// The tenants whose rate logs a store has yet to hear of.
+    pub(super) unrecorded: Vec<Name>,
     /// The shared tenant has a weight or a limit, so its turns are counted even when it is alone.
     pub(super) shared_takes_turns: bool,
     pub(super) shared_is_limited: bool,
@@ -147,6 +149,7 @@ impl<P: Payload> Turns<P> {
             available: 0,
             dropped: 0,
             freed: Vec::new(),
+            unrecorded: Vec::new(),
             shared_takes_turns: false,
             shared_is_limited: false,
         }
@@ -177,9 +180,14 @@ impl<P: Payload> Turns<P> {
         self.named = Size { messages: self.named.messages + 1, bytes: self.named.bytes + weight };
     }
 
-    /// Undoes [`add_message`](Self::add_message).
+    /// Undoes [`add_message`](Self::add_message). `has_waiters` says whether any send waits.
     #[inline]
-    pub(super) fn remove_message(&mut self, name: &str, weight: u64) {
+    pub(super) fn remove_message(
+        &mut self,
+        name: &str,
+        weight: u64,
+        has_waiters: impl FnOnce() -> bool,
+    ) {
         // A queue that has been dismantled has forgotten its tenants.
         let Some(tenant) = self.tenants.get_mut(name).filter(|one| one.size.messages > 0) else {
             return;
@@ -187,7 +195,9 @@ impl<P: Payload> Turns<P> {
         tenant.size =
             Size { messages: tenant.size.messages - 1, bytes: tenant.size.bytes - weight };
         self.named = Size { messages: self.named.messages - 1, bytes: self.named.bytes - weight };
-        if tenant.rare.as_mut().is_some_and(|rare| std::mem::take(&mut rare.has_waiter)) {
+        if tenant.rare.as_mut().is_some_and(|rare| std::mem::take(&mut rare.has_refused))
+            && has_waiters()
+        {
             self.freed.push(Name::new(name));
         }
         if tenant.size.messages == 0 {

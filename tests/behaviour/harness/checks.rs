@@ -75,7 +75,8 @@ pub fn invalid(result: Result<impl Debug, impl Into<Error>>) -> String {
 pub fn check_accounts(name: &str, stats: &Stats) {
     let totals = &stats.totals;
     let moved = totals.dead_lettered + totals.redriven;
-    let left = totals.acked + moved + totals.purged + totals.expired_by_retention;
+    let withdrawn = totals.purged + totals.cancelled + totals.superseded;
+    let left = totals.acked + moved + withdrawn + totals.expired + totals.expired_by_retention;
     assert_eq!(
         totals.recovered + totals.sent,
         left + stats.messages(),

@@ -153,6 +153,7 @@ impl Slot {
         }
         add!(sent sent_bytes duplicates received redelivered acked leases_expired late_acks);
         add!(dead_lettered redriven purged expired_by_retention empty_receives history_evicted);
+        add!(cancelled superseded expired);
         totals.recovered = earlier.recovered;
         totals
     }

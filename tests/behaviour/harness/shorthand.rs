@@ -113,6 +113,7 @@ impl Queue {
             let (counted, stats) = (self.counted().await?, self.stats().await?);
             let counts = (stats.visible, stats.in_flight, stats.delayed);
             assert_eq!((counted.visible, counted.in_flight, counted.delayed), counts);
+            assert_eq!(counted.scheduled, stats.scheduled);
             Ok(counts)
         })
     }

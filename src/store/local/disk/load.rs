@@ -132,9 +132,9 @@ impl Loader<'_> {
         }
         for entry in contents.entries(number, Kind::Tenant) {
             let tenant = codec::get_tenant(entry.value);
-            let (name, config) = tenant.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
+            let (name, tenant) = tenant.ok_or_else(|| contents.reject(&entry, UNREADABLE))?;
             engine.recorder().ok_or_else(no_recorder)?.restore_tenant(name, entry.record_key.item);
-            engine.restore_tenant(name, config)?;
+            engine.restore_tenant(name, tenant)?;
         }
         load_history(contents, number, &engine)?;
         Ok(Some(Loaded { number, order: codec::get_order(contents.order(number)), engine }))

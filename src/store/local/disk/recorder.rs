@@ -13,12 +13,12 @@ use crate::journal::{KeyRule, Kind, Records, Survives};
 use crate::kinds::HoldReason;
 use crate::rules::history::Summary;
 use crate::rules::message::{DeliveryState, MessageHeader};
+use crate::rules::tenant::SavedTenant;
 use crate::rules::window::Key;
 use crate::sys::sync::Mutex;
 use crate::sys::time::{Millis, Time};
 use crate::types::config::QueueConfig;
 use crate::types::content::{BodyOnDisk, Content};
-use crate::types::tenant::TenantConfig;
 
 pub(crate) struct QueueRecorder {
     pub(super) store: Arc<DiskStore>,
@@ -112,6 +112,18 @@ impl QueueRecorder {
                 write(records);
             }
         });
+    }
+
+    fn put_tenant(&self, survives: Survives, name: &str, tenant: &SavedTenant) {
+        let mut items = self.tenants.lock();
+        if *tenant != SavedTenant::default() {
+            let record_key = Kind::Tenant.of(self.number, items.find_or_add(name));
+            self.append(survives, |records| {
+                records.put(record_key, |out| codec::put_tenant(out, name, tenant))
+            });
+        } else if let Some(item) = items.by_name.remove(name) {
+            self.append(survives, |records| records.erase(Kind::Tenant.of(self.number, item)));
+        }
     }
 
     fn put_state(&self, records: &mut Records, sequence: u64, delivery_state: &DeliveryState) {
@@ -208,16 +220,12 @@ impl Recorder<Content> for QueueRecorder {
         }
     }
 
-    fn tenant_configured(&self, tenant: &str, config: Option<&TenantConfig>) {
-        let mut items = self.tenants.lock();
-        if let Some(config) = config {
-            let record_key = Kind::Tenant.of(self.number, items.find_or_add(tenant));
-            self.write(|records| {
-                records.put(record_key, |out| codec::put_tenant(out, tenant, config))
-            });
-        } else if let Some(item) = items.by_name.remove(tenant) {
-            self.write(|records| records.erase(Kind::Tenant.of(self.number, item)));
-        }
+    fn tenant_configured(&self, name: &str, tenant: &SavedTenant) {
+        self.put_tenant(Survives::PowerCut, name, tenant);
+    }
+
+    fn tenant_served(&self, name: &str, tenant: &SavedTenant) {
+        self.put_tenant(Survives::ProcessDeath, name, tenant);
     }
 
     fn configured(&self, config: &QueueConfig, paused: bool, now: Time) {

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use laneq::{
-    BatchResults, GroupInfo, GroupPage, GroupQuery, HeadVersion, Message, MessageId, PeekQuery,
-    Peeked, QueueConfig, QueueKind, Receipt, ReceiveOptions, Redrive, Result, SendError, Sent,
-    Stats, Totals,
+    BatchResults, GroupInfo, GroupPage, GroupQuery, HeadVersion, Message, MessageId, MessageInfo,
+    MessageQuery, PeekQuery, Peeked, QueueConfig, QueueKind, Receipt, ReceiveOptions, Redrive,
+    Result, SendError, Sent, Stats, TenantConfig, TenantInfo, TenantQuery, Totals,
 };
 
 use super::{Deliveries, Delivery};
@@ -84,6 +84,12 @@ impl Queue {
         peek(query: PeekQuery) -> Result<Vec<Peeked>>;
         peek_within(query: PeekQuery, reserve: impl Fn(u64) -> bool + Send + Sync + 'static)
             -> Result<Vec<Peeked>>;
+        status(message: impl Into<MessageQuery> + 'a) -> Result<MessageInfo>;
+        cancel(message: impl Into<MessageQuery> + 'a) -> Result<bool>;
+        set_tenant(name: &'a str, config: impl Into<Option<TenantConfig>> + 'a) -> Result<()>;
+        tenant(name: &'a str) -> Result<TenantInfo>;
+        tenants(query: TenantQuery) -> Result<Vec<TenantInfo>>;
+        retry_now(group: &'a str) -> Result<bool>;
         pause() -> Result<()>;
         resume() -> Result<()>;
         pause_group(group: &'a str) -> Result<()>;

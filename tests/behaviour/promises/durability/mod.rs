@@ -6,6 +6,7 @@
 mod cancelled_receives;
 mod keys;
 mod leases;
+mod options;
 mod settings;
 mod waits;
 

@@ -118,9 +118,9 @@ impl Salvager {
             let tenants = contents.entries(number, Kind::Tenant);
             let tenants =
                 BTreeMap::from_iter(tenants.filter_map(|entry| codec::get_tenant(entry.value)));
-            for (item, (name, config)) in (0..).zip(tenants) {
+            for (item, (name, tenant)) in (0..).zip(tenants) {
                 records.put(Kind::Tenant.of(number, item), |out| {
-                    codec::put_tenant(out, name, &config)
+                    codec::put_tenant(out, name, &tenant)
                 });
             }
         })
