@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use crate::clock::{TimerHandle, TimerTarget};
 use crate::engine::{
-    Arrival, DeadLetters, Engine, Grant, Outgoing, Pacer, Parts, Payload, Sender, TxnSend, View,
-    complete,
+    Arrival, DeadLetters, Engine, Grant, Outgoing, Pacer, Parts, Payload, Search, Sender, TxnSend,
+    View, complete,
 };
 use crate::error::{Error, LeaseEnd, Result, SendError};
 use crate::kinds::HoldReason;
 use crate::notebook::Notebook;
+use crate::rules::message::Carried;
 use crate::rules::request::Request;
 use crate::rules::settings::Unit;
 use crate::spin_lock::use_caches;
@@ -22,10 +23,13 @@ use crate::sys::time::{Millis, Time};
 use crate::sys::timeline::Timeline;
 use crate::task::Task;
 use crate::types::config::QueueConfig;
-use crate::types::id::Sent;
+use crate::types::id::{MessageId, Sent};
+use crate::types::message::Message;
+use crate::types::options::Options;
 use crate::types::receipt::Receipt;
 use crate::types::settlement::Settlement;
 use crate::types::stats::{Stats, Totals};
+use crate::types::tenant::{TenantConfig, TenantQuery};
 
 /// The length of a lease, in milliseconds. It is short enough to need an exact timer.
 pub(crate) const LEASE: u64 = 100;
@@ -39,26 +43,44 @@ pub(crate) fn fifo() -> QueueConfig {
 /// A payload that counts how many of its kind are alive.
 struct Value {
     number: u32,
+    options: Option<Options>,
     alive: Arc<AtomicIsize>,
 }
 
 impl Value {
     fn new(number: u32, alive: &Arc<AtomicIsize>) -> Self {
         alive.fetch_add(1, Relaxed);
-        Self { number, alive: alive.clone() }
+        Self { number, options: None, alive: alive.clone() }
+    }
+
+    fn with(mut self, options: Option<Options>) -> Self {
+        self.options = options;
+        self
     }
 }
 
 impl Clone for Value {
     fn clone(&self) -> Self {
-        Self::new(self.number, &self.alive)
+        Self::new(self.number, &self.alive).with(self.options.as_ref().and_then(Options::copied))
     }
 }
 
-impl crate::rules::message::Carried for Value {}
+impl Carried for Value {
+    fn origin(&self) -> Option<(MessageId, u32)> {
+        Some((self.options()?.sent_as?, 0))
+    }
+
+    fn options(&self) -> Option<&Options> {
+        self.options.as_ref()
+    }
+}
 
 impl Payload for Value {
     type Recorder = dyn crate::engine::Recorder<Self>;
+
+    fn joined(&self, id: MessageId) -> Self {
+        self.clone().with(self.options().map(|options| options.joined(id)))
+    }
 
     /// The models that change the scope send no other ID.
     fn id_and_body(&self) -> Option<(Option<&str>, &[u8])> {
@@ -199,6 +221,41 @@ impl Queue {
     pub(crate) fn send_generally(&self, group: &str, number: u32) {
         let (message, value) = (Outgoing::plain(group, None, 1), Value::new(number, &self.alive));
         self.engine.send_outgoing(&message, value).map_err(Error::from).unwrap();
+    }
+
+    /// Sends with the options of `like`, whose own body and group do not matter.
+    pub(crate) fn send_like(&self, group: &str, number: u32, like: Message) -> Result<MessageId> {
+        let value = Value::new(number, &self.alive).with(like.content.options().cloned());
+        let sent = if value.is_plain() {
+            self.offer(group, None, value)
+        } else {
+            self.engine.send_outgoing(&Outgoing::plain(group, None, 1), value)
+        };
+        Ok(sent?.id())
+    }
+
+    pub(crate) fn send_for_tenant_when_room(
+        &self,
+        tenant: &str,
+        number: u32,
+    ) -> Task<Result<Sent>> {
+        let options = Message::new("").tenant(tenant).content.options().cloned();
+        let (queue, value) = (self.clone(), Value::new(number, &self.alive).with(options));
+        Task::new(async move {
+            Ok(queue.engine.send_when_room(value, 1, |value| queue.offer("z", None, value)).await?)
+        })
+    }
+
+    pub(crate) fn set_tenant(&self, name: &str, config: Option<TenantConfig>) {
+        self.engine.set_tenant(name, config).unwrap();
+    }
+
+    /// Cancels a message of group "a". `None` if it is in flight.
+    pub(crate) fn cancel(&self, id: MessageId) -> Option<bool> {
+        match complete(self.engine.cancel(Some("a"), &Search::Id(id))) {
+            Err(Error::InFlight { .. }) => None,
+            other => Some(other.unwrap()),
+        }
     }
 
     /// Each message is a group, an ID and a number.
@@ -376,8 +433,16 @@ impl Queue {
         let stats = self.stats();
         assert_eq!((stats.messages(), stats.backlog), (0, 0), "stranded, after {numbers:?}");
         assert_eq!(self.engine.counts(), Default::default());
-        let Totals { sent, acked, purged, dead_lettered, .. } = stats.totals;
-        assert_eq!(sent, acked + purged + dead_lettered, "{:?}", stats.totals);
+        let Totals { sent, acked, purged, dead_lettered, cancelled, superseded, expired, .. } =
+            stats.totals;
+        assert_eq!(
+            sent,
+            acked + purged + dead_lettered + cancelled + superseded + expired,
+            "{:?}",
+            stats.totals
+        );
+        let tenants = complete(self.engine.tenants(&TenantQuery::new()));
+        assert!(tenants.iter().all(|tenant| tenant.depth == 0), "{tenants:?}");
         self.engine.dismantle(false);
         numbers
     }
@@ -400,6 +465,10 @@ impl Delivery {
 
     pub(crate) fn number(&self) -> u32 {
         self.0.view.payload().number
+    }
+
+    pub(crate) fn sequence(&self) -> u64 {
+        self.0.view.sequence()
     }
 
     pub(crate) fn receive_count(&self) -> u32 {

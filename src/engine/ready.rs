@@ -176,7 +176,12 @@ impl<P: Payload> ReadyQueue<P> {
     /// How many entries a receive can take, which leaves out those of tenants at a limit.
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.tenants.available(self.entries.len() + self.urgent.len())
+        self.tenants.available(self.shared_len())
+    }
+
+    #[inline]
+    pub(super) fn shared_len(&self) -> usize {
+        self.entries.len() + self.urgent.len()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -186,7 +191,7 @@ impl<P: Payload> ReadyQueue<P> {
     pub(super) fn is_untidy(&self) -> bool {
         let stale = self.stale.load(Relaxed).max(0).unsigned_abs();
         stale > STALE_ENTRIES_IGNORED
-            && stale > (self.entries.len() + self.urgent.len() + self.work_of_tidying_tenants()) / 2
+            && stale > (self.shared_len() + self.work_of_tidying_tenants()) / 2
     }
 
     /// Drops the stale entries, which would otherwise pile up while nobody receives.

@@ -338,12 +338,14 @@ async fn a_standard_queue_tells_noisy_groups_from_quiet_ones(t: &Fixture) -> Out
     let queue = t.queue(standard()).await?;
     queue.send_batch(vec![message("N1"); 29]).await?.all_ok()?;
     t.advance(secs(5)).await;
-    queue.put("Q1 N2 N3 Q2").await?;
+    queue.put("Q1").await?;
+    drop(queue.receive_batch(30).await?);
+    queue.put("N2 N3 Q2").await?;
     queue.send(message("Q3").delay(secs(60))).await?;
     t.advance(secs(2)).await;
-    drop(queue.receive_batch(30).await?);
     assert_eq!(metrics(t, "jobs", names).await?, "0 3 30 1 7");
-    drop(queue.take("N2").await?);
+    let batch = queue.receive_batch(3).await?;
+    queue.nack_batch(batch.iter().filter(|one| text(one) != "N2"), Nack::new()).await?.all_ok()?;
     assert_eq!(metrics(t, "jobs", names).await?, "1 1 1 1 2");
     Ok(())
 }

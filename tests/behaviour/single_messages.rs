@@ -195,11 +195,10 @@ async fn retry_now_ends_a_backoff_and_keeps_the_attempts(t: &Fixture) -> Outcome
     let run = queue.take_runs().await?;
     assert!(!queue.retry_now("A").await? && !queue.retry_now("B").await?);
     queue.nack_batch(&run, Nack::new().after(secs(3600))).await?.all_ok()?;
-    let waiting = t.waiting(queue.ready()).await;
+    let waiting = t.waiting(queue.receive_batch_with(9, ReceiveOptions::new().leading_run())).await;
     assert!(queue.retry_now("A").await?);
-    waiting.woken().await?;
-    assert_eq!(queue.counts().await?, (2, 0, 1));
-    let run = queue.take_runs().await?;
+    let run = waiting.woken().await?;
+    assert_eq!(queue.counts().await?, (0, 2, 1));
     assert_eq!((bodies(&run), run[0].attempts()), ("A1 A2".into(), 2));
     Ok(())
 }

@@ -9,5 +9,7 @@ mod recording;
 mod room;
 mod sending;
 mod short_paths;
+mod single_messages;
+mod tenants;
 mod timers;
 mod waiting;

@@ -100,7 +100,7 @@ impl<P: Payload> super::ready::ReadyQueue<P> {
     /// Returns whether a receive can take the lane now.
     #[inline(never)]
     pub(super) fn push_for_tenant(&self, tenant: &str, entry: Entry<P>, is_urgent: bool) -> bool {
-        self.edit_turns(|turns| turns.push(tenant, entry, is_urgent))
+        self.edit_turns(|turns| turns.push(tenant, entry, is_urgent, || self.shared_len() == 0))
     }
 
     /// Gives `take` up to `max` entries, in the order of the tenants' turns.

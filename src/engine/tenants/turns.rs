@@ -240,7 +240,13 @@ impl<P: Payload> Turns<P> {
 
     /// Adds a ready lane of a named tenant. Returns whether a receive can take it now.
     #[inline]
-    pub(super) fn push(&mut self, name: &str, entry: Entry<P>, is_urgent: bool) -> bool {
+    pub(super) fn push(
+        &mut self,
+        name: &str,
+        entry: Entry<P>,
+        is_urgent: bool,
+        shared_is_idle: impl FnOnce() -> bool,
+    ) -> bool {
         let tenant = self.tenant(name);
         if is_urgent {
             tenant.rare.get_or_insert_default().urgent.push_back(entry);
@@ -251,7 +257,11 @@ impl<P: Payload> Turns<P> {
             return false;
         }
         if !std::mem::replace(&mut tenant.is_in_ring, true) {
-            self.ring.push_back(Turn::Tenant(Name::new(name)));
+            // The shared tenant is in the ring even with nothing ready, and must gain nothing by it.
+            let is_shared = |turn: &Turn<P>| matches!(turn, Turn::Tenant(name) if name.as_str() == SHARED_TENANT);
+            let overtakes = self.ring.back().is_some_and(is_shared) && shared_is_idle();
+            self.ring
+                .insert(self.ring.len() - usize::from(overtakes), Turn::Tenant(Name::new(name)));
         }
         self.available += 1;
         true
