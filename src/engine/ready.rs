@@ -210,8 +210,9 @@ impl<P: Payload> ReadyQueue<P> {
 
     /// Empties the queue. The generations stay as they are, so no lane joins again.
     pub(super) fn take_live(&self) -> impl Iterator<Item = Arc<Lane<P>>> {
-        let entries = std::iter::from_fn(|| self.pop_shared()).chain(self.take_lanes_of_tenants());
-        entries.filter(Entry::is_live).map(|entry| entry.lane)
+        let mut entries = Vec::from_iter(std::iter::from_fn(|| self.pop()));
+        entries.extend(std::iter::from_fn(|| self.pop_shared()).chain(self.take_limited_lanes()));
+        entries.into_iter().filter(Entry::is_live).map(|entry| entry.lane)
     }
 
     pub(super) fn clear(&self) {

@@ -7,7 +7,7 @@ async fn a_group_is_only_a_label_and_is_optional(t: &Fixture) -> Outcome {
     queue.put("A1 A1").await?;
     queue.send(Message::new("bare")).await?;
     let batch = queue.receive_batch(10).await?;
-    assert_eq!(bodies(&batch), "A1 A1 bare");
+    assert_eq!(bodies(&batch), "A1 bare A1");
     assert_eq!(Vec::from_iter(batch.iter().map(|delivery| delivery.group())), ["A", "A", ""]);
     assert_eq!(bodies(&queue.peek(PeekQuery::new().group("A")).await?), "A1 A1");
     Ok(())
@@ -68,7 +68,7 @@ async fn dead_letters_go_and_come_back(t: &Fixture) -> Outcome {
     queue.fail("bare A1 A2").await?;
     assert_eq!(dead.redrive(Redrive::all().group("A")).await?, 2);
     assert_eq!(dead.redrive(Redrive::all()).await?, 1);
-    assert_eq!(queue.consume().await?, "A1 A2 bare");
+    assert_eq!(queue.consume().await?, "A1 bare A2");
     Ok(())
 }
 

@@ -132,8 +132,8 @@ impl<P: Payload> super::ready::ReadyQueue<P> {
         self.edit_turns(Turns::tidy);
     }
 
-    pub(super) fn take_lanes_of_tenants(&self) -> Vec<Entry<P>> {
-        self.edit_turns(Turns::take_lanes)
+    pub(super) fn take_limited_lanes(&self) -> Vec<Entry<P>> {
+        self.edit_turns(Turns::take_limited_lanes)
     }
 
     pub(super) fn forget_tenants(&self) {

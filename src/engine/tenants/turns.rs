@@ -321,23 +321,13 @@ impl<P: Payload> Turns<P> {
         self.tidy_ring();
     }
 
-    /// Takes every lane, whatever its tenant's limits: those of the ring first, in its order.
-    pub(super) fn take_lanes(&mut self) -> Vec<Entry<P>> {
-        let mut others = Vec::from_iter(self.tenants.keys().cloned());
-        others.sort_unstable_by(|one, other| one.as_str().cmp(other.as_str()));
-        let (mut lanes, turns) = (Vec::new(), std::mem::take(&mut self.ring));
-        for turn in turns.into_iter().chain(others.into_iter().map(Turn::Tenant)) {
-            match turn {
-                Turn::Lane(entry) => lanes.push(entry),
-                Turn::Tenant(name) => {
-                    let tenant = self.tenant(name.as_str());
-                    tenant.is_in_ring = name.as_str() == SHARED_TENANT;
-                    lanes.extend(std::iter::from_fn(|| tenant.pop_lane()));
-                }
-            }
-        }
-        self.ring.extend((!self.is_unused()).then(|| Turn::Tenant(Name::new(SHARED_TENANT))));
-        self.available = 0;
-        lanes
+    /// Takes the lanes of the tenants that are at a limit, in the order of their names.
+    pub(super) fn take_limited_lanes(&mut self) -> Vec<Entry<P>> {
+        let mut limited = Vec::from_iter(self.tenants.iter_mut().filter(|(_, one)| one.is_limited));
+        limited.sort_unstable_by_key(|&(name, _)| name.as_str());
+        limited
+            .into_iter()
+            .flat_map(|(_, tenant)| std::iter::from_fn(|| tenant.pop_lane()))
+            .collect()
     }
 }
