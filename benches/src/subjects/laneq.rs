@@ -17,7 +17,7 @@ pub fn roomy_config() -> QueueConfig {
 
 /// What `.await` does with a future that need not wait.
 #[inline(always)]
-fn ready<T>(future: impl Future<Output = T>) -> T {
+pub fn ready<T>(future: impl Future<Output = T>) -> T {
     match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(value) => value,
         Poll::Pending => panic!("a call that never waits was pending"),

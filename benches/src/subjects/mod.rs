@@ -6,7 +6,7 @@ mod one_mutex;
 mod plain;
 
 pub use self::channels::{CrossbeamChannel, TokioChannel};
-pub use self::laneq::{LaneqLanes, LaneqQueue, message, roomy_config};
+pub use self::laneq::{LaneqLanes, LaneqQueue, message, ready, roomy_config};
 pub use self::one_mutex::CoreBehindMutex;
 pub use self::plain::Plain;
 use crate::{Contender, Input, Producer, Workload};
