@@ -11,8 +11,9 @@ use hashbrown::HashTable;
 use crate::atomic::Lease;
 use crate::kinds::HoldReason;
 use crate::rules::backlog::{Backlog, Head, Observer};
+use crate::rules::counters::Counter;
 use crate::rules::fingerprint::{Fingerprint, Secret};
-use crate::rules::message::{Node, Stored};
+use crate::rules::message::{Carried, Node, Stored};
 use crate::rules::reserve::Reserve;
 use crate::rules::settings::{Rules, Unit};
 use crate::rules::window::Shard;
@@ -177,9 +178,11 @@ impl State {
 
 struct Unobserved;
 
+impl Carried for Content {}
+
 impl Observer<Content> for Unobserved {
     fn changed(&mut self, _: &Node<Content>, _: Option<HoldReason>) {}
     fn lease_expired(&mut self, _: &Node<Content>) {}
-    fn retention_ended(&mut self, _: &Node<Content>) {}
+    fn expired(&mut self, _: &Node<Content>, _: Counter) {}
     fn discard(&mut self, _: Node<Content>) {}
 }

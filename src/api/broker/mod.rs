@@ -135,6 +135,16 @@ impl Broker {
     /// Copies all that can be read of the damaged store in `from` to the new directory `to`, and
     /// reports the rest. It changes nothing in `from`, which must not be open.
     ///
+    /// ```
+    /// // Run this once, after `Error::Damaged`. Read the report, and then put the new directory in
+    /// // the place of the old one, which stays damaged.
+    /// async fn salvage() -> laneq::Result<()> {
+    ///     let report = laneq::Broker::salvage("data", "data-salvaged").await?;
+    ///     println!("{report}");
+    ///     Ok(())
+    /// }
+    /// ```
+    ///
     /// # Errors
     ///
     /// [`Error::Invalid`] if `to` already holds a store, or `from` holds none.

@@ -92,13 +92,56 @@ impl ReceiveOptions {
 
 /// # Receiving
 ///
-/// Groups are served in the order in which they became ready. A receive that would wait on a queue
-/// that is closed and empty returns [`Error::Drained`].
+/// A tenant's groups are served in the order in which they became ready. A receive that would wait
+/// on a queue that is closed and empty returns [`Error::Drained`].
 ///
 /// On disk, a receive that has found a message waits until the send is stored and the receive is
 /// with the operating system, whatever its own timeout.
 impl Queue {
     /// Waits for the next message.
+    ///
+    /// A lease starts when its message is received, so take a permit first and receive second:
+    ///
+    /// ```
+    /// use std::{sync::Arc, time::Duration};
+    ///
+    /// use laneq::{Broker, Error, Message, Nack, QueueConfig};
+    /// use tokio::sync::Semaphore;
+    ///
+    /// async fn handle(body: &[u8]) -> Result<(), String> {
+    ///     if body == b"bad" { Err("cannot parse".to_owned()) } else { Ok(()) }
+    /// }
+    ///
+    /// #[tokio::main]
+    /// async fn main() -> laneq::Result<()> {
+    ///     let broker = Broker::memory();
+    ///     let dead = broker.create_queue("dead", QueueConfig::fifo()).await?;
+    ///     let config = QueueConfig::fifo().dead_letter_after(3, "dead");
+    ///     let jobs = broker.create_queue("jobs", config).await?;
+    ///     for body in ["bad", "good"] {
+    ///         jobs.send(Message::new(body).group("account-7")).await?;
+    ///     }
+    ///     jobs.close().await?; // so that the loop ends once all is settled
+    ///
+    ///     let workers = Arc::new(Semaphore::new(8));
+    ///     while let Ok(permit) = workers.clone().acquire_owned().await {
+    ///         let delivery = match jobs.receive().await {
+    ///             Err(Error::Drained) => break,
+    ///             received => received?,
+    ///         };
+    ///         tokio::spawn(async move {
+    ///             let _permit = permit;
+    ///             let backoff = Duration::from_millis(10) * delivery.attempts();
+    ///             match handle(delivery.body()).await {
+    ///                 Ok(()) => delivery.ack().await,
+    ///                 Err(reason) => delivery.nack_with(Nack::new().after(backoff).reason(reason)).await,
+    ///             }
+    ///         });
+    ///     }
+    ///     assert_eq!(dead.receive().await?.body(), "bad");
+    ///     Ok(())
+    /// }
+    /// ```
     ///
     /// # Errors
     ///
