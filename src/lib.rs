@@ -27,7 +27,7 @@
 //! | Queue bytes from async code, under any executor | [`Broker`] and [`Queue`] |
 //! | Keep queues through a crash or a power cut | [`Broker::open`] |
 //! | Share queues between processes and hosts | `Broker::connect` |
-//! | Run a handler for each message, with retries | `Worker` |
+//! | Run a handler for each message or batch, with retries | `Worker` |
 //! | Do work once, however often it is asked for | [`FactStore`] and [`Transaction`] |
 //! | Go through acked messages again | [`Queue::replay`] |
 //! | Use queues from plain threads | [`blocking`] |

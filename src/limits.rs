@@ -44,6 +44,8 @@ pub const TRANSACTION_SENDS: usize = 10_000;
 pub const WORKER_CONCURRENCY: usize = 100_000;
 /// The most messages that a worker prefetches for one handler.
 pub const WORKER_PREFETCH: usize = 10_000;
+/// The most messages in one batch of a worker.
+pub const WORKER_BATCH: usize = 10_000;
 /// The largest body on PostgreSQL, whatever `max_body_bytes` allows.
 pub const POSTGRES_BODY_BYTES: u64 = 128 << 20;
 /// The most connections in the pool of one broker.

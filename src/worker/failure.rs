@@ -79,6 +79,13 @@ impl Failure {
         Self::new(format_args!("the handler panicked: {text}")).outcome_unknown()
     }
 
+    pub(super) fn of_time_limit(limit: Duration) -> Self {
+        Self::new(format_args!(
+            "the job was not done within its time limit of {limit:?}; make the handler faster, \
+             make room for what it sends, or raise `Worker::time_limit`"
+        ))
+    }
+
     pub(super) fn to_nack(&self, backoff: Duration) -> Nack {
         let nack = Nack::new().reason(&self.reason).after(self.delay.unwrap_or(backoff));
         match self {

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use crate::store::postgres::{UserTransaction, not_on_postgres};
 use crate::sys::sync::{Mutex, MutexGuard};
 use crate::types::message::Message;
-use crate::{Claim, Delivery, Envelope, Queue, Transaction};
+use crate::{Claim, Delivery, Envelope, Failure, Queue, Transaction};
 
 /// What a [`Worker`](crate::Worker) gives its handler. Clones share it.
 ///
@@ -33,7 +33,7 @@ use crate::{Claim, Delivery, Envelope, Queue, Transaction};
 pub struct Job(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
-    pub(super) delivery: Delivery,
+    origin: Origin,
     attempts: u32,
     pub(super) claim: OnceLock<Box<Claim>>,
     /// When the lease or the claim ends, unless a renewal gets through.
@@ -47,26 +47,45 @@ pub(super) struct Shared {
     loss: Notify,
 }
 
-/// What is committed with the ack.
+/// Where a job's delivery is.
+enum Origin {
+    Received(Delivery),
+    /// An earlier try of the same lease has it. That job cannot be used again, because tasks that
+    /// its handler has spawned may still hold it.
+    Retried(Job),
+}
+
+/// What the handler has said of a job, beside what it returns.
 #[derive(Default)]
 struct Output {
     sends: Vec<(Queue, Message)>,
     result: Bytes,
+    failure: Option<Failure>,
     /// If the handler has put the ack in a transaction of its own, how many of `sends` went with it.
     sent_by_handler: Option<usize>,
 }
 
 impl Job {
-    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
     pub(super) fn new(
         queue: &Queue,
         delivery: Delivery,
         attempts: u32,
         held_until: Instant,
     ) -> Self {
+        Self::with_origin(queue, Origin::Received(delivery), attempts, held_until)
+    }
+
+    /// A job for the same lease, with no claim and no output.
+    pub(super) fn for_another_try(&self, queue: &Queue, held_until: Instant) -> Self {
+        Self::with_origin(queue, Origin::Retried(self.clone()), self.0.attempts, held_until)
+    }
+
+    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
+    #[inline]
+    fn with_origin(queue: &Queue, origin: Origin, attempts: u32, held_until: Instant) -> Self {
         let (claim, output, lost, loss) = Default::default();
         Self(Arc::new(Shared {
-            delivery,
+            origin,
             attempts,
             claim,
             held_until: Mutex::new(held_until),
@@ -88,6 +107,14 @@ impl Job {
     /// The job's own message still takes its room meanwhile.
     pub fn send_on_ack(&self, queue: &Queue, message: Message) {
         self.output().sends.push((queue.clone(), message));
+    }
+
+    /// Fails this job although the handler returns `Ok`, so that the others of its
+    /// [batch](crate::Worker::batch) can succeed. It takes any error, as `?` does. If the handler
+    /// fails as a whole, that counts instead.
+    pub fn fail(&self, failure: impl Into<Failure>) {
+        let failure = failure.into();
+        self.output().failure = Some(failure);
     }
 
     /// With [facts](crate::Worker::facts), what the fact is completed with if the handler succeeds.
@@ -132,10 +159,26 @@ impl Job {
     ///
     /// # Errors
     ///
-    /// A [permanent](crate::Failure::permanent) failure if the body does not parse as a `T`.
+    /// A [permanent](Failure::permanent) failure if the body does not parse as a `T`.
     #[cfg(feature = "serde")]
-    pub fn json<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T, crate::Failure> {
-        self.0.delivery.json().map_err(crate::Failure::permanent)
+    pub fn json<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T, Failure> {
+        self.delivery().json().map_err(Failure::permanent)
+    }
+
+    #[inline]
+    pub(super) fn delivery(&self) -> &Delivery {
+        let mut job = self;
+        loop {
+            match &job.0.origin {
+                Origin::Received(delivery) => return delivery,
+                Origin::Retried(earlier) => job = earlier,
+            }
+        }
+    }
+
+    /// What the handler has given to [`fail`](Self::fail).
+    pub(super) fn failure(&self) -> Option<Failure> {
+        self.0.output.get()?.lock().failure.clone()
     }
 
     pub(super) fn mark_lost(&self) {
@@ -158,7 +201,7 @@ impl Job {
     }
 
     fn transaction_of(&self, queue: &Queue, Output { sends, result, .. }: &Output) -> Transaction {
-        let mut transaction = queue.broker().transaction().ack(queue, &self.0.delivery);
+        let mut transaction = queue.broker().transaction().ack(queue, self.delivery());
         if let Some(claim) = self.0.claim.get() {
             transaction = transaction.complete(claim, result.clone());
         }
@@ -267,7 +310,7 @@ impl Deref for Job {
     type Target = Envelope;
 
     fn deref(&self) -> &Envelope {
-        &self.0.delivery
+        self.delivery()
     }
 }
 

@@ -1,45 +1,59 @@
 //! The handler runtime. It reaches queues and facts through the public API alone.
 //!
 //! ```text
-//! supervisor ─▶ slot ─▶ gate ─▶ receive ─▶ claim ─▶ handler ─▶ settle
-//!      └──── extends ─▶ the held leases ◀──────────────────────────┘
+//! supervisor ─▶ slot ─▶ gate ─▶ receive ─▶ linger ─▶ claim ─▶ handler ─▶ settle
+//!      └──── extends ─▶ the held leases ◀────────────────────────────────────┘
 //! ```
+//!
+//! A slot runs the loop in `single` or the one in `batch`. Both make an *attempt* with some of the
+//! leases that the slot holds, and they share every rule for that.
 
+mod attempt;
 mod backoff;
+mod batch;
 mod failure;
+mod held;
 mod job;
-mod leases;
+mod lease;
+mod linger;
+mod outcome;
+mod overlap;
+mod plan;
+mod receive;
 mod report;
+mod settle;
 mod shutdown;
+mod single;
 mod slot;
+mod span;
 mod supervisor;
 
 use std::fmt;
 use std::pin::Pin;
 use std::time::Duration;
 
-use tokio::sync::Mutex;
+use tracing::Span;
 
 pub use self::backoff::Backoff;
 pub use self::failure::Failure;
 pub use self::job::Job;
 pub use self::report::WorkerReport;
 use self::supervisor::Supervisor;
-use crate::limits::{self, check_range};
-use crate::rules::request::Request;
-use crate::sys::time::Millis;
-use crate::{DedupScope, Error, FactStore, Queue, ReceiveOptions, Result};
-
-/// The shortest lease that a timer that counts in milliseconds can extend in time.
-const LEASE_MIN: Duration = Duration::from_millis(10);
-/// How long a claim is locked for on a queue whose leases never expire.
-const CLAIM_LOCK: Duration = Duration::from_secs(30);
+#[cfg(doc)]
+use crate::{DedupScope, Error, limits};
+use crate::{FactStore, Queue, Result};
 
 type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
-type Handler = Box<dyn Fn(Job) -> Boxed<Result<(), Failure>> + Send + Sync>;
+type HandlerOf<Input> = Box<dyn Fn(Input) -> Boxed<Result<(), Failure>> + Send + Sync>;
 type Permit = Box<dyn Send>;
 type Gate = Box<dyn FnMut() -> Boxed<Permit> + Send>;
 type KeyOf = Box<dyn Fn(&Job) -> Result<String, Failure> + Send + Sync>;
+type SpanOf = Box<dyn Fn(&[Job]) -> Span + Send + Sync>;
+
+enum Handler {
+    Single(HandlerOf<Job>),
+    Batch(HandlerOf<Vec<Job>>),
+}
 
 /// Runs a handler for each message of a queue: groups in parallel, and each group in order.
 ///
@@ -51,7 +65,8 @@ type KeyOf = Box<dyn Fn(&Job) -> Result<String, Failure> + Send + Sync>;
 ///
 /// Leases are extended while a handler runs. When a message fails, the later ones of its group do
 /// not start, and lose no attempt. The queue's [`PoisonPolicy`](crate::PoisonPolicy) says how
-/// many attempts there are. Each handler runs in a `tracing` span named `job`.
+/// many attempts there are. Each handler runs in a `tracing` [span](Self::span) named `job`.
+/// [`batch`](Self::batch) makes a worker whose handler takes many messages at a time.
 ///
 /// ```
 /// use laneq::{Broker, Job, Message, QueueConfig, Worker};
@@ -101,32 +116,16 @@ pub struct Worker {
     handler: Handler,
     concurrency: usize,
     prefetch: usize,
+    batch_size: usize,
+    linger: Duration,
+    one_group: bool,
     visibility_timeout: Option<Duration>,
     time_limit: Duration,
     grace: Duration,
     backoff: Backoff,
     gate: Option<Gate>,
     facts: Option<(FactStore, Option<KeyOf>)>,
-}
-
-/// What the tasks of a running worker share.
-struct Plan {
-    queue: Queue,
-    handler: Handler,
-    options: ReceiveOptions,
-    /// The same options, checked, unless a gate or a prefetch comes before each receive.
-    request: Option<Request>,
-    prefetch: usize,
-    lease: Duration,
-    claim_lock: Duration,
-    /// How long both the lease and any claim last.
-    term: Duration,
-    counts_every_receive: bool,
-    time_limit: Duration,
-    grace: Duration,
-    backoff: Backoff,
-    gate: Option<Mutex<Gate>>,
-    facts: Option<(FactStore, KeyOf)>,
+    span_of: Option<SpanOf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -149,17 +148,79 @@ impl Worker {
         H: FnOnce(Job) -> F + Clone + Send + Sync + 'static,
         F: Future<Output = Result<(), Failure>> + Send + 'static,
     {
+        Self::with_handler(queue, Handler::Single(boxed(handler)))
+    }
+
+    /// As [`new`](Self::new), and the handler gets 1 to `size` jobs at a time, where `size` is at
+    /// most [`limits::WORKER_BATCH`]. They are the heads of different groups, or with
+    /// [`one_group`](Self::one_group), the leading run of one. See also [`linger`](Self::linger).
+    ///
+    /// | The handler | Its messages |
+    /// |---|---|
+    /// | Returns `Ok` | Are acked, except those that it gave to [`Job::fail`], which fail as single jobs do |
+    /// | Returns an error, panics, or reaches the time limit | Are tried again at once in halves, at no cost. Only a message that fails alone is charged |
+    /// | Returns an [uncounted](Failure::uncounted) failure | All wait for their backoff, at no cost. Use this for an outage, or the halves fail too, and in the end each message is charged |
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use laneq::{Broker, Failure, Job, Message, QueueConfig, Worker};
+    ///
+    /// # async fn insert_all(_: Vec<u32>) -> std::io::Result<()> { Ok(()) }
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> laneq::Result<()> {
+    /// let readings = Broker::memory().create_queue("readings", QueueConfig::fifo()).await?;
+    /// for (sensor, reading) in [("roof", "17"), ("hall", "warm"), ("cellar", "9")] {
+    ///     readings.send(Message::new(reading).group(sensor)).await?;
+    /// }
+    ///
+    /// let worker = Worker::batch(readings, 100, async |jobs: Vec<Job>| {
+    ///     let mut rows = Vec::new();
+    ///     for job in &jobs {
+    ///         match String::from_utf8_lossy(job.body()).parse() {
+    ///             Ok(row) => rows.push(row),
+    ///             Err(error) => job.fail(Failure::permanent(error)),
+    ///         }
+    ///     }
+    ///     Ok(insert_all(rows).await?)
+    /// });
+    /// let report = worker.linger(Duration::from_millis(20)).run_until_empty().await?;
+    /// assert_eq!((report.succeeded, report.failed_permanently), (2, 1));
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// A batch that fails should leave nothing done, as a database transaction does, because each
+    /// of its messages runs again. One bad message in `n` costs about `2 × log2(n)` more calls. Each
+    /// call has the whole time limit and new [`Job`]s, so the failures and follow-ups of the last are
+    /// forgotten. A [gate](Self::gate) is passed once for a batch and all its halves.
+    ///
+    /// With [facts](Self::facts), the handler gets only the jobs that were claimed, and each half
+    /// claims its own again. A job with a fact or follow-ups takes a commit of its own.
+    ///
+    /// A handler that ends the process is not bisected: every head of its batch loses an attempt.
+    pub fn batch<H, F>(queue: Queue, size: usize, handler: H) -> Self
+    where
+        H: FnOnce(Vec<Job>) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        Self { batch_size: size, ..Self::with_handler(queue, Handler::Batch(boxed(handler))) }
+    }
+
+    fn with_handler(queue: Queue, handler: Handler) -> Self {
         Self {
             queue,
-            handler: Box::new(move |job| Box::pin(handler.clone()(job))),
+            handler,
             concurrency: 1,
             prefetch: 1,
+            batch_size: 1,
+            linger: Duration::ZERO,
+            one_group: false,
             visibility_timeout: None,
             time_limit: Duration::from_secs(15 * 60),
             grace: Duration::from_secs(30),
             backoff: Backoff::default(),
             gate: None,
             facts: None,
+            span_of: None,
         }
     }
 
@@ -189,6 +250,30 @@ impl Worker {
     /// those that are leased already. Default: 1.
     pub fn prefetch(mut self, messages: usize) -> Self {
         self.prefetch = messages;
+        self
+    }
+
+    /// Makes a [batch](Self::batch) that is not full wait for more, until its oldest message was
+    /// sent this long ago. So a backlog never waits. The queue's delay does not count, but a
+    /// message's own does. Default: zero.
+    ///
+    /// The heads of many groups are leased while they wait, and start as soon as they fill a batch.
+    /// A short run of [one group](Self::one_group) is put back for all of the time that is left, and
+    /// keeps no handler waiting. That costs it no attempt, but adds to its receive count, and is
+    /// reported as [released](WorkerReport::released).
+    pub fn linger(mut self, linger: Duration) -> Self {
+        self.linger = linger;
+        self
+    }
+
+    /// Makes each [batch](Self::batch) the leading run of one group of a FIFO queue, in order.
+    ///
+    /// The handler must work in that order, and stop at the first job that it [fails](Job::fail).
+    /// Those before that job are acked. Those after it are given back at no cost, whatever the
+    /// handler did with them, and run again once it has succeeded or been dead-lettered. Likewise,
+    /// the second half of a batch that failed starts only when all of the first has been acked.
+    pub fn one_group(mut self) -> Self {
+        self.one_group = true;
         self
     }
 
@@ -262,8 +347,40 @@ impl Worker {
         self
     }
 
+    /// Makes the span that each call of the handler runs in, with its claims and its settling. So a
+    /// trace can go on from the producer's. `span_of` gets the one job, or all those of a batch.
+    ///
+    /// The default is `job`, with the queue, message ID, group and receive count, or `batch`, with
+    /// the queue and the size. It is also used if `span_of` panics.
+    ///
+    /// ```
+    /// use laneq::{Broker, Job, Message, QueueConfig, Worker};
+    ///
+    /// # fn continue_trace(_: &tracing::Span, _: &str) {}
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> laneq::Result<()> {
+    /// let orders = Broker::memory().create_queue("orders", QueueConfig::fifo()).await?;
+    /// let traceparent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
+    /// orders.send(Message::new("80").group("account-7").attribute("traceparent", traceparent)).await?;
+    ///
+    /// let worker = Worker::new(orders, async |_| Ok(())).span(|jobs: &[Job]| {
+    ///     let span = tracing::info_span!(parent: None, "order", group = jobs[0].group());
+    ///     for traceparent in jobs.iter().filter_map(|job| job.attribute("traceparent")?.as_text()) {
+    ///         // With OpenTelemetry, extract a context from it. Make that the span's parent, or in
+    ///         // a batch, add a link to it.
+    ///         continue_trace(&span, traceparent);
+    ///     }
+    ///     span
+    /// });
+    /// assert_eq!(worker.run_until_empty().await?.succeeded, 1);
+    /// # Ok(()) }
+    /// ```
+    pub fn span(mut self, span_of: impl Fn(&[Job]) -> Span + Send + Sync + 'static) -> Self {
+        self.span_of = Some(Box::new(span_of));
+        self
+    }
+
     /// Works until `shutdown` is ready, or the queue is closed and empty. It then stops receiving,
-    /// gives prefetched messages back, and settles the running ones within the
+    /// gives back the messages that have not started, and settles the running ones within the
     /// [grace period](Self::grace_period). No job starts once `shutdown` has been woken and is ready.
     ///
     /// # Errors
@@ -314,67 +431,17 @@ impl Worker {
     }
 
     async fn start(self) -> Result<Supervisor> {
-        let config = self.queue.config().await?;
-        let timeout = self.visibility_timeout.or(config.get_visibility_timeout());
-        self.validate(timeout)?;
-        let Self { queue, handler, concurrency, time_limit, grace, backoff, .. } = self;
-        let lease = timeout.unwrap_or(limits::DURATION);
-        let by_id = || key_by_id(config.get_dedup_scope());
-        let claim_lock = timeout.unwrap_or(CLAIM_LOCK);
-        let options = ReceiveOptions::new().visibility_timeout(lease).one_group();
-        let plan = Plan {
-            request: Some(options.request(1)?)
-                .filter(|_| self.gate.is_none() && self.prefetch == 1),
-            options,
-            prefetch: if self.gate.is_some() { 1 } else { self.prefetch },
-            term: if self.facts.is_some() { claim_lock } else { lease },
-            counts_every_receive: config.get_count_every_receive(),
-            gate: self.gate.map(Mutex::new),
-            facts: self.facts.map(|(store, key_of)| (store, key_of.unwrap_or_else(by_id))),
-            queue,
-            handler,
-            lease,
-            claim_lock,
-            time_limit,
-            grace,
-            backoff,
-        };
-        Ok(Supervisor::start(plan, concurrency))
-    }
-
-    fn validate(&self, timeout: Option<Duration>) -> Result<()> {
-        tokio::runtime::Handle::try_current().map_err(|cause| {
-            Error::refused_by_system("find a tokio runtime for the worker", cause)
-        })?;
-        check_range("concurrency", self.concurrency as u64, 1, limits::WORKER_CONCURRENCY as u64)?;
-        check_range("prefetch", self.prefetch as u64, 1, limits::WORKER_PREFETCH as u64)?;
-        Millis::or_unlimited("visibility_timeout", timeout)?;
-        Millis::checked("grace_period", self.grace)?;
-        if Millis::checked("time_limit", self.time_limit)? == Millis::ZERO {
-            return Err(Error::invalid("time_limit", "0s", "use 1ms or more"));
-        }
-        if let Some(short) = timeout.filter(|&timeout| timeout < LEASE_MIN) {
-            let remedy = "a worker could not extend it, so give `Worker::visibility_timeout` 10ms \
-                          or more";
-            return Err(Error::invalid("visibility_timeout", format!("{short:?}"), remedy));
-        }
-        if self.facts.as_ref().is_some_and(|(store, _)| store.broker() != self.queue.broker()) {
-            let remedy = "a fact is completed in one commit with its ack, so use the queue's";
-            return Err(Error::invalid("fact store", "in another broker", remedy));
-        }
-        self.backoff.validate()
+        let concurrency = self.concurrency;
+        Ok(Supervisor::start(self.into_plan().await?, concurrency))
     }
 }
 
-fn key_by_id(scope: DedupScope) -> KeyOf {
-    Box::new(move |job| {
-        Ok(match (job.dedup_id(), scope) {
-            // The group's length keeps two different pairs from having the same key.
-            (Some(id), DedupScope::Group) => format!("{}:{}:{id}", job.group().len(), job.group()),
-            (Some(id), _) => id.to_owned(),
-            (None, _) => job.id().to_string(),
-        })
-    })
+fn boxed<Input, H, F>(handler: H) -> HandlerOf<Input>
+where
+    H: FnOnce(Input) -> F + Clone + Send + Sync + 'static,
+    F: Future<Output = Result<(), Failure>> + Send + 'static,
+{
+    Box::new(move |input| Box::pin(handler.clone()(input)))
 }
 
 impl fmt::Debug for Worker {

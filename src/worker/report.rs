@@ -15,10 +15,35 @@ pub struct WorkerReport {
     /// Failed for good.
     pub failed_permanently: u64,
     /// Given back at no cost: an [uncounted](crate::Failure::uncounted) failure, leased and not
-    /// started, in progress elsewhere, or still running at the end of the grace period.
+    /// started, behind a failure in its run, in progress elsewhere, or still running at the end of
+    /// the grace period.
     pub released: u64,
     /// Not settled, because the lease or the claim was lost first.
     pub lost: u64,
+}
+
+/// Which count of a [`WorkerReport`] a message adds to.
+#[derive(Clone, Copy)]
+pub(super) enum Ending {
+    Succeeded,
+    Skipped,
+    Failed,
+    FailedPermanently,
+    Released,
+    Lost,
+}
+
+impl WorkerReport {
+    pub(super) fn count(&mut self, ending: Ending) {
+        *match ending {
+            Ending::Succeeded => &mut self.succeeded,
+            Ending::Skipped => &mut self.skipped,
+            Ending::Failed => &mut self.failed,
+            Ending::FailedPermanently => &mut self.failed_permanently,
+            Ending::Released => &mut self.released,
+            Ending::Lost => &mut self.lost,
+        } += 1;
+    }
 }
 
 impl AddAssign for WorkerReport {

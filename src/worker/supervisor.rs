@@ -11,10 +11,11 @@ use tokio::task::{JoinError, JoinSet};
 use tokio::time::sleep;
 use tracing::Instrument;
 
-use super::leases::HeldLeases;
+use super::held::HeldLeases;
+use super::plan::Plan;
 use super::shutdown::ShutdownWatch;
 use super::slot::Slot;
-use super::{Phase, Plan, WorkerReport};
+use super::{Phase, WorkerReport};
 use crate::types::group::{Blocked, GroupInfo, GroupQuery};
 use crate::{Queue, Result};
 
@@ -38,8 +39,7 @@ pub(super) struct Supervisor {
 impl Supervisor {
     pub(super) fn start(plan: Plan, concurrency: usize) -> Self {
         let (plan, (phase, first_phase)) = (Arc::new(plan), watch::channel(Phase::Running));
-        let leases =
-            AllLeases::from_iter((0..concurrency).map(|_| Arc::new(Mutex::new(HeldLeases::new()))));
+        let leases = AllLeases::from_iter((0..concurrency).map(|_| Arc::default()));
         let shutdown = ShutdownWatch::new();
         let slots = leases.iter().cloned().map(|held| {
             let (plan, phase, shutdown) = (plan.clone(), first_phase.clone(), shutdown.clone());
@@ -61,7 +61,7 @@ impl Supervisor {
         self.shutdown.finish();
         for held in self.leases.iter() {
             let (held, plan) = (held.clone(), self.plan.clone());
-            self.background.spawn(async move { held.lock().await.release_prefetched(&plan).await });
+            self.background.spawn(async move { held.lock().await.release_waiting(&plan).await });
         }
         let (phase, grace) = (self.phase.clone(), self.plan.grace);
         self.background.spawn(async move {
@@ -83,8 +83,7 @@ impl Supervisor {
     /// Completes once the queue has no messages outside held groups.
     pub(super) fn emptied(&self) -> impl Future<Output = ()> + use<> {
         let (queue, leases) = (self.plan.queue.clone(), self.leases.clone());
-        let is_idle =
-            |held: &Arc<Mutex<HeldLeases>>| held.try_lock().is_ok_and(|h| h.running.is_none());
+        let is_idle = |held: &Arc<Mutex<HeldLeases>>| held.try_lock().is_ok_and(|h| h.is_empty());
         async move {
             let mut wait = EMPTY_WAITS.0;
             loop {
@@ -134,7 +133,7 @@ async fn keep_renewing(plan: Arc<Plan>, leases: AllLeases) {
         sleep((plan.lease / 3).min(RENEWAL_PERIOD_MAX)).await;
         while renewals.try_join_next().is_some() {}
         for held in leases.iter() {
-            if !held.try_lock().is_ok_and(|held| held.running.is_none()) {
+            if !held.try_lock().is_ok_and(|held| held.is_empty()) {
                 // The renewals run concurrently, so that on disk they share a sync.
                 renewals.spawn(renew(held.clone(), Arc::downgrade(&plan)));
             }
@@ -145,7 +144,7 @@ async fn keep_renewing(plan: Arc<Plan>, leases: AllLeases) {
 /// Nobody waits for this task to end, so it must not keep the broker alive once the jobs are over.
 async fn renew(held: Arc<Mutex<HeldLeases>>, plan: Weak<Plan>) {
     let mut held = held.lock().await;
-    if held.running.is_some()
+    if !held.is_empty()
         && let Some(plan) = plan.upgrade()
     {
         held.renew(&plan).await;

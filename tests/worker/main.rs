@@ -12,6 +12,7 @@
 mod harness;
 
 mod backoff;
+mod batches;
 mod busy;
 #[cfg(unix)]
 #[path = "../cluster/mod.rs"]

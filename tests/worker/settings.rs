@@ -6,7 +6,16 @@ async fn each_bad_setting_is_named(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo(), "A1").await?;
     let foreign = Broker::memory().create_fact_store("done", FactConfig::new()).await?;
     let worker = || t.taking(&queue, 0);
+    let batches = |size| t.batches_taking(&queue, size, 0);
+    let standard = t.other_queue("standard", QueueConfig::standard()).await?;
     let refused = [
+        ("batch size", batches(0)),
+        ("batch size", batches(limits::WORKER_BATCH + 1)),
+        ("linger", batches(2).linger(Duration::MAX)),
+        ("linger", worker().linger(secs(1))),
+        ("one_group", worker().one_group()),
+        ("one_group", t.batches_taking(&standard, 2, 0).one_group()),
+        ("prefetch", batches(2).prefetch(2)),
         ("concurrency", worker().concurrency(0)),
         ("concurrency", worker().concurrency(limits::WORKER_CONCURRENCY + 1)),
         ("prefetch", worker().prefetch(0)),
@@ -37,6 +46,16 @@ async fn the_longest_durations_are_accepted(t: &Fixture) -> Outcome {
     Ok(())
 }
 
+async fn the_limits_of_a_batch_are_accepted_and_named(t: &Fixture) -> Outcome {
+    let (queue, most) = (t.queue(fifo(), "A1").await?, limits::WORKER_BATCH);
+    let error = finish(t.batches_taking(&queue, most + 1, 0)).await.unwrap_err();
+    assert_eq!(error.to_string(), "invalid batch size: 10001; use 1 to 10000");
+    let longest = || t.batches_taking(&queue, most, 0).linger(limits::DURATION);
+    assert_eq!(counts(longest().run(t.at(5)).await?), "released 1");
+    assert_eq!(counts(longest().one_group().run(t.at(9)).await?), "released 1");
+    Ok(())
+}
+
 async fn a_queue_whose_leases_are_too_short_needs_the_workers_own(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo().visibility_timeout(Duration::ZERO), "A1").await?;
     let error = finish(t.taking(&queue, 1)).await.unwrap_err();
@@ -55,5 +74,6 @@ fn running_outside_a_runtime_is_an_error() {
 cases! {
     each_bad_setting_is_named,
     the_longest_durations_are_accepted,
+    the_limits_of_a_batch_are_accepted_and_named,
     a_queue_whose_leases_are_too_short_needs_the_workers_own,
 }

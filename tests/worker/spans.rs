@@ -79,7 +79,67 @@ async fn a_long_wait_for_room_is_logged_once(t: &Fixture) -> Outcome {
     Ok(())
 }
 
+/// A root span with the `traceparent` of each job.
+fn continued(jobs: &[Job]) -> tracing::Span {
+    let parents = jobs.iter().map(|job| job.attribute("traceparent").unwrap().as_text().unwrap());
+    tracing::info_span!(parent: None, "order", parents = Vec::from_iter(parents).join(","))
+}
+
+async fn a_hook_makes_the_span_from_the_job_or_the_batch(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo(), "").await?;
+    let handle = async || {
+        work(1).await?;
+        tracing::info!("working");
+        Ok(())
+    };
+    let cases = [
+        (t.worker(&queue, move |_| handle()), vec!["00-a", "00-b"]),
+        (t.batch_worker(&queue, 2, move |_| handle()), vec!["00-a,00-b"]),
+    ];
+    for (worker, parents) in cases {
+        queue.send(message("A1").attribute("traceparent", "00-a")).await?;
+        queue.send(message("B1").attribute("traceparent", "00-b")).await?;
+        let run = finish(worker.span(continued));
+        let log = logged(async { run.instrument(tracing::info_span!("app")).await }).await?;
+        let line = |parents| format!(r#" INFO order{{parents="{parents}"}}: working"#);
+        assert_eq!(Vec::from_iter(log.lines()), Vec::from_iter(parents.into_iter().map(line)));
+    }
+    Ok(())
+}
+
+async fn a_hook_that_panics_costs_the_job_only_its_span(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo(), "A1").await?;
+    let worker = t.worker(&queue, async |_| {
+        tracing::info!("working");
+        Ok(())
+    });
+    let log = logged(finish(worker.span(continued))).await?;
+    let [warning, working] = Vec::from_iter(log.lines())[..] else { panic!("{log}") };
+    assert!(warning.contains("`Worker::span` panicked"), "{log}");
+    assert!(working.starts_with(r#" INFO job{queue="jobs""#), "{log}");
+    assert_eq!(queue.totals().await?.acked, 1);
+    Ok(())
+}
+
+async fn in_the_span_of_a_batch_a_failure_names_its_message(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo().hold_after(1), "A1").await?;
+    let id = queue.send(message("B1")).await?.id();
+    let worker =
+        t.batch_worker(&queue, 2, async |jobs: Vec<Job>| fail_if(find(&jobs, "B1").is_some()));
+    let log = logged(finish(worker)).await?;
+    let warning = |size, text| format!(r#" WARN batch{{queue="jobs" size={size}}}: {text}"#);
+    let expected = [
+        warning(2, r#"a batch failed, and is tried again in halves reason="broken""#),
+        warning(1, &format!(r#"a job failed message_id={id} reason="broken" attempts=1"#)),
+    ];
+    assert_eq!(Vec::from_iter(log.lines().take(2)), expected);
+    Ok(())
+}
+
 cases! {
+    a_hook_makes_the_span_from_the_job_or_the_batch,
+    a_hook_that_panics_costs_the_job_only_its_span,
+    in_the_span_of_a_batch_a_failure_names_its_message,
     a_long_wait_for_room_is_logged_once,
     the_span_has_the_message_id_the_group_and_the_receive_count,
 }

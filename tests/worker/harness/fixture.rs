@@ -108,6 +108,20 @@ impl Fixture {
         self.worker(queue, move |_| work(seconds))
     }
 
+    /// As [`worker`](Self::worker), for batches of up to `size`. Each is logged as `[A1 B1]`.
+    pub fn batch_worker<H, F>(&self, queue: &Queue, size: usize, handler: H) -> Worker
+    where
+        H: FnOnce(Vec<Job>) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Handled> + Send + 'static,
+    {
+        self.log.batch_worker(queue, size, handler)
+    }
+
+    /// A [`batch_worker`](Self::batch_worker) whose handler succeeds after `seconds`.
+    pub fn batches_taking(&self, queue: &Queue, size: usize, seconds: u64) -> Worker {
+        self.batch_worker(queue, size, move |_| work(seconds))
+    }
+
     /// Waits until the case is `seconds` old.
     pub fn at(&self, seconds: impl Into<f64>) -> tokio::time::Sleep {
         self.log.at(seconds)

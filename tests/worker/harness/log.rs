@@ -49,6 +49,19 @@ impl Log {
         Worker::new(queue.clone(), logged).backoff(Backoff::default().without_jitter())
     }
 
+    pub fn batch_worker<H, F>(&self, queue: &Queue, size: usize, handler: H) -> Worker
+    where
+        H: FnOnce(Vec<Job>) -> F + Clone + Send + Sync + 'static,
+        F: Future<Output = Handled> + Send + 'static,
+    {
+        let log = self.clone();
+        let logged = move |jobs: Vec<Job>| {
+            log.note(format!("[{}]", Vec::from_iter(jobs.iter().map(|job| name(job))).join(" ")));
+            handler(jobs)
+        };
+        Worker::batch(queue.clone(), size, logged).backoff(Backoff::default().without_jitter())
+    }
+
     /// Empties it. Groups have no order among them, so within an instant they are sorted.
     pub fn take_entries(&self) -> Vec<(Duration, String)> {
         let mut entries = std::mem::take(&mut *self.entries.lock().unwrap());

@@ -26,6 +26,11 @@ pub fn name(envelope: &Envelope) -> &str {
     str::from_utf8(envelope.body()).unwrap()
 }
 
+/// The job of a batch that has the body `wanted`.
+pub fn find<'a>(jobs: &'a [Job], wanted: &str) -> Option<&'a Job> {
+    jobs.iter().find(|job| name(job) == wanted)
+}
+
 /// `A1#k` has the deduplication ID `k`.
 pub async fn put(queue: &Queue, names: &str) -> Outcome {
     for name in names.split_whitespace() {
