@@ -10,11 +10,12 @@ use laneq_benches::{Producer, Workload};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-const SECTIONS: [(&str, fn()); 4] =
-    [("no-op", no_op), ("live", live), ("sleeping", sleeping), ("facts", facts)];
+const SECTIONS: [(&str, fn()); 5] =
+    [("no-op", no_op), ("batch", batch), ("live", live), ("sleeping", sleeping), ("facts", facts)];
 
 const MESSAGES: u64 = 1 << 20;
 const CONCURRENCIES: [usize; 3] = [1, 2, 64];
+const BATCH: usize = 100;
 const SLEEPERS: usize = 256;
 const WORK: Duration = Duration::from_millis(1);
 
@@ -24,6 +25,16 @@ fn no_op() {
         let [by_hand, rates @ ..] = median_rates("no-op", [0, 1, 2].map(|i| 3 * case + i));
         let cell = |rate: f64| format!("{:.2} ({:.0}%)", rate / 1e6, 100.0 * rate / by_hand);
         println!("| {tasks} | {:.2} | {} |", by_hand / 1e6, rates.map(cell).join(" | "));
+    }
+}
+
+fn batch() {
+    println!("| Tasks | Worker | Batches of {BATCH} heads | Batches of {BATCH} from one group |");
+    println!("|--:|--:|--:|--:|");
+    for (case, tasks) in CONCURRENCIES.iter().enumerate() {
+        let [single, rates @ ..] = median_rates("batch", [0, 1, 2].map(|i| 3 * case + i));
+        let cell = |rate: f64| format!("{:.2} ({:.1}x)", rate / 1e6, rate / single);
+        println!("| {tasks} | {:.2} | {} |", single / 1e6, rates.map(cell).join(" | "));
     }
 }
 
@@ -65,6 +76,14 @@ fn measure(section: &str, number: usize) -> String {
                 let facts = queue.broker().create_fact_store("done", FactConfig::new()).await;
                 let worker = Worker::new(queue, async |_| Ok(()));
                 let worker = if subject == 2 { worker.facts(facts.unwrap()) } else { worker };
+                drain(worker.concurrency(CONCURRENCIES[number / 3])).await
+            }
+            ("batch", subject) => {
+                let worker = match subject {
+                    0 => Worker::new(queue, async |_| Ok(())),
+                    1 => Worker::batch(queue, BATCH, async |_| Ok(())),
+                    _ => Worker::batch(queue, BATCH, async |_| Ok(())).one_group(),
+                };
                 drain(worker.concurrency(CONCURRENCIES[number / 3])).await
             }
             (_, 0) => bare_sleepers().await,
