@@ -32,6 +32,7 @@
 //! | Go through acked messages again | [`Queue::replay`] |
 //! | Use queues from plain threads | [`blocking`] |
 //! | Pass Rust values between threads or tasks | [`Lanes`] |
+//! | Hand over closures or reply channels, one at a time for each key | [`OwnedLanes`] |
 //! | Test timeouts without sleeping | [`ManualClock`] |
 //! | Poll a queue's depth cheaply | [`Queue::counts`] |
 //! | Find out why a group is stuck | [`Queue::group`] and [`Queue::groups`] |
@@ -112,7 +113,9 @@ pub use crate::api::broker::{Broker, BrokerBuilder, CloseReport};
 pub use crate::api::delivery::{AsReceipt, Delivery};
 pub use crate::api::envelope::{DeadLetter, Envelope};
 pub use crate::api::facts::{Claim, ClaimOutcome, Fact, FactStore};
-pub use crate::api::lanes::{Lanes, LanesBuilder, Leased};
+pub use crate::api::lanes::{
+    GroupGuard, Lanes, LanesBuilder, Leased, OwnedLanes, OwnedLanesBuilder,
+};
 pub use crate::api::queue::{Deliveries, Peeked, Queue, ReceiveOptions, Replay, ReplayQuery};
 pub use crate::api::transaction::Transaction;
 #[cfg(feature = "tokio")]

@@ -16,11 +16,16 @@ unsafe impl<T: Send> Sync for SpinLock<T> {}
 
 impl<T: Default> Default for SpinLock<T> {
     fn default() -> Self {
-        Self { is_locked: AtomicBool::new(false), value: UnsafeCell::new(T::default()) }
+        Self::new(T::default())
     }
 }
 
 impl<T> SpinLock<T> {
+    #[inline(always)]
+    pub(crate) fn new(value: T) -> Self {
+        Self { is_locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
+    }
+
     #[inline(always)]
     pub(crate) fn try_lock(&self) -> Option<SpinGuard<'_, T>> {
         let locked = self.is_locked.compare_exchange(false, true, Acquire, Relaxed);

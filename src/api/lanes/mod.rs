@@ -3,6 +3,7 @@
 mod batch;
 mod builder;
 mod leased;
+mod owned;
 
 use std::fmt;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use futures_lite::future::block_on;
 
 pub use self::builder::LanesBuilder;
 pub use self::leased::Leased;
+pub use self::owned::{GroupGuard, OwnedLanes, OwnedLanesBuilder};
 use crate::clock::SharedDriver;
 use crate::engine::{Engine, Pacer, Payload, Sender, complete};
 #[cfg(doc)]
@@ -28,7 +30,8 @@ use crate::types::stats::{MessageCounts, Stats, Totals};
 /// group, deduplication, and leases. Clones share it.
 ///
 /// The queue keeps each value until it is acked, so a receiver gets a shared reference. After a
-/// lease expires two receivers can have one, which is why `T` must be `Sync`.
+/// lease expires two receivers can have one, which is why `T` must be `Sync`. [`OwnedLanes`] hands
+/// each value over instead.
 ///
 /// ```
 /// let lanes = laneq::Lanes::new();
