@@ -1,0 +1,87 @@
+//! Two ways to run jobs in order for each key, and in parallel across keys.
+
+use dashmap::DashMap;
+use laneq::OwnedLanes;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc::error::TrySendError;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::coop::consume_budget;
+
+/// The most jobs that wait for one key. A tokio channel allocates room for this many at a time.
+const KEY_CAPACITY: usize = 32;
+
+#[derive(Debug)]
+pub struct Job {
+    pub number: u64,
+    pub reply: Option<oneshot::Sender<u64>>,
+}
+
+impl Job {
+    fn run(self) {
+        let number = std::hint::black_box(self.number);
+        if let Some(reply) = self.reply {
+            reply.send(number).unwrap();
+        }
+    }
+}
+
+pub trait Subject: Sync + 'static {
+    fn start() -> Self;
+
+    /// Waits while the key is full.
+    fn send(&self, key: &str, job: Job) -> impl Future<Output = ()> + Send;
+}
+
+/// It has a task for each of the runtime's threads.
+impl Subject for OwnedLanes<Job> {
+    fn start() -> Self {
+        let lanes = Self::builder().group_capacity(KEY_CAPACITY).build().unwrap();
+        for _ in 0..Handle::current().metrics().num_workers() {
+            let lanes = lanes.clone();
+            tokio::spawn(async move {
+                while let Ok((job, _guard)) = lanes.receive_async().await {
+                    job.run();
+                }
+            });
+        }
+        lanes
+    }
+
+    async fn send(&self, key: &str, job: Job) {
+        self.send_wait_async(key, None, job).await.unwrap();
+    }
+}
+
+/// A channel and a task for each key, with the hasher that laneq's own caches use. It never removes
+/// a key, which would cost it a timer for each.
+pub struct Channels(DashMap<Box<str>, mpsc::Sender<Job>, foldhash::fast::RandomState>);
+
+impl Subject for Channels {
+    fn start() -> Self {
+        Self(DashMap::default())
+    }
+
+    /// Only a send that must wait clones the sender, so that no shard is locked across the wait.
+    async fn send(&self, key: &str, job: Job) {
+        consume_budget().await;
+        let (sender, job) = {
+            let add = || self.0.entry(key.into()).or_insert_with(spawn_handler).downgrade();
+            let sender = self.0.get(key).unwrap_or_else(add);
+            match sender.try_send(job) {
+                Err(TrySendError::Full(job)) => (sender.clone(), job),
+                sent => return sent.unwrap(),
+            }
+        };
+        sender.send(job).await.unwrap();
+    }
+}
+
+fn spawn_handler() -> mpsc::Sender<Job> {
+    let (sender, mut receiver) = mpsc::channel::<Job>(KEY_CAPACITY);
+    tokio::spawn(async move {
+        while let Some(job) = receiver.recv().await {
+            job.run();
+        }
+    });
+    sender
+}
