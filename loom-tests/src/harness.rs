@@ -412,6 +412,11 @@ impl Delivery {
         settled(self.try_ack())
     }
 
+    /// Does what the guard of an owned receive does as it is dropped.
+    pub(crate) fn release(&self) {
+        self.0.release();
+    }
+
     pub(crate) fn try_ack(&self) -> Result<()> {
         self.settle(&Settlement::Ack)
     }

@@ -27,6 +27,7 @@ mod keys;
 mod lane;
 mod lane_table;
 mod logging;
+mod owned;
 mod pacer;
 mod pending;
 mod plain;

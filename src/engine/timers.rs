@@ -77,6 +77,12 @@ impl<P: Payload> Timers<P> {
         self.coarse_timers.push((due, lane));
     }
 
+    /// How many coarse timers are pending, give or take one.
+    #[inline]
+    pub(super) fn coarse_timer_count(&self) -> usize {
+        self.coarse_timers.len()
+    }
+
     /// Cancels `old`, which may be `NONE` or have fired, and takes a new slot.
     pub(super) fn replace(&self, old: Slot, due: Time, rank: u32, target: Target<P>) -> Slot {
         self.cancel(old);

@@ -24,6 +24,9 @@ pub(crate) const POOL_BUNDLE: usize = pick(64, 1) as usize;
 pub(crate) const POOL_BUNDLES_MAX: usize = pick(64, 2) as usize;
 /// The most lanes that one thread caches for one queue.
 pub(crate) const CACHED_LANES_MAX: usize = pick(16_384, 2) as usize;
+/// Empty lanes that `OwnedLanes` keeps for their group's next value. It is as many as a thread can
+/// cache, since a send takes the general path to any other.
+pub(crate) const IDLE_LANES_MAX: usize = CACHED_LANES_MAX;
 /// Maps in the lane directory. A page of groups reads only the maps it needs.
 pub(crate) const DIRECTORY_PARTS: usize = pick(64, 2) as usize;
 /// Bits of the receive count that the lease word repeats.

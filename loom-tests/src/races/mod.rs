@@ -6,6 +6,7 @@ mod leases;
 mod purging;
 mod receiving;
 mod recording;
+mod releasing;
 mod room;
 mod sending;
 mod short_paths;

@@ -60,6 +60,7 @@ impl<T: Send + 'static> OwnedLanes<T> {
     ///
     /// Dropping the future loses no value and no wake-up.
     pub async fn receive_batch_async(&self, max: usize) -> Result<Vec<(T, GroupGuard<T>)>> {
+        self.yield_if_idle().await;
         self.0.receive_batch_async(max).await.map(hand_over_each)
     }
 

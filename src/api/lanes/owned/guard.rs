@@ -54,8 +54,8 @@ impl<T: Send + 'static> GroupGuard<T> {
 impl<T: Send + 'static> Drop for GroupGuard<T> {
     #[inline]
     fn drop(&mut self) {
-        // The ack fails only once the lanes have been dropped, when no group is left to go on.
-        let _ = self.0.ack();
+        let Self(Leased(grant)) = self;
+        grant.release();
     }
 }
 

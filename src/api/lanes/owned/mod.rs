@@ -13,6 +13,8 @@ mod slot;
 use std::fmt;
 use std::time::Duration;
 
+use futures_lite::future::yield_now;
+
 pub use self::builder::OwnedLanesBuilder;
 pub use self::guard::GroupGuard;
 use self::guard::hand_over;
@@ -151,7 +153,17 @@ impl<T: Send + 'static> OwnedLanes<T> {
     /// Dropping the future loses no value and no wake-up.
     #[inline]
     pub async fn receive_async(&self) -> Result<(T, GroupGuard<T>)> {
+        self.yield_if_idle().await;
         self.0.receive_async().await.map(hand_over)
+    }
+
+    /// Lets other tasks send before this one parks. Tokio runs a woken task next, so a receiver that
+    /// parked at once would be woken for each value, and then park again.
+    #[inline]
+    async fn yield_if_idle(&self) {
+        if !self.0.engine().has_ready_lane() {
+            yield_now().await;
+        }
     }
 
     /// The next value, or `None` at once if no group is ready.
