@@ -11,6 +11,7 @@ mod manual_clock;
 mod many_threads;
 mod memory;
 mod metrics;
+mod owned;
 mod ownership;
 mod panics;
 mod scans;
