@@ -7,28 +7,33 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use cpu_time::ProcessTime;
-use laneq::OwnedLanes;
 use laneq_benches::report::{self, isolated, median};
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use crate::subjects::{Channels, Job, Subject};
+use crate::subjects::{Channels, Job, Owned, Subject};
 
-const SECTIONS: [(&str, fn()); 3] =
-    [("replies", || table("replies")), ("stream", || table("stream")), ("new", || table("new"))];
+const SECTIONS: [(&str, fn()); 4] = [
+    ("replies", || table("replies", "Many tasks each wait for a reply")),
+    ("stream", || table("stream", "A task for each thread sends")),
+    ("flood", || table("flood", "Many tasks send without a pause")),
+    ("first", || table("first", "The first job of each key")),
+];
 
-const SUBJECTS: [&str; 2] = ["OwnedLanes", "Channels"];
+const SUBJECTS: [&str; 3] = ["OwnedLanes", "OwnedLanes, batches of 64", "Channels"];
 const KEYS: [u64; 2] = [1000, 1_000_000];
-const JOBS: u64 = 4_000_000;
-const CLIENTS: u64 = 64;
+const JOBS: u64 = 2_000_000;
+const MANY_TASKS: u64 = 64;
 const ROUNDS: usize = 5;
 
-fn table(section: &str) {
-    println!("| {section} | Keys | Million jobs/s | CPU ns a job | Peak MB |");
+fn table(section: &str, title: &str) {
+    println!("| {title} | Keys | Million jobs/s | CPU ns a job | Peak MB |");
     println!("|---|--:|--:|--:|--:|");
     for (case, keys) in KEYS.iter().enumerate() {
-        // The subjects take turns, so that a slow spell falls on both.
-        let rounds = [(); ROUNDS].map(|()| [0, 1].map(|subject| run(section, 2 * case + subject)));
+        // The subjects take turns, so that a slow spell falls on all of them.
+        let round = |()| [0, 1, 2].map(|subject| run(section, SUBJECTS.len() * case + subject));
+        let rounds = [(); ROUNDS].map(round);
         for (subject, name) in SUBJECTS.iter().enumerate() {
             let [rate, cpu, bytes] = [0, 1, 2]
                 .map(|column| median(rounds.iter().map(|round| round[subject][column]).collect()));
@@ -43,51 +48,65 @@ fn run(section: &str, number: usize) -> Vec<f64> {
 
 fn measure(section: &str, number: usize) -> String {
     let runtime = tokio::runtime::Builder::new_multi_thread().build().unwrap();
-    let figures = match (number % 2, KEYS[number / 2]) {
-        (0, keys) => runtime.block_on(figures::<OwnedLanes<Job>>(section, keys)),
-        (_, keys) => runtime.block_on(figures::<Channels>(section, keys)),
+    let keys = KEYS[number / SUBJECTS.len()];
+    let figures = match number % SUBJECTS.len() {
+        0 => runtime.block_on(figures::<Owned<1>>(section, keys)),
+        1 => runtime.block_on(figures::<Owned<64>>(section, keys)),
+        _ => runtime.block_on(figures::<Channels>(section, keys)),
     };
-    // Nobody need wait for a million tasks to be dropped.
+    // The runtime is leaked, so that the run does not wait for a million tasks to be dropped.
     std::mem::forget(runtime);
     figures.map(|figure| figure.to_string()).join(" ")
 }
 
 /// Jobs a second, nanoseconds of CPU time for each, and the growth of the peak resident memory.
 ///
-/// Only the section `new` times the first job of each key, for which the baseline starts a task.
+/// Only the section `first` times the first job of each key, for which the baseline starts a task.
 async fn figures<S: Subject>(section: &str, keys: u64) -> [f64; 3] {
     let resident = peak_resident_bytes();
     let subject: &S = Box::leak(Box::new(S::start()));
-    if section != "new" {
+    if section != "first" {
         ask_each_key(subject, keys).await;
     }
+    let threads = Handle::current().metrics().num_workers() as u64;
     let (began, cpu) = (Instant::now(), ProcessTime::now());
     let jobs = match section {
-        "replies" => send_at_random(subject, keys, true).await,
-        // A key answers only after its earlier jobs, so the second step waits for them all.
-        "stream" => send_at_random(subject, keys, false).await + ask_each_key(subject, keys).await,
+        "replies" => send_at_random(subject, keys, MANY_TASKS, true).await,
+        "stream" => stream(subject, keys, threads).await,
+        "flood" => stream(subject, keys, MANY_TASKS).await,
         _ => ask_each_key(subject, keys).await,
     } as f64;
     let (rate, cpu) = (jobs / began.elapsed().as_secs_f64(), cpu.elapsed().as_nanos() as f64);
     [rate, cpu / jobs, peak_resident_bytes() - resident]
 }
 
+/// Returns the number of jobs. A key answers only after its earlier jobs, so asking each key waits
+/// for them all.
+async fn stream(subject: &'static impl Subject, keys: u64, tasks: u64) -> u64 {
+    send_at_random(subject, keys, tasks, false).await + ask_each_key(subject, keys).await
+}
+
 /// Returns the number of jobs.
 async fn ask_each_key(subject: &'static impl Subject, keys: u64) -> u64 {
     let client = |first| async move {
-        for number in (first..keys).step_by(CLIENTS as usize) {
+        for number in (first..keys).step_by(MANY_TASKS as usize) {
             ask(subject, Key::new(number).as_str(), number).await;
         }
     };
-    JoinSet::from_iter((0..CLIENTS).map(client)).join_all().await;
+    JoinSet::from_iter((0..MANY_TASKS).map(client)).join_all().await;
     keys
 }
 
 /// Returns the number of jobs.
-async fn send_at_random(subject: &'static impl Subject, keys: u64, awaits_replies: bool) -> u64 {
+async fn send_at_random(
+    subject: &'static impl Subject,
+    keys: u64,
+    tasks: u64,
+    awaits_replies: bool,
+) -> u64 {
     let client = |seed| async move {
         let mut random = fastrand::Rng::with_seed(seed);
-        for number in 0..JOBS / CLIENTS {
+        for number in 0..JOBS / tasks {
             let key = Key::new(random.u64(..keys));
             if awaits_replies {
                 ask(subject, key.as_str(), number).await;
@@ -96,8 +115,8 @@ async fn send_at_random(subject: &'static impl Subject, keys: u64, awaits_replie
             }
         }
     };
-    JoinSet::from_iter((0..CLIENTS).map(client)).join_all().await;
-    JOBS
+    JoinSet::from_iter((0..tasks).map(client)).join_all().await;
+    JOBS / tasks * tasks
 }
 
 async fn ask(subject: &impl Subject, key: &str, number: u64) {

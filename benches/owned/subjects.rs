@@ -32,23 +32,35 @@ pub trait Subject: Sync + 'static {
     fn send(&self, key: &str, job: Job) -> impl Future<Output = ()> + Send;
 }
 
-/// It has a task for each of the runtime's threads.
-impl Subject for OwnedLanes<Job> {
+/// A task for each of the runtime's threads, which receives up to `BATCH` jobs at a time.
+pub struct Owned<const BATCH: usize>(OwnedLanes<Job>);
+
+impl<const BATCH: usize> Subject for Owned<BATCH> {
     fn start() -> Self {
-        let lanes = Self::builder().group_capacity(KEY_CAPACITY).build().unwrap();
+        let lanes = OwnedLanes::builder().group_capacity(KEY_CAPACITY).build().unwrap();
         for _ in 0..Handle::current().metrics().num_workers() {
-            let lanes = lanes.clone();
-            tokio::spawn(async move {
-                while let Ok((job, _guard)) = lanes.receive_async().await {
-                    job.run();
-                }
-            });
+            tokio::spawn(Self(lanes.clone()).handle());
         }
-        lanes
+        Self(lanes)
     }
 
     async fn send(&self, key: &str, job: Job) {
-        self.send_wait_async(key, None, job).await.unwrap();
+        self.0.send_wait_async(key, None, job).await.unwrap();
+    }
+}
+
+impl<const BATCH: usize> Owned<BATCH> {
+    async fn handle(self) -> laneq::Result<()> {
+        loop {
+            if BATCH == 1 {
+                let (job, _guard) = self.0.receive_async().await?;
+                job.run();
+            } else {
+                for (job, _guard) in self.0.receive_batch_async(BATCH).await? {
+                    job.run();
+                }
+            }
+        }
     }
 }
 
