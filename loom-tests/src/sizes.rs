@@ -19,3 +19,4 @@ pub(crate) const POOL_BUNDLES_MAX: usize = 1;
 pub(crate) const CACHED_LANES_MAX: usize = 2;
 pub(crate) const NEAR_END: usize = 0;
 pub(crate) const TOMBSTONES_MAX: usize = 1;
+pub(crate) const IDLE_LANES_MAX: usize = 1;
