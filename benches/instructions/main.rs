@@ -42,6 +42,10 @@ async fn run(case: &str, count: u64) -> laneq::Result<()> {
                 queue.send_batch(messages.by_ref().take(BATCH as usize)).await?.all_ok()?;
                 queue.ack_batch(&queue.receive_batch(BATCH as usize).await?).await?.all_ok()?;
             }
+            // A batch passes over a lane that the timer thread owns just then.
+            while let Some(delivery) = queue.try_receive().await? {
+                delivery.ack().await?;
+            }
         }
         "worker" => {
             send_all(&queue, messages).await?;

@@ -35,6 +35,10 @@ impl<T> Deque<T> {
         index.checked_sub(1).map_or(self.front(), |index| self.rest.get(index))
     }
 
+    pub(crate) fn get_mut(&mut self, index: usize) -> Option<&mut T> {
+        index.checked_sub(1).map_or(self.first.as_mut(), |index| self.rest.get_mut(index))
+    }
+
     #[inline(always)]
     pub(crate) fn push_back(&mut self, value: T) {
         match &mut self.first {
@@ -96,15 +100,13 @@ impl<T> Deque<T> {
         self.rest.remove(index.checked_sub(1)?)
     }
 
-    /// Takes out the values that `is_unwanted` picks by index and value, and gives them to `take`.
-    pub(crate) fn extract(
-        &mut self,
-        mut is_unwanted: impl FnMut(usize, &T) -> bool,
-        mut take: impl FnMut(T),
-    ) {
-        let Self { first, rest } = std::mem::replace(self, Self::new());
-        for (index, value) in first.into_iter().chain(rest).enumerate() {
-            if is_unwanted(index, &value) { take(value) } else { self.push_back(value) }
+    /// Asks `keep` about each value in order, and drops those that it refuses.
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
+        let first = self.first.take().filter(&mut keep);
+        self.rest.retain(keep);
+        self.first = first.or_else(|| self.rest.pop_front());
+        if self.rest.capacity() > 64.max(4 * self.rest.len()) {
+            self.rest.shrink_to(2 * self.rest.len());
         }
     }
 

@@ -188,7 +188,13 @@ impl Content {
     /// Whether it is valid at a glance: a body within the limit, and perhaps an ID.
     #[inline(always)]
     pub(crate) fn is_bare(&self, max_body_bytes: u64) -> bool {
-        self.extras.is_none() && self.options.is_none() && self.body.len() as u64 <= max_body_bytes
+        self.options.is_none() && self.is_light(max_body_bytes)
+    }
+
+    /// Whether it holds little but a body of at most this size.
+    #[inline(always)]
+    pub(crate) fn is_light(&self, max_body_bytes: u64) -> bool {
+        self.extras.is_none() && self.body.len() as u64 <= max_body_bytes
     }
 
     #[inline]

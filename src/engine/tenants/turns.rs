@@ -92,7 +92,7 @@ impl<P: Payload> Tenant<P> {
     fn drop_stale_lanes(&mut self) -> usize {
         let before = self.ready_lanes();
         if before > 0 {
-            self.lanes.extract(|_, entry| !entry.is_live(), drop);
+            self.lanes.retain(Entry::is_live);
             self.rare.iter_mut().for_each(|rare| rare.urgent.retain(Entry::is_live));
         }
         before - self.ready_lanes()
@@ -287,6 +287,7 @@ impl<P: Payload> Turns<P> {
                     break;
                 };
                 self.available -= usize::from(!is_shared);
+                entry.prefetch();
                 found = Some(entry).filter(Entry::is_live);
                 self.dropped += usize::from(found.is_none());
             }

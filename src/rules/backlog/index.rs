@@ -5,13 +5,14 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
+use super::schedule::Schedule;
 use crate::rules::message::{Carried, Node, Stored};
+use crate::sys::prefetch::Address;
 use crate::sys::time::{Millis, Time};
 use crate::types::id::MessageId;
 
 pub(super) struct Index<P> {
-    /// The messages that are outside the group, by sequence number.
-    pub(super) scheduled: BTreeMap<u64, Node<P>>,
+    pub(super) scheduled: Schedule<P>,
     /// When a scheduled message is due, or the earliest that another can expire. An entry outlives
     /// its message, until it is due or such entries are many.
     pub(super) deadlines: BinaryHeap<Reverse<(Time, u64)>>,
@@ -20,14 +21,15 @@ pub(super) struct Index<P> {
     /// The sequence numbers of the messages whose IDs do not give them.
     pub(super) by_id: BTreeMap<MessageId, u64>,
     /// The messages that have been removed from the middle and still have their places, in order.
-    pub(super) tombstones: VecDeque<u64>,
+    /// Their addresses tell them from the others with no look at any message.
+    pub(super) tombstones: VecDeque<(u64, Address)>,
     pub(super) tombstone_weight: u64,
 }
 
 impl<P> Default for Index<P> {
     fn default() -> Self {
         Self {
-            scheduled: BTreeMap::new(),
+            scheduled: Schedule::new(),
             deadlines: BinaryHeap::new(),
             overdue: Vec::new(),
             by_id: BTreeMap::new(),
@@ -55,7 +57,7 @@ impl<P: Carried> Index<P> {
     #[cold]
     pub(super) fn schedule(&mut self, message: Node<P>) {
         self.deadlines.push(Reverse((message.lease.load().time(), message.sequence)));
-        self.scheduled.insert(message.sequence, message);
+        self.scheduled.push(message);
     }
 
     /// A group that is its own dead-letter queue can have a later message with the same ID.
@@ -72,15 +74,14 @@ impl<P: Carried> Index<P> {
     }
 
     /// Forgets the messages up to a sequence number, and returns those that are scheduled.
-    pub(super) fn take_through(&mut self, through: u64) -> impl Iterator<Item = Node<P>> + use<P> {
+    pub(super) fn take_through(&mut self, through: u64) -> Vec<Node<P>> {
         self.deadlines.retain(|&Reverse((_, sequence))| sequence > through);
         self.by_id.retain(|_, sequence| *sequence > through);
-        let later = through.checked_add(1).map(|first| self.scheduled.split_off(&first));
-        std::mem::replace(&mut self.scheduled, later.unwrap_or_default()).into_values()
+        self.scheduled.take_through(through)
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.scheduled.is_empty()
+        self.scheduled.len() == 0
             && self.deadlines.is_empty()
             && self.overdue.is_empty()
             && self.by_id.is_empty()

@@ -1,6 +1,7 @@
 //! The rules of one group, as plain sequential code. The caller passes the time in.
 
 mod index;
+mod schedule;
 mod single;
 
 use std::collections::VecDeque;

@@ -1,13 +1,13 @@
 //! The rules for one message anywhere in a group: finding it, removing it, and its own deadlines.
 
 use std::cmp::Reverse;
-use std::ops::Bound::{Excluded, Unbounded};
 
 use super::index::Index;
 use super::{Backlog, Head, Observer};
 use crate::rules::counters::Counter;
 use crate::rules::message::{Carried, Node, Stored};
 use crate::rules::settings::Rules;
+use crate::sys::prefetch::Address;
 use crate::sys::sizes::{NEAR_END, SLICE, TOMBSTONES_MAX};
 use crate::sys::time::Time;
 use crate::types::content::OVERHEAD_BYTES;
@@ -29,16 +29,12 @@ impl<P: Carried> Backlog<P> {
     }
 
     pub(crate) fn find_scheduled(&self, sequence: u64) -> Option<&Node<P>> {
-        self.index.as_ref()?.scheduled.get(&sequence)
+        self.index.as_ref()?.scheduled.get(sequence)
     }
 
     /// The scheduled messages with a higher sequence number.
     pub(crate) fn scheduled_after(&self, sequence: u64) -> impl Iterator<Item = &Node<P>> {
-        let later = (Excluded(sequence), Unbounded);
-        self.index
-            .iter()
-            .flat_map(move |index| index.scheduled.range(later))
-            .map(|(_, message)| message)
+        self.index.iter().flat_map(move |index| index.scheduled.after(sequence))
     }
 
     #[inline]
@@ -99,7 +95,7 @@ impl<P: Carried> Backlog<P> {
         if message.is_scheduled() {
             self.index()
                 .scheduled
-                .remove(&message.sequence)
+                .remove(message.sequence)
                 .into_iter()
                 .for_each(|node| to.discard(node));
             return self.tidy_index();
@@ -114,8 +110,9 @@ impl<P: Carried> Backlog<P> {
             self.messages.remove(place).into_iter().for_each(|node| to.discard(node));
         } else {
             let (at, length) = (self.tombstones_through(message.sequence), self.messages.len());
+            let address = self.messages.get(place).map_or(Address(0), Node::address);
             let index = self.index();
-            index.tombstones.insert(at, message.sequence);
+            index.tombstones.insert(at, (message.sequence, address));
             index.tombstone_weight += u64::from(message.weight);
             // No limit counts the bodies of tombstones, so they must stay small beside the group.
             let is_heavy = index.tombstone_weight > (length * OVERHEAD_BYTES / 2) as u64;
@@ -129,26 +126,33 @@ impl<P: Carried> Backlog<P> {
     pub(super) fn drop_tombstones(&mut self, to: &mut impl Observer<P>) {
         let index = self.index();
         index.tombstone_weight = 0;
-        let tombstones = std::mem::take(&mut index.tombstones);
-        let places = Vec::from_iter(tombstones.into_iter().map(|one| self.count_through(one) - 1));
-        if !places.is_empty() {
-            self.touched -= places.partition_point(|&place| place < self.touched);
-            let mut places = places.into_iter().peekable();
-            self.messages
-                .extract(|place, _| places.next_if_eq(&place).is_some(), |node| to.discard(node));
+        let (mut tombstones, touched, mut place) =
+            (std::mem::take(&mut index.tombstones), self.touched, 0);
+        if tombstones.is_empty() {
+            return;
         }
+        self.messages.retain(|message| {
+            let is_tombstone =
+                tombstones.pop_front_if(|(_, address)| address.0 == message.address().0).is_some();
+            if is_tombstone {
+                self.touched -= usize::from(place < touched);
+                to.discard(message.clone());
+            }
+            place += 1;
+            !is_tombstone
+        });
     }
 
     /// How many tombstones have a sequence number of at most this.
     #[inline]
     pub(super) fn tombstones_through(&self, sequence: u64) -> usize {
         let index = self.index.as_ref();
-        index.map_or(0, |index| index.tombstones.partition_point(|&one| one <= sequence))
+        index.map_or(0, |index| index.tombstones.partition_point(|&(one, _)| one <= sequence))
     }
 
     pub(super) fn is_tombstone(&self, message: &Stored<P>) -> bool {
-        let index = self.index.as_ref();
-        index.is_some_and(|index| index.tombstones.binary_search(&message.sequence).is_ok())
+        let through = |sequence| self.tombstones_through(sequence);
+        through(message.sequence) > through(message.sequence.saturating_sub(1))
     }
 
     /// Forgets a head that has been taken out, and returns whether it was a tombstone.
@@ -157,7 +161,7 @@ impl<P: Carried> Backlog<P> {
         let index = self.index();
         index.forget_id(head);
         let was_tombstone =
-            index.tombstones.pop_front_if(|first| *first == head.sequence).is_some();
+            index.tombstones.pop_front_if(|(first, _)| *first == head.sequence).is_some();
         if was_tombstone {
             index.tombstone_weight -= u64::from(head.weight);
         }
@@ -179,7 +183,7 @@ impl<P: Carried> Backlog<P> {
         let mut removed = 0;
         while let Some(index) = self.index.as_mut().filter(|index| index.next_deadline() <= now) {
             let &Reverse((_, sequence)) = index.deadlines.peek()?;
-            if index.scheduled.contains_key(&sequence) {
+            if index.scheduled.get(sequence).is_some() {
                 return Some(Head::Due(sequence));
             } else if removed == SLICE {
                 return Some(Head::Unfinished);
@@ -223,7 +227,7 @@ impl<P: Carried> Backlog<P> {
         let Index { scheduled, deadlines, .. } = &mut *index;
         if deadlines.len() > 2 * (scheduled.len() + self.messages.len().saturating_sub(1)) {
             deadlines.retain(|&Reverse((_, sequence))| {
-                scheduled.contains_key(&sequence) || self.find_behind_head(sequence).is_some()
+                scheduled.get(sequence).is_some() || self.find_behind_head(sequence).is_some()
             });
         }
         if deadlines.capacity() > 4 * deadlines.len().max(4) {

@@ -35,7 +35,7 @@ impl Payload for Content {
     /// A body that is unique has no owner of the user's, and nobody who waits to reclaim it.
     #[inline]
     fn can_drop_later(&self) -> bool {
-        self.is_bare(SMALL_BODY_BYTES) && self.body.is_unique()
+        self.is_light(SMALL_BODY_BYTES) && self.body.is_unique()
     }
 }
 
