@@ -226,6 +226,30 @@ impl Worker {
 
     /// As [`new`](Self::new), and the handler also gets the body, parsed as JSON. A body that does
     /// not parse is a permanent failure. It needs the feature `serde`.
+    ///
+    /// ```
+    /// use std::{error::Error, sync::Arc};
+    ///
+    /// use laneq::{Job, Queue, Worker};
+    ///
+    /// #[derive(serde::Deserialize)]
+    /// struct Order { cents: u64 }
+    ///
+    /// struct Bank;
+    ///
+    /// impl Bank {
+    ///     // Or `anyhow::Result<()>`, whose whole chain of causes is kept as the reason.
+    ///     async fn debit(&self, account: &str, cents: u64) -> Result<(), Box<dyn Error + Send + Sync>> {
+    ///         Ok(println!("{account} pays {cents}"))
+    ///     }
+    /// }
+    ///
+    /// fn billing(orders: Queue, bank: Arc<Bank>) -> Worker {
+    ///     Worker::json(orders, async move |job: Job, order: Order| {
+    ///         Ok(bank.debit(job.group(), order.cents).await?)
+    ///     })
+    /// }
+    /// ```
     #[cfg(feature = "serde")]
     pub fn json<T, H, F>(queue: Queue, handler: H) -> Self
     where
