@@ -44,6 +44,13 @@ groups:
         annotations:
           summary: "Messages in {{ $labels.queue }} wait over a minute for a consumer"
 
+      - alert: LaneqTenantLimited
+        expr: laneq_findings{kind="tenant_limited"} == 1
+        for: 15m
+        labels: { severity: ticket }
+        annotations:
+          summary: "A tenant of {{ $labels.queue }} is at its limit, and its messages wait over a minute"
+
       - alert: LaneqNearLimit
         expr: >-
           laneq_backlog_bytes / laneq_backlog_limit_bytes > 0.8

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::api::queue::Queue;
 use crate::error::Result;
+use crate::types::group::MessageState;
 use crate::types::query::PeekQuery;
 use crate::types::stats::Stats;
 
@@ -40,7 +41,8 @@ impl DeadLetters {
         let messages = queue.peek(query).await?;
         let mut sample = Self { sampled: messages.len() as u64, ..Self::default() };
         let mut reasons = BTreeMap::new();
-        for message in &messages {
+        // A scheduled message has not arrived yet, so it has no age.
+        for message in messages.iter().filter(|one| one.state() != MessageState::Scheduled) {
             let letter = message.dead_letter();
             let arrived_at = letter.map_or(message.sent_at(), |letter| letter.moved_at);
             let age = now.duration_since(arrived_at).unwrap_or_default();

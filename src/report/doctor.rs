@@ -8,9 +8,11 @@ use crate::error::Error;
 use crate::kinds::{HoldReason, QueueKind};
 use crate::limits::{self, quote};
 use crate::rules::counters::Watermark;
+use crate::rules::snapshot::LimitedTenant;
 use crate::sys::time::Time;
 use crate::types::config::{PoisonPolicy, WINDOW_BYTES_PER_KEY};
 use crate::types::group::{Blocked, GroupInfo, HeadInfo};
+use crate::types::tenant::SHARED_TENANT;
 
 /// Late acks and expired leases are forgotten after this, because the totals never fall.
 const RECENT: Duration = Duration::from_secs(15 * 60);
@@ -55,6 +57,7 @@ pub(super) fn examine(
             queue.paused(),
             queue.falling_behind(),
             queue.hot_group(),
+            queue.tenant_limited(),
         ];
         let name = |finding| Finding { queue: Some(queue.name.clone()), ..finding };
         findings.extend(found.into_iter().flatten().map(name));
@@ -64,8 +67,8 @@ pub(super) fn examine(
 }
 
 fn finding(kind: FindingKind, problem: String, remedy: impl Into<String>) -> Finding {
-    let remedy = remedy.into();
-    Finding { kind, queue: None, group: None, problem, remedy, suggested_timeout: None }
+    let (queue, group, tenant, suggested_timeout) = Default::default();
+    Finding { kind, queue, group, tenant, problem, remedy: remedy.into(), suggested_timeout }
 }
 
 /// Returns `used` as a percentage of `limit`, if it is near that limit.
@@ -372,7 +375,8 @@ impl QueueReport {
 
     fn falling_behind(&self) -> Option<Finding> {
         let (wait, stats) = (self.snapshot.longest_wait, &self.stats);
-        if wait < LONG_WAIT || stats.paused || self.dead_letters.is_some() {
+        let is_meant = stats.paused || self.dead_letters.is_some();
+        if wait < LONG_WAIT || is_meant || self.only_limited_tenants_waited() {
             return None;
         }
         let problem = format!(
@@ -395,9 +399,48 @@ impl QueueReport {
         Some(finding(FindingKind::FallingBehind, problem, remedy))
     }
 
+    /// The longest wait includes those of the heads in flight. Where such a head's tenant is at a
+    /// limit, the head waited for that limit, and not for a consumer.
+    fn only_limited_tenants_waited(&self) -> bool {
+        let Some(worst) = &self.snapshot.limited_tenant else { return false };
+        let is_limited = |head: &HeadInfo| {
+            head.tenant.as_deref().unwrap_or(SHARED_TENANT) == worst.name
+                || self.heads().any(|(group, other)| {
+                    group.blocked == Some(Blocked::TenantLimited) && other.tenant == head.tenant
+                })
+        };
+        let waited_long = Vec::from_iter(self.heads().filter(|(group, head)| {
+            matches!(group.blocked, None | Some(Blocked::InFlight))
+                && group.depth > group.in_flight
+                && head.age.saturating_sub(head.lease_age.unwrap_or_default()) >= LONG_WAIT
+        }));
+        !waited_long.is_empty()
+            && waited_long.iter().all(|(group, head)| group.blocked.is_some() && is_limited(head))
+    }
+
+    fn tenant_limited(&self) -> Option<Finding> {
+        let LimitedTenant { name, config, depth, longest_wait } =
+            self.snapshot.limited_tenant.as_ref().filter(|it| it.longest_wait >= LONG_WAIT)?;
+        let subject = match name.as_str() {
+            SHARED_TENANT => "The tenant of the messages that name none".to_owned(),
+            name => format!("Tenant {}", quote(name)),
+        };
+        let in_flight = config.get_max_in_flight().map(|most| format!("{most} in flight"));
+        let rate = config.get_rate().map(|(most, period)| format!("{most} in {}", time(period)));
+        let problem = format!(
+            "{subject} is at its limit of {}. It has {}, and one has waited {} for its turn.",
+            Vec::from_iter(in_flight.into_iter().chain(rate)).join(" or "),
+            count(*depth, "message"),
+            time(*longest_wait),
+        );
+        let remedy = "Raise its limit, unless that is meant. More consumers will not help it.";
+        let found = finding(FindingKind::TenantLimited, problem, remedy);
+        Some(Finding { tenant: Some(name.clone()), ..found })
+    }
+
     fn hot_group(&self) -> Option<Finding> {
         let group = self.snapshot.deepest.as_ref().filter(|_| self.dead_letters.is_none())?;
-        let (depth, messages) = (group.depth, self.stats.messages());
+        let (depth, messages) = (group.depth, self.stats.messages() - self.stats.scheduled);
         (depth >= DEEP_GROUP && depth > messages / 2).then(|| {
             let name = quote(&group.name);
             let found = finding(

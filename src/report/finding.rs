@@ -15,6 +15,8 @@ pub struct Finding {
     pub queue: Option<String>,
     /// The group to act on. If several have this trouble, it is the worst of them.
     pub group: Option<String>,
+    /// For [`TenantLimited`](FindingKind::TenantLimited), the tenant that has waited longest.
+    pub tenant: Option<String>,
     /// What was seen, with the figures.
     pub problem: String,
     /// What to do.
@@ -71,13 +73,15 @@ pub enum FindingKind {
     HotGroup,
     /// A session of the PostgreSQL database keeps dead rows from being removed.
     OldSnapshot,
+    /// A tenant's messages wait long because it is at its `max_in_flight` or its `rate`.
+    TenantLimited,
 }
 
 impl FindingKind {
     pub(super) const OF_THE_DISK: [Self; 3] =
         [Self::DiskStalled, Self::StoreDamaged, Self::DiskNearLimit];
 
-    pub(super) const OF_QUEUES: [Self; 13] = [
+    pub(super) const OF_QUEUES: [Self; 14] = [
         Self::BacklogNearLimit,
         Self::WindowNearLimit,
         Self::RetentionDrops,
@@ -91,6 +95,7 @@ impl FindingKind {
         Self::Paused,
         Self::FallingBehind,
         Self::HotGroup,
+        Self::TenantLimited,
     ];
 }
 
@@ -114,6 +119,7 @@ impl fmt::Display for FindingKind {
             Self::FallingBehind => "falling_behind",
             Self::HotGroup => "hot_group",
             Self::OldSnapshot => "old_snapshot",
+            Self::TenantLimited => "tenant_limited",
         })
     }
 }

@@ -71,9 +71,10 @@ fn age(age: Option<Duration>) -> f64 {
 
 #[rustfmt::skip]
 const GAUGES: &[Metric<QueueReport, u64>] = &[
-    ("laneq_messages_visible", "Messages that are neither in flight nor delayed.", |q| q.stats.visible),
+    ("laneq_messages_visible", "Messages that are not in flight, delayed or scheduled.", |q| q.stats.visible),
     ("laneq_messages_in_flight", "Messages with a live lease.", |q| q.stats.in_flight),
     ("laneq_messages_delayed", "Messages waiting out a send delay or a nack delay.", |q| q.stats.delayed),
+    ("laneq_messages_scheduled", "Messages that wait outside their groups for their time.", |q| q.stats.scheduled),
     ("laneq_groups", "Groups that have messages or are paused.", |q| q.stats.groups),
     ("laneq_groups_in_flight", "Groups with a message in flight.", |q| q.stats.in_flight_groups),
     ("laneq_groups_held", "Groups that are stopped until they are repaired.", |q| q.stats.held_groups),
@@ -101,6 +102,9 @@ const COUNTERS: &[Metric<Totals, u64>] = &[
     ("laneq_dead_lettered_total", "Messages moved to the dead-letter queue.", |t| t.dead_lettered),
     ("laneq_redriven_total", "Messages moved out by a redrive.", |t| t.redriven),
     ("laneq_purged_total", "Messages removed by a purge.", |t| t.purged),
+    ("laneq_cancelled_total", "Messages removed by a cancel.", |t| t.cancelled),
+    ("laneq_superseded_total", "Messages replaced by a later one.", |t| t.superseded),
+    ("laneq_expired_total", "Messages removed by their own expiry.", |t| t.expired),
     ("laneq_expired_by_retention_total", "Messages removed by the retention period.", |t| t.expired_by_retention),
     ("laneq_history_evicted_total", "Acked messages that left the history early.", |t| t.history_evicted),
 ];

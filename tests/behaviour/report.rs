@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use crate::harness::*;
 
-/// Each as its kind, and its queue and group if it has them.
+/// Each as its kind, and its queue, group and tenant if it has them.
 async fn findings(t: &Fixture) -> Outcome<String> {
     let name = |finding: Finding| {
-        let words = [Some(finding.kind.to_string()), finding.queue, finding.group];
+        let words = [Some(finding.kind.to_string()), finding.queue, finding.group, finding.tenant];
         Vec::from_iter(words.into_iter().flatten()).join(" ")
     };
     let report = t.broker().report().await?;
@@ -291,6 +291,49 @@ async fn consumers_are_behind_after_a_minute_unless_the_queue_is_paused(t: &Fixt
     Ok(())
 }
 
+async fn a_tenant_that_waits_for_its_limit_is_named_and_consumers_are_not_blamed(
+    t: &Fixture,
+) -> Outcome {
+    let one_at_a_time = TenantConfig::new().max_in_flight(1);
+    let queue = t.queue(fifo().visibility_timeout(None).tenant_defaults(one_at_a_time)).await?;
+    for name in ["A1", "B1", "B2", "C1"] {
+        queue.send(message(name).tenant("acme")).await?;
+    }
+    let first = queue.take("A1").await?;
+    t.advance(secs(59)).await;
+    assert_eq!(findings(t).await?, "");
+    t.advance(secs(1)).await;
+    assert_eq!(findings(t).await?, "tenant_limited jobs acme");
+    assert_eq!(
+        finding(t, FindingKind::TenantLimited).await?.problem,
+        r#"Tenant "acme" is at its limit of 1 in flight. It has 4 messages, and one has waited 60s for its turn."#
+    );
+
+    // This head is in flight after a long wait, which was for the limit too.
+    first.ack().await?;
+    drop(queue.take("B1").await?);
+    assert_eq!(findings(t).await?, "tenant_limited jobs acme");
+    queue.put("D1").await?;
+    t.advance(secs(60)).await;
+    assert_eq!(findings(t).await?, "falling_behind jobs, tenant_limited jobs acme");
+    Ok(())
+}
+
+async fn scheduled_messages_are_no_finding_and_each_way_out_has_a_metric(t: &Fixture) -> Outcome {
+    let queue = t.queue(fifo()).await?;
+    queue.send(message("S1").enqueue_at(t.now() + secs(3600))).await?;
+    let expiring = message("E1").expires_after(secs(5));
+    queue.send_batch(vec![expiring.clone(); 2]).await?.all_ok()?;
+    queue.send_batch(vec![expiring.supersede(); 4]).await?.all_ok()?;
+    queue.send(message("F1").expires_after(secs(5))).await?;
+    t.advance(secs(120)).await;
+    assert_eq!(findings(t).await?, "");
+    let names =
+        "messages_scheduled messages_visible superseded_total expired_total cancelled_total";
+    assert_eq!(metrics(t, "jobs", names).await?, "1 0 3 4 0");
+    Ok(())
+}
+
 async fn a_group_with_most_of_a_large_backlog_is_hot(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo()).await?;
     queue.send_batch(vec![message("A1"); 999]).await?.all_ok()?;
@@ -368,6 +411,9 @@ cases! {
     held_failing_hung_and_paused_groups_are_named,
     #[not_reopened = "a lease that is kept hides when its message became ready"]
     consumers_are_behind_after_a_minute_unless_the_queue_is_paused,
+    a_tenant_that_waits_for_its_limit_is_named_and_consumers_are_not_blamed,
+    #[not_reopened = "counters start anew with each run"]
+    scheduled_messages_are_no_finding_and_each_way_out_has_a_metric,
     a_group_with_most_of_a_large_backlog_is_hot,
     limits_are_near_at_four_fifths,
     #[not_reopened = "counters start anew with each run"]
