@@ -75,6 +75,10 @@ impl Redriving {
     pub(super) fn apply(&self, config: QueueConfig) -> QueueConfig {
         match (self, config.get_poison_policy()) {
             (Self::After(count, target), _) => config.dead_letter_after(*count, target),
+            // Expired messages still need the dead-letter queue.
+            (Self::Off, PoisonPolicy::DeadLetterAfter(_)) if config.get_dead_letter_expired() => {
+                config.poison_policy(PoisonPolicy::Retry)
+            }
             (Self::Off, PoisonPolicy::DeadLetterAfter(_)) => {
                 config.poison_policy(PoisonPolicy::Retry).without_dead_letter_queue()
             }

@@ -132,6 +132,9 @@ impl From<Error> for Fault {
                 let remedy = match limit {
                     Limit::Window => "Wait, or raise the server's --max-window-bytes",
                     Limit::Disk => "Delete messages, or free some space on the server's disk",
+                    Limit::TenantBacklog(_) => {
+                        "Delete its messages, or raise its limit with `laneq tenant`"
+                    }
                     _ => "Delete messages, or raise the server's --max-backlog-bytes",
                 };
                 Code::OverLimit

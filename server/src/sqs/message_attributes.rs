@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use laneq::{AttributeValue, Bytes, Envelope, Message};
+use laneq::{AttributeValue, Bytes, Envelope, Message, limits};
 use md5::{Digest, Md5};
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -20,6 +20,8 @@ const RESERVED: &str = "AWS.";
 /// imply the type.
 const TYPE_PREFIX: &str = "AWS.DataType.";
 pub(super) const TRACE_HEADER: &str = "AWS.TraceHeader";
+/// The attribute that names a message's tenant. Receivers get it as they get any other.
+const TENANT: &str = "laneq.tenant";
 
 /// Attributes by name. The digest needs them sorted bytewise.
 pub(super) type Attributes = BTreeMap<String, Attribute>;
@@ -196,9 +198,19 @@ pub(super) fn attach(mut message: Message, attributes: &Attributes) -> Result<Me
         if attribute.data_type() != natural_type(&value) {
             message = message.attribute(format!("{TYPE_PREFIX}{name}"), attribute.data_type());
         }
+        if name == TENANT {
+            message = message.tenant(tenant(attribute)?);
+        }
         message = message.attribute(name, value);
     }
     Ok(message)
+}
+
+fn tenant(attribute: &Attribute) -> Result<&str> {
+    let most = limits::TENANT_BYTES;
+    let name = attribute.string_value.as_deref().filter(|_| attribute.base_type() == "String");
+    name.filter(|name| name.len() <= most)
+        .ok_or_else(|| invalid(TENANT, &format!("must be a String of 1 to {most} bytes")))
 }
 
 /// The attributes of `message` that one of `patterns` asks for.

@@ -48,7 +48,7 @@ pub(super) fn name_of(queue: &Queue) -> Cow<'_, str> {
 pub(super) struct Aliases(Mutex<HashMap<String, String>>);
 
 impl Service {
-    pub(super) async fn find(&self, name: &str) -> Result<Option<Queue>> {
+    pub(crate) async fn find(&self, name: &str) -> Result<Option<Queue>> {
         if kind_named(name).is_none() {
             return Ok(None);
         }

@@ -183,7 +183,8 @@ impl Operation for GetQueueAttributes {
         let mut attributes = TextMap::from_iter(wanted.filter_map(read));
         if COUNTS.iter().any(is_wanted) {
             let held = queue.counts().await?;
-            let counts = COUNTS.into_iter().zip([held.visible, held.in_flight, held.delayed]);
+            let delayed = held.delayed + held.scheduled;
+            let counts = COUNTS.into_iter().zip([held.visible, held.in_flight, delayed]);
             let counts = counts.filter(|(name, _)| is_wanted(name));
             attributes.extend(counts.map(|(name, count)| (name.into(), count.to_string())));
         }

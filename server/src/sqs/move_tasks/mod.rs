@@ -83,7 +83,9 @@ impl Operation for StartMessageMoveTask {
             return Err(Code::OverLimit.fault(cause));
         }
 
-        let to_move = source.counts().await?.messages();
+        // A redrive leaves the scheduled messages, which have not joined their groups.
+        let held = source.counts().await?;
+        let to_move = held.messages() - held.scheduled;
         let task = Task::new(&service.broker, to_move, destination, rate)?;
         let handle = TaskHandle { task_id: task.id.clone(), source_arn };
         let owner = service.clone();

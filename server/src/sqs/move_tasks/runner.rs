@@ -11,7 +11,7 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use laneq::{Error, PeekQuery, Peeked, Queue, Redrive};
+use laneq::{Error, MessageState, PeekQuery, Peeked, Queue, Redrive};
 
 use super::task::{Status, Task};
 use crate::config::update_config;
@@ -173,12 +173,26 @@ impl Runner {
 
     /// How many of the oldest messages were there before the task began.
     async fn left_behind(&self, task: &Task) -> Result<u64> {
-        let oldest = self.source.peek(PeekQuery::new().limit(PEEKED)).await?;
+        let oldest = self.oldest_movable().await?;
         let arrival = |one: &Peeked| one.dead_letter().map_or(one.sent_at(), |it| it.moved_at);
         // Arrival times follow the present wall clock, which may have been set since the task
         // began.
         let started_at = self.service.broker.now()? - task.age(self.service.monotonic_time()?);
         Ok(oldest.iter().filter(|&one| arrival(one) < started_at).count() as u64)
+    }
+
+    /// The first few messages that are not scheduled, since a redrive leaves those that are.
+    async fn oldest_movable(&self) -> Result<Vec<Peeked>> {
+        let mut after = 0;
+        loop {
+            let mut page = self.source.peek(PeekQuery::new().after(after).limit(PEEKED)).await?;
+            let Some(last) = page.last() else { return Ok(page) };
+            after = last.sequence();
+            page.retain(|one| one.state() != MessageState::Scheduled);
+            if !page.is_empty() {
+                return Ok(page);
+            }
+        }
     }
 
     /// Returns how many messages moved, and the error that stopped the rest.
