@@ -12,6 +12,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_rustls::TlsAcceptor;
 
 use crate::admin::Admin;
+use crate::admin::api::Changes;
 use crate::error::Error;
 use crate::http::{self, Router};
 use crate::request::{AccessKeys, body};
@@ -45,6 +46,7 @@ pub struct Server {
     tls: Option<(PathBuf, PathBuf)>,
     request_timeout: Duration,
     queues: Vec<(String, TextMap)>,
+    changes: Vec<(String, Changes)>,
 }
 
 impl Server {
@@ -71,6 +73,7 @@ impl Server {
             tls: None,
             request_timeout: body::DEFAULT_TIMEOUT,
             queues: Vec::new(),
+            changes: Vec::new(),
         }
     }
 
@@ -171,6 +174,14 @@ impl Server {
         self
     }
 
+    /// Gives a declared [`queue`](Self::queue) the settings that SQS has no attribute for. It is for
+    /// the config file of the `laneq` binary, is not part of the API, and can change.
+    #[doc(hidden)]
+    pub fn configure(mut self, name: impl Into<String>, changes: Changes) -> Self {
+        self.changes.push((name.into(), changes));
+        self
+    }
+
     /// Serves `broker` on the current tokio runtime. It is ready when this returns.
     ///
     /// Open a broker on disk with [`keep_leases`](laneq::BrokerBuilder::keep_leases), so that
@@ -267,8 +278,13 @@ impl Bound {
     fn start_boxed(self, broker: Broker) -> BoxFuture<'static, Result<Running, Error>> {
         Box::pin(async move {
             let admin = self.server.admin(broker.clone());
-            let Server { address, settings, keys, request_timeout, queues, .. } = self.server;
+            let Server { address, settings, keys, request_timeout, queues, changes, .. } =
+                self.server;
             let service = Service::start(broker, settings, &queues).await?;
+            for (name, changes) in changes {
+                let configured = configure(&service, &name, &changes).await;
+                configured.map_err(|cause| Error::Queue { name, cause })?;
+            }
             let admin = admin.with_sqs(service.clone(), request_timeout);
             let is_tls = self.tls.is_some();
             let router =
@@ -278,6 +294,12 @@ impl Bound {
             Ok(Running { service, address, url })
         })
     }
+}
+
+async fn configure(service: &Service, name: &str, changes: &Changes) -> Result<(), String> {
+    let queue = service.find(name).await.map_err(|fault| fault.message)?;
+    let queue = queue.ok_or("it has been deleted")?;
+    changes.apply_to(&queue).await.map_err(|problem| problem.message)
 }
 
 impl fmt::Debug for Bound {

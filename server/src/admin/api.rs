@@ -17,7 +17,7 @@ pub use crate::request::sigv4::sign;
 pub const PREFIX: &str = "/api/v1/";
 /// The most messages in one peek or receive.
 pub const PAGE: usize = 100;
-/// The most messages in one send or page of history, and groups or receipts in one call.
+/// The most messages in one send or page of history, and groups, tenants or receipts in one call.
 pub const BATCH: usize = 10_000;
 /// The most values in one request, at any depth.
 pub const VALUES: usize = 150_000;
@@ -33,8 +33,16 @@ pub trait Operation: Serialize + DeserializeOwned {
 }
 
 /// The operations that change nothing, so that a lost reply leaves no doubt.
-pub const READ_ONLY: [&str; 6] =
-    [GetReport::NAME, ListQueues::NAME, GetSettings::NAME, Groups::NAME, Peek::NAME, History::NAME];
+pub const READ_ONLY: [&str; 8] = [
+    GetReport::NAME,
+    ListQueues::NAME,
+    GetSettings::NAME,
+    Groups::NAME,
+    Peek::NAME,
+    History::NAME,
+    Tenants::NAME,
+    GetStatus::NAME,
+];
 
 macro_rules! operations {
     ($($(#[$doc:meta])* $name:literal $type:ident $fields:tt -> $reply:ty;)*) => {$(
@@ -77,6 +85,26 @@ operations! {
         pub max_body_bytes: Option<usize>,
     } -> Messages;
 
+    /// Lists the tenants in the order of their names, or only `tenant`. A short page is the last.
+    "tenants" Tenants {
+        pub queue: String,
+        pub tenant: Option<String>,
+        pub after: Option<String>,
+        pub limit: Option<usize>,
+    } -> TenantList;
+    /// `tenant` is required, so that a forgotten one does not stand for the shared tenant.
+    "configure-tenant" ConfigureTenant {
+        pub queue: String,
+        pub tenant: Option<String>,
+        pub settings: TenantChanges,
+        /// Returns the tenant to the queue's defaults.
+        pub defaults: bool,
+    } -> Tenant;
+
+    /// Here and in `cancel`, `id` is a message ID or a deduplication ID.
+    "status" GetStatus { pub queue: String, pub id: String, pub group: Option<String> } -> Status;
+    "cancel" Cancel { pub queue: String, pub id: String, pub group: Option<String> } -> Count;
+
     "send" Send { pub queue: String, pub messages: Vec<Outgoing> } -> SendResults;
     "receive" Receive {
         pub queue: String,
@@ -100,6 +128,8 @@ operations! {
         pub held: bool,
         pub if_head: Option<String>,
     } -> Count;
+    /// Ends the backoff or the delay of a group's head.
+    "retry" Retry { pub queue: String, pub group: String } -> Count;
     /// Here and in the other repairs, `if_head` is the head version or message ID that was seen.
     "revoke" Revoke { pub queue: String, pub group: String, pub if_head: Option<String> } -> Count;
     "dead-letter" DeadLetterHead {
@@ -132,7 +162,8 @@ operations! {
     "backup" Backup { pub name: PathBuf } -> BackedUp;
 }
 
-/// Defines the parts of replies. A client ignores the fields that it does not know.
+/// Defines the parts of replies. A client ignores the fields that it does not know, and has a
+/// default for each that an older server lacks.
 macro_rules! replies {
     ($($(#[$doc:meta])* $type:ident $fields:tt)*) => {$(
         $(#[$doc])*
@@ -152,6 +183,7 @@ replies! {
         pub kind: String,
         pub queue: Option<String>,
         pub group: Option<String>,
+        pub tenant: Option<String>,
         /// The version of the group's head when the report was made.
         pub head_version: Option<String>,
         pub problem: String,
@@ -160,7 +192,13 @@ replies! {
     }
     QueueList { pub queues: Vec<ListedQueue> }
     ListedQueue { pub name: String, pub settings: Settings, pub stats: MessageCounts }
-    MessageCounts { pub visible: u64, pub in_flight: u64, pub delayed: u64 }
+    MessageCounts {
+        pub visible: u64,
+        pub in_flight: u64,
+        pub delayed: u64,
+        #[serde(default)]
+        pub scheduled: u64,
+    }
     Queue {
         pub name: String,
         pub settings: Settings,
@@ -183,17 +221,29 @@ replies! {
         pub hold_after: Option<u32>,
         pub dead_letter_after: Option<u32>,
         pub dead_letter_queue: Option<String>,
+        #[serde(default)]
+        pub dead_letter_expired: bool,
         pub keep_history_seconds: f64,
         pub max_body_bytes: u64,
         pub max_backlog_bytes: u64,
         pub max_group_bytes: u64,
         pub max_window_bytes: u64,
         pub max_history_bytes: u64,
+        #[serde(default)]
+        pub tenant_defaults: TenantSettings,
+    }
+    TenantSettings {
+        pub weight: u32,
+        pub max_in_flight: Option<u32>,
+        pub rate: Option<Rate>,
+        pub max_backlog_bytes: Option<u64>,
     }
     Stats {
         pub visible: u64,
         pub in_flight: u64,
         pub delayed: u64,
+        #[serde(default)]
+        pub scheduled: u64,
         pub groups: u64,
         pub in_flight_groups: u64,
         pub held_groups: u64,
@@ -219,6 +269,12 @@ replies! {
         pub dead_lettered: u64,
         pub redriven: u64,
         pub purged: u64,
+        #[serde(default)]
+        pub cancelled: u64,
+        #[serde(default)]
+        pub superseded: u64,
+        #[serde(default)]
+        pub expired: u64,
         pub expired_by_retention: u64,
         pub history_evicted: u64,
         pub empty_receives: u64,
@@ -239,7 +295,8 @@ replies! {
     GroupList { pub groups: Vec<Group> }
     Group {
         pub name: String,
-        /// `held`, `paused`, `in_flight`, `backing_off`, `delayed`, `queue_paused` or `ready`.
+        /// `held`, `paused`, `in_flight`, `backing_off`, `delayed`, `queue_paused`,
+        /// `tenant_limited` or `ready`.
         pub state: String,
         /// Why it is blocked, in words.
         pub reason: Option<String>,
@@ -250,6 +307,7 @@ replies! {
     Head {
         pub id: String,
         pub version: String,
+        pub tenant: Option<String>,
         pub age_seconds: f64,
         pub receive_count: u32,
         pub attempts: u32,
@@ -258,13 +316,43 @@ replies! {
         pub blocked_until: Option<Timestamp>,
     }
 
+    TenantList { pub tenants: Vec<Tenant> }
+    Tenant {
+        /// The messages that name no tenant share the one whose name is empty.
+        pub name: String,
+        pub settings: TenantSettings,
+        pub has_own_settings: bool,
+        pub depth: u64,
+        pub in_flight: u64,
+        pub backlog_bytes: u64,
+        pub oldest_age_seconds: Option<f64>,
+        /// Whether it is at its `max_in_flight` or its `rate`.
+        pub limited: bool,
+    }
+
+    /// What has become of one message.
+    Status {
+        /// `scheduled`, `delayed`, `waiting`, `in_flight`, `backing_off`, `held`, `dead_lettered`,
+        /// `acked` or `gone`.
+        pub state: String,
+        /// Why it is held, in words.
+        pub reason: Option<String>,
+        pub id: Option<String>,
+        pub group: Option<String>,
+        pub ahead: u64,
+        pub until: Option<Timestamp>,
+        pub receive_count: u32,
+        pub last_error: Option<String>,
+    }
+
     Messages { pub messages: Vec<Message> }
     Message {
         pub id: String,
         pub sequence: u64,
         pub group: Option<String>,
         pub dedup_id: Option<String>,
-        /// `visible`, `in_flight`, `delayed`, `held` or `acked`.
+        pub tenant: Option<String>,
+        /// `visible`, `in_flight`, `delayed`, `scheduled`, `held` or `acked`.
         pub state: String,
         #[serde(flatten)]
         pub body: Body,
@@ -298,6 +386,21 @@ replies! {
     /// The body of every reply whose status is not 200.
     Refusal { pub error: Problem }
     Problem { pub code: Code, pub message: String }
+}
+
+impl Stats {
+    /// All the messages in the queue.
+    pub fn messages(&self) -> u64 {
+        self.visible + self.in_flight + self.delayed + self.scheduled
+    }
+}
+
+/// At most `deliveries` in any stretch of time as long as the period.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rate {
+    pub deliveries: u32,
+    pub period_seconds: f64,
 }
 
 /// The outcome of one part of a batch.
@@ -339,6 +442,8 @@ pub struct Body {
 }
 
 /// A message to send. It has one of `body` and `body_base64`.
+///
+/// The fields that an older server would refuse are written only if they are set.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Outgoing {
@@ -348,6 +453,14 @@ pub struct Outgoing {
     pub dedup_id: Option<String>,
     pub delay_seconds: Option<f64>,
     pub attributes: BTreeMap<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enqueue_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_after_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub supersede: bool,
 }
 
 /// Selects acked messages. `since` and `until` apply to the time of the ack.
@@ -362,34 +475,51 @@ pub struct Range {
 }
 
 macro_rules! changes {
-    ($($setting:ident: $type:ty,)*) => {
+    ($($name:ident { $($setting:ident: $type:ty,)* })*) => {$(
         /// The settings to change. One that is left out is `None`.
-        #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[serde(default, deny_unknown_fields)]
-        pub struct Changes {$(
+        pub struct $name {$(
             #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
             pub $setting: Option<$type>,
         )*}
-    };
+    )*};
 }
 
 // A setting with an `Option` type here accepts JSON's `null`, which unsets it.
 changes! {
-    visibility_timeout_seconds: Option<f64>,
-    delay_seconds: Option<f64>,
-    retention_seconds: Option<f64>,
-    dedup_window_seconds: Option<f64>,
-    content_dedup: bool,
-    require_dedup_id: bool,
-    hold_after: Option<u32>,
-    dead_letter_after: Option<u32>,
-    dead_letter_queue: Option<String>,
-    keep_history_seconds: Option<f64>,
-    max_body_bytes: u64,
-    max_backlog_bytes: u64,
-    max_group_bytes: Option<u64>,
-    max_window_bytes: u64,
-    max_history_bytes: u64,
+    Changes {
+        visibility_timeout_seconds: Option<f64>,
+        delay_seconds: Option<f64>,
+        retention_seconds: Option<f64>,
+        dedup_window_seconds: Option<f64>,
+        content_dedup: bool,
+        require_dedup_id: bool,
+        hold_after: Option<u32>,
+        dead_letter_after: Option<u32>,
+        dead_letter_queue: Option<String>,
+        dead_letter_expired: bool,
+        keep_history_seconds: Option<f64>,
+        max_body_bytes: u64,
+        max_backlog_bytes: u64,
+        max_group_bytes: Option<u64>,
+        max_window_bytes: u64,
+        max_history_bytes: u64,
+        tenant_defaults: TenantChanges,
+    }
+    TenantChanges {
+        weight: u32,
+        max_in_flight: Option<u32>,
+        rate: Option<Rate>,
+        max_backlog_bytes: Option<u64>,
+    }
+}
+
+impl TenantChanges {
+    /// Returns `None` if no setting is named.
+    pub fn unless_empty(self) -> Option<Self> {
+        (self != Self::default()).then_some(self)
+    }
 }
 
 /// Tells a `null` from a field that is left out.

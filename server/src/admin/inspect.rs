@@ -87,7 +87,8 @@ fn size(message: &Replayed) -> u64 {
         };
         OVERHEAD_BYTES + name.len() + bytes
     });
-    let names = message.group().len() + message.dedup_id().map_or(0, str::len);
+    let names = [Some(message.group()), message.dedup_id(), message.tenant()];
+    let names = names.into_iter().flatten().map(str::len).sum::<usize>();
     (OVERHEAD_BYTES + names + message.body().len() + attributes.sum::<usize>()) as u64
 }
 

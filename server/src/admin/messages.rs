@@ -1,5 +1,7 @@
 //! Sending, receiving and settling.
 
+use std::time::SystemTime;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use laneq::{AttributeValue, BatchResults, Message, Nack, Receipt, ReceiveOptions};
 use serde_json::Value;
@@ -50,6 +52,17 @@ fn message(outgoing: api::Outgoing) -> Result<Message> {
     if let Some(delay) = outgoing.delay_seconds {
         message = message.delay(seconds("delay_seconds", delay)?);
     }
+    if let Some(moment) = outgoing.enqueue_at {
+        // Only a moment far in the past is out of a system's range, and any such is due at once.
+        message = message.enqueue_at(moment.try_into().unwrap_or(SystemTime::UNIX_EPOCH));
+    }
+    if let Some(length) = outgoing.expires_after_seconds {
+        message = message.expires_after(seconds("expires_after_seconds", length)?);
+    }
+    if outgoing.supersede {
+        message = message.supersede();
+    }
+    let message = outgoing.tenant.iter().fold(message, Message::tenant);
     let message = outgoing.group.iter().fold(message, Message::group);
     Ok(outgoing.dedup_id.iter().fold(message, Message::dedup_id))
 }

@@ -17,6 +17,8 @@ mod problem;
 mod queues;
 mod repairs;
 mod reports;
+mod single;
+mod tenants;
 mod views;
 
 use std::convert::Infallible;
@@ -36,6 +38,7 @@ use hyper::body::Body;
 use hyper::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use laneq::Broker;
+use tokio::sync::Mutex;
 
 use self::api::{Code, Problem, Refusal};
 use self::guard::Guard;
@@ -83,6 +86,9 @@ pub struct Admin {
     request_timeout: Duration,
     budget: Budget,
     reports: Arc<Reports>,
+    /// A change of a tenant reads all its settings and writes them back. This lock keeps two
+    /// changes from undoing each other.
+    tenant_changes: Arc<Mutex<()>>,
     /// The SQS service, if this router is part of a `Server`.
     sqs: Option<Arc<Service>>,
 }
@@ -90,7 +96,7 @@ pub struct Admin {
 impl Admin {
     /// A router for this broker, which it keeps alive.
     pub fn new(broker: Broker) -> Self {
-        let (guard, backup_dir, budget, reports, sqs) = Default::default();
+        let (guard, backup_dir, budget, reports, tenant_changes, sqs) = Default::default();
         Self {
             broker,
             guard,
@@ -98,6 +104,7 @@ impl Admin {
             request_timeout: body::DEFAULT_TIMEOUT,
             budget,
             reports,
+            tenant_changes,
             sqs,
         }
     }

@@ -80,11 +80,12 @@ impl Admin {
         let job: Job<'_> = dispatch! {
             // These run in the request, so they can wait, and they end if the client hangs up.
             Receive Peek History => |input| self.fetch_job(input, reservation);
-            GetReport ListQueues GetSettings Groups Send Ack Nack => |input| self.job(input);
+            GetReport ListQueues GetSettings Groups Tenants GetStatus Send Ack Nack
+                => |input| self.job(input);
             // This goes on if its client hangs up.
             Backup => |input| Box::pin(off_thread(self.job(input)));
-            Create Configure Delete Pause Resume Revoke DeadLetterHead Purge Redrive Replay
-                => |input| self.repair_job(input);
+            Create Configure ConfigureTenant Delete Pause Resume Retry Revoke DeadLetterHead Cancel
+                Purge Redrive Replay => |input| self.repair_job(input);
         };
         job.await
     }

@@ -79,9 +79,11 @@ impl From<Error> for Problem {
             Error::BrokerClosed => return Code::Unavailable.because("the broker has been closed"),
             Error::Full { limit: Limit::Disk, .. } => Code::Full,
             Error::Full { limit, max, unit, .. } => {
+                let is_of_tenant = matches!(limit, Limit::TenantBacklog(_));
+                let command = if is_of_tenant { "tenant" } else { "configure" };
                 return Code::Full.because(format!(
                     "{limit} is full at {max} {unit}; wait for room, or raise the limit with \
-                     `laneq configure`"
+                     `laneq {command}`"
                 ));
             }
             Error::ReplayIncomplete { sent, last_sequence, cause, .. } => {

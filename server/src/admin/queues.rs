@@ -28,11 +28,11 @@ impl Perform for api::ListQueues {
 }
 
 async fn listed(queue: &Queue) -> laneq::Result<api::ListedQueue> {
-    let MessageCounts { visible, in_flight, delayed, .. } = queue.counts().await?;
+    let MessageCounts { visible, in_flight, delayed, scheduled, .. } = queue.counts().await?;
     Ok(api::ListedQueue {
         name: queue.name().into(),
         settings: views::settings(&queue.config().await?),
-        stats: api::MessageCounts { visible, in_flight, delayed },
+        stats: api::MessageCounts { visible, in_flight, delayed, scheduled },
     })
 }
 
@@ -72,7 +72,7 @@ impl Perform for api::Create {
 impl Perform for api::Configure {
     async fn perform(self, admin: &Admin) -> Result<api::Settings> {
         let queue = admin.broker.queue(&self.queue).await?;
-        update_config(&queue, |config| self.settings.apply(config)).await?;
+        self.settings.apply_to(&queue).await?;
         Ok(views::settings(&queue.config().await?))
     }
 }
@@ -86,6 +86,10 @@ impl Perform for api::Delete {
 }
 
 impl Changes {
+    pub(crate) async fn apply_to(&self, queue: &Queue) -> Result<()> {
+        update_config(queue, |config| self.apply(config)).await
+    }
+
     fn apply(&self, mut config: QueueConfig) -> Result<QueueConfig> {
         macro_rules! set {
             ($($setter:ident = $value:expr;)*) => {$(
@@ -99,6 +103,7 @@ impl Changes {
             |field, given: Option<Option<f64>>| given.map(|s| time(field, s)).transpose();
         let time_or_zero =
             |field, given: Option<Option<f64>>| time(field, given.map(Option::unwrap_or_default));
+        let defaults = config.get_tenant_defaults().clone();
         set! {
             poison_policy = self.poison_policy(config.get_poison_policy())?;
             visibility_timeout = time_or_off("visibility timeout", self.visibility_timeout_seconds)?;
@@ -108,6 +113,8 @@ impl Changes {
             keep_history = time_or_zero("length of history", self.keep_history_seconds)?;
             content_dedup = self.content_dedup;
             require_dedup_id = self.require_dedup_id;
+            dead_letter_expired = self.dead_letter_expired;
+            tenant_defaults = self.tenant_defaults.as_ref().map(|new| new.apply(defaults)).transpose()?;
             max_body_bytes = self.max_body_bytes;
             max_backlog_bytes = self.max_backlog_bytes;
             max_group_bytes = self.max_group_bytes;

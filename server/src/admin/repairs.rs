@@ -1,5 +1,5 @@
-//! The operations that repair a queue: pause, resume, revoke, dead-letter, purge, redrive and
-//! replay.
+//! The operations that repair a queue: pause, resume, retry, revoke, dead-letter, purge, redrive
+//! and replay.
 
 use laneq::{HeadVersion, Redrive};
 
@@ -37,6 +37,13 @@ impl Perform for api::Resume {
             (None, _, Some(_)) => return Err(Code::Invalid.because("give a group with if_head")),
         };
         Ok(Count { count })
+    }
+}
+
+impl Perform for api::Retry {
+    async fn perform(self, admin: &Admin) -> Result<Count> {
+        let queue = admin.broker.queue(&self.queue).await?;
+        Ok(Count { count: queue.retry_now(self.group).await?.into() })
     }
 }
 

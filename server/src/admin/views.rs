@@ -7,8 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use laneq::{
     AttributeValue, Blocked, Delivery, Envelope, Finding, FindingKind, GroupInfo, Histogram,
-    MessageState, Peeked, PoisonPolicy, QueueConfig, QueueKind, QueueReport, Replayed, Report,
-    Sent,
+    MessageInfo, MessageState, Peeked, PoisonPolicy, QueueConfig, QueueKind, QueueReport, Replayed,
+    Report, Sent, Status, TenantConfig, TenantInfo,
 };
 use serde_json::{Value, json};
 
@@ -55,7 +55,7 @@ fn finding(finding: &Finding, queues: &HashMap<&str, &QueueReport>) -> api::Find
         let groups = &queues.get(queue.as_str())?.stuck_groups;
         groups.iter().find(|found| found.name == *group)?.head.as_ref()
     });
-    copy!(Finding from finding, [queue group problem remedy],
+    copy!(Finding from finding, [queue group tenant problem remedy],
         kind: finding.kind.to_string(),
         head_version: head.map(|head| head.version.to_string()),
         suggested_timeout_seconds: seconds(finding.suggested_timeout),
@@ -68,15 +68,15 @@ fn queue(queue: &QueueReport, with_groups: bool) -> api::Queue {
         name: queue.name.clone(),
         settings: settings(&queue.config),
         stats: copy!(Stats from queue.stats,
-            [visible in_flight delayed groups in_flight_groups held_groups paused_groups
+            [visible in_flight delayed scheduled groups in_flight_groups held_groups paused_groups
              window_keys history history_bytes paused closed],
             oldest_age_seconds: seconds(queue.stats.oldest_age),
             backlog_bytes: queue.stats.backlog,
         ),
         totals: copy!(Totals from queue.stats.totals,
             [recovered sent sent_bytes duplicates received redelivered acked leases_expired
-             late_acks dead_lettered redriven purged expired_by_retention history_evicted
-             empty_receives]),
+             late_acks dead_lettered redriven purged cancelled superseded expired
+             expired_by_retention history_evicted empty_receives]),
         handling_time: times(&queue.handling_time),
         groups: has_groups.then(|| queue.stuck_groups.iter().map(group).collect()),
     }
@@ -108,13 +108,43 @@ pub(super) fn settings(config: &QueueConfig) -> api::Settings {
         hold_after,
         dead_letter_after,
         dead_letter_queue: config.get_dead_letter_queue().map(Into::into),
+        dead_letter_expired: config.get_dead_letter_expired(),
         keep_history_seconds: config.get_keep_history().as_secs_f64(),
         max_body_bytes: config.get_max_body_bytes(),
         max_backlog_bytes: config.get_max_backlog_bytes(),
         max_group_bytes: config.get_max_group_bytes(),
         max_window_bytes: config.get_max_window_bytes(),
         max_history_bytes: config.get_max_history_bytes(),
+        tenant_defaults: tenant_settings(config.get_tenant_defaults()),
     }
+}
+
+fn tenant_settings(config: &TenantConfig) -> api::TenantSettings {
+    let rate = |(deliveries, period): (_, Duration)| api::Rate {
+        deliveries,
+        period_seconds: period.as_secs_f64(),
+    };
+    api::TenantSettings {
+        weight: config.get_weight(),
+        max_in_flight: config.get_max_in_flight(),
+        rate: config.get_rate().map(rate),
+        max_backlog_bytes: config.get_max_backlog_bytes(),
+    }
+}
+
+impl Default for api::TenantSettings {
+    fn default() -> Self {
+        tenant_settings(&TenantConfig::new())
+    }
+}
+
+pub(super) fn tenant(tenant: &TenantInfo) -> api::Tenant {
+    copy!(Tenant from tenant, [name depth in_flight limited],
+        settings: tenant_settings(&tenant.config),
+        has_own_settings: tenant.has_own_config,
+        backlog_bytes: tenant.backlog,
+        oldest_age_seconds: seconds(tenant.oldest_age),
+    )
 }
 
 pub(super) fn group(group: &GroupInfo) -> api::Group {
@@ -126,10 +156,11 @@ pub(super) fn group(group: &GroupInfo) -> api::Group {
         Some(Blocked::BackingOff) => "backing_off",
         Some(Blocked::Delayed) => "delayed",
         Some(Blocked::QueuePaused) => "queue_paused",
+        Some(Blocked::TenantLimited) => "tenant_limited",
         Some(_) => "blocked",
     };
     let head = group.head.as_ref().map(|head| {
-        copy!(Head from head, [receive_count attempts last_error],
+        copy!(Head from head, [tenant receive_count attempts last_error],
             id: head.id.to_string(),
             version: head.version.to_string(),
             age_seconds: head.age.as_secs_f64(),
@@ -141,6 +172,27 @@ pub(super) fn group(group: &GroupInfo) -> api::Group {
         state: state.into(),
         reason: group.blocked.map(|blocked| blocked.to_string()),
         head: head,
+    )
+}
+
+pub(super) fn status(message: &MessageInfo) -> api::Status {
+    let (state, reason) = match message.status {
+        Status::Scheduled => ("scheduled", None),
+        Status::Delayed => ("delayed", None),
+        Status::InFlight => ("in_flight", None),
+        Status::BackingOff => ("backing_off", None),
+        Status::Held(reason) => ("held", Some(reason.to_string())),
+        Status::DeadLettered => ("dead_lettered", None),
+        Status::Acked => ("acked", None),
+        Status::Gone => ("gone", None),
+        _ => ("waiting", None),
+    };
+    copy!(Status from message, [ahead receive_count last_error],
+        state: state.into(),
+        reason: reason,
+        id: message.id.map(|id| id.to_string()),
+        group: message.group.clone().filter(|group| !group.is_empty()),
+        until: message.until.map(moment),
     )
 }
 
@@ -182,6 +234,7 @@ macro_rules! message {
             sequence: $message.sequence(),
             group: Some($message.group()).filter(|group| !group.is_empty()).map(Into::into),
             dedup_id: $message.dedup_id().map(Into::into),
+            tenant: $message.tenant().map(Into::into),
             state: $state.into(),
             body: body($message.body(), $body_bytes),
             body_bytes: $message.body().len() as u64,
@@ -212,6 +265,7 @@ pub(super) fn peeked(message: &Peeked, body_bytes: usize) -> api::Message {
     let state = match message.state() {
         MessageState::InFlight => "in_flight",
         MessageState::Delayed => "delayed",
+        MessageState::Scheduled => "scheduled",
         MessageState::Held(_) => "held",
         _ => "visible",
     };

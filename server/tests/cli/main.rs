@@ -18,5 +18,7 @@ mod messages;
 mod queues;
 mod repairs;
 mod send;
+mod single;
 mod stores;
 mod targets;
+mod tenants;

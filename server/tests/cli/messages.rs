@@ -39,8 +39,8 @@ fn no_text_of_a_user_reaches_the_terminal_raw(cli: &Cli) {
         shown += &(ran.out + &ran.err);
     };
     run(format!("create {queue} --hold-after 1 --dead-letter-queue {dead}"));
-    run(format!("send {queue} {queue} --group {queue} --dedup-id {queue}"));
-    run(format!("send {queue} second --group {queue}"));
+    run(format!("send {queue} {queue} --group {queue} --dedup-id {queue} --tenant {queue}"));
+    run(format!("send {queue} second --group {queue} --tenant {queue}"));
     for repair in [format!("dead-letter {queue} --group {queue} -y"), format!("purge {queue}")] {
         let receipt = cli.json(&format!("receive {queue}"))[0]["receipt"].clone();
         run(format!("nack {queue} {receipt} --reason {queue}"));
@@ -52,7 +52,12 @@ fn no_text_of_a_user_reaches_the_terminal_raw(cli: &Cli) {
         {
             run(format!("{line} {format}"));
         }
-        ["stats", "groups", "peek"].iter().for_each(|verb| run(format!("{verb} {queue} {format}")));
+        for verb in ["stats", "groups", "peek", "tenants"] {
+            run(format!("{verb} {queue} {format}"));
+        }
+        for verb in ["tenant", "status", "cancel", "retry --group"] {
+            run(format!("{verb} {queue} {queue} {format}"));
+        }
     }
     assert!(shown.matches("FORGED").count() > 30, "{shown}");
     assert!(

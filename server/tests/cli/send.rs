@@ -2,6 +2,7 @@
 
 mod checks;
 mod files;
+mod options;
 mod rig;
 mod stops;
 
@@ -59,6 +60,13 @@ fn flags_that_cannot_work_are_refused_with_the_remedy() {
         ("hello --group a --attribute k=1 --attribute k=2", "given twice"),
         ("hello --group a --delay 11y", "at most 3650d"),
         ("hello --group a --dedup-id-column id", "cannot be used with"),
+        ("hello --group a --at tomorrow", "or how long from now"),
+        ("hello --group a --at 2026-03-01T09:00:00", "a time with its zone"),
+        ("hello --group a --at 11y", "within 3650d"),
+        ("hello --group a --at 1h --delay 1h", "cannot be used with"),
+        ("hello --group a --expires-after 0s", "1ms or more"),
+        ("hello --group a --expires-after 11y", "at most 3650d"),
+        ("--file a.csv --tenant a --tenant-column b", "cannot be used with"),
         ("--file a.csv --dedup-id 1", "cannot be used with"),
         ("--file a.csv --group a --group-column b", "cannot be used with"),
         ("--file a.csv --separator ab", "one ASCII character"),
@@ -74,5 +82,6 @@ fn flags_that_cannot_work_are_refused_with_the_remedy() {
 
     let standard = Rig::new(QueueConfig::standard());
     standard.send("hello --dedup-id 1").ends(2).says("does not deduplicate");
+    standard.send("hello --supersede").ends(2).says("leave out --supersede");
     standard.send("--file a.csv --dedup-id-column id").ends(2).says("does not deduplicate");
 }

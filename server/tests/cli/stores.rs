@@ -72,9 +72,17 @@ fn looking_at_a_directory_changes_no_byte_of_it() {
     cli.put("A1 B1");
     cli.take("A1");
     let before = files(&cli);
-    for line in
-        ["peek jobs", "stats jobs", "groups jobs", "queues", "doctor", "replay jobs", "backup copy"]
-    {
+    for line in [
+        "peek jobs",
+        "stats jobs",
+        "groups jobs",
+        "queues",
+        "doctor",
+        "replay jobs",
+        "tenants jobs",
+        "tenant jobs acme",
+        "backup copy",
+    ] {
         cli.ok(line);
         assert!(files(&cli) == before, "{line}");
     }

@@ -21,6 +21,10 @@ fn purge() -> Request {
     call("purge", json!({ "queue": "q", "all": true }))
 }
 
+fn tenant(settings: Value) -> Request {
+    call("configure-tenant", json!({ "queue": "q", "tenant": "acme", "settings": settings }))
+}
+
 fn every_route() -> [Request; 3] {
     [Request::get("/"), Request::get("/metrics"), purge()]
 }
@@ -151,6 +155,14 @@ fn a_bad_request_says_why_and_changes_nothing() {
             400,
             "invalid type: null",
         ),
+        (send(json!({ "body": "a", "expires_after_seconds": -1 })), 400, "invalid expires_after"),
+        (send(json!({ "body": "a", "enqueue_at": "soon" })), 400, "invalid JSON for send"),
+        (call("tenants", json!({ "queue": "q", "limit": 10_001 })), 400, "use 1 to 10000"),
+        (call("configure-tenant", json!({ "queue": "q", "defaults": true })), 400, "give a tenant"),
+        (tenant(json!({})), 400, "either settings or defaults"),
+        (tenant(json!({ "weight": null })), 400, "invalid type: null"),
+        (tenant(json!({ "rate": { "deliveries": 1 } })), 400, "missing field `period_seconds`"),
+        (call("cancel", json!({ "queue": "q" })), 400, "1 to 1024 bytes"),
         (call("backup", json!({ "name": "copy" })), 400, "takes no backups"),
         (call("explode", json!({})), 404, "no operation"),
         (call("report", json!({ "queue": "other" })), 404, "no queue named"),
@@ -190,6 +202,26 @@ fn a_repeated_repair_of_a_head_spares_the_next_message() {
 }
 
 #[test]
+fn a_cancel_takes_either_id_and_can_be_repeated() {
+    let server = Embedded::start(Server::new().queue("f.fifo", []));
+    let json = |operation, input| call(operation, input).to(server.address).json();
+    let uuid = "3f2b8c1e-7a44-4d0b-9c55-0e6f1a2b3c4d";
+    let messages = ["1", "2", uuid].map(|id| json!({ "body": "a", "group": "g", "dedup_id": id }));
+    let sent = json("send", json!({ "queue": "f.fifo", "messages": messages }));
+    json("receive", json!({ "queue": "f.fifo" }));
+    let cancel =
+        |id: &Value| call("cancel", json!({ "queue": "f.fifo", "id": id })).to(server.address);
+    assert_eq!(refusal(&cancel(&json!("1"))), (409, "conflict".into()));
+    for id in [&sent["results"][1]["id"], &json!(uuid)] {
+        assert_eq!(
+            [1, 0].map(|count| json!({ "count": count })),
+            [cancel(id).json(), cancel(id).json()]
+        );
+    }
+    assert_eq!(json("report", json!({ "queue": "f.fifo" }))["queues"][0]["totals"]["cancelled"], 2);
+}
+
+#[test]
 fn changes_of_different_settings_at_once_all_last() {
     let server = Embedded::start(Server::new());
     let configure = |settings| call("configure", json!({ "queue": "q", "settings": settings }));
@@ -199,6 +231,8 @@ fn changes_of_different_settings_at_once_all_last() {
             configure(json!({ "max_body_bytes": round })),
             configure(json!({ "max_backlog_bytes": round })),
             Request::json("TagQueue", tag),
+            tenant(json!({ "max_in_flight": round })),
+            tenant(json!({ "max_backlog_bytes": round })),
         ];
         let address = server.address;
         std::thread::scope(|scope| {
@@ -209,5 +243,8 @@ fn changes_of_different_settings_at_once_all_last() {
         let config = wait(wait(server.broker.queue("q")).unwrap().config()).unwrap();
         assert_eq!([config.get_max_body_bytes(), config.get_max_backlog_bytes()], [round; 2]);
         assert!(config.labels().any(|(_, value)| value == round.to_string()));
+        let own = wait(wait(server.broker.queue("q")).unwrap().tenant("acme")).unwrap().config;
+        let limits = [own.get_max_in_flight().map(u64::from), own.get_max_backlog_bytes()];
+        assert_eq!(limits, [Some(round); 2]);
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::admin::call;
 use crate::client::Request;
 use crate::servers::{Home, Process};
 
@@ -80,6 +81,26 @@ fn a_restart_sets_what_the_file_names_and_keeps_the_rest() {
 }
 
 #[test]
+fn a_queue_takes_the_settings_that_sqs_lacks_and_keeps_them() {
+    let home = Home::new();
+    let settings = |keys: &str| {
+        home.write("c.toml", format!("queues = [{{ name = 'q', {keys} }}, {{ name = 'd' }}]"));
+        let server = home.serve("--config c.toml");
+        let mut all = call("settings", json!({ "queue": "q" })).to(server.address).json();
+        (all["dead_letter_expired"].take(), all["tenant_defaults"].take())
+    };
+    let first = "dead-letter-queue = 'd', max-receive-count = 3, dead-letter-expired = true, \
+                 tenant-weight = 2, tenant-max-in-flight = 8, tenant-rate = '100/1m'";
+    let rate = json!({ "deliveries": 100, "period_seconds": 60.0 });
+    let mut defaults =
+        json!({ "weight": 2, "max_in_flight": 8, "rate": rate, "max_backlog_bytes": null });
+    assert_eq!(settings(first), (json!(true), defaults.clone()));
+    (defaults["rate"], defaults["max_backlog_bytes"]) = (json!(null), json!(4096));
+    let second = "tenant-rate = 'none', tenant-max-backlog-bytes = 4096";
+    assert_eq!(settings(second), (json!(true), defaults));
+}
+
+#[test]
 fn a_mistake_is_named_with_its_place() {
     let home = Home::new();
     home.refuses("--config missing.toml", "could not read \"missing.toml\"");
@@ -101,6 +122,9 @@ fn a_mistake_is_named_with_its_place() {
         ("[[queues]]\nname = 'q'\naccess-keys = ['a:b']", "above the first [[queues]]"),
         ("queues = [{ name = 'q', Visibility = 1 }]", "\"q\": Unknown Attribute Visibility"),
         ("queues = [{ name = 'q', DelaySeconds = 901 }]", "from 0 to 900"),
+        ("queues = [{ name = 'q', tenant-weight = 0 }]", "\"q\": invalid weight: 0; use 1 to 1000"),
+        ("queues = [{ name = 'q', tenant-rate = '5' }]", "invalid tenant-rate; use a whole number"),
+        ("queues = [{ name = 'q', dead-letter-expired = true }]", "dead_letter_queue: not set"),
         ("queues = [{ name = 'a b' }]", "could not declare the queue \"a b\""),
         ("queues = [{ name = 'q' }, { name = 'q' }]", "declare each queue once"),
         ("queues = [{ name = 'q', dead-letter-queue = 'd' }]", "max-receive-count"),

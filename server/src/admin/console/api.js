@@ -19,8 +19,9 @@
  *   dead_letter_after: number | null, dead_letter_queue: string | null,
  * }} Settings
  * @typedef {{
- *   visible: number, in_flight: number, delayed: number, groups: number, held_groups: number,
- *   oldest_age_seconds: number | null, backlog_bytes: number, paused: boolean, closed: boolean,
+ *   visible: number, in_flight: number, delayed: number, scheduled: number, groups: number,
+ *   held_groups: number, oldest_age_seconds: number | null, backlog_bytes: number, paused: boolean,
+ *   closed: boolean,
  * }} Stats
  * @typedef {{
  *   sent: number, duplicates: number, redelivered: number, acked: number, leases_expired: number,
@@ -36,7 +37,7 @@
  * @typedef {{
  *   id: string, sequence: number, group: string | null, dedup_id: string | null, state: string,
  *   body?: string, body_base64?: string, body_bytes: number, attributes: Record<string, unknown>,
- *   sent_at: string, receive_count: number | null, last_error: string | null,
+ *   tenant: string | null, sent_at: string, receive_count: number | null, last_error: string | null,
  *   dead_letter: { source: string, reason: string | null, receive_count: number } | null,
  * }} Message
  * @typedef {{
@@ -87,7 +88,7 @@ async function call(operation, request, signal) {
 
 /** @param {Queue} queue */
 function depthOf({ stats }) {
-  return stats.visible + stats.in_flight + stats.delayed;
+  return stats.visible + stats.in_flight + stats.delayed + stats.scheduled;
 }
 
 /**

@@ -18,6 +18,7 @@ const TONES = {
   backing_off: "warning",
   paused: "warning",
   queue_paused: "warning",
+  tenant_limited: "warning",
   in_flight: "busy",
 };
 
@@ -253,6 +254,7 @@ function figuresView(state, { name, settings, stats, totals, handling_time: hand
     Visible: figure(stats.visible),
     "In flight": figure(stats.in_flight),
     Delayed: figure(stats.delayed),
+    ...(stats.scheduled > 0 && { Scheduled: figure(stats.scheduled) }),
     Oldest: duration(stats.oldest_age_seconds),
     Backlog: bytes(stats.backlog_bytes),
     "Handling, median": atMost(handling.p50_seconds),
@@ -426,6 +428,7 @@ function messageView(queue, message, now) {
     shownBytes < message.body_bytes && `cut to ${bytes(shownBytes)}`,
     !!receives && counted(receives, "receive"),
     death && h("span", {}, "from ", link(death.source)),
+    message.tenant !== null && h("bdi", {}, `tenant ${message.tenant}`),
     message.dedup_id !== null && `dedup ID ${message.dedup_id}`,
     ...Object.entries(message.attributes).map(([name, value]) =>
       h("bdi", {}, `${name} = ${JSON.stringify(value)}`),

@@ -23,7 +23,9 @@ use futures_util::future::LocalBoxFuture;
 use tracing::level_filters::LevelFilter;
 
 use self::client::Client;
-use self::commands::{doctor, groups, history, messages, queues, repairs, stats, stores};
+use self::commands::{
+    doctor, groups, history, messages, queues, repairs, single, stats, stores, tenants,
+};
 use self::exit::Exit;
 use self::output::Output;
 use self::store::Access;
@@ -43,13 +45,19 @@ enum Command {
     Stats(On<stats::Stats>),
     /// List a queue's groups, the blocked and oldest first
     Groups(On<groups::Groups>),
+    /// List a queue's tenants, with their backlogs and limits
+    Tenants(On<tenants::List>),
     /// Show messages without receiving them
     Peek(On<messages::Peek>),
+    /// Say what has become of one message
+    Status(On<single::Status>),
 
     /// Create a queue
     Create(On<queues::Create>),
     /// Change the settings of a queue
     Configure(On<queues::Configure>),
+    /// Show a tenant, or change its weight and limits
+    Tenant(On<tenants::Tenant>),
     /// Delete a queue with its messages
     Delete(On<queues::Delete>),
 
@@ -66,12 +74,16 @@ enum Command {
     Pause(On<repairs::Pause>),
     /// Start a paused queue, or a paused or held group
     Resume(On<repairs::Resume>),
+    /// End the backoff or the delay of a group's head
+    Retry(On<repairs::Retry>),
     /// End the leases of a group, so that its messages are delivered again
     Revoke(On<repairs::Revoke>),
     /// Move the head of a group to the dead-letter queue
     DeadLetter(On<repairs::DeadLetter>),
     /// Move dead letters back to their source
     Redrive(On<repairs::Redrive>),
+    /// Remove one message that is not in flight
+    Cancel(On<single::Cancel>),
     /// Remove the messages of a queue or a group, or the head of a group
     Purge(On<repairs::Purge>),
     /// Show acked messages, or send them again
@@ -156,9 +168,12 @@ fn main() -> ExitCode {
         Command::Queues(command) => command.run(given),
         Command::Stats(command) => command.run(given),
         Command::Groups(command) => command.run(given),
+        Command::Tenants(command) => command.run(given),
         Command::Peek(command) => command.run(given),
+        Command::Status(command) => command.run(given),
         Command::Create(command) => command.run(given),
         Command::Configure(command) => command.run(given),
+        Command::Tenant(command) => command.run(given),
         Command::Delete(command) => command.run(given),
         Command::Send(command) => command.run(given),
         Command::Receive(command) => command.run(given),
@@ -166,9 +181,11 @@ fn main() -> ExitCode {
         Command::Nack(command) => command.run(given),
         Command::Pause(command) => command.run(given),
         Command::Resume(command) => command.run(given),
+        Command::Retry(command) => command.run(given),
         Command::Revoke(command) => command.run(given),
         Command::DeadLetter(command) => command.run(given),
         Command::Redrive(command) => command.run(given),
+        Command::Cancel(command) => command.run(given),
         Command::Purge(command) => command.run(given),
         Command::Replay(command) => command.run(given),
         Command::Backup(command) => command.run(given),

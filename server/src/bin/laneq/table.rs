@@ -44,6 +44,11 @@ impl<const N: usize> fmt::Display for Table<N> {
     }
 }
 
+/// A cell that is empty for zero, so that its column is left out if no row needs it.
+pub(crate) fn unless_zero(count: u64) -> String {
+    if count == 0 { String::new() } else { count.to_string() }
+}
+
 /// The start of a long text.
 pub(crate) fn shorten(text: &str, characters: usize) -> String {
     match text.char_indices().nth(characters) {

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
+use laneq_server::api::Rate;
 
 /// Parses a length of time, such as `30s`.
 pub(crate) fn seconds(text: &str) -> Result<f64, String> {
@@ -26,12 +27,39 @@ pub(crate) fn moment(text: &str) -> Result<Timestamp, String> {
     })
 }
 
+/// Parses a moment, or how long from now it is.
+pub(crate) fn moment_ahead(text: &str) -> Result<Timestamp, &'static str> {
+    let ahead = humantime::parse_duration(text).ok();
+    let then = ahead.and_then(|ahead| SystemTime::now().checked_add(ahead)?.try_into().ok());
+    then.or(text.parse().ok()).ok_or(
+        "use a time with its zone, such as 2026-03-01T09:00:00Z, or how long from now, such as 2h",
+    )
+}
+
+/// Parses a number of deliveries and a period, such as `100/10s`. `100/s` is short for `100/1s`.
+fn rate(text: &str) -> Result<Rate, &'static str> {
+    let parsed = text.split_once('/').and_then(|(deliveries, period)| {
+        let one = if period.starts_with(char::is_alphabetic) { "1" } else { "" };
+        let period_seconds = seconds(&format!("{one}{period}")).ok()?;
+        Some(Rate { deliveries: deliveries.parse().ok()?, period_seconds })
+    });
+    parsed.ok_or("use a whole number and a time, such as 100/1s or 20/5m")
+}
+
 /// A setting that a word unsets, which is usually `none`.
 #[derive(Clone)]
 pub(crate) struct OrNone<T>(pub(crate) Option<T>);
 
 pub(crate) fn seconds_or_none(text: &str) -> Result<OrNone<f64>, String> {
     unless_word("none", text, seconds)
+}
+
+pub(crate) fn rate_or_none(text: &str) -> Result<OrNone<Rate>, String> {
+    unless_word("none", text, rate)
+}
+
+pub(crate) fn size_or_none(text: &str) -> Result<OrNone<u64>, String> {
+    unless_word("none", text, size)
 }
 
 pub(crate) fn size_or_half(text: &str) -> Result<OrNone<u64>, String> {

@@ -120,6 +120,7 @@ fn the_summary_names_the_column_that_made_rows_duplicates() {
     let expected = json!({
         "sent": 2, "duplicates": 1, "good_rows": 3, "bad_rows": 0, "first_bad_rows": [],
         "header_line": 1, "group_column": "group", "dedup_id_column": "DEDUP_ID",
+        "tenant_column": null,
         "rows_without_id": { "count": 1, "first_line": 4 },
         "rows_of_several_lines": { "count": 0, "first_line": null },
         "stopped": null,

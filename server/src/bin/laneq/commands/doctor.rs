@@ -78,6 +78,9 @@ fn command(finding: &Finding, flags: &[String]) -> Option<String> {
         "slow_work" => ("configure", Some(timeout?)),
         "dead_letters" => ("redrive", None),
         "long_lease" => ("revoke", Some(group?)),
+        "tenant_limited" => {
+            ("tenant", Some(finding.tenant.clone().filter(|name| !name.starts_with('-'))?))
+        }
         "failing_group" | "hot_group" => ("peek", group),
         "backlog_near_limit" | "window_near_limit" | "falling_behind" | "retention_drops" => {
             ("stats", None)

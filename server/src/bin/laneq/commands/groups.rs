@@ -55,6 +55,7 @@ impl Run for Groups {
 fn table(groups: &[Group]) -> String {
     let headings = [
         "GROUP",
+        "TENANT",
         "STATE",
         ">DEPTH",
         ">HEAD AGE",
@@ -69,6 +70,7 @@ fn table(groups: &[Group]) -> String {
         };
         [
             group.name.clone(),
+            of_head(|head| head.tenant.clone()),
             group.state.replace('_', " "),
             group.depth.to_string(),
             of_head(|head| Some(time(head.age_seconds))),

@@ -25,6 +25,7 @@ fn describe(message: &Message) -> String {
     let Message { sequence, state, sent_at, body, body_bytes, .. } = message;
     let mut facts = vec![format!("#{sequence}"), state.replace('_', " ")];
     facts.extend(message.group.as_ref().map(|group| format!("group {group:?}")));
+    facts.extend(message.tenant.as_ref().map(|tenant| format!("tenant {tenant:?}")));
     facts.extend(message.dedup_id.as_ref().map(|id| format!("dedup ID {id:?}")));
     facts.push(format!("sent {sent_at:.0}"));
     facts.extend(message.acked_at.map(|acked_at| format!("acked {acked_at:.0}")));
@@ -37,7 +38,7 @@ fn describe(message: &Message) -> String {
     };
     let start = shorten(text, BODY_CHARACTERS);
     let size = if start == text { String::new() } else { format!(" ({})", bytes(*body_bytes)) };
-    let mut lines = vec![(label, start + &size)];
+    let mut lines = vec![(label, start + &size), ("ID", message.id.clone())];
     let attributes = message.attributes.iter();
     lines.extend(
         attributes.map(|(name, value)| ("attribute", shorten(&format!("{name} = {value}"), 200))),
@@ -48,6 +49,14 @@ fn describe(message: &Message) -> String {
         ("dead letter", format!("from {:?} at {:.0}: {reason}", letter.source, letter.moved_at))
     }));
     lines.extend(message.receipt.clone().map(|receipt| ("receipt", receipt)));
+    layout(&facts, lines)
+}
+
+/// Lays a message out as one line of facts, and a line for each text with its label.
+pub(super) fn layout<'a>(
+    facts: &[String],
+    lines: impl IntoIterator<Item = (&'a str, String)>,
+) -> String {
     let lines =
         lines.into_iter().map(|(label, text)| format!("\n  {label:<11}  {}", escape(&text)));
     facts.join("  ") + &String::from_iter(lines)

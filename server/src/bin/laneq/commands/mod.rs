@@ -6,8 +6,10 @@ pub(crate) mod history;
 pub(crate) mod messages;
 pub(crate) mod queues;
 pub(crate) mod repairs;
+pub(crate) mod single;
 pub(crate) mod stats;
 pub(crate) mod stores;
+pub(crate) mod tenants;
 
 use anyhow::{Context, Result};
 use laneq_server::api;
@@ -34,22 +36,31 @@ impl Client {
     /// Fails if there is no such group, which is most often a typing mistake.
     async fn require_group(&self, queue: &str, group: Option<&str>) -> Result<()> {
         let Some(group) = group else { return Ok(()) };
-        self.group(queue, group).await?.map(drop).ok_or_else(|| no_messages(group))
+        let exists =
+            self.group(queue, group).await?.is_some() || self.has_messages(queue, group).await?;
+        if exists { Ok(()) } else { Err(no_messages(group)) }
+    }
+
+    /// Unlike a lookup of the group, a peek finds the messages that are scheduled to join it.
+    async fn has_messages(&self, queue: &str, group: &str) -> Result<bool> {
+        let (queue, group) = (queue.into(), Some(group.into()));
+        let first = api::Peek { queue, group, after: 0, limit: Some(1), max_body_bytes: Some(0) };
+        Ok(!self.call(first).await?.messages.is_empty())
     }
 
     async fn has_groups(&self, queue: &str) -> Result<bool> {
         Ok(self.call(api::GetSettings { queue: queue.into() }).await?.kind == "fifo")
     }
 
-    /// How many messages a queue or one of its groups has.
+    /// How many messages a queue or one of its groups has. Only a queue's count includes those that
+    /// are scheduled.
     async fn depth(&self, queue: &str, group: Option<&str>) -> Result<u64> {
-        let figures = match group {
+        Ok(match group {
             Some(group) if self.has_groups(queue).await? => {
-                return Ok(self.group(queue, group).await?.map_or(0, |group| group.depth));
+                self.group(queue, group).await?.map_or(0, |group| group.depth)
             }
-            _ => self.figures(queue).await?.stats,
-        };
-        Ok(figures.visible + figures.in_flight + figures.delayed)
+            _ => self.figures(queue).await?.stats.messages(),
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use laneq_server::api::{self, Changes};
+use laneq_server::api::{self, Changes, Rate, TenantChanges};
 
 use super::stats::settings;
 use crate::Run;
@@ -10,8 +10,10 @@ use crate::client::Client;
 use crate::exit::Exit;
 use crate::output::{Confirmation, Output};
 use crate::store::Access;
-use crate::table::Table;
-use crate::units::{OrNone, count, seconds_or_none, size, size_or_half};
+use crate::table::{Table, unless_zero};
+use crate::units::{
+    OrNone, count, rate_or_none, seconds_or_none, size, size_or_half, size_or_none,
+};
 
 #[derive(Args)]
 pub(crate) struct List {}
@@ -30,7 +32,8 @@ impl Run for List {
 pub(super) const NO_QUEUES: &str = "There are no queues. `laneq create NAME` makes one.";
 
 fn table(list: &api::QueueList) -> String {
-    let headings = ["QUEUE", "KIND", ">VISIBLE", ">IN FLIGHT", ">DELAYED", "DEAD LETTERS TO"];
+    let headings =
+        ["QUEUE", "KIND", ">VISIBLE", ">IN FLIGHT", ">DELAYED", ">SCHEDULED", "DEAD LETTERS TO"];
     let rows = list.queues.iter().map(|api::ListedQueue { name, settings, stats }| {
         [
             name.clone(),
@@ -38,6 +41,7 @@ fn table(list: &api::QueueList) -> String {
             stats.visible.to_string(),
             stats.in_flight.to_string(),
             stats.delayed.to_string(),
+            unless_zero(stats.scheduled),
             settings.dead_letter_queue.clone().unwrap_or_default(),
         ]
     });
@@ -65,6 +69,9 @@ struct Settings {
     /// A queue of the same kind for dead letters, or none
     #[arg(long, value_name = "QUEUE")]
     dead_letter_queue: Option<OrNone<String>>,
+    /// Move a message that expires or passes the retention to the dead-letter queue
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    dead_letter_expired: Option<bool>,
     /// How long a message waits before its first delivery, or none
     #[arg(long, value_name = "TIME", value_parser = seconds_or_none)]
     delay: Option<OrNone<f64>>,
@@ -99,10 +106,28 @@ struct Settings {
     /// The most that the history holds. At first: 1 GiB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_history_bytes: Option<u64>,
+    /// The turns in each round of a tenant that has no settings of its own. At first: 1
+    #[arg(long, value_name = "N")]
+    tenant_weight: Option<u32>,
+    /// The most messages that such a tenant has in flight, or none
+    #[arg(long, value_name = "N")]
+    tenant_max_in_flight: Option<OrNone<u32>>,
+    /// The most deliveries of such a tenant in a time, such as 100/1s, or none
+    #[arg(long, value_name = "N/TIME", value_parser = rate_or_none)]
+    tenant_rate: Option<OrNone<Rate>>,
+    /// The most that such a tenant's messages hold, or none
+    #[arg(long, value_name = "SIZE", value_parser = size_or_none)]
+    tenant_max_backlog_bytes: Option<OrNone<u64>>,
 }
 
 impl From<Settings> for Changes {
     fn from(flags: Settings) -> Self {
+        let tenant_defaults = TenantChanges {
+            weight: flags.tenant_weight,
+            max_in_flight: flags.tenant_max_in_flight.map(|given| given.0),
+            rate: flags.tenant_rate.map(|given| given.0),
+            max_backlog_bytes: flags.tenant_max_backlog_bytes.map(|given| given.0),
+        };
         Self {
             visibility_timeout_seconds: flags.visibility_timeout.map(|given| given.0),
             delay_seconds: flags.delay.map(|given| given.0),
@@ -113,12 +138,14 @@ impl From<Settings> for Changes {
             hold_after: flags.hold_after.map(|given| given.0),
             dead_letter_after: flags.dead_letter_after.map(|given| given.0),
             dead_letter_queue: flags.dead_letter_queue.map(|given| given.0),
+            dead_letter_expired: flags.dead_letter_expired,
             keep_history_seconds: flags.keep_history.map(|given| given.0),
             max_body_bytes: flags.max_body_bytes,
             max_backlog_bytes: flags.max_backlog_bytes,
             max_group_bytes: flags.max_group_bytes.map(|given| given.0),
             max_window_bytes: flags.max_window_bytes,
             max_history_bytes: flags.max_history_bytes,
+            tenant_defaults: tenant_defaults.unless_empty(),
         }
     }
 }
@@ -224,11 +251,10 @@ impl Run for Delete {
 }
 
 async fn deletion(client: &Client, name: &str) -> Result<String> {
-    let api::Stats { visible, in_flight, delayed, history, .. } = client.figures(name).await?.stats;
-    let mut question =
-        format!("Delete {name:?} with {}", count(visible + in_flight + delayed, "message"));
-    if history > 0 {
-        question += &format!(" and {history} in its history");
+    let stats = client.figures(name).await?.stats;
+    let mut question = format!("Delete {name:?} with {}", count(stats.messages(), "message"));
+    if stats.history > 0 {
+        question += &format!(" and {} in its history", stats.history);
     }
     let queues = client.call(api::ListQueues::default()).await?.queues.into_iter();
     let sources = queues.filter(|queue| queue.settings.dead_letter_queue.as_deref() == Some(name));

@@ -1,10 +1,10 @@
-//! `laneq pause`, `resume`, `revoke`, `dead-letter`, `redrive` and `purge`.
+//! `laneq pause`, `resume`, `retry`, `revoke`, `dead-letter`, `redrive` and `purge`.
 
 use anyhow::Result;
 use clap::Args;
 use laneq_server::api::{self, Count, Operation};
 
-use super::place;
+use super::{no_messages, place};
 use crate::Run;
 use crate::client::Client;
 use crate::exit::Exit;
@@ -105,6 +105,30 @@ impl Run for Resume {
                 "Nothing changed: {place} was not paused. For its groups, use --group or --held."
             ),
             _ => format!("Resumed {place}."),
+        })
+        .await
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Retry {
+    /// A FIFO queue
+    queue: String,
+    /// The group. Its head keeps its attempts
+    #[arg(long)]
+    group: String,
+}
+
+impl Run for Retry {
+    async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
+        let Self { queue, group } = self;
+        let found = client.group(&queue, &group).await?.ok_or_else(|| no_messages(&group))?;
+        let place = place(&queue, Some(&group));
+        let is_stopped = matches!(found.state.as_str(), "held" | "paused");
+        let note = if is_stopped { " The group waits for `laneq resume`." } else { "" };
+        repair(client, output, api::Retry { queue, group }, |retried| match retried {
+            0 => format!("Nothing changed: the head of {place} has no backoff or delay.{note}"),
+            _ => format!("Ended the wait of the head of {place}.{note}"),
         })
         .await
     }
@@ -245,9 +269,15 @@ impl Run for Purge {
             if let Some(Seen { description, .. }) = &seen {
                 return Ok(format!("Remove the head from {place} for good? {description}"));
             }
-            let keys = if forget_keys { ", and its deduplication IDs," } else { "" };
+            let more = if forget_keys {
+                ", and its deduplication IDs,"
+            } else if group.is_some() && client.figures(&queue).await?.stats.scheduled > 0 {
+                ", and any that are scheduled to join it,"
+            } else {
+                ""
+            };
             let depth = client.depth(&queue, group.as_deref()).await?;
-            Ok(format!("Remove {} from {place}{keys} for good?", count(depth, "message")))
+            Ok(format!("Remove {} from {place}{more} for good?", count(depth, "message")))
         };
         confirmation.ask(&client.place, question).await?;
         let outcome = |purged| format!("Removed {} from {place}.", count(purged, "message"));

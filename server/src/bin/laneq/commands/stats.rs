@@ -5,12 +5,13 @@ use clap::Args;
 use laneq_server::api::{self, Disk, Report, Settings, Times};
 
 use super::queues::NO_QUEUES;
+use super::tenants;
 use crate::Run;
 use crate::client::Client;
 use crate::exit::Exit;
 use crate::output::{Output, escape};
 use crate::store::Access;
-use crate::table::Table;
+use crate::table::{Table, unless_zero};
 use crate::units::{bytes, count, time};
 
 #[derive(Args)]
@@ -44,6 +45,7 @@ fn overview(report: &Report) -> String {
         ">VISIBLE",
         ">IN FLIGHT",
         ">DELAYED",
+        ">SCHEDULED",
         ">HELD",
         ">OLDEST",
         "STATE",
@@ -58,6 +60,7 @@ fn overview(report: &Report) -> String {
             stats.visible.to_string(),
             stats.in_flight.to_string(),
             stats.delayed.to_string(),
+            unless_zero(stats.scheduled),
             stats.held_groups.to_string(),
             stats.oldest_age_seconds.map(time).unwrap_or_default(),
             Vec::from_iter(states).join(", "),
@@ -78,7 +81,7 @@ fn hint(report: &Report) -> String {
     }
 }
 
-fn section<const N: usize>(title: &str, lines: [(&str, String); N]) -> String {
+pub(super) fn section<const N: usize>(title: &str, lines: [(&str, String); N]) -> String {
     let lines = lines.map(|(label, value)| format!("  {label:<20}{}\n", escape(&value)));
     format!("{title}\n{}", lines.concat())
 }
@@ -106,6 +109,7 @@ fn figures(queue: &api::Queue) -> String {
     let title = format!("Now{}{}", if now.paused { ", paused" } else { "" }, if now.closed { ", closed" } else { "" });
     let now = section(&title, [
         ("messages", format!("{} visible, {} in flight, {} delayed", now.visible, now.in_flight, now.delayed)),
+        ("scheduled", count(now.scheduled, "message")),
         ("groups", format!("{}, with {} in flight, {} held, {} paused", now.groups, now.in_flight_groups, now.held_groups, now.paused_groups)),
         ("oldest", now.oldest_age_seconds.map_or("none".to_owned(), time)),
         ("backlog", bytes(now.backlog_bytes)),
@@ -117,6 +121,7 @@ fn figures(queue: &api::Queue) -> String {
         ("received", format!("{}, with {} redelivered and {}", t.received, t.redelivered, count(t.empty_receives, "empty receive"))),
         ("acked", format!("{}, with {} too late and {} expired", t.acked, t.late_acks, count(t.leases_expired, "lease"))),
         ("otherwise removed", format!("{} dead-lettered, {} redriven, {} purged, {} past retention", t.dead_lettered, t.redriven, t.purged, t.expired_by_retention)),
+        ("", format!("{} cancelled, {} superseded, {} expired", t.cancelled, t.superseded, t.expired)),
         ("handling time", times(&queue.handling_time)),
     ]);
     format!("{now}\n{totals}\n{}", settings(&queue.settings))
@@ -135,11 +140,13 @@ pub(super) fn settings(s: &Settings) -> String {
         ("kind", s.kind.clone()),
         ("visibility timeout", or_none(s.visibility_timeout_seconds.map(time))),
         ("on failure", policy),
+        ("on expiry", if s.dead_letter_expired { "dead-letter" } else { "remove" }.to_owned()),
         ("dead-letter queue", or_none(s.dead_letter_queue.clone())),
         ("delay", or_none((s.delay_seconds > 0.0).then(|| time(s.delay_seconds)))),
         ("retention", or_none(s.retention_seconds.map(time))),
         ("deduplication", or_none((s.dedup_window_seconds > 0.0).then(|| time(s.dedup_window_seconds) + by_content.unwrap_or("") + required.unwrap_or("")))),
         ("history", or_none((s.keep_history_seconds > 0.0).then(|| format!("{}, up to {}", time(s.keep_history_seconds), bytes(s.max_history_bytes))))),
         ("limits", format!("body {}, group {}, backlog {}, window {}", bytes(s.max_body_bytes), bytes(s.max_group_bytes), bytes(s.max_backlog_bytes), bytes(s.max_window_bytes))),
+        ("tenant defaults", format!("weight {}, {}", s.tenant_defaults.weight, tenants::limits(&s.tenant_defaults))),
     ])
 }

@@ -6,9 +6,11 @@
 use laneq::limits;
 use laneq_server::api::{self, Outgoing, Settings};
 
-/// What `QueueConfig::max_backlog_bytes` counts on top of the text of a message and an attribute.
+/// What `QueueConfig::max_backlog_bytes` counts on top of the text of a message, of an attribute,
+/// and of a message that has a tenant, is scheduled, expires or supersedes.
 const MESSAGE_OVERHEAD: usize = 200;
 const ATTRIBUTE_OVERHEAD: usize = 64;
+const OPTIONS_OVERHEAD: usize = 128;
 
 pub struct Admission {
     pub queue: String,
@@ -48,16 +50,23 @@ impl Admission {
             return Err(format!("it has no ID, and this queue requires one; {remedy}"));
         }
         let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
-        let [group, id, body] = [&message.group, &message.dedup_id, &message.body].map(length);
+        let [group, id, tenant, body] =
+            [&message.group, &message.dedup_id, &message.tenant, &message.body].map(length);
         let attributes = message.attributes.iter().map(|(name, value)| {
             ATTRIBUTE_OVERHEAD + name.len() + value.as_str().map_or(0, str::len)
         });
-        let weight = MESSAGE_OVERHEAD + group + id + body + attributes.sum::<usize>();
+        let has_options = message.tenant.is_some()
+            || message.enqueue_at.is_some()
+            || message.expires_after_seconds.is_some()
+            || message.supersede;
+        let options = if has_options { OPTIONS_OVERHEAD + tenant } else { 0 };
+        let weight = MESSAGE_OVERHEAD + group + id + body + options + attributes.sum::<usize>();
         let group_room = if self.is_fifo() { self.settings.max_group_bytes } else { u64::MAX };
         let in_request = json_bytes(message) + ",".len();
         for (part, bytes, most, limit) in [
             ("its group is", group, limits::GROUP_BYTES as u64, "the limit"),
             ("its ID is", id, limits::DEDUP_ID_BYTES as u64, "the limit"),
+            ("its tenant is", tenant, limits::TENANT_BYTES as u64, "the limit"),
             ("its body is", body, max_body_bytes, "--max-body-bytes"),
             ("it counts as", weight, self.settings.max_backlog_bytes, "--max-backlog-bytes"),
             ("it counts as", weight, group_room, "--max-group-bytes"),

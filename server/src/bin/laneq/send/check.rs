@@ -43,6 +43,7 @@ pub struct CheckReport {
     pub header_line: Option<u64>,
     pub group_column: Option<String>,
     pub dedup_id_column: Option<String>,
+    pub tenant_column: Option<String>,
     /// Rows without an ID are counted only if other rows have one.
     pub rows_without_id: RowWarning,
     /// Two stray quotes can make one valid row of several, so these are worth a mention.
@@ -88,9 +89,10 @@ impl<'a> Messages<'a> {
             if !lines.contains(line) {
                 continue;
             }
-            let good = row.fields.and_then(|Fields { body, group, id }| {
+            let good = row.fields.and_then(|Fields { body, group, id, tenant }| {
                 let mut message = Outgoing { body: Some(body), dedup_id: id, ..template.clone() };
                 message.group = message.group.or(group);
+                message.tenant = message.tenant.or(tenant);
                 Ok(GoodRow { request_bytes: admission.check(&message)?, message, lines: row.lines })
             });
             return Ok(Some(good.map_err(|problem| BadRow { line, problem })));
@@ -118,7 +120,12 @@ impl<'a> Messages<'a> {
                 }
             }
         }
-        Columns { group: report.group_column, id: report.dedup_id_column, .. } = self.rows.used();
+        Columns {
+            group: report.group_column,
+            id: report.dedup_id_column,
+            tenant: report.tenant_column,
+            ..
+        } = self.rows.used();
         if report.dedup_id_column.is_none() {
             report.rows_without_id = RowWarning::default();
         }

@@ -35,7 +35,10 @@ impl Run for Options {
         let admission = Admission::new(self.queue.clone(), settings);
         match &self.file {
             Some(path) => send_file(&self, path, &admission, client, output).await,
-            None => send_one(self.template().map_err(usage)?, admission, client, output).await,
+            None => {
+                let message = self.template(admission.is_fifo()).map_err(usage)?;
+                send_one(message, admission, client, output).await
+            }
         }
     }
 }
@@ -71,7 +74,7 @@ async fn send_file(
     let mapping = RowMapping {
         syntax: options.rows.syntax(path).map_err(usage)?,
         picks: options.picks(admission.is_fifo()).map_err(usage)?,
-        template: options.template().map_err(usage)?,
+        template: options.template(admission.is_fifo()).map_err(usage)?,
         lines: &options.rows.lines,
         admission,
     };

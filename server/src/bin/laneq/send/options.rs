@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Result, bail, ensure};
 use clap::{ArgGroup, Args, ValueEnum};
+use jiff::Timestamp;
 use laneq::limits;
 use laneq_server::api::Outgoing;
 
@@ -27,9 +29,22 @@ pub struct Options {
     /// The message's deduplication ID
     #[arg(long, value_name = "ID", conflicts_with = "file", value_parser = not_empty)]
     dedup_id: Option<String>,
-    /// How long each message stays hidden, such as 10s
-    #[arg(long, value_name = "TIME", value_parser = delay)]
+    /// The tenant of the message, or of every row. With "" they name none
+    #[arg(long, conflicts_with = "tenant_column")]
+    tenant: Option<String>,
+    /// How long each message stays hidden, such as 10s. The rest of its group waits behind it
+    #[arg(long, value_name = "TIME", value_parser = length)]
     delay: Option<f64>,
+    /// When each message joins its group, such as 2026-03-01T09:00:00Z, or 2h for that long from
+    /// now. Until then it blocks nothing
+    #[arg(long, value_name = "TIME", value_parser = due_time, conflicts_with = "delay")]
+    at: Option<Timestamp>,
+    /// Remove each message that is not in flight this long after it joined its group
+    #[arg(long, value_name = "TIME", value_parser = expiry)]
+    expires_after: Option<f64>,
+    /// Replace the last message of the group, if that was also sent so and has never been received
+    #[arg(long)]
+    supersede: bool,
     /// A text attribute for each message. Can be repeated
     #[arg(long = "attribute", value_name = "NAME=VALUE", value_parser = attribute)]
     attributes: Vec<(String, String)>,
@@ -54,6 +69,9 @@ pub struct RowOptions {
     /// The column or field with the deduplication ID [default: dedup_id, if there is one]
     #[arg(long, help_heading = FILES, value_name = "NAME")]
     dedup_id_column: Option<String>,
+    /// The column or field with the tenant [default: tenant, if there is one]
+    #[arg(long, help_heading = FILES, value_name = "NAME")]
+    tenant_column: Option<String>,
     /// The column or field with the body [default: the whole row, as a JSON object]
     #[arg(long, help_heading = FILES, value_name = "NAME")]
     body_column: Option<String>,
@@ -82,7 +100,11 @@ enum Format {
 
 impl Options {
     /// Returns the fields that the flags set on every message.
-    pub fn template(&self) -> Result<Outgoing> {
+    pub fn template(&self, is_fifo: bool) -> Result<Outgoing> {
+        ensure!(
+            is_fifo || !self.supersede,
+            "a standard queue has no last message of a group; leave out --supersede",
+        );
         let mut attributes = BTreeMap::new();
         for (name, value) in &self.attributes {
             let earlier = attributes.insert(name.clone(), value.as_str().into());
@@ -95,6 +117,10 @@ impl Options {
             dedup_id: self.dedup_id.clone(),
             delay_seconds: self.delay,
             attributes,
+            tenant: self.tenant.clone().filter(|tenant| !tenant.is_empty()),
+            enqueue_at: self.at,
+            expires_after_seconds: self.expires_after,
+            supersede: self.supersede,
         })
     }
 
@@ -113,6 +139,7 @@ impl Options {
             // The default is not `id`, which often identifies an entity with many events. All but
             // the first would be dropped as duplicates.
             id: pick(&rows.dedup_id_column, is_fifo.then_some("dedup_id")),
+            tenant: pick(&rows.tenant_column, self.tenant.is_none().then_some("tenant")),
             body: pick(&rows.body_column, None),
         })
     }
@@ -145,9 +172,21 @@ fn not_empty(text: &str) -> Result<String, &'static str> {
     if text.is_empty() { Err("it cannot be empty") } else { Ok(text.into()) }
 }
 
-fn delay(text: &str) -> Result<f64, String> {
+fn length(text: &str) -> Result<f64, String> {
     let (seconds, most) = (units::seconds(text)?, limits::DURATION.as_secs_f64());
     if seconds <= most { Ok(seconds) } else { Err(format!("use at most {}", units::time(most))) }
+}
+
+fn expiry(text: &str) -> Result<f64, String> {
+    Some(length(text)?).filter(|&seconds| seconds > 0.0).ok_or("use 1ms or more".into())
+}
+
+fn due_time(text: &str) -> Result<Timestamp, String> {
+    let (moment, most) = (units::moment_ahead(text)?, limits::DURATION);
+    if SystemTime::try_from(moment).is_ok_and(|time| time > SystemTime::now() + most) {
+        return Err(format!("use a time within {}", units::time(most.as_secs_f64())));
+    }
+    Ok(moment)
 }
 
 fn attribute(text: &str) -> Result<(String, String), String> {

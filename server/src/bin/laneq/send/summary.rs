@@ -61,17 +61,21 @@ impl fmt::Display for Summary {
         let rows = count(report.good_rows + report.bad_rows, "row");
         let (dropped, bad) = (count(*duplicates, "duplicate"), count(report.bad_rows, "bad row"));
         writeln!(f, "Sent {sent} of {rows}: {dropped}, {bad}.")?;
+        let columns = [
+            ("Groups", &report.group_column),
+            ("Deduplication IDs", &report.dedup_id_column),
+            ("Tenants", &report.tenant_column),
+        ];
         // No column name was recognised, so the supposed header may have been a row of data.
-        if let (Some(line), None, None) =
-            (report.header_line, &report.group_column, &report.dedup_id_column)
+        if let Some(line) = report.header_line
+            && columns.iter().all(|(_, name)| name.is_none())
         {
             writeln!(f, "Line {line} was taken as the header, and not sent.")?;
         }
-        if let Some(name) = &report.group_column {
-            writeln!(f, "Groups come from {}.", excerpt(name))?;
-        }
-        if let Some(name) = &report.dedup_id_column {
-            writeln!(f, "Deduplication IDs come from {}.", excerpt(name))?;
+        for (values, name) in columns {
+            if let Some(name) = name {
+                writeln!(f, "{values} come from {}.", excerpt(name))?;
+            }
         }
         for (RowWarning { count, first_line }, kind) in [
             (&report.rows_without_id, "Rows without an ID"),

@@ -22,8 +22,8 @@ use crate::exit::{Exit, ExitError, with_causes};
 /// scattered or in doubt.
 const BATCH_ROWS: usize = 1000;
 const _: () = assert!(BATCH_ROWS <= api::BATCH);
-/// The JSON values of a row without its attributes, and one for its share of the request's own.
-const ROW_VALUES: usize = 8;
+/// The most JSON values of a row without its attributes, and one for its share of the request's own.
+const ROW_VALUES: usize = 12;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 

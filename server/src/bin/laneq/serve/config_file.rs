@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
+use laneq_server::api::{Changes, TenantChanges};
 use laneq_server::read_settings_file;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Options;
+use crate::units::rate_or_none;
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -16,6 +18,11 @@ pub(super) struct DeclaredQueue {
     pub(super) name: String,
     dead_letter_queue: Option<String>,
     max_receive_count: Option<u32>,
+    dead_letter_expired: Option<bool>,
+    tenant_weight: Option<u32>,
+    tenant_max_in_flight: Option<u32>,
+    tenant_rate: Option<String>,
+    tenant_max_backlog_bytes: Option<u64>,
     /// The queue's attributes, under SQS's names. A TOML table, such as a policy, stands for its
     /// JSON.
     #[serde(flatten)]
@@ -27,8 +34,9 @@ impl DeclaredQueue {
         if let Some(key) = self.attributes.keys().find(|key| !key.starts_with(char::is_uppercase)) {
             bail!(
                 "the queue {:?} has the unknown key {key:?}; use dead-letter-queue, \
-                 max-receive-count or an attribute as SQS spells it, such as VisibilityTimeout, \
-                 and put the server's settings above the first [[queues]]",
+                 max-receive-count, dead-letter-expired, tenant-weight, tenant-max-in-flight, \
+                 tenant-rate, tenant-max-backlog-bytes or an attribute as SQS spells it, such as \
+                 VisibilityTimeout, and put the server's settings above the first [[queues]]",
                 self.name
             );
         }
@@ -46,6 +54,25 @@ impl DeclaredQueue {
         }
         let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         Ok(attributes.into_iter().map(|(name, value)| (name, text(value))).collect())
+    }
+
+    /// The settings that SQS has no attribute for, or `None` if the file names none.
+    pub(super) fn changes(&self) -> Result<Option<Changes>> {
+        let rate = self.tenant_rate.as_deref().map(rate_or_none).transpose().map_err(|remedy| {
+            anyhow!("the queue {:?} has an invalid tenant-rate; {remedy}", self.name)
+        })?;
+        let tenant_defaults = TenantChanges {
+            weight: self.tenant_weight,
+            max_in_flight: self.tenant_max_in_flight.map(Some),
+            rate: rate.map(|given| given.0),
+            max_backlog_bytes: self.tenant_max_backlog_bytes.map(Some),
+        };
+        let changes = Changes {
+            dead_letter_expired: self.dead_letter_expired,
+            tenant_defaults: tenant_defaults.unless_empty(),
+            ..Changes::default()
+        };
+        Ok((changes != Changes::default()).then_some(changes))
     }
 }
 

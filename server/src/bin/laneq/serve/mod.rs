@@ -67,6 +67,9 @@ fn server(options: &Options) -> Result<Server> {
         let attributes = queue.attributes(&format!("arn:aws:sqs:{region}:{account}:"))?;
         let attributes = attributes.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         server = server.queue(&queue.name, attributes);
+        if let Some(changes) = queue.changes()? {
+            server = server.configure(&queue.name, changes);
+        }
     }
     Ok(server)
 }

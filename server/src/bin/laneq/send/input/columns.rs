@@ -6,6 +6,7 @@ use super::{Fields, excerpt};
 pub struct Columns<T> {
     pub group: T,
     pub id: T,
+    pub tenant: T,
     pub body: T,
 }
 
@@ -45,7 +46,7 @@ impl Pick {
 }
 
 impl Columns<Pick> {
-    /// Trims the group and the ID, since a stray space would put a row in a lane of its own.
+    /// Trims all but the body, since a stray space would give a row a group or a tenant of its own.
     pub fn fields(
         &self,
         values: Columns<Option<&str>>,
@@ -54,6 +55,7 @@ impl Columns<Pick> {
         Ok(Fields {
             group: self.group.filled(values.group.map(str::trim))?.map(String::from),
             id: self.id.filled(values.id.map(str::trim))?.map(String::from),
+            tenant: self.tenant.filled(values.tenant.map(str::trim))?.map(String::from),
             body: self.body.filled(values.body)?.map_or_else(whole_row, String::from),
         })
     }
@@ -61,13 +63,18 @@ impl Columns<Pick> {
 
 impl<T> Columns<T> {
     pub fn map<'a, U>(&'a self, mut convert: impl FnMut(&'a T) -> U) -> Columns<U> {
-        Columns { group: convert(&self.group), id: convert(&self.id), body: convert(&self.body) }
+        Columns {
+            group: convert(&self.group),
+            id: convert(&self.id),
+            tenant: convert(&self.tenant),
+            body: convert(&self.body),
+        }
     }
 }
 
 impl<T, E> Columns<Result<T, E>> {
     pub fn transpose(self) -> Result<Columns<T>, E> {
-        Ok(Columns { group: self.group?, id: self.id?, body: self.body? })
+        Ok(Columns { group: self.group?, id: self.id?, tenant: self.tenant?, body: self.body? })
     }
 }
 

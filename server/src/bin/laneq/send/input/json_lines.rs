@@ -27,7 +27,8 @@ impl<'a, R: BufRead> Objects<'a, R> {
         let (names, values) = members(line)?;
         let positions = self.picks.map(|pick| pick.position(&names)).transpose()?;
         let found = positions.map(|position| position.map(|at| (&names[at], values[at])));
-        for (used, member) in [(&mut self.used.group, found.group), (&mut self.used.id, found.id)] {
+        let Columns { group, id, tenant, .. } = &mut self.used;
+        for (used, member) in [(group, found.group), (id, found.id), (tenant, found.tenant)] {
             let Some((name, value)) = member else { continue };
             if value.get().starts_with(['{', '[']) {
                 return Err(format!("{} must be a string or a number", excerpt(name)));

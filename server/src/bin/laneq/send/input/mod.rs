@@ -39,13 +39,14 @@ pub struct Fields {
     pub body: String,
     pub group: Option<String>,
     pub id: Option<String>,
+    pub tenant: Option<String>,
 }
 
 pub trait Rows {
     /// The next row that is not blank.
     fn next(&mut self) -> Result<Option<Row>>;
 
-    /// The columns that groups and IDs have come from, as the file spells them.
+    /// The columns that groups, IDs and tenants have come from, as the file spells them.
     fn used(&self) -> Columns<Option<String>>;
 
     fn header_line(&self) -> Option<u64> {
