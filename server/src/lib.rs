@@ -21,6 +21,13 @@
 //! server.shutdown().await;
 //! # Ok(()) }
 //! ```
+//!
+//! [`Server`] has a method for each flag that is not about the store or the log. It runs on the
+//! caller's runtime, so call a blocking client from `spawn_blocking`.
+//!
+//! Visibility timeouts, delays, the deduplication window and long polls follow the broker's clock,
+//! so on a manual one an empty long poll waits until you move it. Signatures and the request
+//! timeout follow real time.
 
 #![deny(missing_docs)]
 

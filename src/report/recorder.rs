@@ -10,7 +10,8 @@ impl Report {
     /// [`metrics`](https://docs.rs/metrics/0.25) crate. It needs the feature `metrics`.
     ///
     /// Call it every few seconds, or before each scrape. A histogram arrives as its `_bucket`, `_sum`
-    /// and `_count` series, so that sends and acks never pay for a recorder.
+    /// and `_count` series, so that sends and acks never pay for a recorder. A recorder keeps the
+    /// last values of a deleted queue until its own idle timeout.
     ///
     /// ```
     /// # laneq::blocking::wait(async {

@@ -18,6 +18,7 @@ use crate::units;
 #[group(skip)]
 #[command(group = ArgGroup::new("what").args(["body", "file"]).required(true))]
 #[command(override_usage = "laneq send [OPTIONS] <QUEUE> <BODY|--file <FILE>>")]
+#[command(after_long_help = include_str!("help.txt"))]
 pub struct Options {
     /// The queue
     pub queue: String,

@@ -16,7 +16,7 @@ use crate::units::size;
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 #[command(after_help = "A flag overrides its variable, and both override the config file.")]
 pub(crate) struct Options {
-    /// Where to listen [default: 127.0.0.1:9324]
+    /// Where to listen. Port 0 takes a free one [default: 127.0.0.1:9324]
     #[arg(long, env = "LANEQ_LISTEN", value_name = "ADDR")]
     pub(super) listen: Option<String>,
 
@@ -96,11 +96,11 @@ pub(crate) struct Options {
     #[arg(long, env = "LANEQ_TLS_CERT", value_name = "FILE")]
     pub(super) tls_cert: Option<PathBuf>,
 
-    /// The PEM private key of the certificate
+    /// The PEM private key of the certificate, not encrypted
     #[arg(long, env = "LANEQ_TLS_KEY", value_name = "FILE")]
     pub(super) tls_key: Option<PathBuf>,
 
-    /// How long a client may stall or stay idle [default: 15]
+    /// How long a client may stall or stay idle, up to 3600 [default: 15]
     #[arg(long, env = "LANEQ_REQUEST_TIMEOUT", value_name = "SECONDS")]
     pub(super) request_timeout: Option<u64>,
 
