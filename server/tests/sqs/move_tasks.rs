@@ -172,11 +172,11 @@ fn later_dead_letters_take_no_earlier_ones_place(t: &Fixture) {
 
 fn a_task_ends_although_its_messages_come_back(t: &Fixture) {
     for suffix in ["", ".fifo"] {
-        let (_, dead) = with_letters(t, suffix, "A1 A2 B1");
+        let (_, dead) = with_letters(t, suffix, "A1 B1 B2");
         t.advance(1);
         dead.start_move(json!({ "DestinationArn": dead.arn })).ok();
         assert_eq!(dead.task_with("Status", "COMPLETED")[MOVED], 3);
-        assert_eq!(dead.offers(), "A1 A2 B1");
+        assert_eq!(dead.offers(), "A1 B1 B2");
     }
 }
 

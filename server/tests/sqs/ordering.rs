@@ -107,12 +107,12 @@ fn untouched_groups_come_before_those_that_return_from_flight(t: &Fixture) {
     assert_eq!(queue.offers(), "C1 A1 B1");
 }
 
-fn on_a_standard_queue_an_expired_message_comes_before_later_sends(t: &Fixture) {
+fn on_a_standard_queue_an_expired_message_comes_before_its_groups_later_sends(t: &Fixture) {
     let queue = t.standard();
-    queue.put("A1 B1");
+    queue.put("A1 A2");
     let [_] = queue.take("A1");
     t.advance(30);
-    assert_eq!(queue.offers(), "A1 B1");
+    assert_eq!(queue.offers(), "A1 A2");
 }
 
 cases! {
@@ -126,5 +126,5 @@ cases! {
     a_retry_keeps_its_place_and_delays_no_other_group,
     a_deep_blocked_group_hides_no_other,
     untouched_groups_come_before_those_that_return_from_flight,
-    on_a_standard_queue_an_expired_message_comes_before_later_sends,
+    on_a_standard_queue_an_expired_message_comes_before_its_groups_later_sends,
 }

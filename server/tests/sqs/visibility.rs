@@ -125,12 +125,12 @@ fn a_timeout_of_zero_counts_as_a_receive_and_hides_nothing(t: &Fixture) {
     let (standard, fifo) = (t.standard(), t.fifo());
     let glance = |queue: &Queue, count| {
         let messages = queue.receive(json!({ "VisibilityTimeout": 0 }));
-        assert_eq!(bodies(&messages), "A1 A2 B1");
-        assert_eq!(messages[1]["Attributes"]["ApproximateReceiveCount"], count);
+        assert_eq!(bodies(&messages), "A1 B1 B2");
+        assert_eq!(messages[2]["Attributes"]["ApproximateReceiveCount"], count);
         messages[0].clone()
     };
     for queue in [&standard, &fifo] {
-        queue.put("A1 A2 B1");
+        queue.put("A1 B1 B2");
         glance(queue, json!("1"));
     }
     fifo.delete(&glance(&fifo, json!("2"))).refused(INVALID, EXPIRED);

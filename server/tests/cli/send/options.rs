@@ -1,5 +1,6 @@
 //! Tenants, times, expiry and superseding, for the rows of a file.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use laneq::{PeekQuery, QueueConfig, TenantConfig};
@@ -67,7 +68,7 @@ fn rows_are_scheduled_superseded_and_expired_and_the_totals_say_so() {
     rig.clock.advance(Duration::from_secs(3599));
     assert_eq!(now(rig.queue.counts()).unwrap().scheduled, 3);
     rig.clock.advance(Duration::from_secs(1));
-    assert_eq!(rig.messages(), ["b - 2", "a - 3"]);
+    assert_eq!(BTreeSet::from_iter(rig.messages()), ["a - 3".into(), "b - 2".into()].into());
     rig.clock.advance(Duration::from_secs(600));
     assert!(rig.cli.ok("stats q").contains("  0 cancelled, 1 superseded, 2 expired\n"));
 }

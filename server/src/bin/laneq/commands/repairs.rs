@@ -114,7 +114,7 @@ impl Run for Resume {
 pub(crate) struct Retry {
     /// A FIFO queue
     queue: String,
-    /// The group. Its head keeps its attempts
+    /// The group. Its head keeps its attempts, and messages that are scheduled keep their times
     #[arg(long)]
     group: String,
 }
