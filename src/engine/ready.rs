@@ -176,7 +176,12 @@ impl<P: Payload> ReadyQueue<P> {
     /// How many entries a receive can take, which leaves out those of tenants at a limit.
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.tenants.available(self.entries.len() + self.urgent.len())
+        self.tenants.available(self.shared_len())
+    }
+
+    #[inline]
+    pub(super) fn shared_len(&self) -> usize {
+        self.entries.len() + self.urgent.len()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -186,7 +191,7 @@ impl<P: Payload> ReadyQueue<P> {
     pub(super) fn is_untidy(&self) -> bool {
         let stale = self.stale.load(Relaxed).max(0).unsigned_abs();
         stale > STALE_ENTRIES_IGNORED
-            && stale > (self.entries.len() + self.urgent.len() + self.work_of_tidying_tenants()) / 2
+            && stale > (self.shared_len() + self.work_of_tidying_tenants()) / 2
     }
 
     /// Drops the stale entries, which would otherwise pile up while nobody receives.
@@ -205,8 +210,9 @@ impl<P: Payload> ReadyQueue<P> {
 
     /// Empties the queue. The generations stay as they are, so no lane joins again.
     pub(super) fn take_live(&self) -> impl Iterator<Item = Arc<Lane<P>>> {
-        let entries = std::iter::from_fn(|| self.pop_shared()).chain(self.take_lanes_of_tenants());
-        entries.filter(Entry::is_live).map(|entry| entry.lane)
+        let mut entries = Vec::from_iter(std::iter::from_fn(|| self.pop()));
+        entries.extend(std::iter::from_fn(|| self.pop_shared()).chain(self.take_limited_lanes()));
+        entries.into_iter().filter(Entry::is_live).map(|entry| entry.lane)
     }
 
     pub(super) fn clear(&self) {
