@@ -27,13 +27,14 @@
 //! | Queue bytes from async code, under any executor | [`Broker`] and [`Queue`] |
 //! | Keep queues through a crash or a power cut | [`Broker::open`] |
 //! | Share queues between processes and hosts | `Broker::connect` |
-//! | Run a handler for each message, with retries | `Worker` |
+//! | Run a handler for each message or batch, with retries | `Worker` |
 //! | Do work once, however often it is asked for | [`FactStore`] and [`Transaction`] |
 //! | Share a queue fairly between customers | [`Message::tenant`] and [`Queue::set_tenant`] |
 //! | Follow or cancel one message | [`Queue::status`] and [`Queue::cancel`] |
 //! | Go through acked messages again | [`Queue::replay`] |
 //! | Use queues from plain threads | [`blocking`] |
 //! | Pass Rust values between threads or tasks | [`Lanes`] |
+//! | Hand over closures or reply channels, one at a time for each key | [`OwnedLanes`] |
 //! | Test timeouts without sleeping | [`ManualClock`] |
 //! | Poll a queue's depth cheaply | [`Queue::counts`] |
 //! | Find out why a group is stuck | [`Queue::group`] and [`Queue::groups`] |
@@ -114,7 +115,9 @@ pub use crate::api::broker::{Broker, BrokerBuilder, CloseReport};
 pub use crate::api::delivery::{AsReceipt, Delivery};
 pub use crate::api::envelope::{DeadLetter, Envelope};
 pub use crate::api::facts::{Claim, ClaimOutcome, Fact, FactStore};
-pub use crate::api::lanes::{Lanes, LanesBuilder, Leased};
+pub use crate::api::lanes::{
+    GroupGuard, Lanes, LanesBuilder, Leased, OwnedLanes, OwnedLanesBuilder,
+};
 pub use crate::api::queue::{Deliveries, Peeked, Queue, ReceiveOptions, Replay, ReplayQuery};
 pub use crate::api::transaction::Transaction;
 #[cfg(feature = "tokio")]
