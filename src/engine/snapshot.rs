@@ -68,7 +68,10 @@ impl<P: Payload> Engine<P> {
                     )
                 };
                 match blocked {
-                    None | Some(Blocked::InFlight) => {
+                    // A head that is in flight for a tenant at its limit has waited for that limit.
+                    None | Some(Blocked::InFlight)
+                        if self.blocked_from_outside(guard) != Some(Blocked::TenantLimited) =>
+                    {
                         snapshot.longest_wait = snapshot.longest_wait.max(wait())
                     }
                     Some(Blocked::TenantLimited)

@@ -376,7 +376,7 @@ impl QueueReport {
     fn falling_behind(&self) -> Option<Finding> {
         let (wait, stats) = (self.snapshot.longest_wait, &self.stats);
         let is_meant = stats.paused || self.dead_letters.is_some();
-        if wait < LONG_WAIT || is_meant || self.only_limited_tenants_waited() {
+        if wait < LONG_WAIT || is_meant {
             return None;
         }
         let problem = format!(
@@ -397,25 +397,6 @@ impl QueueReport {
             _ => "Add consumers, or make the work faster.",
         };
         Some(finding(FindingKind::FallingBehind, problem, remedy))
-    }
-
-    /// The longest wait includes those of the heads in flight. Where such a head's tenant is at a
-    /// limit, the head waited for that limit, and not for a consumer.
-    fn only_limited_tenants_waited(&self) -> bool {
-        let Some(worst) = &self.snapshot.limited_tenant else { return false };
-        let is_limited = |head: &HeadInfo| {
-            head.tenant.as_deref().unwrap_or(SHARED_TENANT) == worst.name
-                || self.heads().any(|(group, other)| {
-                    group.blocked == Some(Blocked::TenantLimited) && other.tenant == head.tenant
-                })
-        };
-        let waited_long = Vec::from_iter(self.heads().filter(|(group, head)| {
-            matches!(group.blocked, None | Some(Blocked::InFlight))
-                && group.depth > group.in_flight
-                && head.age.saturating_sub(head.lease_age.unwrap_or_default()) >= LONG_WAIT
-        }));
-        !waited_long.is_empty()
-            && waited_long.iter().all(|(group, head)| group.blocked.is_some() && is_limited(head))
     }
 
     fn tenant_limited(&self) -> Option<Finding> {

@@ -69,7 +69,7 @@ impl Message {
     ///
     /// It is deduplicated, given its ID and counted against the limits at the send. At `time` it
     /// joins the end of its group with a new sequence number and no delay, and its retention
-    /// begins. Those that are due together join in the order of their sends.
+    /// begins. Those of a group that are due together join in the order of their sends.
     pub fn enqueue_at(mut self, time: SystemTime) -> Self {
         self.options().enqueue_at = Some(time);
         self

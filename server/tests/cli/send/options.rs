@@ -17,7 +17,7 @@ fn tenants(rig: &Rig) -> String {
 fn tenants_come_from_a_column_or_from_the_flag() {
     let csv = "group,Tenant,owner\na, acme ,x\nb,,y\n";
     let json = r#"{"group": "a", "tenant": 7, "owner": "x"}
-        {"group": "b", "owner": "y"}"#;
+        {"group": "b", "tenant": {"id": 8}, "owner": "y"}"#;
     for (name, content, by_default) in [("a.csv", csv, "acme -"), ("a.jsonl", json, "7 -")] {
         for (flags, expected) in [
             ("", by_default),
@@ -39,7 +39,9 @@ fn a_row_with_a_bad_tenant_is_found_before_anything_is_sent() {
     let rows = format!("group,owner\na,x\na,\na,{}\n", "x".repeat(1025));
     let run = rig.send_file("a.csv", rows, "--tenant-column owner").ends(3);
     run.says("line 3: it has no value for \"owner\"").says("line 4: its tenant is 1025 bytes");
-    let run = rig.send_file("a.jsonl", r#"{"group": "a", "tenant": {}}"#, "").ends(3);
+    let run = rig
+        .send_file("a.jsonl", r#"{"group": "a", "tenant": {}}"#, "--tenant-column tenant")
+        .ends(3);
     run.says("\"tenant\" must be a string or a number");
     assert!(rig.messages().is_empty());
 }

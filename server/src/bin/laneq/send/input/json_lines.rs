@@ -26,11 +26,16 @@ impl<'a, R: BufRead> Objects<'a, R> {
         let line = utf8(self.lines.text())?;
         let (names, values) = members(line)?;
         let positions = self.picks.map(|pick| pick.position(&names)).transpose()?;
-        let found = positions.map(|position| position.map(|at| (&names[at], values[at])));
+        let mut found = positions.map(|position| position.map(|at| (&names[at], values[at])));
+        let is_nested = |value: &RawValue| value.get().starts_with(['{', '[']);
+        // An object that is called `tenant`, and that nobody has named, is just part of the body.
+        found
+            .tenant
+            .take_if(|(_, value)| is_nested(value) && !matches!(self.picks.tenant, Pick::Named(_)));
         let Columns { group, id, tenant, .. } = &mut self.used;
         for (used, member) in [(group, found.group), (id, found.id), (tenant, found.tenant)] {
             let Some((name, value)) = member else { continue };
-            if value.get().starts_with(['{', '[']) {
+            if is_nested(value) {
                 return Err(format!("{} must be a string or a number", excerpt(name)));
             }
             used.get_or_insert_with(|| name.clone());
