@@ -105,7 +105,7 @@ impl<'a, P: Payload, O: Offers<P>> Sends<'a, P, O> {
                 }
                 let (mut node, sequence) = (node.take()?, engine.next_sequence());
                 (node.sequence, node.sent_at) = (sequence, now);
-                node.payload.tenant().inspect(|tenant| engine.add_to_tenant(tenant, node.weight));
+                let has_tenant = node.payload.tenant().is_some();
                 self.body_bytes += node.payload.body_bytes();
                 if engine.recorder().is_some() {
                     engine.record_arrival(&mut node, bare, key);
@@ -113,8 +113,12 @@ impl<'a, P: Payload, O: Offers<P>> Sends<'a, P, O> {
                 (core.recently_used, core.now) = (true, core.now.max(now));
                 let is_head = core.backlog.head().is_none();
                 core.backlog.push_undelayed(node.shareable());
+                if has_tenant {
+                    self.offers.note_queued(engine.append_for_tenant(lane, core, is_head));
+                } else if is_head {
+                    self.offers.add(engine, Entry::new(lane, core));
+                }
                 if is_head {
-                    self.offers.add(engine, lane, core);
                     // Only a thread that has stalled for a whole retention finds it over.
                     if core.has_retention && !lane.retains_head(core, now) {
                         cold_path();
@@ -375,11 +379,8 @@ impl<'a, P: Payload, O: Offers<P>> Acks<'a, P, O> {
         }
         self.counters.count_ack(now.micros_since(grant.received_at));
         let weight = message.weight.into();
-        engine.remove_from_tenant(
-            engine.rules.tenant_of(&message.payload, &bare.name),
-            message.weight,
-        );
         self.returns.add(weight);
+        let mut has_left_tenant = false;
         let is_served = match bare.core.try_own() {
             None => {
                 bare.core.remove_weight(weight);
@@ -400,8 +401,17 @@ impl<'a, P: Payload, O: Offers<P>> Acks<'a, P, O> {
                         } else if core.has_retention && !lane.retains_head(core, now) {
                             core.plainness = Plainness::Unusual;
                             return false;
+                        } else if let Some(tenant) =
+                            core.backlog.head().and_then(|head| head.payload.tenant())
+                        {
+                            self.offers.note_queued(engine.go_on_for_tenant(
+                                tenant,
+                                Entry::new(lane, core),
+                                message,
+                            ));
+                            has_left_tenant = true;
                         } else {
-                            self.offers.add(engine, lane, core);
+                            self.offers.add(engine, Entry::new(lane, core));
                         }
                         true
                     },
@@ -409,6 +419,12 @@ impl<'a, P: Payload, O: Offers<P>> Acks<'a, P, O> {
                 owner.leave(weight) && is_plain
             }
         };
+        if !has_left_tenant {
+            engine.remove_from_tenant(
+                engine.rules.tenant_of(&message.payload, &bare.name),
+                message.weight,
+            );
+        }
         if !is_served {
             grant.after_ack(self.offers.publish(engine), now);
         }

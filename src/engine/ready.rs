@@ -126,13 +126,6 @@ impl<P: Payload> ReadyQueue<P> {
         if self.tenants.are_quiet() { self.pop_shared() } else { self.pop_one_in_turn() }
     }
 
-    #[inline(never)]
-    fn pop_one_in_turn(&self) -> Option<Entry<P>> {
-        let mut found = None;
-        self.pop_in_turn(1, &mut |entry| found = Some(entry));
-        found
-    }
-
     #[inline(always)]
     pub(super) fn pop_shared(&self) -> Option<Entry<P>> {
         if self.urgent.len() == 0 { self.entries.pop() } else { self.pop_urgent() }
@@ -224,18 +217,10 @@ impl<P: Payload> ReadyQueue<P> {
 /// Where a call puts the lanes that it makes ready. It must [`publish`](Self::publish) before it
 /// queues a lane in any other way, or runs the user's code.
 pub(super) trait Offers<P: Payload>: Default {
-    /// Adds a FIFO lane that the caller owns, and that is not queued.
-    #[inline(always)]
-    fn add(&mut self, engine: &Engine<P>, lane: &Arc<Lane<P>>, core: &Core<P>) {
-        let entry = Entry::new(lane, core);
-        match core.backlog.head().and_then(|head| head.payload.tenant()) {
-            None => self.add_shared(engine, entry),
-            Some(tenant) => self.note_queued(engine.ready.push_for_tenant(tenant, entry, false)),
-        }
-    }
+    /// Adds a lane of the shared tenant that the caller owns, and that is not queued.
+    fn add(&mut self, engine: &Engine<P>, entry: Entry<P>);
 
-    fn add_shared(&mut self, engine: &Engine<P>, entry: Entry<P>);
-
+    /// Notes whether a lane that was queued for another tenant needs a receiver.
     fn note_queued(&mut self, can_be_taken: bool);
 
     /// Makes sure that the lanes are queued, and returns how many receivers the caller must wake.
@@ -251,7 +236,7 @@ pub(super) struct OneOffer {
 
 impl<P: Payload> Offers<P> for OneOffer {
     #[inline(always)]
-    fn add_shared(&mut self, engine: &Engine<P>, entry: Entry<P>) {
+    fn add(&mut self, engine: &Engine<P>, entry: Entry<P>) {
         engine.ready.entries.push(entry);
         fence_after_rmw();
         self.has_queued = true;
@@ -283,7 +268,7 @@ impl<P: Payload> Default for ManyOffers<P> {
 
 impl<P: Payload> Offers<P> for ManyOffers<P> {
     #[inline(always)]
-    fn add_shared(&mut self, engine: &Engine<P>, entry: Entry<P>) {
+    fn add(&mut self, engine: &Engine<P>, entry: Entry<P>) {
         if self.shared.is_empty() {
             engine.pending_passes.begin();
         }

@@ -115,6 +115,20 @@ impl<P: Payload> Engine<P> {
         Some((self.rules.usual_key(self.secret, group, id)?, weight))
     }
 
+    /// As `usual_key`, for a message whose one unusual part is its tenant.
+    #[inline(never)]
+    pub(crate) fn usual_key_with_tenant(
+        &self,
+        group: &str,
+        content: &Content,
+    ) -> Option<(Fingerprint, u32)> {
+        let options =
+            content.options.as_ref().filter(|one| one.is_plain() && one.validate().is_ok())?;
+        let id = content.dedup_id().filter(|_| content.is_light(self.rules.max_body.load()))?;
+        let weight = content.bare_weight(group, id) + options.weight() as u32;
+        Some((self.rules.usual_key(self.secret, group, id)?, weight))
+    }
+
     /// As [`Rules::route_message`](crate::rules::settings::Rules::route_message).
     #[inline(never)]
     pub(crate) fn route_message(

@@ -1,8 +1,5 @@
 //! The part of a message that a queue keeps.
 
-use std::borrow::Borrow;
-use std::hash::{Hash, Hasher};
-
 use arrayvec::ArrayString;
 use bytes::Bytes;
 
@@ -37,29 +34,6 @@ impl Name {
         }
     }
 }
-
-impl Borrow<str> for Name {
-    #[inline]
-    fn borrow(&self) -> &str {
-        self.as_str()
-    }
-}
-
-impl Hash for Name {
-    #[inline]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.as_str().hash(state);
-    }
-}
-
-impl PartialEq for Name {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        self.as_str() == other.as_str()
-    }
-}
-
-impl Eq for Name {}
 
 /// The payload of a [`Queue`](crate::Queue)'s engine.
 #[derive(Clone)]

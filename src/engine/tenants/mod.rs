@@ -9,11 +9,13 @@
 
 mod inspect;
 mod limits;
+mod table;
 mod turns;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicIsize;
 
-use self::turns::Turns;
+use self::turns::{SHARED, Turns};
 use super::effects::Effects;
 use super::lane::{Core, Lane};
 use super::ready::Entry;
@@ -100,7 +102,15 @@ impl<P: Payload> super::ready::ReadyQueue<P> {
     /// Returns whether a receive can take the lane now.
     #[inline(never)]
     pub(super) fn push_for_tenant(&self, tenant: &str, entry: Entry<P>, is_urgent: bool) -> bool {
-        self.edit_turns(|turns| turns.push(tenant, entry, is_urgent, || self.shared_len() == 0))
+        self.edit_turns(|turns| {
+            let id = turns.id_of(tenant);
+            turns.push(id, entry, is_urgent, || self.shared_len() == 0)
+        })
+    }
+
+    #[inline(never)]
+    pub(super) fn pop_one_in_turn(&self) -> Option<Entry<P>> {
+        self.edit_turns(|turns| turns.pop(|| self.pop_shared()))
     }
 
     /// Gives `take` up to `max` entries, in the order of the tenants' turns.
@@ -168,7 +178,10 @@ impl<P: Payload> Lane<P> {
             let changes = changes
                 .into_iter()
                 .chain(charged.map(|(tenant, leases)| (tenant, -leases.cast_signed())));
-            let count = |(tenant, change)| turns.count_leases(tenant, change, 0, core.now);
+            let count = |(tenant, change)| {
+                let id = turns.id_of(tenant);
+                turns.count_leases(id, change, 0, core.now)
+            };
             changes.map(count).filter(|&has_freed| has_freed).count() > 0
         });
         core.charge =
@@ -189,11 +202,11 @@ impl<P: Payload> Lane<P> {
         self.charge_tenant(core, effects);
         let (tenant, now) = (Name::new(self.tenant(core)), core.now);
         let leased = self.engine.edit_limits(|turns| {
-            let allowed = turns.allowance(tenant.as_str(), now).min(max as u64) as usize;
+            let id = turns.id_of(tenant.as_str());
+            let allowed = turns.allowance(id, now).min(max as u64) as usize;
             let leased = (allowed > 0).then(|| lease(core, allowed));
             let count = leased.unwrap_or(0) as u64;
-            effects.readied +=
-                u32::from(turns.count_leases(tenant.as_str(), count.cast_signed(), count, now));
+            effects.readied += u32::from(turns.count_leases(id, count.cast_signed(), count, now));
             leased
         });
         if let Some(count @ 1..) = leased {
@@ -205,20 +218,16 @@ impl<P: Payload> Lane<P> {
 }
 
 impl<P: Payload> Engine<P> {
-    /// Counts a message for its tenant, whose limit does not apply.
-    #[inline(always)]
+    /// Counts a restored message for its tenant.
     pub(super) fn add_to_tenant(&self, tenant: &str, weight: u32) {
         if tenant != SHARED_TENANT {
-            self.add_to_named_tenant(tenant, weight);
+            let mut turns = self.ready.tenants.turns.lock();
+            let id = turns.id_of(tenant);
+            turns.add_message(id, weight);
         }
     }
 
-    #[inline(never)]
-    fn add_to_named_tenant(&self, tenant: &str, weight: u32) {
-        self.ready.tenants.turns.lock().add_message(tenant, weight.into());
-    }
-
-    /// Must come before the message's room in the queue is given back.
+    /// While the queue is `LIMITED`, this must come before the message's room in it is given back.
     #[inline(always)]
     pub(super) fn remove_from_tenant(&self, tenant: &str, weight: u32) {
         if tenant != SHARED_TENANT {
@@ -229,8 +238,48 @@ impl<P: Payload> Engine<P> {
     #[inline(never)]
     fn remove_from_named_tenant(&self, tenant: &str, weight: u32) {
         self.ready.edit_turns(|turns| {
-            turns.remove_message(tenant, weight.into(), || !self.senders.is_empty())
+            let id = turns.tenants.find(tenant)?;
+            turns.remove_message(id, weight, || !self.senders.is_empty());
+            Some(())
         });
+    }
+
+    /// For the short path of a send: counts the last message of a lane for the tenant that it names,
+    /// and queues the lane if that is its head. Returns whether a receive can take the lane now.
+    #[inline(never)]
+    pub(super) fn append_for_tenant(
+        &self,
+        lane: &Arc<Lane<P>>,
+        core: &Core<P>,
+        is_head: bool,
+    ) -> bool {
+        let Some(message) = core.backlog.last() else { return false };
+        self.ready.edit_turns(|turns| {
+            let id = turns.id_of(lane.tenant_of(message));
+            turns.add_message(id, message.weight);
+            is_head
+                && turns.push(id, Entry::new(lane, core), false, || self.ready.shared_len() == 0)
+        })
+    }
+
+    /// For the short path of an ack: queues a lane whose new head names `tenant`, and takes the
+    /// `acked` message from its own. Returns as `append_for_tenant` does.
+    #[inline(never)]
+    pub(super) fn go_on_for_tenant(
+        &self,
+        tenant: &str,
+        entry: Entry<P>,
+        acked: &Stored<P>,
+    ) -> bool {
+        self.ready.edit_turns(|turns| {
+            let id = turns.id_of(tenant);
+            let can_be_taken = turns.push(id, entry, false, || self.ready.shared_len() == 0);
+            let own = |name| if name == tenant { Some(id) } else { turns.tenants.find(name) };
+            if let Some(own) = acked.payload.tenant().and_then(own) {
+                turns.remove_message(own, acked.weight, || !self.senders.is_empty());
+            }
+            can_be_taken
+        })
     }
 
     /// Counts a message for its tenant, if that has room and `admit` then finds it in the queue.
@@ -245,20 +294,21 @@ impl<P: Payload> Engine<P> {
             return admit();
         }
         let mut turns = self.ready.tenants.turns.lock();
-        let holds = || match tenant {
-            SHARED_TENANT => self.admission.backlog.used().saturating_sub(turns.named.bytes),
-            _ => turns.bytes_of(tenant),
+        let id = turns.id_of(tenant);
+        let holds = || match id {
+            SHARED => self.admission.backlog.used().saturating_sub(turns.named.bytes),
+            _ => turns.tenants[id].size.bytes,
         };
-        let has_room = turns.config_of(tenant).admit(tenant, weight, holds);
-        if let Err(full) = has_room {
-            turns.note_refusal(tenant);
-            return Err(self.closed_or_full(full, false));
+        let has_room = turns.config_of(id).admit(tenant, weight, holds);
+        // The flag is set with the lock held, so the next message to leave is sure to see it.
+        let has_room = has_room.inspect_err(|_| turns.tenants[id].rare().has_refused = true);
+        let admitted =
+            has_room.map_err(|full| self.closed_or_full(full, false)).and_then(|()| admit());
+        match admitted {
+            Ok(()) if id != SHARED => turns.add_message(id, weight),
+            _ => turns.forget_if_idle(id),
         }
-        admit()?;
-        if tenant != SHARED_TENANT {
-            turns.add_message(tenant, weight.into());
-        }
-        Ok(())
+        admitted
     }
 
     /// Sends wait for a tenant's room as for a group's, under a key that no group has.

@@ -9,9 +9,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use hashbrown::HashMap;
-use hashbrown::hash_map::EntryRef;
-
+use super::table::{Id, Table};
 use crate::engine::Payload;
 use crate::engine::ready::Entry;
 use crate::rules::deque::Deque;
@@ -20,10 +18,12 @@ use crate::sys::time::Time;
 use crate::types::content::Name;
 use crate::types::tenant::{SHARED_TENANT, TenantConfig};
 
-pub(super) enum Turn<P: Payload> {
-    Tenant(Name),
+pub(super) const SHARED: Id = Id::FIRST;
+
+enum Turn<P: Payload> {
+    Tenant(Id),
     /// A lane that was put back, and whose tenant cannot be read without owning it.
-    Lane(Entry<P>),
+    Lane(Box<Entry<P>>),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -37,7 +37,7 @@ pub(super) struct Tenant<P: Payload> {
     lanes: Deque<Entry<P>>,
     /// The turns that it has taken since it came to the front of the ring.
     turns_taken: u32,
-    pub(super) is_in_ring: bool,
+    is_in_ring: bool,
     pub(super) is_limited: bool,
     pub(super) rare: Option<Box<Rare<P>>>,
 }
@@ -98,6 +98,10 @@ impl<P: Payload> Tenant<P> {
         before - self.ready_lanes()
     }
 
+    pub(super) fn rare(&mut self) -> &mut Rare<P> {
+        self.rare.get_or_insert_default()
+    }
+
     /// Whether there is nothing to remember it for, but its place in the ring.
     fn is_idle(&self) -> bool {
         let is_blank = |rare: &Rare<P>| {
@@ -110,8 +114,8 @@ impl<P: Payload> Tenant<P> {
 }
 
 pub(super) struct Turns<P: Payload> {
-    pub(super) tenants: HashMap<Name, Tenant<P>>,
-    pub(super) ring: VecDeque<Turn<P>>,
+    pub(super) tenants: Table<Tenant<P>>,
+    ring: VecDeque<Turn<P>>,
     /// How many tenants have become idle in the ring since it was last tidied.
     idle_in_ring: usize,
     pub(super) defaults: TenantConfig,
@@ -138,7 +142,7 @@ pub(super) struct Turns<P: Payload> {
 impl<P: Payload> Turns<P> {
     pub(super) fn new() -> Self {
         Self {
-            tenants: HashMap::new(),
+            tenants: Table::default(),
             ring: VecDeque::new(),
             idle_in_ring: 0,
             defaults: TenantConfig::new(),
@@ -156,152 +160,172 @@ impl<P: Payload> Turns<P> {
     }
 
     pub(super) fn is_unused(&self) -> bool {
-        self.tenants.is_empty()
+        self.ring.is_empty()
     }
 
+    /// Finds or adds a tenant. The number lasts until a call that can forget tenants.
     #[inline]
-    pub(super) fn tenant(&mut self, name: &str) -> &mut Tenant<P> {
+    pub(super) fn id_of(&mut self, name: &str) -> Id {
+        self.tenants.find(name).unwrap_or_else(|| self.add_tenant(name))
+    }
+
+    #[inline(never)]
+    fn add_tenant(&mut self, name: &str) -> Id {
         if self.is_unused() {
-            let shared = Tenant { is_in_ring: true, ..Tenant::default() };
-            self.tenants.insert(Name::new(SHARED_TENANT), shared);
-            self.ring.push_back(Turn::Tenant(Name::new(SHARED_TENANT)));
+            let shared = self.tenants.add(SHARED_TENANT);
+            self.join_ring(shared, || false);
         }
-        match self.tenants.entry_ref(name) {
-            EntryRef::Occupied(known) => known.into_mut(),
-            EntryRef::Vacant(new) => new.insert_with_key(Name::new(name), Tenant::default()),
-        }
+        if name == SHARED_TENANT { SHARED } else { self.tenants.add(name) }
     }
 
     /// Counts a message of a named tenant.
     #[inline]
-    pub(super) fn add_message(&mut self, name: &str, weight: u64) {
-        let size = &mut self.tenant(name).size;
-        (size.messages, size.bytes) = (size.messages + 1, size.bytes + weight);
-        self.named = Size { messages: self.named.messages + 1, bytes: self.named.bytes + weight };
+    pub(super) fn add_message(&mut self, id: Id, weight: u32) {
+        for size in [&mut self.tenants[id].size, &mut self.named] {
+            (size.messages, size.bytes) = (size.messages + 1, size.bytes + u64::from(weight));
+        }
     }
 
     /// Undoes [`add_message`](Self::add_message). `has_waiters` says whether any send waits.
     #[inline]
     pub(super) fn remove_message(
         &mut self,
-        name: &str,
-        weight: u64,
+        id: Id,
+        weight: u32,
         has_waiters: impl FnOnce() -> bool,
     ) {
-        // A queue that has been dismantled has forgotten its tenants.
-        let Some(tenant) = self.tenants.get_mut(name).filter(|one| one.size.messages > 0) else {
+        let tenant = &mut self.tenants[id];
+        // A queue that has been dismantled has forgotten its tenants' messages.
+        if tenant.size.messages == 0 {
             return;
-        };
-        tenant.size =
-            Size { messages: tenant.size.messages - 1, bytes: tenant.size.bytes - weight };
-        self.named = Size { messages: self.named.messages - 1, bytes: self.named.bytes - weight };
+        }
+        for size in [&mut tenant.size, &mut self.named] {
+            (size.messages, size.bytes) = (size.messages - 1, size.bytes - u64::from(weight));
+        }
         if tenant.rare.as_mut().is_some_and(|rare| std::mem::take(&mut rare.has_refused))
             && has_waiters()
         {
-            self.freed.push(Name::new(name));
+            self.freed.push(Name::new(self.tenants.name(id)));
         }
-        if tenant.size.messages == 0 {
-            // A lane that is live has a head that is about to be counted, or to be found gone.
-            let dropped = tenant.drop_stale_lanes();
-            self.available -= if tenant.is_limited { 0 } else { dropped };
-            self.dropped += dropped;
-            self.forget_if_idle(name);
+        if self.tenants[id].size.messages == 0 {
+            // A live entry stays, because its lane may have a new head that is about to be counted.
+            self.drop_stale_lanes(id);
+            self.forget_if_idle(id);
         }
     }
 
-    pub(super) fn forget_if_idle(&mut self, name: &str) {
-        match self.tenants.get(name).filter(|one| one.is_idle() && name != SHARED_TENANT) {
-            Some(tenant) if tenant.is_in_ring => self.idle_in_ring += 1,
-            Some(_) => _ = self.tenants.remove(name),
-            None => return,
+    #[inline]
+    fn drop_stale_lanes(&mut self, id: Id) {
+        let tenant = &mut self.tenants[id];
+        let dropped = tenant.drop_stale_lanes();
+        self.available -= if tenant.is_limited { 0 } else { dropped };
+        self.dropped += dropped;
+    }
+
+    pub(super) fn forget_if_idle(&mut self, id: Id) {
+        if id == SHARED || !self.tenants[id].is_idle() {
+            return;
+        } else if self.tenants[id].is_in_ring {
+            self.idle_in_ring += 1;
+        } else {
+            self.tenants.remove(id);
         }
         if 2 * self.idle_in_ring >= self.ring.len() {
             self.tidy_ring();
         }
-        if self.tenants.capacity() > 8 * self.tenants.len().max(8) {
-            self.tenants.shrink_to(2 * self.tenants.len());
-            self.ring.shrink_to(2 * self.ring.len());
-        }
+        self.compact_if_sparse();
     }
 
     fn tidy_ring(&mut self) {
         self.idle_in_ring = 0;
-        self.ring.retain(|turn| match turn {
-            Turn::Tenant(name) if name.as_str() != SHARED_TENANT => {
-                let is_idle = self.tenants.get(name).is_none_or(Tenant::is_idle);
-                if is_idle {
-                    self.tenants.remove(name);
-                }
-                !is_idle
+        self.ring.retain(|turn| match *turn {
+            Turn::Tenant(id) if id != SHARED && self.tenants[id].is_idle() => {
+                self.tenants.remove(id);
+                false
             }
             _ => true,
         });
+    }
+
+    #[inline]
+    fn compact_if_sparse(&mut self) {
+        if self.tenants.is_sparse() {
+            let new_id = self.tenants.compact();
+            for turn in &mut self.ring {
+                if let Turn::Tenant(id) = turn {
+                    *id = new_id(*id);
+                }
+            }
+            self.ring.shrink_to_fit();
+        }
     }
 
     /// Adds a ready lane of a named tenant. Returns whether a receive can take it now.
     #[inline]
     pub(super) fn push(
         &mut self,
-        name: &str,
+        id: Id,
         entry: Entry<P>,
         is_urgent: bool,
         shared_is_idle: impl FnOnce() -> bool,
     ) -> bool {
-        let tenant = self.tenant(name);
+        let tenant = &mut self.tenants[id];
         if is_urgent {
-            tenant.rare.get_or_insert_default().urgent.push_back(entry);
+            tenant.rare().urgent.push_back(entry);
         } else {
             tenant.lanes.push_back(entry);
         }
         if tenant.is_limited {
             return false;
         }
-        if !std::mem::replace(&mut tenant.is_in_ring, true) {
-            // The shared tenant is in the ring even with nothing ready, and must gain nothing by it.
-            let is_shared = |turn: &Turn<P>| matches!(turn, Turn::Tenant(name) if name.as_str() == SHARED_TENANT);
-            let overtakes = self.ring.back().is_some_and(is_shared) && shared_is_idle();
-            self.ring
-                .insert(self.ring.len() - usize::from(overtakes), Turn::Tenant(Name::new(name)));
-        }
+        self.join_ring(id, shared_is_idle);
         self.available += 1;
         true
     }
 
+    #[inline]
+    pub(super) fn join_ring(&mut self, id: Id, shared_is_idle: impl FnOnce() -> bool) {
+        if std::mem::replace(&mut self.tenants[id].is_in_ring, true) {
+            return;
+        }
+        // The shared tenant is in the ring even with nothing ready, and must gain nothing by it.
+        if matches!(self.ring.back(), Some(Turn::Tenant(SHARED))) && shared_is_idle() {
+            self.ring.insert(self.ring.len() - 1, Turn::Tenant(id));
+        } else {
+            self.ring.push_back(Turn::Tenant(id));
+        }
+    }
+
     pub(super) fn put_back(&mut self, entry: Entry<P>) {
-        self.ring.push_back(Turn::Lane(entry));
+        self.ring.push_back(Turn::Lane(Box::new(entry)));
         self.available += 1;
     }
 
-    /// Takes the next lane of the tenant whose turn it is. A stale entry costs no turn.
+    /// Takes the next lane of the tenant whose turn it is.
+    #[inline]
     pub(super) fn pop(&mut self, pop_shared: impl Fn() -> Option<Entry<P>>) -> Option<Entry<P>> {
         for _ in 0..self.ring.len() {
-            let Some(Turn::Tenant(name)) = self.ring.front() else {
-                let Turn::Lane(entry) = self.ring.pop_front()? else { return None };
-                self.available -= 1;
-                return Some(entry);
+            let id = match self.ring.pop_front()? {
+                Turn::Tenant(id) => id,
+                Turn::Lane(entry) => {
+                    self.available -= 1;
+                    return Some(*entry);
+                }
             };
-            let (tenant, is_shared) = (self.tenants.get_mut(name)?, name.as_str() == SHARED_TENANT);
-            let mut found = None;
-            while found.is_none() && !tenant.is_limited {
-                let Some(entry) = (if is_shared { pop_shared() } else { tenant.pop_lane() }) else {
-                    break;
-                };
-                self.available -= usize::from(!is_shared);
-                entry.prefetch();
-                found = Some(entry).filter(Entry::is_live);
-                self.dropped += usize::from(found.is_none());
-            }
-            tenant.turns_taken += 1;
+            let found = self.pop_lane(id, &pop_shared);
+            let tenant = &mut self.tenants[id];
             let weight = tenant.own_config().unwrap_or(&self.defaults).get_weight();
-            if found.is_none() || tenant.turns_taken >= weight {
+            tenant.turns_taken = if found.is_some() { tenant.turns_taken + 1 } else { weight };
+            if tenant.turns_taken < weight {
+                self.ring.push_front(Turn::Tenant(id));
+            } else if found.is_some() || id == SHARED {
                 tenant.turns_taken = 0;
-                if found.is_some() || is_shared {
-                    self.ring.rotate_left(1);
-                } else if let Some(Turn::Tenant(name)) = self.ring.pop_front() {
-                    tenant.is_in_ring = false;
-                    if tenant.is_idle() {
-                        self.tenants.remove(&name);
-                    }
+                self.ring.push_back(Turn::Tenant(id));
+            } else {
+                (tenant.turns_taken, tenant.is_in_ring) = (0, false);
+                if tenant.is_idle() {
+                    self.tenants.remove(id);
+                    self.compact_if_sparse();
                 }
             }
             if found.is_some() {
@@ -311,24 +335,42 @@ impl<P: Payload> Turns<P> {
         None
     }
 
-    /// Drops the stale entries, and the tenants that only those have kept.
-    pub(super) fn tidy(&mut self) {
-        self.tenants.retain(|name, tenant| {
-            let dropped = tenant.drop_stale_lanes();
-            self.available -= if tenant.is_limited { 0 } else { dropped };
-            self.dropped += dropped;
-            tenant.is_in_ring || !tenant.is_idle() || name.as_str() == SHARED_TENANT
-        });
-        self.tidy_ring();
+    /// A stale entry costs its tenant no turn.
+    #[inline]
+    fn pop_lane(&mut self, id: Id, pop_shared: impl Fn() -> Option<Entry<P>>) -> Option<Entry<P>> {
+        let tenant = &mut self.tenants[id];
+        while !tenant.is_limited {
+            let entry = if id == SHARED { pop_shared()? } else { tenant.pop_lane()? };
+            self.available -= usize::from(id != SHARED);
+            // The head's cache miss then overlaps that of the look at the lane.
+            entry.head.prefetch(1);
+            if entry.is_live() {
+                return Some(entry);
+            }
+            self.dropped += 1;
+        }
+        None
     }
 
-    /// Takes the lanes of the tenants that are at a limit, in the order of their names.
+    /// Drops the stale entries, and the tenants that only those have kept.
+    pub(super) fn tidy(&mut self) {
+        for id in self.tenants.ids() {
+            self.drop_stale_lanes(id);
+            if !self.tenants[id].is_in_ring && self.tenants[id].is_idle() {
+                self.tenants.remove(id);
+            }
+        }
+        self.tidy_ring();
+        self.compact_if_sparse();
+    }
+
+    /// Takes the lanes of the tenants that are at a limit.
     pub(super) fn take_limited_lanes(&mut self) -> Vec<Entry<P>> {
-        let mut limited = Vec::from_iter(self.tenants.iter_mut().filter(|(_, one)| one.is_limited));
-        limited.sort_unstable_by_key(|&(name, _)| name.as_str());
-        limited
-            .into_iter()
-            .flat_map(|(_, tenant)| std::iter::from_fn(|| tenant.pop_lane()))
-            .collect()
+        let mut lanes = Vec::new();
+        for id in self.tenants.ids() {
+            let tenant = &mut self.tenants[id];
+            lanes.extend(std::iter::from_fn(|| tenant.is_limited.then(|| tenant.pop_lane())?));
+        }
+        lanes
     }
 }

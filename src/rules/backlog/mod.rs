@@ -166,6 +166,11 @@ impl<P: Carried> Backlog<P> {
         self.messages.front()
     }
 
+    #[inline]
+    pub(crate) fn last(&self) -> Option<&Node<P>> {
+        self.messages.get(self.messages.len().checked_sub(1)?)
+    }
+
     /// Whether it has no message, not even a scheduled one.
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {

@@ -102,7 +102,8 @@ impl LocalQueue {
         if message.delay.is_some() {
             return None;
         }
-        match self.engine.usual_key(group, &message.content) {
+        let usual = self.engine.usual_key(group, &message.content);
+        match usual.or_else(|| self.engine.usual_key_with_tenant(group, &message.content)) {
             Some((key, weight)) => Some((Some(key), weight)),
             None if !message.content.is_plain() => None,
             None => self
