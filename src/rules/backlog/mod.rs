@@ -245,11 +245,16 @@ impl<P: Carried> Backlog<P> {
         if self.earliest_deadline <= now {
             self.expire_leases(now, to);
         }
-        if self.index.is_some()
-            && let Some(work) = self.apply_deadlines(rules, now, to)
-        {
-            return work;
+        let head = self.advance_head(rules, now, to);
+        // The head goes first, or a message behind it could reach the dead-letter queue before it.
+        if self.index.is_some() && matches!(head, Head::Empty | Head::Ready | Head::Blocked) {
+            return self.apply_deadlines(rules, now, to).unwrap_or(head);
         }
+        head
+    }
+
+    #[inline(always)]
+    fn advance_head(&mut self, rules: &Rules, now: Time, to: &mut impl Observer<P>) -> Head {
         for _ in 0..SLICE {
             let Some(head) = self.messages.front() else { return Head::Empty };
             let word = head.lease.load();
