@@ -35,7 +35,15 @@ impl<P: Payload> Turns<P> {
             let mut names = Vec::from_iter(self.tenants.keys().cloned());
             // The order in which tenants rejoin the ring must not depend on the table's seed.
             names.sort_unstable_by(|one, other| one.as_str().cmp(other.as_str()));
-            names.iter().for_each(|name| _ = self.refresh(name.as_str(), now));
+            for name in names {
+                self.refresh(name.as_str(), now);
+                // The store's copy of a log can have older parts, which a longer period would revive.
+                let rare = self.tenants.get(&name).and_then(|tenant| tenant.rare.as_ref());
+                if rare.is_some_and(|rare| rare.own_config.is_none() && !rare.rate_log.0.is_empty())
+                {
+                    self.unrecorded.push(name);
+                }
+            }
         }
     }
 
