@@ -203,6 +203,12 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
         }
     }
 
+    /// Whether the tenant has room for a lease that a late extension would begin.
+    pub(super) fn reserve_lease(&mut self) -> bool {
+        let lane = self.lane();
+        !lane.engine.has_status(LIMITED) || lane.reserve_lease(self.core, self.accounting.effects)
+    }
+
     /// Advances until no removal is left to do.
     pub(super) fn catch_up(&mut self) {
         while self.advance() == Head::Unfinished {}

@@ -12,7 +12,7 @@ use crate::error::{Refusal, Result};
 use crate::rules::counters::{Counter, Tally};
 use crate::rules::events::Logged;
 use crate::rules::settle::{Intent, LateCall, Verdict, check_issuer};
-use crate::sys::time::Time;
+use crate::sys::time::{Millis, Time};
 use crate::types::receipt::Receipt;
 use crate::types::settlement::Settlement;
 
@@ -147,27 +147,36 @@ impl<P: Payload> Grant<P> {
             Verdict::Lost { error, .. } => Err(error),
             Verdict::Overrule { .. } => {
                 let overrule = || self.view.node.lease.overrule(settlement, now);
-                match self
-                    .view
-                    .lane
-                    .with_lane(|guard| self.settle_with_guard(guard, settlement, overrule))
-                {
-                    Ok(before) => self.follow_up(before, settlement, now),
+                let begins_lease =
+                    matches!(settlement, Settlement::Extend(length) if *length != Millis::ZERO);
+                match self.view.lane.with_lane(|guard| {
+                    let is_allowed = !begins_lease || guard.reserve_lease();
+                    is_allowed.then(|| self.settle_with_guard(guard, settlement, overrule))
+                }) {
+                    Some(Ok(before)) => self.follow_up(before, settlement, now),
                     // A final word is never overruled, so this goes no deeper.
-                    Err(gone) => return self.settle_late(gone, settlement, now),
+                    Some(Err(gone)) => return self.settle_late(gone, settlement, now),
+                    None => {
+                        return Err(self
+                            .late_call(Intent::Change, now)
+                            .refuse(&self.view.node, word));
+                    }
                 }
                 Ok(())
             }
         }
     }
 
+    fn late_call(&self, intent: Intent, now: Time) -> LateCall {
+        let (kind, deadline) = (self.view.engine().kind(), self.deadline.load());
+        LateCall { intent, kind, receive_count: self.view.receive_count, deadline, now }
+    }
+
     /// Judges a call that found `word` in place of its lease, and counts it if it is a late ack.
     #[cold]
     pub(super) fn judge(&self, intent: Intent, word: Snapshot, now: Time) -> Verdict {
-        let (engine, receive_count) = (self.view.engine(), self.view.receive_count);
-        let (kind, deadline) = (engine.kind(), self.deadline.load());
-        let verdict =
-            LateCall { intent, kind, receive_count, deadline, now }.judge(&self.view.node, word);
+        let (engine, verdict) =
+            (self.view.engine(), self.late_call(intent, now).judge(&self.view.node, word));
         if let Some(late_by) = verdict.late_ack() {
             Tally::count_late_ack(&mut &engine.counters, self.received_at, late_by, now);
             self.view.warn_late_ack(late_by);

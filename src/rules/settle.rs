@@ -111,6 +111,13 @@ impl LateCall {
         Verdict::Lost { error: Error::LeaseLost { cause, late_by, receive_count }, late_ack }
     }
 
+    /// The error for an extension that a standard queue would let through, were it not that the
+    /// message's tenant is at its `max_in_flight`.
+    #[cold]
+    pub(crate) fn refuse<P>(self, message: &Stored<P>, word: Snapshot) -> Error {
+        Self { kind: QueueKind::Fifo, ..self }.judge(message, word).into_error()
+    }
+
     /// Judges a call whose message has left. Nothing records how it did, so unless the store knows
     /// whether this caller `has_acked`, an ack before the deadline is taken for a repeat.
     #[cold]

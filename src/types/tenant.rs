@@ -41,6 +41,8 @@ impl TenantConfig {
     }
 
     /// The most of its messages that have a live lease at one time.
+    ///
+    /// At this limit, a standard queue refuses to extend a lease that has ended.
     pub fn max_in_flight(mut self, messages: impl Into<Option<u32>>) -> Self {
         self.max_in_flight = messages.into();
         self

@@ -87,6 +87,13 @@ impl<P: Payload> Turns<P> {
         self.config_of(name).allowance(in_flight, rare.map_or(&empty, |rare| &rare.rate_log), now)
     }
 
+    /// Whether the tenant is below its `max_in_flight`.
+    pub(super) fn has_slot(&self, name: &str, now: Time) -> bool {
+        let rare = self.tenants.get(name).and_then(|tenant| tenant.rare.as_deref());
+        let in_flight = rare.map_or(0, |rare| rare.in_flight);
+        self.config_of(name).allowance(in_flight, &RateLog::default(), now) > 0
+    }
+
     /// Adds `change` to the leases that a tenant has. Only new `deliveries` count against the rate.
     /// Returns whether that has let a receive take lanes that it could not.
     pub(super) fn count_leases(

@@ -176,6 +176,25 @@ impl<P: Payload> Lane<P> {
         effects.readied += u32::from(has_freed);
     }
 
+    /// Counts a lease for the one message of a standard queue's lane, unless it has one, and returns
+    /// false if its tenant is at its `max_in_flight`. The end of the pass corrects the count.
+    #[cold]
+    pub(super) fn reserve_lease(&self, core: &mut Core<P>, effects: &mut Effects<P>) -> bool {
+        self.charge_tenant(core, effects);
+        if core.charge.is_some() || core.backlog.head().is_none() {
+            return true;
+        }
+        let (tenant, now) = (Name::new(self.tenant(core)), core.now);
+        let has_slot = self.engine.edit_limits(|turns| {
+            let has_slot = turns.has_slot(tenant.as_str(), now);
+            let has_freed = turns.count_leases(tenant.as_str(), has_slot.into(), 0, now);
+            effects.readied += u32::from(has_freed);
+            has_slot
+        });
+        core.charge = has_slot.then(|| Box::new(Charge { tenant, leases: 1 }));
+        has_slot
+    }
+
     /// Has `lease` take up to `max` messages, as far as the tenant's limits allow, and returns how
     /// many it took. `None` if they allow none.
     #[cold]
