@@ -20,6 +20,7 @@ pub const FACT_STORE: u8 = 11;
 pub const CLAIM: u8 = 12;
 pub const RESULT: u8 = 13;
 pub const PURGE: u8 = 14;
+pub const TENANT: u8 = 15;
 pub const ERASES: u8 = 0x80;
 
 #[derive(Clone, Debug)]

@@ -4,6 +4,7 @@ mod any_damage;
 mod facts_and_history;
 mod files;
 mod records;
+mod tenants;
 mod torn_commits;
 
 use std::path::Path;

@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use laneq::{FactStats, Peeked, Queue, Replayed};
+use laneq::{FactStats, MessageState, Peeked, Queue, Replayed, TenantInfo, TenantQuery};
 
 use crate::harness::{Store, name_in, name_of};
 
@@ -16,6 +16,10 @@ pub fn list(store: &Store) -> String {
             lines.push(format!("  {}", name_of(&message)));
             lines
                 .extend(describe(store, &queue, &message).iter().map(|fact| format!("    {fact}")));
+        }
+        let tenants = store.ok(queue.tenants(TenantQuery::new()));
+        if tenants.iter().any(|tenant| tenant.has_own_config) {
+            lines.extend(tenants.iter().map(describe_tenant));
         }
         if stats.history > 0 {
             lines.extend(store.replay(name).iter().flat_map(describe_acked));
@@ -36,6 +40,13 @@ pub fn list(store: &Store) -> String {
     lines.join("\n") + "\n"
 }
 
+fn describe_tenant(tenant: &TenantInfo) -> String {
+    let TenantInfo { name, has_own_config, depth, backlog, limited, .. } = tenant;
+    format!(
+        "  tenant {name:?}: {depth} messages of {backlog} bytes, own settings {has_own_config}, limited {limited}"
+    )
+}
+
 fn describe_acked(message: &Replayed) -> Vec<String> {
     let (id, sequence) = (message.id(), message.sequence());
     let (sent, acked) = (seconds(message.sent_at()), seconds(message.acked_at()));
@@ -45,6 +56,7 @@ fn describe_acked(message: &Replayed) -> Vec<String> {
         format!("    {id}, sequence {sequence}, sent {sent}, acked {acked}"),
         format!("    group {group:?}, dedup ID {key:?}, {bytes} bytes"),
     ];
+    lines.extend(message.tenant().map(|tenant| format!("    tenant {tenant:?}")));
     lines.extend(message.attributes().map(|(name, value)| format!("    {name} = {value:?}")));
     lines
 }
@@ -63,6 +75,10 @@ fn describe(store: &Store, queue: &Queue, message: &Peeked) -> Vec<String> {
         format!("group {group:?}, dedup ID {key:?}, {bytes} bytes"),
         format!("{:?}, {count} receives, {attempts} attempts, first {first:?}", message.state()),
     ];
+    facts.extend(message.tenant().map(|tenant| format!("tenant {tenant:?}")));
+    if message.state() == MessageState::Scheduled {
+        facts.push(format!("joins {:?}", store.ok(queue.status(id)).until.map(seconds)));
+    }
     facts.extend(message.attributes().map(|(name, value)| format!("{name} = {value:?}")));
     // Only that there is one, unless it is the consumer's own, since the wording may change.
     facts.extend(message.last_error().map(|error| match error.contains("no stock") {

@@ -5,6 +5,7 @@
 
 mod listing;
 mod scene;
+mod tenants;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,7 +15,7 @@ use laneq::{Broker, ManualClock, Message, Receipt, Redrive};
 
 use self::listing::list;
 use crate::harness::layout::{self, ACKED, BODY, CLAIM, ERASES, FACT_STORE, MESSAGE};
-use crate::harness::layout::{PAUSE, PURGE, QUEUE, RESULT, VERSION};
+use crate::harness::layout::{PAUSE, PURGE, QUEUE, RESULT, TENANT, VERSION};
 use crate::harness::{Store, copy_of, files_in, message, name_of, secs};
 
 fn sample(format: u32) -> PathBuf {
@@ -27,7 +28,7 @@ fn open(directory: &Path, clock: &ManualClock) -> Store {
 }
 
 /// `expected` is the receipt of the message in flight, the token of the live claim, and then the listing.
-fn check(directory: &Path, expected: &str) {
+fn check(directory: &Path, expected: &str, format: u32) {
     let (handles, listing) = expected.split_once('\n').unwrap();
     let (receipt, token) = handles.split_once(' ').unwrap();
     let (copy, clock) = (copy_of(directory), ManualClock::new());
@@ -45,6 +46,10 @@ fn check(directory: &Path, expected: &str) {
     check_keys(&store);
     check_claims(&store, token.parse().unwrap());
     check_deliveries(&store, &clock, receipt.parse().unwrap());
+    if format >= 2 {
+        let (copy, clock) = (copy_of(directory), ManualClock::new());
+        tenants::check(&open(copy.path(), &clock), &clock);
+    }
 }
 
 fn check_keys(store: &Store) {
@@ -85,12 +90,12 @@ fn check_deliveries(store: &Store, clock: &ManualClock, in_flight: Receipt) {
 
 #[test]
 fn format_1_opens_with_all_its_contents() {
-    check(&sample(1), &fs::read_to_string(sample(1).with_extension("txt")).unwrap());
+    check(&sample(1), &fs::read_to_string(sample(1).with_extension("txt")).unwrap(), 1);
 }
 
 #[test]
 fn format_2_opens_with_all_its_contents() {
-    check(&sample(2), &fs::read_to_string(sample(2).with_extension("txt")).unwrap());
+    check(&sample(2), &fs::read_to_string(sample(2).with_extension("txt")).unwrap(), 2);
 }
 
 #[test]
@@ -103,8 +108,8 @@ fn a_content_key_of_format_1_is_found_by_either_hash() {
 
 #[test]
 fn each_sample_has_every_kind_of_record() {
-    let erasable = [QUEUE, PAUSE, MESSAGE, BODY, ACKED, FACT_STORE, CLAIM, RESULT, PURGE];
-    for (format, last_kind) in [(1, RESULT), (2, PURGE)] {
+    let erasable = [QUEUE, PAUSE, MESSAGE, BODY, ACKED, FACT_STORE, CLAIM, RESULT, PURGE, TENANT];
+    for (format, last_kind) in [(1, RESULT), (2, TENANT)] {
         let files = files_in(&sample(format)).into_iter();
         let segments = files.filter(|(name, _)| name != "manifest");
         let records = segments.flat_map(|(_, bytes)| layout::records(&bytes));
@@ -125,7 +130,7 @@ fn write_anew() -> (tempfile::TempDir, String, u32) {
 #[test]
 fn the_format_that_this_version_writes_has_a_sample_and_passes_the_same_check() {
     let (directory, expected, format) = write_anew();
-    check(directory.path(), &expected);
+    check(directory.path(), &expected, format);
     assert!(sample(format).is_dir(), "run this test binary with `--ignored write_a_sample`");
 }
 
@@ -133,7 +138,7 @@ fn the_format_that_this_version_writes_has_a_sample_and_passes_the_same_check() 
 #[ignore = "it adds to tests/stores"]
 fn write_a_sample_of_this_format() {
     let (directory, expected, format) = write_anew();
-    check(directory.path(), &expected);
+    check(directory.path(), &expected, format);
     fs::create_dir(sample(format)).expect("a sample is never replaced");
     for (name, bytes) in files_in(directory.path()) {
         fs::write(sample(format).join(name), bytes).unwrap();

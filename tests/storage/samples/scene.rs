@@ -2,10 +2,10 @@
 
 use laneq::{
     Bytes, ClaimOutcome, DedupScope, FactConfig, Message, Nack, QueueConfig, Receipt,
-    ReceiveOptions,
+    ReceiveOptions, TenantConfig,
 };
 
-use super::list;
+use super::{list, tenants};
 use crate::harness::{Machine, Store, large, message, secs};
 
 /// What `jobs` has ready, in the order of serving, which is not that of sending.
@@ -68,6 +68,7 @@ pub fn play() -> (Machine, String) {
     fail_and_hold(&machine, &store);
     fill_the_history_and_reject(&machine, &store);
     fill_the_other_queues(&store);
+    tenants::fill(&machine, &store);
     let receipt = fill_jobs(&machine, &store);
     erase_one_of_each(&store);
     store.settle();
@@ -160,6 +161,8 @@ fn erase_one_of_each(store: &Store) {
     store.ok(gone.send(message("A0")));
     store.ok(store.ok(gone.receive()).ack());
     store.ok(gone.send(large("A1")));
+    store.ok(gone.set_tenant("acme", TenantConfig::new()));
+    store.ok(gone.set_tenant("acme", None));
     store.ok(gone.pause_group("A"));
     store.ok(gone.resume_group("A"));
     store.ok(gone.purge_head("A"));
