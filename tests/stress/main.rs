@@ -6,6 +6,7 @@
 //! settings and each thread's choices, but not the interleaving.
 
 mod cancel;
+#[macro_use]
 mod check;
 mod consumer;
 mod history;
@@ -16,12 +17,16 @@ mod producer;
 mod round;
 mod store;
 mod target;
+mod tenants;
 mod watchdog;
 
 use std::time::Duration;
 
+use tempfile::TempDir;
+
 use crate::history::Tally;
-use crate::plan::{Plan, Shape};
+use crate::plan::{OnDisk, Plan, Shape};
+use crate::store::Store;
 
 fn setting(name: &str, default: u64) -> u64 {
     let Ok(text) = std::env::var(name) else { return default };
@@ -89,6 +94,17 @@ fn queue_on_disk() {
 #[test]
 fn two_queues_on_disk_that_dead_letter_into_each_other() {
     stress_on_disk(Shape::DeadLetterPair);
+}
+
+#[test]
+fn tenants_with_limits_and_messages_with_options() {
+    tenants::run(Store::Memory, first_seed(), setting("LANEQ_STRESS_MESSAGES", 450_000) / 15);
+}
+
+#[test]
+fn tenants_with_limits_and_messages_with_options_on_disk() {
+    let store = Store::Disk(TempDir::new().unwrap(), OnDisk { syncs_at_intervals: true });
+    tenants::run(store, first_seed(), setting("LANEQ_STRESS_DISK_MESSAGES", 12_000) / 4);
 }
 
 /// A lane is reclaimed after a second or two of idleness, which is longer than most rounds.
