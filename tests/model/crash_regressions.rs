@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use futures_lite::future::block_on;
 use laneq::simulation::open_stepped;
-use laneq::{Broker, ClaimOutcome, Error, FactConfig, ManualClock, Message, QueueConfig, Result};
+use laneq::{
+    Broker, ClaimOutcome, Error, FactConfig, ManualClock, Message, QueueConfig, Result,
+    TenantConfig,
+};
 
 use crate::crash::STORE;
 use crate::driver::poll_eagerly;
@@ -77,4 +80,30 @@ fn a_lost_claim_reports_no_completion_that_was_never_stored() -> Result<()> {
     let answer = block_on(second);
     assert!(matches!(answer, Err(Error::OutcomeUnknown { .. })), "{answer:?}");
     Ok(())
+}
+
+#[test]
+fn a_longer_default_period_revives_no_delivery_at_the_next_open() -> Result<()> {
+    block_on(async {
+        let (disk, clock) = (SimDisk::default(), ManualClock::new());
+        let open = || disk.under(Broker::builder().clock(&clock)).open(STORE);
+        let two_in = |seconds| {
+            let defaults = TenantConfig::new().rate(2, Duration::from_secs(seconds));
+            QueueConfig::standard().tenant_defaults(defaults)
+        };
+        let broker = open().await?;
+        let queue = broker.create_queue("q", two_in(10)).await?;
+        for _ in 0..2 {
+            queue.send(Message::new("x").tenant("acme")).await?;
+            queue.receive().await?.ack().await?;
+            clock.advance(Duration::from_secs(6));
+        }
+        queue.reconfigure(two_in(3600)).await?;
+        assert!(!queue.tenant("acme").await?.limited);
+        broker.close().await?;
+
+        let broker = open().await?;
+        assert!(!broker.queue("q").await?.tenant("acme").await?.limited);
+        Ok(())
+    })
 }

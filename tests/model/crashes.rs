@@ -116,6 +116,52 @@ fn check_coverage(tally: &Tally) {
     ] {
         assert!(tally.outcomes.contains_key(outcome), "no run reached {outcome:?}");
     }
+    for outcome in [
+        "at its rate",
+        "at max_in_flight",
+        "cancelled behind the head",
+        "cancelled by dedup ID",
+        "cancelled head",
+        "cancelled while scheduled",
+        "dead letter by expiry",
+        "dead letter by retention",
+        "due at its send",
+        "due while the store was closed",
+        "ended backoff",
+        "ended delay",
+        "expired",
+        "expiry behind the head",
+        "expiry put off by a lease",
+        "expiry put off by downtime",
+        "full tenant",
+        "joined",
+        "joined together",
+        "limited by the defaults",
+        "limited group",
+        "limited shared tenant",
+        "ready group changes tenant",
+        "recovered rate",
+        "recovered schedule",
+        "recovered tenant",
+        "refused behind the head",
+        "run stopped by a limit",
+        "run stopped by another tenant",
+        "scheduled",
+        "second round of turns",
+        "status by dedup ID",
+        "status: acked",
+        "status: dead-lettered",
+        "status: scheduled",
+        "superseded",
+        "superseded by a join",
+        "tenant back on the defaults",
+        "tenant in the history",
+        "too late to cancel",
+        "too late to supersede",
+        "turns in a row by weight",
+    ] {
+        assert!(tally.outcomes.contains_key(outcome), "no run with tenants reached {outcome:?}");
+    }
     assert!(tally.undecided < tally.disks / 4, "too many runs were cut short");
 }
 

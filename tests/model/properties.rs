@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arbitrary::{Arbitrary, Unstructured};
 
-use crate::cases::{api, dedup, facts, receipt};
+use crate::cases::{api, dedup, facts, receipt, tenants};
 use crate::driver::{Reached, run};
 use crate::recovery;
 
@@ -155,6 +155,61 @@ fn facts_transactions_and_replay_follow_the_model() {
 }
 
 #[test]
+fn tenants_and_single_messages_follow_the_model() {
+    let outcomes = [
+        "at its rate",
+        "at max_in_flight",
+        "cancelled behind the head",
+        "cancelled by dedup ID",
+        "cancelled deep in a group",
+        "cancelled head",
+        "cancelled while scheduled",
+        "dead letter by expiry",
+        "dead letter by retention",
+        "due at its send",
+        "ended backoff",
+        "ended backoff of a run",
+        "ended delay",
+        "expired",
+        "expiry behind the head",
+        "expiry put off by a lease",
+        "full tenant",
+        "joined",
+        "joined together",
+        "limited by the defaults",
+        "limited group",
+        "limited shared tenant",
+        "nothing to cancel",
+        "ready group changes tenant",
+        "refused behind the head",
+        "run stopped by a limit",
+        "run stopped by another tenant",
+        "scheduled",
+        "second round of turns",
+        "status by dedup ID",
+        "status: acked",
+        "status: backing off",
+        "status: dead-lettered",
+        "status: delayed",
+        "status: gone",
+        "status: held",
+        "status: in flight",
+        "status: scheduled",
+        "status: waiting",
+        "status: waiting behind others",
+        "superseded",
+        "superseded by a join",
+        "tenant back on the defaults",
+        "tenant in the history",
+        "too late to cancel",
+        "too late to supersede",
+        "turns in a row by weight",
+        "woken sender of a tenant",
+    ];
+    check("tenants_and_single", (500, 1600), &outcomes, |tenants::Case(ops)| run(&ops));
+}
+
+#[test]
 fn a_damaged_receipt_settles_nothing() {
     check("a_damaged_receipt", (2000, 160), &["damaged", "intact"], |case| {
         Reached([(if receipt::run(&case) { "damaged" } else { "intact" }, 1)].into())
@@ -173,6 +228,8 @@ fn a_damaged_store_is_refused_or_loses_only_its_tail() {
         "salvaged fact",
         "salvaged history",
         "salvaged message",
+        "salvaged schedule",
+        "salvaged tenant",
         "trimmed commit",
     ];
     check("a_damaged_store", (600, 400), &outcomes, |case| recovery::run(&case));

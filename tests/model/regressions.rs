@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use laneq::{FactConfig, QueueConfig};
+use laneq::{FactConfig, QueueConfig, TenantConfig};
 
 use crate::driver::{Op, Plan, Range, Via, run};
 use crate::reference::{Letter, Request, Step, Verdict};
@@ -132,4 +132,34 @@ fn a_late_commit_is_counted_even_if_its_message_has_left() {
         Op::Advance(LEASE),
         Op::Commit(Plan { acks: vec![(0, None)], ..Plan::default() }),
     ]);
+}
+
+#[test]
+fn messages_that_expire_together_are_dead_lettered_in_order() {
+    let letter = |body| Letter { expires_after: Some(LEASE), ..Letter::new("a", body) };
+    run(&[
+        Op::Create("dead", QueueConfig::fifo()),
+        Op::Create("q", QueueConfig::fifo().dead_letter_queue("dead").dead_letter_expired(true)),
+        Op::SendBatch("q", ["1", "2", "3"].map(letter).into()),
+        Op::Advance(LEASE),
+    ]);
+}
+
+#[test]
+fn a_late_extension_takes_no_tenant_past_its_max_in_flight() {
+    let extend_first =
+        Op::Settle { delivery: 1, via: Via::Delivery, verdict: Verdict::Extend(LEASE) };
+    let reached = run(&[
+        Op::Create("q", QueueConfig::standard()),
+        Op::SetTenant("q", "a".into(), Some(TenantConfig::new().max_in_flight(1))),
+        send("a"),
+        send("a"),
+        Op::Receive("q", Request::ONE),
+        settle_latest(Verdict::Nack { delay: Duration::ZERO, counted: true, reason: None }),
+        Op::Receive("q", Request::ONE),
+        extend_first.clone(),
+        settle_latest(Verdict::Ack),
+        extend_first,
+    ]);
+    assert!(reached.0.contains_key("late extension at max_in_flight"));
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use arbitrary::{Arbitrary, Result, Unstructured};
 use laneq::{DedupScope, PoisonPolicy, QueueConfig, QueueKind, limits};
 
+use super::tenants::Mix;
 use super::{MAX_OPS, ms, one_in, pick, several, sometimes};
 use crate::driver::{Name, Op, Via};
 use crate::reference::{Letter, Request, Verdict};
@@ -33,13 +34,19 @@ pub struct Maker {
     pub base: QueueConfig,
     /// The last valid config of each queue, so that a change alters one setting.
     configs: BTreeMap<Name, QueueConfig>,
+    /// The options that messages can have.
+    pub(super) mix: Mix,
+    /// On a standard queue groups are tenants, and only without them is all of the order fixed.
+    has_groups: bool,
 }
 
 impl Maker {
     /// Also returns the operations that create the queues.
     pub fn new(u: &mut Unstructured<'_>) -> Result<(Self, Vec<Op>)> {
         let base = if one_in(u, 3)? { QueueConfig::standard() } else { QueueConfig::fifo() };
-        let mut maker = Self { base: base.visibility_timeout(ms(10)), configs: BTreeMap::new() };
+        let has_groups = base.kind() == QueueKind::Fifo || u.arbitrary()?;
+        let (base, mix) = (base.visibility_timeout(ms(10)), Mix::default());
+        let mut maker = Self { base, configs: BTreeMap::new(), mix, has_groups };
         let mut ops = Vec::new();
         for (name, changes) in [("dead", 1), ("other", 2), ("main", 5)] {
             ops.push(Op::Create(name, maker.base.clone()));
@@ -133,8 +140,25 @@ impl Maker {
             22 => config.max_body_bytes(pick(u, &[1 << 20, 1, 299, 300])?),
             _ => return doubtful(u, config),
         };
+        // Retention would pass a message round a cycle of queues for as long as the clock runs.
+        let is_safe = config.get_dead_letter_queue() == Some("dead");
+        let config = match config.get_dead_letter_expired() && !is_safe {
+            true => config.dead_letter_expired(false),
+            false => config,
+        };
         self.configs.insert(name, config.clone());
         Ok(config)
+    }
+
+    /// The queue's config after a valid change.
+    pub(super) fn change(
+        &mut self,
+        name: Name,
+        change: impl FnOnce(QueueConfig) -> QueueConfig,
+    ) -> QueueConfig {
+        let config = change(self.configs.get(name).unwrap_or(&self.base).clone());
+        self.configs.insert(name, config.clone());
+        config
     }
 
     /// The queue's config, with one setting of its history changed.
@@ -166,7 +190,8 @@ impl Maker {
             15 => letter.dedup_id = sometimes(u, 3, |_| Ok("1".into()))?,
             _ => {}
         }
-        Ok(letter)
+        letter.group = letter.group.filter(|_| self.has_groups);
+        self.mix.add_options(u, letter, is_fifo)
     }
 }
 
@@ -230,7 +255,7 @@ pub(super) fn duration(u: &mut Unstructured<'_>) -> Result<Duration> {
     })
 }
 
-fn request(u: &mut Unstructured<'_>) -> Result<Request> {
+pub(super) fn request(u: &mut Unstructured<'_>) -> Result<Request> {
     let leading_run = u.arbitrary()?;
     Ok(Request {
         max: pick(u, &[1, 1, 1, 2, 2, 3, 3, 3, 4, 4, 4, 10, usize::MAX, 0])?,

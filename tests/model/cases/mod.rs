@@ -6,6 +6,7 @@ pub mod api;
 pub mod dedup;
 pub mod facts;
 pub mod receipt;
+pub mod tenants;
 
 use std::time::Duration;
 

@@ -62,7 +62,7 @@ impl Client {
                 })
             }};
         }
-        Some(match op {
+        Some(match op.at(now) {
             Op::Create(name, config) => self.create(name, config),
             Op::Reconfigure(q, config) => both!(q, reconfigure(config), reconfigure(&config)),
             Op::Delete(name) => {
@@ -96,6 +96,11 @@ impl Client {
                 let chosen = deliveries.iter().filter_map(|&back| from_end(held, back));
                 self.settle_batch(chosen.map(|index| held[index].clone()).collect(), verdict)?
             }
+            Op::SetTenant(q, name, config) => self.set_tenant(q, name, config)?,
+            Op::Tenant(q, name) => self.tenant(q, name)?,
+            Op::Status(q, target) => self.status(q, &target, oracle)?,
+            Op::CancelMessage(q, target) => self.cancel(q, &target, oracle)?,
+            Op::RetryNow(q, group) => both!(q, retry_now(group), retry_now(&group)),
             Op::CreateFacts(name, config) => self.create_facts(name, config),
             Op::DeleteFacts(name) => self.delete_facts(name),
             Op::Claim(store, key, lock) => self.claim(store, key, lock),

@@ -158,6 +158,7 @@ impl Machine {
         let restart =
             Restart { now, downtime: self.check_downtime(), epoch, keep_leases, queues_created };
         let Oracle { history, ids, reached, .. } = &mut self.oracle;
+        reached.note_applied(history.present());
         let mut misfits = Vec::new();
         history.reopen(restart, sync_every.is_none(), |model| {
             let expected = view.map(|_| view::of_model(model, ids));
@@ -172,7 +173,11 @@ impl Machine {
             panic!("the store has recovered to none of the allowed states:\n{differences}");
         }
         history.report();
-        view.queues.values().for_each(|(_, snapshot)| reached.note_snapshot(snapshot));
+        for (_, snapshot) in view.queues.values() {
+            reached.note_snapshot(snapshot);
+            reached.note("recovered schedule", snapshot.stats.scheduled > 0);
+            reached.note("recovered tenant", snapshot.tenants.iter().any(|one| one.has_own_config));
+        }
         for FactView { stats, .. } in view.facts.values() {
             reached.note("recovered fact", stats.completed > 0);
             reached.note("recovered lock", stats.in_progress > 0);

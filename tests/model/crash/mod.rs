@@ -18,6 +18,7 @@ mod oracle;
 mod process;
 mod serve;
 mod tally;
+mod tenant_calls;
 mod trap;
 pub mod view;
 mod workload;

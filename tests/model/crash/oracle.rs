@@ -92,16 +92,30 @@ impl Oracle {
         real: Option<&T>,
         call: impl Fn(&mut Model, &Ids) -> T,
     ) -> Checked {
+        self.compare_any(cause, real, |mut model, ids| vec![(call(&mut model, ids), model)])
+    }
+
+    /// As [`compare`](Self::compare), for a call that may have any of several outcomes.
+    pub fn compare_any<T: Debug + PartialEq>(
+        &mut self,
+        cause: Cause,
+        real: Option<&T>,
+        call: impl Fn(Model, &Ids) -> Vec<(T, Model)>,
+    ) -> Checked {
         let (mut expected, mut part_way) = (None, Vec::new());
-        self.history.change(cause, |mut model| {
-            let answer = expected.insert(call(&mut model, &self.ids));
-            if real.is_some_and(|real| real != answer) {
-                return Ok(Vec::new());
+        self.history.change(cause, |model| {
+            let mut states = Vec::new();
+            for (answer, model) in call(model, &self.ids) {
+                let answer = expected.insert(answer);
+                if real.is_some_and(|real| real != answer) {
+                    continue;
+                }
+                if self.is_split {
+                    part_way.extend(model.clone().states_on_the_way()?);
+                }
+                states.extend(if self.defers_reaction { vec![model] } else { model.react()? });
             }
-            if self.is_split {
-                part_way.extend(model.clone().states_on_the_way()?);
-            }
-            if self.defers_reaction { Ok(vec![model]) } else { model.react() }
+            Ok(states)
         })?;
         assert!(
             !self.history.present().is_empty(),
@@ -148,7 +162,12 @@ impl Oracle {
 
     fn hold(&mut self, name: Name, queue: QueueNo, delivery: Delivery) -> (Seen, Time) {
         let (sequence, receive_count) = (delivery.sequence(), delivery.receive_count());
-        if delivery.dead_letter().is_none() {
+        // A message that was scheduled has kept the ID of its send, which may have had no answer.
+        let has_own_id = self.history.present().iter().all(|model| {
+            let found = model.peek(queue, None, sequence - 1, 1).unwrap_or_default();
+            found.iter().all(|(seen, _)| seen.sequence != sequence || seen.id == (queue, sequence))
+        });
+        if delivery.dead_letter().is_none() && has_own_id {
             self.ids.learn(delivery.id(), (queue, sequence));
         }
         let (seen, deadline) = (self.ids.seen(&delivery), deadline(&delivery));

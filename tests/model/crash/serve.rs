@@ -59,8 +59,8 @@ impl Machine {
                 process.advance(by, &mut self.oracle)
             }
             Op::Inspect => self.inspect(process),
-            // It reads page by page, so nothing may change before it has ended.
-            Op::Replay(..) => {
+            // These read the history page by page, so nothing may change before they have ended.
+            Op::Replay(..) | Op::Status(..) => {
                 process.begin(op, &self.oracle);
                 process.commit(Phase::Running, &mut self.oracle)
             }
@@ -183,7 +183,7 @@ impl Machine {
 fn can_share_a_commit(op: &Op, client: &Client, follows_a_receive: bool) -> bool {
     match op {
         Op::Advance(_) | Op::AdvanceToTimer(_) | Op::AdvanceToExpiry(_) => false,
-        Op::Inspect | Op::Replay(..) => false,
+        Op::Inspect | Op::Replay(..) | Op::Status(..) => false,
         // The claim that it means is known only once that call has been answered.
         Op::UseClaim(0, _) => false,
         Op::Send(..) | Op::SendBatch(..) | Op::Receive(..) => true,
@@ -198,7 +198,7 @@ fn is_atomic(op: &Op) -> bool {
         Op::Redrive { limit, .. } => *limit == 1,
         Op::Receive(..) | Op::SettleBatch { .. } => false,
         Op::Advance(_) | Op::AdvanceToTimer(_) | Op::AdvanceToExpiry(_) => false,
-        Op::Inspect | Op::Replay(..) => false,
+        Op::Inspect | Op::Replay(..) | Op::Status(..) => false,
         _ => true,
     }
 }

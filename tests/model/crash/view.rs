@@ -51,12 +51,14 @@ pub fn difference(real: &View, model: &View) -> String {
     let lines = |view: &View| {
         let mut lines =
             vec![format!("queues {:?}, facts {:?}", view.queues.keys(), view.facts.keys())];
-        for (name, (config, Snapshot { stats, messages, groups, history })) in &view.queues {
+        for (name, (config, Snapshot { stats, messages, groups, history, tenants })) in &view.queues
+        {
             lines.push(format!("{name}: {config:?}"));
             lines.extend(messages.iter().map(|message| format!("{name}: {message:?}")));
             lines.extend(groups.iter().map(|group| format!("{name}: {group:?}")));
             lines.extend(history.iter().map(|kept| format!("{name}: {kept:?}")));
             lines.push(format!("{name}: {stats:?}"));
+            lines.extend(tenants.iter().map(|tenant| format!("{name}: {tenant:?}")));
         }
         lines.extend(view.facts.iter().map(|(name, store)| format!("{name}: {store:?}")));
         lines

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use laneq::{FactConfig, QueueKind};
 
 use crate::cases::api::Maker;
-use crate::cases::facts;
+use crate::cases::{facts, tenants};
 use crate::driver::{Op, Via};
 use crate::reference::{Letter, Request, Verdict};
 
@@ -16,6 +16,8 @@ pub struct Workload {
     bytes: Bytes,
     rng: Rng,
     maker: Maker,
+    /// Half of the disks have no tenants or options, since those turn the engine's short paths off.
+    pub has_tenants: bool,
     planned: VecDeque<Op>,
 }
 
@@ -42,7 +44,11 @@ impl Workload {
         let mut bytes = Bytes(script.to_vec(), rng.fork());
         let (mut maker, mut setup) = bytes.make(Maker::new);
         setup.extend(bytes.make(|bytes| facts::setup(bytes, &mut maker)));
-        Self { bytes, rng, maker, planned: setup.into() }
+        let has_tenants = bytes.make(|bytes| bytes.arbitrary());
+        if has_tenants {
+            setup.extend(bytes.make(|bytes| tenants::setup(bytes, &mut maker)));
+        }
+        Self { bytes, rng, maker, has_tenants, planned: setup.into() }
     }
 
     fn is_fifo(&self) -> bool {
@@ -72,6 +78,9 @@ impl Workload {
             }
             let drawn = self.bytes.make(|bytes| match bytes.ratio(1, 4)? {
                 true => facts::next(bytes, &mut self.maker),
+                false if self.has_tenants && bytes.ratio(1, 3)? => {
+                    tenants::next(bytes, &mut self.maker)
+                }
                 false => Ok(vec![self.maker.op(bytes)?]),
             });
             self.planned = drawn.into_iter().filter_map(|op| self.adapt(op)).collect();

@@ -48,6 +48,14 @@ impl Driver {
                 self.settle_batch(deliveries, *by_receipt, verdict)
             }
 
+            Op::SetTenant(q, name, config) => {
+                both!(q, set_tenant(name, config.clone()), set_tenant(name, config))
+            }
+            Op::Tenant(q, name) => both!(q, tenant(name), tenant(name)),
+            Op::Status(q, target) => self.status(number!(q), target),
+            Op::CancelMessage(q, target) => self.cancel_message(number!(q), target),
+            Op::RetryNow(q, group) => both!(q, retry_now(group), retry_now(group)),
+
             Op::CreateFacts(name, config) => {
                 let real = at_once(self.broker.create_fact_store(name, config.clone()));
                 let real = real.map(drop).map_err(refusal);
@@ -235,8 +243,11 @@ impl Driver {
     pub(super) fn learn_new_ids(&mut self) {
         for (number, queue) in self.queues.iter().enumerate() {
             let found = at_once(queue.peek(PeekQuery::new().limit(usize::MAX))).unwrap_or_default();
-            for message in found.iter().filter(|message| message.dead_letter().is_none()) {
-                self.ids.learn(message.id(), (number, message.sequence()));
+            for message in &found {
+                // An ID that is known stays as it is, so a wrong one shows at the next comparison.
+                if message.dead_letter().is_none() && !self.ids.knows(message.id()) {
+                    self.ids.learn(message.id(), (number, message.sequence()));
+                }
             }
         }
     }

@@ -1,6 +1,8 @@
 //! Compares all that inspection shows.
 
-use laneq::{Error, GroupInfo, GroupQuery, PeekQuery, Queue, QueueKind, Result};
+use laneq::{
+    Error, GroupInfo, GroupQuery, PeekQuery, Queue, QueueKind, Result, TenantInfo, TenantQuery,
+};
 
 use super::replay::{kept, replay};
 use super::translate::{Ids, refusal};
@@ -25,12 +27,13 @@ pub async fn snapshot(ids: &Ids, queue: &Queue) -> Result<Snapshot> {
     let (totals, counts) = (queue.totals().await?, queue.counts().await?);
     let stats = queue.stats().await?;
     assert_eq!(
-        (counts.visible, counts.in_flight, counts.delayed),
-        (stats.visible, stats.in_flight, stats.delayed),
+        (counts.visible, counts.in_flight, counts.delayed, counts.scheduled),
+        (stats.visible, stats.in_flight, stats.delayed, stats.scheduled),
         "the counters disagree with the groups"
     );
     assert_eq!(totals, stats.totals, "inspection changed the totals");
     let left = totals.acked + totals.dead_lettered + totals.redriven + totals.purged;
+    let left = left + totals.cancelled + totals.superseded + totals.expired;
     assert_eq!(
         totals.recovered + totals.sent,
         left + totals.expired_by_retention + stats.messages()
@@ -49,7 +52,27 @@ pub async fn snapshot(ids: &Ids, queue: &Queue) -> Result<Snapshot> {
         Err(Error::Invalid { field: "keep_history", .. } | Error::BrokerClosed) => Vec::new(),
         found => kept(&found?, ids),
     };
-    Ok(Snapshot { stats, messages: ids.peeked(&messages), groups, history })
+    Ok(Snapshot {
+        stats,
+        messages: ids.peeked(&messages),
+        groups,
+        history,
+        tenants: tenants(queue)?,
+    })
+}
+
+/// Every page.
+fn tenants(queue: &Queue) -> Result<Vec<TenantInfo>> {
+    const PAGE: usize = 3;
+    let (mut tenants, mut query) = (Vec::new(), TenantQuery::new().limit(PAGE));
+    loop {
+        let page = at_once(queue.tenants(query.clone()))?;
+        assert!(page.len() <= PAGE, "a page of {} tenants", page.len());
+        let last = page.get(PAGE - 1).map(|last| last.name.clone());
+        tenants.extend(page);
+        let Some(last) = last else { return Ok(tenants) };
+        query = query.after(last);
+    }
 }
 
 /// Every page, by way of printed cursors.

@@ -7,6 +7,7 @@ mod op;
 mod reached;
 pub mod replay;
 pub mod settle;
+pub mod single;
 pub mod transaction;
 pub mod translate;
 mod waiters;
@@ -22,14 +23,14 @@ use std::time::{Duration, SystemTime};
 use laneq::{Broker, ManualClock, Queue};
 
 use self::facts::Claims;
-pub use self::op::{Name, Op, Plan, Range, Via};
+pub use self::op::{A_WHILE, Name, Op, Plan, Range, Target, Via};
 pub use self::reached::Reached;
 use self::replay::Unread;
 use self::settle::Held;
 use self::translate::{Ids, ORIGIN, stepped};
 use self::waiters::{Flag, Waiter};
 use crate::reference::{
-    Answer, END_OF_TIME, Id, Letter, MAX_STATES, Model, QueueNo, Time, Undecided,
+    Answer, END_OF_TIME, Id, Letter, MAX_STATES, Model, QueueNo, Time, Undecided, add_new,
 };
 
 /// Runs a case on a new broker. With `LANEQ_TRACE` set, prints each operation first.
@@ -51,6 +52,7 @@ pub fn run(ops: &[Op]) -> Reached {
         }
         driver.step(op)
     });
+    driver.reached.note_applied(&driver.models);
     driver.reached.note("undecided", result.is_err());
     driver.reached
 }
@@ -127,7 +129,7 @@ impl Driver {
     }
 
     fn step(&mut self, op: &Op) -> Checked {
-        self.apply(op)?;
+        self.apply(&op.clone().at(self.now()))?;
         // The engine leaves the rest of a long job to a timer that is due at once.
         self.clock.advance(Duration::ZERO);
         // Not after every step: inspection brings a group up to date, which hides a lost timer.
@@ -172,7 +174,7 @@ impl Driver {
 
     fn evolve(&mut self, change: impl Fn(Model) -> Result<Vec<Model>, Undecided>) -> Checked {
         for model in std::mem::take(&mut self.models) {
-            self.models.extend(change(model)?);
+            change(model)?.into_iter().for_each(|state| add_new(&mut self.models, state));
         }
         if self.models.len() > MAX_STATES { Err(Undecided) } else { Ok(()) }
     }
@@ -194,7 +196,9 @@ impl Driver {
 
     fn step_clock(&mut self, days: i16) {
         // No time can be shown that is beyond the end of the clock.
-        if self.now() < END_OF_TIME / 2 && self.closed_at.is_none() {
+        let can_be_shown = self.now() < END_OF_TIME / 2 && self.closed_at.is_none();
+        // A step would change what the time of a scheduled send that is still waiting means.
+        if can_be_shown && !self.waiters.iter().any(Waiter::is_scheduled_send) {
             self.clock.set(stepped(self.clock.now(), days));
             ORIGIN.set(stepped(ORIGIN.get(), days));
             self.reached.note(if days < 0 { "clock set back" } else { "clock set forward" }, true);

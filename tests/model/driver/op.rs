@@ -2,14 +2,17 @@
 //!
 //! A queue is named, and means the latest of that name, even if it has been deleted. Deliveries,
 //! claims and waiters are counted back from the newest, and wrap. An operation on nothing is skipped.
+//! A letter's `enqueue_at` is counted from [`A_WHILE`] before its operation.
 
 use std::time::Duration;
 
-use laneq::{FactConfig, QueueConfig};
+use laneq::{FactConfig, QueueConfig, TenantConfig};
 
-use crate::reference::{Letter, Request, Step, Verdict};
+use crate::reference::{Letter, Request, Step, Time, Verdict};
 
 pub type Name = &'static str;
+
+pub const A_WHILE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub enum Op {
@@ -44,6 +47,12 @@ pub enum Op {
         verdict: Verdict,
     },
 
+    SetTenant(Name, String, Option<TenantConfig>),
+    Tenant(Name, String),
+    Status(Name, Target),
+    CancelMessage(Name, Target),
+    RetryNow(Name, String),
+
     /// Creates the fact store, or else applies the config to it.
     CreateFacts(Name, FactConfig),
     DeleteFacts(Name),
@@ -68,7 +77,7 @@ pub enum Op {
     RunWaiters,
 
     Advance(Duration),
-    /// To this many microseconds past the next end of a lease, delay or retention period.
+    /// To this many microseconds past the next timer of a message or a rate.
     AdvanceToTimer(i8),
     /// To this many microseconds past the expiry of the oldest key.
     AdvanceToKeyExpiry(Name, i8),
@@ -104,6 +113,36 @@ pub enum Op {
         after: u64,
         limit: usize,
     },
+}
+
+impl Op {
+    /// Turns each `enqueue_at` into a time.
+    pub fn at(mut self, now: Time) -> Self {
+        let letters = match &mut self {
+            Self::Send(_, letter) | Self::SendWait(_, letter) => vec![letter],
+            Self::SendBatch(_, letters) => letters.iter_mut().collect(),
+            Self::Commit(plan) => plan.sends.iter_mut().map(|(_, letter)| letter).collect(),
+            _ => Vec::new(),
+        };
+        for time in letters.into_iter().flat_map(|letter| &mut letter.enqueue_at) {
+            *time += now - A_WHILE;
+        }
+        self
+    }
+}
+
+/// How one message is named.
+#[derive(Clone, Debug)]
+pub enum Target {
+    /// A message that is in the queue, counted back from the newest.
+    Present {
+        back: usize,
+        by_dedup_id: bool,
+        with_group: bool,
+    },
+    /// An ID that any queue has given, counted back, and a group to look in.
+    Id(usize, Option<String>),
+    DedupId(String, Option<String>),
 }
 
 /// The parts of a transaction.

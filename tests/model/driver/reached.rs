@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use laneq::{HoldReason, LeaseEnd, Limit, MessageState, Stats};
+use laneq::{Blocked, HoldReason, LeaseEnd, Limit, MessageState, Stats, Status};
 
 use crate::reference::{
-    Accepted, Answer, Commit, Found, Kept, Lock, Query, Refusal, Remembered, Snapshot, Step, Time,
+    Accepted, Answer, Commit, Fate, Found, Kept, Lock, Model, Query, Refusal, Remembered, Search,
+    Snapshot, Step, Time, Wanted,
 };
 
 /// How often each outcome was seen.
@@ -25,6 +26,7 @@ impl Reached {
             Refusal::Full(Limit::Window, _) => "full window",
             Refusal::Full(Limit::Backlog, _) => "full backlog",
             Refusal::Full(Limit::Facts, _) => "full fact store",
+            Refusal::Full(Limit::TenantBacklog(_), _) => "full tenant",
             Refusal::Full(..) => "full group",
             Refusal::LeaseLost { cause: LeaseEnd::Expired, .. } => "expired receipt",
             Refusal::LeaseLost { cause: LeaseEnd::Released, .. } => "released receipt",
@@ -53,6 +55,38 @@ impl Reached {
         self.note("forgotten fact", after.facts < before.facts);
         self.note("forgotten claim", after.claims < before.claims);
         self.note("history expiry", after.acked < before.acked);
+    }
+
+    /// A rule counts only if it was applied in every state that is possible.
+    pub fn note_applied(&mut self, states: &[Model]) {
+        for rule in states.iter().take(1).flat_map(Model::applied) {
+            self.note(rule, states.iter().all(|state| state.applied().any(|other| other == rule)));
+        }
+    }
+
+    pub fn note_fate(&mut self, search: &Search, fate: &Fate) {
+        let outcome = match fate.status {
+            Status::Scheduled => "status: scheduled",
+            Status::Delayed => "status: delayed",
+            Status::Waiting if fate.ahead > 0 => "status: waiting behind others",
+            Status::Waiting => "status: waiting",
+            Status::InFlight => "status: in flight",
+            Status::BackingOff => "status: backing off",
+            Status::Held(_) => "status: held",
+            Status::DeadLettered => "status: dead-lettered",
+            Status::Acked => "status: acked",
+            _ => "status: gone",
+        };
+        self.note(outcome, true);
+        let by_dedup_id = matches!(search.wanted, Wanted::DedupId(_));
+        self.note("status by dedup ID", by_dedup_id && fate.status != Status::Gone);
+    }
+
+    pub fn note_cancel(&mut self, search: &Search, answer: &Answer<bool>) {
+        let by_dedup_id = matches!(search.wanted, Wanted::DedupId(_));
+        self.note("cancelled by dedup ID", by_dedup_id && *answer == Ok(true));
+        self.note("nothing to cancel", *answer == Ok(false));
+        self.note("too late to cancel", *answer == Err(Refusal::InFlight));
     }
 
     pub fn note_claim(&mut self, found: &Found) {
@@ -107,7 +141,11 @@ impl Reached {
         self.note("replay of acks out of order", !found.is_sorted_by_key(|kept| kept.acked_at));
     }
 
-    pub fn note_snapshot(&mut self, Snapshot { stats, messages, history, .. }: &Snapshot) {
+    pub fn note_snapshot(
+        &mut self,
+        snapshot @ Snapshot { stats, messages, history, .. }: &Snapshot,
+    ) {
+        self.note_options(snapshot);
         let totals = &stats.totals;
         self.note("history", !history.is_empty());
         self.note("large body in the history", history.iter().any(|k| k.letter.body.len() > 256));
@@ -127,6 +165,39 @@ impl Reached {
             ("hold for a missing queue", HoldReason::DeadLetterQueueGone),
         ] {
             self.note(outcome, messages.iter().any(|m| m.1 == MessageState::Held(reason)));
+        }
+    }
+
+    fn note_options(&mut self, Snapshot { stats, messages, groups, history, tenants }: &Snapshot) {
+        self.note("scheduled", stats.scheduled > 0);
+        self.note("superseded", stats.totals.superseded > 0);
+        self.note("expired", stats.totals.expired > 0);
+        self.note("tenant in the history", history.iter().any(|kept| kept.letter.tenant.is_some()));
+        for (seen, _) in messages {
+            let reason =
+                seen.origin.as_ref().map(|origin| origin.reason.as_deref().unwrap_or_default());
+            self.note("joined", reason.is_none() && (1..seen.sequence).contains(&seen.id.1));
+            self.note(
+                "dead letter by expiry",
+                reason.is_some_and(|why| why.starts_with("it expired")),
+            );
+            self.note(
+                "dead letter by retention",
+                reason.is_some_and(|why| why.starts_with("its ret")),
+            );
+        }
+        self.note(
+            "limited group",
+            groups.iter().any(|g| g.blocked == Some(Blocked::TenantLimited)),
+        );
+        for tenant in tenants.iter().filter(|tenant| tenant.limited) {
+            let max = tenant.config.get_max_in_flight().map_or(u64::MAX, u64::from);
+            self.note(
+                if tenant.in_flight >= max { "at max_in_flight" } else { "at its rate" },
+                true,
+            );
+            self.note("limited by the defaults", !tenant.has_own_config);
+            self.note("limited shared tenant", tenant.name.is_empty());
         }
     }
 }

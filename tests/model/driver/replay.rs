@@ -49,7 +49,7 @@ pub fn kept(found: &[Replayed], ids: &Ids) -> Vec<Kept> {
     let kept = |one: &Replayed| Kept {
         id: ids.get(one.id()),
         sequence: one.sequence(),
-        letter: letter(one.body(), one.group(), one.dedup_id(), one.attributes()),
+        letter: letter(one.body(), one.group(), one.dedup_id(), one.tenant(), one.attributes()),
         sent_at: time(one.sent_at()),
         acked_at: time(one.acked_at()),
     };

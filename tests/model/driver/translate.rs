@@ -9,6 +9,7 @@ use laneq::{
     Peeked, ReceiveOptions, Redrive, SendError, Sent,
 };
 
+use super::from_end;
 use crate::reference::{
     Accepted, Answer, Batch, GroupState, HeadState, Id, Letter, NEVER, Origin, QueueNo, Refusal,
     Request, Seen, Ticket, Time,
@@ -38,6 +39,14 @@ pub fn message(letter: &Letter) -> Message {
     message = letter.group.iter().fold(message, Message::group);
     message = letter.dedup_id.iter().fold(message, Message::dedup_id);
     message = letter.delay.into_iter().fold(message, Message::delay);
+    message = letter.tenant.iter().fold(message, Message::tenant);
+    message = letter
+        .enqueue_at
+        .map(|time| ORIGIN.get() + time)
+        .into_iter()
+        .fold(message, Message::enqueue_at);
+    message = letter.expires_after.into_iter().fold(message, Message::expires_after);
+    message = if letter.supersedes { message.supersede() } else { message };
     letter.attributes.iter().fold(message, |message, (name, value)| message.attribute(name, value))
 }
 
@@ -66,14 +75,16 @@ pub fn letter<'a>(
     body: &[u8],
     group: &str,
     dedup_id: Option<&str>,
+    tenant: Option<&str>,
     attributes: impl Iterator<Item = (&'a str, &'a AttributeValue)>,
 ) -> Letter {
     Letter {
         body: body.to_vec(),
         group: Some(group.to_owned()).filter(|group| !group.is_empty()),
         dedup_id: dedup_id.map(str::to_owned),
-        delay: None,
+        tenant: tenant.map(str::to_owned),
         attributes: attributes.map(|(k, v)| (k.into(), v.as_text().unwrap().into())).collect(),
+        ..Letter::default()
     }
 }
 
@@ -131,6 +142,8 @@ const UNTOLD: Id = (QueueNo::MAX, 0);
 pub struct Ids {
     of_real: BTreeMap<MessageId, Id>,
     of_model: BTreeMap<Id, MessageId>,
+    /// In the order in which they were learnt.
+    known: Vec<Id>,
     tickets: Vec<Ticket>,
 }
 
@@ -147,8 +160,21 @@ impl Ids {
     }
 
     pub fn learn(&mut self, real: MessageId, id: Id) {
+        self.known.extend((!self.knows(real)).then_some(id));
         assert_eq!(*self.of_real.entry(real).or_insert(id), id, "two messages share {real}");
         assert_eq!(*self.of_model.entry(id).or_insert(real), real, "{id:?} has two IDs");
+    }
+
+    pub fn knows(&self, real: MessageId) -> bool {
+        self.of_real.contains_key(&real)
+    }
+
+    pub fn recent(&self, back: usize) -> Option<Id> {
+        Some(self.known[from_end(&self.known, back)?])
+    }
+
+    pub fn real(&self, id: Id) -> Option<MessageId> {
+        self.of_model.get(&id).copied()
     }
 
     pub fn get(&self, real: MessageId) -> Id {
@@ -178,6 +204,7 @@ impl Ids {
                 ),
                 "a refused message must come back unchanged"
             );
+            assert_eq!(back.get_tenant(), letter.tenant.as_deref());
             refusal(error)
         })?;
         let id = (queue, sent.sequence());
@@ -190,7 +217,13 @@ impl Ids {
         Seen {
             id: self.get(envelope.id()),
             sequence: envelope.sequence(),
-            letter: letter(envelope.body(), envelope.group(), envelope.dedup_id(), attributes),
+            letter: letter(
+                envelope.body(),
+                envelope.group(),
+                envelope.dedup_id(),
+                envelope.tenant(),
+                attributes,
+            ),
             receive_count: envelope.receive_count(),
             attempts: envelope.attempts(),
             sent_at: time(envelope.sent_at()),
@@ -219,6 +252,7 @@ impl Ids {
             paused: info.paused,
             head: info.head.map(|head| HeadState {
                 id: self.get(head.id),
+                tenant: head.tenant,
                 age: head.age,
                 receive_count: head.receive_count,
                 attempts: head.attempts,

@@ -30,6 +30,12 @@ pub(super) struct Waiter {
     limit: Option<Limit>,
 }
 
+impl Waiter {
+    pub(super) fn is_scheduled_send(&self) -> bool {
+        matches!(&self.call, Call::Send(letter, _) if letter.enqueue_at.is_some())
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Flag(pub(super) AtomicBool);
 
@@ -95,6 +101,9 @@ impl Driver {
             while let Some(index) = self.waiters.iter().position(|w| w.woken.0.load(Relaxed)) {
                 let outcome = match self.waiters[index].call {
                     Call::Receive(..) => "woken receiver",
+                    _ if matches!(self.waiters[index].limit, Some(Limit::TenantBacklog(_))) => {
+                        "woken sender of a tenant"
+                    }
                     Call::Send(..) => "woken sender",
                     Call::Drained(_) => "woken by draining",
                 };

@@ -11,7 +11,7 @@ mod specimen;
 use std::collections::BTreeMap;
 
 use arbitrary::{Arbitrary, Unstructured};
-use laneq::{Error, Queue, SalvageReport};
+use laneq::{Error, MessageState, Queue, SalvageReport};
 
 use self::expectation::{Expectation, expect};
 use self::harm::{Forgery, Harm, harm_a_body};
@@ -62,6 +62,10 @@ pub fn run(case: &Case) -> Reached {
     let Some(manifest) = Manifest::of(&files) else { return reached };
     machine.trace(format_args!("{:#?}\n{:#?}", case.harms, case.forgeries));
     let specimen = |files: &Files| Specimen::new(files, now, case.keep_leases);
+
+    if machine.workload.has_tenants {
+        check_tenants_and_schedule(|| specimen(&files), &machine.oracle.ids, &mut reached);
+    }
 
     let mut harmed = files.clone();
     case.bad_body.into_iter().for_each(|back| harm_a_body(&mut harmed, &manifest, back));
@@ -128,6 +132,31 @@ fn check_salvaged(report: &SalvageReport, view: &View) {
         // Some may have expired since.
         assert!(store.stats.completed <= *saved, "the salvage's report leaves out facts");
     }
+}
+
+/// A salvage that meets no gap has the same tenants' settings and scheduled messages as an open.
+/// Each gets its own specimen, because an open can move the clock on.
+fn check_tenants_and_schedule(specimen: impl Fn() -> Specimen, ids: &Ids, reached: &mut Reached) {
+    let salvaged = specimen();
+    if !salvaged.salvage().unwrap().gaps.is_empty() {
+        return;
+    }
+    let kept = |view: View| {
+        let (mut tenants, mut scheduled) = (Vec::new(), Vec::new());
+        for (name, (_, queue)) in &view.queues {
+            let own = queue.tenants.iter().filter(|tenant| tenant.has_own_config);
+            tenants.extend(own.map(|one| (name.clone(), one.name.clone(), one.config.clone())));
+            let waiting =
+                queue.messages.iter().filter(|(_, state)| *state == MessageState::Scheduled);
+            scheduled.extend(waiting.map(|(seen, _)| (name.clone(), seen.clone())));
+        }
+        (tenants, scheduled)
+    };
+    let (tenants, scheduled) = kept(look(&salvaged, SALVAGED, ids));
+    reached.note("salvaged tenant", !tenants.is_empty());
+    reached.note("salvaged schedule", !scheduled.is_empty());
+    let opened = kept(look(&specimen(), STORE, ids));
+    assert_eq!((tenants, scheduled), opened, "the salvage differs from an open");
 }
 
 fn check_forged(forged: &Specimen, reached: &mut Reached) {

@@ -9,7 +9,7 @@ use laneq::simulation::{Stepper, open_stepped, salvage};
 use laneq::{
     Broker, BrokerBuilder, ClaimOutcome, FactStore, ManualClock, Message, PeekQuery, Queue,
 };
-use laneq::{ReceiveOptions, Redrive, Result, SalvageReport};
+use laneq::{ReceiveOptions, Redrive, Result, SalvageReport, TenantQuery};
 
 use super::layout::Files;
 use crate::crash::STORE;
@@ -94,6 +94,11 @@ async fn use_queue(queue: &Queue) {
     let _ = (queue.stats().await, queue.peek(PeekQuery::new()).await);
     let _ = (queue.resume().await, queue.resume_held().await);
     let _ = queue.send(Message::new("x").group("a")).await;
+    let _ = queue.send(Message::new("x").group("b").tenant("a").supersede()).await;
+    let _ = (queue.tenants(TenantQuery::new()).await, queue.retry_now("a").await);
+    for message in queue.peek(PeekQuery::new().limit(3)).await.unwrap_or_default().iter().skip(1) {
+        let _ = (queue.status(message.id()).await, queue.cancel(message.id()).await);
+    }
     let options = ReceiveOptions::new().wait(Duration::ZERO).leading_run();
     let deliveries = queue.receive_batch_with(20, options).await.unwrap_or_default();
     for (index, delivery) in deliveries.iter().enumerate() {

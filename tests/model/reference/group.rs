@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use laneq::{HoldReason, MessageState, PoisonPolicy, QueueConfig};
 
-use super::{Letter, Origin, Seen, Time, end_of};
+use super::{Letter, NEVER, Origin, Seen, Time, end_of};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lease {
@@ -34,8 +34,11 @@ pub struct Stored {
     pub charged: bool,
     /// The receive count and deadline of the lease whose expiry is the last error.
     pub expiry: Option<(u32, Time)>,
-    /// How long the store has been closed since the send, which retention does not count.
+    /// How long the store has been closed since the send, which retention and expiry do not count.
     pub downtime: Duration,
+    pub weight: u64,
+    pub expires_after: Option<Duration>,
+    pub supersedes: bool,
 }
 
 /// What a message counts against the backlog limits.
@@ -44,7 +47,10 @@ pub fn weight(letter: &Letter, origin: Option<&Origin>) -> u64 {
     let attributes: usize = letter.attributes.iter().map(|(k, v)| 64 + k.len() + v.len()).sum();
     let names = length(&letter.group) + length(&letter.dedup_id);
     let reason = origin.map_or(0, |origin| length(&origin.reason));
-    (200 + letter.body.len() + names + attributes + reason) as u64
+    let is_timed = letter.enqueue_at.is_some() || letter.expires_after.is_some();
+    let has_options = letter.tenant.is_some() || is_timed || letter.supersedes;
+    let options = if has_options { 128 + length(&letter.tenant) } else { 0 };
+    (200 + letter.body.len() + names + attributes + reason + options) as u64
 }
 
 impl Stored {
@@ -66,6 +72,19 @@ impl Stored {
 
     pub fn retained_until(&self, config: &QueueConfig) -> Time {
         end_of(self.seen.sent_at + self.downtime, config.get_retention())
+    }
+
+    pub fn expires_at(&self) -> Time {
+        self.expires_after.map_or(NEVER, |length| end_of(self.seen.sent_at + self.downtime, length))
+    }
+
+    /// Its own expiry waits for a lease to end, and retention does not.
+    pub fn ending(&self, config: &QueueConfig, now: Time) -> Option<Ending> {
+        if self.expires_at() <= now && !self.in_flight() {
+            Some(Ending::Expiry)
+        } else {
+            (self.retained_until(config) <= now).then_some(Ending::Retention)
+        }
     }
 
     pub fn is_poison(&self, config: &QueueConfig) -> bool {
@@ -113,12 +132,22 @@ pub enum Place {
     Ordinary(u64),
 }
 
-/// What the rules have yet to do to a group's head.
+/// Why a message's time in its queue is over.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Expiry,
+    Retention,
+}
+
+/// What the rules have yet to do to a group.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Due {
-    Retention,
+    /// The time of the message at this index is over.
+    End(usize),
     Hold,
     DeadLetter,
+    /// The first scheduled message joins.
+    Join,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -129,11 +158,27 @@ pub struct Group {
     pub place: Option<Place>,
     /// The sequence numbers of its acked messages.
     pub acked: Vec<u64>,
+    /// The messages that are outside the group, each with its time, in the order of joining.
+    pub scheduled: Vec<(Time, Stored)>,
+    /// The expired messages behind the head that the dead-letter queue has refused.
+    pub refused: Vec<u64>,
+    /// Its head has become another tenant's, so it must give up its place.
+    pub has_changed_tenant: bool,
 }
 
 impl Group {
+    /// Its messages, and then those that are scheduled for it.
+    pub fn all(&self) -> impl Iterator<Item = &Stored> {
+        self.messages.iter().chain(self.scheduled.iter().map(|(_, message)| message))
+    }
+
     pub fn weight(&self) -> u64 {
-        self.messages.iter().map(|m| weight(&m.seen.letter, m.seen.origin.as_ref())).sum()
+        self.all().map(|message| message.weight).sum()
+    }
+
+    /// Whether inspection shows it.
+    pub fn is_shown(&self) -> bool {
+        self.paused || !self.messages.is_empty()
     }
 
     pub fn is_ready(&self, config: &QueueConfig, now: Time) -> bool {
@@ -146,10 +191,34 @@ impl Group {
         self.place = Some(if returned { Place::Returned(moment) } else { Place::Ordinary(moment) });
     }
 
-    pub fn due(&self, config: &QueueConfig, now: Time) -> Option<Due> {
+    /// The things of which any may be done next. The head goes first, and messages that expire
+    /// together go in their order, so that dead letters keep it.
+    pub fn due(&self, config: &QueueConfig, now: Time) -> Vec<Due> {
+        if let Some(due) = self.due_at_head(config, now) {
+            return vec![due];
+        }
+        let (mut due, mut times) = (Vec::new(), Vec::new());
+        for (index, message) in self.messages.iter().enumerate().skip(1) {
+            let (time, sequence) = (message.expires_at(), message.seen.sequence);
+            let must_stay = message.in_flight() || self.refused.contains(&sequence);
+            if time <= now && !must_stay && !times.contains(&time) {
+                times.push(time);
+                due.push(Due::End(index));
+            }
+        }
+        due.extend(self.can_join(now).then_some(Due::Join));
+        due
+    }
+
+    pub fn can_join(&self, now: Time) -> bool {
+        self.scheduled.first().is_some_and(|&(time, _)| time <= now)
+    }
+
+    fn due_at_head(&self, config: &QueueConfig, now: Time) -> Option<Due> {
         let head = self.messages.first()?;
-        if head.retained_until(config) <= now {
-            Some(Due::Retention)
+        let is_refused = self.hold.is_some_and(|reason| reason != HoldReason::Poison);
+        if head.ending(config, now).is_some() && !(is_refused && config.get_dead_letter_expired()) {
+            Some(Due::End(0))
         } else if self.hold.is_some() || !head.is_poison(config) {
             None
         } else if head.would_move(config) {
@@ -159,8 +228,29 @@ impl Group {
         }
     }
 
+    /// Appends a message, and says whether it has superseded the one before.
+    pub fn push(&mut self, message: Stored) -> bool {
+        let can_be_replaced = |last: &Stored| last.supersedes && last.seen.receive_count == 0;
+        let replaces = message.supersedes && self.messages.last().is_some_and(can_be_replaced);
+        self.has_changed_tenant |= self.messages.is_empty() && message.seen.letter.tenant.is_some();
+        self.messages.push(message);
+        if replaces {
+            self.remove(self.messages.len() - 2);
+        }
+        replaces
+    }
+
+    pub fn remove(&mut self, index: usize) {
+        match index {
+            0 => self.remove_head(),
+            _ => drop(self.messages.remove(index)),
+        }
+    }
+
     pub fn remove_head(&mut self) {
-        let gone = self.messages.remove(0).seen.sequence;
+        let Seen { sequence: gone, letter, .. } = self.messages.remove(0).seen;
+        let tenant = self.messages.first().and_then(|next| next.seen.letter.tenant.as_ref());
+        self.has_changed_tenant |= tenant != letter.tenant.as_ref();
         self.hold = None;
         // The holder of a run starts on a message once it has acked the one before.
         if let Some(next) = self.messages.first_mut()

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use laneq::{QueueConfig, limits};
 
-use super::group::{Stored, weight};
+use super::group::Stored;
 use super::queue::Queue;
 use super::{
     Answer, Id, Letter, MAX_STATES, Model, QueueNo, Refusal, Time, Undecided, check_name, end_of,
@@ -57,11 +57,10 @@ impl Entry {
 }
 
 impl History {
-    pub fn add(&mut self, Stored { seen, .. }: &Stored, acked_at: Time) {
+    pub fn add(&mut self, Stored { seen, weight, .. }: &Stored, acked_at: Time) {
         let (id, sequence, sent_at) = (seen.id, seen.sequence, seen.sent_at);
         let kept = Kept { id, sequence, letter: seen.letter.clone(), sent_at, acked_at };
-        let weight = weight(&seen.letter, seen.origin.as_ref());
-        self.insert(Entry { kept, weight, downtime: Duration::ZERO });
+        self.insert(Entry { kept, weight: *weight, downtime: Duration::ZERO });
     }
 
     fn insert(&mut self, entry: Entry) {
@@ -174,7 +173,7 @@ impl Model {
     }
 
     fn send_past_window(&mut self, number: QueueNo, letter: &Letter) -> Answer<()> {
-        self.queues[number].check_content(letter)?;
+        self.queues[number].check_content(letter, self.now)?;
         let (now, queue) = (self.now, self.alive(number)?);
         queue.admit(letter, None, false)?;
         queue.enqueue(number, letter, now);

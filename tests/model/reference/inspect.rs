@@ -17,12 +17,13 @@ impl Model {
 
     pub fn snapshot(&self, number: QueueNo) -> Answer<Snapshot> {
         let queue = self.readable(number)?;
-        let named = queue.groups.iter().filter(|_| queue.is_fifo());
+        let named = queue.groups.iter().filter(|(_, group)| queue.is_fifo() && group.is_shown());
         Ok(Snapshot {
             stats: self.stats(number)?,
             messages: self.peek(number, None, 0, usize::MAX)?,
             groups: named.map(|(key, group)| queue.describe(&key.0, group, self.now)).collect(),
             history: self.replay(number, &Query::default()).unwrap_or_default(),
+            tenants: queue.list_tenants(self.now),
         })
     }
 
@@ -37,7 +38,8 @@ impl Model {
                     _ => stats.visible += 1,
                 }
             }
-            stats.groups += 1;
+            stats.scheduled += group.scheduled.len() as u64;
+            stats.groups += u64::from(group.is_shown());
             stats.in_flight_groups += u64::from(group.messages.iter().any(|m| m.in_flight()));
             stats.held_groups += u64::from(group.hold.is_some());
             stats.paused_groups += u64::from(group.paused);
@@ -79,6 +81,8 @@ impl Model {
             for (index, message) in group.messages.iter().enumerate() {
                 found.push((message.seen.clone(), group.state_of(index, &queue.config, self.now)));
             }
+            let scheduled = group.scheduled.iter().map(|(_, message)| message.seen.clone());
+            found.extend(scheduled.map(|seen| (seen, MessageState::Scheduled)));
         }
         found.retain(|(seen, _)| seen.sequence > after);
         found.sort_by_key(|(seen, _)| seen.sequence);
@@ -88,7 +92,7 @@ impl Model {
 
     pub fn group_state(&self, queue: QueueNo, name: &str) -> Answer<Option<GroupState>> {
         let queue = self.readable(queue)?;
-        let group = queue.groups.get(&queue.group_key(name)?);
+        let group = queue.groups.get(&queue.group_key(name)?).filter(|group| group.is_shown());
         Ok(group.map(|group| queue.describe(name, group, self.now)))
     }
 }
@@ -103,7 +107,10 @@ impl Queue {
             (_, Some(Lease::Live { .. })) => Some(Blocked::InFlight),
             (_, Some(Lease::NotYet { .. })) => Some(Blocked::Delayed),
             (_, Some(_)) => Some(Blocked::BackingOff),
-            (_, None) => self.paused.then_some(Blocked::QueuePaused),
+            _ if self.paused => Some(Blocked::QueuePaused),
+            _ => head
+                .filter(|head| self.allowance(self.tenant_of(&head.seen.letter)) == 0)
+                .map(|_| Blocked::TenantLimited),
         };
         let blocked_until = waiting.map(|head| head.visible_at(&self.config));
         GroupState {
@@ -114,6 +121,7 @@ impl Queue {
             paused: group.paused,
             head: head.map(|head| HeadState {
                 id: head.seen.id,
+                tenant: head.seen.letter.tenant.clone(),
                 age: now - head.seen.sent_at,
                 receive_count: head.seen.receive_count,
                 attempts: head.seen.attempts,

@@ -2,8 +2,9 @@
 
 use laneq::LeaseEnd;
 
-use super::group::{Group, Lease, Stored};
+use super::group::{Lease, Stored};
 use super::queue::{GroupKey, Queue};
+use super::turns::Turns;
 use super::{Answer, Claim, Model, QueueNo, Refusal, Request, Seen, Time, Verdict};
 use super::{MAX_STATES, Undecided, add_new, check_duration, end_of, require};
 
@@ -19,7 +20,8 @@ impl Request {
 impl Model {
     /// One poll of a receive that began at `began`, or `None` while it must go on waiting.
     ///
-    /// Between groups that became ready together, the sequence numbers in `preferred` decide.
+    /// Between tenants, and groups that became ready together, the sequence numbers in `preferred`
+    /// decide.
     pub fn receive(
         &mut self,
         queue: QueueNo,
@@ -56,22 +58,16 @@ impl Model {
         let (mut open, mut finished) = (vec![(self, 0)], Vec::new());
         while !open.is_empty() {
             for (model, taken) in std::mem::take(&mut open) {
-                let mut tied = model.queues[queue].first_in_line();
+                let tied = model.queues[queue].next_steps(request, request.max - taken);
                 if tied.is_empty() || !request.wants_more(taken) {
                     add_new(&mut finished, model);
                     continue;
                 }
-                let groups = &model.queues[queue].groups;
-                let depth = |key| if request.leading_run { groups[key].messages.len() } else { 1 };
-                // If there is room for them all, their order leaves no trace.
-                if !request.one_group
-                    && tied.iter().map(depth).sum::<usize>() <= request.max - taken
-                {
-                    tied.truncate(1);
-                }
                 for key in tied {
                     let mut next = model.clone();
                     let run = next.queues[queue].lease_run(&key, request, taken, model.now);
+                    // The process is about to end, and the turns would only keep equal states apart.
+                    next.queues[queue].turns = Turns::default();
                     add_new(&mut open, (next, taken + run.len()));
                 }
                 if open.len() + finished.len() > MAX_STATES {
@@ -109,26 +105,60 @@ impl Model {
 }
 
 impl Queue {
-    /// The groups that share the first place.
-    fn first_in_line(&self) -> Vec<GroupKey> {
-        let first = self.groups.values().filter_map(|group| group.place).min();
-        let is_first = |group: &Group| group.place.is_some() && group.place == first;
-        let tied = self.groups.iter().filter(|(_, group)| is_first(group) && !self.paused);
+    /// The groups of a tenant that share the first place in its line.
+    fn first_in_line(&self, tenant: &str) -> Vec<GroupKey> {
+        let first = self.line_of(tenant).map(|(_, group)| group.place).min();
+        let tied = self.line_of(tenant).filter(|(_, group)| Some(group.place) == first);
         tied.map(|(key, _)| key.clone()).collect()
     }
 
     fn next_in_line(&self, preferred: Option<u64>) -> Option<GroupKey> {
+        let weight = |tenant: &str| self.tenant_config(tenant).get_weight();
+        let mut tenants = self.contenders();
+        tenants.retain(|tenant| !self.paused && self.turns.is_fair(tenant, weight));
         let head = |key: &GroupKey| self.groups[key].messages[0].seen.sequence;
-        self.first_in_line().into_iter().min_by_key(|key| Some(head(key)) != preferred)
+        let first = tenants.iter().flat_map(|tenant| self.first_in_line(tenant));
+        first.min_by_key(|key| Some(head(key)) != preferred)
+    }
+
+    /// The groups that a receive with `room` for more can take next. Where it has room for all of
+    /// them, their order leaves no trace, so one stands for the rest.
+    fn next_steps(&self, request: Request, room: usize) -> Vec<GroupKey> {
+        let depth = |key: &GroupKey| match request.leading_run {
+            true => self.groups[key].messages.len(),
+            false => 1,
+        };
+        let fits = |wanted: usize, room: usize| !request.one_group && wanted <= room;
+        let mut tenants = if self.paused { Vec::new() } else { self.contenders() };
+        let ready = tenants.iter().flat_map(|tenant| self.line_of(tenant));
+        if fits(ready.map(|(key, _)| depth(key)).sum(), room) {
+            tenants.truncate(1);
+        }
+        let mut steps = Vec::from_iter(tenants.iter().flat_map(|one| self.first_in_line(one)));
+        if let [tenant] = &tenants[..]
+            && fits(steps.iter().map(depth).sum(), room.min(self.allowance(tenant)))
+        {
+            steps.truncate(1);
+        }
+        steps
     }
 
     fn lease_run(&mut self, key: &GroupKey, request: Request, taken: usize, now: Time) -> Batch {
-        let max = if request.leading_run { request.max - taken } else { 1 };
+        let letter = self.groups[key].messages[0].seen.letter.clone();
+        let tenant = self.tenant_of(&letter);
+        let wanted = if request.leading_run { request.max - taken } else { 1 };
+        let max = wanted.min(self.allowance(tenant));
         let config = &self.config;
         let until = end_of(now, request.visibility.unwrap_or(config.get_visibility_timeout()));
         let group = self.groups.get_mut(key).unwrap();
         group.place = None;
-        let run = group.messages.iter_mut().take_while(|m| m.is_deliverable(config, now));
+        let can_go = |m: &Stored| m.is_deliverable(config, now) && m.ending(config, now).is_none();
+        let is_own = |m: &Stored| m.seen.letter.tenant == letter.tenant;
+        let length = group.messages.iter().take_while(|m| can_go(m) && is_own(m)).count();
+        let meets_another = group.messages.get(length).is_some_and(can_go);
+        self.applied.note("run stopped by another tenant", length < max && meets_another);
+        self.applied.note("run stopped by a limit", max < wanted.min(length));
+        let run = group.messages.iter_mut().take(length);
         let mut batch = Batch::new();
         for message in run.take(max) {
             self.totals.received += 1;
@@ -141,11 +171,17 @@ impl Queue {
             message.charge(batch.is_empty() || config.get_count_every_receive());
             batch.push((message.seen.clone(), until));
         }
+        self.count_turn(tenant, batch.len(), now);
         batch
     }
 
     fn settle(&mut self, claim: Claim, verdict: &Verdict, now: Time) -> Answer<()> {
         let is_fifo = self.is_fifo();
+        let has_no_slot = matches!(verdict, Verdict::Extend(length) if !length.is_zero())
+            && self.messages().any(|m| {
+                let is_waiting = m.seen.sequence == claim.sequence && !m.in_flight();
+                is_waiting && self.slots(self.tenant_of(&m.seen.letter)) == 0
+            });
         let found = self.groups.values_mut().find_map(|group| {
             let index = group.messages.iter().position(|m| m.seen.sequence == claim.sequence)?;
             Some((group, index))
@@ -156,8 +192,9 @@ impl Queue {
         let receive_count = message.seen.receive_count;
         if let Err(lost) = message.check_lease(claim, now) {
             self.totals.late_acks += u64::from(*verdict == Verdict::Ack);
-            // A standard queue has no order to protect, so it goes ahead.
-            if is_fifo {
+            // A standard queue has no order to protect, so it goes ahead, within the limits.
+            self.applied.note("late extension at max_in_flight", has_no_slot && !is_fifo);
+            if is_fifo || has_no_slot {
                 return Err(lost);
             }
         }
@@ -168,10 +205,7 @@ impl Queue {
                 self.acked.insert(claim.sequence, receive_count);
                 self.history.add(message, now);
                 group.acked.push(claim.sequence);
-                match index {
-                    0 => group.remove_head(),
-                    _ => drop(group.messages.remove(index)),
-                }
+                group.remove(index);
             }
             Verdict::Nack { delay, counted, reason } => {
                 message.lease = Lease::Released { visible_at: end_of(now, *delay) };

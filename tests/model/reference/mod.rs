@@ -7,9 +7,10 @@
 //! Its time is the broker's own. A step of the wall clock must change nothing but the times that are
 //! shown, so the driver takes the steps off those before it compares them.
 //!
-//! The rules leave one thing open: the order of groups that change at the same moment. For a
-//! receive, the caller says which it prefers. For dead letters, where the order decides who gets
-//! the last room and which sequence number, `react` returns every state that can result.
+//! The rules leave two things open: the order of groups that change at the same moment, and which
+//! tenant goes next within the bounds of fairness. For a receive, the caller says which it prefers.
+//! For dead letters and scheduled messages, where the order decides who gets the last room and
+//! which sequence number, `react` returns every state that can result.
 
 mod facts;
 mod group;
@@ -20,8 +21,11 @@ mod queue;
 mod repair;
 mod restart;
 mod send;
+mod single;
+mod tenants;
 mod time;
 mod transaction;
+mod turns;
 mod types;
 
 use std::collections::BTreeMap;
@@ -31,11 +35,12 @@ use laneq::HoldReason;
 
 use self::facts::FactStore;
 pub use self::facts::{Done, Found, Lock, Step, Ticket};
-use self::group::{Due, Group, Lease};
+use self::group::{Due, Ending, Group, Lease, Stored};
 pub use self::history::{Kept, Query};
 pub use self::lease::Batch;
 use self::queue::{GroupKey, Queue};
 pub use self::restart::Restart;
+pub use self::single::{Fate, Search, Wanted};
 use self::time::round_up;
 pub use self::time::{END_OF_TIME, NEVER, Time, end_of};
 pub use self::transaction::Commit;
@@ -73,6 +78,11 @@ impl Model {
         self.now
     }
 
+    /// The rules that have been applied since the last restart, and that no answer shows.
+    pub fn applied(&self) -> impl Iterator<Item = &'static str> {
+        self.queues.iter().flat_map(|queue| queue.applied.0.iter().copied())
+    }
+
     pub fn close_broker(&mut self) {
         self.closed = true;
     }
@@ -94,12 +104,13 @@ impl Model {
         Ok(arrived)
     }
 
-    /// When a lease, a delay or a retention period next ends.
+    /// When a lease, a delay, a message's time or a rate's period next ends, or a message joins.
     pub fn next_timer(&self) -> Time {
-        let queues = self.queues.iter().filter(|queue| !queue.deleted);
-        let times = queues.flat_map(|Queue { config, groups, .. }| {
-            let messages = groups.values().flat_map(|group| &group.messages);
-            messages.flat_map(|m| [m.visible_at(config), m.retained_until(config)])
+        let times = self.live_queues().flat_map(|(_, queue @ Queue { config, groups, .. })| {
+            let edges =
+                |m: &Stored| [m.visible_at(config), m.retained_until(config), m.expires_at()];
+            let joins = groups.values().flat_map(|group| &group.scheduled).map(|&(time, _)| time);
+            queue.messages().flat_map(edges).chain(joins).chain(queue.burst_edges())
         });
         times.filter(|&time| time > self.now).min().unwrap_or(NEVER)
     }
@@ -150,6 +161,7 @@ impl Model {
         for queue in self.queues.iter_mut().filter(|queue| !queue.deleted) {
             queue.expire_keys(self.now);
             queue.trim_history(self.now);
+            queue.bursts = queue.bursts_at(self.now);
             for message in queue.groups.values_mut().flat_map(|group| &mut group.messages) {
                 if let Lease::Live { until, .. } = message.lease
                     && until <= self.now
@@ -159,26 +171,31 @@ impl Model {
                     message.seen.last_error = Some("the lease expired".to_owned());
                     queue.totals.leases_expired += 1;
                 }
+                let is_overdue = message.in_flight() && message.expires_at() <= self.now;
+                queue.applied.note("expiry put off by a lease", is_overdue);
             }
         }
     }
 
-    fn due_groups(&self) -> Vec<(QueueNo, GroupKey)> {
-        let mut due = Vec::new();
+    fn due_steps(&self) -> Vec<(QueueNo, GroupKey, Due)> {
+        let mut steps = Vec::new();
         for (number, queue) in self.live_queues() {
-            let groups = queue.groups.iter();
-            let groups = groups.filter(|(_, group)| group.due(&queue.config, self.now).is_some());
-            due.extend(groups.map(|(key, _)| (number, key.clone())));
+            for (key, group) in &queue.groups {
+                let due = group.due(&queue.config, self.now);
+                steps.extend(due.into_iter().map(|due| (number, key.clone(), due)));
+            }
         }
-        due
+        steps
     }
 
-    /// The groups that could take the next step. Their order matters only around dead letters.
-    fn choices(&self) -> Vec<(QueueNo, GroupKey)> {
-        let mut due = self.due_groups();
-        let may_move = due.iter().any(|(queue, key)| {
+    /// The steps that could come next. Their order matters only if one can take a sequence number.
+    fn choices(&self) -> Vec<(QueueNo, GroupKey, Due)> {
+        let mut due = self.due_steps();
+        let may_move = due.iter().any(|(queue, key, _)| {
             let Queue { config, groups, .. } = &self.queues[*queue];
-            groups[key].messages.iter().any(|m| m.is_poison(config) && m.would_move(config))
+            config.get_dead_letter_expired()
+                || groups[key].can_join(self.now)
+                || groups[key].messages.iter().any(|m| m.is_poison(config) && m.would_move(config))
         });
         if !may_move {
             due.truncate(1);
@@ -186,24 +203,47 @@ impl Model {
         due
     }
 
-    fn after(mut self, (queue, key): (QueueNo, GroupKey)) -> Self {
-        self.step(queue, &key);
+    fn after(mut self, (queue, key, due): (QueueNo, GroupKey, Due)) -> Self {
+        self.step(queue, &key, due);
         self
     }
 
-    /// Does one thing that is due in a group, and says whether there was any.
-    fn step(&mut self, number: QueueNo, key: &GroupKey) -> bool {
-        let queue = &mut self.queues[number];
-        match queue.groups[key].due(&queue.config, self.now) {
-            None => return false,
-            Some(Due::Retention) => {
-                queue.totals.expired_by_retention += 1;
-                self.group(number, key).remove_head();
-            }
-            Some(Due::Hold) => self.group(number, key).hold = Some(HoldReason::Poison),
-            Some(Due::DeadLetter) => drop(self.dead_letter(number, key)),
+    /// Does all that is due in one group.
+    fn catch_up(&mut self, number: QueueNo, key: &GroupKey) {
+        let next = |queue: &Queue, now| queue.groups[key].due(&queue.config, now).first().copied();
+        while let Some(due) = next(&self.queues[number], self.now) {
+            self.step(number, key, due);
         }
-        true
+    }
+
+    fn step(&mut self, number: QueueNo, key: &GroupKey, due: Due) {
+        match due {
+            Due::End(index) => self.end(number, key, index),
+            Due::Hold => self.group(number, key).hold = Some(HoldReason::Poison),
+            Due::DeadLetter => drop(self.dead_letter(number, key, 0)),
+            Due::Join => self.queues[number].join(key, self.now),
+        }
+    }
+
+    /// Removes or dead-letters a message whose time is over.
+    fn end(&mut self, number: QueueNo, key: &GroupKey, index: usize) {
+        let queue = &mut self.queues[number];
+        let group = queue.groups.get_mut(key).unwrap();
+        let message = &mut group.messages[index];
+        queue.applied.note("expiry behind the head", index > 0);
+        queue.applied.note("expiry put off by downtime", {
+            message.expires_at() <= self.now && !message.downtime.is_zero()
+        });
+        if queue.config.get_dead_letter_expired() {
+            message.revoke();
+            _ = self.dead_letter(number, key, index);
+            return;
+        }
+        match message.ending(&queue.config, self.now).unwrap() {
+            Ending::Expiry => queue.totals.expired += 1,
+            Ending::Retention => queue.totals.expired_by_retention += 1,
+        }
+        group.remove(index);
     }
 
     /// Gives a place to each group that has become ready, and takes it from those that are not.
@@ -211,14 +251,20 @@ impl Model {
         for queue in &mut self.queues {
             let is_fifo = queue.is_fifo();
             for group in queue.groups.values_mut() {
-                if group.due(&queue.config, self.now).is_some() {
+                if !group.due(&queue.config, self.now).is_empty() {
                     continue;
                 }
-                if !group.is_ready(&queue.config, self.now) {
-                    group.place = None;
-                } else if group.place.is_none() {
+                let is_ready = group.is_ready(&queue.config, self.now);
+                if std::mem::take(&mut group.has_changed_tenant) || !is_ready {
+                    let had_place = group.place.take().is_some();
+                    queue.applied.note("ready group changes tenant", had_place && is_ready);
+                }
+                if is_ready && group.place.is_none() {
                     group.take_place(self.moment, is_fifo);
                 }
+            }
+            if !queue.turns.is_empty() {
+                queue.turns.keep_only(&queue.contenders());
             }
         }
     }
@@ -226,7 +272,7 @@ impl Model {
     fn finish_moment(&mut self) {
         self.moment += 1;
         for queue in &mut self.queues {
-            queue.groups.retain(|_, group| group.paused || !group.messages.is_empty());
+            queue.groups.retain(|_, group| group.is_shown() || !group.scheduled.is_empty());
         }
     }
 

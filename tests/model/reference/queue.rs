@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use laneq::{DedupScope, PoisonPolicy, QueueConfig, QueueKind, Totals, limits};
+use laneq::{DedupScope, PoisonPolicy, QueueConfig, QueueKind, TenantConfig, Totals, limits};
 
 use super::group::{Group, Stored};
 use super::history::History;
-use super::{Answer, Model, QueueNo, Refusal, Time, check_duration, check_name, end_of, require};
+use super::tenants::{Bursts, check_tenant_config};
+use super::turns::Turns;
+use super::{
+    Answer, Applied, Model, QueueNo, Refusal, Time, check_duration, check_name, end_of, require,
+};
 
 /// A group's name, and 0. On a standard queue each message is a group: its label and its number.
 pub type GroupKey = (String, u64);
@@ -23,6 +27,11 @@ pub struct Queue {
     /// For each acked message, its receive count at the time.
     pub acked: BTreeMap<u64, u32>,
     pub history: History,
+    /// The tenants that have settings of their own.
+    pub tenants: BTreeMap<String, TenantConfig>,
+    pub bursts: Bursts,
+    pub turns: Turns,
+    pub applied: Applied,
     pub last_sequence: u64,
     pub totals: Totals,
     pub paused: bool,
@@ -39,6 +48,10 @@ impl Queue {
             window: BTreeMap::new(),
             acked: BTreeMap::new(),
             history: History::default(),
+            tenants: BTreeMap::new(),
+            bursts: Bursts::new(),
+            turns: Turns::default(),
+            applied: Applied::default(),
             last_sequence,
             totals: Totals::default(),
             paused: false,
@@ -55,12 +68,16 @@ impl Queue {
         self.groups.values().flat_map(|group| &group.messages)
     }
 
+    pub fn with_scheduled(&self) -> impl Iterator<Item = &Stored> {
+        self.groups.values().flat_map(Group::all)
+    }
+
     pub fn backlog(&self) -> u64 {
         self.groups.values().map(Group::weight).sum()
     }
 
     pub fn is_drained(&self) -> bool {
-        self.closed && self.messages().next().is_none()
+        self.closed && self.with_scheduled().next().is_none()
     }
 
     pub fn expire_keys(&mut self, now: Time) {
@@ -105,6 +122,9 @@ fn with_what_is_set(mut stored: QueueConfig, given: &QueueConfig) -> QueueConfig
         poison_policy = get_poison_policy,
         keep_history = get_keep_history,
     }
+    if given.get_tenant_defaults() != default.get_tenant_defaults() {
+        stored = stored.tenant_defaults(given.get_tenant_defaults().clone());
+    }
     stored
 }
 
@@ -147,7 +167,11 @@ impl Model {
             return Err(Refusal::WrongKind);
         }
         self.check_config(&self.queues[queue].name, config)?;
-        self.queues[queue].config = config.clone();
+        let queue = &mut self.queues[queue];
+        if queue.config.get_tenant_defaults() != config.get_tenant_defaults() {
+            queue.turns = Turns::default();
+        }
+        queue.config = config.clone();
         Ok(())
     }
 
@@ -167,7 +191,9 @@ impl Model {
         let none = matches!(policy, PoisonPolicy::HoldAfter(0) | PoisonPolicy::DeadLetterAfter(0));
         require(!none, "attempts of the poison policy")?;
         let moves = matches!(policy, PoisonPolicy::DeadLetterAfter(_));
+        let moves = moves || config.get_dead_letter_expired();
         require(target.is_some() || !moves, "dead_letter_queue")?;
+        check_tenant_config(config.get_tenant_defaults())?;
         if config.kind() == QueueKind::Standard {
             require(config.get_dedup_window().is_zero(), "dedup_window")?;
             require(config.get_dedup_scope() == DedupScope::Queue, "dedup_scope")?;

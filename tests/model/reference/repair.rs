@@ -2,7 +2,7 @@
 
 use laneq::HoldReason;
 
-use super::group::{Group, Lease, Stored};
+use super::group::{Ending, Group, Lease, Stored, weight};
 use super::queue::GroupKey;
 use super::{Answer, Id, Model, Origin, QueueNo, Refusal, Time, require};
 
@@ -34,6 +34,30 @@ impl Model {
 
     pub fn revoke_lease(&mut self, queue: QueueNo, name: &str) -> Answer<u64> {
         Ok(self.named_group(queue, name)?.messages.iter_mut().map(|m| u64::from(m.revoke())).sum())
+    }
+
+    pub fn retry_now(&mut self, queue: QueueNo, name: &str) -> Answer<bool> {
+        let (now, config) = (self.now, self.queues[queue].config.clone());
+        let group = self.named_group(queue, name)?;
+        let waits = |m: &Stored| !m.in_flight() && m.visible_at(&config) > now;
+        if group.hold.is_some() || !group.messages.first().is_some_and(waits) {
+            return Ok(false);
+        }
+        let mut rules = Vec::new();
+        for (index, message) in group.messages.iter_mut().enumerate().filter(|(_, m)| waits(m)) {
+            let (lease, rule) = match (message.lease, index) {
+                (Lease::NotYet { .. }, 0) => {
+                    (Lease::NotYet { delay: Some(Time::ZERO) }, "ended delay")
+                }
+                (Lease::NotYet { .. }, _) => continue,
+                (_, 0) => (Lease::Released { visible_at: Time::ZERO }, "ended backoff"),
+                _ => (Lease::Released { visible_at: Time::ZERO }, "ended backoff of a run"),
+            };
+            message.lease = lease;
+            rules.push(rule);
+        }
+        self.queues[queue].applied.0.extend(rules);
+        Ok(true)
     }
 
     pub fn purge_head(&mut self, queue: QueueNo, name: &str) -> Answer<Id> {
@@ -69,31 +93,43 @@ impl Model {
         let head = messages.first_mut().ok_or(Refusal::GroupNotFound)?;
         head.revoke();
         let id = head.seen.id;
-        self.dead_letter(queue, &(name.to_owned(), 0)).map_err(Refusal::DeadLetterRefused)?;
+        self.dead_letter(queue, &(name.to_owned(), 0), 0).map_err(Refusal::DeadLetterRefused)?;
         Ok(id)
     }
 
-    /// Moves a group's head to the dead-letter queue, or else holds the group.
-    pub(super) fn dead_letter(&mut self, queue: QueueNo, key: &GroupKey) -> Result<(), HoldReason> {
-        let copied = self.copy_dead_letter(queue, key).map_err(|refusal| match refusal {
+    /// Moves a message to the dead-letter queue. If that refuses it, it stays, and as the head it
+    /// holds its group.
+    pub(super) fn dead_letter(
+        &mut self,
+        queue: QueueNo,
+        key: &GroupKey,
+        index: usize,
+    ) -> Result<(), HoldReason> {
+        let copied = self.copy_dead_letter(queue, key, index).map_err(|refusal| match refusal {
             Refusal::Full(..) | Refusal::Invalid(_) => HoldReason::DeadLetterQueueFull,
             _ => HoldReason::DeadLetterQueueGone,
         });
         self.queues[queue].totals.dead_lettered += u64::from(copied.is_ok());
+        self.queues[queue].applied.note("refused behind the head", copied.is_err() && index > 0);
+        let group = self.group(queue, key);
         match copied {
-            Ok(()) => self.group(queue, key).remove_head(),
-            Err(reason) => self.group(queue, key).hold = Some(reason),
+            Ok(()) => group.remove(index),
+            Err(reason) if index == 0 => group.hold = Some(reason),
+            Err(_) => group.refused.push(group.messages[index].seen.sequence),
         }
         copied
     }
 
-    fn copy_dead_letter(&mut self, queue: QueueNo, key: &GroupKey) -> Answer<()> {
+    fn copy_dead_letter(&mut self, queue: QueueNo, key: &GroupKey, index: usize) -> Answer<()> {
         let (now, source) = (self.now, &self.queues[queue]);
-        let Stored { seen: old, downtime, .. } = source.groups[key].messages[0].clone();
+        let message = &source.groups[key].messages[index];
+        let ending = message.ending(&source.config, now);
+        let ending = ending.filter(|_| source.config.get_dead_letter_expired());
+        let Stored { seen: old, downtime, .. } = message.clone();
         let origin = Origin {
             source: source.name.clone(),
             receive_count: old.receive_count,
-            reason: old.last_error,
+            reason: reason(ending, old.last_error),
             sent_at: old.sent_at,
             moved_at: now,
         };
@@ -101,9 +137,12 @@ impl Model {
         self.check_same_kind(queue, number)?;
         let target = &mut self.queues[number];
         target.admit(&old.letter, Some(&origin), false)?;
+        let starts_anew = target.is_fifo() || ending.is_some();
         let (sent_at, downtime) =
-            if target.is_fifo() { (now, Time::ZERO) } else { (old.sent_at, downtime) };
-        let new = target.enqueue(number, &old.letter, sent_at);
+            if starts_anew { (now, Time::ZERO) } else { (old.sent_at, downtime) };
+        let key = target.enqueue(number, &old.letter, sent_at);
+        let new = self.group(number, &key).messages.last_mut().unwrap();
+        new.weight = weight(&old.letter, Some(&origin));
         new.lease = Lease::NotYet { delay: Some(Time::ZERO) };
         (new.seen.id, new.downtime) = (old.id, downtime);
         new.seen.receive_count = old.receive_count;
@@ -146,7 +185,7 @@ impl Model {
                 }
                 moved += 1;
                 self.group(queue, key).place = None;
-                while self.step(queue, key) {}
+                self.catch_up(queue, key);
             }
             self.line_up();
             self.moment += 1;
@@ -178,7 +217,16 @@ impl Model {
     }
 }
 
+fn reason(ending: Option<Ending>, last_error: Option<String>) -> Option<String> {
+    let why = match ending {
+        None => return last_error,
+        Some(Ending::Expiry) => "it expired",
+        Some(Ending::Retention) => "its retention ended",
+    };
+    Some(last_error.map_or(why.to_owned(), |error| format!("{why}; its last error was: {error}")))
+}
+
 fn empty(group: &mut Group) -> u64 {
     group.hold = None;
-    std::mem::take(&mut group.messages).len() as u64
+    (std::mem::take(&mut group.messages).len() + std::mem::take(&mut group.scheduled).len()) as u64
 }

@@ -68,6 +68,7 @@ impl Model {
                     (true, None, _) => base,
                 };
                 group.take_place(moment, is_fifo);
+                group.has_changed_tenant = false;
             }
         }
         self.moment = base + 1;
@@ -98,7 +99,7 @@ impl Model {
         add_new(&mut states, self);
         let mut next = states.len() - 1;
         while let Some(model) = states.get(next).cloned() {
-            for choice in model.due_groups() {
+            for choice in model.due_steps() {
                 add_new(&mut states, model.clone().after(choice));
             }
             if states.len() > MAX_STATES {
@@ -139,16 +140,21 @@ impl Queue {
         downtime: Duration,
         Restart { now, keep_leases, .. }: Restart,
     ) -> Self {
-        let Self { name, config, mut groups, window, history, paused, .. } = self;
+        let Self { name, config, mut groups, window, history, paused, tenants, bursts, .. } = self;
         for group in groups.values_mut() {
             group.acked.clear();
+            group.refused.clear();
             group.messages.iter_mut().for_each(|message| message.downtime += downtime);
             if !keep_leases {
                 group.messages.iter_mut().for_each(|message| message.interrupt(now));
             }
         }
-        let mut queue = Self { groups, window, history, paused, ..Self::new(&name, config, base) };
-        queue.totals.recovered = queue.messages().count() as u64;
+        let new = Self::new(&name, config, base);
+        let mut queue = Self { groups, window, history, paused, tenants, bursts, ..new };
+        queue.totals.recovered = queue.with_scheduled().count() as u64;
+        let joins = queue.groups.values().any(|group| group.can_join(now));
+        queue.applied.note("due while the store was closed", joins);
+        queue.applied.note("recovered rate", !queue.bursts_at(now).is_empty());
         queue
     }
 
@@ -157,7 +163,7 @@ impl Queue {
         where
             K: PartialEq,
         {
-            (key, &group.messages, group.paused, group.hold)
+            (key, &group.messages, &group.scheduled, group.paused, group.hold)
         }
         let window = earlier.config.get_dedup_window();
         let live_keys = earlier.window.iter().filter(|(_, key)| now < end_of(key.1, window));
@@ -165,6 +171,7 @@ impl Queue {
             == (&earlier.config, earlier.paused, earlier.deleted)
             && self.groups.iter().map(stored).eq(earlier.groups.iter().map(stored))
             && live_keys.eq(&self.window)
+            && (&self.tenants, &self.bursts) == (&earlier.tenants, &earlier.bursts_at(now))
             && earlier.history_at(now).eq(self.history.messages())
     }
 }

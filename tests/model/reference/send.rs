@@ -3,14 +3,14 @@
 use laneq::{DedupScope, Limit, limits};
 
 use super::group::{Group, Lease, Stored, weight};
-use super::queue::{DedupKey, Queue};
+use super::queue::{DedupKey, GroupKey, Queue};
 use super::{Accepted, Answer, Letter, Model, Origin, QueueNo, Refusal, Seen, Time};
-use super::{check_duration, check_name, require};
+use super::{check_duration, check_name, require, round_up};
 
 impl Model {
     pub fn send(&mut self, number: QueueNo, letter: &Letter) -> Answer<Accepted> {
         let now = self.now;
-        let key = self.queues[number].check_letter(letter)?;
+        let key = self.queues[number].check_letter(letter, now)?;
         let queue = self.alive(number)?;
         // A key stays in the scope in which it was accepted.
         let in_each_scope =
@@ -20,7 +20,8 @@ impl Model {
             return Ok(Accepted { id: (number, original), duplicate: true });
         }
         queue.admit(letter, None, key.is_some())?;
-        let id = queue.enqueue(number, letter, now).seen.id;
+        queue.enqueue(number, letter, now);
+        let id = (number, queue.last_sequence);
         if let Some(key) = key {
             queue.window.insert(key, (id.1, now));
         }
@@ -38,19 +39,39 @@ impl Model {
                 Some((_, answer)) if self.queues[queue].is_fifo() => answer.clone(),
                 _ => self.send(queue, letter),
             });
+            self.join_at_once(queue, None);
             self.line_up();
             self.moment += 1;
         }
         answers
     }
+
+    /// A message whose time has passed joins before the sender's next, unless its group is `busy`.
+    pub(super) fn join_at_once(&mut self, number: QueueNo, busy: Option<&GroupKey>) {
+        let queue = &mut self.queues[number];
+        let due =
+            queue.groups.iter().find(|&(key, group)| group.can_join(self.now) && Some(key) != busy);
+        if let Some(key) = due.filter(|_| !queue.deleted).map(|(key, _)| key.clone()) {
+            queue.join(&key, self.now);
+        }
+    }
 }
 
 impl Queue {
-    pub(super) fn check_content(&self, letter: &Letter) -> Answer<()> {
+    pub(super) fn check_content(&self, letter: &Letter, now: Time) -> Answer<()> {
         require(letter.body.len() as u64 <= self.config.get_max_body_bytes(), "body")?;
+        letter
+            .tenant
+            .iter()
+            .try_for_each(|name| check_name(name, limits::TENANT_BYTES, "tenant"))?;
+        check_duration(letter.expires_after, "expires_after")?;
+        require(letter.expires_after != Some(Time::ZERO), "expires_after")?;
         for name in letter.attributes.keys() {
             check_name(name, limits::ATTRIBUTE_NAME_BYTES, "attribute name")?;
         }
+        require(self.is_fifo() || !letter.supersedes, "supersede")?;
+        require(letter.enqueue_at.is_none() || letter.delay.is_none(), "enqueue_at")?;
+        check_duration(letter.enqueue_at.map(|time| time.saturating_sub(now)), "enqueue_at")?;
         check_duration(letter.delay, "delay")?;
         match &letter.group {
             Some(group) => check_name(group, limits::GROUP_BYTES, "group"),
@@ -59,9 +80,9 @@ impl Queue {
     }
 
     /// Returns the key by which the message is deduplicated, if it is.
-    pub(super) fn check_letter(&self, letter: &Letter) -> Answer<Option<DedupKey>> {
+    pub(super) fn check_letter(&self, letter: &Letter, now: Time) -> Answer<Option<DedupKey>> {
         let config = &self.config;
-        self.check_content(letter)?;
+        self.check_content(letter, now)?;
         if let Some(id) = &letter.dedup_id {
             require(self.is_fifo(), "dedup_id")?;
             check_name(id, limits::DEDUP_ID_BYTES, "dedup_id")?;
@@ -78,6 +99,7 @@ impl Queue {
             return Err(Refusal::QueueClosed);
         }
         let weight = weight(letter, origin);
+        self.admit_for_tenant(self.tenant_of(letter), weight)?;
         let max_backlog = self.config.get_max_backlog_bytes();
         let max_group = if self.is_fifo() { self.config.get_max_group_bytes() } else { u64::MAX };
         let max_keys = self.config.get_max_window_bytes() / 40;
@@ -96,7 +118,8 @@ impl Queue {
         }
     }
 
-    pub(super) fn enqueue(&mut self, number: QueueNo, letter: &Letter, now: Time) -> &mut Stored {
+    /// Returns the message's group.
+    pub(super) fn enqueue(&mut self, number: QueueNo, letter: &Letter, now: Time) -> GroupKey {
         self.totals.sent += 1;
         self.totals.sent_bytes += letter.body.len() as u64;
         self.last_sequence += 1;
@@ -108,7 +131,7 @@ impl Queue {
         let seen = Seen {
             id: (number, sequence),
             sequence,
-            letter: Letter { delay: None, ..letter.clone() },
+            letter: letter.as_seen(),
             receive_count: 0,
             attempts: 0,
             sent_at: now,
@@ -116,15 +139,49 @@ impl Queue {
             last_error: None,
             origin: None,
         };
-        let group = self.groups.entry((letter.group.clone().unwrap_or_default(), alone));
-        let messages = &mut group.or_default().messages;
-        messages.push(Stored {
+        let message = Stored {
             downtime: Time::ZERO,
             seen,
             lease: Lease::NotYet { delay },
             charged: false,
             expiry: None,
-        });
-        messages.last_mut().unwrap()
+            weight: weight(letter, None),
+            expires_after: letter.expires_after,
+            supersedes: letter.supersedes,
+        };
+        let key = (letter.group.clone().unwrap_or_default(), alone);
+        let group = self.groups.entry(key.clone()).or_default();
+        match letter.enqueue_at {
+            Some(time) => {
+                group.scheduled.push((round_up(time), message));
+                group.scheduled.sort_by_key(|&(time, _)| time);
+                self.applied.note("due at its send", round_up(time) <= now);
+            }
+            None => self.push(&key, message),
+        }
+        key
+    }
+
+    /// The first scheduled message of a group starts afresh at its end, and keeps only its ID.
+    pub(super) fn join(&mut self, key: &GroupKey, now: Time) {
+        let group = self.groups.get_mut(key).unwrap();
+        let (time, mut message) = group.scheduled.remove(0);
+        let is_tied = group.scheduled.first().is_some_and(|(next, _)| *next == time);
+        self.applied.note("joined together", is_tied);
+        self.last_sequence += 1;
+        (message.seen.sequence, message.seen.sent_at) = (self.last_sequence, now);
+        message.lease = Lease::NotYet { delay: Some(Time::ZERO) };
+        let before = self.totals.superseded;
+        self.push(key, message);
+        self.applied.note("superseded by a join", self.totals.superseded > before);
+    }
+
+    fn push(&mut self, key: &GroupKey, message: Stored) {
+        let group = self.groups.get_mut(key).unwrap();
+        let could_replace =
+            message.supersedes && group.messages.last().is_some_and(|m| m.supersedes);
+        let replaces = group.push(message);
+        self.applied.note("too late to supersede", could_replace && !replaces);
+        self.totals.superseded += u64::from(replaces);
     }
 }

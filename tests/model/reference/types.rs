@@ -1,9 +1,9 @@
 //! What goes into the model and comes out of it, as plain values that can be compared.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use laneq::{Blocked, HoldReason, LeaseEnd, Limit, MessageState, Stats};
+use laneq::{Blocked, HoldReason, LeaseEnd, Limit, MessageState, Stats, TenantInfo};
 
 use super::{Kept, Time};
 
@@ -21,6 +21,23 @@ pub struct Letter {
     pub dedup_id: Option<String>,
     pub delay: Option<Duration>,
     pub attributes: BTreeMap<String, String>,
+    pub tenant: Option<String>,
+    pub enqueue_at: Option<Time>,
+    pub expires_after: Option<Duration>,
+    pub supersedes: bool,
+}
+
+impl Letter {
+    /// What a receiver is told of it, which is also what a copy keeps.
+    pub fn as_seen(&self) -> Self {
+        Self {
+            delay: None,
+            enqueue_at: None,
+            expires_after: None,
+            supersedes: false,
+            ..self.clone()
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,7 +86,7 @@ pub fn check_name(name: &str, max: usize, field: &'static str) -> Answer<()> {
 pub struct Seen {
     pub id: Id,
     pub sequence: u64,
-    /// Without its delay, which a receiver is not told.
+    /// Only [what a receiver is told](Letter::as_seen).
     pub letter: Letter,
     pub receive_count: u32,
     pub attempts: u32,
@@ -138,6 +155,7 @@ pub struct GroupState {
 #[derive(Clone, Debug, PartialEq)]
 pub struct HeadState {
     pub id: Id,
+    pub tenant: Option<String>,
     pub age: Duration,
     pub receive_count: u32,
     pub attempts: u32,
@@ -155,6 +173,7 @@ pub struct Snapshot {
     pub groups: Vec<GroupState>,
     /// A closed broker replays none.
     pub history: Vec<Kept>,
+    pub tenants: Vec<TenantInfo>,
 }
 
 /// How many things a broker has that it will forget in time.
@@ -163,4 +182,21 @@ pub struct Remembered {
     pub facts: u64,
     pub claims: u64,
     pub acked: usize,
+}
+
+/// The rules that the model has applied and that no answer shows, so that a test can tell that it
+/// reached them. They are no part of the state, so any two are equal.
+#[derive(Clone, Debug, Default)]
+pub struct Applied(pub BTreeSet<&'static str>);
+
+impl Applied {
+    pub fn note(&mut self, rule: &'static str, happened: bool) {
+        self.0.extend(happened.then_some(rule));
+    }
+}
+
+impl PartialEq for Applied {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
