@@ -199,7 +199,7 @@ fn mixed_group(u: &mut Unstructured<'_>, maker: &mut Maker) -> Result<Vec<Op>> {
     Ok(vec![
         Op::Reconfigure("dead", maker.change("dead", |config| config.max_backlog_bytes(room))),
         Op::SendBatch("main", letters),
-        Op::Receive("main", Request { max: 10, leading_run: true, ..Request::ONE }),
+        Op::Receive("main", Request { max: 4, leading_run: true, ..Request::ONE }),
         Op::Advance(ms(5)),
         Op::Status("main", Target::Id(u.int_in_range(0..=2)?, None)),
     ])

@@ -191,6 +191,9 @@ impl Model {
     /// The steps that could come next. Their order matters only if one can take a sequence number.
     fn choices(&self) -> Vec<(QueueNo, GroupKey, Due)> {
         let mut due = self.due_steps();
+        if let Some(index) = due.iter().position(|step| self.concerns_no_other(step)) {
+            return vec![due.swap_remove(index)];
+        }
         let may_move = due.iter().any(|(queue, key, _)| {
             let Queue { config, groups, .. } = &self.queues[*queue];
             config.get_dead_letter_expired()
@@ -201,6 +204,16 @@ impl Model {
             due.truncate(1);
         }
         due
+    }
+
+    /// Whether the step moves no message, and frees no room that a dead letter could take.
+    fn concerns_no_other(&self, (number, key, due): &(QueueNo, GroupKey, Due)) -> bool {
+        let Queue { name, config, groups, .. } = &self.queues[*number];
+        let removes = matches!(due, Due::End(_)) && !config.get_dead_letter_expired();
+        let feeds_it = |(_, queue): (_, &Queue)| queue.config.get_dead_letter_queue() == Some(name);
+        (removes || *due == Due::Hold)
+            && !groups[key].can_join(self.now)
+            && !self.live_queues().any(feeds_it)
     }
 
     fn after(mut self, (queue, key, due): (QueueNo, GroupKey, Due)) -> Self {

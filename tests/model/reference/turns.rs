@@ -47,3 +47,17 @@ impl Turns {
         (in_a_row, in_all)
     }
 }
+
+#[test]
+fn only_turns_in_proportion_to_the_weights_are_fair() {
+    let is_fair = |order: &str| {
+        let (mut turns, both) = (Turns::default(), ["a", "b"].map(String::from));
+        order.chars().map(String::from).all(|tenant| {
+            let is_fair = turns.is_fair(&tenant, |name| if name == "a" { 2 } else { 1 });
+            turns.take(&tenant, &both);
+            is_fair
+        })
+    };
+    assert!(is_fair("aabaabaab") && is_fair("abaabaaba") && is_fair("baabaab"));
+    assert!(!is_fair("aaab") && !is_fair("aabb") && !is_fair("abababab"));
+}
