@@ -16,6 +16,8 @@ impl Target {
     ) -> Option<(MessageQuery, Search)> {
         let (wanted, group) = match self.clone() {
             Self::Present { back, by_dedup_id, with_group } => {
+                // On disk, the model does not have a queue until its creation has been answered.
+                model.listing().find(|&(number, ..)| number == queue)?;
                 let mut all = model.peek(queue, None, 0, usize::MAX).ok()?;
                 let (seen, _) = all.swap_remove(from_end(&all, back)?);
                 let dedup_id = seen.letter.dedup_id.filter(|_| by_dedup_id);
