@@ -30,9 +30,19 @@ impl<P: Payload> Turns<P> {
     }
 
     pub(super) fn set_defaults(&mut self, defaults: &TenantConfig, now: Time) {
+        if self.defaults == *defaults {
+            return;
+        }
         self.defaults = defaults.clone();
         self.id_of(SHARED_TENANT);
-        self.tenants.ids().into_iter().for_each(|id| _ = self.apply_limits(id, now));
+        for id in self.tenants.ids() {
+            self.apply_limits(id, now);
+            // The store's copy of a log can have older parts, which a longer period would revive.
+            let rare = self.tenants[id].rare.as_deref();
+            if rare.is_some_and(|rare| rare.own_config.is_none() && !rare.rate_log.0.is_empty()) {
+                self.unrecorded.push(Name::new(self.tenants.name(id)));
+            }
+        }
         self.tidy();
     }
 
@@ -75,6 +85,12 @@ impl<P: Payload> Turns<P> {
             Some(rare) => self.config_of(id).allowance(rare.in_flight, &rare.rate_log, now),
             None => self.config_of(id).allowance(0, &RateLog::default(), now),
         }
+    }
+
+    /// Whether the tenant is below its `max_in_flight`.
+    pub(super) fn has_slot(&self, id: Id, now: Time) -> bool {
+        let in_flight = self.tenants[id].rare.as_ref().map_or(0, |rare| rare.in_flight);
+        self.config_of(id).allowance(in_flight, &RateLog::default(), now) > 0
     }
 
     /// Adds `change` to the leases that a tenant has. Only new `deliveries` count against the rate.
