@@ -16,6 +16,8 @@ pub(crate) use self::acked::{SavedSummary, get_acked, get_summary, put_acked, su
 pub(crate) use self::delivery_state::{get_state, put_state};
 pub(crate) use self::facts::{get_claim, get_fact_store, put_claim, put_fact_store};
 pub(crate) use self::message::{get_message, put_message};
+#[cfg(feature = "postgres")]
+pub(crate) use self::options::{put_options, take_options};
 pub(crate) use self::queue::{Identity, SavedQueue, get_queue, put_queue};
 pub(crate) use self::tenant::{get_tenant, put_tenant};
 use crate::kinds::QueueKind;

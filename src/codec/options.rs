@@ -15,7 +15,7 @@ const EXPIRES: u8 = 4;
 const SUPERSEDES: u8 = 8;
 const HAS_JOINED: u8 = 16;
 
-pub(super) fn put_options(out: &mut Vec<u8>, options: &Options) {
+pub(crate) fn put_options(out: &mut Vec<u8>, options: &Options) {
     let Options { tenant, enqueue_at, expires_after, supersedes, sent_as } = options;
     let flag = |is_set: bool, bit: u8| if is_set { bit } else { 0 };
     out.put_u8(
@@ -29,6 +29,13 @@ pub(super) fn put_options(out: &mut Vec<u8>, options: &Options) {
     enqueue_at.iter().for_each(|&time| put_time(out, Time::from_system(time)));
     expires_after.iter().for_each(|&length| put_duration(out, Some(length)));
     sent_as.iter().for_each(|&id| put_id(out, id));
+}
+
+/// Takes options off the front of `bytes`.
+#[cfg(feature = "postgres")]
+pub(crate) fn take_options(bytes: &mut &[u8]) -> Option<Options> {
+    let mut input = Input(bytes);
+    get_options(&mut input).inspect(|_| *bytes = input.0)
 }
 
 pub(super) fn get_options(input: &mut Input<'_>) -> Option<Options> {

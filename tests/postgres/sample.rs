@@ -91,9 +91,14 @@ async fn the_content_keys_of_version_1_last_through_the_migration() -> Outcome {
         // In version 1, the byte after the four durations has only the scope.
         cluster::shared().sql(&format!(
             "UPDATE {0}.catalog SET settings = set_byte(settings, 72, 0);
-             ALTER TABLE {0}.catalog DROP epoch;
-             ALTER TABLE {0}.groups DROP epoch, ADD PRIMARY KEY (owner, lane);
-             DROP TABLE {0}.clock, {0}.floors, {0}.counters CASCADE;
+             ALTER TABLE {0}.catalog DROP epoch, DROP limits_leases, DROP limits_backlog;
+             ALTER TABLE {0}.groups DROP epoch, DROP tenant, DROP scheduled, DROP deadline,
+                 ADD PRIMARY KEY (owner, lane);
+             CREATE INDEX groups_ready ON {0}.groups (owner, turn) WHERE ready;
+             ALTER TABLE {0}.messages DROP due_at, DROP id, DROP tenant, DROP weight;
+             ALTER TABLE {0}.history DROP id;
+             DROP TABLE {0}.clock, {0}.floors, {0}.counters, {0}.tenants, {0}.tenant_sizes, {0}.places
+                 CASCADE;
              CREATE TABLE {0}.counters (owner int4 PRIMARY KEY, counter int2, amount int8);
              DELETE FROM {0}.migrations WHERE version > 1",
             schema.name

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::database::{Abort, Number, Query, Row, Timeout, TxnResult};
+use super::database::{Abort, Fields, Number, Query, Row, Timeout, TxnResult};
 use super::facts::PgFacts;
-use super::queue::{PgQueue, Version};
+use super::queue::{PgQueue, TenantLimits, Version};
 use super::store::PgStore;
 use super::txn::Txn;
 use super::waiters::Notification;
@@ -28,20 +28,21 @@ enum Kind {
     FactStore,
 }
 
+/// The entries of one kind. The record is what [`PgStore::adopt_queue`] takes.
+macro_rules! entries {
+    () => {
+        "SELECT number, record_send(ROW(version, settings, limits_leases, limits_backlog)), settings
+         FROM laneq.catalog WHERE is_queue = $1 "
+    };
+}
+
 impl Kind {
     fn find(self, name: &str) -> Query {
-        query!(
-            "SELECT number, version, settings FROM laneq.catalog WHERE is_queue = $1 AND name = $2",
-            self == Self::Queue,
-            name.as_bytes().to_vec(),
-        )
+        query!(concat!(entries!(), "AND name = $2"), self == Self::Queue, name.as_bytes().to_vec(),)
     }
 
     fn list(self) -> Query {
-        query!(
-            "SELECT number, version, settings FROM laneq.catalog WHERE is_queue = $1 ORDER BY name",
-            self == Self::Queue,
-        )
+        query!(concat!(entries!(), "ORDER BY name"), self == Self::Queue,)
     }
 }
 
@@ -104,11 +105,12 @@ impl PgStore {
     pub(super) fn adopt_queue(
         &self,
         number: i32,
-        version: i64,
-        settings: &[u8],
+        mut entry: Fields<'_>,
     ) -> TxnResult<(Arc<PgQueue>, Arc<Version>)> {
+        let (version, settings) = (entry.take()?, entry.take()?);
+        let limits = TenantLimits { on_leases: entry.take()?, on_backlog: entry.take()? };
         let saved = codec::get_queue(settings).ok_or_else(|| Abort::unreadable("catalog"))?;
-        let version = Arc::new(Version::new(self, version, saved.config, saved.paused));
+        let version = Arc::new(Version::new(self, version, saved.config, saved.paused, limits));
         let store = self.this.upgrade().ok_or(Error::BrokerClosed)?;
         let seed = saved.identity.seed;
         let new = || PgQueue::new(store, number, saved.identity, version.clone());
@@ -213,7 +215,7 @@ impl Txn<'_> {
     }
 
     fn handle_of(&self, row: &Row) -> TxnResult<Arc<PgQueue>> {
-        Ok(self.store.adopt_queue(row.get(0)?, row.get(1)?, row.get(2)?)?.0)
+        Ok(self.store.adopt_queue(row.get(0)?, row.get(1)?)?.0)
     }
 
     /// Checks the config of the queue `name` against the queue that it names.
@@ -272,6 +274,9 @@ impl Txn<'_> {
             "DELETE FROM laneq.keys WHERE owner = $1",
             "DELETE FROM laneq.history WHERE owner = $1",
             "DELETE FROM laneq.facts WHERE owner = $1",
+            "DELETE FROM laneq.tenants WHERE owner = $1",
+            "DELETE FROM laneq.tenant_sizes WHERE owner = $1",
+            "DELETE FROM laneq.places WHERE owner = $1",
             "DELETE FROM laneq.floors WHERE owner = $1",
             // The counters go last, because a sweep that was under way may have changed them.
             "DELETE FROM laneq.counters WHERE owner = $1",

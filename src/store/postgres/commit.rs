@@ -63,11 +63,16 @@ impl Commit {
         Ok(Self { ack: parts.ack.map(copy).transpose()?, fact, sends })
     }
 
+    fn queues(&self) -> BTreeSet<i32> {
+        let queues = self.ack.iter().map(|ack| &ack.0).chain(self.sends.iter().map(|send| &send.0));
+        queues.map(|queue| queue.number).collect()
+    }
+
     /// Returns the numbers of the queues and the fact store that take part, in ascending order.
     fn owners(&self) -> Vec<i32> {
-        let queues = self.ack.iter().map(|ack| &ack.0).chain(self.sends.iter().map(|send| &send.0));
-        let facts = self.fact.iter().map(|fact| fact.0.number);
-        Vec::from_iter(BTreeSet::from_iter(queues.map(|queue| queue.number).chain(facts)))
+        let mut owners = self.queues();
+        owners.extend(self.fact.iter().map(|fact| fact.0.number));
+        Vec::from_iter(owners)
     }
 
     /// The inner error is a lost lease. It does not abort, because the late ack must be counted.
@@ -80,6 +85,7 @@ impl Commit {
             None => None,
         };
         locks.lanes.extend(ack.map(|(id, _)| id));
+        txn.check_snapshot(Vec::from_iter(self.queues()));
         txn.open(locks).await?;
 
         let mut acked = None;
@@ -93,6 +99,7 @@ impl Commit {
             // Locking the fact reads the clock again. The commit keeps the earlier time, at which
             // the lease was found live.
             let now = txn.now;
+            txn.check_snapshot(vec![facts.number]);
             let pinned = facts.pin(txn, *key).await?;
             let claim = pinned.owned_by(*token)?;
             pinned.change(claim, ClaimChange::Complete(result.clone()), txn);
@@ -109,6 +116,25 @@ impl Commit {
             txn.guard_of(id)?.remove(&entry, Counter::Acked);
         }
         Ok(Ok(sent))
+    }
+}
+
+impl Txn<'_> {
+    /// Fails a user's transaction with an old snapshot if one of `owners` has since been changed or
+    /// deleted, or has begun a new epoch. A change holds the owner's advisory lock while it waits for
+    /// the row, so that lock comes first here too.
+    fn check_snapshot(&mut self, owners: Vec<i32>) {
+        if self.conn.is_lent() {
+            self.write(query!(
+                "SELECT FROM unnest($2::int4[]) wanted, LATERAL (
+                     SELECT FROM laneq.catalog
+                     WHERE number = wanted AND pg_advisory_xact_lock_shared($1, wanted) IS NOT NULL
+                     FOR SHARE) entry
+                 WHERE current_setting('transaction_isolation') <> 'read committed'",
+                self.store.schema.lock,
+                owners,
+            ));
+        }
     }
 }
 
@@ -215,13 +241,6 @@ async fn apply_and_release(
         LOCK_TIMEOUT.as_millis().to_string(),
     );
     let start = txn.row(start).await?;
-    // Under an old snapshot, this fails if a queue or the fact store has been changed or deleted, or
-    // has begun a new epoch.
-    txn.write(query!(
-        "SELECT FROM laneq.catalog WHERE number = ANY ($1)
-         AND current_setting('transaction_isolation') <> 'read committed' FOR SHARE",
-        commit.owners(),
-    ));
     let sent = commit.apply(txn).await??;
     let effects = txn.finish().await?;
     if start.get(1)? {

@@ -14,7 +14,7 @@ use crate::sys::sync::Mutex;
 
 /// An owner is compacted once this process has put this much weight above its floors.
 const THRESHOLD: u64 = 512;
-/// The weight of a row of counters, where that of a leased message is 1.
+/// The weight of a row of counters, where that of a leased message or a changed tenant is 1.
 const COUNTER_ROW: u64 = 4;
 /// The most owners in one transaction, which takes two locks for each.
 const OWNERS: usize = 25;
@@ -24,12 +24,12 @@ const OWNERS: usize = 25;
 pub(super) struct Uncompacted(Mutex<HashMap<i32, u64>>);
 
 impl PgStore {
-    /// Each of `counted` is an owner with a new row of counters, and the messages that it has leased.
+    /// Each of `counted` is an owner with a new row of counters, and the weight to add for it.
     pub(super) fn note_dead_rows(&self, counted: &[(i32, u64)]) {
-        for &(owner, leased) in counted {
+        for &(owner, more) in counted {
             let mut all = self.uncompacted.0.lock();
             let weight = all.entry(owner).or_default();
-            *weight += COUNTER_ROW + leased;
+            *weight += COUNTER_ROW + more;
             if *weight >= THRESHOLD {
                 all.remove(&owner);
                 // If this fails, the next compaction does its work.

@@ -2,11 +2,13 @@
 //! another. A counter with a negative number is a watermark, which keeps a maximum and not a sum.
 
 use std::collections::BTreeMap;
+use std::ops::{AddAssign, Neg};
 
-use super::database::{Fields, Param, Query, TxnResult};
+use super::database::{Fields, Name, Param, Query, TxnResult};
 use crate::rules::counters::{Counter, Tally, Watermark, Watermarks};
 use crate::types::histogram::{Histogram, bucket_of};
 use crate::types::stats::Totals;
+use crate::types::tenant::SHARED_TENANT;
 
 /// The number of the handling time's first bucket.
 const FIRST_BUCKET: i16 = 100;
@@ -18,9 +20,56 @@ fn number_of_mark(mark: usize) -> i16 {
     -1 - mark as i16
 }
 
+/// The counters that only this store has.
+#[derive(Clone, Copy)]
+pub(super) enum Gauge {
+    Scheduled = 90,
+    /// The tenants with settings of their own, and those among them with each kind of limit.
+    TenantConfigs = 91,
+    LeaseLimits = 92,
+    BacklogLimits = 93,
+}
+
+/// What a tenant holds, or a change to that.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct TenantSize {
+    pub(super) messages: i64,
+    pub(super) bytes: i64,
+    pub(super) leases: i64,
+}
+
+impl TenantSize {
+    pub(super) fn of_messages(messages: u64, bytes: u64) -> Self {
+        Self { messages: messages.cast_signed(), bytes: bytes.cast_signed(), leases: 0 }
+    }
+
+    pub(super) fn of_leases(leases: u64) -> Self {
+        Self { leases: leases.cast_signed(), ..Self::default() }
+    }
+}
+
+impl Neg for TenantSize {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { messages: -self.messages, bytes: -self.bytes, leases: -self.leases }
+    }
+}
+
+impl AddAssign for TenantSize {
+    fn add_assign(&mut self, change: Self) {
+        self.messages += change.messages;
+        self.bytes += change.bytes;
+        self.leases += change.leases;
+    }
+}
+
 /// Values of counters, or changes to them, by owner.
 #[derive(Default)]
-pub(super) struct Counts(BTreeMap<(i32, i16), i64>);
+pub(super) struct Counts {
+    amounts: BTreeMap<(i32, i16), i64>,
+    tenants: BTreeMap<i32, BTreeMap<Name, TenantSize>>,
+}
 
 impl Counts {
     /// Takes in what the routine `usage_of` has found.
@@ -29,26 +78,59 @@ impl Counts {
             let owner = record.take()?;
             for counter in USAGE {
                 let amount: Option<i64> = record.take()?;
-                self.0.insert((owner, counter as i16), amount.unwrap_or(0));
+                self.amounts.insert((owner, counter as i16), amount.unwrap_or(0));
             }
         }
         Ok(())
     }
 
     pub(super) fn of(owner: i32, counters: Vec<i16>, amounts: Vec<i64>) -> Self {
-        Self(counters.into_iter().map(|counter| (owner, counter)).zip(amounts).collect())
+        let amounts = counters.into_iter().map(|counter| (owner, counter)).zip(amounts).collect();
+        Self { amounts, tenants: BTreeMap::new() }
     }
 
     pub(super) fn get(&self, owner: i32, counter: Counter) -> i64 {
-        self.0.get(&(owner, counter as i16)).copied().unwrap_or(0)
+        self.amounts.get(&(owner, counter as i16)).copied().unwrap_or(0)
     }
 
     pub(super) fn add(&mut self, owner: i32, counter: Counter, amount: u64) {
-        *self.0.entry((owner, counter as i16)).or_default() += amount.cast_signed();
+        *self.amounts.entry((owner, counter as i16)).or_default() += amount.cast_signed();
     }
 
     pub(super) fn subtract(&mut self, owner: i32, counter: Counter, amount: u64) {
-        *self.0.entry((owner, counter as i16)).or_default() -= amount.cast_signed();
+        *self.amounts.entry((owner, counter as i16)).or_default() -= amount.cast_signed();
+    }
+
+    pub(super) fn gauge(&self, owner: i32, gauge: Gauge) -> u64 {
+        self.at(owner, gauge as i16)
+    }
+
+    /// Counts that a part of `gauge` has changed from `old` to `new`.
+    pub(super) fn move_gauge(&mut self, owner: i32, gauge: Gauge, old: u64, new: u64) {
+        if old != new {
+            *self.amounts.entry((owner, gauge as i16)).or_default() +=
+                new.cast_signed() - old.cast_signed();
+        }
+    }
+
+    /// The shared tenant holds what the others do not, so only a change to a named one is counted:
+    /// once for that tenant, and once against the shared one.
+    pub(super) fn add_to_tenant(&mut self, owner: i32, tenant: &str, change: TenantSize) {
+        if tenant != SHARED_TENANT && change != TenantSize::default() {
+            let sizes = self.tenants.entry(owner).or_default();
+            *sizes.entry(tenant.into()).or_default() += change;
+            *sizes.entry(SHARED_TENANT.into()).or_default() += -change;
+        }
+    }
+
+    pub(super) fn tenant_bytes(&self, owner: i32, tenant: &str) -> i64 {
+        let size = self.tenants.get(&owner).and_then(|sizes| sizes.get(tenant));
+        let whole_queue = if tenant == SHARED_TENANT { self.get(owner, Counter::Bytes) } else { 0 };
+        whole_queue + size.map_or(0, |size| size.bytes)
+    }
+
+    pub(super) fn changed_tenants(&self, owner: i32) -> usize {
+        self.tenants.get(&owner).map_or(0, BTreeMap::len)
     }
 
     pub(super) fn handling_time(&self, owner: i32) -> Histogram {
@@ -80,26 +162,39 @@ impl Counts {
 
     /// Drops the changes that cancel out, and returns the owners of the rest.
     pub(super) fn changed_owners(&mut self) -> Vec<i32> {
-        self.0.retain(|_, amount| *amount != 0);
-        let mut owners = Vec::from_iter(self.0.keys().map(|&(owner, _)| owner));
+        self.amounts.retain(|_, amount| *amount != 0);
+        let mut owners = Vec::from_iter(self.amounts.keys().map(|&(owner, _)| owner));
+        owners.extend(self.tenants.keys());
+        owners.sort_unstable();
         owners.dedup();
         owners
     }
 
     /// The last parameters of the routine `write`.
     pub(super) fn into_params(mut self) -> impl Iterator<Item = Param> {
-        let (owners, mut end) = (self.changed_owners(), 0);
+        let (owners, mut end, mut end_of_tenants) = (self.changed_owners(), 0, 0);
         let params = columns!(owners.iter().copied(), |owner| [
             owner,
             {
-                end += self.0.range((owner, i16::MIN)..=(owner, i16::MAX)).count() as i32;
+                end += self.amounts.range((owner, i16::MIN)..=(owner, i16::MAX)).count() as i32;
                 end
             },
             self.get(owner, USAGE[0]),
             self.get(owner, USAGE[1]),
             self.get(owner, USAGE[2]),
+            {
+                end_of_tenants += self.changed_tenants(owner) as i32;
+                end_of_tenants
+            },
         ]);
-        params.into_iter().chain(columns!(self.0.iter(), |count| [count.0.1, *count.1]))
+        let amounts = columns!(self.amounts.iter(), |count| [count.0.1, *count.1]);
+        let tenants = columns!(self.tenants.values().flatten(), |tenant| [
+            tenant.0.clone(),
+            tenant.1.messages,
+            tenant.1.bytes,
+            tenant.1.leases,
+        ]);
+        params.into_iter().chain(amounts).chain(tenants)
     }
 
     pub(super) fn value(&self, owner: i32, counter: Counter) -> u64 {
@@ -107,7 +202,7 @@ impl Counts {
     }
 
     fn at(&self, owner: i32, number: i16) -> u64 {
-        self.0.get(&(owner, number)).map_or(0, |&amount| amount.max(0).cast_unsigned())
+        self.amounts.get(&(owner, number)).map_or(0, |&amount| amount.max(0).cast_unsigned())
     }
 
     pub(super) fn totals(&self, owner: i32) -> Totals {
@@ -122,7 +217,7 @@ struct OwnerCounts<'a> {
 
 impl OwnerCounts<'_> {
     fn amount(&mut self, number: i16) -> &mut i64 {
-        self.counts.0.entry((self.owner, number)).or_default()
+        self.counts.amounts.entry((self.owner, number)).or_default()
     }
 }
 

@@ -30,6 +30,8 @@ const COMPACT_ALL_EVERY: u64 = 60;
 /// `RECENT`. That misses only what a transaction commits later than that after it fell due.
 const FULL_SCAN_PAUSE: u32 = 50;
 const LONGEST_FULL_SCAN_PAUSE: Duration = Duration::from_secs(600);
+/// A full scan that fails may have been too slow, so rounds that look back less come in between.
+const FAILED_FULL_SCAN_PAUSE: Duration = Duration::from_secs(2);
 const RECENT: Millis = Millis::from_millis(10_000);
 
 /// What the latest rounds have left for the next.
@@ -60,11 +62,20 @@ impl Rounds {
         (self.progressed_at.elapsed(), self.failure.clone())
     }
 
+    /// `took` is the server's own time for the scan, so no wait for a connection or a reply counts.
     fn note_full_scan(&mut self, took: Duration) {
-        let is_slow = took > Timeout::Usual.length() / 2;
+        self.plan_full_scan(took, (took * FULL_SCAN_PAUSE).min(LONGEST_FULL_SCAN_PAUSE));
+    }
+
+    /// An outage looks like a scan that was too slow, so the next gets more time, but comes soon.
+    fn note_failed_full_scan(&mut self, waited: Duration) {
+        self.plan_full_scan(waited, FAILED_FULL_SCAN_PAUSE);
+    }
+
+    fn plan_full_scan(&mut self, last_took: Duration, pause: Duration) {
+        let is_slow = last_took > Timeout::Usual.length() / 2;
         self.full_scan_timeout = if is_slow { Timeout::Scan } else { Timeout::Usual };
-        self.next_full_scan =
-            Instant::now() + (took * FULL_SCAN_PAUSE).min(LONGEST_FULL_SCAN_PAUSE);
+        self.next_full_scan = Instant::now() + pause;
     }
 
     fn note_progress(&mut self) {
@@ -72,12 +83,15 @@ impl Rounds {
     }
 }
 
-/// When the next group is due, and when the next row expires.
+/// When the next group and the next tenant's rate are due, and when the next row expires.
 #[derive(Clone, Copy)]
 struct Deadlines {
     now: Time,
     group: Time,
+    rate: Time,
     expiry: Time,
+    /// How long the server took to find these.
+    took: Duration,
 }
 
 /// Which of the due groups to wake. By default, all.
@@ -112,7 +126,7 @@ impl PgStore {
     /// Does all that is due, and schedules a round for what falls due before the next poll.
     pub(super) fn run_maintenance(&self) -> LocalFuture<'_, ()> {
         Box::pin(async move {
-            let Deadlines { now, group, expiry } = match self.catch_up().await {
+            let Deadlines { now, group, rate, expiry, .. } = match self.catch_up().await {
                 Ok(deadlines) => deadlines,
                 Err(cause) => {
                     tracing::debug!(target: "laneq", %cause, "timers wait until the database is back");
@@ -120,12 +134,12 @@ impl PgStore {
                     return;
                 }
             };
-            let mut rounds = self.rounds.lock();
+            let (timer, mut rounds) = (group.min(rate), self.rounds.lock());
             rounds.note_progress();
-            rounds.recent = Some(now.min(group).min(expiry));
+            rounds.recent = Some(now.min(timer).min(expiry));
             drop(rounds);
             // On the real clock, the next poll is soon enough for what expires.
-            let next = if self.timers.is_real() { group } else { group.min(expiry) };
+            let next = if self.timers.is_real() { timer } else { timer.min(expiry) };
             self.timers.schedule_maintenance(if next <= now { now.after(RETRY) } else { next });
         })
     }
@@ -149,15 +163,18 @@ impl PgStore {
 
         let began = Instant::now();
         let deadlines = self.retry_transaction(&[], &read_deadlines).await;
-        if since == Time::ZERO {
-            self.rounds.lock().note_full_scan(began.elapsed());
+        match &deadlines {
+            _ if since != Time::ZERO => {}
+            Ok(deadlines) => self.rounds.lock().note_full_scan(deadlines.took),
+            Err(_) => self.rounds.lock().note_failed_full_scan(began.elapsed()),
         }
         let deadlines = deadlines?;
-        let (mut wakes, mut sweeps) =
-            (deadlines.group <= deadlines.now, deadlines.expiry <= deadlines.now);
-        let was_due = wakes || sweeps;
-        while (wakes || sweeps) && !self.is_closed() {
+        let [mut wakes, mut fires, mut sweeps] =
+            [deadlines.group, deadlines.rate, deadlines.expiry].map(|due| due <= deadlines.now);
+        let was_due = wakes || fires || sweeps;
+        while (wakes || fires || sweeps) && !self.is_closed() {
             wakes = wakes && self.wake_due_groups(since).await?;
+            fires = fires && self.fire_rate_timers(since).await?;
             sweeps = sweeps && self.try_transaction(&[], &sweep).await? == Some(true);
             self.rounds.lock().note_progress();
         }
@@ -227,6 +244,8 @@ async fn read_deadlines(txn: &mut Txn<'_>, since: Time) -> TxnResult<Deadlines> 
                       (SELECT min(expires_at) FROM laneq.history
                        WHERE expires_at BETWEEN $2 - $1 AND $3) + $1,
                       (SELECT min(expires_at) FROM laneq.facts WHERE expires_at BETWEEN $2 AND $3)),
+                (SELECT min(due_at) FROM laneq.tenants WHERE due_at BETWEEN $2 AND $3),
+                greatest(extract(epoch FROM clock_timestamp() - statement_timestamp()) * 1e6, 0)::int8,
                 seen_at, timeline
          FROM laneq.clock",
         txn.downtime(),
@@ -240,7 +259,8 @@ async fn read_deadlines(txn: &mut Txn<'_>, since: Time) -> TxnResult<Deadlines> 
     txn.observe(time(0)?)?;
     txn.heartbeat(next)?;
     txn.store.wake_found(&awaited)?;
-    Ok(Deadlines { now: txn.now, group: time(1)?, expiry: time(2)? })
+    let took = Duration::from_micros(next.get::<Number>(4)?.0);
+    Ok(Deadlines { now: txn.now, group: time(1)?, expiry: time(2)?, rate: time(3)?, took })
 }
 
 async fn list_due_groups(txn: &mut Txn<'_>) -> TxnResult<Vec<(i32, Vec<Fingerprint>)>> {
@@ -287,4 +307,19 @@ async fn sweep(txn: &mut Txn<'_>, since: Time) -> TxnResult<bool> {
     Ok(KEYS.sweep(txn, since).await?
         | HISTORY.sweep(txn, since).await?
         | FACTS.sweep(txn, since).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_full_scan_that_was_slow_puts_the_next_off_for_long() {
+        let (mut rounds, minute) = (Rounds::new(), Duration::from_secs(60));
+        rounds.note_failed_full_scan(minute);
+        assert!(rounds.next_full_scan <= Instant::now() + FAILED_FULL_SCAN_PAUSE);
+        assert_eq!(rounds.full_scan_timeout.length(), Timeout::Scan.length());
+        rounds.note_full_scan(minute);
+        assert!(rounds.next_full_scan > Instant::now() + LONGEST_FULL_SCAN_PAUSE - minute);
+    }
 }

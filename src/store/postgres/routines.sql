@@ -30,32 +30,118 @@ CREATE FUNCTION laneq.usage_of(int4) RETURNS SETOF bytea LANGUAGE sql STABLE AS 
     FROM laneq.counters_of($1)
 $$;
 
--- A queue's ready groups: those that have jumped the line, and so have negative turns, or the rest.
-CREATE FUNCTION laneq.ready_groups(queue int4, jumped bool) RETURNS TABLE (turn int8)
+-- The tenants of which anything is known. The shared tenant's `bytes` and `leases` include the
+-- queue's counters 0 and 21, but its `messages` still lack the queue's total.
+CREATE FUNCTION laneq.tenants_of(int4) RETURNS TABLE (
+    name bytea, messages int8, bytes int8, leases int8, saved bytea, has_config bool, has_log bool
+) LANGUAGE sql STABLE AS $$
+    SELECT name, sum(messages)::int8, sum(bytes)::int8, sum(leases)::int8, string_agg(saved, ''),
+           bool_or(has_config), bool_or(has_log)
+    FROM (SELECT name, 0::int8, 0::int8, 0::int8, saved, has_config, due_at IS NOT NULL
+          FROM laneq.tenants WHERE owner = $1
+          UNION ALL SELECT name, messages, bytes, leases, NULL, false, false
+          FROM laneq.tenant_sizes WHERE owner = $1
+          UNION ALL SELECT change.*, NULL, false, false
+          FROM laneq.counters_of($1),
+               unnest(tenants, tenant_messages, tenant_bytes, tenant_leases) change (n, m, b, l)
+          WHERE tenants IS NOT NULL
+          UNION ALL SELECT '', 0::int8, bytes, coalesce(amounts[array_position(counters, 21::int2)], 0),
+                           NULL, false, false
+          FROM laneq.counters_of($1)
+         ) parts (name, messages, bytes, leases, saved, has_config, has_log)
+    GROUP BY name
+$$;
+
+CREATE FUNCTION laneq.read_tenants(queue int4, names bytea[]) RETURNS bytea[]
+LANGUAGE plpgsql $SETTINGS AS $$
+BEGIN
+    RETURN ARRAY (SELECT record_send(one) FROM laneq.tenants_of(queue) one WHERE name = ANY (names));
+END $$;
+
+-- A tenant's ready groups: those that have jumped the line, and so have negative turns, or the rest.
+CREATE FUNCTION laneq.ready_groups(queue int4, its_tenant bytea, jumped bool) RETURNS TABLE (turn int8)
 LANGUAGE sql STABLE AS $$
     SELECT turn FROM laneq.groups
-    WHERE owner = queue AND ready AND CASE WHEN jumped THEN turn < 0
+    WHERE owner = queue AND tenant = its_tenant AND ready AND CASE WHEN jumped THEN turn < 0
         ELSE turn >= coalesce((SELECT ready FROM laneq.floor_of(queue)), 0) END
     ORDER BY turn
 $$;
 
-CREATE FUNCTION laneq.has_ready(queue int4) RETURNS bool LANGUAGE plpgsql $SETTINGS AS $$
+-- The same for all tenants but the shared one.
+CREATE FUNCTION laneq.named_ready_groups(queue int4, jumped bool) RETURNS TABLE (turn int8)
+LANGUAGE sql STABLE AS $$
+    SELECT turn FROM laneq.groups
+    WHERE owner = queue AND tenant <> '' AND ready AND CASE WHEN jumped THEN turn < 0
+        ELSE turn >= coalesce((SELECT ready FROM laneq.floor_of(queue)), 0) END
+    ORDER BY turn
+$$;
+
+CREATE FUNCTION laneq.places_of(int4) RETURNS SETOF laneq.places LANGUAGE sql STABLE AS $$
+    SELECT * FROM laneq.places
+    WHERE owner = $1 AND turn >= coalesce((SELECT places FROM laneq.floor_of($1)), 0)
+$$;
+
+-- This function, like the others with no settings, is called only by routines that have them.
+CREATE FUNCTION laneq.tenant_has_ready(queue int4, tenant bytea) RETURNS bool LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN coalesce((SELECT turn FROM laneq.ready_groups(queue, false) LIMIT 1),
-                    (SELECT turn FROM laneq.ready_groups(queue, true) LIMIT 1)) IS NOT NULL;
+    RETURN coalesce((SELECT turn FROM laneq.ready_groups(queue, tenant, false) LIMIT 1),
+                    (SELECT turn FROM laneq.ready_groups(queue, tenant, true) LIMIT 1)) IS NOT NULL;
+END $$;
+
+-- Whether a receive would find a group. If the queue `has_limits`, true means only that it might.
+CREATE FUNCTION laneq.has_ready(queue int4, has_limits bool) RETURNS bool
+LANGUAGE plpgsql $SETTINGS AS $$
+BEGIN
+    RETURN laneq.tenant_has_ready(queue, '') OR CASE WHEN has_limits
+        THEN (SELECT turn FROM laneq.places_of(queue) WHERE name <> '' ORDER BY turn LIMIT 1)
+        ELSE coalesce((SELECT turn FROM laneq.named_ready_groups(queue, false) LIMIT 1),
+                      (SELECT turn FROM laneq.named_ready_groups(queue, true) LIMIT 1))
+        END IS NOT NULL;
+END $$;
+
+-- Reads the ring, from its front or from behind the turn `after`, until `wanted` tenants have ready
+-- groups. Those are the `names`. A shared tenant that has no place comes first.
+CREATE FUNCTION laneq.next_places(
+    queue int4, after int8, wanted int8, OUT page bytea[], OUT has_more bool, OUT names bytea[]
+) LANGUAGE plpgsql AS $$
+DECLARE
+    place record;
+    has_ready bool;
+BEGIN
+    has_more := false;
+    FOR place IN
+        SELECT NULL::int8 turn, ''::bytea AS name, 0 turns_taken
+        WHERE after IS NULL AND (SELECT turn FROM laneq.places_of(queue) WHERE name = '' LIMIT 1) IS NULL
+        UNION ALL (SELECT turn, name, turns_taken FROM laneq.places
+                   WHERE owner = queue
+                     AND turn >= greatest(after + 1, (SELECT places FROM laneq.floor_of(queue)), 0)
+                   ORDER BY turn)
+    LOOP
+        has_more := (cardinality(names) >= wanted OR cardinality(page) - 1000 >= wanted) IS TRUE;
+        EXIT WHEN has_more;
+        has_ready := laneq.tenant_has_ready(queue, place.name);
+        page := array_append(page, record_send(ROW(place.turn, place.name, place.turns_taken, has_ready,
+            (SELECT saved FROM laneq.tenants WHERE has_ready AND owner = queue AND name = place.name))));
+        IF has_ready AND array_position(names, place.name) IS NULL THEN
+            names := array_append(names, place.name);
+        END IF;
+    END LOOP;
 END $$;
 
 -- Takes a transaction's locks, and reads what it is likely to need. Each statement takes a new
 -- snapshot, so it sees what was committed under the locks that the earlier ones waited for.
--- `lane_queues` are positions in `queues`.
+-- `lane_queues` are positions in `queues`. It claims a `share` of ready groups from each of
+-- `claim_tenants`, or else shares `claim_count` out among the next `claim_places` of the ring.
 CREATE FUNCTION laneq.open(
     queue_lock int4, number_count int4, reads_usage bool, reads_next bool, makes_rows bool,
     queues int4[], versions int8[],
     lane_queues int4[], lane_keys uuid[],
     key_owners int4[], key_hashes uuid[],
-    claim_from int4, claim_count int8, has_jumps bool, run int8, message_count int8, largest int8,
+    claim_from int4, has_limits bool, claim_places int8, claim_after int8, claim_tenants bytea[],
+    claim_count int8, has_jumps bool, run int8, message_count int8, largest int8,
     OUT server_time int8, OUT numbers int8[], OUT changed bytea[], OUT usage bytea[],
-    OUT made bytea[], OUT locked bytea[], OUT claimed bytea[], OUT followers bytea[],
+    OUT made bytea[], OUT locked bytea[], OUT ring bytea[], OUT has_more_places bool,
+    OUT ring_tenants bytea[], OUT share int8, OUT claimed bytea[], OUT followers bytea[],
     OUT found_keys bytea[]
 ) LANGUAGE plpgsql $SETTINGS AS $$
 DECLARE
@@ -64,6 +150,7 @@ DECLARE
     epochs int8[];
     made_keys uuid[];
     deep laneq.groups[];
+    jumped bytea[];
 BEGIN
     FOR nth IN 1 .. coalesce(cardinality(queues), 0) LOOP
         -- This lock keeps the queue from being changed or deleted. It is taken in a condition,
@@ -73,8 +160,9 @@ BEGIN
         END IF;
         epochs[nth] := coalesce(its_epoch, 0);
         IF latest IS DISTINCT FROM versions[nth] THEN
-            changed := changed || record_send(ROW(
-                queues[nth], latest, (SELECT settings FROM laneq.catalog WHERE number = queues[nth])));
+            changed := changed || record_send(ROW(queues[nth], (
+                SELECT record_send(ROW(version, settings, limits_leases, limits_backlog))
+                FROM laneq.catalog WHERE number = queues[nth])));
         END IF;
     END LOOP;
 
@@ -107,24 +195,45 @@ BEGIN
                 ORDER BY sequence LIMIT 1) follower);
     END IF;
 
-    IF has_jumps THEN
-        SELECT array_agg(record_send(ROW(ctid, whole, NULL::bytea))), claim_count - count(*)
-        INTO claimed, claim_count
-        FROM (SELECT ctid, groups whole FROM laneq.groups
-              WHERE owner = claim_from AND ready AND turn < 0
-              ORDER BY turn LIMIT claim_count FOR UPDATE SKIP LOCKED) taken;
+    IF has_limits THEN
+        PERFORM pg_advisory_xact_lock(~queue_lock, claim_from);
     END IF;
-    IF claim_count > 0 THEN
+    share := claim_count;
+    IF claim_places > 0 THEN
+        IF has_limits OR claim_after IS NOT NULL
+            OR (SELECT turn FROM laneq.places_of(claim_from) ORDER BY turn LIMIT 1) IS NOT NULL
+        THEN
+            SELECT * INTO ring, has_more_places, claim_tenants
+            FROM laneq.next_places(claim_from, claim_after, claim_places);
+            share := coalesce(ceil(claim_count::numeric / cardinality(claim_tenants)), 0);
+        ELSE
+            claim_tenants := '{""}';
+        END IF;
+        IF has_limits AND claim_tenants IS NOT NULL THEN
+            ring_tenants := laneq.read_tenants(claim_from, claim_tenants);
+        END IF;
+    END IF;
+    IF share > 0 AND has_jumps THEN
+        SELECT array_agg(record_send(ROW(ctid, whole, NULL::bytea))), array_agg(its_tenant)
+        INTO claimed, jumped
+        FROM unnest(claim_tenants) its_tenant, LATERAL (
+            SELECT ctid, groups whole FROM laneq.groups
+            WHERE owner = claim_from AND tenant = its_tenant AND ready AND turn < 0
+            ORDER BY turn LIMIT share FOR UPDATE SKIP LOCKED) taken;
+    END IF;
+    IF share > 0 THEN
         SELECT claimed || array_agg(record_send(ROW(ctid, whole, (
                    SELECT content FROM laneq.messages
                    WHERE owner = claim_from AND lane = taken.lane AND sequence = head
                      AND octet_length(content) <= largest)))),
                array_agg(whole) FILTER (WHERE run > 1)
         INTO claimed, deep
-        FROM (SELECT ctid, lane, head, groups whole FROM laneq.groups
-              WHERE owner = claim_from AND ready
-                AND turn >= coalesce((SELECT ready FROM laneq.floor_of(claim_from)), 0)
-              ORDER BY turn LIMIT claim_count FOR UPDATE SKIP LOCKED) taken;
+        FROM unnest(claim_tenants) its_tenant, LATERAL (
+            SELECT ctid, lane, head, groups whole FROM laneq.groups
+            WHERE owner = claim_from AND tenant = its_tenant AND ready
+              AND turn >= coalesce((SELECT ready FROM laneq.floor_of(claim_from)), 0)
+            ORDER BY turn LIMIT share - coalesce(cardinality(array_positions(jumped, its_tenant)), 0)
+            FOR UPDATE SKIP LOCKED) taken;
         -- The messages behind the heads are read until there are `message_count` in all.
         IF deep IS NOT NULL THEN
             followers := followers || ARRAY (
@@ -159,23 +268,28 @@ BEGIN
 END $$;
 
 -- Writes what a transaction has changed. A group with no `row_id` is new, and one with no `turn`
--- goes to the back of the line, plus its `jump`. The counters of an owner end at its `count_ends`.
+-- goes to the back of the line, plus its `jump`. The counters of an owner end at its `count_ends`,
+-- and the sizes of its tenants at its `size_ends`.
 CREATE FUNCTION laneq.write(
     floor_lock int8, is_own bool,
     new_owners int4[], new_lanes uuid[], new_sequences int8[], new_sent_at int8[],
-    new_visible_at int8[], new_entries bytea[], new_contents bytea[],
+    new_visible_at int8[], new_entries bytea[], new_contents bytea[], new_dues_at int8[],
+    new_ids bytea[], new_tenants bytea[], new_weights int8[],
     gone_owners int4[], gone_lanes uuid[], gone_sequences int8[],
     row_ids tid[], owners int4[], lanes uuid[], depths int8[], weights int8[], heads int8[],
     heads_sent_at int8[], front_ends int8[], turns int8[], jumps int8[], dues_at int8[],
     in_flights int8[], delayeds int8[], are_held bool[], are_paused bool[], are_ready bool[],
-    have_failed bool[], names bytea[], fronts bytea[],
+    have_failed bool[], names bytea[], fronts bytea[], tenants bytea[], scheduleds int8[],
+    deadlines int8[],
     emptied tid[],
     key_owners int4[], key_hashes uuid[], key_sequences int8[], key_expiries int8[],
     count_owners int4[], count_ends int4[], count_bytes int8[], count_keys int8[],
-    count_history int8[], count_numbers int2[], count_amounts int8[]
+    count_history int8[], size_ends int4[], count_numbers int2[], count_amounts int8[],
+    size_names bytea[], size_messages int8[], size_bytes int8[], size_leases int8[]
 ) RETURNS void LANGUAGE plpgsql $SETTINGS AS $$
 DECLARE
     first int4 := 1;
+    first_size int4 := 1;
     has_lock text := CASE WHEN NOT is_own THEN 'laneq_floor.of_' || 'laneq.turns'::regclass::oid END;
     ignored text;
 BEGIN
@@ -193,7 +307,8 @@ BEGIN
     IF new_owners IS NOT NULL THEN
         INSERT INTO laneq.messages
         SELECT unnest(new_owners), unnest(new_lanes), unnest(new_sequences), unnest(new_sent_at),
-               unnest(new_visible_at), unnest(new_entries), unnest(new_contents);
+               unnest(new_visible_at), unnest(new_entries), unnest(new_contents), unnest(new_dues_at),
+               unnest(new_ids), unnest(new_tenants), unnest(new_weights);
     END IF;
     IF gone_owners IS NOT NULL THEN
         DELETE FROM laneq.messages WHERE ctid = ANY (ARRAY (
@@ -206,16 +321,18 @@ BEGIN
     IF array_remove(row_ids, NULL) <> '{}' THEN
         UPDATE laneq.groups
         SET (depth, weight, head, head_sent_at, front_end, turn, due_at, in_flight, delayed, held,
-             paused, ready, head_failed, name, front)
+             paused, ready, head_failed, name, front, tenant, scheduled, deadline)
           = (new.depth, new.weight, new.head, new.head_sent_at, new.front_end,
              coalesce(new.turn, nextval('laneq.turns') + new.jump), new.due_at, new.in_flight,
-             new.delayed, new.held, new.paused, new.ready, new.head_failed, new.name, new.front)
+             new.delayed, new.held, new.paused, new.ready, new.head_failed, new.name, new.front,
+             new.tenant, new.scheduled, new.deadline)
         FROM (SELECT unnest(row_ids) row_id, unnest(depths) depth, unnest(weights) weight,
                      unnest(heads) head, unnest(heads_sent_at) head_sent_at,
                      unnest(front_ends) front_end, unnest(turns) turn, unnest(jumps) jump,
                      unnest(dues_at) due_at, unnest(in_flights) in_flight, unnest(delayeds) delayed,
                      unnest(are_held) held, unnest(are_paused) paused, unnest(are_ready) ready,
-                     unnest(have_failed) head_failed, unnest(names) AS name, unnest(fronts) front) new
+                     unnest(have_failed) head_failed, unnest(names) AS name, unnest(fronts) front,
+                     unnest(tenants) tenant, unnest(scheduleds) scheduled, unnest(deadlines) deadline) new
         WHERE groups.ctid = new.row_id;
     END IF;
     IF array_position(row_ids, NULL) > 0 THEN
@@ -223,12 +340,13 @@ BEGIN
         SELECT owner, lane, depth, weight, head, head_sent_at, front_end,
                coalesce(turn, nextval('laneq.turns') + jump), due_at, in_flight, delayed, held,
                paused, ready, head_failed, name, front,
-               (SELECT epoch FROM laneq.catalog WHERE number = owner)
+               (SELECT epoch FROM laneq.catalog WHERE number = owner), tenant, scheduled, deadline
         FROM unnest(row_ids, owners, lanes, depths, weights, heads, heads_sent_at, front_ends, turns,
                     jumps, dues_at, in_flights, delayeds, are_held, are_paused, are_ready,
-                    have_failed, names, fronts)
+                    have_failed, names, fronts, tenants, scheduleds, deadlines)
              new (row_id, owner, lane, depth, weight, head, head_sent_at, front_end, turn, jump,
-                  due_at, in_flight, delayed, held, paused, ready, head_failed, name, front)
+                  due_at, in_flight, delayed, held, paused, ready, head_failed, name, front, tenant,
+                  scheduled, deadline)
         WHERE row_id IS NULL;
     END IF;
     IF emptied IS NOT NULL THEN
@@ -243,9 +361,88 @@ BEGIN
         INSERT INTO laneq.counters
         VALUES (count_owners[nth], nextval('laneq.turns'), count_bytes[nth], count_keys[nth],
                 count_history[nth], count_numbers[first:count_ends[nth]],
-                count_amounts[first:count_ends[nth]]);
+                count_amounts[first:count_ends[nth]], size_names[first_size:size_ends[nth]],
+                size_messages[first_size:size_ends[nth]], size_bytes[first_size:size_ends[nth]],
+                size_leases[first_size:size_ends[nth]]);
         first := count_ends[nth] + 1;
+        first_size := size_ends[nth] + 1;
     END LOOP;
+END $$;
+
+-- Sees to it that a named tenant has a place when this transaction commits. The lock keeps a place
+-- from being deleted until then. An older snapshot may show one that is gone, so it adds another.
+CREATE FUNCTION laneq.keep_place(queue int4, tenant bytea) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF current_setting('transaction_isolation') = 'read committed' THEN
+        PERFORM FROM laneq.places
+        WHERE owner = queue AND name = tenant
+          AND turn >= coalesce((SELECT places FROM laneq.floor_of(queue)), 0)
+        LIMIT 1 FOR KEY SHARE SKIP LOCKED;
+    END IF;
+    IF NOT FOUND THEN
+        INSERT INTO laneq.places (owner, name, turn)
+        SELECT queue, joining, nextval('laneq.turns') FROM unnest(ARRAY['', tenant]) joining
+        WHERE joining <> '' OR (SELECT turn FROM laneq.places_of(queue) WHERE name = '' LIMIT 1) IS NULL;
+    END IF;
+END $$;
+
+-- Deletes those of the places `gone` that nobody has locked. The caller decided on that from an
+-- earlier snapshot, so each of `names` keeps a place if it now has a ready group, and fewer leases
+-- than its `full_at`.
+CREATE FUNCTION laneq.vacate_places(queue int4, gone int8[], names bytea[], full_at int8[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    waiting bytea[];
+BEGIN
+    DELETE FROM laneq.places WHERE ctid = ANY (ARRAY (
+        SELECT ctid FROM laneq.places WHERE owner = queue AND turn = ANY (gone) FOR UPDATE SKIP LOCKED));
+    waiting := ARRAY (SELECT one FROM unnest(names) one
+                      WHERE one <> '' AND laneq.tenant_has_ready(queue, one));
+    IF waiting <> '{}' THEN
+        PERFORM laneq.keep_place(queue, name)
+        FROM (SELECT name FROM laneq.tenants_of(queue)
+              WHERE name = ANY (waiting) AND (leases >= full_at[array_position(names, name)]) IS NOT TRUE
+              OFFSET 0) unlimited;
+    END IF;
+END $$;
+
+-- Writes what a transaction has changed about a queue's tenants. It follows `write`, whose lock
+-- covers the turns that it takes. A place that another receive is moving is left to that one.
+CREATE FUNCTION laneq.write_tenants(
+    queue int4,
+    saved_names bytea[], saved_values bytea[], have_config bool[], dues_at int8[],
+    served int8[], taken int4[], have_moved bool[],
+    gone int8[], rechecked bytea[], full_at int8[],
+    offered bytea[]
+) RETURNS void LANGUAGE plpgsql $SETTINGS AS $$
+BEGIN
+    FOR nth IN 1 .. coalesce(cardinality(saved_names), 0) LOOP
+        IF saved_values[nth] IS NULL THEN
+            DELETE FROM laneq.tenants WHERE owner = queue AND name = saved_names[nth];
+        ELSE
+            INSERT INTO laneq.tenants
+            VALUES (queue, have_config[nth], dues_at[nth], saved_names[nth], saved_values[nth])
+            ON CONFLICT (owner, name) DO UPDATE
+            SET (has_config, due_at, saved) = (excluded.has_config, excluded.due_at, excluded.saved);
+        END IF;
+    END LOOP;
+    FOR nth IN 1 .. coalesce(cardinality(served), 0) LOOP
+        IF served[nth] IS NULL THEN
+            INSERT INTO laneq.places VALUES (queue, taken[nth], nextval('laneq.turns'), '');
+        ELSE
+            UPDATE laneq.places
+            SET turns_taken = taken[nth],
+                turn = CASE WHEN have_moved[nth] THEN nextval('laneq.turns') ELSE turn END
+            WHERE ctid = (SELECT ctid FROM laneq.places WHERE owner = queue AND turn = served[nth]
+                          LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED);
+        END IF;
+    END LOOP;
+    IF gone IS NOT NULL OR rechecked IS NOT NULL THEN
+        PERFORM laneq.vacate_places(queue, gone, rechecked, full_at);
+    END IF;
+    IF offered IS NOT NULL THEN
+        PERFORM laneq.keep_place(queue, one) FROM unnest(offered) one;
+    END IF;
 END $$;
 
 -- Moves acked messages to the history.
@@ -258,10 +455,10 @@ BEGIN
         WITH acked AS (
             DELETE FROM laneq.messages
             WHERE owner = owners[nth] AND lane = lanes[nth] AND sequence = sequences[nth]
-            RETURNING owner, sequence, content)
+            RETURNING owner, sequence, content, id)
         INSERT INTO laneq.history
         SELECT owner, labels[nth], sequence, nextval('laneq.numbers'), now, expiries[nth],
-               weights[nth], content
+               weights[nth], content, id
         FROM acked;
     END LOOP;
 END $$;
@@ -295,6 +492,17 @@ BEGIN
     WHERE owner = $1 AND key = $2;
 END $$;
 
+-- Deletes the rows of the `idle` tenants, which hold nothing. The shared tenant is among them when
+-- no other holds anything, and the queue then needs no ring.
+CREATE FUNCTION laneq.forget_tenants(queue int4, idle bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM laneq.tenant_sizes WHERE owner = queue AND name = ANY (idle);
+    PERFORM laneq.vacate_places(
+        queue, ARRAY (SELECT turn FROM unnest(idle) one, LATERAL (
+            SELECT turn FROM laneq.places_of(queue) WHERE name = one OFFSET 0) its_places),
+        idle, NULL);
+END $$;
+
 -- Folds the counters of each of `owners` into one row, and raises its floors.
 CREATE FUNCTION laneq.compact(queue_lock int4, floor_lock int8, owners int4[]) RETURNS void
 LANGUAGE plpgsql $SETTINGS AS $$
@@ -302,6 +510,7 @@ DECLARE
     one int4;
     horizon int8 := nextval('laneq.turns');
     lowest int8;
+    idle bytea[];
 BEGIN
     -- After this, every turn up to the horizon has been committed or never will be.
     SELECT least(horizon, min(key) - floor_lock) INTO horizon
@@ -322,17 +531,35 @@ BEGIN
         WITH folded AS (
             DELETE FROM laneq.counters
             WHERE owner = one AND turn >= coalesce((SELECT counters FROM laneq.floor_of(one)), 0)
-            RETURNING bytes, keys, history_bytes)
-        INSERT INTO laneq.counters
-        SELECT one, lowest, sums.*, totals.*
-        FROM (SELECT sum(bytes), sum(keys), sum(history_bytes) FROM folded HAVING count(*) > 0) sums,
-             laneq.totals_of(one) totals;
+            RETURNING *),
+        summed AS (
+            INSERT INTO laneq.counters
+            SELECT one, lowest, sums.*, totals.*
+            FROM (SELECT sum(bytes), sum(keys), sum(history_bytes) FROM folded HAVING count(*) > 0) sums,
+                 laneq.totals_of(one) totals),
+        sized AS (
+            INSERT INTO laneq.tenant_sizes AS size
+            SELECT one, sum(change.messages), sum(change.bytes), sum(change.leases), change.name
+            FROM folded, unnest(tenants, tenant_messages, tenant_bytes, tenant_leases)
+                 change (name, messages, bytes, leases)
+            GROUP BY change.name
+            ON CONFLICT (owner, name) DO UPDATE
+            SET (messages, bytes, leases) = (size.messages + excluded.messages,
+                                             size.bytes + excluded.bytes, size.leases + excluded.leases)
+            RETURNING name, messages, bytes, leases)
+        SELECT array_agg(name) INTO idle FROM sized WHERE (messages, bytes, leases) = (0, 0, 0);
+        IF idle IS NOT NULL THEN
+            PERFORM laneq.forget_tenants(one, idle);
+        END IF;
         WITH lower AS (
             DELETE FROM laneq.floors
             WHERE owner = one AND counters >= (SELECT counters FROM laneq.floor_of(one))
             RETURNING owner)
         INSERT INTO laneq.floors
-        SELECT one, lowest, least(lowest, (SELECT turn FROM laneq.ready_groups(one, false) LIMIT 1))
+        SELECT one, lowest,
+               least(lowest, (SELECT turn FROM laneq.ready_groups(one, '', false) LIMIT 1),
+                     (SELECT turn FROM laneq.named_ready_groups(one, false) LIMIT 1)),
+               least(lowest, (SELECT turn FROM laneq.places_of(one) ORDER BY turn LIMIT 1))
         FROM (SELECT count(*) FROM lower) deleted_first;
     END LOOP;
 END $$;

@@ -149,11 +149,12 @@ impl PgStore {
         let queues = Vec::from_iter(queues.map(|queue| (queue.number, queue.version())));
         (!queues.is_empty()).then(|| {
             query_rows!(
-                "SELECT number FROM unnest($1, $2, $3) queue (number, known, is_paused)
+                "SELECT number FROM unnest($1, $2, $3, $4) queue (number, known, is_paused, has_limits)
                  LEFT JOIN laneq.catalog USING (number)
-                 WHERE version IS DISTINCT FROM known OR (NOT is_paused AND laneq.has_ready(number))",
+                 WHERE version IS DISTINCT FROM known
+                    OR (NOT is_paused AND laneq.has_ready(number, has_limits))",
                 queues.iter(),
-                |queue| [queue.0, queue.1.number, queue.1.is_paused],
+                |queue| [queue.0, queue.1.number, queue.1.is_paused, queue.1.limits.on_leases],
             )
         })
     }

@@ -180,7 +180,9 @@ impl Failure {
                 "set the pooler to transaction or session mode, or connect directly"
             }
             // Supavisor reports a full pool, and a server that it has lost, as an internal error.
-            Some(SqlState::INTERNAL_ERROR) if SUPAVISOR_OUTAGES.into_iter().any(says) => {
+            Some(SqlState::INTERNAL_ERROR)
+                if SUPAVISOR_FULL.into_iter().chain(SUPAVISOR_LOST).any(says) =>
+            {
                 return None;
             }
             _ if self.is_disconnected || self.is_in(&TRANSIENT) => return None,
@@ -193,8 +195,9 @@ impl Failure {
 /// has become a standby, and a transaction that was idle or open for too long.
 const TRANSIENT: [&str; 7] = ["08", "40", "53", "57", "25006", "25P03", "25P04"];
 
-const SUPAVISOR_OUTAGES: [&str; 5] =
-    ["max client", "maxclients", "unable to check out", "dbhandler exited", "db_termination"];
+/// How Supavisor says, in lower case, that it has no connection to spare, or has lost its server.
+pub(super) const SUPAVISOR_FULL: [&str; 3] = ["max client", "maxclients", "unable to check out"];
+const SUPAVISOR_LOST: [&str; 2] = ["dbhandler exited", "db_termination"];
 
 #[cfg(test)]
 mod tests {

@@ -19,6 +19,6 @@ pub(super) use self::abort::{Abort, TxnResult};
 pub(super) use self::conn::{Conn, PLANNER_SETTINGS, Timeout};
 pub(super) use self::connect::{Address, Session};
 pub(super) use self::pool::Pool;
-pub(super) use self::query::{Number, Param, Query, RowId};
+pub(super) use self::query::{Name, Number, Param, Query, RowId};
 pub(super) use self::row::{Fields, Row};
 pub(crate) use self::savepoint::UserTransaction;

@@ -18,8 +18,6 @@ use crate::sys::sync::Mutex;
 
 /// How long the pool does not try to grow after it has failed to.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(2);
-/// A connection that is unused for this long is closed, since other processes may need its place.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) struct Pool {
     pub(crate) address: Arc<Address>,
@@ -66,6 +64,8 @@ pub(crate) struct Pooled<'a> {
 impl Pool {
     /// How long a call waits for a connection to come free.
     pub(crate) const WAIT: Duration = Duration::from_secs(30);
+    /// A connection that is unused for this long is closed, since other processes may need its place.
+    pub(crate) const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
     pub(crate) fn new(address: Address, size: usize) -> Self {
         let (line, state, changed, starved) = Default::default();
@@ -154,7 +154,7 @@ impl Pool {
     }
 
     pub(crate) fn close_unneeded(&self) {
-        self.state.lock().idle.retain(|(_, since)| since.elapsed() < IDLE_TIMEOUT);
+        self.state.lock().idle.retain(|(_, since)| since.elapsed() < Self::IDLE_TIMEOUT);
     }
 }
 

@@ -1,5 +1,6 @@
 //! A statement with its parameters, and how this crate's types are bound and read.
 
+use std::borrow::Borrow;
 use std::fmt;
 
 use bytes::{BufMut, BytesMut};
@@ -8,6 +9,7 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checke
 use crate::error::Result;
 use crate::rules::fingerprint::Fingerprint;
 use crate::sys::time::Time;
+use crate::types::id::MessageId;
 
 /// The text is constant, so every value is a bound parameter. `laneq.` in it stands for the schema.
 pub(crate) struct Query {
@@ -95,6 +97,8 @@ typed! {
     Time => INT8, INT8_ARRAY;
     Fingerprint => UUID, UUID_ARRAY;
     RowId => TID, TID_ARRAY;
+    Name => BYTEA, BYTEA_ARRAY;
+    MessageId => BYTEA, BYTEA_ARRAY;
     String => TEXT, TEXT_ARRAY;
     Vec<u8> => BYTEA, BYTEA_ARRAY;
 }
@@ -205,6 +209,53 @@ impl FromSql<'_> for Fingerprint {
     }
 
     accepts!(UUID);
+}
+
+/// The halves of an ID are little-endian, as they are in a message's entry.
+impl ToSql for MessageId {
+    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Converted<IsNull> {
+        let (queue, sequence) = self.parts();
+        out.put_u64_le(queue);
+        out.put_u64_le(sequence);
+        Ok(IsNull::No)
+    }
+
+    accepts!(BYTEA);
+    to_sql_checked!();
+}
+
+/// The name of a group or a tenant. It is a `bytea`, because it may hold a NUL.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Name(pub(crate) String);
+
+impl From<&str> for Name {
+    fn from(name: &str) -> Self {
+        Self(name.to_owned())
+    }
+}
+
+impl Borrow<str> for Name {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl ToSql for Name {
+    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Converted<IsNull> {
+        out.put_slice(self.0.as_bytes());
+        Ok(IsNull::No)
+    }
+
+    accepts!(BYTEA);
+    to_sql_checked!();
+}
+
+impl FromSql<'_> for Name {
+    fn from_sql(_: &Type, raw: &[u8]) -> Converted<Self> {
+        Ok(str::from_utf8(raw)?.into())
+    }
+
+    accepts!(BYTEA);
 }
 
 /// A row's `ctid`. It finds the row with no index, for as long as the row is locked and unchanged.

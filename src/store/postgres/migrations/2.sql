@@ -31,6 +31,11 @@ CREATE TABLE laneq.counters (
     history_bytes int8   NOT NULL,
     counters      int2[] NOT NULL,
     amounts       int8[] NOT NULL,
+    -- The changes to the sizes of tenants, which `compact` moves to `tenant_sizes`.
+    tenants         bytea[],
+    tenant_messages int8[],
+    tenant_bytes    int8[],
+    tenant_leases   int8[],
     PRIMARY KEY (owner, turn)
 ) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0,
         vacuum_truncate = false);
@@ -46,13 +51,15 @@ FROM (SELECT owner, counter, amount FROM laneq.counters_1
 WHERE owner IN (SELECT number FROM laneq.catalog) GROUP BY owner;
 DROP TABLE laneq.counters_1;
 
--- Where scans may begin: no live row of `counters` has a turn below `counters`, and no ready group
--- one from 0 to below `ready`. An old snapshot keeps the dead rows there from being removed. The
--- table is unlogged, so a crash or a failover, which can set `turns` back, empties it.
+-- Where scans may begin: no live row of `counters` or `places` has a turn below the column of that
+-- name, and no ready group one from 0 to below `ready`. An old snapshot keeps the dead rows there
+-- from being removed. The table is unlogged, so a crash or a failover, which can set `turns` back,
+-- empties it.
 CREATE UNLOGGED TABLE laneq.floors (
     owner    int4 NOT NULL,
     counters int8 NOT NULL,
     ready    int8 NOT NULL,
+    places   int8 NOT NULL,
     PRIMARY KEY (owner, counters, ready)
 ) WITH (vacuum_truncate = false);
 
@@ -62,6 +69,109 @@ ALTER TABLE laneq.catalog ADD COLUMN epoch int8 NOT NULL DEFAULT 0;
 ALTER TABLE laneq.groups ADD COLUMN epoch int8 NOT NULL DEFAULT 0,
     DROP CONSTRAINT groups_pkey, ADD PRIMARY KEY (owner, lane, epoch);
 
+-- A group belongs to the `tenant` of its head, and the shared tenant's name is empty. Its `scheduled`
+-- messages are no part of its depth. None of its messages has a `due_at` before its `deadline`.
+ALTER TABLE laneq.groups ADD COLUMN tenant bytea NOT NULL DEFAULT '',
+    ADD COLUMN scheduled int8 NOT NULL DEFAULT 0, ADD COLUMN deadline int8;
+
+-- A scheduled message has the negative of its `sequence`, so reads of its group pass it by.
+ALTER TABLE laneq.messages
+    -- When it is to join its group, or the earliest that it can expire. Only this is ever updated.
+    ADD COLUMN due_at int8,
+    -- Its ID, unless `sequence` gives that.
+    ADD COLUMN id bytea,
+    -- These two are null for the shared tenant.
+    ADD COLUMN tenant bytea, ADD COLUMN weight int8;
+ALTER TABLE laneq.history ADD COLUMN id bytea;
+
+-- Whether some tenant's own settings limit its leases, or its backlog.
+ALTER TABLE laneq.catalog ADD COLUMN limits_leases bool NOT NULL DEFAULT false,
+    ADD COLUMN limits_backlog bool NOT NULL DEFAULT false;
+
+-- The tenants that have settings of their own, or deliveries that count against a rate.
+CREATE TABLE laneq.tenants (
+    owner      int4  NOT NULL,
+    has_config bool  NOT NULL,
+    -- When the log of its deliveries is next looked at, if it has one.
+    due_at     int8,
+    name       bytea NOT NULL,
+    saved      bytea NOT NULL,
+    PRIMARY KEY (owner, name)
+) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.01, vacuum_truncate = false);
+CREATE INDEX tenants_due ON laneq.tenants (due_at) WHERE due_at IS NOT NULL;
+
+-- What tenants held when the counters were last folded. The shared tenant holds what the others do
+-- not, so its row has the negative of their sum, and its own messages need no counting.
+CREATE TABLE laneq.tenant_sizes (
+    owner    int4  NOT NULL,
+    messages int8  NOT NULL,
+    bytes    int8  NOT NULL,
+    leases   int8  NOT NULL,
+    name     bytea NOT NULL,
+    PRIMARY KEY (owner, name)
+) WITH (fillfactor = 70, autovacuum_vacuum_scale_factor = 0.01, vacuum_truncate = false);
+
+-- The ring in which tenants take turns. The table has no unique index, so nobody waits to add a row,
+-- and a row can move while others have it locked `FOR KEY SHARE`.
+CREATE TABLE laneq.places (
+    owner       int4  NOT NULL,
+    turns_taken int4  NOT NULL DEFAULT 0,
+    turn        int8  NOT NULL,
+    name        bytea NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0,
+        vacuum_truncate = false);
+ALTER TABLE laneq.places REPLICA IDENTITY FULL;
+CREATE INDEX places_in_order ON laneq.places (owner, turn);
+CREATE INDEX places_by_name ON laneq.places (owner, name, turn);
+
+-- On a standard queue the group is the tenant. The queue's kind follows its seed, name and pause.
+UPDATE laneq.groups SET tenant = name
+WHERE name <> '' AND owner IN (SELECT number FROM laneq.catalog WHERE CASE WHEN is_queue
+                               THEN get_byte(settings, 35 + octet_length(name)) = 1 END);
+UPDATE laneq.messages SET (tenant, weight) = (groups.tenant, groups.weight) FROM laneq.groups
+WHERE (groups.owner, groups.lane) = (messages.owner, messages.lane) AND groups.tenant <> '';
+INSERT INTO laneq.tenant_sizes
+SELECT owner, sum(sign * depth), sum(sign * weight), sum(sign * in_flight), counted_for
+FROM laneq.groups, LATERAL (VALUES (tenant, 1), ('', -1)) parts (counted_for, sign)
+WHERE tenant <> '' GROUP BY owner, counted_for;
+INSERT INTO laneq.places (owner, name, turn)
+SELECT owner, tenant, nextval('laneq.turns') FROM laneq.groups
+WHERE ready AND tenant <> '' GROUP BY owner, tenant ORDER BY min(turn);
+
+-- A dead letter keeps the ID of its send. In the history, only its content has that, behind its
+-- group, its deduplication ID, its attributes and its lane.
+UPDATE laneq.messages SET id = substring(entry FROM 22 FOR 16) WHERE get_byte(entry, 20) = 1;
+DO $$
+DECLARE
+    letter record;
+    bytes bytea;
+    at int4;
+    attributes int4;
+BEGIN
+    FOR letter IN SELECT owner, sequence, content FROM laneq.history
+                  WHERE get_byte(substring(content FOR 1), 0) & 2 = 2 LOOP
+        bytes := letter.content || '';
+        at := 11 + get_byte(bytes, 9) + 256 * get_byte(bytes, 10);
+        at := at + 2 + get_byte(bytes, at) + 256 * get_byte(bytes, at + 1);
+        attributes := get_byte(bytes, at) + 256 * get_byte(bytes, at + 1);
+        at := at + 2;
+        FOR nth IN 1 .. attributes LOOP
+            at := at + 3 + get_byte(bytes, at) + 256 * get_byte(bytes, at + 1);
+            at := at + 4 + (SELECT sum(get_byte(bytes, at + n) << 8 * n) FROM generate_series(0, 3) n);
+        END LOOP;
+        UPDATE laneq.history SET id = substring(bytes FROM at + 17 FOR 16)
+        WHERE owner = letter.owner AND sequence = letter.sequence;
+    END LOOP;
+END $$;
+
+DROP INDEX laneq.groups_ready;
+CREATE INDEX groups_ready ON laneq.groups (owner, tenant, turn) WHERE ready;
+CREATE INDEX groups_ready_named ON laneq.groups (owner, turn) WHERE ready AND tenant <> '';
+CREATE INDEX messages_due ON laneq.messages (owner, lane, due_at, abs(sequence))
+    WHERE due_at IS NOT NULL;
+CREATE INDEX messages_by_id ON laneq.messages (owner, id) WHERE id IS NOT NULL;
+CREATE INDEX history_by_id ON laneq.history (owner, id) WHERE id IS NOT NULL;
+
 -- Whoever could use the schema's tables can use the new ones.
 DO $$
 DECLARE
@@ -69,7 +179,8 @@ DECLARE
 BEGIN
     FOR granted IN SELECT * FROM aclexplode((SELECT coalesce(relacl, acldefault('r', relowner)) FROM pg_class
                                              WHERE oid = 'laneq.groups'::regclass)) LOOP
-        EXECUTE format('GRANT %s ON laneq.clock, laneq.counters, laneq.floors TO %s',
+        EXECUTE format('GRANT %s ON laneq.clock, laneq.counters, laneq.floors, laneq.places, '
+                       'laneq.tenants, laneq.tenant_sizes TO %s',
                        granted.privilege_type, coalesce(nullif(granted.grantee, 0)::regrole::text, 'PUBLIC'));
     END LOOP;
 END $$;

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::handle::Assumed;
-use super::receive::{Leases, Receive};
+use super::lease::Receive;
+use super::receive::Leases;
 use super::send::Sends;
 use super::settle::Settlements;
 use super::{PgQueue, Version};
@@ -176,7 +177,7 @@ impl PgQueue {
                     settlements.push(call);
                 }
                 Call::Receive(call, _) => {
-                    call.add_claim(self, &mut locks.claim);
+                    call.add_claim(self, &version, &mut locks.claim);
                     receives.push(call);
                 }
             }
@@ -186,11 +187,12 @@ impl PgQueue {
         locks.skips_usage = sends.is_empty()
             && version.rules.history.load() == Millis::ZERO
             && version.config.get_dead_letter_queue() != Some(&self.name);
-        let ready = self.open(txn, locks).await?;
+        let claim = locks.claim.clone();
+        let claimed = self.open(txn, locks).await?;
         let sends = sends.into_iter().map(|(call, routes)| call.apply(self, routes, txn)).collect();
         let settle = |call: &Settlements| call.apply(self, txn);
         let settlements = settlements.into_iter().map(settle).collect::<TxnResult<_>>()?;
-        let receives = self.lease(&receives, ready, txn).await?;
+        let receives = self.lease(&receives, claim, claimed, txn).await?;
         Ok(Answers { version, sends, settlements, receives })
     }
 
@@ -208,7 +210,11 @@ impl PgQueue {
                 }
                 Call::Settle(call, replier) => {
                     let outcomes = answers.and_then(|(_, outcomes, _)| next_answer(outcomes));
+                    let has_no_effect = matches!(outcomes, Err(Error::Unavailable { .. }));
                     _ = replier.send(outcomes.map(|outcomes| call.finish(outcomes)));
+                    if has_no_effect && call.settlement.is_none() {
+                        self.retry_undo(call);
+                    }
                 }
                 Call::Receive(_, replier) => {
                     let found = answers.and_then(|(.., receives)| next_answer(receives));

@@ -12,11 +12,11 @@ use crate::rules::counters::Counter;
 use crate::rules::fingerprint::Fingerprint;
 use crate::rules::reserve::Reserve;
 use crate::store::AnyMessage;
-use crate::store::postgres::counters::Counts;
-use crate::store::postgres::database::{Abort, Number, Query, Row, TxnResult};
-use crate::store::postgres::txn::{Entry, Lane, LaneId, Txn, get_entry, read_content};
+use crate::store::postgres::counters::{Counts, Gauge};
+use crate::store::postgres::database::{Name, Number, Query, Row, TxnResult};
+use crate::store::postgres::txn::{Lane, LaneId, Txn, position_of, read_content, sent_entry};
 use crate::sys::time::{Millis, Time};
-use crate::types::group::{GroupCursor, GroupInfo, GroupPage, GroupQuery, MessageState};
+use crate::types::group::{Blocked, GroupCursor, GroupInfo, GroupPage, GroupQuery, MessageState};
 use crate::types::query::PeekQuery;
 use crate::types::stats::{MessageCounts, Stats, Totals};
 
@@ -42,7 +42,8 @@ const STATS: &str = concat!(
      FROM (SELECT coalesce(sum(depth), 0)::int8 AS depth,
                   coalesce(sum(in_flight), 0)::int8 AS in_flight,
                   coalesce(sum(delayed), 0)::int8 AS delayed,
-                  count(*) AS groups,
+                  coalesce(sum(scheduled), 0)::int8 AS scheduled,
+                  count(*) FILTER (WHERE depth > 0 OR paused) AS groups,
                   count(*) FILTER (WHERE in_flight > 0) AS in_flight_groups,
                   count(*) FILTER (WHERE held) AS held_groups,
                   count(*) FILTER (WHERE paused) AS paused_groups,
@@ -68,7 +69,7 @@ impl PgQueue {
                 counts.totals(number).messages(),
                 counts.value(number, Counter::InFlight),
                 counts.value(number, Counter::DelayedInFront) + behind,
-                0,
+                counts.gauge(number, Gauge::Scheduled),
             ))
         });
         read.await
@@ -81,7 +82,7 @@ impl PgQueue {
         Ok((delay != Millis::ZERO).then_some(since))
     }
 
-    fn read_counters(&self, row: &Row) -> TxnResult<Counts> {
+    pub(super) fn read_counters(&self, row: &Row) -> TxnResult<Counts> {
         let mut counts = Counts::of(self.number, row.get("counters")?, row.get("amounts")?);
         counts.add(self.number, Counter::EmptyReceives, self.empty_receives.load(Relaxed));
         Ok(counts)
@@ -105,7 +106,7 @@ impl PgQueue {
             visible: count("depth")?.saturating_sub(in_flight + delayed),
             in_flight,
             delayed,
-            scheduled: 0,
+            scheduled: count("scheduled")?,
             groups: count("groups")?,
             in_flight_groups: count("in_flight_groups")?,
             held_groups: count("held_groups")?,
@@ -127,7 +128,7 @@ impl PgQueue {
         let id = self.checked_lane(name)?;
         let read = self.transact_even_if_closed(async move |queue, txn| {
             let rows = txn.rows(read_lanes(id.queue, vec![id.key])).await?;
-            rows.first().map_or(Ok(None), |row| queue.describe(row, txn))
+            Ok(queue.describe_all(&rows, txn).await?.pop())
         });
         read.await
     }
@@ -137,8 +138,12 @@ impl PgQueue {
         query.validate()?;
         let read = self.transact_even_if_closed(async move |queue, txn| {
             let omits_ready = query.blocked_only && !txn.queue(queue.number)?.version.is_paused;
+            let limited = match omits_ready {
+                true => queue.limited_tenants(None, txn).await?,
+                false => Vec::new(),
+            };
             if query.stuck_first {
-                let groups = queue.most_stuck(query.limit, omits_ready, txn).await?;
+                let groups = queue.most_stuck(query.limit, omits_ready, limited, txn).await?;
                 return Ok(GroupPage { groups, next: None });
             }
             let first = query.after.as_ref().map_or(0, |cursor| cursor.0.saturating_add(1));
@@ -147,38 +152,48 @@ impl PgQueue {
                     "SELECT",
                     packed_group!(),
                     "FROM laneq.groups
-                 WHERE owner = $1 AND lane >= $2 AND NOT (ready AND $3) ORDER BY lane LIMIT $4"
+                     WHERE owner = $1 AND lane >= $2 AND (depth > 0 OR paused)
+                       AND (NOT (ready AND $3) OR tenant = ANY ($5)) ORDER BY lane LIMIT $4"
                 ),
                 queue.number,
                 Fingerprint::from(first),
                 omits_ready,
                 Number((query.limit as u64).saturating_add(1)),
+                limited,
             );
             let mut rows = txn.rows(page).await?;
             let has_more = rows.len() > query.limit;
             rows.truncate(query.limit);
             let last = rows.last().filter(|_| has_more).map(Lane::read).transpose()?;
             let next = last.map(|(last, _)| GroupCursor(last.key.into()));
-            Ok(GroupPage { groups: queue.describe_all(&rows, txn)?, next })
+            Ok(GroupPage { groups: queue.describe_all(&rows, txn).await?, next })
         });
         read.await
     }
 
-    pub(super) fn describe_all(&self, rows: &[Row], txn: &Txn<'_>) -> TxnResult<Vec<GroupInfo>> {
-        rows.iter().filter_map(|row| self.describe(row, txn).transpose()).collect()
-    }
-
-    fn describe(&self, row: &Row, txn: &Txn<'_>) -> TxnResult<Option<GroupInfo>> {
-        let ((_, Lane { backlog, size, .. }), version) =
-            (Lane::read(row)?, &txn.queue(self.number)?.version);
-        let front = backlog.describe(
-            &size.name,
-            &version.rules,
-            crate::types::group::Blocked::from_outside(version.is_paused, false),
-            |head| self.id_of(head),
-            txn.now,
-        );
-        Ok(front.map(|front| GroupInfo { depth: size.depth, ..front }))
+    pub(super) async fn describe_all(
+        &self,
+        rows: &[Row],
+        txn: &mut Txn<'_>,
+    ) -> TxnResult<Vec<GroupInfo>> {
+        let version = txn.queue(self.number)?.version.clone();
+        let lanes = rows.iter().map(|row| Ok(Lane::read(row)?.1)).collect::<TxnResult<Vec<_>>>()?;
+        let tenants = lanes.iter().map(|lane| lane.tenant(&version.rules).into()).collect();
+        let limited = BTreeSet::<Name>::from_iter(self.limited_tenants(Some(tenants), txn).await?);
+        let describe = |lane: &Lane| {
+            let is_limited = limited.contains(lane.tenant(&version.rules));
+            let outside = Blocked::from_outside(version.is_paused, is_limited);
+            let Lane { backlog, size, .. } = lane;
+            let front = backlog.describe(
+                &size.name,
+                &version.rules,
+                outside,
+                |head| self.id_of(head),
+                txn.now,
+            );
+            front.map(|front| GroupInfo { depth: size.depth, ..front })
+        };
+        Ok(lanes.iter().filter_map(describe).collect())
     }
 
     /// The `limit` messages with the lowest sequence numbers above `after`.
@@ -200,19 +215,19 @@ impl PgQueue {
                 let entries = read_entries(queue.number, only, group.as_deref(), after, wanted);
                 let (mut keys, mut sequences) = (Vec::<Fingerprint>::new(), Vec::new());
                 for row in txn.rows(entries).await? {
-                    let sent = sent_entry(&row)?;
+                    let sent = sent_entry(row.get("entry")?)?;
                     if !reserve.grants(sent.weight) {
                         break;
                     }
                     keys.push(row.get("lane")?);
-                    sequences.push(Number(sent.sequence));
+                    sequences.push(position_of(&sent));
                     after = sent.sequence;
                 }
                 let is_last = keys.len() < wanted;
                 let whole = "SELECT lane, entry, content
                              FROM unnest($2::uuid[], $3::int8[]) wanted (lane, sequence)
                              JOIN laneq.messages USING (lane, sequence)
-                             WHERE owner = $1 ORDER BY sequence";
+                             WHERE owner = $1 ORDER BY abs(sequence)";
                 let messages = txn.rows(query!(whole, queue.number, keys, sequences)).await?;
                 page.extend(queue.with_states(&messages, txn).await?);
                 if is_last || page.len() == limit {
@@ -238,7 +253,7 @@ impl PgQueue {
         let mut page = Vec::with_capacity(messages.len());
         for row in messages {
             let id = LaneId { queue: self.number, key: row.get("lane")? };
-            let sent = sent_entry(row)?;
+            let sent = sent_entry(row.get("entry")?)?;
             let (header, content) = read_content(row.get("content")?, sent.sequence)?;
             let backlog = &lanes.get(&id).unwrap_or(&gone).backlog;
             let entry = backlog.find(sent.sequence).unwrap_or(&sent);
@@ -261,8 +276,14 @@ fn read_entries(
     let (after, limit) = (Number(after), Number(limit as u64));
     match lane {
         Some(id) => query!(
-            "SELECT lane, entry FROM laneq.messages
-             WHERE owner = $1 AND sequence > $2 AND lane = $4 ORDER BY sequence LIMIT $3",
+            "SELECT lane, entry
+             FROM ((SELECT lane, sequence, entry FROM laneq.messages
+                    WHERE owner = $1 AND lane = $4 AND sequence > $2 ORDER BY sequence LIMIT $3)
+                   UNION ALL
+                   (SELECT lane, sequence, entry FROM laneq.messages
+                    WHERE owner = $1 AND lane = $4 AND sequence < -$2 ORDER BY sequence DESC LIMIT $3)
+                  ) with_scheduled
+             ORDER BY abs(sequence) LIMIT $3",
             queue,
             after,
             limit,
@@ -271,21 +292,16 @@ fn read_entries(
         None => query!(
             "SELECT lane, entry
              FROM (SELECT owner, lane, sequence FROM laneq.messages message
-                   WHERE owner = $1 AND sequence > $2 AND ($4::bytea IS NULL OR $4 = (
+                   WHERE owner = $1 AND abs(sequence) > $2 AND ($4::bytea IS NULL OR $4 = (
                        SELECT name FROM laneq.groups WHERE owner = $1 AND lane = message.lane))
-                   ORDER BY sequence LIMIT $3) page
-             JOIN laneq.messages USING (owner, lane, sequence) ORDER BY sequence",
+                   ORDER BY abs(sequence) LIMIT $3) page
+             JOIN laneq.messages USING (owner, lane, sequence) ORDER BY abs(sequence)",
             queue,
             after,
             limit,
             label.map(|label| label.as_bytes().to_vec()),
         ),
     }
-}
-
-fn sent_entry(message: &Row) -> TxnResult<Entry> {
-    let sent = get_entry(&mut message.get("entry")?);
-    Ok(sent.ok_or_else(|| Abort::unreadable("messages"))?.0)
 }
 
 fn read_lanes(queue: i32, keys: Vec<Fingerprint>) -> Query {

@@ -8,7 +8,7 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use super::PgQueue;
 use crate::rules::message::Stored;
-use crate::store::postgres::txn::{LaneId, Origin};
+use crate::store::postgres::txn::{LaneId, Metadata};
 use crate::sys::time::Time;
 use crate::sys::timeline::Timeline;
 use crate::types::content::Content;
@@ -40,7 +40,7 @@ impl PgMessage {
         queue: &Arc<PgQueue>,
         lane: LaneId,
         group: &str,
-        entry: &Stored<Origin>,
+        entry: &Stored<Metadata>,
         content: Content,
     ) -> Self {
         let word = entry.lease.load();

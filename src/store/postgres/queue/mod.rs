@@ -4,15 +4,18 @@ mod batcher;
 mod handle;
 mod history;
 mod inspect;
+mod lease;
 mod message;
 mod receive;
 mod redrive;
 mod repair;
+mod search;
 mod send;
 mod settings;
 mod settle;
+mod single;
 mod snapshot;
-mod unfinished;
+mod tenants;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -26,18 +29,19 @@ pub(crate) use self::receive::PgReceiver;
 use super::database::{Timeout, TxnResult};
 use super::executor::Reply;
 use super::store::PgStore;
-use super::txn::{LaneId, LockSet, Origin, Txn};
+use super::txn::{Claimed, LaneId, LockSet, Metadata, Txn};
 use super::waiters::{Notification, Notifier};
 use crate::codec::Identity;
 use crate::error::{Error, Result};
 use crate::kinds::QueueKind;
 use crate::rules::events::LogThrottle;
 use crate::rules::fingerprint::{Fingerprint, Secret};
-use crate::rules::message::Stored;
+use crate::rules::message::{Carried, Stored};
 use crate::rules::settings::{Rules, Unit};
 use crate::sys::sync::Mutex;
 use crate::types::config::QueueConfig;
 use crate::types::id::MessageId;
+use crate::types::tenant::TenantConfig;
 
 pub(crate) struct PgQueue {
     pub(crate) name: Arc<str>,
@@ -71,14 +75,48 @@ pub(super) struct Version {
     pub(super) number: i64,
     pub(super) rules: Rules,
     pub(super) is_paused: bool,
+    pub(super) limits: TenantLimits,
     config: QueueConfig,
 }
 
+/// The kinds of limit that any tenant of a queue has. A kind that none has costs nothing.
+#[derive(Clone, Copy, Default)]
+pub(super) struct TenantLimits {
+    /// `max_in_flight` or `rate`.
+    pub(super) on_leases: bool,
+    pub(super) on_backlog: bool,
+}
+
+impl TenantLimits {
+    fn of(config: &TenantConfig) -> Self {
+        Self {
+            on_leases: config.get_max_in_flight().is_some() || config.get_rate().is_some(),
+            on_backlog: config.get_max_backlog_bytes().is_some(),
+        }
+    }
+}
+
 impl Version {
-    pub(super) fn new(store: &PgStore, number: i64, config: QueueConfig, is_paused: bool) -> Self {
+    /// `own` are the limits in the tenants' own settings.
+    pub(super) fn new(
+        store: &PgStore,
+        number: i64,
+        config: QueueConfig,
+        is_paused: bool,
+        own: TenantLimits,
+    ) -> Self {
         let mut rules = Rules::new(&config, Unit::Bytes);
         rules.timeline = store.timeline().clone();
-        Self { number, rules, is_paused, config }
+        let defaults = TenantLimits::of(config.get_tenant_defaults());
+        let limits = TenantLimits {
+            on_leases: own.on_leases || defaults.on_leases,
+            on_backlog: own.on_backlog || defaults.on_backlog,
+        };
+        Self { number, rules, is_paused, limits, config }
+    }
+
+    pub(super) fn tenant_defaults(&self) -> &TenantConfig {
+        self.config.get_tenant_defaults()
     }
 }
 
@@ -142,14 +180,19 @@ impl PgQueue {
         LaneId { queue: self.number, key: self.fingerprint(group) }
     }
 
+    /// On a standard queue, the lane of the message that was sent with this sequence number.
+    pub(super) fn lane_of_one(&self, sequence: u64) -> LaneId {
+        LaneId { queue: self.number, key: u128::from(sequence).into() }
+    }
+
     /// Validates a group's name from a caller, and returns its lane.
     fn checked_lane(&self, group: &str) -> Result<LaneId> {
         self.kind.check_has_groups(&self.name)?;
         self.version().rules.check_group(Some(group)).map(|()| self.lane(group))
     }
 
-    pub(super) fn id_of(&self, entry: &Stored<Origin>) -> MessageId {
-        entry.payload.map_or(MessageId::new(self.id, entry.sequence), |(id, _)| id)
+    pub(super) fn id_of(&self, entry: &Stored<Metadata>) -> MessageId {
+        entry.payload.origin().map_or(MessageId::new(self.id, entry.sequence), |(id, _)| id)
     }
 
     /// Checks only what this process knows. It takes a transaction to find that another process has
@@ -191,11 +234,11 @@ impl PgQueue {
         })
     }
 
-    async fn open(&self, txn: &mut Txn<'_>, mut locks: LockSet) -> TxnResult<Vec<LaneId>> {
+    async fn open(&self, txn: &mut Txn<'_>, mut locks: LockSet) -> TxnResult<Claimed> {
         self.check_not_deleted()?;
         locks.add_queue(self.number);
-        let ready = txn.open(locks).await?;
+        let claimed = txn.open(locks).await?;
         txn.queue(self.number)?;
-        Ok(ready)
+        Ok(claimed)
     }
 }

@@ -1,6 +1,5 @@
-//! Receiving: lock ready groups that nobody else has, and lease what is at their front.
+//! A caller's side of a receive: waiting for messages, and undoing leases that never reach it.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::{Context, Poll, ready};
@@ -10,17 +9,14 @@ use futures_lite::FutureExt;
 
 use super::batcher::Call;
 use super::handle::Assumed;
+use super::lease::Receive;
 use super::settle::{OwnedLeaseRef, Settlements};
 use super::{PgHandle, PgMessage, PgQueue};
 use crate::error::{Error, Result};
-use crate::kinds::QueueKind;
-use crate::rules::backlog::Head;
 use crate::rules::counters::Counter;
-use crate::rules::events::Event;
 use crate::rules::request::Request;
-use crate::store::postgres::database::TxnResult;
 use crate::store::postgres::executor::Reply;
-use crate::store::postgres::txn::{Claim, Entry, LaneId, Txn};
+use crate::store::postgres::txn::Txn;
 use crate::store::{AnyMessage, PendingReceive};
 use crate::sys::time::Millis;
 
@@ -28,35 +24,6 @@ use crate::sys::time::Millis;
 const LONGEST_SHORTFALL: Duration = Duration::from_millis(100);
 /// The most that slow commits add to the leases of later receives.
 const LONGEST_ALLOWANCE: Millis = Millis::from_millis(1000);
-
-pub(super) struct Receive {
-    pub(super) request: Request,
-    /// This is added to each lease, to cover the time until the receiver has the message.
-    allowance: Millis,
-}
-
-impl Receive {
-    /// Adds the most groups and messages that this receive can take.
-    pub(super) fn add_claim(&self, queue: &PgQueue, claim: &mut Claim) {
-        let max = self.request.max as u64;
-        *claim = Claim {
-            queue: queue.number,
-            groups: claim.groups.saturating_add(if self.request.one_group { 1 } else { max }),
-            has_jumps: queue.kind == QueueKind::Standard,
-            run: claim.run.max(self.run(0) as u64),
-            messages: claim.messages.saturating_add(max),
-        };
-    }
-
-    /// The most messages that this receive takes from the next group, once it has `taken` some.
-    fn run(&self, taken: usize) -> usize {
-        match self.request {
-            Request { one_group: true, .. } if taken > 0 => 0,
-            Request { leading_run: true, max, .. } => max - taken,
-            Request { max, .. } => (max - taken).min(1),
-        }
-    }
-}
 
 /// Leased messages that nobody has seen. Dropping it undoes the receives.
 pub(super) struct Leases {
@@ -224,15 +191,13 @@ impl PgQueue {
 
     /// Waits until a group is ready, and leases nothing.
     pub(crate) async fn ready(self: &Arc<Self>) -> Result<()> {
-        let has_ready_group = async |queue: &Arc<Self>, txn: &mut Txn<'_>| {
-            let ready = query!("SELECT laneq.has_ready($1)", queue.number).routine();
-            Ok(!txn.queue(queue.number)?.version.is_paused && txn.row(ready).await?.get(0)?)
-        };
         loop {
             // The caller may never receive, so it must not be the only one to be woken.
             let notified = self.notifier.for_message(false);
             self.check_alive()?;
-            if self.transact_even_if_closed(has_ready_group).await? {
+            let queue = self.clone();
+            let has_ready_group = async move |txn: &mut Txn<'_>| queue.has_ready_group(txn).await;
+            if self.store.transact_even_if_closed([self.number], has_ready_group).await? {
                 return Ok(());
             } else if self.catch_up_with_test_clock().await? {
                 continue;
@@ -281,88 +246,4 @@ impl PgQueue {
         }
         self.check_alive().map(|()| false)
     }
-
-    /// Shares the `ready` groups out among `receives`, in order, and returns a list for each.
-    pub(super) async fn lease(
-        self: &Arc<Self>,
-        receives: &[&Receive],
-        ready: Vec<LaneId>,
-        txn: &mut Txn<'_>,
-    ) -> TxnResult<Vec<Vec<PgMessage>>> {
-        if ready.is_empty() || txn.queue(self.number)?.version.is_paused {
-            return Ok(receives.iter().map(|_| Vec::new()).collect());
-        }
-        read_runs(receives, &ready, txn).await?;
-        let (mut ready, mut leased, mut counts) = (VecDeque::from(ready), Vec::new(), Vec::new());
-        for receive in receives {
-            let before = leased.len();
-            while let run @ 1.. = receive.run(leased.len() - before)
-                && !receive.request.reserve.has_refused()
-                && let Some(id) = ready.pop_front()
-            {
-                txn.read_more(vec![(id, run as u64)]).await?;
-                lease_run(txn, id, receive, run, &mut leased)?;
-                if receive.request.reserve.has_refused() {
-                    // The next receive may have room for this group.
-                    ready.push_front(id);
-                }
-            }
-            counts.push(leased.len() - before);
-        }
-        let messages = Vec::from_iter(leased.iter().map(|(id, entry)| (*id, entry.sequence)));
-        let mut received = Vec::with_capacity(leased.len());
-        for ((id, entry), content) in leased.into_iter().zip(txn.contents(&messages).await?) {
-            let group = &txn.guard_of(id)?.lane.size.name;
-            received.push(PgMessage::new(self, id, group, &entry, content));
-        }
-        let mut received = received.into_iter();
-        Ok(counts.into_iter().map(|count| received.by_ref().take(count).collect()).collect())
-    }
-}
-
-/// Reads in one round trip what the leading runs will take, if all their messages are visible.
-async fn read_runs(receives: &[&Receive], ready: &[LaneId], txn: &mut Txn<'_>) -> TxnResult<()> {
-    let (mut ready, mut wanted) = (ready.iter(), Vec::new());
-    for receive in receives {
-        let mut taken = 0;
-        while let run @ 1.. = receive.run(taken)
-            && let Some(&id) = ready.next()
-        {
-            let count = txn.guard_of(id)?.lane.size.depth.min(run as u64);
-            wanted.push((id, count));
-            taken += count as usize;
-        }
-    }
-    txn.read_more(wanted).await
-}
-
-fn lease_run(
-    txn: &mut Txn<'_>,
-    id: LaneId,
-    Receive { request, allowance }: &Receive,
-    max: usize,
-    leased: &mut Vec<(LaneId, Entry)>,
-) -> TxnResult<()> {
-    let mut guard = txn.guard_of(id)?;
-    if guard.advance() != Head::Ready {
-        return Ok(());
-    }
-    let (rules, now, mut run) = (guard.rules(), guard.now, Vec::new());
-    let deadline = now.after(match request.visibility.unwrap_or_else(|| rules.visibility.load()) {
-        Millis::ZERO => Millis::ZERO,
-        visibility => Millis::from_millis(visibility.millis() + allowance.millis()),
-    });
-    guard.lane.backlog.lease_run(rules, now, deadline, max, &request.reserve, |one| run.push(one));
-    if !run.is_empty() {
-        guard.requeue_at_back();
-    }
-    for one in run {
-        guard.count(Counter::Received);
-        if one.redelivered {
-            guard.count(Counter::Redelivered);
-        }
-        guard.log(&one.node, Event::Received);
-        leased.push((id, one.node));
-    }
-    Ok(())
 }

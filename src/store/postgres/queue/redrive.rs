@@ -91,8 +91,7 @@ impl Slice {
         self.queue.open(txn, LockSet::lanes(self.lanes.clone())).await?;
         txn.advance().await?;
         let (picked, mut finished) = self.pick(txn).await?;
-        let messages = Vec::from_iter(picked.iter().map(|(id, entry)| (*id, entry.sequence)));
-        let contents = txn.contents(&messages).await?;
+        let contents = txn.contents(&picked).await?;
         let (mut routes, mut found) = (Vec::new(), HashMap::new());
         for ((id, _), content) in picked.iter().zip(&contents) {
             let target = match self.target.as_deref().map_or_else(|| source_of(content), Ok) {
@@ -102,8 +101,7 @@ impl Slice {
             let group = &txn.guard_of(*id)?.lane.size.name;
             routes.push(target.map(|target| Target::to(&target, group, None)));
         }
-        txn.require(routes.iter().flatten().filter_map(|route| route.lane))?;
-        txn.reserve_sequences(picked.len()).await?;
+        txn.prepare_moves(&picked, &routes).await?;
 
         let (mut progress, mut stuck) = (RedriveProgress::default(), None);
         let partly_picked = self.lanes.get(finished);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::PgQueue;
 use crate::error::{Error, Result};
 use crate::rules::counters::Counter;
-use crate::store::postgres::database::TxnResult;
+use crate::store::postgres::counters::TenantSize;
+use crate::store::postgres::database::{Name, Number, TxnResult};
 use crate::store::postgres::txn::{Entry, LaneGuard, LaneId, LockSet, Txn};
 use crate::types::config::no_dead_letter_queue;
 use crate::types::head_version::HeadVersion;
@@ -78,6 +79,10 @@ impl PgQueue {
         Ok(resumed)
     }
 
+    pub(crate) async fn retry_now(self: &Arc<Self>, group: &str) -> Result<bool> {
+        self.repair(group, async |id, _, txn| Ok(txn.guard_of(id)?.retry_now())).await
+    }
+
     pub(crate) async fn revoke_leases(
         self: &Arc<Self>,
         group: &str,
@@ -102,7 +107,7 @@ impl PgQueue {
             head.lease.revoke();
             let moved = guard.id_of(&head);
             // A refusal holds the group, and that must be committed.
-            let outcome = txn.dead_letter_heads(&[id]).await?.pop();
+            let outcome = txn.dead_letter(vec![(id, head)]).await?.pop();
             let outcome = outcome.ok_or_else(|| Error::impossible("a move had no outcome"))?;
             Ok(outcome.map(|()| moved))
         });
@@ -125,11 +130,19 @@ impl PgQueue {
 
     pub(crate) async fn purge_group(self: &Arc<Self>, group: &str) -> Result<u64> {
         let purge = self.repair(group, async |id, _, txn| {
-            // Write any message that this transaction has sent to the group, so that it is deleted
-            // too.
-            txn.exchange([]).await?;
-            let delete = "DELETE FROM laneq.messages WHERE owner = $1 AND lane = $2";
-            txn.write(query!(delete, id.queue, id.key));
+            let delete = "WITH gone AS (DELETE FROM laneq.messages WHERE owner = $1 AND lane = $2
+                                        RETURNING tenant, weight)
+                          SELECT tenant, count(*), sum(weight)::int8 FROM gone
+                          WHERE tenant IS NOT NULL GROUP BY tenant";
+            for row in txn.rows(query!(delete, id.queue, id.key)).await? {
+                let (Name(tenant), Number(count), Number(bytes)) =
+                    (row.get(0)?, row.get(1)?, row.get(2)?);
+                txn.changes.counts.add_to_tenant(
+                    id.queue,
+                    &tenant,
+                    -TenantSize::of_messages(count, bytes),
+                );
+            }
             Ok(txn.guard_of(id)?.purge())
         });
         purge.await

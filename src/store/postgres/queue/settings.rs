@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{PgQueue, Version};
+use super::{PgQueue, TenantLimits, Version};
 use crate::codec;
 use crate::error::{Error, Result};
 use crate::rules::counters::Counter;
 use crate::rules::events::log_changes;
-use crate::store::postgres::counters::Counts;
+use crate::store::postgres::counters::{Counts, Gauge};
 use crate::store::postgres::database::{Number, Timeout, TxnResult};
 use crate::store::postgres::expiry::{HISTORY, KEYS};
 use crate::store::postgres::txn::{LockSet, Txn};
@@ -65,6 +65,9 @@ impl PgQueue {
             if new.get_visibility_timeout() != old.config.get_visibility_timeout() {
                 txn.write(Counts::clear_watermarks(number));
             }
+            if old.tenant_defaults() != new.get_tenant_defaults() {
+                queue.reconsider_tenants(txn).await?;
+            }
             if old.config.affects_heads(&new) {
                 let wake = "UPDATE laneq.groups SET due_at = $2 WHERE owner = $1 AND depth > 0";
                 txn.write(query!(wake, number, txn.now));
@@ -92,27 +95,39 @@ impl PgQueue {
             // A paused group stays paused, and keeps nothing else.
             let empty = query!(
                 "WITH gone AS (DELETE FROM laneq.groups WHERE owner = $1
-                               RETURNING lane, epoch, name, paused, depth, weight, in_flight, delayed),
+                               RETURNING lane, epoch, name, paused, depth, weight, in_flight, delayed,
+                                         scheduled),
                  kept AS (INSERT INTO laneq.groups (owner, lane, epoch, name, paused)
                           SELECT $1, lane, epoch, name, paused FROM gone WHERE paused)
-                 SELECT coalesce(sum(depth), 0)::int8, coalesce(sum(weight), 0)::int8,
-                        coalesce(sum(in_flight), 0)::int8, coalesce(sum(delayed), 0)::int8
+                 SELECT coalesce(sum(depth + scheduled), 0)::int8, coalesce(sum(weight), 0)::int8,
+                        coalesce(sum(in_flight), 0)::int8, coalesce(sum(delayed), 0)::int8,
+                        coalesce(sum(scheduled), 0)::int8
                  FROM gone",
                 number,
             );
             let purged = txn.row(empty).await?;
-            txn.write(query!("DELETE FROM laneq.messages WHERE owner = $1", number));
+            for rest in [
+                "DELETE FROM laneq.messages WHERE owner = $1",
+                "DELETE FROM laneq.places WHERE owner = $1",
+                "DELETE FROM laneq.tenant_sizes WHERE owner = $1",
+                "UPDATE laneq.counters
+                 SET (tenants, tenant_messages, tenant_bytes, tenant_leases) = (NULL, NULL, NULL, NULL)
+                 WHERE owner = $1 AND tenants IS NOT NULL",
+            ] {
+                txn.write(query!(rest, number));
+            }
             let (Number(count), Number(weight)) = (purged.get(0)?, purged.get(1)?);
             txn.changes.count_removal(number, Counter::Purged, count, weight);
             for (column, counter) in [(2, Counter::InFlight), (3, Counter::DelayedInFront)] {
                 txn.changes.counts.subtract(number, counter, purged.get::<Number>(column)?.0);
             }
+            txn.changes.counts.move_gauge(number, Gauge::Scheduled, purged.get::<Number>(4)?.0, 0);
             Ok(count)
         });
         purge.await
     }
 
-    async fn exclusively<T: Send + 'static>(
+    pub(super) async fn exclusively<T: Send + 'static>(
         self: &Arc<Self>,
         body: impl AsyncFn(&Arc<Self>, &Version, &mut Txn<'_>) -> TxnResult<T> + Send + 'static,
     ) -> Result<T> {
@@ -128,12 +143,12 @@ impl PgQueue {
         change.await
     }
 
-    /// Returns the settings as they will be.
+    /// Returns the queue's own settings as they will be.
     fn save(&self, config: &QueueConfig, is_paused: bool, txn: &mut Txn<'_>) -> Version {
         let mut settings = Vec::new();
         codec::put_queue(&mut settings, &self.identity, config, is_paused);
         txn.save_settings(self.number, settings);
         txn.changes.effects.note_capacity(self.number);
-        Version::new(&self.store, 0, config.clone(), is_paused)
+        Version::new(&self.store, 0, config.clone(), is_paused, TenantLimits::default())
     }
 }

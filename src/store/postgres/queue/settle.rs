@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::batcher::Call;
 use super::handle::Assumed;
@@ -9,6 +10,7 @@ use super::{PgMessage, PgQueue};
 use crate::error::{Error, Result};
 use crate::rules::counters::{Counter, Tally};
 use crate::rules::events::Event;
+use crate::rules::message::Carried;
 use crate::rules::settle::{Intent, LateCall, Verdict, check_issuer};
 use crate::store::postgres::database::{Abort, TxnResult};
 use crate::store::postgres::txn::{Entry, LaneGuard, LaneId, LockSet, Txn};
@@ -17,6 +19,9 @@ use crate::sys::time::Time;
 use crate::types::batch::BatchResults;
 use crate::types::receipt::Receipt;
 use crate::types::settlement::Settlement;
+
+/// The wait between two tries to undo a receive, while the database is out of reach.
+const UNDO_RETRY_DELAY: Duration = Duration::from_millis(250);
 
 /// Names a lease, with its delivery if the caller has that.
 pub(super) struct OwnedLeaseRef {
@@ -122,13 +127,25 @@ impl PgQueue {
             .map(BatchResults)
     }
 
+    /// Submits an undo again that has changed nothing. Nobody else knows of its leases, so they would
+    /// block their groups until they ran out, and cost each message an attempt.
+    pub(super) fn retry_undo(self: &Arc<Self>, undo: Settlements) {
+        let queue = self.clone();
+        self.store.executor.spawn(async move || {
+            tokio::time::sleep(UNDO_RETRY_DELAY).await;
+            if queue.check_alive().is_ok() {
+                drop(queue.submit(Assumed::default(), |replier| Call::Settle(undo, replier)));
+            }
+        });
+    }
+
     pub(crate) async fn find_delivery(self: &Arc<Self>, receipt: &Receipt) -> Result<AnyMessage> {
         self.check_alive()?;
         let (queue, receipt, id) = (self.clone(), receipt.clone(), self.lane_of(receipt)?);
         let find = self.store.transact([self.number], async move |txn| {
             queue.open(txn, LockSet::lanes([id])).await?;
             let entry = txn.guard_of(id)?.live_entry(&receipt, Intent::Lookup)?;
-            let content = txn.contents(&[(id, entry.sequence)]).await?.pop();
+            let content = txn.contents(&[(id, entry.clone())]).await?.pop();
             let content = content.ok_or_else(|| Abort::unreadable("messages"))?;
             Ok(PgMessage::new(&queue, id, &txn.guard_of(id)?.lane.size.name, &entry, content))
         });
@@ -239,7 +256,8 @@ impl LaneGuard<'_> {
     fn rescind(&mut self, receipt: &Receipt) -> Result<Option<Time>> {
         let entry = self.entry(receipt).filter(|entry| self.lane.backlog.hold_on(entry).is_none());
         let undo = |entry: Entry| {
-            entry.rescind(receipt.receive_count, entry.payload.map_or(0, |(_, receives)| receives))
+            let inherited = entry.payload.origin().map_or(0, |(_, receives)| receives);
+            entry.rescind(receipt.receive_count, inherited)
         };
         if let Some(was_redelivery) = entry.and_then(undo) {
             self.changes.counts.subtract(self.id.queue, Counter::Received, 1);

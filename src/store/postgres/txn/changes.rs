@@ -5,14 +5,16 @@ use std::mem::take;
 use std::sync::Arc;
 
 use super::lane::Columns;
-use super::{Effects, LaneId, Txn};
+use super::tenants::TenantWrites;
+use super::{Effects, LaneId, Position, Txn};
 use crate::rules::counters::Counter;
 use crate::rules::fingerprint::Fingerprint;
-use crate::store::postgres::counters::Counts;
-use crate::store::postgres::database::{Number, RowId, TxnResult};
-use crate::store::postgres::queue::{PgMessage, PgQueue};
+use crate::store::postgres::counters::{Counts, Gauge, TenantSize};
+use crate::store::postgres::database::{Name, Number, RowId, TxnResult};
+use crate::store::postgres::queue::{PgMessage, PgQueue, Version};
 use crate::sys::time::Time;
 use crate::types::content::OVERHEAD_BYTES;
+use crate::types::id::MessageId;
 
 /// One statement inserts about this much, which is far below the protocol's limit of 1 GB.
 const INSERT_BYTES: usize = 16 << 20;
@@ -27,25 +29,30 @@ pub(crate) struct Changes {
     pub(crate) effects: Effects,
     /// The deliveries whose count of acks must be put back if the transaction is rolled back.
     pub(crate) acked_through: Vec<Arc<PgMessage>>,
+    pub(super) tenants: BTreeMap<i32, TenantWrites>,
     arrivals: Vec<NewMessage>,
-    deleted: Vec<(LaneId, u64)>,
+    deleted: Vec<Position>,
     acked: Vec<Acked>,
     /// The keys are inserted in order, so that two transactions cannot deadlock on them.
     new_keys: BTreeMap<(i32, Fingerprint), (u64, Time)>,
 }
 
 pub(super) struct NewMessage {
-    pub(super) id: LaneId,
-    pub(super) sequence: u64,
+    pub(super) position: Position,
     pub(super) sent_at: Time,
     /// `None` if the message follows the queue's delay.
     pub(super) visible_at: Option<Time>,
     pub(super) entry: Vec<u8>,
     pub(super) content: Vec<u8>,
+    pub(super) due_at: Option<Time>,
+    /// `None` if the position gives the ID.
+    pub(super) id: Option<MessageId>,
+    /// The tenant and the weight, unless the tenant is the shared one.
+    pub(super) charge: Option<(Name, u32)>,
 }
 
 pub(super) struct Acked {
-    pub(super) message: (LaneId, u64),
+    pub(super) message: Position,
     /// The fingerprint of its group's name.
     pub(super) label: Fingerprint,
     pub(super) weight: u64,
@@ -54,9 +61,7 @@ pub(super) struct Acked {
 }
 
 impl Changes {
-    pub(super) fn insert(&mut self, message: NewMessage, weight: u32) {
-        self.counts.add(message.id.queue, Counter::Sent, 1);
-        self.counts.add(message.id.queue, Counter::Bytes, weight.into());
+    pub(super) fn insert(&mut self, message: NewMessage) {
         self.arrivals.push(message);
     }
 
@@ -72,7 +77,7 @@ impl Changes {
         self.effects.note_capacity(queue);
     }
 
-    pub(super) fn delete(&mut self, message: (LaneId, u64)) {
+    pub(super) fn delete(&mut self, message: Position) {
         self.deleted.push(message);
     }
 
@@ -82,13 +87,35 @@ impl Changes {
         self.effects.note_expiry(acked.expires_at);
         self.acked.push(acked);
     }
+
+    /// Keeps the sums of a queue's groups, and its ring, in step with a change to one group's row.
+    fn note_columns(&mut self, queue: i32, version: &Version, old: &Columns, new: &Columns) {
+        let counts = &mut self.counts;
+        counts.subtract(queue, Counter::InFlight, old.in_flight.0);
+        counts.add(queue, Counter::InFlight, new.in_flight.0);
+        counts.subtract(queue, Counter::DelayedInFront, old.delayed.0);
+        counts.add(queue, Counter::DelayedInFront, new.delayed.0);
+        counts.move_gauge(queue, Gauge::Scheduled, old.scheduled.0, new.scheduled.0);
+        counts.add_to_tenant(queue, &old.tenant.0, -TenantSize::of_leases(old.in_flight.0));
+        counts.add_to_tenant(queue, &new.tenant.0, TenantSize::of_leases(new.in_flight.0));
+
+        let kept = if new.tenant == old.tenant { new.in_flight.0 } else { 0 };
+        let ended = old.in_flight.0.saturating_sub(kept);
+        if ended > 0 && version.limits.on_leases {
+            self.offer_place(queue, &old.tenant.0);
+            self.effects.note_many_ready(queue, ended);
+        }
+        if new.has_joined_line(old) {
+            self.offer_place(queue, &new.tenant.0);
+        }
+    }
 }
 
 /// What one call of the routine `write` does.
 #[derive(Default)]
 struct Writes<'a> {
     arrivals: &'a mut [NewMessage],
-    deleted: Vec<(LaneId, u64)>,
+    deleted: Vec<Position>,
     groups: Vec<NewGroup>,
     emptied: Vec<RowId>,
     keys: BTreeMap<(i32, Fingerprint), (u64, Time)>,
@@ -135,21 +162,25 @@ impl Txn<'_> {
         let write = query!(
             "SELECT laneq.write($1,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12,$13,$14,$15,$16,$17,$18,$19,\
              $20,$21,$22,$23,$24,$25,$26,$27,$28,$29,$30,$31,$32,$33,$34,$35,$36,$37,$38,$39,$40,\
-             $41,$42,$43)",
+             $41,$42,$43,$44,$45,$46,$47,$48,$49,$50,$51,$52,$53,$54,$55)",
             self.store.schema.floor_lock,
             !self.conn.is_lent(),
         );
         let write = write
             .with(columns!(arrivals.iter_mut(), |row| [
-                row.id.queue,
-                row.id.key,
-                Number(row.sequence),
+                row.position.0.queue,
+                row.position.0.key,
+                row.position.1,
                 row.sent_at,
                 row.visible_at,
                 take(&mut row.entry),
                 take(&mut row.content),
+                row.due_at,
+                row.id,
+                row.charge.as_mut().map(|charge| take(&mut charge.0)),
+                row.charge.as_ref().map(|charge| i64::from(charge.1)),
             ]))
-            .with(columns!(deleted.iter(), |gone| [gone.0.queue, gone.0.key, Number(gone.1)]))
+            .with(columns!(deleted.iter(), |gone| [gone.0.queue, gone.0.key, gone.1]))
             .with(columns!(groups.iter_mut(), |group| [
                 group.row_id,
                 group.id.queue,
@@ -170,6 +201,9 @@ impl Txn<'_> {
                 group.columns.head_failed,
                 take(&mut group.name),
                 take(&mut group.columns.front),
+                take(&mut group.columns.tenant),
+                group.columns.scheduled,
+                group.columns.deadline,
             ]))
             .with(params![emptied])
             .with(columns!(keys.iter(), |key| [key.0.0, key.0.1, Number(key.1.0), key.1.1]))
@@ -189,7 +223,7 @@ impl Txn<'_> {
             |acked| [
                 acked.message.0.queue,
                 acked.message.0.key,
-                Number(acked.message.1),
+                acked.message.1,
                 acked.label,
                 Number(acked.weight),
                 acked.expires_at.shifted(-downtime),
@@ -254,17 +288,20 @@ impl Txn<'_> {
     pub(super) fn write_the_rest(&mut self) -> Effects {
         self.write_history();
         let (groups, emptied) = self.changed_groups();
-        let Changes { counts, effects, new_keys, .. } = &mut self.changes;
+        let Changes { counts, effects, new_keys, tenants, .. } = &mut self.changes;
         let (mut counts, mut effects, keys) = (take(counts), take(effects), take(new_keys));
-        let owners = counts.changed_owners();
+        let (owners, tenants) = (counts.changed_owners(), take(tenants));
         for &owner in &owners {
-            effects.note_counted(owner, counts.value(owner, Counter::Received));
+            let leased = counts.value(owner, Counter::Received);
+            effects.note_counted(owner, leased + counts.changed_tenants(owner) as u64);
         }
         // A message or a key that comes or goes is always counted. The call is made after any other
         // change too, because it makes the commit synchronous.
-        if self.has_written || !(owners.is_empty() && groups.is_empty() && emptied.is_empty()) {
+        let has_rows = !(groups.is_empty() && emptied.is_empty() && tenants.is_empty());
+        if self.has_written || has_rows || !owners.is_empty() {
             self.write_with_messages(Writes { groups, emptied, keys, counts, ..Writes::default() });
         }
+        tenants.into_iter().for_each(|(queue, writes)| self.write(writes.into_query(queue)));
         effects
     }
 
@@ -278,22 +315,21 @@ impl Txn<'_> {
                 emptied.extend(lane.row_id);
                 continue;
             };
-            let (rules, counts) = (&queue.version.rules, &mut self.changes.counts);
-            counts.subtract(id.queue, Counter::InFlight, lane.stored.in_flight.0);
-            counts.subtract(id.queue, Counter::DelayedInFront, lane.stored.delayed.0);
+            let (version, rules) = (&*queue.version, &queue.version.rules);
             if lane.is_empty() {
+                self.changes.note_columns(id.queue, version, &lane.stored, &Columns::default());
                 emptied.extend(lane.row_id);
                 continue;
             }
             let columns = lane.columns(rules, self.now);
-            counts.add(id.queue, Counter::InFlight, columns.in_flight.0);
-            counts.add(id.queue, Counter::DelayedInFront, columns.delayed.0);
+            self.changes.note_columns(id.queue, version, &lane.stored, &columns);
             // Notify even if the group was ready before, because a receive may have skipped it
             // while it was locked.
-            if columns.ready && !queue.version.is_paused {
+            let is_new = columns.has_joined_line(&lane.stored);
+            if columns.ready && !version.is_paused && (is_new || !lane.is_limited) {
                 self.changes.effects.note_ready(id.queue);
             }
-            let keeps_place = !lane.joins_at_back && (lane.stored.ready || !columns.ready);
+            let keeps_place = !lane.joins_at_back && !is_new;
             if columns != lane.stored || !keeps_place {
                 self.changes.effects.note_due(columns.due_at.unwrap_or(Time::NEVER));
                 let jump = if lane.backlog.jumps_the_queue(rules) { JUMP } else { 0 };

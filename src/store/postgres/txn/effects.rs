@@ -15,7 +15,7 @@ use crate::types::id::MessageId;
 #[derive(Default)]
 pub(crate) struct Effects {
     notifications: HashMap<i32, Notification>,
-    /// The owners that have a new row of counters, each with the messages that it has leased.
+    /// The owners that have a new row of counters, each with its leases and changed tenants.
     counted: Vec<(i32, u64)>,
     due: Option<Time>,
     expiry: Option<Time>,
@@ -27,8 +27,12 @@ pub(crate) struct Effects {
 
 impl Effects {
     pub(crate) fn note_ready(&mut self, queue: i32) {
+        self.note_many_ready(queue, 1);
+    }
+
+    pub(super) fn note_many_ready(&mut self, queue: i32, groups: u64) {
         let notification = self.notifications.entry(queue).or_default();
-        notification.ready_groups = notification.ready_groups.saturating_add(1);
+        notification.ready_groups = notification.ready_groups.saturating_add(groups as u32);
     }
 
     pub(crate) fn note_all_ready(&mut self, queue: i32) {
@@ -39,8 +43,8 @@ impl Effects {
         self.notifications.entry(queue).or_default().has_more_capacity = true;
     }
 
-    pub(super) fn note_counted(&mut self, owner: i32, leased: u64) {
-        self.counted.push((owner, leased));
+    pub(super) fn note_counted(&mut self, owner: i32, weight: u64) {
+        self.counted.push((owner, weight));
     }
 
     pub(super) fn note_due(&mut self, due: Time) {

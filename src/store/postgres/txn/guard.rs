@@ -1,18 +1,20 @@
 //! One locked group. It runs the rules, and records what they do in the transaction's changes.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use super::changes::{Acked, Changes};
-use super::entry::{Entry, Origin};
+use super::entry::{Entry, Metadata, position_of};
 use super::lane::{Lane, LaneId, Size};
 use super::{Opened, Txn};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::kinds::HoldReason;
 use crate::rules::backlog::{Head, Observer};
 use crate::rules::counters::{Counter, Tally, Watermark};
 use crate::rules::events::Event;
 use crate::rules::message::Stored;
 use crate::rules::settings::Rules;
+use crate::store::postgres::counters::TenantSize;
 use crate::store::postgres::database::TxnResult;
 use crate::store::postgres::queue::PgQueue;
 use crate::sys::time::{Millis, Time};
@@ -32,6 +34,10 @@ impl Txn<'_> {
     pub(crate) fn guard_of(&mut self, id: LaneId) -> TxnResult<LaneGuard<'_>> {
         self.queue(id.queue)?;
         self.require([id])?;
+        Ok(self.guard_of_locked(id)?)
+    }
+
+    pub(super) fn guard_of_locked(&mut self, id: LaneId) -> Result<LaneGuard<'_>> {
         let locked = self.queues.get(&id.queue).zip(self.lanes.get_mut(&id));
         let (queue, lane) = locked.ok_or_else(|| Error::impossible("a locked group is missing"))?;
         Ok(LaneGuard { id, lane, now: self.now, changes: &mut self.changes, queue })
@@ -47,7 +53,7 @@ impl<'a> LaneGuard<'a> {
         &self.queue.version.rules
     }
 
-    pub(crate) fn id_of(&self, entry: &Stored<Origin>) -> MessageId {
+    pub(crate) fn id_of(&self, entry: &Stored<Metadata>) -> MessageId {
         self.queue().id_of(entry)
     }
 
@@ -58,10 +64,23 @@ impl<'a> LaneGuard<'a> {
             let (backlog, mut accounting) = self.split();
             match backlog.advance(rules, now, &mut accounting) {
                 Head::Unfinished => {}
+                // The backlog reports a message behind the head only once, so it is noted here.
+                head @ Head::Expired(sequence) => {
+                    let is_head = backlog.head().is_some_and(|head| head.sequence == sequence);
+                    self.lane.expired.insert(sequence);
+                    if is_head {
+                        break head;
+                    }
+                }
                 head => break head,
             }
         };
-        self.lane.joins_at_back |= self.lane.stored.ready && self.lane.head != Head::Ready;
+        self.lane.joins_at_back |= self.lane.stored.ready
+            && match self.lane.head {
+                Head::Ready | Head::Expired(_) => false,
+                Head::Empty => self.lane.unread == 0,
+                _ => true,
+            };
         self.lane.head
     }
 
@@ -81,26 +100,47 @@ impl<'a> LaneGuard<'a> {
         backlog.release_hold(&mut accounting)
     }
 
+    pub(crate) fn retry_now(&mut self) -> bool {
+        let (rules, now) = (self.rules(), self.now);
+        let (backlog, mut accounting) = self.split();
+        backlog.retry_now(rules, now, &mut accounting)
+    }
+
     pub(crate) fn revoke_leases(&mut self) -> u64 {
         let (backlog, mut accounting) = self.split();
         backlog.revoke_leases(&mut accounting)
     }
 
-    /// Takes a message out of the group, unless an ack has already.
+    /// Takes a message from anywhere in the group, or from its schedule. `entry` must be
+    /// [current](Lane::current).
     pub(crate) fn remove(&mut self, entry: &Entry, how: Counter) {
         entry.lease.remove();
-        self.split().1.removed(entry, how);
+        let is_read = self.lane.backlog.find(entry.sequence).is_some();
+        let (backlog, mut accounting) = self.split();
+        accounting.removed(entry, how);
+        if is_read && how != Counter::Acked {
+            backlog.unlink(entry, &mut accounting);
+        } else if !is_read && !entry.is_scheduled() {
+            self.lane.unread = self.lane.unread.saturating_sub(1);
+        }
     }
 
-    /// Takes out every message, read or not, and returns how many. The caller deletes their rows.
+    /// Takes a message off the schedule. It stays counted, because it is about to join the group.
+    pub(super) fn unschedule(&mut self, entry: &Entry) {
+        self.lane.size.subtract(entry);
+        self.changes.delete((self.id, position_of(entry)));
+    }
+
+    /// Takes out every message, read or not, and returns how many. The caller deletes their rows,
+    /// and counts them off their tenants.
     pub(crate) fn purge(&mut self) -> u64 {
         let (backlog, mut accounting) = self.split();
         backlog.take_through(u64::MAX, &mut accounting);
-        let Size { depth, weight, .. } = &mut self.lane.size;
-        let (depth, weight) = (std::mem::take(depth), std::mem::take(weight));
-        self.lane.unread = 0;
-        self.changes.count_removal(self.id.queue, Counter::Purged, depth, weight);
-        depth
+        let Size { depth, scheduled, weight, .. } = &mut self.lane.size;
+        let (count, weight) = (take(depth) + take(scheduled), take(weight));
+        (self.lane.unread, self.lane.deadline) = (0, Time::NEVER);
+        self.changes.count_removal(self.id.queue, Counter::Purged, count, weight);
+        count
     }
 
     pub(crate) fn count(&mut self, counter: Counter) {
@@ -117,7 +157,7 @@ impl<'a> LaneGuard<'a> {
         self.split().1.log(entry, event);
     }
 
-    fn split(&mut self) -> (&mut crate::rules::backlog::Backlog<Origin>, Accounting<'_>) {
+    fn split(&mut self) -> (&mut crate::rules::backlog::Backlog<Metadata>, Accounting<'_>) {
         let Self { id, lane: Lane { backlog, size, .. }, now, changes, queue } = self;
         (backlog, Accounting { id: *id, size, now: *now, changes, queue })
     }
@@ -134,12 +174,17 @@ struct Accounting<'a> {
 impl Accounting<'_> {
     fn removed(&mut self, entry: &Entry, how: Counter) {
         let weight = u64::from(entry.weight);
-        self.size.depth = self.size.depth.saturating_sub(1);
-        self.size.weight = self.size.weight.saturating_sub(weight);
+        self.size.subtract(entry);
         self.changes.count_removal(self.id.queue, how, 1, weight);
+        let rules = &self.queue.version.rules;
+        let tenant = rules.tenant_of(&entry.payload, &self.size.name);
+        self.changes.counts.add_to_tenant(
+            self.id.queue,
+            tenant,
+            -TenantSize::of_messages(1, weight),
+        );
 
-        let (message, history) =
-            ((self.id, entry.sequence), self.queue.version.rules.history.load());
+        let (message, history) = ((self.id, position_of(entry)), rules.history.load());
         if how == Counter::Acked && history != Millis::ZERO {
             let label = self.queue.handle.fingerprint(&self.size.name);
             let expires_at = self.now.after(history);
@@ -154,7 +199,7 @@ impl Accounting<'_> {
     }
 }
 
-impl Observer<Origin> for Accounting<'_> {
+impl Observer<Metadata> for Accounting<'_> {
     /// The whole row is compared at the commit.
     fn changed(&mut self, _: &Entry, _: Option<HoldReason>) {}
 
@@ -165,11 +210,11 @@ impl Observer<Origin> for Accounting<'_> {
 
     fn expired(&mut self, entry: &Entry, how: Counter) {
         self.removed(entry, how);
-        self.changes
-            .counts
-            .tally(self.id.queue)
-            .raise(Watermark::LastRetentionDrop, self.now.micros());
-        self.changes.effects.note_retention_drop(&self.queue.handle);
+        if how == Counter::ExpiredByRetention {
+            let Changes { counts, effects, .. } = self.changes;
+            counts.tally(self.id.queue).raise(Watermark::LastRetentionDrop, self.now.micros());
+            effects.note_retention_drop(&self.queue.handle);
+        }
     }
 
     fn discard(&mut self, _: Entry) {}

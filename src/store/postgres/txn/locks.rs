@@ -3,10 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{BoxFuture, Lane, LaneId, Opened, Txn};
+use super::advance::read_tails;
+use super::ring::Place;
+use super::tenants::read_tenants;
+use super::{BoxFuture, Claimed, Lane, LaneId, Opened, Tenant, Txn};
+use crate::error::Error;
 use crate::rules::counters::Counter;
 use crate::rules::fingerprint::Fingerprint;
-use crate::store::postgres::database::{Abort, Fields, Number, Query, TxnResult};
+use crate::store::postgres::database::{Abort, Fields, Name, Number, Query, TxnResult};
 use crate::store::postgres::queue::{PgQueue, Version};
 use crate::sys::time::Time;
 
@@ -20,6 +24,9 @@ pub(crate) struct LockSet {
     /// These groups are locked whether they exist or not.
     pub(crate) lanes: BTreeSet<LaneId>,
     pub(crate) keys: BTreeSet<(i32, Fingerprint)>,
+    /// The groups whose last messages are read, and the tenants that are.
+    pub(super) tails: BTreeSet<LaneId>,
+    pub(super) tenants: BTreeSet<(i32, Name)>,
     pub(crate) sequences: u64,
     pub(crate) claim: Claim,
     /// No head is expected to leave, so the messages behind the heads of `lanes` are not read.
@@ -31,9 +38,17 @@ pub(crate) struct LockSet {
 }
 
 /// The ready groups to take from a queue, among those that nobody has locked.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Claim {
     pub(crate) queue: i32,
+    /// Takes the lock of the queue's limits, under which no other transaction leases a message.
+    pub(crate) has_limits: bool,
+    /// How many tenants with ready groups to read from the ring, from its front or `after` a turn.
+    pub(crate) places: u64,
+    pub(crate) after: Option<i64>,
+    /// With no `places`, the tenants to take groups from.
+    pub(crate) tenants: Vec<Name>,
+    /// How many groups to share out among the `places`, or to take from each of the `tenants`.
     pub(crate) groups: u64,
     /// Whether the queue is of the kind whose groups can jump the line.
     pub(crate) has_jumps: bool,
@@ -59,9 +74,9 @@ impl LockSet {
 }
 
 impl Txn<'_> {
-    /// Takes `locks`, which a transaction on groups must do first. Returns the ready groups that it
-    /// locked.
-    pub(crate) fn open(&mut self, mut locks: LockSet) -> BoxFuture<'_, TxnResult<Vec<LaneId>>> {
+    /// Takes `locks`, which a transaction on groups must do first. Returns what its claim has
+    /// found.
+    pub(crate) fn open(&mut self, mut locks: LockSet) -> BoxFuture<'_, TxnResult<Claimed>> {
         Box::pin(async move {
             locks.lanes.extend(&self.learnt.lanes);
             locks.lanes.iter().for_each(|lane| _ = locks.queues.entry(lane.queue).or_default());
@@ -70,14 +85,17 @@ impl Txn<'_> {
             // A user's old snapshot can miss a row, which only an attempt to make it reveals.
             locks.adds_no_rows &= self.learnt.lanes.is_empty() && !self.conn.is_lent();
             let known = self.known_versions(locks.queues.keys().copied());
-            let row = self.row(self.open_query(&locks, &known)).await?;
+            let open = Some(self.open_query(&locks, &known));
+            let [opened, tails, tenants] = self
+                .exchange([open, read_tails(&locks.tails), read_tenants(&locks.tenants)])
+                .await?;
+            let row = opened.first().ok_or_else(|| Error::impossible("a query returned no row"))?;
             let mut found: Fields<'_> = row.get(0)?;
             self.observe(found.take()?)?;
             self.sequences = found.take_all()?.into_iter().map(|Number(number)| number).collect();
             self.take_queues(known, &mut found)?;
             self.take_locked(&locks.lanes, &mut found)?;
-            let ready = self.take_claimed(found.take_all()?)?;
-            self.take_followers(found.take_all()?)?;
+            let claimed = self.take_claimed(&mut found)?;
             for (number, assumed) in locks.queues {
                 if let (Some(assumed), Ok(opened)) = (assumed, self.queue(number))
                     && assumed.number != opened.version.number
@@ -85,9 +103,22 @@ impl Txn<'_> {
                     return Err(Abort::Again);
                 }
             }
+            self.take_tails(&tails)?;
+            self.take_tenants(&tenants)?;
             self.take_keys(found.take_all()?).await?;
-            Ok(ready)
+            Ok(claimed)
         })
+    }
+
+    /// Makes a further claim on a queue that is open.
+    pub(super) async fn claim(&mut self, claim: Claim) -> TxnResult<Claimed> {
+        let locks = LockSet { claim, ..LockSet::default() };
+        let row = self.row(self.open_query(&locks, &BTreeMap::new())).await?;
+        let mut found: Fields<'_> = row.get(0)?;
+        let (_time, _numbers) = (found.take::<Time>()?, found.take_all::<Number>()?);
+        self.take_queues(BTreeMap::new(), &mut found)?;
+        self.take_locked(&locks.lanes, &mut found)?;
+        self.take_claimed(&mut found)
     }
 
     /// Opens more queues. One that does not exist stays unknown to [`queue`](Self::queue).
@@ -129,11 +160,22 @@ impl Txn<'_> {
     }
 
     fn open_query(&self, locks: &LockSet, known: &BTreeMap<i32, Option<Opened>>) -> Query {
-        let Claim { queue, groups, has_jumps, run, messages } = locks.claim;
+        let Claim {
+            queue,
+            has_limits,
+            places,
+            after,
+            ref tenants,
+            groups,
+            has_jumps,
+            run,
+            messages,
+        } = locks.claim;
         let version = |known: &Option<Opened>| known.as_ref().map_or(0, |one| one.version.number);
         let position = |queue| known.range(..=queue).count() as i32;
         let open = query!(
-            "SELECT record_send(laneq.open($1,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12,$13,$14,$15,$16,$17))",
+            "SELECT record_send(laneq.open($1,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12,$13,$14,$15,$16,\
+             $17,$18,$19,$20,$21))",
             self.store.schema.lock,
             i32::try_from(locks.sequences).unwrap_or(i32::MAX),
             !locks.skips_usage,
@@ -143,7 +185,8 @@ impl Txn<'_> {
         open.with(columns!(known.iter(), |queue| [*queue.0, version(queue.1)]))
             .with(columns!(locks.lanes.iter(), |id| [position(id.queue), id.key]))
             .with(columns!(locks.keys.iter(), |key| [key.0, key.1]))
-            .with(params![queue, Number(groups), has_jumps, Number(run), Number(messages)])
+            .with(params![queue, has_limits, Number(places), after, tenants.clone()])
+            .with(params![Number(groups), has_jumps, Number(run), Number(messages)])
             .with(params![Number(READ_AHEAD_BYTES / messages.max(1))])
             .routine()
     }
@@ -156,8 +199,8 @@ impl Txn<'_> {
     ) -> TxnResult<()> {
         for mut changed in found.take_all::<Fields<'_>>()? {
             let number = changed.take()?;
-            if let (Some(version), Some(settings)) = (changed.take()?, changed.take()?) {
-                let (handle, version) = self.store.adopt_queue(number, version, settings)?;
+            if let Some(settings) = changed.take()? {
+                let (handle, version) = self.store.adopt_queue(number, settings)?;
                 known.insert(number, Some(Opened { handle, version }));
                 continue;
             }
@@ -188,22 +231,36 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// Each group is followed by the content of its head.
-    fn take_claimed(&mut self, groups: Vec<Fields<'_>>) -> TxnResult<Vec<LaneId>> {
-        let take = |mut group: Fields<'_>| {
-            let (id, lane) = Lane::unpack(&mut group)?;
-            let content = group.take::<Option<_>>()?;
-            self.read_ahead.extend(content.map(|content| ((id, lane.stored.head.0), content)));
-            Ok(self.take_in((id, lane)))
+    /// Takes the places of the ring, the groups that were locked, and the messages behind heads.
+    fn take_claimed(&mut self, found: &mut Fields<'_>) -> TxnResult<Claimed> {
+        let (places, has_more) = (found.take_all()?, found.take::<Option<bool>>()?);
+        let tenants =
+            found.take_all()?.into_iter().map(Tenant::unpack).collect::<TxnResult<_>>()?;
+        let places = places.into_iter().map(|place| Place::unpack(place, &tenants));
+        let mut claimed = Claimed {
+            places: has_more.map(|_| places.collect()).transpose()?,
+            has_more_places: has_more == Some(true),
+            share: found.take::<Number>()?.0,
+            groups: Vec::new(),
         };
-        groups.into_iter().map(take).collect()
+        // Each group is followed by the content of its head.
+        for mut group in found.take_all()? {
+            let (id, lane) = Lane::unpack(&mut group)?;
+            let (head, content) = (lane.stored.head.0.cast_signed(), group.take::<Option<_>>()?);
+            self.read_ahead.extend(content.map(|content| ((id, head), content)));
+            claimed.groups.push((id, lane.stored.tenant.clone()));
+            self.take_in((id, lane));
+        }
+        self.take_followers(found.take_all()?)?;
+        Ok(claimed)
     }
 
     fn take_followers(&mut self, messages: Vec<Fields<'_>>) -> TxnResult<()> {
         for mut message in messages {
             let id = LaneId { queue: message.take()?, key: message.take()? };
-            let (Number(sequence), mut entry) = (message.take()?, message.take()?);
-            if let Some(lane) = self.lanes.get_mut(&id).filter(|lane| lane.last_read < sequence) {
+            let (sequence, mut entry) = (message.take::<i64>()?, message.take()?);
+            let is_unread = |lane: &&mut Lane| lane.last_read < sequence.cast_unsigned();
+            if let Some(lane) = self.lanes.get_mut(&id).filter(is_unread) {
                 lane.extend_front(&mut entry).ok_or_else(|| Abort::unreadable("messages"))?;
             }
             let content = message.take::<Option<_>>()?;

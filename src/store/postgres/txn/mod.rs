@@ -1,21 +1,24 @@
 //! One database transaction on any of a broker's queues.
 //!
 //! A transaction locks groups and reads their rows, changes them in memory, and at the commit
-//! writes the rows that differ. It waits for locks in this order only: queues, groups by key, a
-//! fact, new keys. It takes any other group with `SKIP LOCKED`, or starts again with that group
-//! among its first locks.
+//! writes the rows that differ. It waits for locks in this order only: queues, groups by key, the
+//! limits of one queue, a fact, new keys. It takes any other group with `SKIP LOCKED`, or starts
+//! again with that group among its first locks. It never waits for a place in a ring.
 
 #[macro_use]
 mod lane;
 
 mod advance;
 mod changes;
+mod deadlines;
 mod effects;
 mod enqueue;
 mod entry;
 mod guard;
 mod locks;
 mod moves;
+mod ring;
+mod tenants;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::Pin;
@@ -25,14 +28,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use self::changes::Changes;
 pub(super) use self::effects::Effects;
 pub(super) use self::enqueue::{Arrival, Target};
-pub(super) use self::entry::{Entry, Origin, get_entry};
+pub(super) use self::entry::{Entry, Metadata, position_of, sent_entry};
 pub(super) use self::guard::LaneGuard;
 pub(super) use self::lane::{Lane, LaneId};
 pub(super) use self::locks::{Claim, LockSet};
 pub(super) use self::moves::read_content;
+pub(super) use self::ring::{Claimed, Ring, Turn};
+pub(super) use self::tenants::Tenant;
 use super::clock::Sample;
 use super::counters::Counts;
-use super::database::{Abort, Conn, Query, Row, TxnResult};
+use super::database::{Abort, Conn, Name, Query, Row, TxnResult};
 use super::queue::{PgQueue, Version};
 use super::store::PgStore;
 use crate::error::{Error, Result};
@@ -43,6 +48,9 @@ use hashbrown::HashMap;
 
 /// The large steps of a transaction are boxed, so that their callers do not each compile them.
 type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// The key of a message's row: its group, and its [position](position_of) there.
+type Position = (LaneId, i64);
 
 pub(super) struct Txn<'a> {
     pub(super) store: &'a PgStore,
@@ -55,12 +63,14 @@ pub(super) struct Txn<'a> {
     lanes: HashMap<LaneId, Lane>,
     /// The live keys among those that were asked for, with the sequence numbers of their sends.
     keys: HashMap<(i32, Fingerprint), u64>,
+    /// The tenants that were asked for, and of which anything is known.
+    tenants: HashMap<(i32, Name), Tenant>,
     /// Unused sequence numbers. They are taken after the lock of every group that they may go to.
     sequences: VecDeque<u64>,
     /// The counters that limits apply to, as they were before this transaction's changes.
     pub(super) usage: Counts,
     /// The content of messages that [`open`](Self::open) has read ahead, still encoded.
-    read_ahead: HashMap<(LaneId, u64), Vec<u8>>,
+    read_ahead: HashMap<Position, Vec<u8>>,
     /// The locks that earlier attempts found that they needed.
     learnt: LockSet,
     /// When the last exchange began, on this process's clock.
@@ -86,6 +96,7 @@ impl<'a> Txn<'a> {
             queues: BTreeMap::new(),
             lanes: HashMap::new(),
             keys: HashMap::new(),
+            tenants: HashMap::new(),
             sequences: VecDeque::new(),
             usage: Counts::default(),
             read_ahead: HashMap::new(),

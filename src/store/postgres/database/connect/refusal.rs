@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 
 use tokio_postgres::error::{DbError, SqlState};
 
-use super::super::abort::explain;
+use super::super::abort::{SUPAVISOR_FULL, explain};
 use super::hosts::printable;
 use crate::error::{Error, Source};
 
@@ -57,9 +57,6 @@ const POOLER_PHRASES: &[(&str, Verdict)] = &[
     ("no more connections allowed", FULL),
     ("client connections exceeded", FULL),
     ("query_wait_timeout", FULL),
-    ("max client connections reached", FULL),
-    ("max clients reached", FULL),
-    ("maxclientsinsessionmode", FULL),
     ("too many clients", FULL),
     ("too many connections", FULL),
     ("remaining connection slots", FULL),
@@ -208,6 +205,7 @@ fn judge(refusal: &DbError) -> Option<Verdict> {
 fn judge_pooler(message: &str) -> Verdict {
     let is_missing = |what| message.contains(what) && message.contains("\" does not exist");
     match POOLER_PHRASES.iter().find(|(phrase, _)| message.contains(phrase)) {
+        _ if SUPAVISOR_FULL.iter().any(|phrase| message.contains(phrase)) => FULL,
         Some(&(_, verdict)) => verdict,
         None if is_missing("database \"") => NO_DATABASE,
         None if is_missing("role \"") => WRONG_LOGIN,
