@@ -72,6 +72,30 @@ async fn a_wake_up_that_is_missed_while_disconnected_is_made_up_for() -> Outcome
     Ok(())
 }
 
+async fn a_receive_that_is_dropped_during_an_outage_is_undone_after_it() -> Outcome {
+    let (schema, server) = (Schema::new(), Cluster::start("fsync = off"));
+    let broker = schema.broker_at(&server.url()).await?;
+    let queue = broker.create_queue("jobs", QueueConfig::fifo()).await?;
+    queue.send(message("A1")).await?;
+    // The lock keeps the receive from finishing within its first poll.
+    let locker = client(&server.url()).await?;
+    locker.batch_execute(&format!("BEGIN; LOCK TABLE {}.groups", schema.name)).await?;
+    let mut receive = Box::pin(queue.receive());
+    assert!(futures_lite::future::poll_once(&mut receive).await.is_none());
+    locker.batch_execute("ROLLBACK").await?;
+    simulation::quiesce(&broker).await;
+    assert_eq!(queue.counts().await?.in_flight, 1);
+
+    server.crash();
+    drop(receive);
+    assert!(matches!(queue.try_receive().await, Err(Error::Unavailable { .. })));
+    server.resume();
+    // The clock stands still, so only the undo can end the lease.
+    let delivery = queue.receive().await?;
+    assert_eq!((delivery.receive_count(), delivery.attempts()), (1, 1));
+    Ok(())
+}
+
 async fn a_server_that_is_down_is_an_outage_and_the_same_broker_goes_on_after_it() -> Outcome {
     let server = Cluster::start("");
     let queue =
@@ -239,6 +263,7 @@ async fn a_roles_own_defaults_weaken_no_commit_and_stop_no_statement() -> Outcom
 }
 
 cases! {
+    a_receive_that_is_dropped_during_an_outage_is_undone_after_it,
     a_redrive_or_a_resume_that_stops_partway_says_how_far_it_got,
     a_role_with_few_connections_is_waited_for,
     the_listener_gives_its_connection_up_to_calls,

@@ -170,6 +170,38 @@ async fn an_old_snapshot_revives_no_group_and_no_queue() -> Outcome {
     Ok(())
 }
 
+async fn an_old_snapshot_waits_for_a_queue_without_locking_its_row() -> Outcome {
+    let Shop { schema, queue, client: mut own } = Shop::open().await?;
+    let (server, name) = (cluster::shared(), &schema.name);
+    // A change of the queue takes the exclusive form of the advisory lock that a send shares.
+    let send = queue.broker().transaction().send(&queue, message("A1"));
+    let mut database = own.transaction().await?;
+    send.apply_in(&mut database).await?;
+    let key = "SELECT format('%s, %s', classid::int4, objid::int4) FROM pg_locks
+               WHERE locktype = 'advisory' AND objsubid = 2 AND pid = pg_backend_pid()";
+    let key: String = database.query_one(key, &[]).await?.get(0);
+    database.rollback().await?;
+    let change = client(&server.url()).await?;
+    change.batch_execute(&format!("BEGIN; SELECT pg_advisory_xact_lock({key})")).await?;
+
+    let builder = own.build_transaction().isolation_level(IsolationLevel::RepeatableRead);
+    let mut database = builder.start().await?;
+    let lock_the_row = async {
+        let waiting = format!(
+            "SELECT count(*) FROM pg_locks WHERE NOT granted AND (classid::int4, objid::int4) = ({key})"
+        );
+        eventually(async || server.sql(&waiting) == "1").await;
+        let locked =
+            change.batch_execute(&format!("SELECT FROM {name}.catalog FOR UPDATE NOWAIT")).await;
+        locked.and(change.batch_execute("ROLLBACK").await)
+    };
+    let (sent, locked) =
+        futures_lite::future::zip(send.apply_in(&mut database), lock_the_row).await;
+    locked?;
+    assert_eq!(sent?.len(), 1);
+    Ok(())
+}
+
 async fn a_dead_letter_that_waits_for_a_lock_stops_no_other_timer() -> Outcome {
     let Shop { schema, queue: dead, mut client } = Shop::open().await?;
     let config = QueueConfig::fifo().dead_letter_after(1, "jobs");
@@ -245,6 +277,7 @@ async fn a_group_that_is_made_while_a_repeated_ack_waits_is_received_with_it() -
 }
 
 cases! {
+    an_old_snapshot_waits_for_a_queue_without_locking_its_row,
     many_calls_in_one_transaction_take_no_more_locks_than_one,
     a_group_that_is_made_while_a_repeated_ack_waits_is_received_with_it,
     all_of_it_commits_or_rolls_back_with_the_users_sql,

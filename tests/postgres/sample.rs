@@ -75,7 +75,31 @@ async fn a_schema_of_version_1_opens_whole() -> Outcome {
     assert_eq!(left[1].attribute("size"), Some(&7.into()));
     assert_eq!(left[2].last_error().as_deref(), Some("later"));
     assert_eq!(queue.totals().await?.sent, 5);
+
+    queue.set_tenant("acme", TenantConfig::new().rate(1, DAY)).await?;
+    queue.send(message("T1").tenant("acme")).await?;
+    assert_eq!(queue.receive().await?.tenant(), Some("acme"));
+    assert!(queue.tenant("acme").await?.limited);
     Ok(())
+}
+
+/// Undoes the second migration, for queues whose names have four bytes. Their counters are lost.
+fn turn_into_version_1(schema: &Schema) {
+    // In version 1, the byte after the four durations has only the scope.
+    cluster::shared().sql(&format!(
+        "UPDATE {0}.catalog SET settings = set_byte(settings, 72, 0);
+         ALTER TABLE {0}.catalog DROP epoch, DROP limits_leases, DROP limits_backlog;
+         ALTER TABLE {0}.groups DROP epoch, DROP tenant, DROP scheduled, DROP deadline,
+             ADD PRIMARY KEY (owner, lane);
+         CREATE INDEX groups_ready ON {0}.groups (owner, turn) WHERE ready;
+         ALTER TABLE {0}.messages DROP due_at, DROP id, DROP tenant, DROP weight;
+         ALTER TABLE {0}.history DROP id;
+         DROP TABLE {0}.clock, {0}.floors, {0}.counters, {0}.tenants, {0}.tenant_sizes, {0}.places
+             CASCADE;
+         CREATE TABLE {0}.counters (owner int4 PRIMARY KEY, counter int2, amount int8);
+         DELETE FROM {0}.migrations WHERE version > 1",
+        schema.name
+    ));
 }
 
 /// Version 1 hashed with SHA-256 for SQS clients and with BLAKE3 for the library, on one queue.
@@ -88,21 +112,7 @@ async fn the_content_keys_of_version_1_last_through_the_migration() -> Outcome {
         let schema = Schema::new();
         let old = schema.queue(config).await?;
         old.send_batch([message("A1"), through_sqs("B1", ContentHash::Sha256)]).await?.all_ok()?;
-        // In version 1, the byte after the four durations has only the scope.
-        cluster::shared().sql(&format!(
-            "UPDATE {0}.catalog SET settings = set_byte(settings, 72, 0);
-             ALTER TABLE {0}.catalog DROP epoch, DROP limits_leases, DROP limits_backlog;
-             ALTER TABLE {0}.groups DROP epoch, DROP tenant, DROP scheduled, DROP deadline,
-                 ADD PRIMARY KEY (owner, lane);
-             CREATE INDEX groups_ready ON {0}.groups (owner, turn) WHERE ready;
-             ALTER TABLE {0}.messages DROP due_at, DROP id, DROP tenant, DROP weight;
-             ALTER TABLE {0}.history DROP id;
-             DROP TABLE {0}.clock, {0}.floors, {0}.counters, {0}.tenants, {0}.tenant_sizes, {0}.places
-                 CASCADE;
-             CREATE TABLE {0}.counters (owner int4 PRIMARY KEY, counter int2, amount int8);
-             DELETE FROM {0}.migrations WHERE version > 1",
-            schema.name
-        ));
+        turn_into_version_1(&schema);
 
         let queue = schema.queue(QueueConfig::fifo().label("written", "again")).await?;
         assert_eq!(queue.config().await?.get_content_hash(), hash);
@@ -111,6 +121,44 @@ async fn the_content_keys_of_version_1_last_through_the_migration() -> Outcome {
         }
         assert_eq!(contents(&queue).await?, "A1 B1 C1");
     }
+    Ok(())
+}
+
+async fn the_groups_of_a_standard_queue_of_version_1_become_tenants() -> Outcome {
+    let schema = Schema::new();
+    let old = schema.queue(QueueConfig::standard()).await?;
+    old.send_batch(["A1", "A2", "A3", "A4", "B1", "B2"].map(message)).await?.all_ok()?;
+    old.send(Message::new("none")).await?;
+    let (busy, before) = (old.receive_batch(2).await?, old.tenant("A").await?);
+    assert_eq!((before.depth, before.in_flight), (4, 1));
+    turn_into_version_1(&schema);
+
+    let queue = schema.queue(QueueConfig::standard()).await?;
+    assert_eq!((queue.tenant("A").await?, queue.tenant("").await?.in_flight), (before, 1));
+    let rest = queue.receive_batch(9).await?;
+    assert_eq!(Vec::from_iter(rest.iter().map(|one| one.body())), ["A2", "B1", "A3", "B2", "A4"]);
+    for delivery in busy.iter().chain(&rest) {
+        queue.ack(delivery.receipt()).await?;
+    }
+    assert_eq!(queue.tenants(TenantQuery::new()).await?, []);
+    Ok(())
+}
+
+async fn the_dead_letters_of_version_1_are_found_by_their_ids() -> Outcome {
+    let schema = Schema::new();
+    let broker = schema.broker().await?;
+    let dead = broker.create_queue("dead", QueueConfig::fifo().keep_history(DAY)).await?;
+    let old = broker.create_queue("jobs", QueueConfig::fifo().dead_letter_queue("dead")).await?;
+    let long = message("A1").dedup_id("x".repeat(300)).attribute("note", "y".repeat(300));
+    let sent = old.send_batch([long.attribute("size", 7), message("B1")]).await?.all_ok()?;
+    old.dead_letter_head("A").await?;
+    dead.receive().await?.ack().await?;
+    old.dead_letter_head("B").await?;
+    turn_into_version_1(&schema);
+
+    let dead = schema.broker().await?.queue("dead").await?;
+    assert_eq!(dead.status(sent[0].id()).await?.status, Status::Acked);
+    assert_eq!(dead.status(sent[1].id()).await?.status, Status::Waiting);
     Ok(())
 }
 
@@ -163,5 +211,7 @@ cases! {
     a_migration_by_an_administrator_leaves_the_schema_to_its_owner,
     a_schema_that_is_renamed_or_restored_goes_on,
     the_content_keys_of_version_1_last_through_the_migration,
+    the_groups_of_a_standard_queue_of_version_1_become_tenants,
+    the_dead_letters_of_version_1_are_found_by_their_ids,
     a_schema_of_version_1_opens_whole,
 }

@@ -81,6 +81,13 @@ CREATE FUNCTION laneq.places_of(int4) RETURNS SETOF laneq.places LANGUAGE sql ST
     WHERE owner = $1 AND turn >= coalesce((SELECT places FROM laneq.floor_of($1)), 0)
 $$;
 
+-- The range and the order leave the planner no other index, whatever the table held when it planned.
+CREATE FUNCTION laneq.places_named(int4, bytea) RETURNS TABLE (turn int8) LANGUAGE sql STABLE AS $$
+    SELECT turn FROM laneq.places
+    WHERE owner = $1 AND (name, turn) >= ($2, coalesce((SELECT places FROM laneq.floor_of($1)), 0))
+      AND name <= $2 ORDER BY name, turn
+$$;
+
 -- This function, like the others with no settings, is called only by routines that have them.
 CREATE FUNCTION laneq.tenant_has_ready(queue int4, tenant bytea) RETURNS bool LANGUAGE plpgsql AS $$
 BEGIN
@@ -111,7 +118,7 @@ BEGIN
     has_more := false;
     FOR place IN
         SELECT NULL::int8 turn, ''::bytea AS name, 0 turns_taken
-        WHERE after IS NULL AND (SELECT turn FROM laneq.places_of(queue) WHERE name = '' LIMIT 1) IS NULL
+        WHERE after IS NULL AND (SELECT turn FROM laneq.places_named(queue, '') LIMIT 1) IS NULL
         UNION ALL (SELECT turn, name, turns_taken FROM laneq.places
                    WHERE owner = queue
                      AND turn >= greatest(after + 1, (SELECT places FROM laneq.floor_of(queue)), 0)
@@ -122,10 +129,15 @@ BEGIN
         has_ready := laneq.tenant_has_ready(queue, place.name);
         page := array_append(page, record_send(ROW(place.turn, place.name, place.turns_taken, has_ready,
             (SELECT saved FROM laneq.tenants WHERE has_ready AND owner = queue AND name = place.name))));
-        IF has_ready AND array_position(names, place.name) IS NULL THEN
+        IF has_ready THEN
             names := array_append(names, place.name);
         END IF;
     END LOOP;
+    -- A tenant can have several places.
+    IF cardinality(names) > 1 THEN
+        names := ARRAY (SELECT one FROM unnest(names) WITH ORDINALITY found (one, nth)
+                        GROUP BY one ORDER BY min(nth));
+    END IF;
 END $$;
 
 -- Takes a transaction's locks, and reads what it is likely to need. Each statement takes a new
@@ -375,14 +387,14 @@ CREATE FUNCTION laneq.keep_place(queue int4, tenant bytea) RETURNS void LANGUAGE
 BEGIN
     IF current_setting('transaction_isolation') = 'read committed' THEN
         PERFORM FROM laneq.places
-        WHERE owner = queue AND name = tenant
-          AND turn >= coalesce((SELECT places FROM laneq.floor_of(queue)), 0)
-        LIMIT 1 FOR KEY SHARE SKIP LOCKED;
+        WHERE owner = queue AND name <= tenant
+          AND (name, turn) >= (tenant, coalesce((SELECT places FROM laneq.floor_of(queue)), 0))
+        ORDER BY name, turn LIMIT 1 FOR KEY SHARE SKIP LOCKED;
     END IF;
     IF NOT FOUND THEN
         INSERT INTO laneq.places (owner, name, turn)
         SELECT queue, joining, nextval('laneq.turns') FROM unnest(ARRAY['', tenant]) joining
-        WHERE joining <> '' OR (SELECT turn FROM laneq.places_of(queue) WHERE name = '' LIMIT 1) IS NULL;
+        WHERE joining <> '' OR (SELECT turn FROM laneq.places_named(queue, '') LIMIT 1) IS NULL;
     END IF;
 END $$;
 
@@ -395,7 +407,8 @@ DECLARE
     waiting bytea[];
 BEGIN
     DELETE FROM laneq.places WHERE ctid = ANY (ARRAY (
-        SELECT ctid FROM laneq.places WHERE owner = queue AND turn = ANY (gone) FOR UPDATE SKIP LOCKED));
+        SELECT ctid FROM laneq.places WHERE owner = queue AND turn = ANY (gone)
+        ORDER BY turn FOR UPDATE SKIP LOCKED));
     waiting := ARRAY (SELECT one FROM unnest(names) one
                       WHERE one <> '' AND laneq.tenant_has_ready(queue, one));
     IF waiting <> '{}' THEN
@@ -433,8 +446,9 @@ BEGIN
             UPDATE laneq.places
             SET turns_taken = taken[nth],
                 turn = CASE WHEN have_moved[nth] THEN nextval('laneq.turns') ELSE turn END
-            WHERE ctid = (SELECT ctid FROM laneq.places WHERE owner = queue AND turn = served[nth]
-                          LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED);
+            WHERE ctid = (SELECT ctid FROM laneq.places
+                          WHERE owner = queue AND turn BETWEEN served[nth] AND served[nth]
+                          ORDER BY turn LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED);
         END IF;
     END LOOP;
     IF gone IS NOT NULL OR rechecked IS NOT NULL THEN
@@ -498,9 +512,7 @@ CREATE FUNCTION laneq.forget_tenants(queue int4, idle bytea[]) RETURNS void LANG
 BEGIN
     DELETE FROM laneq.tenant_sizes WHERE owner = queue AND name = ANY (idle);
     PERFORM laneq.vacate_places(
-        queue, ARRAY (SELECT turn FROM unnest(idle) one, LATERAL (
-            SELECT turn FROM laneq.places_of(queue) WHERE name = one OFFSET 0) its_places),
-        idle, NULL);
+        queue, ARRAY (SELECT turn FROM unnest(idle) one, laneq.places_named(queue, one)), idle, NULL);
 END $$;
 
 -- Folds the counters of each of `owners` into one row, and raises its floors.
