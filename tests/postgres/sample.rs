@@ -129,14 +129,14 @@ async fn the_groups_of_a_standard_queue_of_version_1_become_tenants() -> Outcome
     let old = schema.queue(QueueConfig::standard()).await?;
     old.send_batch(["A1", "A2", "A3", "A4", "B1", "B2"].map(message)).await?.all_ok()?;
     old.send(Message::new("none")).await?;
-    let (busy, before) = (old.receive_batch(2).await?, old.tenant("A").await?);
+    let (busy, before) = (old.receive_batch(3).await?, old.tenant("A").await?);
     assert_eq!((before.depth, before.in_flight), (4, 1));
     turn_into_version_1(&schema);
 
     let queue = schema.queue(QueueConfig::standard()).await?;
     assert_eq!((queue.tenant("A").await?, queue.tenant("").await?.in_flight), (before, 1));
     let rest = queue.receive_batch(9).await?;
-    assert_eq!(Vec::from_iter(rest.iter().map(|one| one.body())), ["A2", "B1", "A3", "B2", "A4"]);
+    assert_eq!(Vec::from_iter(rest.iter().map(|one| one.body())), ["A2", "B2", "A3", "A4"]);
     for delivery in busy.iter().chain(&rest) {
         queue.ack(delivery.receipt()).await?;
     }

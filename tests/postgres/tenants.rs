@@ -172,6 +172,23 @@ async fn a_transaction_of_the_users_blocks_no_other_group_of_its_tenant() -> Out
     Ok(())
 }
 
+/// Each send under an old snapshot adds a place in the ring, since it cannot trust those that it sees.
+async fn sends_under_old_snapshots_earn_a_tenant_no_more_turns() -> Outcome {
+    let (schema, mut client) = (Schema::new(), client(&cluster::shared().url()).await?);
+    let queue = schema.queue(QueueConfig::fifo()).await?;
+    for name in ["a1", "a2", "a3", "a4"] {
+        let builder = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead);
+        let mut own = builder.start().await?;
+        queue.broker().transaction().send(&queue, of_tenant(name)).apply_in(&mut own).await?;
+        own.commit().await?;
+    }
+    flood(&queue, "b", 2).await?;
+    for name in ["a1", "b1", "a2", "b2", "a3", "a4"] {
+        assert_eq!(queue.try_receive().await?.unwrap().body(), name);
+    }
+    Ok(())
+}
+
 async fn a_tenant_with_no_messages_and_no_settings_soon_has_no_rows() -> Outcome {
     let (server, name) = (cluster::shared(), cluster::new_schema());
     let broker = Broker::builder().schema(&name).connect(server.url()).await?;
@@ -219,6 +236,7 @@ cases! {
     whatever_lifts_a_limit_wakes_a_receiver_in_another_process,
     those_who_wait_for_a_limited_tenant_ask_the_database_nothing,
     a_transaction_of_the_users_blocks_no_other_group_of_its_tenant,
+    sends_under_old_snapshots_earn_a_tenant_no_more_turns,
     a_tenant_with_no_messages_and_no_settings_soon_has_no_rows,
     a_turn_reads_few_rows_however_many_tenants_and_groups_there_are,
 }

@@ -88,18 +88,19 @@ CREATE FUNCTION laneq.places_named(int4, bytea) RETURNS TABLE (turn int8) LANGUA
       AND name <= $2 ORDER BY name, turn
 $$;
 
--- This function, like the others with no settings, is called only by routines that have them.
-CREATE FUNCTION laneq.tenant_has_ready(queue int4, tenant bytea) RETURNS bool LANGUAGE plpgsql AS $$
+-- The turn of one of a tenant's first ready groups, if it has any. This function, like the others
+-- with no settings, is called only by routines that have them.
+CREATE FUNCTION laneq.first_ready(queue int4, tenant bytea) RETURNS int8 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN coalesce((SELECT turn FROM laneq.ready_groups(queue, tenant, false) LIMIT 1),
-                    (SELECT turn FROM laneq.ready_groups(queue, tenant, true) LIMIT 1)) IS NOT NULL;
+                    (SELECT turn FROM laneq.ready_groups(queue, tenant, true) LIMIT 1));
 END $$;
 
 -- Whether a receive would find a group. If the queue `has_limits`, true means only that it might.
 CREATE FUNCTION laneq.has_ready(queue int4, has_limits bool) RETURNS bool
 LANGUAGE plpgsql $SETTINGS AS $$
 BEGIN
-    RETURN laneq.tenant_has_ready(queue, '') OR CASE WHEN has_limits
+    RETURN laneq.first_ready(queue, '') IS NOT NULL OR CASE WHEN has_limits
         THEN (SELECT turn FROM laneq.places_of(queue) WHERE name <> '' ORDER BY turn LIMIT 1)
         ELSE coalesce((SELECT turn FROM laneq.named_ready_groups(queue, false) LIMIT 1),
                       (SELECT turn FROM laneq.named_ready_groups(queue, true) LIMIT 1))
@@ -126,7 +127,7 @@ BEGIN
     LOOP
         has_more := (cardinality(names) >= wanted OR cardinality(page) - 1000 >= wanted) IS TRUE;
         EXIT WHEN has_more;
-        has_ready := laneq.tenant_has_ready(queue, place.name);
+        has_ready := laneq.first_ready(queue, place.name) IS NOT NULL;
         page := array_append(page, record_send(ROW(place.turn, place.name, place.turns_taken, has_ready,
             (SELECT saved FROM laneq.tenants WHERE has_ready AND owner = queue AND name = place.name))));
         IF has_ready THEN
@@ -163,6 +164,8 @@ DECLARE
     made_keys uuid[];
     deep laneq.groups[];
     jumped bytea[];
+    ready_floor int8;
+    has_ring bool;
 BEGIN
     FOR nth IN 1 .. coalesce(cardinality(queues), 0) LOOP
         -- This lock keeps the queue from being changed or deleted. It is taken in a condition,
@@ -211,10 +214,14 @@ BEGIN
         PERFORM pg_advisory_xact_lock(~queue_lock, claim_from);
     END IF;
     share := claim_count;
+    IF claim_places > 0 OR share > 0 THEN
+        SELECT coalesce(floor.ready, 0), (
+            SELECT true FROM laneq.places
+            WHERE owner = claim_from AND turn >= coalesce(floor.places, 0) ORDER BY turn LIMIT 1)
+        INTO ready_floor, has_ring FROM (SELECT) one LEFT JOIN laneq.floor_of(claim_from) floor ON true;
+    END IF;
     IF claim_places > 0 THEN
-        IF has_limits OR claim_after IS NOT NULL
-            OR (SELECT turn FROM laneq.places_of(claim_from) ORDER BY turn LIMIT 1) IS NOT NULL
-        THEN
+        IF has_limits OR has_ring OR claim_after IS NOT NULL THEN
             SELECT * INTO ring, has_more_places, claim_tenants
             FROM laneq.next_places(claim_from, claim_after, claim_places);
             share := coalesce(ceil(claim_count::numeric / cardinality(claim_tenants)), 0);
@@ -242,8 +249,7 @@ BEGIN
         INTO claimed, deep
         FROM unnest(claim_tenants) its_tenant, LATERAL (
             SELECT ctid, lane, head, groups whole FROM laneq.groups
-            WHERE owner = claim_from AND tenant = its_tenant AND ready
-              AND turn >= coalesce((SELECT ready FROM laneq.floor_of(claim_from)), 0)
+            WHERE owner = claim_from AND tenant = its_tenant AND ready AND turn >= ready_floor
             ORDER BY turn LIMIT share - coalesce(cardinality(array_positions(jumped, its_tenant)), 0)
             FOR UPDATE SKIP LOCKED) taken;
         -- The messages behind the heads are read until there are `message_count` in all.
@@ -318,9 +324,10 @@ BEGIN
 
     IF new_owners IS NOT NULL THEN
         INSERT INTO laneq.messages
-        SELECT unnest(new_owners), unnest(new_lanes), unnest(new_sequences), unnest(new_sent_at),
-               unnest(new_visible_at), unnest(new_entries), unnest(new_contents), unnest(new_dues_at),
-               unnest(new_ids), unnest(new_tenants), unnest(new_weights);
+        SELECT new_owners[n], new_lanes[n], new_sequences[n], new_sent_at[n], new_visible_at[n],
+               new_entries[n], new_contents[n], new_dues_at[n], new_ids[n], new_tenants[n],
+               new_weights[n]
+        FROM (SELECT generate_subscripts(new_owners, 1) n) each;
     END IF;
     IF gone_owners IS NOT NULL THEN
         DELETE FROM laneq.messages WHERE ctid = ANY (ARRAY (
@@ -334,32 +341,20 @@ BEGIN
         UPDATE laneq.groups
         SET (depth, weight, head, head_sent_at, front_end, turn, due_at, in_flight, delayed, held,
              paused, ready, head_failed, name, front, tenant, scheduled, deadline)
-          = (new.depth, new.weight, new.head, new.head_sent_at, new.front_end,
-             coalesce(new.turn, nextval('laneq.turns') + new.jump), new.due_at, new.in_flight,
-             new.delayed, new.held, new.paused, new.ready, new.head_failed, new.name, new.front,
-             new.tenant, new.scheduled, new.deadline)
-        FROM (SELECT unnest(row_ids) row_id, unnest(depths) depth, unnest(weights) weight,
-                     unnest(heads) head, unnest(heads_sent_at) head_sent_at,
-                     unnest(front_ends) front_end, unnest(turns) turn, unnest(jumps) jump,
-                     unnest(dues_at) due_at, unnest(in_flights) in_flight, unnest(delayeds) delayed,
-                     unnest(are_held) held, unnest(are_paused) paused, unnest(are_ready) ready,
-                     unnest(have_failed) head_failed, unnest(names) AS name, unnest(fronts) front,
-                     unnest(tenants) tenant, unnest(scheduleds) scheduled, unnest(deadlines) deadline) new
-        WHERE groups.ctid = new.row_id;
+          = (depths[n], weights[n], heads[n], heads_sent_at[n], front_ends[n],
+             coalesce(turns[n], nextval('laneq.turns') + jumps[n]), dues_at[n], in_flights[n],
+             delayeds[n], are_held[n], are_paused[n], are_ready[n], have_failed[n], names[n], fronts[n],
+             tenants[n], scheduleds[n], deadlines[n])
+        FROM (SELECT generate_subscripts(row_ids, 1) n) each WHERE groups.ctid = row_ids[n];
     END IF;
     IF array_position(row_ids, NULL) > 0 THEN
         INSERT INTO laneq.groups
-        SELECT owner, lane, depth, weight, head, head_sent_at, front_end,
-               coalesce(turn, nextval('laneq.turns') + jump), due_at, in_flight, delayed, held,
-               paused, ready, head_failed, name, front,
-               (SELECT epoch FROM laneq.catalog WHERE number = owner), tenant, scheduled, deadline
-        FROM unnest(row_ids, owners, lanes, depths, weights, heads, heads_sent_at, front_ends, turns,
-                    jumps, dues_at, in_flights, delayeds, are_held, are_paused, are_ready,
-                    have_failed, names, fronts, tenants, scheduleds, deadlines)
-             new (row_id, owner, lane, depth, weight, head, head_sent_at, front_end, turn, jump,
-                  due_at, in_flight, delayed, held, paused, ready, head_failed, name, front, tenant,
-                  scheduled, deadline)
-        WHERE row_id IS NULL;
+        SELECT owners[n], lanes[n], depths[n], weights[n], heads[n], heads_sent_at[n], front_ends[n],
+               coalesce(turns[n], nextval('laneq.turns') + jumps[n]), dues_at[n], in_flights[n],
+               delayeds[n], are_held[n], are_paused[n], are_ready[n], have_failed[n], names[n],
+               fronts[n], (SELECT epoch FROM laneq.catalog WHERE number = owners[n]), tenants[n],
+               scheduleds[n], deadlines[n]
+        FROM (SELECT generate_subscripts(row_ids, 1) n) each WHERE row_ids[n] IS NULL;
     END IF;
     IF emptied IS NOT NULL THEN
         DELETE FROM laneq.groups WHERE ctid = ANY (emptied);
@@ -381,21 +376,37 @@ BEGIN
     END LOOP;
 END $$;
 
--- Sees to it that a named tenant has a place when this transaction commits. The lock keeps a place
+-- Sees to it that named tenants have places when this transaction commits. The lock keeps a place
 -- from being deleted until then. An older snapshot may show one that is gone, so it adds another.
-CREATE FUNCTION laneq.keep_place(queue int4, tenant bytea) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION laneq.keep_places(queue int4, is_own bool, joining bytea[]) RETURNS void
+LANGUAGE plpgsql AS $$
 BEGIN
     IF current_setting('transaction_isolation') = 'read committed' THEN
-        PERFORM FROM laneq.places
-        WHERE owner = queue AND name <= tenant
-          AND (name, turn) >= (tenant, coalesce((SELECT places FROM laneq.floor_of(queue)), 0))
-        ORDER BY name, turn LIMIT 1 FOR KEY SHARE SKIP LOCKED;
+        SELECT array_agg(one) INTO joining FROM unnest(joining) one
+        WHERE (SELECT turn FROM laneq.places
+               WHERE owner = queue AND name <= one
+                 AND (name, turn) >= (one, coalesce((SELECT places FROM laneq.floor_of(queue)), 0))
+               ORDER BY name, turn LIMIT 1 FOR KEY SHARE SKIP LOCKED) IS NULL;
     END IF;
-    IF NOT FOUND THEN
-        INSERT INTO laneq.places (owner, name, turn)
-        SELECT queue, joining, nextval('laneq.turns') FROM unnest(ARRAY['', tenant]) joining
-        WHERE joining <> '' OR (SELECT turn FROM laneq.places_named(queue, '') LIMIT 1) IS NULL;
+    IF joining IS NULL THEN
+        RETURN;
     END IF;
+    -- The shared tenant is in the ring even with nothing ready, and must gain nothing by it. So at
+    -- the back it joins anew with the others, unless the lock would last as long as a user likes.
+    IF is_own THEN
+        DELETE FROM laneq.places WHERE ctid = (
+            SELECT ctid FROM laneq.places
+            WHERE (name, turns_taken) = ('', 0) AND ctid = (
+                SELECT ctid FROM laneq.places
+                WHERE owner = queue AND turn >= coalesce((SELECT places FROM laneq.floor_of(queue)), 0)
+                ORDER BY turn DESC LIMIT 1)
+            FOR UPDATE SKIP LOCKED);
+    END IF;
+    INSERT INTO laneq.places (owner, name, turn)
+    SELECT queue, one, nextval('laneq.turns')
+    FROM (SELECT one FROM unnest(array_append(joining, '')) one
+          WHERE one <> '' OR (SELECT turn FROM laneq.places_named(queue, '') LIMIT 1) IS NULL
+          ORDER BY laneq.first_ready(queue, one), one = '') in_order;
 END $$;
 
 -- Deletes those of the places `gone` that nobody has locked. The caller decided on that from an
@@ -410,19 +421,19 @@ BEGIN
         SELECT ctid FROM laneq.places WHERE owner = queue AND turn = ANY (gone)
         ORDER BY turn FOR UPDATE SKIP LOCKED));
     waiting := ARRAY (SELECT one FROM unnest(names) one
-                      WHERE one <> '' AND laneq.tenant_has_ready(queue, one));
+                      WHERE one <> '' AND laneq.first_ready(queue, one) IS NOT NULL);
     IF waiting <> '{}' THEN
-        PERFORM laneq.keep_place(queue, name)
-        FROM (SELECT name FROM laneq.tenants_of(queue)
-              WHERE name = ANY (waiting) AND (leases >= full_at[array_position(names, name)]) IS NOT TRUE
-              OFFSET 0) unlimited;
+        PERFORM laneq.keep_places(queue, true, ARRAY (
+            SELECT name FROM laneq.tenants_of(queue)
+            WHERE name = ANY (waiting) AND (leases >= full_at[array_position(names, name)]) IS NOT TRUE));
     END IF;
 END $$;
 
 -- Writes what a transaction has changed about a queue's tenants. It follows `write`, whose lock
--- covers the turns that it takes. A place that another receive is moving is left to that one.
+-- covers the turns that it takes. A place that another receive is moving is left to that one. A
+-- tenant that has had its turn loses any other places, which would give it more turns.
 CREATE FUNCTION laneq.write_tenants(
-    queue int4,
+    queue int4, is_own bool,
     saved_names bytea[], saved_values bytea[], have_config bool[], dues_at int8[],
     served int8[], taken int4[], have_moved bool[],
     gone int8[], rechecked bytea[], full_at int8[],
@@ -443,19 +454,26 @@ BEGIN
         IF served[nth] IS NULL THEN
             INSERT INTO laneq.places VALUES (queue, taken[nth], nextval('laneq.turns'), '');
         ELSE
-            UPDATE laneq.places
-            SET turns_taken = taken[nth],
-                turn = CASE WHEN have_moved[nth] THEN nextval('laneq.turns') ELSE turn END
-            WHERE ctid = (SELECT ctid FROM laneq.places
-                          WHERE owner = queue AND turn BETWEEN served[nth] AND served[nth]
-                          ORDER BY turn LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED);
+            WITH kept AS (
+                UPDATE laneq.places
+                SET turns_taken = taken[nth],
+                    turn = CASE WHEN have_moved[nth] THEN nextval('laneq.turns') ELSE turn END
+                WHERE ctid = (SELECT ctid FROM laneq.places
+                              WHERE owner = queue AND turn BETWEEN served[nth] AND served[nth]
+                              ORDER BY turn LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)
+                RETURNING name)
+            DELETE FROM laneq.places WHERE ctid = ANY (ARRAY (
+                SELECT row_id FROM kept, LATERAL (
+                    SELECT ctid row_id FROM laneq.places
+                    WHERE owner = queue AND name <= kept.name AND (name, turn) > (kept.name, served[nth])
+                    ORDER BY name, turn FOR UPDATE SKIP LOCKED) others));
         END IF;
     END LOOP;
     IF gone IS NOT NULL OR rechecked IS NOT NULL THEN
         PERFORM laneq.vacate_places(queue, gone, rechecked, full_at);
     END IF;
     IF offered IS NOT NULL THEN
-        PERFORM laneq.keep_place(queue, one) FROM unnest(offered) one;
+        PERFORM laneq.keep_places(queue, is_own, offered);
     END IF;
 END $$;
 

@@ -301,7 +301,9 @@ impl Txn<'_> {
         if self.has_written || has_rows || !owners.is_empty() {
             self.write_with_messages(Writes { groups, emptied, keys, counts, ..Writes::default() });
         }
-        tenants.into_iter().for_each(|(queue, writes)| self.write(writes.into_query(queue)));
+        for (queue, writes) in tenants {
+            self.write(writes.into_query(queue, !self.conn.is_lent()));
+        }
         effects
     }
 

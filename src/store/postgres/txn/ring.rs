@@ -260,8 +260,8 @@ impl Ring {
         Ok(())
     }
 
-    /// Takes in the next places. Transactions that overlap can each add a place for one tenant, so
-    /// all but its first are deleted.
+    /// Takes in the next places. Transactions that overlap can each add a place for one tenant, and
+    /// only its first counts.
     fn take_in(&mut self, mut claimed: Claimed, txn: &mut Txn<'_>) {
         let (mut page, places) = (VecDeque::new(), claimed.places.take().unwrap_or_default());
         self.claim.after = Some(places.last().and_then(|last| last.turn).unwrap_or(0));

@@ -77,8 +77,8 @@ pub(super) struct TenantWrites {
     /// These tenants keep a place only if they prove to have a ready group, and fewer leases than
     /// the number given.
     pub(super) rechecked: BTreeMap<Name, u64>,
-    /// These tenants must have a place. Those that have none join the ring in this order.
-    offered: Vec<Name>,
+    /// These tenants must have a place.
+    offered: BTreeSet<Name>,
 }
 
 struct TenantRow {
@@ -97,10 +97,8 @@ pub(super) struct ServedPlace {
 }
 
 impl TenantWrites {
-    pub(super) fn into_query(mut self, queue: i32) -> Query {
-        let mut seen = BTreeSet::new();
-        self.offered.retain(|name| seen.insert(name.clone()));
-        query!("SELECT laneq.write_tenants($1,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12)", queue)
+    pub(super) fn into_query(mut self, queue: i32, is_own: bool) -> Query {
+        query!("SELECT laneq.write_tenants($1,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12,$13)", queue, is_own)
             .with(columns!(self.saved.iter_mut(), |row| [
                 std::mem::take(&mut row.name),
                 row.value.take(),
@@ -110,7 +108,7 @@ impl TenantWrites {
             .with(columns!(self.served.iter(), |one| [one.turn, one.turns_taken, one.has_moved]))
             .with(params![self.gone])
             .with(columns!(self.rechecked.iter(), |one| [one.0.clone(), Number(*one.1)]))
-            .with(params![self.offered])
+            .with(params![Vec::from_iter(self.offered)])
             .routine()
     }
 }
@@ -124,7 +122,7 @@ impl Changes {
     /// tenant, so a queue with no other writes nothing.
     pub(crate) fn offer_place(&mut self, queue: i32, tenant: &str) {
         if tenant != SHARED_TENANT {
-            self.tenants_of(queue).offered.push(tenant.into());
+            self.tenants_of(queue).offered.insert(tenant.into());
         }
     }
 
