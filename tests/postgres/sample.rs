@@ -85,9 +85,12 @@ async fn a_schema_of_version_1_opens_whole() -> Outcome {
 
 /// Undoes the second migration, for queues whose names have four bytes. Their counters are lost.
 fn turn_into_version_1(schema: &Schema) {
-    // In version 1, the byte after the four durations has only the scope.
+    // In version 1, the byte after the four durations has only the scope, and the 29 bytes before
+    // the labels are missing. Byte 113 is the length of the dead-letter queue's name.
     cluster::shared().sql(&format!(
-        "UPDATE {0}.catalog SET settings = set_byte(settings, 72, 0);
+        "UPDATE {0}.catalog
+         SET settings = overlay(set_byte(settings, 72, 0) PLACING ''
+                                FROM 132 + get_byte(settings, 113) FOR 29);
          ALTER TABLE {0}.catalog DROP epoch, DROP limits_leases, DROP limits_backlog;
          ALTER TABLE {0}.groups DROP epoch, DROP tenant, DROP scheduled, DROP deadline,
              ADD PRIMARY KEY (owner, lane);

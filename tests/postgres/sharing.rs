@@ -32,11 +32,17 @@ async fn a_change_of_settings_and_a_deletion_reach_every_process() -> Outcome {
     there.send(message("A1")).await?;
     assert!(there.send(message("A1")).await?.is_duplicate());
     let _in_flight = there.receive().await?;
+    here.set_tenant("acme", TenantConfig::new().weight(2)).await?;
+    here.send(message("A2").tenant("acme")).await?;
+    assert_eq!(there.tenant("acme").await?.config.get_weight(), 2);
     let receiver = waiting_receiver(&there).await;
     here.broker().delete_queue("jobs").await?;
     assert_eq!(receiver.await.unwrap_err(), Error::QueueDeleted);
     let tables = ["catalog", "groups", "messages", "keys", "counters", "floors"];
-    let rows = tables.map(|table| format!("(SELECT count(*) FROM {}.{table})", schema.name));
+    let tables = tables.iter().chain(&["tenants", "tenant_sizes", "places"]);
+    let rows = Vec::from_iter(
+        tables.map(|table| format!("(SELECT count(*) FROM {}.{table})", schema.name)),
+    );
     assert_eq!(cluster::shared().sql(&format!("SELECT {}", rows.join(" + "))), "0");
     Ok(())
 }

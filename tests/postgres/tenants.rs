@@ -145,7 +145,7 @@ async fn those_who_wait_for_a_limited_tenant_ask_the_database_nothing() -> Outco
     .await;
     assert!(!ready.is_finished() && !receiver.is_finished());
     queue.ack_batch(&busy).await?.all_ok()?;
-    receiver.await??;
+    let _busy = receiver.await??;
     Ok(ready.await??)
 }
 

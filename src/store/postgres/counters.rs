@@ -172,7 +172,7 @@ impl Counts {
 
     /// The last parameters of the routine `write`.
     pub(super) fn into_params(mut self) -> impl Iterator<Item = Param> {
-        let (owners, mut end, mut end_of_tenants) = (self.changed_owners(), 0, 0);
+        let (owners, mut end) = (self.changed_owners(), 0);
         let params = columns!(owners.iter().copied(), |owner| [
             owner,
             {
@@ -182,17 +182,18 @@ impl Counts {
             self.get(owner, USAGE[0]),
             self.get(owner, USAGE[1]),
             self.get(owner, USAGE[2]),
-            {
-                end_of_tenants += self.changed_tenants(owner) as i32;
-                end_of_tenants
-            },
         ]);
         let amounts = columns!(self.amounts.iter(), |count| [count.0.1, *count.1]);
-        let tenants = columns!(self.tenants.values().flatten(), |tenant| [
-            tenant.0.clone(),
-            tenant.1.messages,
-            tenant.1.bytes,
-            tenant.1.leases,
+        let sizes = self
+            .tenants
+            .iter()
+            .flat_map(|(&owner, sizes)| sizes.iter().map(move |size| (owner, size)));
+        let tenants = columns!(sizes.clone(), |size| [
+            size.0,
+            size.1.0.clone(),
+            size.1.1.messages,
+            size.1.1.bytes,
+            size.1.1.leases,
         ]);
         params.into_iter().chain(amounts).chain(tenants)
     }

@@ -4,7 +4,8 @@
 -- although the client prepares nothing. `$SETTINGS` stands for the planner's settings. An empty
 -- array is passed as null. `record_send` packs a row into one value, so that a function can return
 -- rows of several shapes. Lookups are subqueries and not joins, because the plan of a join that was
--- made for an empty table would scan a full one.
+-- made for an empty table would scan a full one. A subscript of a parameter takes constant time, and
+-- less setting up than `unnest`.
 
 CREATE FUNCTION laneq.floor_of(int4) RETURNS SETOF laneq.floors LANGUAGE sql STABLE AS $$
     SELECT * FROM laneq.floors WHERE owner = $1 ORDER BY counters DESC, ready DESC LIMIT 1
@@ -144,7 +145,8 @@ END $$;
 -- Takes a transaction's locks, and reads what it is likely to need. Each statement takes a new
 -- snapshot, so it sees what was committed under the locks that the earlier ones waited for.
 -- `lane_queues` are positions in `queues`. It claims a `share` of ready groups from each of
--- `claim_tenants`, or else shares `claim_count` out among the next `claim_places` of the ring.
+-- `claim_tenants`, or else shares `claim_count` out among the next `claim_places` of the ring. A
+-- queue with no ring has only the shared tenant.
 CREATE FUNCTION laneq.open(
     queue_lock int4, number_count int4, reads_usage bool, reads_next bool, makes_rows bool,
     queues int4[], versions int8[],
@@ -165,7 +167,7 @@ DECLARE
     deep laneq.groups[];
     jumped bytea[];
     ready_floor int8;
-    has_ring bool;
+    reads_ring bool;
 BEGIN
     FOR nth IN 1 .. coalesce(cardinality(queues), 0) LOOP
         -- This lock keeps the queue from being changed or deleted. It is taken in a condition,
@@ -210,44 +212,40 @@ BEGIN
                 ORDER BY sequence LIMIT 1) follower);
     END IF;
 
-    IF has_limits THEN
-        PERFORM pg_advisory_xact_lock(~queue_lock, claim_from);
-    END IF;
-    share := claim_count;
-    IF claim_places > 0 OR share > 0 THEN
-        SELECT coalesce(floor.ready, 0), (
-            SELECT true FROM laneq.places
-            WHERE owner = claim_from AND turn >= coalesce(floor.places, 0) ORDER BY turn LIMIT 1)
-        INTO ready_floor, has_ring FROM (SELECT) one LEFT JOIN laneq.floor_of(claim_from) floor ON true;
-    END IF;
-    IF claim_places > 0 THEN
-        IF has_limits OR has_ring OR claim_after IS NOT NULL THEN
+    -- Each condition costs a little, so those of a claim are all inside this one.
+    IF claim_from > 0 THEN
+        IF has_limits THEN
+            PERFORM pg_advisory_xact_lock(~queue_lock, claim_from);
+        END IF;
+        SELECT coalesce(floor.ready, 0), claim_count, claim_places > 0 AND (
+            has_limits OR claim_after IS NOT NULL OR (
+                SELECT true FROM laneq.places
+                WHERE owner = claim_from AND turn >= coalesce(floor.places, 0) ORDER BY turn LIMIT 1))
+        INTO ready_floor, share, reads_ring
+        FROM (SELECT) one LEFT JOIN laneq.floor_of(claim_from) floor ON true;
+        IF reads_ring THEN
             SELECT * INTO ring, has_more_places, claim_tenants
             FROM laneq.next_places(claim_from, claim_after, claim_places);
             share := coalesce(ceil(claim_count::numeric / cardinality(claim_tenants)), 0);
-        ELSE
-            claim_tenants := '{""}';
+            IF has_limits AND claim_tenants IS NOT NULL THEN
+                ring_tenants := laneq.read_tenants(claim_from, claim_tenants);
+            END IF;
         END IF;
-        IF has_limits AND claim_tenants IS NOT NULL THEN
-            ring_tenants := laneq.read_tenants(claim_from, claim_tenants);
+        IF has_jumps THEN
+            SELECT array_agg(record_send(ROW(ctid, whole, NULL::bytea))), array_agg(its_tenant)
+            INTO claimed, jumped
+            FROM unnest(coalesce(claim_tenants, '{""}')) its_tenant, LATERAL (
+                SELECT ctid, groups whole FROM laneq.groups
+                WHERE owner = claim_from AND tenant = its_tenant AND ready AND turn < 0
+                ORDER BY turn LIMIT share FOR UPDATE SKIP LOCKED) taken;
         END IF;
-    END IF;
-    IF share > 0 AND has_jumps THEN
-        SELECT array_agg(record_send(ROW(ctid, whole, NULL::bytea))), array_agg(its_tenant)
-        INTO claimed, jumped
-        FROM unnest(claim_tenants) its_tenant, LATERAL (
-            SELECT ctid, groups whole FROM laneq.groups
-            WHERE owner = claim_from AND tenant = its_tenant AND ready AND turn < 0
-            ORDER BY turn LIMIT share FOR UPDATE SKIP LOCKED) taken;
-    END IF;
-    IF share > 0 THEN
         SELECT claimed || array_agg(record_send(ROW(ctid, whole, (
                    SELECT content FROM laneq.messages
                    WHERE owner = claim_from AND lane = taken.lane AND sequence = head
                      AND octet_length(content) <= largest)))),
                array_agg(whole) FILTER (WHERE run > 1)
         INTO claimed, deep
-        FROM unnest(claim_tenants) its_tenant, LATERAL (
+        FROM unnest(coalesce(claim_tenants, '{""}')) its_tenant, LATERAL (
             SELECT ctid, lane, head, groups whole FROM laneq.groups
             WHERE owner = claim_from AND tenant = its_tenant AND ready AND turn >= ready_floor
             ORDER BY turn LIMIT share - coalesce(cardinality(array_positions(jumped, its_tenant)), 0)
@@ -286,8 +284,7 @@ BEGIN
 END $$;
 
 -- Writes what a transaction has changed. A group with no `row_id` is new, and one with no `turn`
--- goes to the back of the line, plus its `jump`. The counters of an owner end at its `count_ends`,
--- and the sizes of its tenants at its `size_ends`.
+-- goes to the back of the line, plus its `jump`. The counters of an owner end at its `count_ends`.
 CREATE FUNCTION laneq.write(
     floor_lock int8, is_own bool,
     new_owners int4[], new_lanes uuid[], new_sequences int8[], new_sent_at int8[],
@@ -302,12 +299,11 @@ CREATE FUNCTION laneq.write(
     emptied tid[],
     key_owners int4[], key_hashes uuid[], key_sequences int8[], key_expiries int8[],
     count_owners int4[], count_ends int4[], count_bytes int8[], count_keys int8[],
-    count_history int8[], size_ends int4[], count_numbers int2[], count_amounts int8[],
-    size_names bytea[], size_messages int8[], size_bytes int8[], size_leases int8[]
+    count_history int8[], count_numbers int2[], count_amounts int8[],
+    size_owners int4[], size_names bytea[], size_messages int8[], size_bytes int8[], size_leases int8[]
 ) RETURNS void LANGUAGE plpgsql $SETTINGS AS $$
 DECLARE
     first int4 := 1;
-    first_size int4 := 1;
     has_lock text := CASE WHEN NOT is_own THEN 'laneq_floor.of_' || 'laneq.turns'::regclass::oid END;
     ignored text;
 BEGIN
@@ -368,12 +364,15 @@ BEGIN
         INSERT INTO laneq.counters
         VALUES (count_owners[nth], nextval('laneq.turns'), count_bytes[nth], count_keys[nth],
                 count_history[nth], count_numbers[first:count_ends[nth]],
-                count_amounts[first:count_ends[nth]], size_names[first_size:size_ends[nth]],
-                size_messages[first_size:size_ends[nth]], size_bytes[first_size:size_ends[nth]],
-                size_leases[first_size:size_ends[nth]]);
+                count_amounts[first:count_ends[nth]]);
         first := count_ends[nth] + 1;
-        first_size := size_ends[nth] + 1;
     END LOOP;
+    IF size_owners IS NOT NULL THEN
+        INSERT INTO laneq.counters
+        SELECT size_owners[n], nextval('laneq.turns'), 0, 0, 0, '{}', '{}', array_agg(size_names[n]),
+               array_agg(size_messages[n]), array_agg(size_bytes[n]), array_agg(size_leases[n])
+        FROM generate_subscripts(size_owners, 1) n GROUP BY size_owners[n];
+    END IF;
 END $$;
 
 -- Sees to it that named tenants have places when this transaction commits. The lock keeps a place

@@ -144,22 +144,23 @@ UPDATE laneq.messages SET id = substring(entry FROM 22 FOR 16) WHERE get_byte(en
 DO $$
 DECLARE
     letter record;
-    bytes bytea;
+    whole bytea;
     at int4;
     attributes int4;
 BEGIN
     FOR letter IN SELECT owner, sequence, content FROM laneq.history
                   WHERE get_byte(substring(content FOR 1), 0) & 2 = 2 LOOP
-        bytes := letter.content || '';
-        at := 11 + get_byte(bytes, 9) + 256 * get_byte(bytes, 10);
-        at := at + 2 + get_byte(bytes, at) + 256 * get_byte(bytes, at + 1);
-        attributes := get_byte(bytes, at) + 256 * get_byte(bytes, at + 1);
+        -- This copy is decompressed once, and not for each byte.
+        whole := letter.content || '';
+        at := 11 + get_byte(whole, 9) + 256 * get_byte(whole, 10);
+        at := at + 2 + get_byte(whole, at) + 256 * get_byte(whole, at + 1);
+        attributes := get_byte(whole, at) + 256 * get_byte(whole, at + 1);
         at := at + 2;
         FOR nth IN 1 .. attributes LOOP
-            at := at + 3 + get_byte(bytes, at) + 256 * get_byte(bytes, at + 1);
-            at := at + 4 + (SELECT sum(get_byte(bytes, at + n) << 8 * n) FROM generate_series(0, 3) n);
+            at := at + 3 + get_byte(whole, at) + 256 * get_byte(whole, at + 1);
+            at := at + 4 + (SELECT sum(get_byte(whole, at + n) << 8 * n) FROM generate_series(0, 3) n);
         END LOOP;
-        UPDATE laneq.history SET id = substring(bytes FROM at + 17 FOR 16)
+        UPDATE laneq.history SET id = substring(whole FROM at + 17 FOR 16)
         WHERE owner = letter.owner AND sequence = letter.sequence;
     END LOOP;
 END $$;

@@ -240,7 +240,7 @@ impl Txn<'_> {
         let mut claimed = Claimed {
             places: has_more.map(|_| places.collect()).transpose()?,
             has_more_places: has_more == Some(true),
-            share: found.take::<Number>()?.0,
+            share: found.take::<Option<Number>>()?.unwrap_or_default().0,
             groups: Vec::new(),
         };
         // Each group is followed by the content of its head.

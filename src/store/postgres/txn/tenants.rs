@@ -98,18 +98,22 @@ pub(super) struct ServedPlace {
 
 impl TenantWrites {
     pub(super) fn into_query(mut self, queue: i32, is_own: bool) -> Query {
-        query!("SELECT laneq.write_tenants($1,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12,$13)", queue, is_own)
-            .with(columns!(self.saved.iter_mut(), |row| [
-                std::mem::take(&mut row.name),
-                row.value.take(),
-                row.has_config,
-                row.due_at,
-            ]))
-            .with(columns!(self.served.iter(), |one| [one.turn, one.turns_taken, one.has_moved]))
-            .with(params![self.gone])
-            .with(columns!(self.rechecked.iter(), |one| [one.0.clone(), Number(*one.1)]))
-            .with(params![Vec::from_iter(self.offered)])
-            .routine()
+        query!(
+            "SELECT laneq.write_tenants($1,$2,$3,$4,$5,$6,$7,$8,$9,$10,$11,$12,$13)",
+            queue,
+            is_own
+        )
+        .with(columns!(self.saved.iter_mut(), |row| [
+            std::mem::take(&mut row.name),
+            row.value.take(),
+            row.has_config,
+            row.due_at,
+        ]))
+        .with(columns!(self.served.iter(), |one| [one.turn, one.turns_taken, one.has_moved]))
+        .with(params![self.gone])
+        .with(columns!(self.rechecked.iter(), |one| [one.0.clone(), Number(*one.1)]))
+        .with(params![Vec::from_iter(self.offered)])
+        .routine()
     }
 }
 
