@@ -372,6 +372,13 @@ BEGIN
         SELECT size_owners[n], nextval('laneq.turns'), 0, 0, 0, '{}', '{}', array_agg(size_names[n]),
                array_agg(size_messages[n]), array_agg(size_bytes[n]), array_agg(size_leases[n])
         FROM generate_subscripts(size_owners, 1) n GROUP BY size_owners[n];
+        -- A user's transaction could keep the places locked for long, so `compact` sees to those.
+        PERFORM laneq.vacate_if_idle(size_owners[n], array_agg(size_names[n]))
+        FROM generate_subscripts(size_owners, 1) n
+        WHERE is_own AND size_messages[n] < 0 AND size_names[n] <> ''
+          AND laneq.first_ready(size_owners[n], size_names[n]) IS NULL
+          AND (SELECT turn FROM laneq.places_named(size_owners[n], size_names[n]) LIMIT 1) IS NOT NULL
+        GROUP BY size_owners[n];
     END IF;
 END $$;
 
@@ -425,6 +432,18 @@ BEGIN
         PERFORM laneq.keep_places(queue, true, ARRAY (
             SELECT name FROM laneq.tenants_of(queue)
             WHERE name = ANY (waiting) AND (leases >= full_at[array_position(names, name)]) IS NOT TRUE));
+    END IF;
+END $$;
+
+-- Takes away the places of those of `names` that have no messages.
+CREATE FUNCTION laneq.vacate_if_idle(queue int4, names bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    idle bytea[] := ARRAY (SELECT name FROM laneq.tenants_of(queue)
+                           WHERE name = ANY (names) AND messages = 0);
+BEGIN
+    IF idle <> '{}' THEN
+        PERFORM laneq.vacate_places(
+            queue, ARRAY (SELECT turn FROM unnest(idle) one, laneq.places_named(queue, one)), idle, NULL);
     END IF;
 END $$;
 
@@ -523,15 +542,6 @@ BEGIN
     WHERE owner = $1 AND key = $2;
 END $$;
 
--- Deletes the rows of the `idle` tenants, which hold nothing. The shared tenant is among them when
--- no other holds anything, and the queue then needs no ring.
-CREATE FUNCTION laneq.forget_tenants(queue int4, idle bytea[]) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    DELETE FROM laneq.tenant_sizes WHERE owner = queue AND name = ANY (idle);
-    PERFORM laneq.vacate_places(
-        queue, ARRAY (SELECT turn FROM unnest(idle) one, laneq.places_named(queue, one)), idle, NULL);
-END $$;
-
 -- Folds the counters of each of `owners` into one row, and raises its floors.
 CREATE FUNCTION laneq.compact(queue_lock int4, floor_lock int8, owners int4[]) RETURNS void
 LANGUAGE plpgsql $SETTINGS AS $$
@@ -577,8 +587,10 @@ BEGIN
                                              size.bytes + excluded.bytes, size.leases + excluded.leases)
             RETURNING name, messages, bytes, leases)
         SELECT array_agg(name) INTO idle FROM sized WHERE (messages, bytes, leases) = (0, 0, 0);
+        -- The shared tenant is among these when no other holds anything, and the ring then goes.
         IF idle IS NOT NULL THEN
-            PERFORM laneq.forget_tenants(one, idle);
+            PERFORM laneq.vacate_if_idle(one, idle);
+            DELETE FROM laneq.tenant_sizes WHERE owner = one AND name = ANY (idle);
         END IF;
         WITH lower AS (
             DELETE FROM laneq.floors
