@@ -101,8 +101,8 @@ impl PgQueue {
     }
 
     /// Looks at the groups that wait only `for_limit`, because their tenants are `limited`, or else
-    /// at the others. No column says when a head became ready, so the result is the longest wait
-    /// among the groups with the oldest heads, and that group's tenant.
+    /// at those of the other tenants. No column says when a head became ready, so the result is the
+    /// longest wait among the groups with the oldest heads, and that group's tenant.
     async fn longest_wait(
         &self,
         limited: &[Name],
@@ -114,7 +114,7 @@ impl PgQueue {
             packed_group!(),
             "FROM laneq.groups
                  WHERE owner = $1 AND (ready OR (in_flight > 0 AND depth > in_flight AND NOT paused))
-                   AND ((ready AND tenant = ANY ($2)) IS TRUE) = $3
+                   AND ((tenant = ANY ($2)) IS TRUE) = $3 AND (ready OR NOT $3)
                  ORDER BY head_sent_at LIMIT 100) oldest
              JOIN laneq.messages USING (owner, lane) WHERE sequence = head"
         );
