@@ -12,7 +12,7 @@ use crate::error::{Refusal, Result};
 use crate::rules::counters::{Counter, Tally};
 use crate::rules::events::Logged;
 use crate::rules::settle::{Intent, LateCall, Verdict, check_issuer};
-use crate::sys::time::{Millis, Time};
+use crate::sys::time::Time;
 use crate::types::receipt::Receipt;
 use crate::types::settlement::Settlement;
 
@@ -147,10 +147,8 @@ impl<P: Payload> Grant<P> {
             Verdict::Lost { error, .. } => Err(error),
             Verdict::Overrule { .. } => {
                 let overrule = || self.view.node.lease.overrule(settlement, now);
-                let begins_lease =
-                    matches!(settlement, Settlement::Extend(length) if *length != Millis::ZERO);
                 match self.view.lane.with_lane(|guard| {
-                    let is_allowed = !begins_lease || guard.reserve_lease();
+                    let is_allowed = !settlement.begins_lease() || guard.reserve_lease();
                     is_allowed.then(|| self.settle_with_guard(guard, settlement, overrule))
                 }) {
                     Some(Ok(before)) => self.follow_up(before, settlement, now),

@@ -112,7 +112,7 @@ impl LateCall {
     }
 
     /// The error for an extension that a standard queue would let through, were it not that the
-    /// message's tenant is at its `max_in_flight`.
+    /// message's tenant may be at its `max_in_flight`.
     #[cold]
     pub(crate) fn refuse<P>(self, message: &Stored<P>, word: Snapshot) -> Error {
         Self { kind: QueueKind::Fifo, ..self }.judge(message, word).into_error()

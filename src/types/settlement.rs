@@ -35,4 +35,9 @@ impl Settlement {
     pub(crate) fn extend(timeout: Duration) -> Result<Self> {
         Millis::checked("lease extension", timeout).map(Self::Extend)
     }
+
+    /// Whether it would put a message in flight whose lease has ended.
+    pub(crate) fn begins_lease(&self) -> bool {
+        matches!(self, Self::Extend(length) if *length != Millis::ZERO)
+    }
 }

@@ -8,7 +8,7 @@ async fn a_group_is_only_a_label_and_is_optional(t: &Fixture) -> Outcome {
     queue.send(Message::new("bare")).await?;
     let batch = queue.receive_batch(10).await?;
     assert_eq!(bodies(&batch), "A1 bare A1");
-    assert_eq!(Vec::from_iter(batch.iter().map(|delivery| delivery.group())), ["A", "A", ""]);
+    assert_eq!(Vec::from_iter(batch.iter().map(|delivery| delivery.group())), ["A", "", "A"]);
     assert_eq!(bodies(&queue.peek(PeekQuery::new().group("A")).await?), "A1 A1");
     Ok(())
 }

@@ -47,6 +47,18 @@ async fn each_way_that_a_lease_ends_frees_its_slot_and_wakes_a_receiver(t: &Fixt
     Ok(())
 }
 
+async fn a_late_extension_takes_no_tenant_past_its_limit(t: &Fixture) -> Outcome {
+    let queue = t.queue(standard().tenant_defaults(tenant().max_in_flight(1))).await?;
+    queue.flood("a", 2).await?;
+    let late = queue.take("a1").await?;
+    late.nack_after(secs(1000)).await?;
+    let _busy = queue.take("a2").await?;
+    assert!(matches!(late.extend(secs(10)).await, Err(Error::LeaseLost { .. })));
+    assert_eq!(queue.tenant("a").await?.in_flight, 1);
+    late.ack().await?;
+    Ok(())
+}
+
 async fn a_leading_run_is_cut_to_the_limit(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo().tenant_defaults(tenant().max_in_flight(3))).await?;
     queue.put("A1 A2 A3 A4 B1 B2").await?;
@@ -200,6 +212,7 @@ async fn bad_values_are_refused_by_name(t: &Fixture) -> Outcome {
 cases! {
     a_tenant_at_its_limit_is_passed_over_at_no_cost,
     each_way_that_a_lease_ends_frees_its_slot_and_wakes_a_receiver,
+    a_late_extension_takes_no_tenant_past_its_limit,
     a_leading_run_is_cut_to_the_limit,
     a_new_limit_counts_the_leases_that_there_are,
     lifting_a_limit_wakes_a_receiver,

@@ -197,6 +197,11 @@ impl LaneGuard<'_> {
             match self.judge(intent, receipt, &entry) {
                 Verdict::Repeat => return Ok(None),
                 Verdict::Lost { error, .. } => return Err(error),
+                // Only a receive holds the lock under which a tenant's leases can be counted.
+                Verdict::Overrule { .. } if settlement.begins_lease() && self.limits_leases() => {
+                    let call = LateCall::by_receipt(intent, kind, receipt, now);
+                    return Err(call.refuse(&entry, entry.lease.load()));
+                }
                 Verdict::Overrule { .. } => {}
             }
         } else if intent == Intent::Ack {

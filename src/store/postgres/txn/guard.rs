@@ -49,6 +49,11 @@ impl<'a> LaneGuard<'a> {
         &self.queue.handle
     }
 
+    /// Whether any tenant of the queue has a `max_in_flight` or a `rate`.
+    pub(crate) fn limits_leases(&self) -> bool {
+        self.queue.version.limits.on_leases
+    }
+
     pub(crate) fn rules(&self) -> &'a Rules {
         &self.queue.version.rules
     }
