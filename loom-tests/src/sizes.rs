@@ -17,6 +17,6 @@ pub(crate) const SEGMENT_ENTRIES: usize = 2;
 pub(crate) const POOL_BUNDLE: usize = 1;
 pub(crate) const POOL_BUNDLES_MAX: usize = 1;
 pub(crate) const CACHED_LANES_MAX: usize = 2;
-pub(crate) const NEAR_END: usize = 0;
+pub(crate) const NEAR_END: usize = 1;
 pub(crate) const TOMBSTONES_MAX: usize = 1;
 pub(crate) const IDLE_LANES_MAX: usize = 1;

@@ -398,11 +398,13 @@ impl<'a, P: Payload> LaneGuard<'a, P> {
     pub(super) fn end(mut self, unfinished: bool) {
         let head = if self.leased { Head::Blocked } else { self.advance() };
         let (lane, rules) = (self.lane(), self.rules());
-        if self.core.charge.is_some() || lane.engine.has_status(LIMITED) {
+        // A receive that began before the first limit must not take a short path past it.
+        let is_counted = self.core.charge.is_some() || lane.engine.has_status(LIMITED);
+        if is_counted {
             lane.charge_tenant(self.core, self.accounting.effects);
         }
         let is_settled = !(unfinished || head == Head::Unfinished || self.core.retired);
-        self.core.plainness = if is_settled && self.core.charge.is_none() {
+        self.core.plainness = if is_settled && !is_counted {
             self.core.backlog.plainness(rules, self.now())
         } else {
             Plainness::Unusual

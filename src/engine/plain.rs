@@ -401,14 +401,21 @@ impl<'a, P: Payload, O: Offers<P>> Acks<'a, P, O> {
                         } else if core.has_retention && !lane.retains_head(core, now) {
                             core.plainness = Plainness::Unusual;
                             return false;
-                        } else if let Some(tenant) =
-                            core.backlog.head().and_then(|head| head.payload.tenant())
+                        } else if let Some(options) =
+                            core.backlog.head().and_then(|head| head.payload.options())
                         {
-                            self.offers.note_queued(engine.go_on_for_tenant(
-                                tenant,
-                                Entry::new(lane, core),
-                                message,
-                            ));
+                            // An expired message stays if the dead-letter queue has refused it.
+                            if options.expires_after.is_some() {
+                                core.plainness = Plainness::Unusual;
+                                return false;
+                            }
+                            let entry = Entry::new(lane, core);
+                            let Some(tenant) = options.tenant() else {
+                                self.offers.add(engine, entry);
+                                return true;
+                            };
+                            self.offers
+                                .note_queued(engine.go_on_for_tenant(tenant, entry, message));
                             has_left_tenant = true;
                         } else {
                             self.offers.add(engine, Entry::new(lane, core));

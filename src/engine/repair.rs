@@ -38,6 +38,19 @@ impl<P: Payload> Engine<P> {
         Ok(self.find_lane(group)?.and_then(|lane| lane.with_lane(repair)).unwrap_or_default())
     }
 
+    /// As `repair`, with all of its records in one batch.
+    fn repair_atomically<R: Default>(
+        &self,
+        group: &str,
+        only: Option<HeadVersion>,
+        action: impl FnOnce(&mut LaneGuard<'_, P>) -> R,
+    ) -> Result<R> {
+        // The store commits nothing during the batch, so the lane catches up before it.
+        self.repair(group, None, |_| ())?;
+        let _atomic_batch = self.atomic_batch();
+        self.repair(group, only, action)
+    }
+
     /// A group that has no messages yet can be paused too. Its lane stays until it is resumed.
     pub(crate) fn pause_group(self: &Arc<Self>, group: &str) -> Result<()> {
         self.check_has_groups()?;
@@ -84,13 +97,11 @@ impl<P: Payload> Engine<P> {
     }
 
     pub(crate) fn revoke_leases(&self, group: &str, only: Option<HeadVersion>) -> Result<u64> {
-        let _atomic_batch = self.atomic_batch();
-        self.repair(group, only, |guard| guard.revoke_leases())
+        self.repair_atomically(group, only, |guard| guard.revoke_leases())
     }
 
     pub(crate) fn retry_now(&self, group: &str) -> Result<bool> {
-        let _atomic_batch = self.atomic_batch();
-        self.repair(group, None, |guard| guard.retry_now())
+        self.repair_atomically(group, None, |guard| guard.retry_now())
     }
 
     pub(crate) fn dead_letter_head(

@@ -194,11 +194,14 @@ impl<P: Payload> Engine<P> {
         }
         // The send waits for its lane. Otherwise a crash could keep the message that it replaces,
         // or the sender's next message could join before one that is due already.
-        let _atomic_batch = self.atomic_batch();
+        let atomic_batch = self.atomic_batch();
         let sent = self.send_node(message, node, now)?;
-        self.directory
-            .get(self.lane_of(message.route, message.group))
-            .inspect(|lane| lane.with_lane(|_| ()));
+        if let Some(lane) = self.directory.get(self.lane_of(message.route, message.group)) {
+            lane.with_lane_no_catch_up(|_| ());
+            // The store commits nothing during the batch, and the lane may have much to catch up on.
+            drop(atomic_batch);
+            lane.with_lane(|_| ());
+        }
         Ok(sent)
     }
 

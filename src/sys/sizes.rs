@@ -37,8 +37,8 @@ pub(crate) const STRIPES: usize = pick(32, 2) as usize;
 pub(crate) const OWNER_PASSES_MAX: u32 = 8;
 /// Messages that one pass removes, or timers that one round fires, before other work can run.
 pub(crate) const SLICE: usize = pick(1024, 4) as usize;
-/// A message that is removed this near an end of its group is taken out at once.
-pub(crate) const NEAR_END: usize = pick(64, 1) as usize;
+/// A message that is removed with fewer than this between it and an end is taken out at once.
+pub(crate) const NEAR_END: usize = pick(64, 2) as usize;
 /// The most messages that stay in the middle of a group after their removal.
 pub(crate) const TOMBSTONES_MAX: usize = pick(4096, 3) as usize;
 /// Outdated ready-queue entries that are never worth a clean-up.

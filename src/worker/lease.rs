@@ -169,6 +169,8 @@ impl Lease {
     /// Keeps the lease, and makes it that of a job that has not started. An error ends the worker.
     pub(super) async fn rewind(&mut self, plan: &Plan) -> Result<()> {
         let freed = self.free_claim().await;
+        // A handler that has acked its job must not be given it again.
+        self.is_lost |= self.is_acked;
         self.job = self.job.for_another_try(&plan.queue, self.renewed_at + plan.term);
         freed
     }

@@ -283,8 +283,9 @@ impl Worker {
     ///
     /// The heads of many groups are leased while they wait, and start as soon as they fill a batch.
     /// A short run of [one group](Self::one_group) is put back for all of the time that is left, and
-    /// keeps no handler waiting. That costs it no attempt, but adds to its receive count, and is
-    /// reported as [released](WorkerReport::released).
+    /// keeps no handler waiting. That costs it no attempt, and is reported as
+    /// [released](WorkerReport::released). It counts as a receive all the same: against its tenant's
+    /// rate, and in that no later send supersedes it.
     pub fn linger(mut self, linger: Duration) -> Self {
         self.linger = linger;
         self

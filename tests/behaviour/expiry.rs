@@ -123,6 +123,18 @@ async fn what_the_dead_letter_queue_refuses_is_kept(t: &Fixture) -> Outcome {
     Ok(())
 }
 
+async fn what_is_kept_is_not_delivered_when_its_turn_comes(t: &Fixture) -> Outcome {
+    let (queue, dead) = with_dead_letters(t, fifo()).await?;
+    dead.reconfigure(fifo().max_backlog_bytes(1)).await?;
+    queue.send_batch([message("A1"), brief("A2", 10)]).await?.all_ok()?;
+    t.advance(secs(10)).await;
+    assert_eq!(queue.contents().await?, "A1 A2");
+    queue.receive().await?.ack().await?;
+    assert_eq!(queue.offers().await?, "");
+    assert_eq!(queue.blocked("A").await?, Some(Blocked::Held(HoldReason::DeadLetterQueueFull)));
+    Ok(())
+}
+
 async fn a_queue_that_is_its_own_dead_letter_queue_moves_a_message_once(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo().dead_letter_queue("jobs").dead_letter_expired(true)).await?;
     queue.send_batch([brief("A1", 10), message("A2")]).await?.all_ok()?;
@@ -154,6 +166,7 @@ cases! {
     a_queue_can_dead_letter_what_expires,
     a_message_past_its_retention_is_dead_lettered_with_a_new_one,
     what_the_dead_letter_queue_refuses_is_kept,
+    what_is_kept_is_not_delivered_when_its_turn_comes,
     a_queue_that_is_its_own_dead_letter_queue_moves_a_message_once,
     bad_values_are_refused_by_name,
 }

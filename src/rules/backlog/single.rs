@@ -105,7 +105,7 @@ impl<P: Carried> Backlog<P> {
             return;
         }
         self.index.iter_mut().for_each(|index| index.forget_id(message));
-        if place.min(self.messages.len() - 1 - place) <= NEAR_END {
+        if place.min(self.messages.len() - 1 - place) < NEAR_END {
             self.touched -= usize::from(place < self.touched);
             self.messages.remove(place).into_iter().for_each(|node| to.discard(node));
         } else {
