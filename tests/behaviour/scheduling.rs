@@ -46,7 +46,7 @@ async fn a_time_that_has_passed_is_due_at_once(t: &Fixture) -> Outcome {
 
 async fn a_message_that_falls_due_wakes_a_receiver(t: &Fixture) -> Outcome {
     for config in [fifo(), standard()] {
-        let queue = t.broker().create_queue(&config.kind().to_string(), config).await?;
+        let queue = t.broker().create_queue(config.kind().to_string(), config).await?;
         let sent = schedule(t, &queue, "A1", 10).await?;
         let waiting = t.waiting(queue.receive()).await;
         t.advance(secs(10)).await;

@@ -85,7 +85,7 @@ async fn a_new_limit_counts_the_leases_that_there_are(t: &Fixture) -> Outcome {
 async fn lifting_a_limit_wakes_a_receiver(t: &Fixture) -> Outcome {
     let queue = t.queue(fifo().tenant_defaults(tenant().max_in_flight(1))).await?;
     queue.flood("a", 4).await?;
-    queue.take("a1").await?;
+    drop(queue.take("a1").await?);
     let waiting = t.waiting(queue.receive()).await;
     queue.set_tenant("a", tenant().max_in_flight(2)).await?;
     assert_eq!(text(&*waiting.woken().await?), "a2");

@@ -13,7 +13,7 @@ async fn a_tenant_shows_its_settings_depth_leases_and_age(t: &Fixture) -> Outcom
     queue.put_for_tenants("a1").await?;
     t.advance(secs(3)).await;
     queue.put_for_tenants("a2 a3").await?;
-    queue.take("a1").await?;
+    drop(queue.take("a1").await?);
     let listed = queue.tenants(TenantQuery::new()).await?;
     let [a, b] = &listed[..] else { panic!("{listed:?}") };
     assert_eq!((a.depth, a.backlog, a.in_flight), (3, 3 * TENANT_SIZE, 1));
@@ -56,7 +56,7 @@ async fn a_purge_keeps_the_settings_and_a_deletion_does_not(t: &Fixture) -> Outc
     let queue = t.queue(fifo()).await?;
     queue.set_tenant("a", tenant().max_in_flight(1)).await?;
     queue.put_for_tenants("a1 a2 b1").await?;
-    queue.take("a1").await?;
+    drop(queue.take("a1").await?);
     queue.purge().await?;
     assert_eq!(names(&queue, TenantQuery::new()).await?, ["a"]);
     queue.put_for_tenants("a3 a4").await?;

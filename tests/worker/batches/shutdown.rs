@@ -96,7 +96,7 @@ async fn deleting_the_queue_ends_the_worker_with_that_error(t: &Fixture) -> Outc
         log.at(1).await;
         t.broker().delete_queue("jobs").await?;
         let ended = run.await;
-        assert!(matches!(ended, Err(Error::QueueDeleted { .. })), "{ended:?}");
+        assert!(matches!(ended, Err(Error::QueueDeleted)), "{ended:?}");
     }
     Ok(())
 }
