@@ -426,11 +426,8 @@ impl<'a, P: Payload, O: Offers<P>> Acks<'a, P, O> {
                 owner.leave(weight) && is_plain
             }
         };
-        if !has_left_tenant {
-            engine.remove_from_tenant(
-                engine.rules.tenant_of(&message.payload, &bare.name),
-                message.weight,
-            );
+        if engine.rules.may_have_tenant(&message.payload) && !has_left_tenant {
+            bare.remove_from_tenant(message);
         }
         if !is_served {
             grant.after_ack(self.offers.publish(engine), now);
@@ -443,7 +440,9 @@ impl<'a, P: Payload, O: Offers<P>> Acks<'a, P, O> {
     pub(super) fn finish<'g>(&mut self, grants: impl IntoIterator<Item = &'g Grant<P>>) {
         self.engine.wake_receivers(self.offers.publish(self.engine));
         if self.engine.has_capacity_waiters() {
-            grants.into_iter().for_each(|grant| self.engine.notify_capacity(grant.view.lane.key));
+            for grant in grants {
+                self.engine.notify_capacity(grant.view.lane.key);
+            }
         }
     }
 }

@@ -70,9 +70,15 @@ impl<T> Deque<T> {
     /// How many values have a key of at most `key`. The keys must rise.
     ///
     /// Each probe of a deep deque misses the cache. Keys tend to be evenly spread, so the first
-    /// probes interpolate, and only the later ones bisect.
-    pub(crate) fn count_through(&self, key: u64, key_of: impl Fn(&T) -> u64) -> usize {
+    /// probes interpolate, and only the later ones bisect. `prefetch` asks for a value's key.
+    pub(crate) fn count_through(
+        &self,
+        key: u64,
+        key_of: impl Fn(&T) -> u64,
+        prefetch: impl Fn(&T),
+    ) -> usize {
         const INTERPOLATIONS: usize = 10;
+        const DEEP: usize = 1 << 16;
         let probe = |index| (index, self.get(index).map_or(u64::MAX, &key_of));
         let mut low = probe(0);
         if self.first.is_none() || key <= low.1 {
@@ -88,7 +94,17 @@ impl<T> Deque<T> {
             let share = (key - low.1) as f64 / (high.1 - low.1) as f64;
             let step =
                 if probes < INTERPOLATIONS { share * span as f64 + 0.5 } else { span as f64 / 2. };
-            let middle = probe(low.0 + (step as usize).clamp(1, span - 1));
+            let step = match probes {
+                // The first guess is rough anyway, and places that are shared stay in the cache.
+                0 if span > DEEP => step as usize / 512 * 512,
+                _ => step as usize,
+            };
+            let guess = low.0 + step.clamp(1, span - 1);
+            if probes == 2 && self.len() > DEEP {
+                // The rest of the search most likely stays among these, so their misses overlap.
+                self.range(guess.saturating_sub(2)..self.len().min(guess + 3)).for_each(&prefetch);
+            }
+            let middle = probe(guess);
             (low, high) = if middle.1 <= key { (middle, high) } else { (low, middle) };
             probes += 1;
         }
@@ -103,7 +119,10 @@ impl<T> Deque<T> {
     /// Asks `keep` about each value in order, and drops those that it refuses.
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
         let first = self.first.take().filter(&mut keep);
-        self.rest.retain(keep);
+        // A `Vec` does this several times as fast as a `VecDeque`, and both share the buffer.
+        let mut rest = Vec::from(std::mem::take(&mut self.rest));
+        rest.retain(keep);
+        self.rest = rest.into();
         self.first = first.or_else(|| self.rest.pop_front());
         if self.rest.capacity() > 64.max(4 * self.rest.len()) {
             self.rest.shrink_to(2 * self.rest.len());
@@ -137,10 +156,24 @@ mod tests {
                 .chain([0, u64::MAX])
             {
                 assert_eq!(
-                    deque.count_through(key, |&key| key),
+                    deque.count_through(key, |&key| key, |_| ()),
                     keys.partition_point(|&k| k <= key)
                 );
             }
+        }
+    }
+
+    #[test]
+    fn a_search_of_a_deep_deque_is_right() {
+        let (mut random, mut deque, mut key) = (fastrand::Rng::with_seed(1), Deque::new(), 0);
+        let keys = Vec::from_iter((0..70_000).map(|_| {
+            key += random.u64(1..5);
+            deque.push_back(key);
+            key
+        }));
+        for key in 0..=key {
+            let count = deque.count_through(key, |&key| key, |_| ());
+            assert_eq!(count, keys.partition_point(|&k| k <= key));
         }
     }
 }

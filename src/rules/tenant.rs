@@ -12,6 +12,12 @@ use crate::types::tenant::{SHARED_TENANT, TenantConfig};
 const PARTS: u64 = 16;
 
 impl Rules {
+    /// A quick test, which is false only for a message of the shared tenant.
+    #[inline(always)]
+    pub(crate) fn may_have_tenant(&self, payload: &impl Carried) -> bool {
+        payload.options().is_some() || self.kind == QueueKind::Standard
+    }
+
     #[inline(always)]
     pub(crate) fn tenant_of<'a>(&self, payload: &'a impl Carried, group: &'a str) -> &'a str {
         payload.tenant().unwrap_or(if self.kind == QueueKind::Standard {

@@ -1,7 +1,9 @@
 //! What surrounds one call of a handler: its claims, its time limit, its panics and the shutdown.
 
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_lite::FutureExt;
@@ -12,7 +14,7 @@ use super::lease::is_transient;
 use super::outcome::Outcome;
 use super::slot::Slot;
 use super::{Failure, Job, KeyOf, Phase};
-use crate::{ClaimOutcome, Error, FactStore, Result};
+use crate::{ClaimOutcome, Error, FactStore};
 
 /// How long work that is in progress elsewhere is put back for.
 const IN_PROGRESS_DELAY: Duration = Duration::from_secs(1);
@@ -20,16 +22,22 @@ const IN_PROGRESS_DELAY: Duration = Duration::from_secs(1);
 impl Slot {
     /// Runs `attempt` until it ends, panics or is cut short. The caller must drop it before its
     /// jobs are given back.
-    pub(super) async fn guard(
+    #[inline]
+    pub(super) fn guard(
         &self,
         attempt: Pin<&mut impl Future<Output = Outcome>>,
         jobs: &[Job],
         stop_at: Instant,
-    ) -> Outcome {
-        // The usual attempt never waits, so boxing the timers keeps its future small.
-        let cut_short = async { Ok(Box::pin(self.cut_short(jobs, stop_at)).await) };
-        let attempted = AssertUnwindSafe(attempt).catch_unwind().or(cut_short).await;
-        attempted.unwrap_or_else(|panic| Outcome::Failed(Failure::of_panic(panic)))
+    ) -> impl Future<Output = Outcome> {
+        // The usual attempt never waits, so the timers are made late, and boxed.
+        let (mut attempt, mut cut_short) = (AssertUnwindSafe(attempt).catch_unwind(), None);
+        poll_fn(move |cx| match attempt.poll(cx) {
+            Poll::Ready(Ok(outcome)) => Poll::Ready(outcome),
+            Poll::Ready(Err(panic)) => Poll::Ready(Outcome::Failed(Failure::of_panic(panic))),
+            Poll::Pending => {
+                cut_short.get_or_insert_with(|| Box::pin(self.cut_short(jobs, stop_at))).poll(cx)
+            }
+        })
     }
 
     /// Claims the job's key. Returns an outcome if the handler must not get the job.
@@ -72,20 +80,19 @@ impl Slot {
     }
 
     /// Calls the handler, unless the worker is stopping.
-    pub(super) async fn handle<F>(&self, call: impl FnOnce() -> F) -> Outcome
-    where
-        F: Future<Output = Result<(), Failure>>,
-    {
+    /// Whether a handler can start with no call of [`excuse`](Self::excuse).
+    #[inline]
+    pub(super) fn can_start_at_once(&self) -> bool {
+        self.shutdown.is_caught_up() && !self.is_stopping()
+    }
+
+    /// Returns an outcome if the worker is shutting down, so that no handler must start.
+    pub(super) async fn excuse(&self) -> Option<Outcome> {
         if !self.shutdown.is_caught_up() {
             self.shutdown.caught_up().await;
         }
-        if self.is_stopping() {
-            return Outcome::put_back(
-                "the worker shut down before the job started",
-                Duration::ZERO,
-            );
-        }
-        call().await.into()
+        let reason = "the worker shut down before the job started";
+        self.is_stopping().then(|| Outcome::put_back(reason, Duration::ZERO))
     }
 
     /// Waits for a reason to give up on the jobs, and then marks them as lost.

@@ -87,7 +87,7 @@ impl Slot {
         excuses: &mut Excuses,
     ) -> Outcome {
         let Some(facts) = &self.plan.facts else {
-            return self.handle(|| handler(jobs.to_vec())).await;
+            return self.handle(handler, jobs.to_vec()).await;
         };
         *excuses = if self.plan.takes_runs {
             self.claim_run(jobs, facts).await
@@ -100,7 +100,14 @@ impl Slot {
         }
         match self.outlasted_lease().await {
             Some(outcome) => outcome,
-            None => self.handle(|| handler(claimed)).await,
+            None => self.handle(handler, claimed).await,
+        }
+    }
+
+    async fn handle(&self, handler: &HandlerOf<Vec<Job>>, jobs: Vec<Job>) -> Outcome {
+        match self.excuse().await {
+            Some(outcome) => outcome,
+            None => handler(jobs).await.into(),
         }
     }
 

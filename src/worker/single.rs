@@ -52,7 +52,7 @@ impl Slot {
     /// Receives and starts a job by the short path, without letting go of the lock.
     fn start_at_once(&self, held: &mut HeldLeases, slice: &TimeSlice) -> Option<Started> {
         let (plan, now) = (&*self.plan, Instant::now());
-        if now >= slice.ends_at || !self.shutdown.is_caught_up() || self.is_stopping() {
+        if now >= slice.ends_at || !self.can_start_at_once() {
             return None;
         }
         let delivery = plan.queue.receive_at_once(plan.request.as_ref()?)?;
@@ -88,18 +88,26 @@ impl Slot {
     }
 
     async fn attempt(&self, handler: &HandlerOf<Job>, job: &Job) -> Outcome {
+        if (self.plan.facts.is_some() || !self.can_start_at_once())
+            && let Some(outcome) = Box::pin(self.prepare(job)).await
+        {
+            return outcome;
+        }
+        handler(job.clone()).await.into()
+    }
+
+    /// Claims the job if the worker has facts. Returns an outcome if the handler must not get it.
+    async fn prepare(&self, job: &Job) -> Option<Outcome> {
         if let Some(facts) = &self.plan.facts {
-            let claiming = async {
-                match self.claim(job, facts).await {
-                    None => self.outlasted_lease().await,
-                    excused => excused,
-                }
+            let excuse = match self.claim(job, facts).await {
+                None => self.outlasted_lease().await,
+                excuse => excuse,
             };
-            if let Some(outcome) = Box::pin(claiming).await {
-                return outcome;
+            if excuse.is_some() {
+                return excuse;
             }
         }
-        self.handle(|| handler(job.clone())).await
+        self.excuse().await
     }
 
     async fn finish_job(&self, outcome: Outcome, stop_at: Instant) -> Result<()> {

@@ -33,7 +33,7 @@ impl Plan {
 fn span_of_user(span_of: &SpanOf, jobs: &[Job]) -> Option<Span> {
     let span = catch_unwind(AssertUnwindSafe(|| span_of(jobs))).ok();
     if span.is_none() {
-        tracing::warn!(target: "laneq", "the hook of `Worker::span` panicked, so the default span is used");
+        tracing::warn!(target: "laneq", "the hook of `Worker::span` panicked, so it was ignored");
     }
     span
 }

@@ -163,6 +163,11 @@ impl<P: Payload> Lane<P> {
         core.backlog.head().map_or(SHARED_TENANT, |head| self.tenant_of(head))
     }
 
+    #[inline(never)]
+    pub(super) fn remove_from_tenant(&self, message: &Stored<P>) {
+        self.engine.remove_from_tenant(self.tenant_of(message), message.weight);
+    }
+
     /// Brings the tenant's count of this lane's leases up to date.
     #[cold]
     pub(super) fn charge_tenant(&self, core: &mut Core<P>, effects: &mut Effects<P>) {

@@ -505,7 +505,7 @@ impl<P: Carried> Backlog<P> {
     }
 
     fn count_through(&self, sequence: u64) -> usize {
-        self.messages.count_through(sequence, |node| node.sequence)
+        self.messages.count_through(sequence, |node| node.sequence, |node| node.prefetch())
     }
 
     /// `None` for a message that has left.

@@ -27,7 +27,7 @@ impl<P> Schedule<P> {
     }
 
     fn count_through(&self, sequence: u64) -> usize {
-        self.slots.count_through(sequence, |&(sequence, _)| sequence)
+        self.slots.count_through(sequence, |&(sequence, _)| sequence, |_| ())
     }
 
     pub(super) fn get(&self, sequence: u64) -> Option<&Node<P>> {

@@ -124,22 +124,20 @@ impl<P: Carried> Backlog<P> {
     }
 
     pub(super) fn drop_tombstones(&mut self, to: &mut impl Observer<P>) {
+        let last_touched = self.touched.checked_sub(1).and_then(|last| self.messages.get(last));
+        self.touched -= last_touched.map_or(0, |last| self.tombstones_through(last.sequence));
         let index = self.index();
         index.tombstone_weight = 0;
-        let (mut tombstones, touched, mut place) =
-            (std::mem::take(&mut index.tombstones), self.touched, 0);
-        if tombstones.is_empty() {
-            return;
-        }
+        let mut tombstones = std::mem::take(&mut index.tombstones).into_iter();
+        let Some((_, mut next)) = tombstones.next() else { return };
         self.messages.retain(|message| {
-            let is_tombstone =
-                tombstones.pop_front_if(|(_, address)| address.0 == message.address().0).is_some();
-            if is_tombstone {
-                self.touched -= usize::from(place < touched);
-                to.discard(message.clone());
+            if message.address().0 != next.0 {
+                return true;
             }
-            place += 1;
-            !is_tombstone
+            to.discard(message.clone());
+            next = tombstones.next().map_or(Address(0), |(_, address)| address);
+            next.prefetch(size_of::<Stored<P>>());
+            false
         });
     }
 

@@ -1,8 +1,13 @@
 //! A message of an engine, as a receiver or an inspector holds it.
 
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+
 use bytes::Bytes;
 
-use super::disk::{Confirmed, QueueRecorder, store_of};
+use super::disk::{DiskStore, QueueRecorder, store_of};
 use crate::engine::{Grant, Payload};
 use crate::error::{Refusal, Result};
 use crate::rare::Rare;
@@ -116,17 +121,11 @@ impl LocalMessage {
 
     #[inline]
     pub(crate) fn settle(&self, settlement: Settlement) -> impl Future<Output = Result<()>> {
-        let settled = match settlement {
+        let mut rest = match settlement {
             Settlement::Ack => self.ack(),
-            _ => self.grant.settle(&settlement),
+            _ => self.conclude(self.grant.settle(&settlement)),
         };
-        let settled = match store_of(self.grant.view.engine()) {
-            None => Confirmed::now(settled),
-            Some(store) => Confirmed::Later(Box::pin(async move {
-                Ok(store.confirm(settled.map_err(|refusal| *refusal)).await?)
-            })),
-        };
-        async { settled.await.map_err(|refusal| *refusal) }
+        poll_fn(move |cx| rest.as_mut().map_or(Poll::Ready(Ok(())), |rest| rest.as_mut().poll(cx)))
     }
 
     #[cfg(feature = "tokio")]
@@ -134,7 +133,25 @@ impl LocalMessage {
         self.grant.ack_plain(self.grant.view.engine().now())
     }
 
-    fn ack(&self) -> Result<(), Refusal> {
-        self.grant.ack()
+    fn ack(&self) -> Option<Conclusion<'_>> {
+        self.conclude(self.grant.ack())
     }
+
+    /// Returns `None` for a success in memory, so that the caller's future is small and cheap.
+    #[inline(always)]
+    fn conclude(&self, settled: Result<(), Refusal>) -> Option<Conclusion<'_>> {
+        let store = store_of(self.grant.view.engine());
+        (store.is_some() || settled.is_err()).then(|| confirm(store.map(Arc::as_ref), settled))
+    }
+}
+
+/// What is left of a settlement: the wait for the disk, or the refusal.
+type Conclusion<'a> = Pin<Box<dyn Future<Output = Result<()>> + Send + Sync + 'a>>;
+
+#[inline(never)]
+fn confirm(store: Option<&DiskStore>, settled: Result<(), Refusal>) -> Conclusion<'_> {
+    Box::pin(async move {
+        let settled = settled.map_err(|refusal| *refusal);
+        if let Some(store) = store { store.confirm(settled).await } else { settled }
+    })
 }
