@@ -90,7 +90,8 @@ impl Message {
     /// received. A busy group then does its current work and after it only the latest.
     ///
     /// The message that is replaced is [counted](crate::Totals::superseded), and its key stays in
-    /// the window. The limits must have room for both. It needs a FIFO queue.
+    /// the window. The limits must have room for both. It needs a FIFO queue. Only the group
+    /// counts, so tenants that must not replace each other's messages need groups of their own.
     pub fn supersede(mut self) -> Self {
         self.options().supersedes = true;
         self

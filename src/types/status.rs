@@ -126,7 +126,8 @@ pub enum Status {
     DeadLettered,
     /// It was acked, and the [history](crate::QueueConfig::keep_history) has it.
     Acked,
-    /// It was acked and is not in the history, has left in another way, or was never sent here.
+    /// It was acked and is not in the history, has left in another way, or was never sent here. A
+    /// query that names another group than the message's gets this too.
     Gone,
 }
 

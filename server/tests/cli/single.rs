@@ -27,6 +27,8 @@ fn status_follows_a_message_through_its_states(cli: &Cli) {
     }
     assert!(cli.ok("peek jobs").contains(&format!("  ID           {second}\n")));
     cli.run(&format!("status jobs {second} --group B")).ends(4).says("gone\n");
+    cli.run(&format!("status jobs {second} --group B")).ends(4).says("leave out --group");
+    cli.fails(&format!("cancel jobs {second} --group B -y"), 4, "is not in group \"B\"");
     cli.run("status jobs unknown").ends(4).says("was never sent");
     cli.fails("status jobs ''", 2, "1 to 1024 bytes");
 

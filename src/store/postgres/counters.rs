@@ -163,6 +163,10 @@ impl Counts {
     /// Drops the changes that cancel out, and returns the owners of the rest.
     pub(super) fn changed_owners(&mut self) -> Vec<i32> {
         self.amounts.retain(|_, amount| *amount != 0);
+        self.tenants.retain(|_, sizes| {
+            sizes.retain(|_, size| *size != TenantSize::default());
+            !sizes.is_empty()
+        });
         let mut owners = Vec::from_iter(self.amounts.keys().map(|&(owner, _)| owner));
         owners.extend(self.tenants.keys());
         owners.sort_unstable();

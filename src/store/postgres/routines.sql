@@ -227,6 +227,18 @@ BEGIN
             SELECT * INTO ring, has_more_places, claim_tenants
             FROM laneq.next_places(claim_from, claim_after, claim_places);
             share := coalesce(ceil(claim_count::numeric / cardinality(claim_tenants)), 0);
+            -- Tenants with few groups leave their turns to the others. The rounds that this takes are
+            -- counted first, which saves a round trip.
+            IF cardinality(claim_tenants) > 1 AND cardinality(claim_tenants) < claim_count THEN
+                SELECT greatest(share, max(its_round) + (count(*) < claim_count)::int4) INTO share
+                FROM (SELECT its_round FROM unnest(claim_tenants) its_tenant, LATERAL (
+                          SELECT row_number() OVER () its_round FROM (
+                              SELECT FROM laneq.groups
+                              WHERE owner = claim_from AND tenant = its_tenant AND ready
+                                AND turn >= ready_floor
+                              ORDER BY turn LIMIT 4 * share) its_groups) numbered
+                      ORDER BY its_round LIMIT claim_count) turns_needed;
+            END IF;
             IF has_limits AND claim_tenants IS NOT NULL THEN
                 ring_tenants := laneq.read_tenants(claim_from, claim_tenants);
             END IF;
@@ -363,8 +375,8 @@ BEGIN
     FOR nth IN 1 .. coalesce(cardinality(count_owners), 0) LOOP
         INSERT INTO laneq.counters
         VALUES (count_owners[nth], nextval('laneq.turns'), count_bytes[nth], count_keys[nth],
-                count_history[nth], count_numbers[first:count_ends[nth]],
-                count_amounts[first:count_ends[nth]]);
+                count_history[nth], coalesce(count_numbers[first:count_ends[nth]], '{}'),
+                coalesce(count_amounts[first:count_ends[nth]], '{}'));
         first := count_ends[nth] + 1;
     END LOOP;
     IF size_owners IS NOT NULL THEN

@@ -13,8 +13,8 @@ use crate::output::{Confirmation, Output};
 use crate::store::Access;
 use crate::units::count;
 
-const GONE: &str =
-    "It was acked and is not in the history, left in another way, or was never sent.";
+const GONE: &str = "It was never sent, or was acked and is not in the history, or was cancelled, \
+                    superseded or purged, or expired.";
 
 #[derive(Args)]
 pub(crate) struct Status {
@@ -32,6 +32,14 @@ impl Status {
         let (queue, id, group) = (self.queue.clone(), self.id.clone(), self.group.clone());
         client.call(api::GetStatus { queue, id, group }).await
     }
+
+    /// Says where a message is not, since it may be in another group than the one given.
+    fn absence(&self) -> String {
+        self.group.as_ref().map_or_else(
+            || "is not in the queue".to_owned(),
+            |group| format!("is not in group {group:?}; leave out --group to search them all"),
+        )
+    }
 }
 
 impl Run for Status {
@@ -41,19 +49,23 @@ impl Run for Status {
 
     async fn run(self, client: &mut Client, output: &Output) -> Result<Exit> {
         let status = self.look_up(client).await?;
-        output.show(&status, describe)?;
+        let gone = match self.group {
+            Some(_) => format!("It {}.", self.absence()),
+            None => GONE.to_owned(),
+        };
+        output.show(&status, |status| describe(status, &gone))?;
         Ok(if status.state == "gone" { Exit::NotFound } else { Exit::Done })
     }
 }
 
-fn describe(status: &api::Status) -> String {
+fn describe(status: &api::Status, gone: &str) -> String {
     let mut facts = vec![status.state.replace('_', " ")];
     facts.extend(status.until.map(|until| format!("until {until:.0}")));
     facts.extend(status.group.as_ref().map(|group| format!("group {group:?}")));
     facts.extend((status.ahead > 0).then(|| format!("{} ahead", status.ahead)));
     let receives = status.receive_count.into();
     facts.extend((receives > 0).then(|| format!("received {}", count(receives, "time"))));
-    let reason = if status.state == "gone" { Some(GONE.into()) } else { status.reason.clone() };
+    let reason = if status.state == "gone" { Some(gone.into()) } else { status.reason.clone() };
     let lines =
         [("ID", status.id.clone()), ("reason", reason), ("last error", status.last_error.clone())];
     layout(&facts, lines.into_iter().filter_map(|(label, text)| Some((label, text?))))
@@ -76,7 +88,7 @@ impl Run for Cancel {
         // The cancel goes by the ID that was found, so that it removes no other message than the
         // one that the question describes.
         let id = match (state.as_str(), id) {
-            ("gone", _) | (_, None) => return refuse(Exit::NotFound, "is not in the queue"),
+            ("gone", _) | (_, None) => return refuse(Exit::NotFound, &self.message.absence()),
             ("acked", _) => return refuse(Exit::NotFound, "has been acked"),
             ("dead_lettered", _) => return refuse(Exit::NotFound, "is in the dead-letter queue"),
             ("in_flight", _) => {

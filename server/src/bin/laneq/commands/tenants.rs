@@ -50,8 +50,7 @@ fn table(TenantList { tenants }: &TenantList) -> String {
         ["TENANT", "STATE", ">DEPTH", ">IN FLIGHT", ">OLDEST", ">BACKLOG", ">WEIGHT", "LIMITS"];
     let rows = tenants.iter().map(|tenant| {
         [
-            // The shared tenant is shown as it is typed.
-            if tenant.name.is_empty() { r#""""#.to_owned() } else { tenant.name.clone() },
+            name_of(&tenant.name),
             if tenant.limited { "limited" } else { "" }.to_owned(),
             tenant.depth.to_string(),
             tenant.in_flight.to_string(),
@@ -62,6 +61,12 @@ fn table(TenantList { tenants }: &TenantList) -> String {
         ]
     });
     Table::new(headings, rows).to_string()
+}
+
+/// Quotes the shared tenant's empty name, and any other that could be taken for another.
+fn name_of(name: &str) -> String {
+    let is_plain = !name.is_empty() && name.trim() == name && !name.starts_with('"');
+    if is_plain { name.to_owned() } else { format!("{name:?}") }
 }
 
 pub(super) fn limits(settings: &TenantSettings) -> String {

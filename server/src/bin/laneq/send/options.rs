@@ -37,10 +37,11 @@ pub struct Options {
     #[arg(long, value_name = "TIME", value_parser = length)]
     delay: Option<f64>,
     /// When each message joins its group, such as 2026-03-01T09:00:00Z, or 2h for that long from
-    /// now. Until then it blocks nothing
+    /// now. Until then it blocks nothing. At a time in the past, it joins at once
     #[arg(long, value_name = "TIME", value_parser = due_time, conflicts_with = "delay")]
     at: Option<Timestamp>,
-    /// Remove each message that is not in flight this long after it joined its group
+    /// Remove each message that is not in flight this long after it joined its group. The time for
+    /// which the store is closed does not count
     #[arg(long, value_name = "TIME", value_parser = expiry)]
     expires_after: Option<f64>,
     /// Replace the last message of the group, if that was also sent so and has never been received
