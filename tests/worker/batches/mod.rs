@@ -5,5 +5,7 @@ mod facts;
 mod failures;
 mod leases;
 mod linger;
+#[cfg(unix)]
+mod own_acks;
 mod shapes;
 mod shutdown;
