@@ -273,6 +273,38 @@ describe("a reader", SUITE, () => {
     });
   });
 
+  it("is scrolled to a page's section, unless the reader acts while it loads", async (test) => {
+    const server = await serverFor(test);
+    const sent = numbered(50, "debit ");
+    await server.create(queue);
+    await server.send(queue, "ann", ...sent);
+    /** @type {(page: Page, act: () => Promise<void>) => Promise<number>} */
+    const scrollAfter = async (page, act) => {
+      /** @type {Promise<import("playwright-core").Route>} */
+      const held = new Promise((resolve) => page.route("**/search", resolve, { times: 1 }));
+      await page.evaluate((hash) => (location.hash = hash), `queue=${queue}&text=debit`);
+      const request = await held;
+      await act();
+      await request.continue();
+      await shows(page.locator(".progress"), "Searched");
+      await page.waitForFunction(() => !document.getElementById("page")?.style.minHeight);
+      return page.evaluate(() => scrollY);
+    };
+    /** @type {Record<string, (page: Page) => Promise<void>>} */
+    const acts = {
+      nothing: async () => {},
+      wheel: (page) => page.dispatchEvent("body", "wheel"),
+      key: (page) => page.keyboard.press("Home"),
+      pointer: (page) => page.mouse.click(1, 200),
+    };
+    for (const [name, act] of Object.entries(acts)) {
+      await inTab(server.page(), async (page) => {
+        await page.getByRole("link", { name: queue }).waitFor();
+        assert.equal((await scrollAfter(page, () => act(page))) > 0, name === "nothing", name);
+      });
+    }
+  });
+
   it("is told within seconds that the server has hung", async (test) => {
     const server = await serverFor(test);
     await inTab(server.page(), async (page) => {

@@ -136,7 +136,10 @@ function startRouting() {
   addEventListener("hashchange", followUrl);
   addEventListener("scroll", rememberPlaceSoon);
   // A long search must not end by scrolling the page from where the operator has taken it.
-  for (const name of ["wheel", "touchmove"]) addEventListener(name, () => (scrollTarget = null));
+  // "scroll" would not do, since the browser also scrolls when content arrives above the view.
+  for (const name of ["wheel", "pointerdown", "keydown"]) {
+    addEventListener(name, () => (scrollTarget = null));
+  }
   addEventListener("click", rememberPlace);
   addEventListener("beforeunload", rememberPlace);
   followUrl();
