@@ -1,18 +1,16 @@
-//! The only module that calls the engine: a queue of numbers, on a clock that moves by hand.
+//! The calls that a model makes on a queue, and the checks with which it ends.
 
-use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicIsize;
-use std::time::Duration;
 
-use bytes::Bytes;
-
+use super::clock::Clock;
+use super::delivery::{Delivery, Settled, settled};
+use super::value::Value;
 use crate::clock::{TimerHandle, TimerTarget};
 use crate::engine::{
-    Arrival, DeadLetters, Engine, Grant, Outgoing, Pacer, Parts, Payload, Search, Sender, TxnSend,
-    View, complete,
+    Arrival, DeadLetters, Engine, Outgoing, Pacer, Parts, Search, Sender, TxnSend, View, complete,
 };
-use crate::error::{Error, LeaseEnd, Result, SendError};
+use crate::error::{Error, Result, SendError};
 use crate::kinds::HoldReason;
 use crate::notebook::Notebook;
 use crate::rules::message::Carried;
@@ -20,109 +18,16 @@ use crate::rules::request::Request;
 use crate::rules::settings::Unit;
 use crate::spin_lock::use_caches;
 use crate::sys::sync::Ordering::Relaxed;
-use crate::sys::sync::{AtomicU64, Mutex, set_thread_number};
+use crate::sys::sync::set_thread_number;
 use crate::sys::time::{Millis, Time};
-use crate::sys::timeline::Timeline;
 use crate::task::Task;
 use crate::types::config::QueueConfig;
 use crate::types::id::{MessageId, Sent};
 use crate::types::message::Message;
-use crate::types::options::Options;
 use crate::types::receipt::Receipt;
 use crate::types::settlement::Settlement;
 use crate::types::stats::{Stats, Totals};
 use crate::types::tenant::{TenantConfig, TenantQuery};
-
-/// The length of a lease, in milliseconds. It is short enough to need an exact timer.
-pub(crate) const LEASE: u64 = 100;
-/// Long enough for a lane's next coarse timer to fall due.
-pub(crate) const COARSE_TIMER: u64 = 1100;
-
-pub(crate) fn fifo() -> QueueConfig {
-    QueueConfig::fifo().visibility_timeout(Duration::from_millis(LEASE))
-}
-
-/// A payload that counts how many of its kind are alive.
-struct Value {
-    number: u32,
-    options: Option<Options>,
-    alive: Arc<AtomicIsize>,
-}
-
-impl Value {
-    fn new(number: u32, alive: &Arc<AtomicIsize>) -> Self {
-        alive.fetch_add(1, Relaxed);
-        Self { number, options: None, alive: alive.clone() }
-    }
-
-    fn with(mut self, options: Option<Options>) -> Self {
-        self.options = options;
-        self
-    }
-}
-
-impl Clone for Value {
-    fn clone(&self) -> Self {
-        Self::new(self.number, &self.alive).with(self.options.as_ref().and_then(Options::copied))
-    }
-}
-
-impl Carried for Value {
-    fn origin(&self) -> Option<(MessageId, u32)> {
-        Some((self.options()?.sent_as?, 0))
-    }
-
-    fn options(&self) -> Option<&Options> {
-        self.options.as_ref()
-    }
-}
-
-impl Payload for Value {
-    type Recorder = dyn crate::engine::Recorder<Self>;
-
-    fn joined(&self, id: MessageId) -> Self {
-        self.clone().with(self.options().map(|options| options.joined(id)))
-    }
-
-    /// The models that change the scope send no other ID.
-    fn id_and_body(&self) -> Option<(Option<&str>, &Bytes)> {
-        static EMPTY: Bytes = Bytes::new();
-        Some((Some("key"), &EMPTY))
-    }
-}
-
-impl Drop for Value {
-    fn drop(&mut self) {
-        self.alive.fetch_sub(1, Relaxed);
-    }
-}
-
-struct Clock {
-    /// Relaxed, because reading a real clock synchronises nothing.
-    millis: AtomicU64,
-    /// Behind a lock, as the timer queue of the library's clocks is.
-    scheduled: Mutex<Time>,
-    timeline: Arc<Timeline>,
-}
-
-impl TimerHandle for Arc<Clock> {
-    fn now(&self) -> Time {
-        Time::from_millis(self.millis.load(Relaxed))
-    }
-
-    fn timeline(&self) -> &Arc<Timeline> {
-        &self.timeline
-    }
-
-    fn fire_at(&self, due: Time) {
-        let mut scheduled = self.scheduled.lock();
-        *scheduled = due.min(*scheduled);
-    }
-
-    fn has_timer_thread(&self) -> bool {
-        true
-    }
-}
 
 /// Where dead letters go. It is set after both queues exist.
 type Target = Arc<std::sync::OnceLock<std::sync::Weak<Engine<Value>>>>;
@@ -168,11 +73,7 @@ impl Queue {
 
     fn with_seed(config: QueueConfig, notebook: Option<Notebook>, seed: u8) -> Self {
         config.validate().unwrap();
-        let clock = Arc::new(Clock {
-            millis: AtomicU64::new(0),
-            scheduled: Mutex::new(Time::NEVER),
-            timeline: Arc::default(),
-        });
+        let clock = Arc::new(Clock::new());
         let target = Target::default();
         let parts = Parts {
             name: "model".into(),
@@ -458,65 +359,6 @@ impl Queue {
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Delivery(Rc<Grant<Value>>);
-
-impl Delivery {
-    fn new(grant: Grant<Value>) -> Self {
-        Self(Rc::new(grant))
-    }
-
-    pub(crate) fn number(&self) -> u32 {
-        self.0.view.payload().number
-    }
-
-    pub(crate) fn sequence(&self) -> u64 {
-        self.0.view.sequence()
-    }
-
-    pub(crate) fn receive_count(&self) -> u32 {
-        self.0.view.receive_count
-    }
-
-    pub(crate) fn receipt(&self) -> Receipt {
-        self.0.receipt()
-    }
-
-    pub(crate) fn ack(&self) -> Settled {
-        settled(self.try_ack())
-    }
-
-    /// Does what the guard of an owned receive does as it is dropped.
-    pub(crate) fn release(&self) {
-        self.0.release();
-    }
-
-    pub(crate) fn try_ack(&self) -> Result<()> {
-        self.settle(&Settlement::Ack)
-    }
-
-    fn settle(&self, settlement: &Settlement) -> Result<()> {
-        self.0.settle(settlement).map_err(|refusal| *refusal)
-    }
-
-    pub(crate) fn nack(&self) -> Settled {
-        settled(self.settle(&Settlement::Nack { delay: Millis::ZERO, counted: true, reason: None }))
-    }
-
-    pub(crate) fn hand_out(mut self) -> Self {
-        Rc::get_mut(&mut self.0).unwrap().hand_out();
-        self
-    }
-
-    pub(crate) fn rescind(&self) {
-        self.0.rescind();
-    }
-
-    pub(crate) fn extend(&self, millis: u64) -> Settled {
-        settled(self.settle(&Settlement::Extend(Millis::from_millis(millis))))
-    }
-}
-
 /// Each send is a queue, a deduplication ID and a number, for group "a".
 pub(crate) fn commit(
     ack: Option<&Delivery>,
@@ -529,27 +371,4 @@ pub(crate) fn commit(
     });
     let ack = ack.map(|delivery| &*delivery.0);
     crate::engine::commit(ack, &Vec::from_iter(sends), || (), Engine::count_refusal)
-}
-
-/// What came of an ack, a nack or an extension.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Settled {
-    Done,
-    Expired,
-    Released,
-    Superseded,
-    Removed,
-}
-
-pub(crate) fn settled(result: Result<()>) -> Settled {
-    match result {
-        Ok(()) => Settled::Done,
-        Err(Error::LeaseLost { cause, .. }) => match cause {
-            LeaseEnd::Expired => Settled::Expired,
-            LeaseEnd::Released => Settled::Released,
-            LeaseEnd::Superseded => Settled::Superseded,
-            LeaseEnd::Removed => Settled::Removed,
-        },
-        Err(error) => panic!("{error}"),
-    }
 }
