@@ -1,4 +1,4 @@
-//! Keys in order of arrival, at 24 bytes each, in chunks so that growing never moves them.
+//! Keys in order of arrival, at 24 bytes each, in chunks so that no push moves more than a chunk.
 
 use std::collections::VecDeque;
 
@@ -118,6 +118,12 @@ impl Ring {
     #[cold]
     fn grow_and_push(&mut self, fingerprint: Fingerprint, sequence: u64) -> Position {
         let key = Key { fingerprint, sequence, accepted_millis: self.newest_millis };
+        if self.closed.is_empty() && self.removed > 0 {
+            self.reuse_removed_slots();
+            if let Some(position) = self.try_push(key) {
+                return position;
+            }
+        }
         let slot = self.open.keys.len();
         match self.open.pack(key).filter(|_| (1..CHUNK_KEYS as usize).contains(&slot)) {
             Some(packed) => {
@@ -137,6 +143,18 @@ impl Ring {
         self.len += 1;
         self.open_start = self.position(self.closed.len(), 0);
         self.position(self.closed.len(), self.open.keys.len() - 1)
+    }
+
+    /// Moves the keys of the only chunk to its front, where they keep their positions. Otherwise a
+    /// trickle that never leaves the ring empty would fill whole chunks with removed keys.
+    fn reuse_removed_slots(&mut self) {
+        let keys = &mut self.open.keys;
+        keys.drain(..self.removed as usize);
+        if keys.len() <= keys.capacity() / 4 {
+            keys.shrink_to(2 * keys.len());
+        }
+        self.start = self.start.wrapping_add(std::mem::take(&mut self.removed));
+        self.open_start = self.start;
     }
 
     #[inline]
@@ -202,5 +220,41 @@ impl Ring {
             self.closed.shrink_to_fit();
         }
         before - self.len
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    fn slots(ring: &Ring) -> usize {
+        ring.closed.iter().chain([&ring.open]).map(|chunk| chunk.keys.capacity()).sum()
+    }
+
+    /// Pushes a key for each sequence number, and keeps the last `live`. Returns the most slots
+    /// that the ring had.
+    fn trickle(ring: &mut Ring, sequences: std::ops::Range<u64>, live: u64) -> usize {
+        let step = |sequence: u64| {
+            let fingerprint = u128::from(sequence).into();
+            ring.push(Key { fingerprint, sequence, accepted_millis: sequence });
+            ring.remove_while(|key| key.sequence + live <= sequence);
+            slots(ring)
+        };
+        sequences.map(step).max().unwrap()
+    }
+
+    #[test]
+    fn a_trickle_takes_room_only_for_its_live_keys() {
+        for (live, slots) in [(1, 2), (5, 8), (40, 64), (127, 128)] {
+            assert_eq!(trickle(&mut Ring::new(), 0..1000, live), slots, "{live} keys");
+        }
+    }
+
+    #[test]
+    fn a_trickle_gives_back_the_room_of_a_burst() {
+        let mut ring = Ring::new();
+        trickle(&mut ring, 0..1000, 1000);
+        trickle(&mut ring, 1000..1200, 5);
+        assert_eq!(trickle(&mut ring, 1200..2000, 5), 10);
     }
 }

@@ -161,6 +161,24 @@ mod tests {
         assert_eq!(found, Vec::from_iter(301..=500));
     }
 
+    /// The lengths lie on both sides of a chunk's, and change, so that chunks are reused and added.
+    #[test]
+    fn every_live_key_of_a_trickle_is_found() {
+        let (mut shard, mut numbers) = (Shard::new(Millis::from_millis(u32::MAX.into())), 1..);
+        let mut oldest = 1;
+        for live in [1, 3, 40, 127, 128, 129, 300, 2, 64] {
+            for newest in numbers.by_ref().take(400) {
+                let now = Time::from_millis(newest);
+                shard.insert(key(newest), newest, now);
+                oldest += shard.forget(newest.saturating_sub(live)) as u64;
+                let near = oldest.saturating_sub(130)..newest + 2;
+                let found = near.filter_map(|n| shard.find(key(n), now));
+                assert!(found.eq(oldest..=newest), "{live} keys, after key {newest}");
+            }
+            assert_eq!(shard.len() as u64, live);
+        }
+    }
+
     #[test]
     fn a_longer_window_revives_no_key() {
         let (mut shard, now) = (shard_of(2), Time::from_millis(1001));
