@@ -69,7 +69,34 @@ async fn a_process_with_300_idle_queues_makes_at_most_five_transactions_a_second
     Ok(())
 }
 
+/// A handle that its broker has let go of needs no round trip to know that its queue is deleted.
+async fn a_process_lets_go_of_the_queues_that_another_deletes() -> Outcome {
+    let (schema, proxy) = (Schema::new(), Proxy::to(cluster::shared().port));
+    let (here, there) = (schema.broker_at(&proxy.url()).await?, schema.broker().await?);
+    let second = Duration::from_secs(1);
+    let kept = here.create_queue("kept", QueueConfig::fifo().delay(second)).await?;
+    for _ in 0..2 {
+        let mut deleted = Vec::new();
+        for _ in 0..40 {
+            deleted.push(here.create_queue("passing", QueueConfig::fifo()).await?);
+            there.delete_queue("passing").await?;
+        }
+        // The end of the delay brings a round of maintenance.
+        kept.send(message("A1")).await?;
+        schema.clock.advance(second);
+        proxy.take_round_trips();
+        for queue in deleted {
+            assert_eq!(queue.try_receive().await.unwrap_err(), Error::QueueDeleted);
+        }
+        // The wake-up for that message can take a few.
+        assert!(proxy.take_round_trips() < 10);
+        kept.receive().await?.ack().await?;
+    }
+    Ok(())
+}
+
 cases! {
+    a_process_lets_go_of_the_queues_that_another_deletes,
     a_send_a_receive_and_an_ack_each_take_two_round_trips,
     a_process_with_300_idle_queues_makes_at_most_five_transactions_a_second,
 }

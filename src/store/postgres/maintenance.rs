@@ -31,6 +31,8 @@ const LONGEST_FULL_SCAN_PAUSE: Duration = Duration::from_secs(600);
 /// A full scan that fails may have been too slow, so rounds that look back less come in between.
 const FAILED_FULL_SCAN_PAUSE: Duration = Duration::from_secs(2);
 const RECENT: Millis = Millis::from_millis(10_000);
+/// So few handles are never worth a search for deleted queues.
+const FEW_QUEUES: usize = 32;
 
 /// What the latest rounds have left for the next.
 pub(super) struct Rounds {
@@ -41,6 +43,8 @@ pub(super) struct Rounds {
     full_scan_timeout: Timeout,
     /// Nothing older was due at the last round that succeeded.
     recent: Option<Time>,
+    /// How many queues were left after the last search for deleted ones.
+    live_queues: usize,
 }
 
 impl Rounds {
@@ -52,6 +56,7 @@ impl Rounds {
             next_full_scan: now,
             full_scan_timeout: Timeout::Usual,
             recent: None,
+            live_queues: 0,
         }
     }
 
@@ -177,6 +182,7 @@ impl PgStore {
             self.rounds.lock().note_progress();
         }
         self.save_counts().await?;
+        self.forget_deleted_queues().await?;
         let round = deadlines.now.millis() / POLL.millis();
         self.compact_changed(round.is_multiple_of(COMPACT_ALL_EVERY)).await?;
         if was_due { self.retry_transaction(&[], &read_deadlines).await } else { Ok(deadlines) }
@@ -209,6 +215,25 @@ impl PgStore {
             }
         }
         Ok(false)
+    }
+
+    /// Only a call finds out that another process has deleted a queue, and one may never come. So
+    /// the catalog is asked each time that the handles have doubled.
+    async fn forget_deleted_queues(&self) -> Result<()> {
+        let live_queues = self.rounds.lock().live_queues;
+        if self.queues.lock().len() <= FEW_QUEUES.max(2 * live_queues) {
+            return Ok(());
+        }
+        // A handle is made only for a committed queue, so these numbers are read before the catalog.
+        let known = Vec::from_iter(self.queues.lock().keys().copied());
+        let find = async |txn: &mut Txn<'_>| {
+            let gone = "SELECT unnest($1::int4[]) EXCEPT SELECT number FROM laneq.catalog";
+            txn.rows(query!(gone, known.clone())).await?.iter().map(|row| row.get(0)).collect()
+        };
+        let deleted: Vec<i32> = self.retry_transaction(&[], find).await?;
+        self.rounds.lock().live_queues = known.len() - deleted.len();
+        deleted.into_iter().for_each(|number| self.forget_queue(number));
+        Ok(())
     }
 
     /// Saves the counts of empty receives and refused sends.
