@@ -22,7 +22,7 @@ use quick_xml::events::Event;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::admin::Admin;
-use crate::http::{Origins, Policy, QUERY_ERROR, REQUEST_ID, Router, refusal};
+use crate::http::{self, Origins, Policy, QUERY_ERROR, REQUEST_ID, Router, refusal};
 use crate::request::sigv4::{self, Signature};
 use crate::request::{AccessKeys, Response, header};
 use crate::server::Server;
@@ -39,7 +39,7 @@ thread_local! {
     static RUNTIME: Runtime = Builder::new_current_thread().enable_time().build().unwrap();
 }
 
-/// Panics unless each request gets a well-formed answer. Returns the action or error code of each.
+/// Panics unless each SQS request gets a well-formed answer, and returns its action or error code.
 pub fn run(input: &[u8]) -> Vec<String> {
     RUNTIME.with(|runtime| runtime.block_on(run_requests(input)))
 }
@@ -48,6 +48,10 @@ async fn run_requests(input: &[u8]) -> Vec<String> {
     let lines = Vec::from_iter(input.split(|&byte| byte == b'\n'));
     let (mut router, mut outcomes) = (None, Vec::new());
     for (head, body) in lines.split(|line| line == b"---").take(REQUESTS).filter_map(parse) {
+        // These routes answer in shapes of their own, whatever action the request names.
+        if http::is_health_check(&head) || http::is_for_admin(&head) {
+            continue;
+        }
         outcomes.extend(check_signature(&head, &body).await);
         let protocol = Protocol::of(&head);
         let (action, response) = match protocol.decode(&head, &body) {
@@ -186,6 +190,15 @@ mod tests {
             1 => input.insert(start, random.u8(..)),
             2 => _ = input.splice(start..start, input[start..end].repeat(300)),
             _ => _ = input.splice(start..start, random.choice(AWKWARD).unwrap().bytes()),
+        }
+    }
+
+    #[test]
+    fn only_requests_that_reach_sqs_are_held_to_its_rules() {
+        for (path, is_sqs) in [("/health", false), ("/api/v1/q", false), ("/metrics", true)] {
+            let request = format!("GET {path}?Action=GetQueueUrl&QueueName=q\nhost: localhost");
+            let last = run(request.as_bytes()).pop();
+            assert_eq!(last.as_deref(), is_sqs.then_some("GetQueueUrl"), "{path}");
         }
     }
 

@@ -87,7 +87,7 @@ impl Router {
         B: Body<Data = Bytes> + Send + Unpin + 'static,
     {
         let (head, mut body) = request.into_parts();
-        if head.uri.path() == "/health" && matches!(head.method, Method::GET | Method::HEAD) {
+        if is_health_check(&head) {
             return Box::pin(self.health()).await;
         }
         if is_for_admin(&head) {
@@ -158,8 +158,12 @@ impl Router {
     }
 }
 
+pub(crate) fn is_health_check(head: &Parts) -> bool {
+    head.uri.path() == "/health" && matches!(head.method, Method::GET | Method::HEAD)
+}
+
 /// An SQS client can also GET `/`, or a queue named `metrics`, but then it names an action.
-fn is_for_admin(head: &Parts) -> bool {
+pub(crate) fn is_for_admin(head: &Parts) -> bool {
     let has_action = || head.uri.query().is_some_and(|query| query.contains("Action="));
     match head.uri.path() {
         "/" | "/metrics" => matches!(head.method, Method::GET | Method::HEAD) && !has_action(),
